@@ -1,0 +1,186 @@
+//! What the rules decide, each decision with the facts that it read.
+//!
+//! These types are stored. A change to any of them is a new format version.
+#![expect(missing_docs, reason = "each variant's line says what its fields are")]
+
+use crate::{About, derives::*, words::*};
+
+/// Something that happened to a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// The run began.
+    RunStarted { run: RunId, setup: Setup },
+    /// An edited workflow was adopted.
+    Reloaded { workflow: Digest, tiers: Vec<Tier> },
+    /// A process became the driver.
+    DriverTook { lease: Lease },
+    /// The driver left.
+    DriverLeft { interrupted: bool },
+    /// A step was met, or met with other facts. A `newcomer` was not in its generator's first plan.
+    Declared { step: StepPath, spec: Spec, allowance: Allowance, inputs: Digest, newcomer: bool },
+    /// An attempt was charged. `key` numbers its idempotency key.
+    AttemptStarted { step: StepPath, attempt: u32, warrant: Warrant, within: Option<Span>, key: u32 },
+    /// A generation was charged. `within` limits its generator.
+    GenerationStarted { step: StepPath, generation: u32, warrant: Warrant, within: Option<Span> },
+    /// A group's items may start.
+    GroupOpened { step: StepPath },
+    /// A generation's plan was recorded.
+    Planned { step: StepPath, plan: Digest, names: Vec<StepPath> },
+    /// The verifier did not accept an iteration, and the attempt has another.
+    Critiqued { step: StepPath, iteration: u32, critique: String },
+    /// A further iteration was charged.
+    IterationStarted { step: StepPath, iteration: u32, limit: u32 },
+    /// The latest iteration cost this much more.
+    Charged { step: StepPath, amount: Cost },
+    /// An attempt failed.
+    AttemptFailed { step: StepPath, attempt: u32, failure: Failure, diagnosis: Diagnosis },
+    /// The run's ending stopped an attempt.
+    AttemptStopped { step: StepPath, in_doubt: bool },
+    /// The step moved to its next time limit for good.
+    LimitRaised { step: StepPath, to: Span },
+    /// The next attempt or generation is due after this wait.
+    Scheduled { step: StepPath, wait: Span, used: u32, limit: u32 },
+    /// A step has no attempt left, so its generation is failing.
+    Exhausted { step: StepPath, used: u32, limit: u32 },
+    /// A generation ended with the failure of `origin`. `previous` is the generation before.
+    GenerationFailed {
+        step: StepPath,
+        generation: u32,
+        origin: StepPath,
+        failure: Failure,
+        print: Box<Print>,
+        previous: Option<Box<Print>>,
+        diagnosis: Diagnosis,
+    },
+    /// A failing generation goes on, since another would repeat the `committed` step's work.
+    GenerationKept { step: StepPath, committed: StepPath },
+    /// It is now known whether the latest attempt in doubt landed.
+    DoubtLifted { step: StepPath },
+    /// A step completed.
+    Completed { step: StepPath, artifact: Option<Digest>, how: Completion, committed: bool },
+    /// A gate opened.
+    GateOpened {
+        gate: u32,
+        step: StepPath,
+        diagnosis: Diagnosis,
+        cause: Cause,
+        rung: Rung,
+        offers: Vec<Offer>,
+    },
+    /// Nobody answered a tier in time.
+    GateClimbed { gate: u32, rung: Rung },
+    /// The run's ending closed an unanswered gate.
+    GateClosed { gate: u32 },
+    /// A try at a signal was charged.
+    SignalStarted { about: About, sender: Lease, attempt: u32 },
+    /// A signal went out.
+    SignalSent { about: About },
+    /// A signal failed. It is tried `again` after that wait, or not at all.
+    SignalFailed { about: About, error: String, again: Option<Span> },
+    /// A gate took its response.
+    Responded { gate: u32, answer: Answer },
+    /// The response was used.
+    Consumed { gate: u32 },
+    /// The run ended before the response was used.
+    Stripped { gate: u32 },
+    /// The cost limit changed.
+    Granted { limit: Cost },
+    /// The run was rejected, and has work to undo.
+    Compensating { by: String },
+    /// A try at undoing `step`'s work was charged. `undo` is its place in [`State::undos`](crate::State::undos).
+    UndoStarted { undo: u32, step: StepPath, attempt: u32, limit: u32 },
+    /// The work was undone.
+    Undone { undo: u32, step: StepPath },
+    /// That try failed. It is tried `again` after that wait, or not at all.
+    UndoFailed { undo: u32, step: StepPath, error: String, again: Option<Span> },
+    /// The run ended.
+    Ended { ending: Ending },
+}
+
+/// What pays for an attempt or a generation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Warrant {
+    /// The step has used fewer than its limit.
+    Budget { limit: u32 },
+    /// The limit is spent, but the step has not yet run in this generation.
+    FirstInGeneration { limit: u32 },
+    /// The response to this gate.
+    Response { gate: u32, limit: u32 },
+}
+
+/// How a step came to be complete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Completion {
+    /// It ran.
+    Ran,
+    /// A person accepted the gap.
+    Gap,
+    /// A person confirmed that its work had landed.
+    Confirmed,
+    /// A person approved.
+    Approved,
+}
+
+/// Why the rules turned to a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// This diagnosis is never retried automatically.
+    NotRetried,
+    /// No attempt is left.
+    AttemptsSpent { used: u32, limit: u32 },
+    /// No generation is left.
+    GenerationsSpent { used: u32, limit: u32 },
+    /// Two generations in a row failed alike.
+    Breaker,
+    /// The wait before the next attempt is longer than the time left.
+    PastDeadline { wait: Span, left: Span },
+    /// A new generation would repeat this step's committed work.
+    Committed { step: StepPath },
+    /// The step is an approval.
+    Approval,
+    /// The cost limit is reached.
+    OverBudget { spent: Cost, limit: Cost },
+}
+
+/// Where a gate stands on the ladder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rung {
+    /// On this tier `of` that many, for this long.
+    Tier { tier: u32, of: u32, wait: Span },
+    /// At the ladder's end.
+    Parked,
+}
+
+/// What the breaker compares between two generations.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Print {
+    /// The first failure's signature.
+    pub signature: Option<Signature>,
+    /// What the sub-workflow was given, by its host and by people.
+    pub inputs: Digest,
+    /// The failure's state token.
+    pub state: Option<String>,
+    /// How many `fixed` responses it has seen.
+    pub fixes: u32,
+    /// Whether the failure said that the outside changes with time.
+    pub retry_after: bool,
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// Every step completed.
+    Completed { artifact: Option<Digest> },
+    /// A person rejected it, and compensation is over.
+    Rejected { by: String },
+    /// The deadline passed.
+    TimedOut,
+    /// An operator cancelled it.
+    Cancelled { by: String },
+}

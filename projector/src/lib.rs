@@ -1,0 +1,29 @@
+//! The recovery rules, as a pure function of a run's history.
+//!
+//! [`decide`] turns a [`Command`] into [`Event`]s or a [`Refusal`]. [`State::apply`] folds the
+//! events in. Nothing here reads a clock, a file or a random number, so anyone who has the
+//! [`Commit`]s reaches the same decisions.
+
+mod command;
+mod event;
+pub mod format;
+mod refusal;
+mod rules;
+mod state;
+pub mod story;
+mod words;
+
+pub use command::{About, Command, Ticket};
+pub use event::{Cause, Completion, Ending, Event, Print, Rung, Warrant};
+pub use format::Commit;
+pub use refusal::Refusal;
+pub use rules::{RULES, SIGNAL_TRIES, UNDO_LIMIT, advance, decide, most_starts};
+pub use state::{Duty, Failed, Fate, Gate, Phase, Scope, Signal, Spent, State, Status, Step};
+pub use state::{Table, Undo, Undoing};
+pub use words::*;
+
+/// The derives that stored types share. rkyv's are renamed so that both sets fit one list.
+mod derives {
+    pub use rkyv::{Archive, Deserialize as Thaw, Serialize as Freeze};
+    pub use serde::{Deserialize, Serialize};
+}

@@ -1,0 +1,62 @@
+//! Why the rules say no. A refusal changes nothing.
+
+use crate::{Status, story::list, words::*};
+
+/// A command that the rules do not allow. The message names the rule.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
+pub enum Refusal {
+    #[error("the run has not started")]
+    NotStarted,
+    #[error("this run started with other inputs ({}); choose another id for a new run", list(.0))]
+    OtherInputs(Vec<String>),
+    #[error("{0} must be at least 1")]
+    Zero(&'static str),
+    #[error("the deadline has passed, and must be recorded first")]
+    Overdue,
+    #[error("the run is {0}")]
+    Ended(Status),
+    #[error("the run is not compensating")]
+    NotCompensating,
+    #[error("process {0} drives this run, and a run has one driver at a time")]
+    Driven(Lease),
+    #[error("this driver or attempt has been superseded, so its word is refused")]
+    Superseded,
+    #[error("{step} was recorded as {was}, and is now {is}")]
+    Changed { step: StepPath, was: &'static str, is: &'static str },
+    #[error("{0} has completed, and a completed step does not run again")]
+    Completed(StepPath),
+    #[error("{0} is still running")]
+    StillRunning(StepPath),
+    #[error("{0} has not completed")]
+    Unfinished(StepPath),
+    #[error("gate {0} is open: without a response, nothing more may start")]
+    AtGate(GateId),
+    #[error("it is not due for another {wait}")]
+    NotDue { at: Time, wait: Span },
+    #[error("the generation of {0} has failed or is over, and no new step starts in it")]
+    GenerationOver(StepPath),
+    #[error("there is no gate {gate}; {}", if .open.is_empty() { "that run has no open gate".into() } else { format!("open: {}", list(.open)) })]
+    NoSuchGate { gate: GateId, open: Vec<GateId> },
+    #[error("a gate takes one response, and {by} has answered {gate} with {won}")]
+    Answered { gate: GateId, won: Offer, by: String },
+    #[error("{gate} closed when the run became {status}, and takes no response")]
+    Closed { gate: GateId, status: Status },
+    #[error("{sent} is not offered at this {diagnosis} gate{}; it offers {}", on_retry(*.sent, *.diagnosis), list(.offers))]
+    NotOffered { sent: Offer, diagnosis: Diagnosis, offers: Vec<Offer> },
+    #[error("that is a retry in disguise: {why}; the gate offers {}", list(.offers))]
+    Disguised { why: String, offers: Vec<Offer> },
+    #[error("a grant is the new limit, and must exceed the {spent} already spent")]
+    GrantTooSmall { spent: Cost },
+    #[error("only an unanswered gate on a tier climbs, and only once its signal is settled")]
+    CannotClimb,
+    #[error("no such signal is owed")]
+    NoSignalOwed,
+}
+
+fn on_retry(sent: Offer, diagnosis: Diagnosis) -> String {
+    match sent {
+        Offer::Retry => format!(": {}", diagnosis.on_retry()),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,104 @@
+//! Which limits hold for a step, and how long it waits between attempts.
+
+use super::{Decision, Verdict};
+use crate::{Event, Phase, Refusal, Step, words::*};
+
+/// The most attempts or generations that a step with this `limit` can start with no person's
+/// say, when its sub-workflow can start `holder` generations. Budgets add; they never multiply.
+pub fn most_starts(limit: u32, holder: u64) -> u64 {
+    u64::from(limit).saturating_add(holder.saturating_sub(1))
+}
+
+pub(super) fn check_positive(
+    iterations: Option<u32>,
+    attempts: Option<u32>,
+    generations: Option<u32>,
+) -> Verdict {
+    let named = [("iterations", iterations), ("attempts", attempts), ("generations", generations)];
+    named
+        .into_iter()
+        .find(|(_, limit)| *limit == Some(0))
+        .map_or(Ok(()), |(name, _)| Err(Refusal::Zero(name)))
+}
+
+/// Leaves room for a quarter of jitter under the five-minute cap.
+const LONGEST_BACKOFF: Span = Span::minutes(4);
+
+impl Decision<'_> {
+    /// Records what the host says of a step, if that is news.
+    pub(super) fn declare(&mut self, path: &StepPath, spec: &Spec, inputs: Digest) {
+        let known = self.state.steps.get(path);
+        let newcomer = known.map_or_else(|| self.is_newcomer(path), |step| step.newcomer);
+        let mut spec = spec.clone();
+        let mut allowance = self.asked_for(path, &spec);
+        if newcomer {
+            (allowance.starts, allowance.escalations) = (0, 0);
+        }
+        // A later declaration can tighten what was recorded, but never loosen it.
+        if let Some(step) = known {
+            allowance.starts = allowance.starts.min(step.allowance.starts);
+            allowance.iterations = allowance.iterations.min(step.allowance.iterations);
+            spec.irreversible |= step.spec.irreversible;
+        }
+        if spec.irreversible {
+            allowance.iterations = 1;
+        }
+        if known.is_none_or(|step| (&step.spec, step.allowance, step.inputs) != (&spec, allowance, inputs)) {
+            self.emit(Event::Declared { step: path.clone(), spec, allowance, inputs, newcomer });
+        }
+    }
+
+    /// A step keeps its kind for as long as anything recorded of it is still in force.
+    pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> Verdict {
+        let Some(step) = self.state.steps.get(path) else { return Ok(()) };
+        let (was, is) = (step.spec.kind.noun(), kind.noun());
+        let fresh = !step.ran && matches!(step.phase, Phase::Idle | Phase::Paid(_));
+        if was == is || fresh { Ok(()) } else { Err(Refusal::Changed { step: path.clone(), was, is }) }
+    }
+
+    fn asked_for(&self, path: &StepPath, spec: &Spec) -> Allowance {
+        let (budget, limits) = (self.state.setup.budget, spec.limits);
+        // A generated workflow may lower the run's limits, but not raise them.
+        let clamped = self.generator_of(path).is_some();
+        let pick =
+            |own: Option<u32>, run: u32| own.map_or(run, |own| if clamped { own.min(run) } else { own });
+        Allowance {
+            starts: if spec.kind.regenerates() {
+                pick(limits.generations, budget.generations)
+            } else {
+                pick(limits.attempts, budget.attempts)
+            },
+            iterations: pick(limits.iterations, budget.iterations),
+            escalations: budget.escalations,
+            backoff: limits.backoff.unwrap_or(budget.backoff),
+        }
+    }
+
+    fn generator_of(&self, path: &StepPath) -> Option<&Step> {
+        path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
+    }
+
+    /// A new name is no new budget. Items have no names in a plan, so they follow their group.
+    fn is_newcomer(&self, path: &StepPath) -> bool {
+        let Some(parent) = path.parent().map(|parent| self.step(&parent)) else { return false };
+        let first_plan = self.generator_of(path).and_then(|generator| generator.names.as_ref());
+        let unnamed = first_plan.is_some_and(|names| names.binary_search(&self.as_planned(path)).is_err());
+        parent.newcomer || (unnamed && parent.spec.kind != Kind::Group)
+    }
+
+    /// A step's path as a plan names it: without the items that it lies in.
+    fn as_planned(&self, path: &StepPath) -> StepPath {
+        let Some(parent) = path.parent() else { return path.clone() };
+        let generator = self.step(&parent).spec.kind == Kind::Generated;
+        let planned = if generator { parent.clone() } else { self.as_planned(&parent) };
+        if self.step(&parent).spec.kind == Kind::Group { planned } else { planned.child(path.name()) }
+    }
+
+    /// The wait after `tries` tries: doubling, with jitter that anyone can derive again.
+    pub(super) fn backoff(&self, subject: &str, base: Span, tries: u32) -> Span {
+        let doubled = base.0.saturating_mul(2u64.saturating_pow(tries.saturating_sub(1)));
+        let nominal = doubled.min(LONGEST_BACKOFF.max(base).0);
+        let seed = Digest::of([self.state.run.as_str().as_bytes(), subject.as_bytes(), &tries.to_le_bytes()]);
+        Span(nominal.saturating_add(nominal.saturating_mul(seed.0[0].into()) / 1024))
+    }
+}

@@ -1,0 +1,118 @@
+//! How runs end, and compensation.
+
+use super::{Decision, Verdict};
+use crate::{Ending, Event, Fate, Phase, Refusal, Status, Undoing, words::*};
+
+/// The longest that one try at a compensation may take.
+pub const UNDO_LIMIT: Span = Span::minutes(10);
+
+impl Decision<'_> {
+    pub(super) fn finish(&mut self, driver: u32, artifact: Option<Digest>) -> Verdict {
+        self.check_driver(driver)?;
+        self.check_active()?;
+        self.check_done(None)?;
+        self.end(Ending::Completed { artifact });
+        self.emit(Event::DriverLeft { interrupted: false });
+        Ok(())
+    }
+
+    pub(super) fn expire(&mut self) -> Verdict {
+        if let Some(deadline) = self.state.deadline() {
+            self.check_due(deadline)?;
+            self.end(Ending::TimedOut);
+        }
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self, by: &str) -> Verdict {
+        match self.state.status() {
+            Status::Cancelled => {}
+            status if status.has_ended() => return Err(Refusal::Ended(status)),
+            _ => self.end(Ending::Cancelled { by: by.to_owned() }),
+        }
+        Ok(())
+    }
+
+    pub(super) fn reject(&mut self, by: &str) {
+        self.wind_down();
+        // A stopped attempt may yet turn out to have finished, and then it must be undone too.
+        let may_land = self
+            .state
+            .steps
+            .values()
+            .any(|step| step.phase == Phase::Stopped && step.spec.compensator.is_some());
+        self.emit(if may_land || self.state.next_undo().is_some() {
+            Event::Compensating { by: by.to_owned() }
+        } else {
+            Event::Ended { ending: Ending::Rejected { by: by.to_owned() } }
+        });
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.wind_down();
+        self.emit(Event::Ended { ending });
+    }
+
+    /// Stops running work, closes the gates, and strips every unconsumed response.
+    fn wind_down(&mut self) {
+        let stopped = self.state.running().map(|(path, step)| Event::AttemptStopped {
+            step: path.clone(),
+            in_doubt: step.spec.irreversible,
+        });
+        let gates = self.state.gates.iter().filter_map(|(&gate, state)| match state.fate {
+            Fate::Open => Some(Event::GateClosed { gate }),
+            Fate::Pending => Some(Event::Stripped { gate }),
+            Fate::Consumed | Fate::Stripped | Fate::Closed => None,
+        });
+        for event in stopped.chain(gates).collect::<Vec<_>>() {
+            self.emit(event);
+        }
+    }
+
+    fn check_compensating(&self, driver: u32) -> Verdict {
+        self.check_driver(driver)?;
+        match self.state.status() {
+            Status::Compensating => Ok(()),
+            status if status.has_ended() => Err(Refusal::Ended(status)),
+            _ => Err(Refusal::NotCompensating),
+        }
+    }
+
+    pub(super) fn compensate(&mut self, driver: u32) -> Verdict {
+        self.check_compensating(driver)?;
+        let Some((number, undo)) = self.state.next_undo() else {
+            let by = self.state.rejected_by.clone().unwrap_or_default();
+            self.emit(Event::Ended { ending: Ending::Rejected { by } });
+            return Ok(());
+        };
+        let Undoing::Due(due) = undo.progress else { return Err(Refusal::StillRunning(undo.step.clone())) };
+        self.check_due(due)?;
+        let (step, attempt, limit) = (undo.step.clone(), undo.tries + 1, self.undo_tries(&undo.step));
+        self.emit(Event::UndoStarted { undo: number, step, attempt, limit });
+        Ok(())
+    }
+
+    pub(super) fn compensated(&mut self, driver: u32, error: Option<&str>) -> Verdict {
+        self.check_compensating(driver)?;
+        if self.state.next_undo().is_none_or(|(_, undo)| undo.progress != Undoing::Running) {
+            return Err(Refusal::Superseded);
+        }
+        self.end_undo(error);
+        Ok(())
+    }
+
+    pub(super) fn end_undo(&mut self, error: Option<&str>) {
+        let Some((number, undo)) = self.state.next_undo() else { return };
+        let step = undo.step.clone();
+        let wait = self.backoff(step.as_str(), self.step(&step).allowance.backoff, undo.tries);
+        let again = (undo.tries < self.undo_tries(&step)).then_some(wait);
+        self.emit(match error {
+            None => Event::Undone { undo: number, step },
+            Some(error) => Event::UndoFailed { undo: number, step, error: error.to_owned(), again },
+        });
+    }
+
+    fn undo_tries(&self, path: &StepPath) -> u32 {
+        self.step(path).spec.limits.attempts.unwrap_or(self.state.setup.budget.attempts)
+    }
+}

@@ -1,0 +1,97 @@
+//! Diagnosis, and what follows a failed attempt.
+
+use super::{Decision, Verdict};
+use crate::{Cause, Event, Ticket, words::*};
+
+/// One diagnosis for each failure, from typed facts alone. The first that fits wins.
+fn diagnose(failure: &Failure, irreversible: bool) -> Diagnosis {
+    // A crash, a timeout and a failed verification cannot vouch that nothing landed.
+    let (diagnosis, can_vouch) = match failure.kind {
+        FailureKind::DataGap => (Diagnosis::DataGap, true),
+        FailureKind::Deterministic => (Diagnosis::Deterministic, true),
+        FailureKind::Transient => (Diagnosis::Transient, true),
+        FailureKind::Timeout => (Diagnosis::Timeout, false),
+        FailureKind::Critique | FailureKind::Lost => (Diagnosis::Transient, false),
+    };
+    let vouched = can_vouch && failure.committed == Some(false);
+    if failure.committed == Some(true) || (irreversible && !vouched) { Diagnosis::InDoubt } else { diagnosis }
+}
+
+impl Decision<'_> {
+    pub(super) fn fail(&mut self, ticket: &Ticket, failure: &Failure, cost: Option<Cost>) -> Verdict {
+        let (path, step) = (&ticket.step, self.check_running(ticket)?);
+        let iterates = failure.kind == FailureKind::Critique
+            && !step.spec.kind.regenerates()
+            && step.iteration < step.allowance.iterations
+            && diagnose(failure, step.spec.irreversible) == Diagnosis::Transient;
+        self.book(path, cost);
+        if iterates {
+            let critique = failure.message.clone();
+            self.emit(Event::Critiqued { step: path.clone(), iteration: ticket.iteration, critique });
+            self.next_iteration(path);
+            self.end_failing_generations(path);
+        } else {
+            self.end_attempt(path, failure.clone());
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_attempt(&mut self, path: &StepPath, mut failure: Failure) {
+        if failure.kind == FailureKind::Lost {
+            failure.signature = None;
+        }
+        let step = self.step(path);
+        let diagnosis = diagnose(&failure, step.spec.irreversible);
+        if step.spec.kind.regenerates() && diagnosis == Diagnosis::Transient {
+            self.fail_generation(path, path, failure);
+        } else {
+            let next_limit = step.spec.timeouts.get(step.timeouts as usize + 1).copied();
+            let bigger = next_limit.filter(|next| Some(*next) > step.time_limit());
+            self.emit(Event::AttemptFailed { step: path.clone(), attempt: step.used, failure, diagnosis });
+            match (diagnosis, bigger) {
+                (Diagnosis::Transient, _) => self.try_again(path),
+                (Diagnosis::Timeout, Some(to)) => {
+                    self.emit(Event::LimitRaised { step: path.clone(), to });
+                    self.try_again(path);
+                }
+                _ => self.open_gate(path, diagnosis, Cause::NotRetried),
+            }
+        }
+        self.end_failing_generations(path);
+    }
+
+    /// Schedules the next attempt or generation, if the budget and the deadline leave room.
+    pub(super) fn try_again(&mut self, path: &StepPath) {
+        let step = self.step(path);
+        let (used, limit) = (step.used, step.allowance.starts);
+        if used >= limit {
+            return self.run_out(path);
+        }
+        let retry_after = step.failures.last().and_then(|failed| failed.failure.retry_after);
+        let wait =
+            self.backoff(path.as_str(), step.allowance.backoff, used).max(retry_after.unwrap_or_default());
+        match self.state.deadline().map(|deadline| deadline - self.now).filter(|left| wait >= *left) {
+            Some(left) => self.open_gate(path, self.last_diagnosis(path), Cause::PastDeadline { wait, left }),
+            None => self.emit(Event::Scheduled { step: path.clone(), wait, used, limit }),
+        }
+    }
+
+    /// With no attempt left, a sub-workflow's own step fails its generation. Any other escalates.
+    pub(super) fn run_out(&mut self, path: &StepPath) {
+        let (step, diagnosis) = (self.step(path), self.last_diagnosis(path));
+        let (used, limit) = (step.used, step.allowance.starts);
+        let in_generation = path.parent().is_some_and(|parent| self.step(&parent).spec.kind.regenerates());
+        if step.spec.kind.regenerates() {
+            self.open_gate(path, diagnosis, Cause::GenerationsSpent { used, limit });
+        } else if in_generation && diagnosis == Diagnosis::Transient {
+            self.emit(Event::Exhausted { step: path.clone(), used, limit });
+            self.end_failing_generations(path);
+        } else {
+            self.open_gate(path, diagnosis, Cause::AttemptsSpent { used, limit });
+        }
+    }
+
+    fn last_diagnosis(&self, path: &StepPath) -> Diagnosis {
+        self.step(path).failures.last().map_or(Diagnosis::Transient, |failed| failed.diagnosis)
+    }
+}

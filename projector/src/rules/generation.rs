@@ -1,0 +1,139 @@
+//! Sub-workflows: plans, regeneration and the circuit breaker.
+
+use super::{Decision, Verdict};
+use crate::{Cause, Completion, Event, Phase, Print, Refusal, Step, Ticket, words::*};
+
+impl Print {
+    /// Whether a generation that failed like this repeats the one before.
+    pub fn repeats(&self, previous: &Self) -> bool {
+        self.signature.is_some()
+            && self.signature == previous.signature
+            && self.inputs == previous.inputs
+            && self.state == previous.state
+            && self.fixes == previous.fixes
+            && !previous.retry_after
+    }
+}
+
+impl Decision<'_> {
+    pub(super) fn plan(
+        &mut self,
+        ticket: &Ticket,
+        plan: Digest,
+        names: &[StepPath],
+        cost: Option<Cost>,
+    ) -> Verdict {
+        let (path, kind) = (&ticket.step, &self.check_running(ticket)?.spec.kind);
+        if *kind != Kind::Generated {
+            return Err(Refusal::Changed {
+                step: path.clone(),
+                was: kind.noun(),
+                is: Kind::Generated.noun(),
+            });
+        }
+        let mut names = names.to_vec();
+        names.sort();
+        self.book(path, cost);
+        self.emit(Event::Planned { step: path.clone(), plan, names });
+        self.end_failing_generations(path);
+        Ok(())
+    }
+
+    pub(super) fn conclude(&mut self, driver: u32, path: &StepPath, artifact: Option<Digest>) -> Verdict {
+        self.check_driver(driver)?;
+        self.check_active()?;
+        self.check_holders(path)?;
+        if !matches!(self.state.steps.get(path), Some(Step { phase: Phase::Open, failing: None, .. })) {
+            return Err(Refusal::GenerationOver(path.clone()));
+        }
+        self.check_done(Some(path))?;
+        self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed: false });
+        Ok(())
+    }
+
+    /// Every step that has started directly inside `holder`, or at the top, must have completed.
+    pub(super) fn check_done(&self, holder: Option<&StepPath>) -> Verdict {
+        let unfinished = |(path, step): &(&StepPath, &Step)| {
+            let waits = step.ran || matches!(step.phase, Phase::Gated(_));
+            waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
+        };
+        let first = match holder {
+            Some(holder) => self.state.beneath(holder).find(unfinished),
+            None => self.state.steps.iter().find(unfinished),
+        };
+        match (first, self.state.budget_gate) {
+            (Some((path, _)), _) => Err(Refusal::Unfinished(path.clone())),
+            (None, Some(gate)) if holder.is_none() => Err(Refusal::AtGate(self.state.gate_id(gate))),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// Ends each failing generation above `path` in which nothing runs or waits at a gate.
+    pub(super) fn end_failing_generations(&mut self, path: &StepPath) {
+        for holder in path.ancestors().filter(|_| self.state.is_active()).collect::<Vec<_>>() {
+            let Some(origin) = self.step(&holder).failing.clone() else { continue };
+            let busy = |(_, step): (_, &Step)| matches!(step.phase, Phase::Running(_) | Phase::Gated(_));
+            if self.state.beneath(&holder).any(busy) {
+                continue;
+            }
+            let committed = self.state.beneath(&holder).find(|(_, step)| step.has_committed());
+            if let Some(committed) = committed.map(|(path, _)| path.clone()) {
+                self.keep_generation(&holder, committed);
+            } else if let Some(failed) = self.step(&origin).failures.last() {
+                self.fail_generation(&holder, &origin, failed.failure.clone());
+            }
+        }
+    }
+
+    /// Regenerating would repeat committed work, so each spent step asks a person instead.
+    fn keep_generation(&mut self, holder: &StepPath, committed: StepPath) {
+        let spent = |(path, step): &(&StepPath, &Step)| {
+            step.phase == Phase::Exhausted && path.parent().as_ref() == Some(holder)
+        };
+        let spent: Vec<_> = self.state.beneath(holder).filter(spent).map(|(path, _)| path.clone()).collect();
+        self.emit(Event::GenerationKept { step: holder.clone(), committed: committed.clone() });
+        for path in &spent {
+            self.open_gate(path, Diagnosis::Transient, Cause::Committed { step: committed.clone() });
+        }
+    }
+
+    pub(super) fn fail_generation(&mut self, path: &StepPath, origin: &StepPath, failure: Failure) {
+        let print = Box::new(self.print(path, &failure));
+        let (generation, previous) = (self.step(path).used, self.step(path).print.clone());
+        let tripped = previous.as_ref().is_some_and(|previous| print.repeats(previous));
+        let diagnosis = if tripped { Diagnosis::Deterministic } else { Diagnosis::Transient };
+        let (step, origin) = (path.clone(), origin.clone());
+        self.emit(Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis });
+        if tripped {
+            self.open_gate(path, diagnosis, Cause::Breaker);
+        } else {
+            self.try_again(path);
+        }
+    }
+
+    fn print(&self, path: &StepPath, failure: &Failure) -> Print {
+        let above = path.ancestors().map(|holder| self.step(&holder));
+        let beneath = self.state.beneath(path).map(|(_, step)| step);
+        let mut given = vec![self.step(path).inputs];
+        let mut fixes = 0;
+        for (_, answer) in self.state.answers_of(above.chain([self.step(path)]).chain(beneath)) {
+            match &answer.response {
+                Response::Provide(data) => {
+                    given.extend(
+                        data.iter().map(|datum| Digest::of([datum.name.as_bytes(), &datum.digest.0])),
+                    );
+                }
+                Response::Instruct(text) => given.push(Digest::of([text])),
+                Response::Fixed(_) => fixes += 1,
+                _ => {}
+            }
+        }
+        Print {
+            signature: failure.signature.clone(),
+            inputs: Digest::of(given),
+            state: failure.state.clone(),
+            fixes,
+            retry_after: failure.retry_after.is_some(),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Gates: what they offer, how they climb, and how people hear of them.
+
+use super::{Decision, Verdict};
+use crate::{About, Cause, Event, Fate, Refusal, Rung, words::*};
+
+/// How often a signal is tried.
+pub const SIGNAL_TRIES: u32 = 3;
+
+/// The diagnosis decides what may be answered.
+fn offers(diagnosis: Diagnosis, optional: bool) -> Vec<Offer> {
+    use Offer::*;
+    let (mut offers, may_skip) = match diagnosis {
+        Diagnosis::Transient => (vec![Retry, Provide, Instruct, Fixed], optional),
+        Diagnosis::DataGap => (vec![Provide, Instruct], true),
+        Diagnosis::Deterministic | Diagnosis::Timeout => (vec![Provide, Instruct, Fixed], optional),
+        Diagnosis::InDoubt => (vec![Provide, Instruct, Fixed, Confirm], false),
+        Diagnosis::Approval => (vec![Approve], false),
+        Diagnosis::OverBudget => (vec![Grant], false),
+    };
+    offers.extend(may_skip.then_some(AcceptGap));
+    offers.push(Reject);
+    offers
+}
+
+impl Decision<'_> {
+    pub(super) fn open_gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
+        let rung = match cause {
+            Cause::Breaker | Cause::Approval | Cause::OverBudget { .. } => Rung::Parked,
+            _ => self.next_rung(path),
+        };
+        let (gate, offers) =
+            (self.state.gates.size() as u32 + 1, offers(diagnosis, self.step(path).spec.optional));
+        self.emit(Event::GateOpened { gate, step: path.clone(), diagnosis, cause, rung, offers });
+    }
+
+    /// The step's next unused tier. A step that has parked once parks from then on.
+    fn next_rung(&self, path: &StepPath) -> Rung {
+        let step = self.step(path);
+        let (tier, of) = (step.escalations + 1, step.allowance.escalations);
+        if step.has_parked || tier > of {
+            return Rung::Parked;
+        }
+        let wait = self.state.tier_for(Rung::Tier { tier, of, wait: Span::default() }).wait;
+        Rung::Tier { tier, of, wait }
+    }
+
+    /// One tier at a time, and only after its signal, so that no tier is spent unseen.
+    pub(super) fn climb(&mut self, number: u32) -> Verdict {
+        let gate = self.state.gates.get(&number).filter(|gate| gate.signal.due.is_none());
+        let (gate, due) = gate.and_then(|gate| Some((gate, gate.due()?))).ok_or(Refusal::CannotClimb)?;
+        self.check_due(due)?;
+        self.emit(Event::GateClimbed { gate: number, rung: self.next_rung(&gate.step) });
+        Ok(())
+    }
+
+    pub(super) fn signal(&mut self, about: About, sender: &Lease) -> Verdict {
+        let open = match about {
+            About::Gate(gate) => self.state.gates.get(&gate).is_some_and(|gate| gate.fate == Fate::Open),
+            About::End => true,
+        };
+        let signal = self.state.signal(about).filter(|signal| open && signal.sender.is_none());
+        let (tries, due) =
+            signal.and_then(|signal| Some((signal.tries, signal.due?))).ok_or(Refusal::NoSignalOwed)?;
+        self.check_due(due)?;
+        self.emit(Event::SignalStarted { about, sender: sender.clone(), attempt: tries + 1 });
+        Ok(())
+    }
+
+    pub(super) fn signalled(&mut self, about: About, sender: &Lease, error: Option<&str>) -> Verdict {
+        let signal = self.state.signal(about).filter(|signal| signal.sender.as_ref() == Some(sender));
+        let tries = signal.ok_or(Refusal::NoSignalOwed)?.tries;
+        // Capped, because a driver that leaves at a gate stays for these tries.
+        let base = self.state.setup.budget.backoff.min(Span::seconds(1));
+        let again = (tries < SIGNAL_TRIES).then(|| self.backoff("", base, tries));
+        self.emit(match error {
+            None => Event::SignalSent { about },
+            Some(error) => Event::SignalFailed { about, error: error.to_owned(), again },
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! The rules. Each lives here, once.
+//!
+//! A rule checks everything that could refuse a command before it emits its first event, so a
+//! refusal never leaves a change behind.
+
+mod allowance;
+mod attempt;
+mod driver;
+mod ending;
+mod failure;
+mod generation;
+mod ladder;
+mod response;
+
+pub use allowance::most_starts;
+pub use ending::UNDO_LIMIT;
+pub use ladder::SIGNAL_TRIES;
+
+use crate::{Command, Event, Refusal, State, Step, words::*};
+
+/// The version of these rules, recorded with each commit.
+pub const RULES: u16 = 1;
+
+/// Decides a command. No events means that what it asks for is already so.
+pub fn decide(state: &State, command: &Command, now: Time) -> Result<Vec<Event>, Refusal> {
+    advance(&mut state.clone(), command, now)
+}
+
+/// Decides a command and applies its events. A refusal leaves the state as it was.
+pub fn advance(state: &mut State, command: &Command, now: Time) -> Result<Vec<Event>, Refusal> {
+    let mut decision = Decision { now: now.max(state.now), state, events: Vec::new() };
+    decision.judge(command)?;
+    Ok(decision.events)
+}
+
+type Verdict<T = ()> = Result<T, Refusal>;
+
+/// One command's decision under way. Each event is applied at once, for the next rule to read.
+struct Decision<'a> {
+    state: &'a mut State,
+    now: Time,
+    events: Vec<Event>,
+}
+
+impl Decision<'_> {
+    fn judge(&mut self, command: &Command) -> Verdict {
+        if self.state.started.is_none() && !matches!(command, Command::Start { .. }) {
+            return Err(Refusal::NotStarted);
+        }
+        let overdue = self.state.deadline().is_some_and(|deadline| deadline <= self.now);
+        if overdue && *command != Command::Expire {
+            return Err(Refusal::Overdue);
+        }
+        match command {
+            Command::Start { run, setup } => self.start(run, setup),
+            Command::Drive { lease, dead } => self.drive(lease, dead.as_ref()),
+            Command::Release { driver, interrupted } => self.release(*driver, *interrupted),
+            Command::Reload { driver, workflow, tiers } => self.reload(*driver, *workflow, tiers),
+            Command::Begin { driver, step, spec, inputs, gaps: _ } => {
+                self.begin(*driver, step, spec, *inputs)
+            }
+            Command::Charge { ticket, total } => self.charge(ticket, *total),
+            Command::Complete { ticket, artifact, cost, committed } => {
+                self.complete(ticket, *artifact, *cost, *committed)
+            }
+            Command::Fail { ticket, failure, cost } => self.fail(ticket, failure, *cost),
+            Command::Plan { ticket, plan, names, cost } => self.plan(ticket, *plan, names, *cost),
+            Command::Conclude { driver, step, artifact } => self.conclude(*driver, step, *artifact),
+            Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
+            Command::Respond { gate, answer } => self.respond(*gate, answer),
+            Command::Climb { gate } => self.climb(*gate),
+            Command::Signal { about, sender } => self.signal(*about, sender),
+            Command::Signalled { about, sender, error } => self.signalled(*about, sender, error.as_deref()),
+            Command::Expire => self.expire(),
+            Command::Cancel { by } => self.cancel(by),
+            Command::Compensate { driver } => self.compensate(*driver),
+            Command::Compensated { driver, error } => self.compensated(*driver, error.as_deref()),
+        }
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.state.apply(&event, self.now);
+        self.events.push(event);
+    }
+
+    /// A step that an earlier check, or an earlier event, has shown to exist.
+    fn step(&self, path: &StepPath) -> &Step {
+        &self.state.steps[path]
+    }
+
+    fn check_active(&self) -> Verdict {
+        if self.state.is_active() { Ok(()) } else { Err(Refusal::Ended(self.state.status())) }
+    }
+
+    fn check_due(&self, at: Time) -> Verdict {
+        if at <= self.now { Ok(()) } else { Err(Refusal::NotDue { at, wait: at - self.now }) }
+    }
+}

@@ -1,0 +1,110 @@
+//! Responses: what is accepted, and how each is used exactly once.
+
+use super::{Decision, Verdict};
+use crate::{Completion, Event, Fate, Gate, Refusal, story::list, words::*};
+
+impl Decision<'_> {
+    pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> Verdict {
+        let id = self.state.gate_id(number);
+        let Some(gate) = self.state.gates.get(&number) else {
+            let open = self.state.open_gates().into_iter().map(|open| self.state.gate_id(open)).collect();
+            return Err(Refusal::NoSuchGate { gate: id, open });
+        };
+        match (gate.fate, &gate.answer) {
+            (Fate::Closed | Fate::Stripped, _) => {
+                return Err(Refusal::Closed { gate: id, status: self.state.status() });
+            }
+            (_, Some(first)) if first.response == answer.response => return Ok(()),
+            (_, Some(first)) => {
+                return Err(Refusal::Answered {
+                    gate: id,
+                    won: first.response.offer(),
+                    by: first.by.clone(),
+                });
+            }
+            (_, None) => self.check_response(gate, &answer.response)?,
+        }
+        let path = gate.step.clone();
+        self.emit(Event::Responded { gate: number, answer: answer.clone() });
+        self.act_on(number, &path, answer);
+        self.end_failing_generations(&path);
+        Ok(())
+    }
+
+    /// A response that starts no attempt is consumed as it is submitted.
+    fn act_on(&mut self, gate: u32, path: &StepPath, answer: &Answer) {
+        if !matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed)
+        {
+            self.emit(Event::Consumed { gate });
+        }
+        match &answer.response {
+            Response::Retry | Response::Provide(_) | Response::Instruct(_) | Response::Fixed(_) => {}
+            Response::AcceptGap => self.settle_as(path, None, Completion::Gap),
+            Response::Confirm(artifact) => {
+                self.emit(Event::DoubtLifted { step: path.clone() });
+                self.settle_as(path, *artifact, Completion::Confirmed);
+            }
+            Response::Approve => {
+                if let Kind::Approval { artifact, .. } = self.step(path).spec.kind {
+                    self.settle_as(path, artifact, Completion::Approved);
+                }
+            }
+            Response::Grant(limit) => self.emit(Event::Granted { limit: *limit }),
+            Response::Reject => self.reject(&answer.by),
+        }
+    }
+
+    /// A response that pays for an attempt is consumed in the commit that starts it.
+    pub(super) fn consume_for_attempt(&mut self, number: u32) {
+        let gate = &self.state.gates[&number];
+        let fixed = gate.answer.as_ref().is_some_and(|answer| answer.response.offer() == Offer::Fixed);
+        let did_not_land = (fixed && gate.diagnosis == Diagnosis::InDoubt).then(|| gate.step.clone());
+        self.emit(Event::Consumed { gate: number });
+        if let Some(step) = did_not_land {
+            self.emit(Event::DoubtLifted { step });
+        }
+    }
+
+    fn check_response(&self, gate: &Gate, response: &Response) -> Verdict {
+        let (sent, spent, offers) = (response.offer(), self.state.spent.cost, gate.offers.clone());
+        if !offers.contains(&sent) {
+            return Err(Refusal::NotOffered { sent, diagnosis: gate.diagnosis, offers });
+        }
+        if matches!(response, Response::Grant(limit) if *limit <= spent) {
+            return Err(Refusal::GrantTooSmall { spent });
+        }
+        self.disguise(gate, response).map_or(Ok(()), |why| Err(Refusal::Disguised { why, offers }))
+    }
+
+    /// Why a response would start an attempt that differs in nothing from a plain retry.
+    fn disguise(&self, gate: &Gate, response: &Response) -> Option<String> {
+        let scope = self.state.scope(&gate.step);
+        match response {
+            Response::Instruct(text) | Response::Fixed(text) if text.trim().is_empty() => {
+                Some("it is empty".into())
+            }
+            Response::Instruct(text)
+                if scope.instructions.iter().any(|known| known.trim() == text.trim()) =>
+            {
+                Some("that instruction is already in scope".into())
+            }
+            Response::Provide(data) if data.iter().all(|datum| datum.blank) => Some("it is empty".into()),
+            Response::Provide(data) => {
+                let in_scope =
+                    |datum: &Datum| scope.data.get(&variable(&datum.name)).map(|known| known.digest);
+                let is_new = |datum: &&Datum| !datum.blank && in_scope(datum) != Some(datum.digest);
+                let new: Vec<_> = data.iter().filter(is_new).map(|datum| variable(&datum.name)).collect();
+                let gap = self.state.failure_at(gate).filter(|_| gate.diagnosis == Diagnosis::DataGap);
+                let missing = gap.map_or(&[][..], |failed| &failed.failure.missing);
+                if new.is_empty() {
+                    Some("that data is already in scope".into())
+                } else if !missing.is_empty() && !missing.iter().any(|name| new.contains(&variable(name))) {
+                    Some(format!("it supplies none of what is missing ({})", list(missing)))
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! The projection: everything that the events so far add up to.
+
+mod apply;
+mod query;
+mod table;
+
+pub use query::{Duty, Scope, Status};
+pub use table::Table;
+
+use crate::{Cause, Completion, Ending, Print, Rung, derives::*, words::*};
+
+/// A run's checkpoint and budgets. Copies are cheap, whatever the run's size.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct State {
+    /// The run.
+    pub run: RunId,
+    /// When it started, if it has.
+    pub started: Option<Time>,
+    /// The time of its last event.
+    pub now: Time,
+    /// What it declared. A grant changes the cost limit here.
+    pub setup: Setup,
+    /// The process that drives it, unless that one has left.
+    pub driver: Option<Lease>,
+    /// How many drivers it has had.
+    pub drivers: u32,
+    /// Whether an operator interrupted the last driver.
+    pub interrupted: bool,
+    /// Whether a response has come since the present or last driver took over.
+    pub answered: bool,
+    /// Every step met so far.
+    pub steps: Table<StepPath, Step>,
+    /// Every gate so far, by number.
+    pub gates: Table<u32, Gate>,
+    /// Work that has a compensator, oldest first.
+    pub undos: Table<u32, Undo>,
+    /// What it has spent.
+    pub spent: Spent,
+    /// Who rejected it.
+    pub rejected_by: Option<String>,
+    /// How it ended.
+    pub ending: Option<Ending>,
+    /// The signal of its end.
+    pub farewell: Signal,
+    /// The open over-budget gate.
+    pub(crate) budget_gate: Option<u32>,
+    /// The open gates that are parked, and those that are not.
+    parked: Table<u32, ()>,
+    escalated: Table<u32, ()>,
+    /// Gates with a signal or a climb ahead, by when it is due.
+    agenda: Table<(Time, u32), ()>,
+}
+
+/// What a run has spent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Spent {
+    /// The sum of all reported costs.
+    pub cost: Cost,
+    /// Attempts started, generators included.
+    pub attempts: u32,
+    /// Those of them that reported no cost.
+    pub unknown: u32,
+}
+
+/// One step path, over all generations.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Step {
+    /// Its place among the steps, in the order that they were met.
+    pub order: u32,
+    /// What its host last declared.
+    pub spec: Spec,
+    /// The limits that hold for it.
+    pub allowance: Allowance,
+    /// Whether a generator named it only in a later plan.
+    pub newcomer: bool,
+    /// The digest of what it was last given.
+    pub inputs: Digest,
+    /// Where it stands.
+    pub phase: Phase,
+    /// Attempts or generations started.
+    pub used: u32,
+    /// The iteration that its latest attempt reached.
+    pub iteration: u32,
+    /// The driver that started that iteration.
+    pub driver: u32,
+    /// Whether it has started in the current generation.
+    pub ran: bool,
+    /// Tiers used.
+    pub escalations: u32,
+    /// Whether it has reached the ladder's end.
+    pub has_parked: bool,
+    /// How far it has moved along its list of time limits.
+    pub timeouts: u32,
+    /// The sum of its reported costs.
+    pub cost: Cost,
+    /// What its latest iteration has reported.
+    pub iteration_cost: Option<Cost>,
+    /// Whether its latest attempt has reported a cost.
+    pub priced: bool,
+    /// Its failures, oldest first.
+    pub failures: Vec<Failed>,
+    /// The gates whose responses it has consumed, oldest first.
+    pub responses: Vec<u32>,
+    /// The inputs under which a person accepted its gap.
+    pub gap: Option<Digest>,
+    /// How often it has completed.
+    pub completions: u32,
+    /// The number of its latest attempt's idempotency key.
+    pub key: u32,
+    /// Attempts since its last completion that may have landed.
+    pub doubts: u32,
+    /// Whether it has completed work that must not be repeated blind.
+    pub committed: bool,
+    /// For a sub-workflow: the step whose failure dooms this generation.
+    pub failing: Option<StepPath>,
+    /// For a sub-workflow: how its last generation failed.
+    pub print: Option<Box<Print>>,
+    /// For a generated sub-workflow: this generation's plan.
+    pub plan: Option<Digest>,
+    /// For a generated sub-workflow: the steps of its first plan, sorted.
+    pub names: Option<std::sync::Arc<[StepPath]>>,
+}
+
+/// Where a step stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub enum Phase {
+    /// It has not started in this generation.
+    Idle,
+    /// An iteration, or a generator, runs until this time.
+    Running(Option<Time>),
+    /// Its attempt is between two iterations, with this much time left.
+    Paused(Option<Span>),
+    /// Its own steps may run.
+    Open,
+    /// Its next attempt is due at this time.
+    Backoff(Time),
+    /// It waits at this gate.
+    Gated(u32),
+    /// This gate's response will pay for its next attempt.
+    Paid(u32),
+    /// It has no attempt left in this generation.
+    Exhausted,
+    /// The run's ending stopped it.
+    Stopped,
+    /// It completed, with this artifact.
+    Done(Option<Digest>, Completion),
+}
+
+/// One failed attempt or generation.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Failed {
+    /// The attempt or generation.
+    pub attempt: u32,
+    /// For a generation: the step that failed in it.
+    pub origin: Option<StepPath>,
+    /// What was reported.
+    pub failure: Failure,
+    /// What the rules made of it.
+    pub diagnosis: Diagnosis,
+}
+
+/// A question to a person.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Gate {
+    /// The step that waits.
+    pub step: StepPath,
+    /// Why it waits.
+    pub diagnosis: Diagnosis,
+    /// Why the rules did not go on alone.
+    pub cause: Cause,
+    /// What may be answered.
+    pub offers: Vec<Offer>,
+    /// When it opened.
+    pub opened: Time,
+    /// Where it stands on the ladder.
+    pub rung: Rung,
+    /// When the wait on that rung began.
+    pub since: Time,
+    /// The signal for that rung.
+    pub signal: Signal,
+    /// The response that it took.
+    pub answer: Option<Answer>,
+    /// What became of it.
+    pub fate: Fate,
+}
+
+/// What became of a gate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub enum Fate {
+    /// It waits for a response.
+    Open,
+    /// Its response waits for a driver.
+    Pending,
+    /// Its response was used.
+    Consumed,
+    /// The run ended before its response was used.
+    Stripped,
+    /// The run ended before anyone answered.
+    Closed,
+}
+
+/// The tries at telling a person something.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Signal {
+    /// When the next try is due. `None` once the signal is settled, or if none is wanted.
+    pub due: Option<Time>,
+    /// Tries started.
+    pub tries: u32,
+    /// The process whose try is under way.
+    pub sender: Option<Lease>,
+    /// Why the last try failed.
+    pub error: Option<String>,
+}
+
+/// Work that a rejection must undo.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Undo {
+    /// The step that did it.
+    pub step: StepPath,
+    /// The attempt that did it.
+    pub attempt: u32,
+    /// The number of that attempt's idempotency key.
+    pub key: u32,
+    /// The host's name for what undoes it.
+    pub compensator: String,
+    /// What the step handed on.
+    pub artifact: Option<Digest>,
+    /// Whether the work only may have landed.
+    pub in_doubt: bool,
+    /// Tries started.
+    pub tries: u32,
+    /// How far the undoing has come.
+    pub progress: Undoing,
+}
+
+/// How far one compensation has come.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub enum Undoing {
+    /// The next try may start at this time.
+    Due(Time),
+    /// A try is under way.
+    Running,
+    /// The work is undone.
+    Done,
+    /// Every try failed, the last with this error.
+    Failed(String),
+}
+
+impl State {
+    /// The state of a run before its first event.
+    pub fn new(run: RunId) -> Self {
+        Self {
+            run,
+            started: None,
+            now: Time::default(),
+            setup: Setup::default(),
+            driver: None,
+            drivers: 0,
+            interrupted: false,
+            answered: false,
+            steps: Table::default(),
+            gates: Table::default(),
+            undos: Table::default(),
+            spent: Spent::default(),
+            rejected_by: None,
+            ending: None,
+            farewell: Signal::default(),
+            budget_gate: None,
+            parked: Table::default(),
+            escalated: Table::default(),
+            agenda: Table::default(),
+        }
+    }
+}
+
+impl Step {
+    fn new(order: u32, spec: Spec, allowance: Allowance) -> Self {
+        Self {
+            order,
+            spec,
+            allowance,
+            newcomer: false,
+            inputs: Digest::default(),
+            phase: Phase::Idle,
+            used: 0,
+            iteration: 0,
+            driver: 0,
+            ran: false,
+            escalations: 0,
+            has_parked: false,
+            timeouts: 0,
+            cost: Cost::default(),
+            iteration_cost: None,
+            priced: false,
+            failures: Vec::new(),
+            responses: Vec::new(),
+            gap: None,
+            completions: 0,
+            key: 0,
+            doubts: 0,
+            committed: false,
+            failing: None,
+            print: None,
+            plan: None,
+            names: None,
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Questions that hosts and rules ask of the state.
+
+use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo, Undoing};
+use crate::{About, Ending, Rung, derives::*, words::*};
+use std::{collections::BTreeMap, fmt};
+
+/// Where a run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// No gate is open.
+    Running,
+    /// A gate is on a tier, and none is parked.
+    Escalated,
+    /// A gate is parked.
+    Parked,
+    /// It was rejected, and has work to undo.
+    Compensating,
+    /// Every step completed.
+    Completed,
+    /// A person rejected it.
+    Rejected,
+    /// The deadline passed.
+    TimedOut,
+    /// An operator cancelled it.
+    Cancelled,
+}
+
+impl Status {
+    /// Whether nothing more can happen to the run.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Running | Self::Escalated | Self::Parked | Self::Compensating)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Escalated => "escalated",
+            Self::Parked => "parked",
+            Self::Compensating => "compensating",
+            Self::Completed => "completed",
+            Self::Rejected => "rejected",
+            Self::TimedOut => "timed-out",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}
+
+/// Something that time alone makes due.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    /// Record the deadline.
+    Expire,
+    /// Send a signal.
+    Signal(About),
+    /// Pass this gate up the ladder.
+    Climb(u32),
+}
+
+/// What people have given to a step, and to the steps that hold it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Scope<'a> {
+    /// The run's inputs and the provided values, by [`variable`]. The latest value wins.
+    pub data: BTreeMap<String, &'a Datum>,
+    /// Instructions, oldest first.
+    pub instructions: Vec<&'a str>,
+    /// The consumed responses with their gates, oldest first.
+    pub answers: Vec<(u32, &'a Answer)>,
+}
+
+impl Gate {
+    /// When its next signal or climb is due.
+    pub fn due(&self) -> Option<Time> {
+        match (self.fate, self.rung) {
+            (Fate::Open, Rung::Tier { wait, .. }) => self.signal.due.or(Some(self.since + wait)),
+            (Fate::Open, Rung::Parked) => self.signal.due,
+            _ => None,
+        }
+    }
+}
+
+impl Step {
+    /// The time limit of its next attempt.
+    pub fn time_limit(&self) -> Option<Span> {
+        let limits = &self.spec.timeouts;
+        limits.get(self.timeouts as usize).or(limits.last()).copied()
+    }
+
+    /// Whether repeating it could do something twice.
+    pub fn has_committed(&self) -> bool {
+        self.committed || self.doubts > 0
+    }
+}
+
+impl State {
+    /// Where the run stands, as of its last event.
+    pub fn status(&self) -> Status {
+        match &self.ending {
+            Some(Ending::Completed { .. }) => Status::Completed,
+            Some(Ending::Rejected { .. }) => Status::Rejected,
+            Some(Ending::TimedOut) => Status::TimedOut,
+            Some(Ending::Cancelled { .. }) => Status::Cancelled,
+            None if self.rejected_by.is_some() => Status::Compensating,
+            None if !self.parked.is_empty() => Status::Parked,
+            None if !self.escalated.is_empty() => Status::Escalated,
+            None => Status::Running,
+        }
+    }
+
+    /// Whether steps may still start: the run has started, and is neither rejected nor ended.
+    pub fn is_active(&self) -> bool {
+        self.started.is_some() && self.ending.is_none() && self.rejected_by.is_none()
+    }
+
+    /// When the run times out. A rejected or ended run has no deadline.
+    pub fn deadline(&self) -> Option<Time> {
+        self.started.filter(|_| self.is_active()).map(|started| started + self.setup.budget.timeout)
+    }
+
+    /// What is left under the cost limit.
+    pub fn cost_left(&self) -> Option<Cost> {
+        self.setup.budget.cost.map(|limit| limit - self.spent.cost)
+    }
+
+    /// The full name of a gate.
+    pub fn gate_id(&self, number: u32) -> GateId {
+        GateId { run: self.run.clone(), number }
+    }
+
+    /// How many gates are open and unanswered.
+    pub fn open_gate_count(&self) -> usize {
+        self.parked.size() + self.escalated.size()
+    }
+
+    /// The gates that are open and unanswered, in order.
+    pub fn open_gates(&self) -> Vec<u32> {
+        let mut open: Vec<_> = self.parked.keys().chain(self.escalated.keys()).copied().collect();
+        open.sort_unstable();
+        open
+    }
+
+    /// The failure that opened a gate that is still open.
+    pub fn failure_at(&self, gate: &Gate) -> Option<&Failed> {
+        let asks = matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::OverBudget);
+        self.steps.get(&gate.step).filter(|_| !asks)?.failures.last()
+    }
+
+    /// The place, among the declared tiers, of the one that serves a rung.
+    pub fn tier_index(&self, rung: Rung) -> usize {
+        let last = self.setup.tiers.len().saturating_sub(1);
+        match rung {
+            Rung::Tier { tier, .. } => last.min(tier.saturating_sub(1) as usize),
+            Rung::Parked => last,
+        }
+    }
+
+    pub(crate) fn tier_for(&self, rung: Rung) -> Tier {
+        self.setup.tiers.get(self.tier_index(rung)).copied().unwrap_or_default()
+    }
+
+    /// The tries at one signal.
+    pub fn signal(&self, about: About) -> Option<&Signal> {
+        match about {
+            About::Gate(gate) => self.gates.get(&gate).map(|gate| &gate.signal),
+            About::End => Some(&self.farewell),
+        }
+    }
+
+    /// The signals and climbs ahead, soonest first.
+    pub fn ladder_duties(&self) -> impl Iterator<Item = (Time, Duty)> {
+        let gates = self.agenda.keys().map(|&(due, number)| match self.gates[&number].signal.due {
+            Some(_) => (due, Duty::Signal(About::Gate(number))),
+            None => (due, Duty::Climb(number)),
+        });
+        gates.chain(self.farewell.due.map(|due| (due, Duty::Signal(About::End))))
+    }
+
+    /// The first thing that time will make due.
+    pub fn next_duty(&self) -> Option<(Time, Duty)> {
+        let expiry = self.deadline().map(|deadline| (deadline, Duty::Expire));
+        expiry.into_iter().chain(self.ladder_duties().next()).min_by_key(|(due, _)| *due)
+    }
+
+    /// Every step beneath this one, in the order of their paths.
+    pub fn beneath(&self, path: &StepPath) -> impl Iterator<Item = (&StepPath, &Step)> + use<'_> {
+        self.steps.range(path.subtree())
+    }
+
+    /// The steps whose work runs just now.
+    pub fn running(&self) -> impl Iterator<Item = (&StepPath, &Step)> {
+        self.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_)))
+    }
+
+    /// What is in scope for a step.
+    pub fn scope(&self, path: &StepPath) -> Scope<'_> {
+        let holders = std::iter::once(path.clone()).chain(path.ancestors());
+        let mut scope = Scope {
+            data: self.setup.inputs.iter().map(|datum| (variable(&datum.name), datum)).collect(),
+            instructions: Vec::new(),
+            answers: self.answers_of(holders.filter_map(|path| self.steps.get(&path))),
+        };
+        for (_, answer) in &scope.answers {
+            match &answer.response {
+                Response::Provide(data) => scope.data.extend(data.iter().map(|d| (variable(&d.name), d))),
+                Response::Instruct(text) => scope.instructions.push(text),
+                _ => {}
+            }
+        }
+        scope
+    }
+
+    /// The responses that these steps have consumed, oldest first.
+    pub(crate) fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> Vec<(u32, &'a Answer)> {
+        let answer = |number: &u32| Some((*number, self.gates.get(number)?.answer.as_ref()?));
+        let mut answers: Vec<_> = steps.flat_map(|step| &step.responses).filter_map(answer).collect();
+        answers.sort_by_key(|(number, _)| *number);
+        answers
+    }
+
+    /// The compensation that comes next: the latest work that is not yet settled.
+    pub fn next_undo(&self) -> Option<(u32, &Undo)> {
+        let unsettled = |undo: &Undo| matches!(undo.progress, Undoing::Due(_) | Undoing::Running);
+        self.undos.iter().rev().find(|(_, undo)| unsettled(undo)).map(|(number, undo)| (*number, undo))
+    }
+}

@@ -1,0 +1,226 @@
+//! Events in plain words, one line each.
+
+use crate::{About, Cause, Completion, Ending, Event, Rung, Warrant, words::*};
+use std::fmt::{self, Display};
+
+/// Joins items with commas, and counts those past the twentieth.
+pub fn list<T: Display>(items: &[T]) -> String {
+    let shown: Vec<_> = items.iter().take(20).map(T::to_string).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Makes text safe for a terminal: control characters other than newline and tab become escapes.
+pub fn harmless(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if (c.is_control() && c != '\n' && c != '\t') || reorders(c) {
+            safe.extend(c.escape_debug());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// The last line of a message, where errors tend to name their cause, cut to fit a history.
+pub fn gist(message: &str) -> String {
+    let line = message.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
+    match line.char_indices().nth(160) {
+        Some((cut, _)) => format!("{}…", &line[..cut]),
+        None => line.to_owned(),
+    }
+}
+
+/// One event as a line of a history.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Line {
+    /// The step, gate or run that it is about.
+    pub subject: String,
+    /// What happened.
+    pub text: String,
+}
+
+impl Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}  {}", self.subject, harmless(&self.text))
+    }
+}
+
+/// Tells one event of `run`. Bookkeeping that another line already covers gives `None`.
+pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
+    let id = |gate: &u32| GateId { run: run.clone(), number: *gate };
+    let about = |about: &About| match about {
+        About::Gate(gate) => id(gate).to_string(),
+        About::End => run.to_string(),
+    };
+    let line = |subject: &dyn Display, text: String| Some(Line { subject: subject.to_string(), text });
+    match event {
+        Event::RunStarted { .. } => line(run, "started".into()),
+        Event::Reloaded { .. } => line(run, "adopted the edited workflow".into()),
+        Event::DriverLeft { interrupted: true } => line(run, "interrupted".into()),
+        Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
+        Event::Declared { step, newcomer: true, .. } => {
+            line(step, "not in the first plan, so its budgets start spent".into())
+        }
+        Event::Declared { .. }
+        | Event::Consumed { .. }
+        | Event::SignalStarted { .. }
+        | Event::DoubtLifted { .. } => None,
+        Event::AttemptStarted { step, attempt, warrant, within, .. } => {
+            line(step, started(run, "attempt", *attempt, *warrant, *within))
+        }
+        Event::GenerationStarted { step, generation, warrant, within } => {
+            line(step, started(run, "generation", *generation, *warrant, *within))
+        }
+        Event::Planned { step, names, .. } => line(step, format!("planned {}", list(names))),
+        Event::Critiqued { step, critique, .. } => line(step, format!("not accepted: {}", gist(critique))),
+        Event::IterationStarted { step, iteration, limit } => {
+            line(step, format!("iteration {iteration}/{limit}"))
+        }
+        Event::Charged { step, amount } => line(step, format!("cost {amount}")),
+        Event::AttemptFailed { step, failure, diagnosis, .. } => line(step, failed(failure, *diagnosis)),
+        Event::AttemptStopped { step, in_doubt } => {
+            line(step, if *in_doubt { "stopped, in doubt" } else { "stopped" }.into())
+        }
+        Event::LimitRaised { step, to } => line(step, format!("time limit raised to {to}")),
+        Event::Scheduled { step, wait, .. } => line(step, format!("again in {wait}")),
+        Event::Exhausted { step, .. } => line(step, "no attempt left, so its generation fails".into()),
+        Event::GenerationFailed { step, generation, origin, failure, .. } => {
+            line(step, format!("generation {generation} failed at {origin}: {}", gist(&failure.message)))
+        }
+        Event::GenerationKept { step, committed } => {
+            line(step, format!("not regenerated: {committed} has committed work"))
+        }
+        Event::Completed { step, how, .. } => line(step, how.to_string()),
+        Event::GateOpened { gate, step, diagnosis, cause, rung, offers } => line(
+            step,
+            format!("gate {}, {rung} — {}; offers {}", id(gate), why(cause, *diagnosis), list(offers)),
+        ),
+        Event::GateClimbed { gate, rung } => line(&id(gate), format!("unanswered, now {rung}")),
+        Event::GateClosed { gate } => line(&id(gate), "closed unanswered".into()),
+        Event::SignalSent { about: what } => line(&about(what), "signal sent".into()),
+        Event::SignalFailed { about: what, error, again } => {
+            line(&about(what), tried("signal", error, *again))
+        }
+        Event::Responded { gate, answer } => line(&id(gate), answer.to_string()),
+        Event::Stripped { gate } => line(&id(gate), "response stripped, unused".into()),
+        Event::Granted { limit } => line(run, format!("cost limit is now {limit}")),
+        Event::Compensating { .. } => line(run, "compensating".into()),
+        Event::UndoStarted { step, attempt, limit, .. } => {
+            line(step, format!("compensation, try {attempt}/{limit}"))
+        }
+        Event::Undone { step, .. } => line(step, "undone".into()),
+        Event::UndoFailed { step, error, again, .. } => line(step, tried("compensation", error, *again)),
+        Event::Ended { ending } => line(run, ending.to_string()),
+    }
+}
+
+fn started(run: &RunId, noun: &str, number: u32, warrant: Warrant, within: Option<Span>) -> String {
+    let start = match warrant {
+        Warrant::Budget { limit } => format!("{noun} {number}/{limit}"),
+        Warrant::FirstInGeneration { .. } => format!("{noun} {number}, its one in this generation"),
+        Warrant::Response { gate, limit } if number <= limit => {
+            format!("{noun} {number}/{limit}, consuming {run}:{gate}")
+        }
+        Warrant::Response { gate, .. } => format!("{noun} {number}, consuming {run}:{gate}"),
+    };
+    within.map_or(start.clone(), |within| format!("{start}, within {within}"))
+}
+
+fn failed(failure: &Failure, diagnosis: Diagnosis) -> String {
+    let verb = if failure.kind == FailureKind::Lost { "lost" } else { "failed" };
+    let mut text = format!("{verb}: {diagnosis}");
+    if !failure.missing.is_empty() {
+        text += &format!(", missing {}", list(&failure.missing));
+    }
+    match gist(&failure.message) {
+        gist if gist.is_empty() => text,
+        gist => format!("{text} — {gist}"),
+    }
+}
+
+fn tried(noun: &str, error: &str, again: Option<Span>) -> String {
+    let next = again.map_or("no try left".into(), |wait| format!("again in {wait}"));
+    format!("{noun} failed: {}; {next}", gist(error))
+}
+
+/// Why the rules turned to a person.
+pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
+    let spent =
+        |noun: &str, used: &u32, limit: &u32| format!("no {noun} is left ({used} used, limit {limit})");
+    match cause {
+        Cause::NotRetried => match diagnosis {
+            Diagnosis::InDoubt => "work that may have landed is not retried blind",
+            Diagnosis::DataGap => "a data gap is not retried",
+            Diagnosis::Timeout => "a timeout is not retried at the same limit",
+            _ => "a deterministic failure is not retried",
+        }
+        .into(),
+        Cause::AttemptsSpent { used, limit } => spent("attempt", used, limit),
+        Cause::GenerationsSpent { used, limit } => spent("generation", used, limit),
+        Cause::Breaker => "the breaker tripped: two generations failed alike, with nothing changed".into(),
+        Cause::PastDeadline { wait, left } => {
+            format!("the next try is {wait} away, and the run has {left} left")
+        }
+        Cause::Committed { step } => format!("no attempt is left, and regenerating would repeat {step}"),
+        Cause::Approval => "it needs approval".into(),
+        Cause::OverBudget { spent, limit } => format!("{spent} is spent, and the cost limit is {limit}"),
+    }
+}
+
+impl Display for Rung {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tier { tier, of, .. } => write!(f, "tier {tier}/{of}"),
+            Self::Parked => f.write_str("parked"),
+        }
+    }
+}
+
+impl Display for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ran => "completed",
+            Self::Gap => "completed on an accepted gap",
+            Self::Confirmed => "completed, as confirmed",
+            Self::Approved => "approved",
+        })
+    }
+}
+
+impl Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Completed { .. } => f.write_str("completed"),
+            Self::Rejected { by } => write!(f, "rejected by {}", gist(by)),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled { by } => write!(f, "cancelled by {}", gist(by)),
+        }
+    }
+}
+
+/// Shows the names of provided data, never its values.
+impl Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.offer())?;
+        match self {
+            Self::Provide(data) => {
+                write!(f, " {}", list(&data.iter().map(|datum| &datum.name).collect::<Vec<_>>()))
+            }
+            Self::Instruct(text) | Self::Fixed(text) => write!(f, " \"{}\"", gist(&text.replace('\n', " "))),
+            Self::Grant(limit) => write!(f, " {limit}"),
+            Self::Retry | Self::AcceptGap | Self::Confirm(_) | Self::Approve | Self::Reject => Ok(()),
+        }
+    }
+}
+
+impl Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, by {}", self.response, gist(&self.by))?;
+        self.note.iter().try_for_each(|note| write!(f, " ({})", gist(&note.replace('\n', " "))))
+    }
+}

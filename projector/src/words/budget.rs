@@ -1,0 +1,150 @@
+//! What a run and its steps declare before they start.
+
+use super::{Cost, Datum, Digest, Span};
+use crate::derives::*;
+
+/// A run's limits. They are recorded when it starts, and nothing resets them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Budget {
+    /// Plan-and-verify cycles in one attempt.
+    pub iterations: u32,
+    /// Attempts of one step, over all generations.
+    pub attempts: u32,
+    /// Executions of one sub-workflow.
+    pub generations: u32,
+    /// Tiers that one step may use before its gate parks.
+    pub escalations: u32,
+    /// What the whole run may spend.
+    pub cost: Option<Cost>,
+    /// How long the run may live, by the wall clock, also while it waits.
+    pub timeout: Span,
+    /// The first wait between automatic attempts.
+    pub backoff: Span,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            iterations: 3,
+            attempts: 3,
+            generations: 3,
+            escalations: 2,
+            cost: None,
+            timeout: Span::days(7),
+            backoff: Span::seconds(1),
+        }
+    }
+}
+
+/// One tier of the ladder. The last one listed serves any further tiers, and the park.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Tier {
+    /// How long a person has to answer.
+    pub wait: Span,
+    /// Whether the host signals someone.
+    pub notify: bool,
+}
+
+impl Default for Tier {
+    fn default() -> Self {
+        Self { wait: Span::hours(1), notify: false }
+    }
+}
+
+/// Everything that is fixed when a run starts.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Setup {
+    /// The run's limits.
+    pub budget: Budget,
+    /// The ladder.
+    pub tiers: Vec<Tier>,
+    /// The run's inputs.
+    pub inputs: Vec<Datum>,
+    /// The recorded workflow, if the host has one.
+    pub workflow: Option<Digest>,
+    /// Whether the host signals the run's end.
+    pub on_end: bool,
+}
+
+/// The limits that a step sets for itself. The run's budget fills in the rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Limits {
+    /// Plan-and-verify cycles in one attempt.
+    pub iterations: Option<u32>,
+    /// Attempts, over all generations.
+    pub attempts: Option<u32>,
+    /// Generations, for a sub-workflow.
+    pub generations: Option<u32>,
+    /// The first wait between automatic attempts.
+    pub backoff: Option<Span>,
+}
+
+/// The limits that hold for a step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Allowance {
+    /// Attempts, or generations for a sub-workflow.
+    pub starts: u32,
+    /// Plan-and-verify cycles in one attempt.
+    pub iterations: u32,
+    /// Tiers before the park.
+    pub escalations: u32,
+    /// The first wait between automatic attempts.
+    pub backoff: Span,
+}
+
+/// What sort of work a step is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// A command or a function.
+    #[default]
+    Task,
+    /// A question to a person.
+    Approval {
+        /// What is asked.
+        question: String,
+        /// What the gate shows, and the step's artifact once it is approved.
+        artifact: Option<Digest>,
+    },
+    /// A sub-workflow.
+    Workflow,
+    /// A sub-workflow whose steps are planned anew for each generation.
+    Generated,
+    /// Items that share a name and nothing else: each has its own budgets and gates.
+    Group,
+}
+
+impl Kind {
+    /// Whether the step's attempts are generations.
+    pub fn regenerates(&self) -> bool {
+        matches!(self, Self::Workflow | Self::Generated)
+    }
+
+    /// The kind's name, with its article.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Task => "a task",
+            Self::Approval { .. } => "an approval",
+            Self::Workflow => "a sub-workflow",
+            Self::Generated => "a generated sub-workflow",
+            Self::Group => "a group of items",
+        }
+    }
+}
+
+/// What a host declares about a step.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Spec {
+    /// What sort of work it is.
+    pub kind: Kind,
+    /// Its own limits.
+    pub limits: Limits,
+    /// Time limits for one attempt, rising. Each timeout moves the step to the next.
+    pub timeouts: Vec<Span>,
+    /// Whether a failure leaves it in doubt unless the step says otherwise.
+    pub irreversible: bool,
+    /// Whether a person may let the run go on without it.
+    pub optional: bool,
+    /// The host's name for what undoes it.
+    pub compensator: Option<String>,
+}

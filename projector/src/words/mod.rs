@@ -1,0 +1,15 @@
+//! The words of the rules, as types.
+
+mod budget;
+mod digest;
+mod failure;
+mod names;
+mod quantities;
+mod response;
+
+pub use budget::{Allowance, Budget, Kind, Limits, Setup, Spec, Tier};
+pub use digest::Digest;
+pub use failure::{Diagnosis, Failure, FailureKind, Signature};
+pub use names::{BadName, GateId, Lease, RunId, StepPath, check_name, variable};
+pub use quantities::{BadCost, Cost, Span, Time};
+pub use response::{Answer, Datum, Offer, Response};
