@@ -28,7 +28,10 @@ impl Decision<'_> {
     /// Records what the host says of a step, if that is news.
     pub(super) fn declare(&mut self, path: &StepPath, spec: &Spec, inputs: Digest) {
         let known = self.state.steps.get(path);
-        let newcomer = known.map_or_else(|| self.is_newcomer(path), |step| step.newcomer);
+        // A plan that gives an old name another kind has made a new step, with new steps inside.
+        let recast =
+            |step: &Step| step.spec.kind.noun() != spec.kind.noun() && self.generator_of(path).is_some();
+        let newcomer = known.map_or_else(|| self.is_newcomer(path), |step| step.newcomer || recast(step));
         let mut spec = spec.clone();
         let mut allowance = self.asked_for(path, &spec);
         if newcomer {
@@ -52,7 +55,7 @@ impl Decision<'_> {
     pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> Verdict {
         let Some(step) = self.state.steps.get(path) else { return Ok(()) };
         let (was, is) = (step.spec.kind.noun(), kind.noun());
-        let fresh = !step.ran && matches!(step.phase, Phase::Idle | Phase::Paid(_));
+        let fresh = !step.ran && matches!(step.phase, Phase::Idle | Phase::Paid(_) | Phase::Backoff(_));
         if was == is || fresh { Ok(()) } else { Err(Refusal::Changed { step: path.clone(), was, is }) }
     }
 

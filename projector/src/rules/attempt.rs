@@ -100,9 +100,13 @@ impl Decision<'_> {
     }
 
     pub(super) fn next_iteration(&mut self, path: &StepPath) {
-        if self.afford(path) {
-            let step = self.step(path);
-            let (iteration, limit) = (step.iteration + 1, step.allowance.iterations);
+        let step = self.step(path);
+        let (iteration, limit) = (step.iteration + 1, step.allowance.iterations);
+        if iteration > limit {
+            // Its limit was lowered while it was paused.
+            let message = step.critique.clone().unwrap_or_default();
+            self.end_attempt(path, Failure { kind: FailureKind::Critique, message, ..Failure::default() });
+        } else if self.afford(path) {
             self.emit(Event::IterationStarted { step: path.clone(), iteration, limit });
         }
     }

@@ -112,7 +112,14 @@ impl Decision<'_> {
         });
     }
 
+    /// The step's attempts as they were clamped, so that no plan or edit can raise them here.
     fn undo_tries(&self, path: &StepPath) -> u32 {
-        self.step(path).spec.limits.attempts.unwrap_or(self.state.setup.budget.attempts)
+        let (step, run) = (self.step(path), self.state.setup.budget.attempts);
+        // The allowance of these counts generations, or is spent from the start.
+        if step.spec.kind.regenerates() || step.newcomer {
+            step.spec.limits.attempts.unwrap_or(run).min(run)
+        } else {
+            step.allowance.starts
+        }
     }
 }

@@ -47,7 +47,8 @@ impl Decision<'_> {
             return Err(Refusal::GenerationOver(path.clone()));
         }
         self.check_done(Some(path))?;
-        self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed: false });
+        let committed = self.step(path).spec.irreversible;
+        self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed });
         Ok(())
     }
 

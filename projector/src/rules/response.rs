@@ -2,6 +2,7 @@
 
 use super::{Decision, Verdict};
 use crate::{Completion, Event, Fate, Gate, Refusal, story::list, words::*};
+use std::collections::BTreeMap;
 
 impl Decision<'_> {
     pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> Verdict {
@@ -92,13 +93,16 @@ impl Decision<'_> {
             Response::Provide(data) => {
                 let in_scope =
                     |datum: &Datum| scope.data.get(&variable(&datum.name)).map(|known| known.digest);
-                let is_new = |datum: &&Datum| !datum.blank && in_scope(datum) != Some(datum.digest);
-                let new: Vec<_> = data.iter().filter(is_new).map(|datum| variable(&datum.name)).collect();
+                // Of two names with one form, only the later reaches the step.
+                let mut new: BTreeMap<_, _> =
+                    data.iter().map(|datum| (variable(&datum.name), datum)).collect();
+                new.retain(|_, datum| !datum.blank && in_scope(datum) != Some(datum.digest));
                 let gap = self.state.failure_at(gate).filter(|_| gate.diagnosis == Diagnosis::DataGap);
                 let missing = gap.map_or(&[][..], |failed| &failed.failure.missing);
                 if new.is_empty() {
                     Some("that data is already in scope".into())
-                } else if !missing.is_empty() && !missing.iter().any(|name| new.contains(&variable(name))) {
+                } else if !missing.is_empty() && !missing.iter().any(|name| new.contains_key(&variable(name)))
+                {
                     Some(format!("it supplies none of what is missing ({})", list(missing)))
                 } else {
                     None

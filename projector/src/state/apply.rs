@@ -34,7 +34,8 @@ impl State {
                 (s.phase, s.plan) = (Phase::Open, Some(*plan));
                 s.names.get_or_insert_with(|| names.as_slice().into());
             }),
-            Event::Critiqued { step, .. } => self.edit(step, |s| {
+            Event::Critiqued { step, critique, .. } => self.edit(step, |s| {
+                s.critique = Some(critique.clone());
                 if let Phase::Running(until) = s.phase {
                     s.phase = Phase::Paused(until.map(|until| until - now));
                 }
@@ -42,6 +43,8 @@ impl State {
             Event::IterationStarted { step, iteration, .. } => self.iterate(step, *iteration),
             Event::Charged { step, amount } => self.charge(step, *amount),
             Event::AttemptFailed { step, attempt, failure, diagnosis } => {
+                // A generator's own failure stands between two generations that failed alike.
+                self.edit(step, |s| s.print = None);
                 self.fail(step, *attempt, None, failure, *diagnosis);
             }
             Event::AttemptStopped { step, in_doubt } => {
@@ -147,7 +150,7 @@ impl State {
             s.used += 1;
             s.phase = Phase::Running(within.map(|span| now + span));
             (s.ran, s.iteration, s.driver, s.key) = (true, 1, driver, key.unwrap_or(s.used));
-            (s.priced, s.iteration_cost) = (false, None);
+            (s.priced, s.iteration_cost, s.critique) = (false, None, None);
         });
     }
 
@@ -160,8 +163,8 @@ impl State {
                 if s.phase == Phase::Open {
                     s.print = None;
                 }
-                // A response outlives the generation that asked for it: no answer is lost.
-                if !matches!(s.phase, Phase::Paid(_)) {
+                // A response and a wait outlive their generation: neither is lost.
+                if !matches!(s.phase, Phase::Paid(_) | Phase::Backoff(_)) {
                     s.phase = Phase::Idle;
                 }
             });

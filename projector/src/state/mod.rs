@@ -81,7 +81,9 @@ pub struct Step {
     pub used: u32,
     /// The iteration that its latest attempt reached.
     pub iteration: u32,
-    /// The driver that started that iteration.
+    /// The critique that feeds that attempt's running or next iteration.
+    pub critique: Option<String>,
+    /// The driver that started its latest iteration.
     pub driver: u32,
     /// Whether it has started in the current generation.
     pub ran: bool,
@@ -284,6 +286,7 @@ impl Step {
             phase: Phase::Idle,
             used: 0,
             iteration: 0,
+            critique: None,
             driver: 0,
             ran: false,
             escalations: 0,
