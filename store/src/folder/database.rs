@@ -1,0 +1,262 @@
+//! sled, open for one turn: staging writes, really syncing them, and reading.
+
+use super::head::{Head, Synced};
+use super::spool::{Spool, Write};
+use super::{files, keys, layout::Layout, notices::Notices, turn::Turn};
+use crate::{Append, Blob, Change, Error, Tail, Tip, error::At};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+/// sled spills a tree node, of up to 17 values, to a file of its own past a quarter of a segment.
+/// Each such file costs two more syncs, so these two sizes keep spills rare.
+const SEGMENT: usize = 512 << 10;
+const LARGEST_INLINE_BLOB: usize = 4 << 10;
+const CACHE: u64 = 4 << 20;
+
+pub struct Database<'a> {
+    layout: &'a Layout,
+    sled: sled::Db,
+    /// sled's own file, which its `flush` does not sync.
+    log: File,
+    head_file: File,
+    spool: Spool,
+    notices: Notices,
+    /// The head with all staged writes, with all acknowledged ones, and as of the last sync.
+    head: Head,
+    acknowledged: Head,
+    synced: Synced,
+    /// Writes that sled has not yet been given, and how many of them are in the spool.
+    staged: Vec<Write>,
+    spooled: usize,
+    /// The ends of the streams that have grown since the last sync.
+    grown: HashMap<String, Tip>,
+    /// Last, so that sled is closed before the turn is over.
+    _turn: Turn,
+}
+
+impl<'a> Database<'a> {
+    pub fn open(layout: &'a Layout) -> Result<Self, Error> {
+        let turn = Turn::take(layout)?;
+        let made = layout.is_made()?;
+        let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
+            (Some(synced), true) => synced,
+            (None, true) => return Err(Error::Damaged("its head file is missing or cannot be read".into())),
+            (Some(synced), false) if synced.head.position > 0 => return Err(Error::Damaged("its format file is missing".into())),
+            (_, false) => Synced::default(),
+        };
+        let sled = open_sled(layout)?;
+        let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
+        if head != synced.head && (head.position <= synced.head.position || !made) {
+            let (has, had) = (head.position, synced.head.position);
+            return Err(Error::Damaged(format!("its log holds {has} writes, and its head records {had}")));
+        }
+        let log = layout.sled().join("db");
+        let mut database = Self {
+            layout,
+            sled,
+            log: File::open(&log).at(&log)?,
+            head_file: files::open(&layout.head())?,
+            spool: Spool::open(layout.spool())?,
+            notices: Notices::open(layout)?,
+            head,
+            acknowledged: head,
+            synced,
+            staged: Vec::new(),
+            spooled: 0,
+            grown: HashMap::new(),
+            _turn: turn,
+        };
+        if made { database.recover() } else { database.make() }.map(|()| database)
+    }
+
+    fn make(&mut self) -> Result<(), Error> {
+        self.sync()?;
+        [self.layout.sled().join("conf"), self.layout.sled(), self.layout.head()].iter().try_for_each(|path| files::sync(path))?;
+        self.layout.mark_made()
+    }
+
+    /// Finishes what a process that died in its turn had begun.
+    fn recover(&mut self) -> Result<(), Error> {
+        for (from, writes) in self.spool.records()? {
+            let to = writes.last().and_then(|(_, head)| Head::decode(head.as_ref()?));
+            if let Some(to) = to.filter(|_| from == self.head) {
+                self.staged.extend(writes);
+                self.head = to;
+            }
+        }
+        if self.is_dirty() {
+            self.sync()?;
+            self.notices.post([Change::Any].into_iter())?;
+        }
+        Ok(())
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.head != self.synced.head
+    }
+
+    /// Stages a commit, unless another writer came first.
+    pub fn append(&mut self, append: Append) -> Result<bool, Error> {
+        let Append { stream, commit, tip, blobs, .. } = append;
+        let before = self.tip(&stream)?;
+        if before.as_ref().map_or(0, |before| before.len) + 1 != tip.len {
+            return Ok(false);
+        }
+        let blobs: Vec<_> = blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
+        self.staged.extend(blobs);
+        if let Some(before) = before {
+            self.head.toggle(&stream, &before);
+            self.staged.extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
+        }
+        self.staged.push((keys::commit(&stream, tip.len), Some(commit)));
+        self.staged.push((keys::tip(&stream, tip.closed), Some(keys::encode_tip(&tip))));
+        self.head.toggle(&stream, &tip);
+        self.head.position += 1;
+        self.grown.insert(stream, tip);
+        Ok(true)
+    }
+
+    pub fn attach(&mut self, stream: &str, blob: Blob) -> Result<(), Error> {
+        let write = self.keep(stream, blob)?;
+        self.staged.push(write);
+        self.head.position += 1;
+        Ok(())
+    }
+
+    /// A large blob goes to a file, which is synced before any commit can name it.
+    fn keep(&self, stream: &str, blob: Blob) -> Result<Write, Error> {
+        let value = if blob.bytes.len() <= LARGEST_INLINE_BLOB {
+            [&[keys::INLINE], blob.bytes.as_slice()].concat()
+        } else {
+            files::replace_synced(&self.layout.large_blob(stream, &blob.key), &blob.bytes)?;
+            vec![keys::IN_FILE]
+        };
+        Ok((keys::blob(stream, &blob.key), Some(value)))
+    }
+
+    /// Hands what is staged to the operating system, without waiting for the disk.
+    pub fn spool(&mut self) -> Result<(), Error> {
+        if self.head != self.acknowledged {
+            self.staged.push((keys::HEAD.to_vec(), Some(self.head.encode())));
+            self.spool.push(self.acknowledged, &self.staged[self.spooled..])?;
+            (self.spooled, self.acknowledged) = (self.staged.len(), self.head);
+        }
+        Ok(())
+    }
+
+    /// Gives sled what is staged as one batch, so that reads see it.
+    pub fn apply(&mut self) -> Result<(), Error> {
+        if self.staged.is_empty() {
+            return Ok(());
+        }
+        let mut batch = sled::Batch::default();
+        for (key, value) in self.staged.drain(..) {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        batch.insert(keys::HEAD, self.head.encode());
+        self.spooled = 0;
+        Ok(self.sled.apply_batch(batch)?)
+    }
+
+    /// Puts everything on the disk, and only then moves the head.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.apply()?;
+        self.sled.flush()?;
+        let spill = self.sync_spills()?;
+        self.log.sync_data().at(&self.layout.sled())?;
+        self.notices.post(self.grown.drain().map(|(stream, tip)| Change::Stream(stream, tip.len)))?;
+        (self.synced, self.acknowledged) = (Synced { head: self.head, spill }, self.head);
+        self.spool.rewind();
+        self.head_file.write_all_at(&self.synced.encode(), 0).at(&self.layout.head())
+    }
+
+    /// sled never syncs the files that it spills large nodes to. Returns the last one's number.
+    fn sync_spills(&self) -> Result<u64, Error> {
+        let folder = self.layout.sled().join("blobs");
+        let mut last = self.synced.spill;
+        for entry in fs::read_dir(&folder).at(&folder)? {
+            let entry = entry.at(&folder)?;
+            let number = entry.file_name().to_str().and_then(|name| name.parse::<u64>().ok());
+            let Some(number) = number.filter(|number| *number > self.synced.spill) else { continue };
+            match File::open(entry.path()).and_then(|file| file.sync_all()) {
+                // sled has just replaced it.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                synced => synced.at(&entry.path())?,
+            }
+            last = last.max(number);
+        }
+        if last > self.synced.spill {
+            files::sync(&folder)?;
+        }
+        Ok(last)
+    }
+
+    fn tip(&self, stream: &str) -> Result<Option<Tip>, Error> {
+        if let Some(tip) = self.grown.get(stream) {
+            return Ok(Some(tip.clone()));
+        }
+        for closed in [false, true] {
+            if let Some(bytes) = self.sled.get(keys::tip(stream, closed))? {
+                return keys::decode_tip(&bytes, closed).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn read(&self, stream: &str, after: u64) -> Result<Option<Tail>, Error> {
+        let range = keys::commit(stream, after + 1)..keys::commit(stream, u64::MAX);
+        let commits: Vec<_> = self.sled.range(range).values().map(|commit| Ok(commit?.to_vec())).collect::<Result<_, Error>>()?;
+        let tip = self.tip(stream)?;
+        let (found, expected) = (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
+        if found != expected {
+            return Err(Error::Damaged(format!("{stream} should have {expected} commits after {after}, and has {found}")));
+        }
+        Ok(tip.map(|tip| Tail { commits, tip }))
+    }
+
+    pub fn list(&self, closed_too: bool) -> Result<Vec<(String, Tip)>, Error> {
+        let mut streams = Vec::new();
+        for closed in [false, true].into_iter().filter(|closed| closed_too || !closed) {
+            for entry in self.sled.scan_prefix(keys::tips(closed)) {
+                let (key, tip) = entry?;
+                streams.push((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?));
+            }
+        }
+        Ok(streams)
+    }
+
+    pub fn blob(&self, stream: &str, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let Some(value) = self.sled.get(keys::blob(stream, key))? else { return Ok(None) };
+        if let Some((&keys::INLINE, bytes)) = value.split_first() {
+            return Ok(Some(bytes.to_vec()));
+        }
+        let path = self.layout.large_blob(stream, key);
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::Damaged(format!("{} is missing", path.display()))),
+            bytes => bytes.map(Some).at(&path),
+        }
+    }
+}
+
+/// sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
+fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
+    let since = Instant::now();
+    loop {
+        let config = sled::Config::new().path(layout.sled()).segment_size(SEGMENT).cache_capacity(CACHE);
+        match config.flush_every_ms(None).open() {
+            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
+                if since.elapsed() > Duration::from_secs(15) {
+                    return Err(Error::Unavailable("a process that does not take turns holds its database".into()));
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What lies where in a ledger's folder, and its format version.
+
+use super::files;
+use crate::{Error, error::At};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+const FORMAT: &str = "recoup ledger 1\n";
+
+pub struct Layout(PathBuf);
+
+impl Layout {
+    /// Checks the folder before anything in it is touched, and claims it if it is empty.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let layout = Self(std::path::absolute(path).at(path)?);
+        if !layout.is_made()? {
+            files::make_folder(&layout.0)?;
+            // The lock is a ledger's first file, so a folder with others but not that one is not ours.
+            let empty = fs::read_dir(path).at(path)?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"));
+            if !empty && !layout.lock().exists() {
+                return Err(Error::Foreign(path.display().to_string()));
+            }
+            fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
+            files::open(&layout.lock())?;
+            fs::write(layout.0.join(".gitignore"), "*\n").at(path)?;
+        }
+        Ok(layout)
+    }
+
+    /// Whether the format file, the last to be made, is there.
+    pub fn is_made(&self) -> Result<bool, Error> {
+        let path = self.0.join("format");
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            bytes => String::from_utf8_lossy(&bytes.at(&path)?).into_owned(),
+        };
+        match text.strip_prefix("recoup ledger ").and_then(|version| version.trim_end().parse().ok()) {
+            Some(1) => Ok(true),
+            Some(version @ 2..) => Err(Error::Newer(version)),
+            _ => Err(Error::Damaged(format!("{} names no format", path.display()))),
+        }
+    }
+
+    pub fn mark_made(&self) -> Result<(), Error> {
+        files::replace_synced(&self.0.join("format"), FORMAT.as_bytes())
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn sled(&self) -> PathBuf {
+        self.0.join("sled")
+    }
+
+    pub fn head(&self) -> PathBuf {
+        self.0.join("head")
+    }
+
+    pub fn spool(&self) -> PathBuf {
+        self.0.join("spool")
+    }
+
+    pub fn notices(&self) -> PathBuf {
+        self.0.join("notices")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    pub fn queue(&self) -> PathBuf {
+        self.0.join("queue")
+    }
+
+    pub fn leases(&self) -> PathBuf {
+        self.0.join("leases")
+    }
+
+    pub fn snapshot(&self, stream: &str) -> PathBuf {
+        self.0.join("snapshots").join(file_name(stream.as_bytes()))
+    }
+
+    pub fn large_blobs(&self, stream: &str) -> PathBuf {
+        self.0.join("artifacts").join(file_name(stream.as_bytes()))
+    }
+
+    pub fn large_blob(&self, stream: &str, key: &[u8]) -> PathBuf {
+        self.large_blobs(stream).join(file_name(key))
+    }
+}
+
+/// Hashed, because some file systems take two names that differ in case for one.
+fn file_name(name: &[u8]) -> String {
+    blake3::hash(name).to_hex()[..32].to_owned()
+}

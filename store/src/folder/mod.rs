@@ -1,0 +1,119 @@
+//! The store in a folder. One thread per handle does all its I/O.
+
+mod database;
+mod files;
+mod head;
+mod keys;
+mod layout;
+mod lease;
+mod notices;
+mod spool;
+mod turn;
+mod writer;
+
+use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At};
+use crossbeam_channel::Sender;
+use database::Database;
+use layout::Layout;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use writer::Job;
+
+/// Streams in sled, in a folder that any number of processes may use at once.
+pub struct Folder {
+    layout: Arc<Layout>,
+    lease: Arc<lease::Lease>,
+    jobs: Sender<Job>,
+    writer: Option<JoinHandle<()>>,
+}
+
+impl Folder {
+    /// Opens the store in `path`, and makes it if the folder is new or empty.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let layout = Arc::new(Layout::open(path)?);
+        let (jobs, queue) = crossbeam_channel::unbounded();
+        let write = {
+            let layout = layout.clone();
+            move || writer::run(&layout, &queue)
+        };
+        let writer = std::thread::Builder::new().name("recoup-store".into()).spawn(write).at(path)?;
+        Ok(Self { layout, lease: Arc::default(), jobs, writer: Some(writer) })
+    }
+
+    fn submit<T>(&self, job: impl FnOnce(crate::pending::Reply<T>) -> Job) -> Pending<T> {
+        let (reply, pending) = Pending::new();
+        _ = self.jobs.send(job(reply));
+        pending
+    }
+
+    fn query<T: Send + 'static>(&self, ask: impl FnOnce(&Database<'_>) -> Result<T, Error> + Send + 'static) -> Pending<T> {
+        self.submit(|reply| Job::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
+    }
+
+    /// Work that needs only the folder, and so does not wait for the database.
+    fn chore<T: Send + 'static>(&self, work: impl FnOnce(&Layout) -> Result<T, Error> + Send + 'static) -> Pending<T> {
+        self.submit(|reply| Job::Chore(Box::new(|layout| _ = reply.send(work(layout)))))
+    }
+}
+
+impl Drop for Folder {
+    /// Waits for the last sync, so that a process may exit as soon as its handle is gone.
+    fn drop(&mut self) {
+        _ = self.jobs.send(Job::Close);
+        let elsewhere = |writer: &JoinHandle<()>| writer.thread().id() != std::thread::current().id();
+        self.writer.take().filter(elsewhere).map(JoinHandle::join);
+    }
+}
+
+impl Store for Folder {
+    fn append(&self, append: Append) -> Pending<bool> {
+        self.submit(|reply| Job::Append(append, reply))
+    }
+
+    fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {
+        let stream = stream.to_owned();
+        self.query(move |database| database.read(&stream, after))
+    }
+
+    fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>> {
+        self.query(move |database| database.list(closed_too))
+    }
+
+    fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
+        self.submit(|reply| Job::Attach(stream.to_owned(), blob, reply))
+    }
+
+    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
+        let stream = stream.to_owned();
+        self.query(move |database| keys.iter().map(|key| database.blob(&stream, key)).collect())
+    }
+
+    fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {
+        let path = self.layout.snapshot(stream);
+        self.chore(move |_| Ok(std::fs::read(path).ok()))
+    }
+
+    fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()> {
+        let path = self.layout.snapshot(stream);
+        self.chore(move |_| files::replace(&path, &bytes))
+    }
+
+    fn subscribe(&self, listener: Listener) {
+        notices::follow(&self.layout, listener);
+    }
+
+    fn lease(&self) -> Pending<String> {
+        let lease = self.lease.clone();
+        self.chore(move |layout| lease.take(layout))
+    }
+
+    fn is_alive(&self, lease: &str) -> Pending<bool> {
+        let path = self.layout.leases().join(lease);
+        self.chore(move |_| files::is_locked(&path))
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(self.layout.root())
+    }
+}

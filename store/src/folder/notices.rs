@@ -1,0 +1,91 @@
+//! A ring of recent changes, which any process can follow without taking the database.
+
+use super::{files, layout::Layout};
+use crate::{Change, Error, Listener, error::At};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The file starts with the count of all notices. Each slot has a length and a name.
+const SLOT: usize = 256;
+const SLOTS: u64 = 1024;
+const POLL: Duration = Duration::from_millis(20);
+
+pub struct Notices {
+    file: File,
+    path: PathBuf,
+}
+
+impl Notices {
+    pub fn open(layout: &Layout) -> Result<Self, Error> {
+        let path = layout.notices();
+        Ok(Self { file: files::open(&path)?, path })
+    }
+
+    fn count(&self) -> u64 {
+        let mut count = [0; 8];
+        self.file.read_exact_at(&mut count, 0).map_or(0, |()| u64::from_be_bytes(count))
+    }
+
+    fn offset(notice: u64) -> u64 {
+        (1 + notice % SLOTS) * SLOT as u64
+    }
+
+    /// Only the holder of the database posts.
+    pub fn post(&self, changes: impl Iterator<Item = Change>) -> Result<(), Error> {
+        let mut count = self.count();
+        for change in changes {
+            let mut slot = match change {
+                Change::Stream(name, len) if name.len() < SLOT - 8 => [&len.to_be_bytes(), name.as_bytes()].concat(),
+                Change::Stream(..) | Change::Any => Vec::new(),
+            };
+            slot.resize(SLOT, 0);
+            self.file.write_all_at(&slot, Self::offset(count)).at(&self.path)?;
+            count = count.wrapping_add(1);
+        }
+        self.file.write_all_at(&count.to_be_bytes(), 0).at(&self.path)
+    }
+
+    fn change(&self, notice: u64) -> Option<Change> {
+        let mut slot = [0; SLOT];
+        self.file.read_exact_at(&mut slot, Self::offset(notice)).ok()?;
+        let (len, name) = slot.split_first_chunk()?;
+        let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
+        (!name.is_empty()).then(|| Change::Stream(name.to_owned(), u64::from_be_bytes(*len)))
+    }
+
+    fn since(&self, seen: &mut u64) -> Vec<Change> {
+        let (from, to) = (*seen, self.count());
+        *seen = to;
+        // Half the ring, so that a slot is not read while it is being written over.
+        let within_ring = |to: u64| to.wrapping_sub(from) <= SLOTS / 2;
+        let read = || (from..to).map(|notice| self.change(notice)).collect::<Option<Vec<_>>>();
+        let changes = within_ring(to).then(read).flatten();
+        changes.filter(|changes| changes.is_empty() || within_ring(self.count())).unwrap_or(vec![Change::Any])
+    }
+}
+
+/// Tells the listener of later changes, until it declines or the store is gone.
+pub fn follow(layout: &Arc<Layout>, mut listener: Listener) {
+    let mut notices = Notices::open(layout).ok();
+    let mut seen = notices.as_ref().map_or(0, Notices::count);
+    let layout = Arc::downgrade(layout);
+    std::thread::spawn(move || {
+        while let Some(layout) = layout.upgrade() {
+            let changes = match &notices {
+                Some(notices) => notices.since(&mut seen),
+                None => {
+                    notices = Notices::open(&layout).ok();
+                    vec![Change::Any]
+                }
+            };
+            drop(layout);
+            if !changes.iter().all(&mut listener) {
+                return;
+            }
+            std::thread::sleep(POLL);
+        }
+    });
+}

@@ -1,0 +1,99 @@
+//! A store with no disk and no thread.
+
+use crate::{Append, Blob, Change, Listener, Pending, Store, Tail, Tip};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const LEASE: &str = "memory";
+
+/// Streams that last as long as this value does.
+#[derive(Default)]
+pub struct Memory {
+    streams: Mutex<BTreeMap<String, Stream>>,
+    listeners: Mutex<Vec<Listener>>,
+}
+
+#[derive(Default)]
+struct Stream {
+    commits: Vec<Vec<u8>>,
+    tip: Tip,
+    blobs: BTreeMap<Vec<u8>, Vec<u8>>,
+    snapshot: Option<Vec<u8>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Memory {
+    fn with<T>(&self, stream: &str, work: impl FnOnce(&mut Stream) -> T) -> T {
+        work(lock(&self.streams).entry(stream.to_owned()).or_default())
+    }
+}
+
+impl Store for Memory {
+    fn append(&self, append: Append) -> Pending<bool> {
+        let change = Change::Stream(append.stream.clone(), append.tip.len);
+        let appended = self.with(&append.stream, |stream| {
+            let fits = stream.tip.len + 1 == append.tip.len;
+            if fits {
+                stream.commits.push(append.commit);
+                stream.blobs.extend(append.blobs.into_iter().map(|blob| (blob.key, blob.bytes)));
+                stream.tip = append.tip;
+            }
+            fits
+        });
+        if appended {
+            lock(&self.listeners).retain_mut(|listener| listener(&change));
+        }
+        Pending::ready(appended)
+    }
+
+    fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {
+        Pending::ready(self.with(stream, |stream| {
+            let commits = stream.commits.get(after as usize..).unwrap_or_default().to_vec();
+            (stream.tip.len > 0).then(|| Tail { commits, tip: stream.tip.clone() })
+        }))
+    }
+
+    fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>> {
+        let streams = lock(&self.streams);
+        let listed = streams.iter().filter(|(_, stream)| stream.tip.len > 0 && (closed_too || !stream.tip.closed));
+        Pending::ready(listed.map(|(name, stream)| (name.clone(), stream.tip.clone())).collect())
+    }
+
+    fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
+        self.with(stream, |stream| stream.blobs.insert(blob.key, blob.bytes));
+        Pending::ready(())
+    }
+
+    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
+        Pending::ready(self.with(stream, |stream| keys.iter().map(|key| stream.blobs.get(key).cloned()).collect()))
+    }
+
+    fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {
+        Pending::ready(self.with(stream, |stream| stream.snapshot.clone()))
+    }
+
+    fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()> {
+        self.with(stream, |stream| stream.snapshot = Some(bytes));
+        Pending::ready(())
+    }
+
+    fn subscribe(&self, listener: Listener) {
+        lock(&self.listeners).push(listener);
+    }
+
+    fn lease(&self) -> Pending<String> {
+        Pending::ready(LEASE.to_owned())
+    }
+
+    fn is_alive(&self, lease: &str) -> Pending<bool> {
+        Pending::ready(lease == LEASE)
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+}

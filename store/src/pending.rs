@@ -1,0 +1,35 @@
+//! A result that another thread is working on.
+
+use crate::Error;
+use futures_channel::oneshot;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+/// The result of a call to a store. The call takes effect whether or not this is awaited.
+#[derive(Debug)]
+pub struct Pending<T>(oneshot::Receiver<Result<T, Error>>);
+
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
+impl<T> Pending<T> {
+    pub(crate) fn new() -> (Reply<T>, Self) {
+        let (reply, result) = oneshot::channel();
+        (reply, Self(result))
+    }
+
+    pub(crate) fn ready(value: T) -> Self {
+        let (reply, pending) = Self::new();
+        _ = reply.send(Ok(value));
+        pending
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        // A reply is dropped unsent only when the database panics, as sled does on some damage.
+        let gave_up = |_| Err(Error::Damaged("its database gave up".into()));
+        Pin::new(&mut self.0).poll(cx).map(|result| result.unwrap_or_else(gave_up))
+    }
+}

@@ -1,0 +1,125 @@
+//! What every store promises, and what the folder adds: damage is reported, and handles share it.
+
+use futures_lite::future::block_on;
+use recoup_store::{Append, Blob, Change, Durability, Error, Folder, Memory, Store, Tip};
+use std::{fs, path::Path, time::Duration};
+
+fn commit(stream: &str, len: u64) -> Append {
+    let tip = Tip { len, hash: [len as u8; 32], closed: false, label: vec![7] };
+    let commit = format!("{stream} {len}").into_bytes();
+    Append { stream: stream.into(), commit, tip, blobs: Vec::new(), durability: Durability::Synced }
+}
+
+fn append(store: &dyn Store, append: Append) -> bool {
+    block_on(store.append(append)).unwrap()
+}
+
+fn each_store(check: impl Fn(&dyn Store)) {
+    let folder = tempfile::tempdir().unwrap();
+    check(&Folder::open(folder.path()).unwrap());
+    check(&Memory::default());
+}
+
+fn filled(commits: u64) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Folder::open(folder.path()).unwrap();
+    assert!((1..=commits).all(|len| append(&store, commit("a", len))));
+    folder
+}
+
+fn length(folder: &Path) -> Result<usize, Error> {
+    Ok(block_on(Folder::open(folder)?.read("a", 0))?.map_or(0, |tail| tail.commits.len()))
+}
+
+#[test]
+fn an_append_needs_the_expected_position() {
+    each_store(|store| {
+        assert!(!append(store, commit("a", 2)));
+        assert!(append(store, commit("a", 1)));
+        assert!(!append(store, commit("a", 1)));
+        assert!(append(store, Append { durability: Durability::Written, ..commit("a", 2) }));
+        assert!(append(store, commit("ab", 1)));
+        let tail = block_on(store.read("a", 1)).unwrap().unwrap();
+        assert_eq!((tail.commits, tail.tip), (vec![b"a 2".to_vec()], commit("a", 2).tip));
+        assert_eq!(block_on(store.read("b", 0)), Ok(None));
+    });
+}
+
+#[test]
+fn closed_streams_are_listed_only_on_request() {
+    each_store(|store| {
+        let mut last = commit("a", 2);
+        last.tip.closed = true;
+        assert!(append(store, commit("a", 1)) && append(store, commit("b", 1)) && append(store, last));
+        let names = |all| block_on(store.list(all)).unwrap().into_iter().map(|(name, _)| name).collect::<Vec<_>>();
+        assert_eq!((names(false), names(true).len()), (vec!["b".to_owned()], 2));
+    });
+}
+
+#[test]
+fn blobs_of_any_size_come_back() {
+    each_store(|store| {
+        let blob = |key: u8, size| Blob { key: vec![key], bytes: vec![key; size] };
+        assert!(append(store, Append { blobs: vec![blob(1, 0), blob(2, 1 << 20)], ..commit("a", 1) }));
+        block_on(store.attach("a", blob(3, 9))).unwrap();
+        let found = block_on(store.blobs("a", (1..=4).map(|key| vec![key]).collect())).unwrap();
+        assert_eq!(found, [Some(vec![]), Some(vec![2; 1 << 20]), Some(vec![3; 9]), None]);
+    });
+}
+
+#[test]
+fn a_listener_hears_of_a_change() {
+    each_store(|store| {
+        let (tell, heard) = std::sync::mpsc::channel();
+        store.subscribe(Box::new(move |change| tell.send(change.clone()).is_ok()));
+        assert!(append(store, commit("a", 1)));
+        assert_eq!(heard.recv_timeout(Duration::from_secs(30)), Ok(Change::Stream("a".into(), 1)));
+    });
+}
+
+#[test]
+fn a_lease_lives_as_long_as_its_handle() {
+    let folder = tempfile::tempdir().unwrap();
+    let (first, second) = (Folder::open(folder.path()).unwrap(), Folder::open(folder.path()).unwrap());
+    let lease = block_on(first.lease()).unwrap();
+    assert_eq!(block_on(second.is_alive(&lease)), Ok(true));
+    drop(first);
+    assert_eq!(block_on(second.is_alive(&lease)), Ok(false));
+}
+
+#[test]
+fn racing_handles_each_win_a_position_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let race = || {
+        let store = Folder::open(folder.path()).unwrap();
+        (1..=50).filter(|len| append(&store, commit("a", *len))).count()
+    };
+    let wins: usize = std::thread::scope(|s| [(); 4].map(|()| s.spawn(race)).map(|t| t.join().unwrap()).iter().sum());
+    assert_eq!((wins, length(folder.path())), (50, Ok(50)));
+}
+
+#[test]
+fn a_log_that_was_cut_is_damage_and_not_a_shorter_history() {
+    let folder = filled(100);
+    fs::File::options().write(true).open(folder.path().join("sled/db")).unwrap().set_len(4000).unwrap();
+    assert!(matches!(length(folder.path()), Err(Error::Damaged(_))));
+}
+
+#[test]
+fn a_missing_head_is_damage() {
+    let folder = filled(3);
+    fs::remove_file(folder.path().join("head")).unwrap();
+    assert!(matches!(length(folder.path()), Err(Error::Damaged(_))));
+}
+
+#[test]
+fn a_newer_format_and_a_foreign_folder_are_refused() {
+    let folder = filled(1);
+    fs::write(folder.path().join("format"), "recoup ledger 2\n").unwrap();
+    assert_eq!(length(folder.path()), Err(Error::Newer(2)));
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("notes.txt"), "mine").unwrap();
+    assert!(matches!(length(folder.path()), Err(Error::Foreign(_))));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
