@@ -1,0 +1,69 @@
+//! Deciding everything again, and comparing.
+
+use recoup_projector::{Commit, Event, Refusal, RunId, State, advance, story};
+
+/// A run's commits, in order.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct History {
+    /// The run.
+    pub run: RunId,
+    /// Its commits. The first has `seq` 1.
+    pub commits: Vec<Commit>,
+}
+
+/// How a history fails replay.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Difference {
+    /// A commit does not match its hash.
+    #[error("the hash chain is broken at commit {seq}: it was altered, or commits were moved or removed")]
+    BrokenChain {
+        /// The first commit that does not match.
+        seq: u64,
+    },
+    /// The end is missing.
+    #[error("the file is cut short after commit {after}: its last lines are missing")]
+    Cut {
+        /// The last whole commit.
+        after: u64,
+    },
+    /// The hashes are in order, but the rules decide otherwise.
+    #[error(
+        "the rules would not have produced commit {seq}\n  recorded:\n{recorded}\n  the rules decide:\n{decided}"
+    )]
+    NotByTheRules {
+        /// The first commit that differs.
+        seq: u64,
+        /// Its events, as lines.
+        recorded: String,
+        /// What the rules decide on its command, as lines.
+        decided: String,
+    },
+}
+
+impl History {
+    /// Folds from nothing, decides every command again, and compares. Gives the final state.
+    pub fn replay(&self) -> Result<State, Difference> {
+        let mut state = State::new(self.run.clone());
+        for (seq, commit) in (1..).zip(&self.commits) {
+            let decided = advance(&mut state, &commit.command, commit.at);
+            let agrees = decided.as_ref().is_ok_and(|events| *events == commit.events && !events.is_empty());
+            if !agrees || state.now != commit.at || state.run != self.run {
+                return Err(self.difference(seq, commit, decided));
+            }
+        }
+        Ok(state)
+    }
+
+    fn difference(&self, seq: u64, commit: &Commit, decided: Result<Vec<Event>, Refusal>) -> Difference {
+        let tell = |events: &[Event]| {
+            let lines = events.iter().filter_map(|event| story::tell(&self.run, event));
+            lines.map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
+        };
+        let decided = match decided {
+            Ok(events) if events.is_empty() => "    nothing: it is already so".into(),
+            Ok(events) => tell(&events),
+            Err(refusal) => format!("    refused: {refusal}"),
+        };
+        Difference::NotByTheRules { seq, recorded: tell(&commit.events), decided }
+    }
+}
