@@ -36,7 +36,9 @@ impl<T> At<T> for io::Result<T> {
 impl From<sled::Error> for Error {
     fn from(error: sled::Error) -> Self {
         match error {
-            sled::Error::Io(error) if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::NotFound => {
+            sled::Error::Io(error)
+                if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::NotFound =>
+            {
                 Self::Unavailable(error.to_string())
             }
             other => Self::Damaged(other.to_string()),

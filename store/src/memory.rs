@@ -59,7 +59,8 @@ impl Store for Memory {
 
     fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>> {
         let streams = lock(&self.streams);
-        let listed = streams.iter().filter(|(_, stream)| stream.tip.len > 0 && (closed_too || !stream.tip.closed));
+        let listed =
+            streams.iter().filter(|(_, stream)| stream.tip.len > 0 && (closed_too || !stream.tip.closed));
         Pending::ready(listed.map(|(name, stream)| (name.clone(), stream.tip.clone())).collect())
     }
 
@@ -69,7 +70,9 @@ impl Store for Memory {
     }
 
     fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
-        Pending::ready(self.with(stream, |stream| keys.iter().map(|key| stream.blobs.get(key).cloned()).collect()))
+        Pending::ready(
+            self.with(stream, |stream| keys.iter().map(|key| stream.blobs.get(key).cloned()).collect()),
+        )
     }
 
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {

@@ -51,7 +51,8 @@ fn closed_streams_are_listed_only_on_request() {
         let mut last = commit("a", 2);
         last.tip.closed = true;
         assert!(append(store, commit("a", 1)) && append(store, commit("b", 1)) && append(store, last));
-        let names = |all| block_on(store.list(all)).unwrap().into_iter().map(|(name, _)| name).collect::<Vec<_>>();
+        let names =
+            |all| block_on(store.list(all)).unwrap().into_iter().map(|(name, _)| name).collect::<Vec<_>>();
         assert_eq!((names(false), names(true).len()), (vec!["b".to_owned()], 2));
     });
 }
@@ -94,7 +95,8 @@ fn racing_handles_each_win_a_position_once() {
         let store = Folder::open(folder.path()).unwrap();
         (1..=50).filter(|len| append(&store, commit("a", *len))).count()
     };
-    let wins: usize = std::thread::scope(|s| [(); 4].map(|()| s.spawn(race)).map(|t| t.join().unwrap()).iter().sum());
+    let wins: usize =
+        std::thread::scope(|s| [(); 4].map(|()| s.spawn(race)).map(|t| t.join().unwrap()).iter().sum());
     assert_eq!((wins, length(folder.path())), (50, Ok(50)));
 }
 

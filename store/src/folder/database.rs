@@ -44,7 +44,9 @@ impl<'a> Database<'a> {
         let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
             (Some(synced), true) => synced,
             (None, true) => return Err(Error::Damaged("its head file is missing or cannot be read".into())),
-            (Some(synced), false) if synced.head.position > 0 => return Err(Error::Damaged("its format file is missing".into())),
+            (Some(synced), false) if synced.head.position > 0 => {
+                return Err(Error::Damaged("its format file is missing".into()));
+            }
             (_, false) => Synced::default(),
         };
         let sled = open_sled(layout)?;
@@ -74,7 +76,9 @@ impl<'a> Database<'a> {
 
     fn make(&mut self) -> Result<(), Error> {
         self.sync()?;
-        [self.layout.sled().join("conf"), self.layout.sled(), self.layout.head()].iter().try_for_each(|path| files::sync(path))?;
+        [self.layout.sled().join("conf"), self.layout.sled(), self.layout.head()]
+            .iter()
+            .try_for_each(|path| files::sync(path))?;
         self.layout.mark_made()
     }
 
@@ -105,11 +109,13 @@ impl<'a> Database<'a> {
         if before.as_ref().map_or(0, |before| before.len) + 1 != tip.len {
             return Ok(false);
         }
-        let blobs: Vec<_> = blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
+        let blobs: Vec<_> =
+            blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
         self.staged.extend(blobs);
         if let Some(before) = before {
             self.head.toggle(&stream, &before);
-            self.staged.extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
+            self.staged
+                .extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
         }
         self.staged.push((keys::commit(&stream, tip.len), Some(commit)));
         self.staged.push((keys::tip(&stream, tip.closed), Some(keys::encode_tip(&tip))));
@@ -211,11 +217,19 @@ impl<'a> Database<'a> {
 
     pub fn read(&self, stream: &str, after: u64) -> Result<Option<Tail>, Error> {
         let range = keys::commit(stream, after + 1)..keys::commit(stream, u64::MAX);
-        let commits: Vec<_> = self.sled.range(range).values().map(|commit| Ok(commit?.to_vec())).collect::<Result<_, Error>>()?;
+        let commits: Vec<_> = self
+            .sled
+            .range(range)
+            .values()
+            .map(|commit| Ok(commit?.to_vec()))
+            .collect::<Result<_, Error>>()?;
         let tip = self.tip(stream)?;
-        let (found, expected) = (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
+        let (found, expected) =
+            (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
         if found != expected {
-            return Err(Error::Damaged(format!("{stream} should have {expected} commits after {after}, and has {found}")));
+            return Err(Error::Damaged(format!(
+                "{stream} should have {expected} commits after {after}, and has {found}"
+            )));
         }
         Ok(tip.map(|tip| Tail { commits, tip }))
     }
@@ -225,7 +239,8 @@ impl<'a> Database<'a> {
         for closed in [false, true].into_iter().filter(|closed| closed_too || !closed) {
             for entry in self.sled.scan_prefix(keys::tips(closed)) {
                 let (key, tip) = entry?;
-                streams.push((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?));
+                streams
+                    .push((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?));
             }
         }
         Ok(streams)
@@ -238,7 +253,9 @@ impl<'a> Database<'a> {
         }
         let path = self.layout.large_blob(stream, key);
         match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::Damaged(format!("{} is missing", path.display()))),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(Error::Damaged(format!("{} is missing", path.display())))
+            }
             bytes => bytes.map(Some).at(&path),
         }
     }
@@ -252,7 +269,9 @@ fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
         match config.flush_every_ms(None).open() {
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
                 if since.elapsed() > Duration::from_secs(15) {
-                    return Err(Error::Unavailable("a process that does not take turns holds its database".into()));
+                    return Err(Error::Unavailable(
+                        "a process that does not take turns holds its database".into(),
+                    ));
                 }
                 std::thread::sleep(Duration::from_millis(1));
             }

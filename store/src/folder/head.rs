@@ -18,7 +18,8 @@ impl Head {
     /// Adds a stream's end to the hash, or takes it out again.
     pub fn toggle(&mut self, stream: &str, tip: &Tip) {
         let mut hasher = blake3::Hasher::new();
-        let part = hasher.update(&tip.len.to_be_bytes()).update(&tip.hash).update(stream.as_bytes()).finalize();
+        let part =
+            hasher.update(&tip.len.to_be_bytes()).update(&tip.hash).update(stream.as_bytes()).finalize();
         self.hash.iter_mut().zip(part.as_bytes()).for_each(|(byte, part)| *byte ^= part);
     }
 

@@ -18,7 +18,8 @@ impl Layout {
         if !layout.is_made()? {
             files::make_folder(&layout.0)?;
             // The lock is a ledger's first file, so a folder with others but not that one is not ours.
-            let empty = fs::read_dir(path).at(path)?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"));
+            let empty =
+                fs::read_dir(path).at(path)?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"));
             if !empty && !layout.lock().exists() {
                 return Err(Error::Foreign(path.display().to_string()));
             }

@@ -47,12 +47,18 @@ impl Folder {
         pending
     }
 
-    fn query<T: Send + 'static>(&self, ask: impl FnOnce(&Database<'_>) -> Result<T, Error> + Send + 'static) -> Pending<T> {
+    fn query<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&Database<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
         self.submit(|reply| Job::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
     }
 
     /// Work that needs only the folder, and so does not wait for the database.
-    fn chore<T: Send + 'static>(&self, work: impl FnOnce(&Layout) -> Result<T, Error> + Send + 'static) -> Pending<T> {
+    fn chore<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Layout) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
         self.submit(|reply| Job::Chore(Box::new(|layout| _ = reply.send(work(layout)))))
     }
 }

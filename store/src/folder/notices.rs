@@ -38,7 +38,9 @@ impl Notices {
         let mut count = self.count();
         for change in changes {
             let mut slot = match change {
-                Change::Stream(name, len) if name.len() < SLOT - 8 => [&len.to_be_bytes(), name.as_bytes()].concat(),
+                Change::Stream(name, len) if name.len() < SLOT - 8 => {
+                    [&len.to_be_bytes(), name.as_bytes()].concat()
+                }
                 Change::Stream(..) | Change::Any => Vec::new(),
             };
             slot.resize(SLOT, 0);

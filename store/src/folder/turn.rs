@@ -71,7 +71,8 @@ fn wait(layout: &Layout, lock: &File) -> Result<(), Error> {
 fn waiters(layout: &Layout, before: Option<&OsString>) -> usize {
     let is_waiting = |ticket: &fs::DirEntry| {
         let touched = ticket.metadata().and_then(|metadata| metadata.modified());
-        let fresh = touched.is_ok_and(|touched| touched.elapsed().unwrap_or_else(|ahead| ahead.duration()) < STALE);
+        let fresh =
+            touched.is_ok_and(|touched| touched.elapsed().unwrap_or_else(|ahead| ahead.duration()) < STALE);
         files::is_locked(&ticket.path()).unwrap_or(false) && fresh
     };
     let tickets = fs::read_dir(layout.queue()).into_iter().flatten().flatten();

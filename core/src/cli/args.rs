@@ -1,0 +1,140 @@
+//! The command line. The reference in the docs is generated from it.
+
+use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+const EXIT_STATUSES: &str = "\
+Exit statuses:
+  0    Done. Commands that only show something exit 0 whatever they show
+  1    The run or job ended without completing, or replay or fsck found a difference
+  2    Bad input, or a request that the rules refuse
+  3    The run waits for a person
+  4    The ledger cannot be used: damaged, out of space, unreachable
+  5    Another process drives this run
+  130  Interrupted. A run can be resumed";
+
+/// A recovery ledger for agent workflows: when something fails, what may happen next?
+#[derive(Parser)]
+#[command(name = "recoup", bin_name = "recoup", version, after_help = EXIT_STATUSES)]
+pub struct Args {
+    /// The ledger's folder [default: $RECOUP_LEDGER, or else .recoup]
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub ledger: Option<OsString>,
+    /// Print the result as one JSON document
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Start a run, and drive it until it ends or only a person can move it
+    Run {
+        /// The workflow file
+        file: PathBuf,
+        /// The run's id. The same id with the same inputs resumes [default: the workflow's name and the time]
+        #[arg(long, value_name = "RUN")]
+        id: Option<String>,
+        /// An input. Steps see it as RECOUP_INPUT_<NAME>
+        #[arg(long = "input", value_name = "NAME=VALUE")]
+        inputs: Vec<String>,
+        #[command(flatten)]
+        driving: Driving,
+    },
+    /// Drive a run on from its checkpoint
+    Resume {
+        /// The run
+        run: String,
+        /// Adopt the file's changed commands, briefs, cards, tiers and step time limits
+        #[arg(long)]
+        reload: bool,
+        #[command(flatten)]
+        driving: Driving,
+    },
+    /// Validate a workflow, and print the most that it can execute with no person's say
+    Check {
+        /// The workflow file
+        file: PathBuf,
+    },
+    /// Show the open gates, and the commands that answer them
+    Inbox,
+    /// Answer one or more gates
+    Respond(Respond),
+    /// End a run or a job, also one that another process drives
+    Cancel {
+        /// The run
+        run: String,
+        /// Who cancels [default: the user]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+    },
+    /// List the runs
+    List,
+    /// Show a run's checkpoint
+    Status {
+        /// The run
+        run: String,
+    },
+    /// Show a run's events
+    History {
+        /// The run
+        run: String,
+    },
+    /// Print a run's history as JSON Lines, for replay anywhere
+    Export {
+        /// The run
+        run: String,
+    },
+    /// Decide everything again, and compare with the record
+    Replay {
+        /// A run, or a file: an export, which needs no ledger
+        #[arg(value_name = "RUN|FILE")]
+        subject: String,
+    },
+}
+
+#[derive(clap::Args, Default)]
+pub struct Driving {
+    /// How many steps may run at once [default: the number of cores, and at least 4]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Wait at gates until the run ends
+    #[arg(long)]
+    pub wait: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Respond {
+    /// The gate, such as demo:1, or several with commas between
+    #[arg(value_name = "GATE")]
+    pub gates: String,
+    /// The response. On a terminal, leave it out to be asked
+    #[arg(value_parser = ["retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "grant", "reject"])]
+    pub response: Option<String>,
+    /// NAME=VALUE for provide; TEXT for instruct, fixed and confirm; the new limit for grant
+    #[arg(value_name = "VALUE", allow_negative_numbers = true)]
+    pub values: Vec<String>,
+    /// Provide a text file's content
+    #[arg(long = "file", value_name = "NAME=PATH")]
+    pub files: Vec<String>,
+    /// Who answers [default: the user]
+    #[arg(long, value_name = "NAME")]
+    pub by: Option<String>,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    /// Also drive the run on, unless another process does, and exit as resume
+    #[arg(long)]
+    pub resume: bool,
+}
+
+/// Splits `NAME=VALUE`. The error does not repeat the word, which may be a secret.
+pub fn pair(word: &str, flag: &str) -> Result<(String, String), crate::Error> {
+    let (name, value) = word
+        .split_once('=')
+        .ok_or_else(|| crate::Error::Invalid(format!("{flag} takes NAME=VALUE, and one has no `=`")))?;
+    Ok((name.to_owned(), value.to_owned()))
+}

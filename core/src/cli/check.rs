@@ -1,0 +1,38 @@
+//! `check`.
+
+use super::output::{self, count, indent, table};
+use super::{Cli, Exit, Finish};
+use crate::workflow::{Bound, Workflow};
+use std::path::Path;
+
+impl Cli {
+    pub fn check(&self, file: &Path) -> Finish {
+        let workflow = Workflow::read(file)?;
+        let bounds = workflow.bounds();
+        let is_fixed = |bound: &&Bound| !bound.path.contains(['*', '?']);
+        let total =
+            bounds.iter().filter(is_fixed).fold(0u64, |total, bound| total.saturating_add(bound.executions));
+        if self.json {
+            output::json(
+                &serde_json::json!({ "workflow": workflow.name(), "executions": total, "steps": bounds }),
+            )?;
+            return Ok(Exit::Done);
+        }
+        let mut text = format!(
+            "{} is valid. With no person's say, it reaches at most {}",
+            workflow.name(),
+            count(total, "execution")
+        );
+        if !bounds.iter().all(|bound| is_fixed(&bound)) {
+            text += ",\nand those shown for each item (*) and each generated step (?), of which there can be 10,000";
+        }
+        let row = |bound: &Bound| {
+            vec![bound.path.clone(), count(bound.attempts, "attempt"), count(bound.executions, "execution")]
+        };
+        output::text(&format!(
+            "{text}.\n\n{}",
+            indent(&table(&bounds.iter().map(row).collect::<Vec<_>>()), "  ")
+        ))?;
+        Ok(Exit::Done)
+    }
+}

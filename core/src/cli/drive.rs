@@ -1,0 +1,166 @@
+//! `run`, `resume` and `cancel`.
+
+use super::args::{Driving, pair};
+use super::{Cli, Exit, Finish, StopOnSignal, look, output, progress::Progress};
+use crate::workflow::{self, Runner, Workflow};
+use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop};
+use std::path::Path;
+
+impl Driving {
+    pub fn options(&self) -> Options {
+        // Steps mostly wait on other programs and services, so even one core can serve several.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Options::default().wait(self.wait).jobs(self.jobs.map_or(cores.max(4), usize::from))
+    }
+}
+
+/// A name made from any text, with the time and a little chance to make it new.
+pub fn fresh_id(name: &str) -> String {
+    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let stem: String = words.join("-").chars().take(40).collect();
+    let stem = if stem.is_empty() { "run" } else { &stem };
+    format!("{stem}-{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..))
+}
+
+impl Cli {
+    pub async fn run(
+        &self,
+        file: &Path,
+        id: Option<String>,
+        inputs: Vec<String>,
+        driving: &Driving,
+    ) -> Finish {
+        let inputs: Vec<_> = inputs.iter().map(|input| pair(input, "--input")).collect::<Result<_, _>>()?;
+        let workflow = Workflow::read(file)?;
+        let id = id.unwrap_or_else(|| fresh_id(workflow.name()));
+        id.parse::<crate::RunId>()?;
+        let ledger = self.open().await?;
+        if let Ok(known) = ledger.checkpoint(&id).await {
+            let recorded = Workflow::of(&known).await?;
+            if recorded.name() != workflow.name() {
+                return Err(Error::Invalid(format!(
+                    "{id} is a run of the workflow {}; choose another id",
+                    recorded.name()
+                )));
+            }
+            self.mention_edit(&ledger, &id, &recorded, Some(&workflow));
+        }
+        let options = driving.options().inputs(inputs);
+        self.follow(&ledger, &id, options, async |runner| runner.run(&id, &workflow).await).await
+    }
+
+    pub async fn resume(&self, ledger: &AsyncLedger, id: &str, reload: bool, driving: &Driving) -> Finish {
+        let outcome = self.drive_on(ledger, id, reload, driving).await?;
+        self.conclude(ledger, id, outcome, self.json).await
+    }
+
+    pub async fn drive_on(
+        &self,
+        ledger: &AsyncLedger,
+        id: &str,
+        reload: bool,
+        driving: &Driving,
+    ) -> Result<Outcome<Artifact>, Error> {
+        let checkpoint = ledger.checkpoint(id).await?;
+        if let (None, Some(_)) = (checkpoint.state().setup.workflow, &checkpoint.state().ending) {
+            return ledger.take(id, Options::default()).await?.leave().await;
+        }
+        let recorded = Workflow::of(&checkpoint).await?;
+        if !reload && checkpoint.state().ending.is_none() {
+            self.mention_edit(ledger, id, &recorded, Workflow::read(recorded.file()).ok().as_ref());
+        }
+        let drive =
+            async |runner: Runner| if reload { runner.reload(id).await } else { runner.resume(id).await };
+        with_progress(ledger, driving.options(), drive).await
+    }
+
+    async fn follow(
+        &self,
+        ledger: &AsyncLedger,
+        id: &str,
+        options: Options,
+        drive: impl AsyncFnOnce(Runner) -> Result<Outcome<Artifact>, Error>,
+    ) -> Finish {
+        let outcome = with_progress(ledger, options, drive).await?;
+        self.conclude(ledger, id, outcome, self.json).await
+    }
+
+    fn mention_edit(&self, ledger: &AsyncLedger, id: &str, recorded: &Workflow, now: Option<&Workflow>) {
+        if now != Some(recorded) {
+            let (file, reload) =
+                (recorded.file().display(), self.suggest(ledger, &format!("resume {id} --reload")));
+            output::say(&format!(
+                "note: {file} has changed since {id} recorded it. The record is used; `{reload}` adopts the edit."
+            ));
+        }
+    }
+
+    /// Says how a drive ended, and what to do next.
+    pub async fn conclude(
+        &self,
+        ledger: &AsyncLedger,
+        id: &str,
+        outcome: Outcome<Artifact>,
+        json: bool,
+    ) -> Finish {
+        let checkpoint = ledger.checkpoint(id).await?;
+        let report = checkpoint.report(json).await?;
+        let resume = self.suggest(ledger, &format!("resume {id}"));
+        let (exit, words) = match &outcome {
+            Outcome::Completed(_) => (Exit::Done, look::headline(checkpoint.state())),
+            Outcome::Ended(_) => (
+                Exit::NotCompleted,
+                format!("{}\n{}", look::headline(checkpoint.state()), look::compensations(&report)),
+            ),
+            Outcome::Waiting(gates) => (
+                Exit::Waiting,
+                format!(
+                    "\n{}\n{id} waits for a person. Once answered, it goes on with: {resume}",
+                    self.gates(ledger, gates)
+                ),
+            ),
+            Outcome::NeedsCompensator(name) => {
+                (Exit::NotCompleted, format!("{id} is compensating, and lacks the compensator {name}"))
+            }
+            Outcome::Stopped => {
+                (Exit::Interrupted, format!("{id} was interrupted. It goes on with: {resume}"))
+            }
+        };
+        output::say(&words);
+        match outcome {
+            _ if json => output::json(&report)?,
+            Outcome::Completed(artifact) if !self.json => output::artifact(&artifact)?,
+            _ => {}
+        }
+        Ok(exit)
+    }
+
+    pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {
+        let checkpoint = self.open_for(run).await?.cancel(run, &by.unwrap_or_else(Reply::user)).await?;
+        workflow::sweep(&checkpoint).await?;
+        let report = checkpoint.report(false).await?;
+        if self.json {
+            output::json(&report)?;
+        } else {
+            output::text(&format!(
+                "{}\n{}",
+                look::headline(checkpoint.state()),
+                look::compensations(&report)
+            ))?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+async fn with_progress<T>(
+    ledger: &AsyncLedger,
+    options: Options,
+    drive: impl AsyncFnOnce(Runner) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new());
+    let shown = progress.clone();
+    let outcome =
+        drive(Runner::new(ledger, options.observe(move |state, commit| shown.show(state, commit)))).await;
+    progress.finish();
+    outcome
+}

@@ -1,0 +1,140 @@
+//! `list`, `status` and `history`.
+
+use super::output::{self, count, indent, table};
+use super::{Cli, Exit, Finish, progress};
+use crate::clock::timestamp;
+use crate::{RunReport, Status};
+use recoup_projector::{State, story};
+use serde_json::json;
+
+/// How a run stands, and what it has spent, in one line.
+pub fn headline(state: &State) -> String {
+    let stands = state.ending.as_ref().map_or_else(|| format!("is {}", state.status()), ToString::to_string);
+    let (spent, took) = (state.spent, state.now - state.started.unwrap_or(state.now));
+    let cost = match (spent.attempts - spent.unknown, spent.unknown) {
+        (0, _) => String::new(),
+        (_, 0) => format!(", cost {}", spent.cost),
+        (_, unknown) => format!(", cost {} and unknown for {unknown}", spent.cost),
+    };
+    format!("{} {stands}: {} in {took}{cost}", state.run, count(spent.attempts, "attempt"))
+}
+
+/// The work that has a compensator and still stands, once that matters.
+pub fn compensations(report: &RunReport) -> String {
+    let matters =
+        !matches!(report.status, Status::Running | Status::Escalated | Status::Parked | Status::Completed);
+    let standing =
+        report.compensations.iter().filter(|undo| matters && undo.status != "undone").map(|undo| {
+            let doubt = if undo.in_doubt { " (in doubt)" } else { "" };
+            let error =
+                undo.error.as_ref().map(|error| format!(": its compensation failed: {}", story::gist(error)));
+            format!("  {}{doubt}{}\n", undo.step, error.unwrap_or_default())
+        });
+    let standing: String = standing.collect();
+    if standing.is_empty() {
+        standing
+    } else {
+        format!("This work has a compensation, and is not undone:\n{standing}")
+    }
+}
+
+impl Cli {
+    pub fn show_nothing(&self, words: &str) -> Finish {
+        if self.json {
+            output::json(&json!([]))?;
+        } else {
+            output::text(&format!("{words}: {} holds no ledger.", self.place().display()))?;
+        }
+        Ok(Exit::Done)
+    }
+
+    pub async fn list(&self) -> Finish {
+        let Some(ledger) = self.open_existing().await? else { return self.show_nothing("There is no run") };
+        let runs = ledger.list().await?;
+        if self.json {
+            let row = |run: &crate::Summary| {
+                let (started, updated) = (timestamp(run.started), timestamp(run.updated));
+                json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates })
+            };
+            output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
+        } else if runs.is_empty() {
+            output::text("There is no run.")?;
+        } else {
+            let mut rows =
+                vec![["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES"].map(String::from).to_vec()];
+            rows.extend(runs.iter().map(|run| {
+                let (idle, gates) = (ledger.now() - run.updated, Some(run.gates).filter(|gates| *gates > 0));
+                let gates = gates.map(|gates| gates.to_string()).unwrap_or_default();
+                vec![
+                    run.run.to_string(),
+                    run.status.to_string(),
+                    timestamp(run.started),
+                    format!("{idle} ago"),
+                    gates,
+                ]
+            }));
+            output::text(&table(&rows))?;
+        }
+        Ok(Exit::Done)
+    }
+
+    pub async fn status(&self, run: &str) -> Finish {
+        let ledger = self.open_for(run).await?;
+        let checkpoint = ledger.checkpoint(run).await?;
+        let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
+        if self.json {
+            return output::json(&report).map(|()| Exit::Done);
+        }
+        let row = |step: &crate::StepReport| {
+            let recorded = &state.steps[&step.path];
+            let noun = if recorded.spec.kind.regenerates() { "generation" } else { "attempt" };
+            let tries = if step.attempts == 0 { String::new() } else { count(step.attempts, noun) };
+            let cost = step.cost.map(|_| format!("cost {}", recorded.cost)).unwrap_or_default();
+            vec![
+                step.path.to_string(),
+                if step.gap { "gap accepted" } else { step.status }.to_owned(),
+                tries,
+                cost,
+            ]
+        };
+        let steps = table(&report.steps.iter().map(row).collect::<Vec<_>>());
+        let mut text = format!("{}\n\n{}\n{}", headline(state), indent(&steps, "  "), compensations(&report));
+        text += &self.gates(&ledger, &report.gates);
+        let moves = report.gates.is_empty() || state.answered || state.driver.is_some();
+        if state.ending.is_none() && moves && !checkpoint.is_driven().await? {
+            text = format!("{}\n\nNo process drives it. {}", text.trim_end(), self.way_on(&ledger, state));
+        }
+        output::text(&text).map(|()| Exit::Done)
+    }
+
+    /// How a run that has no driver gets one.
+    pub fn way_on(&self, ledger: &crate::AsyncLedger, state: &State) -> String {
+        match state.setup.workflow {
+            Some(_) => format!("It goes on with: {}", self.suggest(ledger, &format!("resume {}", state.run))),
+            None => "It goes on when its program drives it again.".into(),
+        }
+    }
+
+    pub async fn history(&self, run: &str) -> Finish {
+        let history = self.open_for(run).await?.history(run).await?;
+        let mut state = State::new(history.run.clone());
+        state.started = history.commits.first().map(|commit| commit.at);
+        let events = (1u64..)
+            .zip(&history.commits)
+            .flat_map(|(seq, commit)| commit.events.iter().map(move |event| (seq, commit, event)));
+        if self.json {
+            let entry = |(seq, commit, event): (u64, &recoup_projector::Commit, _)| {
+                let line = story::tell(&history.run, event);
+                let (subject, text) = line.map(|line| (line.subject, line.text)).unzip();
+                json!({ "seq": seq, "at": timestamp(commit.at), "subject": subject, "text": text, "event": event })
+            };
+            output::json(&events.map(entry).collect::<Vec<_>>())?;
+        } else {
+            let lines = events.filter_map(|(seq, commit, event)| {
+                Some(format!("{seq:>4} {}\n", progress::line(&state, commit, event)?))
+            });
+            output::text(&lines.collect::<String>())?;
+        }
+        Ok(Exit::Done)
+    }
+}

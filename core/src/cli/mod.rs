@@ -1,0 +1,160 @@
+//! The `recoup` command.
+
+mod args;
+mod check;
+mod drive;
+mod gates;
+mod look;
+mod output;
+mod postmortem;
+mod progress;
+mod respond;
+
+use crate::{AsyncLedger, Error, Refusal, Stop};
+use args::{Args, Verb};
+use clap::Parser;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::ffi::OsString;
+use std::path::Path;
+
+/// The exit statuses of the contract.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    NotCompleted = 1,
+    BadInput = 2,
+    Waiting = 3,
+    LedgerUnusable = 4,
+    DrivenElsewhere = 5,
+    Interrupted = 130,
+}
+
+type Finish = Result<Exit, Error>;
+
+/// Runs the command with these arguments, the program's name first. Returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let args = match Args::try_parse_from(arguments) {
+        Ok(args) => args,
+        Err(error) => {
+            _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    if let Some(level) =
+        std::env::var("RECOUP_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
+    {
+        _ = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).try_init();
+    }
+    let cli = Cli { ledger: args.ledger, json: args.json };
+    let exit =
+        futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));
+    exit as u8
+}
+
+/// The options that every command takes.
+struct Cli {
+    ledger: Option<OsString>,
+    json: bool,
+}
+
+impl Cli {
+    async fn perform(&self, verb: Verb) -> Finish {
+        match verb {
+            Verb::Run { file, id, inputs, driving } => self.run(&file, id, inputs, &driving).await,
+            Verb::Resume { run, reload, driving } => {
+                self.resume(&self.open_for(&run).await?, &run, reload, &driving).await
+            }
+            Verb::Check { file } => self.check(&file),
+            Verb::Inbox => self.inbox().await,
+            Verb::Respond(respond) => self.respond(respond).await,
+            Verb::Cancel { run, by } => self.cancel(&run, by).await,
+            Verb::List => self.list().await,
+            Verb::Status { run } => self.status(&run).await,
+            Verb::History { run } => self.history(&run).await,
+            Verb::Export { run } => self.export(&run).await,
+            Verb::Replay { subject } => self.replay(&subject).await,
+        }
+    }
+
+    fn place(&self) -> OsString {
+        let named = self.ledger.clone().or_else(|| std::env::var_os("RECOUP_LEDGER"));
+        named.filter(|place| !place.is_empty()).unwrap_or_else(|| ".recoup".into())
+    }
+
+    async fn open(&self) -> Result<AsyncLedger, Error> {
+        AsyncLedger::open(self.place()).await
+    }
+
+    /// Only starting work makes a ledger. Looking for one must not leave one behind.
+    async fn open_existing(&self) -> Result<Option<AsyncLedger>, Error> {
+        let place = self.place();
+        let exists =
+            Path::new(&place).try_exists().unwrap_or(true) || place.to_string_lossy().contains("://");
+        if exists { self.open().await.map(Some) } else { Ok(None) }
+    }
+
+    async fn open_for(&self, run: &str) -> Result<AsyncLedger, Error> {
+        let absent = format!(
+            "there is no run {run}: {} holds no ledger (name one with --ledger)",
+            self.place().display()
+        );
+        self.open_existing().await?.ok_or(Error::Invalid(absent))
+    }
+
+    /// The `--ledger` that a suggested command needs, since the default and the variable carry over.
+    fn ledger_flag(&self, ledger: &AsyncLedger) -> Option<String> {
+        self.ledger.as_ref().map(|_| ledger.address())
+    }
+
+    /// A command to suggest.
+    fn suggest(&self, ledger: &AsyncLedger, words: &str) -> String {
+        let flag =
+            self.ledger_flag(ledger).map(|ledger| format!(" --ledger {}", crate::text::shell_word(&ledger)));
+        format!("recoup {words}{}", flag.unwrap_or_default())
+    }
+
+    fn fail(&self, error: &Error) -> Exit {
+        let exit = match error {
+            Error::Refused(Refusal::Driven(_) | Refusal::Superseded) => Exit::DrivenElsewhere,
+            Error::Store(recoup_store::Error::Foreign(_)) => Exit::BadInput,
+            Error::Store(_) => Exit::LedgerUnusable,
+            Error::Refused(_) | Error::NoSuchRun(_) | Error::Invalid(_) | Error::File(_) | Error::Host(_) => {
+                Exit::BadInput
+            }
+        };
+        let hint = if matches!(error, Error::NoSuchRun(_)) { "; `recoup list` shows its runs" } else { "" };
+        output::complain(
+            if matches!(error, Error::Refused(_)) { "refused" } else { "error" },
+            &format!("{error}{hint}"),
+        );
+        if self.json {
+            _ = output::json(&serde_json::json!({ "error": error.to_string(), "exit": exit as u8 }));
+        }
+        exit
+    }
+}
+
+/// Turns Ctrl-C, SIGTERM and a hang-up into a stop, for as long as it lives.
+struct StopOnSignal(Option<(signal_hook::iterator::Handle, std::thread::JoinHandle<()>)>);
+
+impl StopOnSignal {
+    fn new(ledger: &AsyncLedger, how: Stop) -> Result<Self, Error> {
+        // Under `nohup` there is no terminal to lose, and a hang-up must stay ignored.
+        let hang_up = console::Term::stderr().is_term().then_some(SIGHUP);
+        let signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up));
+        let (mut signals, ledger) = (signals.map_err(|error| Error::Host(error.into()))?, ledger.clone());
+        Ok(Self(Some((
+            signals.handle(),
+            std::thread::spawn(move || signals.forever().for_each(|_| ledger.stop(how))),
+        ))))
+    }
+}
+
+impl Drop for StopOnSignal {
+    fn drop(&mut self) {
+        if let Some((signals, thread)) = self.0.take() {
+            signals.close();
+            _ = thread.join();
+        }
+    }
+}

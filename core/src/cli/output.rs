@@ -1,0 +1,76 @@
+//! Results go to standard output; progress and errors go to standard error.
+
+use crate::{Artifact, Error};
+use recoup_projector::story::harmless;
+use serde::Serialize;
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+/// Writes a result. A reader that has seen enough, such as `head`, is no error.
+pub fn write(print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match print(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Invalid(format!("cannot write the result: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a result for people. Whatever steps wrote in it stays text.
+pub fn text(text: &str) -> Result<(), Error> {
+    write(|out| writeln!(out, "{}", harmless(text.trim_end())))
+}
+
+pub fn json(value: &impl Serialize) -> Result<(), Error> {
+    write(|out| {
+        serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
+    })
+}
+
+/// Prints an artifact: byte for byte in a pipe, and harmless on a terminal.
+pub fn artifact(artifact: &Artifact) -> Result<(), Error> {
+    match artifact {
+        Artifact::Null => Ok(()),
+        Artifact::Text(bytes) if bytes.is_empty() || !io::stdout().is_terminal() => {
+            write(|out| out.write_all(bytes))
+        }
+        Artifact::Json(json) if !io::stdout().is_terminal() => write(|out| writeln!(out, "{json}")),
+        Artifact::Text(_) | Artifact::Json(_) => text(&String::from_utf8_lossy(artifact.bytes())),
+    }
+}
+
+/// Tells the person something that is not the result.
+pub fn say(text: &str) {
+    _ = writeln!(io::stderr(), "{}", harmless(text.trim_end()));
+}
+
+pub fn complain(label: &str, message: &str) {
+    _ = writeln!(io::stderr(), "{}: {}", console::style(label).for_stderr().red().bold(), harmless(message));
+}
+
+/// Rows in aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| console::pad_str(cell, *width, console::Alignment::Left, None));
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+pub fn indent(text: &str, by: &str) -> String {
+    text.lines().map(|line| format!("{}\n", format!("{by}{line}").trim_end())).collect()
+}

@@ -1,0 +1,216 @@
+//! `respond`.
+
+use super::args::{Driving, Respond, pair};
+use super::{Cli, Exit, Finish, gates, output};
+use crate::{
+    Artifact, AsyncLedger, Error, Gate, GateId, LARGEST_VALUE, Offer, Refusal, Reply, RunId, Status,
+};
+use serde_json::json;
+use std::io::{IsTerminal, Read};
+
+fn invalid<T>(why: impl Into<String>) -> Result<T, Error> {
+    Err(Error::Invalid(why.into()))
+}
+
+fn read_file(word: &str) -> Result<(String, String), Error> {
+    let (name, path) = pair(word, "--file")?;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(&path)
+        .and_then(|file| file.take(LARGEST_VALUE as u64 + 1).read_to_end(&mut bytes));
+    read.or_else(|error| invalid(format!("cannot read {path}: {error}")))?;
+    crate::artifact::check_size(&path, bytes.len())?;
+    let text =
+        String::from_utf8(bytes).or_else(|error| invalid(format!("{path} must be UTF-8 text: {error}")))?;
+    Ok((name, text.trim_start_matches('\u{feff}').to_owned()))
+}
+
+fn reply(response: &str, values: &[String], files: &[String]) -> Result<Reply, Error> {
+    if response != "provide" && !files.is_empty() {
+        return invalid("--file goes with provide");
+    }
+    Ok(match (response, values) {
+        ("provide", _) => {
+            let data = values
+                .iter()
+                .map(|word| pair(word, "provide"))
+                .chain(files.iter().map(|word| read_file(word)));
+            Reply::provide(data.collect::<Result<Vec<_>, _>>()?)
+        }
+        ("instruct", _) => Reply::instruct(values.join(" ")),
+        ("fixed", _) => Reply::fixed(values.join(" ")),
+        ("confirm", []) => Reply::confirm(Artifact::Null),
+        ("confirm", _) => Reply::confirm(Artifact::Text(values.join(" ").into())),
+        ("grant", [amount]) => Reply::grant(amount.parse()?),
+        ("grant", _) => return invalid("grant takes one amount: the new cost limit"),
+        ("retry", []) => Reply::retry(),
+        ("accept-gap", []) => Reply::accept_gap(),
+        ("approve", []) => Reply::approve(),
+        ("reject", []) => Reply::reject(),
+        _ => return invalid(format!("{response} takes no words; give a reason with --note")),
+    })
+}
+
+fn prompt(question: &str) -> Result<String, Error> {
+    let mut line = String::new();
+    _ = console::Term::stderr().write_str(question);
+    match std::io::stdin().read_line(&mut line) {
+        Ok(1..) => Ok(line.trim().to_owned()),
+        _ => invalid("no response was given, and nothing has changed"),
+    }
+}
+
+/// Asks a person, showing only what every one of these gates offers.
+fn ask(open: &[&Gate]) -> Result<Reply, Error> {
+    let gate = open[0];
+    let offers: Vec<_> =
+        gate.offers.iter().filter(|offer| open.iter().all(|other| other.offers.contains(offer))).collect();
+    if !std::io::stdin().is_terminal() {
+        return invalid(format!(
+            "name a response; {} offers {}",
+            gate.id,
+            recoup_projector::story::list(&offers)
+        ));
+    }
+    let row = |(number, offer): (usize, &&Offer)| {
+        vec![format!("  {number}"), offer.to_string(), gates::meaning(**offer, gate.diagnosis).into()]
+    };
+    output::say(&format!(
+        "{}\n{}",
+        gates::describe(open),
+        output::table(&(1..).zip(&offers).map(row).collect::<Vec<_>>())
+    ));
+    let offer = loop {
+        let choice = prompt("Which response? ")?;
+        if let Some((_, offer)) = (1..)
+            .zip(&offers)
+            .find(|(number, offer)| [format!("{number}"), offer.to_string()].contains(&choice))
+        {
+            break **offer;
+        }
+    };
+    let values = match offer {
+        Offer::Provide if gate.missing.is_empty() => vec![prompt("NAME=VALUE: ")?],
+        Offer::Provide => gate
+            .missing
+            .iter()
+            .map(|name| Ok(format!("{name}={}", prompt(&format!("{name}: "))?)))
+            .collect::<Result<_, Error>>()?,
+        Offer::Instruct => vec![prompt("The instruction: ")?],
+        Offer::Fixed => vec![prompt("What changed: ")?],
+        Offer::Grant => vec![prompt("The new cost limit: ")?],
+        Offer::Confirm => Some(prompt("Its artifact, if it has one: ")?)
+            .into_iter()
+            .filter(|text| !text.is_empty())
+            .collect(),
+        Offer::Retry | Offer::AcceptGap | Offer::Approve | Offer::Reject => Vec::new(),
+    };
+    reply(&offer.to_string(), &values, &[])
+}
+
+impl Cli {
+    pub async fn respond(&self, args: Respond) -> Finish {
+        let ids: Vec<GateId> = args.gates.split(',').map(|id| id.trim().parse()).collect::<Result<_, _>>()?;
+        let ledger = self.open_for(ids[0].run.as_str()).await?;
+        let mut reply = match &args.response {
+            Some(response) => reply(response, &args.values, &args.files)?,
+            None => {
+                let inbox = ledger.inbox().await?;
+                let find = |id: &GateId| {
+                    inbox
+                        .iter()
+                        .find(|gate| gate.id == *id)
+                        .ok_or_else(|| Error::Invalid(format!("{id} is not an open gate")))
+                };
+                ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?)?
+            }
+        };
+        reply = args.by.into_iter().fold(reply, Reply::by);
+        reply = args.note.into_iter().fold(reply, Reply::note);
+        let (mut results, mut runs, mut exit) = (Vec::new(), Vec::<RunId>::new(), Exit::Done);
+        // Holding the last run open spares each of its gates a fresh load.
+        let mut _held = None;
+        for id in &ids {
+            let (result, words) = match ledger.respond(id, reply.clone()).await {
+                Ok(receipt) => {
+                    runs.extend(Some(id.run.clone()).filter(|run| !runs.contains(run)));
+                    _held = Some(receipt.checkpoint);
+                    if receipt.repeated {
+                        ("repeated", "was already taken; nothing has changed")
+                    } else {
+                        ("taken", "taken")
+                    }
+                }
+                // Rejecting one gate ends the run, and closes the others that the same command names.
+                Err(Error::Refused(Refusal::Closed { .. }))
+                    if reply.offer() == Offer::Reject && runs.contains(&id.run) =>
+                {
+                    continue;
+                }
+                Err(error) if ids.len() == 1 || matches!(error, Error::Store(_)) => {
+                    return Err(self.with_open_gates(&ledger, error).await);
+                }
+                Err(error) => {
+                    output::complain("refused", &format!("{id}: {error}"));
+                    results.push(json!({ "gate": id, "result": "refused", "error": error.to_string() }));
+                    exit = Exit::BadInput;
+                    continue;
+                }
+            };
+            results.push(json!({ "gate": id, "response": reply.offer(), "result": result }));
+            match (self.json, args.resume) {
+                (false, false) => output::text(&format!("{id}: {} {words}.", reply.offer()))?,
+                _ => output::say(&format!("{id}: {} {words}.", reply.offer())),
+            }
+        }
+        let went_on = self.go_on(&ledger, &runs, args.resume).await?;
+        if self.json && !(args.resume && runs.len() == 1) {
+            output::json(&json!({ "responses": results }))?;
+        }
+        Ok(if exit == Exit::Done { went_on } else { exit })
+    }
+
+    /// A response to a run that does not exist is as lost as one to an unknown gate.
+    async fn with_open_gates(&self, ledger: &AsyncLedger, error: Error) -> Error {
+        let Error::NoSuchRun(_) = error else { return error };
+        let open: Vec<_> = ledger.inbox().await.unwrap_or_default().into_iter().map(|gate| gate.id).collect();
+        let open = if open.is_empty() {
+            "no gate is open".into()
+        } else {
+            format!("open gates: {}", recoup_projector::story::list(&open))
+        };
+        Error::Invalid(format!("{error}; {open}"))
+    }
+
+    /// Drives each answered run on, or says what will.
+    async fn go_on(&self, ledger: &AsyncLedger, runs: &[RunId], resume: bool) -> Finish {
+        let mut exit = Exit::Done;
+        for run in runs.iter().map(RunId::as_str) {
+            let checkpoint = ledger.checkpoint(run).await?;
+            let (state, mut driven) = (checkpoint.state(), checkpoint.is_driven().await?);
+            if resume && !driven && state.setup.workflow.is_some() {
+                match self.drive_on(ledger, run, false, &Driving::default()).await {
+                    Err(Error::Refused(Refusal::Driven(_))) => driven = true,
+                    outcome => {
+                        let left = self.conclude(ledger, run, outcome?, self.json && runs.len() == 1).await?;
+                        exit = std::cmp::max_by_key(exit, left, |exit| *exit as u8);
+                        continue;
+                    }
+                }
+            }
+            crate::workflow::sweep(&checkpoint).await?;
+            output::say(&match state.status() {
+                status if status.has_ended() => super::look::headline(state),
+                _ if driven => format!("Another process drives {run}, and will go on with it."),
+                Status::Compensating => format!(
+                    "{run} has work to undo, and compensation needs a driver. {}",
+                    self.way_on(ledger, state)
+                ),
+                _ => format!("No process drives {run}. {}", self.way_on(ledger, state)),
+            });
+            if self.json && resume && runs.len() == 1 {
+                output::json(&checkpoint.report(true).await?)?;
+            }
+        }
+        Ok(exit)
+    }
+}

@@ -1,0 +1,51 @@
+//! What can go wrong outside a step.
+
+use crate::{Diagnostic, Refusal, RunId};
+use recoup_projector::{BadCost, BadName};
+
+/// A request that was refused, or input or I/O that is broken. A spent budget is not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The rules refuse it. Nothing has changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The ledger has no such run.
+    #[error("there is no run {0} in this ledger")]
+    NoSuchRun(RunId),
+    /// Bad input.
+    #[error("{0}")]
+    Invalid(String),
+    /// A mistake in a workflow or card file.
+    #[error(transparent)]
+    File(#[from] Diagnostic),
+    /// The ledger cannot be used.
+    #[error(transparent)]
+    Store(#[from] recoup_store::Error),
+    /// The host's own code failed between steps. The run can be resumed.
+    #[error(transparent)]
+    Host(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    pub(crate) fn damaged(what: impl Into<String>) -> Self {
+        Self::Store(recoup_store::Error::Damaged(what.into()))
+    }
+
+    /// A failed read or write in the ledger's own folder.
+    pub(crate) fn io(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::Store(recoup_store::Error::Unavailable(format!("{}: {error}", path.display())))
+    }
+}
+
+impl From<BadName> for Error {
+    fn from(error: BadName) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<BadCost> for Error {
+    fn from(error: BadCost) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

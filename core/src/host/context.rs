@@ -1,0 +1,214 @@
+//! What an iteration is given: hydration.
+
+use super::{Interruption, driver::Session};
+use crate::text::{self, Secrets};
+use crate::{Cost, Error, PastFailure, PastResponse, RunId, Span, Stop, lock};
+use futures_lite::future::{block_on, or};
+use recoup_projector::{Command, Datum, Digest, Phase, StepPath, Ticket, Time, variable};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+/// What one iteration of a step knows. Clones are cheap, and share its cost.
+#[derive(Clone)]
+pub struct Context(pub(super) Arc<Hydrated>);
+
+pub(super) struct Hydrated {
+    pub session: Arc<Session>,
+    pub ticket: Ticket,
+    pub gaps: Vec<StepPath>,
+    pub cost: Mutex<Option<Cost>>,
+    /// When the attempt's time limit is reached, and what that limit is.
+    limit: Option<(Time, Span)>,
+    generation: u32,
+    key: u32,
+    inputs: Arc<BTreeMap<String, String>>,
+    instructions: Vec<String>,
+    responses: Vec<PastResponse>,
+    failures: Vec<PastFailure>,
+    critique: Option<String>,
+}
+
+pub(super) fn secrets(inputs: &BTreeMap<String, String>) -> Secrets {
+    Secrets::new(inputs.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+}
+
+impl Session {
+    /// The run's inputs and the provided values that are in scope for a step.
+    pub(super) async fn inputs(&self, path: &StepPath) -> Result<Arc<BTreeMap<String, String>>, Error> {
+        let data: Vec<Datum> =
+            self.journal().peek(|state| state.scope(path).data.into_values().cloned().collect());
+        let key = Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0]));
+        if let Some(known) = lock(&self.inputs).get(&key) {
+            return Ok(known.clone());
+        }
+        let inputs = Arc::new(self.journal().vault.load_data(data).await?);
+        *lock(&self.inputs) = [(key, inputs.clone())].into();
+        Ok(inputs)
+    }
+
+    pub(super) fn key(&self, path: &StepPath, number: u32) -> String {
+        format!("{:.32}", self.journal().vault.digest(format!("key {path} {number}").as_bytes()))
+    }
+}
+
+impl Context {
+    pub(super) async fn hydrate(
+        session: Arc<Session>,
+        path: &StepPath,
+        gaps: Vec<StepPath>,
+    ) -> Result<Self, Error> {
+        let checkpoint = crate::Checkpoint::of(session.journal().clone());
+        let state = checkpoint.state();
+        let (step, scope) = (&state.steps[path], state.scope(path));
+        let critique = match step.iteration {
+            0 | 1 => None,
+            iteration => Some(checkpoint.log(path, step.used, iteration - 1).await?.critique),
+        };
+        let holders: Vec<_> = std::iter::once(path.clone()).chain(path.ancestors()).collect();
+        let generation =
+            holders.iter().map(|path| &state.steps[path]).find(|step| step.spec.kind.regenerates());
+        // A generation's failure at this very step is already among the step's own.
+        let inherited = holders[1..].iter().rev().flat_map(|holder| PastFailure::all(state, holder));
+        let failures = inherited.filter(|failure| failure.step != *path).chain(PastFailure::all(state, path));
+        let until = if let Phase::Running(until) = step.phase { until } else { None };
+        Ok(Self(Arc::new(Hydrated {
+            ticket: Ticket {
+                driver: session.number,
+                step: path.clone(),
+                attempt: step.used,
+                iteration: step.iteration,
+            },
+            gaps,
+            cost: Mutex::new(None),
+            limit: until.zip(step.time_limit()),
+            generation: generation.map_or(1, |step| step.used),
+            key: step.key,
+            instructions: scope.instructions.iter().map(|text| text.to_string()).collect(),
+            responses: PastResponse::all(state, &scope.answers),
+            failures: failures.collect(),
+            critique,
+            inputs: session.inputs(path).await?,
+            session,
+        })))
+    }
+
+    /// The run.
+    pub fn run(&self) -> &RunId {
+        &self.0.session.journal().run
+    }
+
+    /// The step.
+    pub fn step(&self) -> &StepPath {
+        &self.0.ticket.step
+    }
+
+    /// The attempt, from 1. It counts on over generations.
+    pub fn attempt(&self) -> u32 {
+        self.0.ticket.attempt
+    }
+
+    /// The iteration of this attempt, from 1.
+    pub fn iteration(&self) -> u32 {
+        self.0.ticket.iteration
+    }
+
+    /// The generation of the nearest sub-workflow, from 1.
+    pub fn generation(&self) -> u32 {
+        self.0.generation
+    }
+
+    /// An idempotency key: the same for every attempt at the same work.
+    pub fn key(&self) -> String {
+        self.0.session.key(self.step(), self.0.key)
+    }
+
+    /// The run's inputs and the provided values in scope. Provided values win.
+    pub fn inputs(&self) -> &BTreeMap<String, String> {
+        &self.0.inputs
+    }
+
+    /// One of [`inputs`](Self::inputs), in whatever case it was given.
+    pub fn input(&self, name: &str) -> Option<&str> {
+        let name = variable(name);
+        self.inputs().iter().find(|(known, _)| variable(known) == name).map(|(_, value)| value.as_str())
+    }
+
+    /// What people have instructed, oldest first.
+    pub fn instructions(&self) -> &[String] {
+        &self.0.instructions
+    }
+
+    /// The responses consumed for this step and those that hold it, oldest first.
+    pub fn responses(&self) -> &[PastResponse] {
+        &self.0.responses
+    }
+
+    /// What the verifier said against the iteration before.
+    pub fn critique(&self) -> Option<&str> {
+        self.0.critique.as_deref()
+    }
+
+    /// How earlier generations, and this step's earlier attempts, failed.
+    pub fn failures(&self) -> &[PastFailure] {
+        &self.0.failures
+    }
+
+    /// The upstream steps that were completed on an accepted gap.
+    pub fn gaps(&self) -> &[StepPath] {
+        &self.0.gaps
+    }
+
+    /// What is left under the run's cost limit, if it has one.
+    pub fn cost_left(&self) -> Option<Cost> {
+        self.0.session.journal().peek(|state| state.cost_left())
+    }
+
+    /// Adds to this iteration's cost, and waits until that is on disk.
+    pub fn charge(&self, amount: f64) -> Result<(), Error> {
+        block_on(self.charge_async(amount))
+    }
+
+    /// As [`charge`](Self::charge), without blocking.
+    pub async fn charge_async(&self, amount: f64) -> Result<(), Error> {
+        let total = self.add_cost(text::cost(amount)?);
+        self.0
+            .session
+            .journal()
+            .submit(Command::Charge { ticket: self.0.ticket.clone(), total })
+            .await
+            .map(drop)
+    }
+
+    /// Adds a cost that is recorded with the iteration's result. Returns the sum so far.
+    pub fn add_cost(&self, amount: Cost) -> Cost {
+        let mut cost = lock(&self.0.cost);
+        let sum = cost.unwrap_or_default() + amount;
+        *cost.insert(sum)
+    }
+
+    /// Why the work should stop, if it should. Long blocking work asks this now and then.
+    pub fn interruption(&self) -> Option<Interruption> {
+        let session = &self.0.session;
+        if session.is_over() || session.ledger().stopping() >= Some(Stop::Now) {
+            return Some(Interruption::Stopped);
+        }
+        self.0
+            .limit
+            .filter(|(until, _)| *until <= session.ledger().now())
+            .map(|(_, limit)| Interruption::Timeout(limit))
+    }
+
+    /// Returns when the work must stop.
+    pub async fn interrupted(&self) -> Interruption {
+        let (session, limit) = (&self.0.session, self.0.limit);
+        or(session.journal().until(|| self.interruption()), async {
+            session.ledger().clock().alarm(limit.map(|(until, _)| until)).await;
+            Interruption::Timeout(limit.map(|(_, limit)| limit).unwrap_or_default())
+        })
+        .await
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        secrets(self.inputs())
+    }
+}

@@ -1,0 +1,286 @@
+//! Being a run's driver, from taking it to leaving it.
+
+use super::keeper::{CLERK, Keeper};
+use super::{Halt, Options, Scope, Undo};
+use crate::ledger::Journal;
+use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
+use futures_lite::future::or;
+use recoup_projector::{Command, Cost, Ending, Setup, StepPath, Ticket, Undoing};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
+
+/// Why a driver left.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome<T> {
+    /// Every step completed.
+    Completed(T),
+    /// Only a person can move the run, at one of these gates. Drive it again once they have.
+    Waiting(Vec<Gate>),
+    /// The run was rejected, and stays `compensating` until a host has this compensator.
+    NeedsCompensator(String),
+    /// The run was rejected, timed out or was cancelled.
+    Ended(Status),
+    /// This process was asked to stop. The run can be resumed.
+    Stopped,
+}
+
+/// What a driver is to do next.
+pub enum Turn {
+    /// Go through the steps from the top, then call [`Driver::finish`].
+    Work(Scope),
+    /// Undo this work, or call [`Driver::leave`] if its compensator is not at hand.
+    Undo(Undo),
+    /// Nothing. The driver has left.
+    Left(Outcome<Artifact>),
+}
+
+/// What the steps of one driver share.
+pub(super) struct Session {
+    pub keeper: Keeper,
+    /// This driver's place among the run's drivers.
+    pub number: u32,
+    pub jobs: Option<Arc<async_lock::Semaphore>>,
+    /// The values in scope that were last loaded. Most steps see the same ones.
+    pub inputs: Mutex<HashMap<recoup_projector::Digest, Arc<BTreeMap<String, String>>>>,
+}
+
+impl Session {
+    pub fn journal(&self) -> &Arc<Journal> {
+        &self.keeper.journal
+    }
+
+    pub fn ledger(&self) -> &AsyncLedger {
+        &self.keeper.journal.ledger
+    }
+
+    /// Whether steps must stop: the run is over, or another driver has taken it.
+    pub fn is_over(&self) -> bool {
+        self.journal().peek(|state| !state.is_active() || state.drivers != self.number)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.ledger().stopping().is_some() || self.is_over()
+    }
+}
+
+/// The right to execute a run's steps. Dropping it leaves the run, and loses what is running.
+pub struct Driver {
+    session: Arc<Session>,
+    /// `None` once this driver has left, or if the run had already ended.
+    seat: Option<Seat>,
+    /// How many wakes there had been when the steps were last gone through.
+    worked_at: Option<u64>,
+    artifact: Option<Artifact>,
+}
+
+/// This process's claim on a run.
+struct Seat {
+    journal: Arc<Journal>,
+    keeping: Option<async_executor::Task<()>>,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        *lock(&self.journal.observer) = None;
+        self.journal.driving.store(false, SeqCst);
+    }
+}
+
+impl AsyncLedger {
+    /// Starts a run if it is new, and becomes its driver. Whatever a dead driver was running
+    /// ends as lost. A second driver is refused while the first lives.
+    pub async fn take(&self, run: &str, options: Options) -> Result<Driver, Error> {
+        self.follow();
+        let (journal, lease) = (self.journal(&run.parse()?).await?, self.lease().await?);
+        if journal.driving.swap(true, SeqCst) {
+            return Err(Refusal::Driven(lease.clone()).into());
+        }
+        let seat = Seat { journal: journal.clone(), keeping: None };
+        *lock(&journal.observer) = options.observer.clone();
+        start(&journal, &options).await?;
+        let mut seat = loop {
+            let dead = journal.peek(|state| state.driver.clone().filter(|_| state.ending.is_none()));
+            if let Some(holder) = &dead
+                && self.lives_elsewhere(holder).await?
+            {
+                return Err(Refusal::Driven(holder.clone()).into());
+            }
+            match journal.submit(Command::Drive { lease: lease.clone(), dead }).await {
+                Ok(_) => break Some(seat),
+                Err(Error::Refused(Refusal::Ended(_))) => break None,
+                Err(Error::Refused(Refusal::Driven(_))) => {}
+                Err(error) => return Err(error),
+            }
+        };
+        let jobs = options.jobs.map(|jobs| Arc::new(async_lock::Semaphore::new(jobs)));
+        let number = journal.peek(|state| state.drivers);
+        let session =
+            Arc::new(Session { keeper: Keeper { journal, options }, number, jobs, inputs: Mutex::default() });
+        if let Some(seat) = &mut seat {
+            let session = session.clone();
+            seat.keeping = Some(CLERK.spawn(async move { session.keeper.keep().await }));
+        }
+        Ok(Driver { session, seat, worked_at: None, artifact: None })
+    }
+}
+
+async fn start(journal: &Journal, options: &Options) -> Result<(), Error> {
+    if options.inputs.is_none() && journal.peek(|state| state.started.is_some()) {
+        return Ok(());
+    }
+    let (inputs, mut blobs) = journal.vault.seal_data(options.inputs.as_deref().unwrap_or_default())?;
+    let workflow = options.workflow.as_ref().map(|record| journal.vault.seal(record)).unwrap_or_default();
+    blobs.extend(workflow.blob);
+    let (budget, tiers, on_end) = (options.budget, options.ladder(), options.on_end.is_some());
+    let setup = Setup { budget, tiers, inputs, workflow: workflow.digest, on_end };
+    journal.submit_with(Command::Start { run: journal.run.clone(), setup }, blobs).await.map(drop)
+}
+
+impl Driver {
+    /// The run as of now.
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(self.session.journal().clone())
+    }
+
+    /// Adopts the workflow and tiers that this driver's options name, in place of the record.
+    pub async fn reload(&self) -> Result<(), Error> {
+        let Keeper { journal, options } = &self.session.keeper;
+        let sealed = journal.vault.seal(options.workflow.as_ref().unwrap_or(&Artifact::Null));
+        let Some(workflow) = sealed.digest.filter(|_| self.seat.is_some()) else { return Ok(()) };
+        let reload = Command::Reload { driver: self.session.number, workflow, tiers: options.ladder() };
+        journal.submit_with(reload, sealed.blob.into_iter().collect()).await.map(drop)
+    }
+
+    /// Records what a dead driver's iteration turns out to have cost.
+    pub async fn charge_lost(
+        &self,
+        step: StepPath,
+        attempt: u32,
+        iteration: u32,
+        total: Cost,
+    ) -> Result<(), Error> {
+        let ticket = Ticket { driver: self.session.number, step, attempt, iteration };
+        match self.session.journal().submit(Command::Charge { ticket, total }).await {
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits until there is something to do, or leaves.
+    pub async fn next(&mut self) -> Result<Turn, Error> {
+        let session = self.session.clone();
+        let (journal, ledger) = (session.journal(), session.ledger());
+        loop {
+            let (wakes, state) = (journal.wakes(), journal.state());
+            if state.drivers != session.number {
+                return Err(Refusal::Superseded.into());
+            }
+            if state.ending.is_some() || ledger.stopping().is_some() || self.seat.is_none() {
+                return self.leave().await.map(Turn::Left);
+            }
+            if state.status() == Status::Compensating {
+                match state.next_undo().map(|(_, undo)| undo) {
+                    Some(undo) => match undo.progress {
+                        Undoing::Due(due) if due > ledger.now() => {
+                            or(ledger.clock().sleep_until(due), ledger.stopped(Stop::Gracefully)).await;
+                        }
+                        _ => return Ok(Turn::Undo(Undo::new(session.clone(), undo.clone()))),
+                    },
+                    None => {
+                        unless_ended(journal.submit(Command::Compensate { driver: session.number }).await)?
+                    }
+                }
+            } else if self.worked_at.replace(wakes) != Some(wakes) {
+                return Ok(Turn::Work(Scope::root(session.clone())));
+            } else if session.keeper.options.wait {
+                journal.until(|| (journal.wakes() != wakes || session.is_leaving()).then_some(())).await;
+            } else if let Some(outcome) = self.leave_if(|| journal.wakes() == wakes).await? {
+                return Ok(Turn::Left(outcome));
+            }
+        }
+    }
+
+    /// Reports how going through the steps went.
+    pub async fn finish(&mut self, result: Result<Artifact, Halt>) -> Result<(), Error> {
+        let journal = self.session.journal();
+        let artifact = match result {
+            Ok(artifact) => artifact,
+            Err(Halt::Error(error)) => return Err(error),
+            Err(Halt::Waiting | Halt::GenerationOver | Halt::Leaving) => return Ok(()),
+        };
+        crate::artifact::check_size("the run's result", artifact.bytes().len())?;
+        let sealed = journal.vault.seal(&artifact);
+        let finish = Command::Finish { driver: self.session.number, artifact: sealed.digest };
+        match journal.submit_with(finish, sealed.blob.into_iter().collect()).await {
+            Ok(_) => self.artifact = Some(artifact),
+            Err(Error::Refused(Refusal::Unfinished(step))) => return Err(super::scope::left_behind(&step)),
+            Err(error) => unless_ended(Err::<(), _>(error))?,
+        }
+        Ok(())
+    }
+
+    /// Sends the signals that are owed, and stops driving.
+    pub async fn leave(&mut self) -> Result<Outcome<Artifact>, Error> {
+        Ok(self.leave_if(|| true).await?.unwrap_or(Outcome::Stopped))
+    }
+
+    /// Leaves unless a response slips in first, whose sender may be counting on this driver.
+    async fn leave_if(&mut self, still: impl Fn() -> bool) -> Result<Option<Outcome<Artifact>>, Error> {
+        let (keeper, stop) = (&self.session.keeper, self.session.ledger().stopping());
+        keeper.settle_signals().await?;
+        if self.seat.is_some() && keeper.journal.peek(|state| state.driver.is_some()) {
+            let release =
+                Command::Release { driver: self.session.number, interrupted: stop == Some(Stop::Interrupt) };
+            if keeper.journal.submit_if(still, release, Vec::new()).await?.is_none() {
+                return Ok(None);
+            }
+        }
+        let checkpoint = self.checkpoint();
+        if let Some(keeping) = self.seat.take().and_then(|mut seat| seat.keeping.take()) {
+            let _between_signals = keeper.journal.tending.lock().await;
+            keeping.cancel().await;
+        }
+        keeper.journal.rest().await;
+        let state = checkpoint.state();
+        Ok(Some(match (&state.ending, state.next_undo()) {
+            (Some(Ending::Completed { artifact }), _) => Outcome::Completed(match self.artifact.take() {
+                Some(artifact) => artifact,
+                None => checkpoint.artifact(*artifact).await?,
+            }),
+            (Some(_), _) => Outcome::Ended(state.status()),
+            (None, _) if stop.is_some() => Outcome::Stopped,
+            (None, Some((_, undo))) if !state.is_active() => {
+                Outcome::NeedsCompensator(undo.compensator.clone())
+            }
+            (None, _) if state.open_gate_count() == 0 => Outcome::Stopped,
+            (None, _) => Outcome::Waiting(checkpoint.gates().await?),
+        }))
+    }
+
+    /// Leaves on the way out of an error, which a second error must not hide.
+    pub async fn abandon(&mut self, error: Error) -> Error {
+        if !matches!(error, Error::Store(_)) {
+            _ = self.leave().await;
+        }
+        error
+    }
+}
+
+/// An ending that overtakes a command is no error: the next turn sees it.
+pub(super) fn unless_ended<T>(result: Result<T, Error>) -> Result<(), Error> {
+    match result {
+        Ok(_) | Err(Error::Refused(Refusal::Ended(_))) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let Some(seat) = self.seat.take() else { return };
+        let (journal, release) =
+            (seat.journal.clone(), Command::Release { driver: self.session.number, interrupted: false });
+        // This process may take the run again at once. The rules then refuse this late release.
+        drop(seat);
+        CLERK.spawn(async move { _ = journal.submit(release).await }).detach();
+    }
+}

@@ -1,0 +1,164 @@
+//! How a step fails, and how a run's body is told to leave.
+
+use crate::text::{Secrets, signature, tail};
+use crate::{Error, Log, Span};
+use recoup_projector::{self as rules, FailureKind, Signature, StepPath};
+
+/// The history keeps this much of a message. The iteration's log has more.
+const LONGEST_MESSAGE: usize = 1500;
+const LONGEST_TOKEN: usize = 200;
+pub(crate) const LONGEST_LOG: usize = 1 << 20;
+
+/// Why an attempt failed. Any error converts into a transient one with `?`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure(Box<Parts>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Parts {
+    facts: rules::Failure,
+    /// How the process ended, such as `exit 1`.
+    ending: String,
+}
+
+impl Failure {
+    /// A failure of any kind.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        let facts = rules::Failure { kind, message: message.into(), ..rules::Failure::default() };
+        Self(Box::new(Parts { facts, ending: String::new() }))
+    }
+
+    /// It may pass if it is tried again.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Transient, message)
+    }
+
+    /// It would fail the same way again, so a person is asked at once.
+    pub fn deterministic(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Deterministic, message)
+    }
+
+    /// The input lacks these named values. A person is asked at once, and cannot just retry.
+    pub fn data_gap(missing: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::new(FailureKind::DataGap, "").missing(missing)
+    }
+
+    /// The names that the input lacks.
+    pub fn missing(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.facts.missing = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// What people read.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.0.facts.message = message.into();
+        self
+    }
+
+    /// The next attempt waits at least this long, and the breaker knows that time may mend it.
+    pub fn retry_after(mut self, wait: impl Into<Span>) -> Self {
+        self.0.facts.retry_after = Some(wait.into());
+        self
+    }
+
+    /// What the breaker compares. The default is the end of the message, less what varies.
+    pub fn signature(mut self, signature: impl Into<String>) -> Self {
+        self.0.facts.signature = Some(Signature(signature.into()));
+        self
+    }
+
+    /// A token that differs when the outside has changed, so that the breaker does not trip.
+    pub fn state(mut self, token: impl Into<String>) -> Self {
+        self.0.facts.state = Some(token.into());
+        self
+    }
+
+    /// Whether the work landed. Only `false` lets an irreversible step be retried.
+    pub fn committed(mut self, committed: bool) -> Self {
+        self.0.facts.committed = Some(committed);
+        self
+    }
+
+    /// How the failing process ended, such as `exit 1`. It goes in the message and the signature.
+    pub fn ending(mut self, ending: impl Into<String>) -> Self {
+        self.0.ending = ending.into();
+        self
+    }
+
+    /// What it reports so far.
+    pub fn facts(&self) -> &rules::Failure {
+        &self.0.facts
+    }
+
+    /// As it is recorded: masked, signed and cut to size. What is cut goes to the log.
+    pub(crate) fn record(self, step: &StepPath, secrets: &Secrets, log: &mut Log) -> rules::Failure {
+        let Parts { mut facts, ending } = *self.0;
+        let text = secrets.mask(&facts.message);
+        let text = tail(&text, LONGEST_LOG);
+        match facts.kind {
+            FailureKind::Critique => log.critique = text.to_owned(),
+            _ if log.stderr.is_empty() && ending.is_empty() => log.stderr = text.to_owned(),
+            _ => {}
+        }
+        let token = |token: &str| match secrets.mask(token) {
+            long if long.len() > LONGEST_TOKEN => rules::Digest::of([long]).to_string(),
+            short => short,
+        };
+        facts.missing = facts.missing.iter().take(100).map(|name| token(name)).collect();
+        facts.state = facts.state.as_deref().map(token);
+        let gap = format!("missing {}", facts.missing.join(", "));
+        let said = if text.trim().is_empty() && !facts.missing.is_empty() { &gap } else { text };
+        facts.signature = Some(match &facts.signature {
+            Some(own) => Signature(token(&own.0)),
+            None => signature(step.as_str(), &ending, said),
+        });
+        facts.message = shorten(text, &ending);
+        facts
+    }
+
+    /// As the error of a signal or a compensation is recorded.
+    pub(crate) fn into_error(self, secrets: &Secrets) -> String {
+        shorten(&secrets.mask(&self.0.facts.message), &self.0.ending)
+    }
+
+    pub(crate) fn from_panic(panic: &(dyn std::any::Any + Send)) -> Self {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::transient(format!("panicked: {}", text.unwrap_or("with no message")))
+    }
+}
+
+fn shorten(message: &str, ending: &str) -> String {
+    match (tail(message, LONGEST_MESSAGE).trim(), ending) {
+        (text, "") | ("", text) => text.to_owned(),
+        (text, ending) => format!("{text} ({ending})"),
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        Self::transient(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}
+
+/// Why a step gave no artifact. Pass it up with `?`: whoever drives the run knows what to do.
+///
+/// Any error converts into one with `?`. The run then stops, and can be resumed.
+#[derive(Debug)]
+pub enum Halt {
+    /// The step waits for a person.
+    Waiting,
+    /// The sub-workflow's generation has failed.
+    GenerationOver,
+    /// The run has ended or was rejected, or this process is stopping.
+    Leaving,
+    /// Something outside any step went wrong.
+    Error(Error),
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Error(error.into().downcast().map_or_else(Error::Host, |own| *own))
+    }
+}

@@ -1,0 +1,34 @@
+//! The host API.
+//!
+//! Most hosts need only [`Ledger::drive`](crate::Ledger::drive) and [`Run`], or their async
+//! twins. They are thin layers over the untyped protocol in this module, as the workflow-file
+//! runner and the Python package are:
+//!
+//! 1. [`AsyncLedger::take`](crate::AsyncLedger::take) gives a [`Driver`], and each
+//!    [`Driver::next`] says what to do.
+//! 2. [`Scope::enter`] moves one step on, and gives an [`Attempt`] when there is work to do.
+//! 3. The attempt is told how its work went.
+
+mod attempt;
+mod context;
+mod drive;
+mod driver;
+mod failure;
+mod keeper;
+mod options;
+mod run;
+mod scope;
+mod step;
+mod undo;
+
+pub use crate::ledger::{Bundle, Sealed};
+pub use attempt::{Attempt, Interruption};
+pub use context::Context;
+pub use driver::{Driver, Outcome, Turn};
+pub(crate) use failure::LONGEST_LOG;
+pub use failure::{Failure, Halt};
+pub use options::{Notifier, Options};
+pub use run::{AsyncRun, Run};
+pub use scope::{Declaration, Done, Entry, Scope, Upstream};
+pub use step::{Step, Value, Verifier};
+pub use undo::{Compensation, Undo};

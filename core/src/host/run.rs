@@ -1,0 +1,70 @@
+//! What a run's body is given.
+
+use super::step::Value;
+use super::{Entry, Halt, Scope, Sealed, Step};
+use futures_lite::future::block_on;
+
+/// Names the steps of a run, or of one generation of a sub-workflow, for a blocking host.
+///
+/// Steps may run at once, on several threads. Each needs a name of its own.
+pub struct Run(pub(super) Scope);
+
+/// As [`Run`], for an async host. Clones are cheap.
+///
+/// Join concurrent steps so that all of them finish: a step whose future is dropped is lost.
+#[derive(Clone)]
+pub struct AsyncRun(pub(super) Scope);
+
+impl Run {
+    /// Describes a step.
+    pub fn step(&self, name: impl Into<String>) -> Step<'_, Self> {
+        Step::new(self, name.into())
+    }
+
+    /// Runs a sub-workflow under the run's budget. `body` is called again for each generation.
+    pub fn workflow<T: Value>(
+        &self,
+        name: &str,
+        body: impl FnMut(&Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        self.step(name).workflow(body)
+    }
+
+    /// Goes on only once a person has approved.
+    pub fn approval(&self, name: &str, question: &str) -> Result<(), Halt> {
+        block_on(AsyncRun(self.0.clone()).approval(name, question))
+    }
+
+    /// The untyped protocol beneath.
+    pub fn scope(&self) -> &Scope {
+        &self.0
+    }
+}
+
+impl AsyncRun {
+    /// Describes a step.
+    pub fn step(&self, name: impl Into<String>) -> Step<'_, Self> {
+        Step::new(self, name.into())
+    }
+
+    /// Runs a sub-workflow under the run's budget. `body` is called again for each generation.
+    pub async fn workflow<T: Value, F>(&self, name: &str, body: impl FnMut(Self) -> F) -> Result<T, Halt>
+    where
+        F: Future<Output = Result<T, Halt>>,
+    {
+        self.step(name).workflow(body).await
+    }
+
+    /// Goes on only once a person has approved.
+    pub async fn approval(&self, name: &str, question: &str) -> Result<(), Halt> {
+        match self.0.enter(&self.0.approval(name, question, Sealed::default(), None)?).await? {
+            Entry::Done(_) => Ok(()),
+            Entry::Attempt(_) | Entry::Open(_) => unreachable!("an approval has no work and no steps"),
+        }
+    }
+
+    /// The untyped protocol beneath.
+    pub fn scope(&self) -> &Scope {
+        &self.0
+    }
+}

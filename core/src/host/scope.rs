@@ -1,0 +1,320 @@
+//! Moving steps on, inside a run or one generation of a sub-workflow.
+
+use super::driver::Session;
+use super::{Attempt, Bundle, Halt, Sealed};
+use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
+use futures_lite::future::or;
+use recoup_projector::{Command, Completion, Digest, Event, Kind, Phase, Spec, StepPath, Time, decide};
+use recoup_store::Blob;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex};
+
+const DEEPEST: usize = 16;
+
+/// The place in which steps are named: the top of a run, or an open sub-workflow or group.
+#[derive(Clone)]
+pub struct Scope {
+    session: Arc<Session>,
+    path: Option<StepPath>,
+    depth: usize,
+    seen: Arc<Mutex<Seen>>,
+}
+
+/// What this pass through a scope has met.
+#[derive(Default)]
+struct Seen {
+    names: HashSet<String>,
+    upstream: Upstream,
+}
+
+/// What the rules know of all that comes before a step.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Upstream {
+    inputs: Digest,
+    gaps: BTreeSet<StepPath>,
+}
+
+impl Upstream {
+    /// Adds a completed step. The order does not matter, so concurrent steps give one digest.
+    pub fn add(&mut self, done: &Done) {
+        let part = Digest::of([done.path.as_str().as_bytes(), &done.artifact.unwrap_or_default().0]);
+        self.inputs.0.iter_mut().zip(part.0).for_each(|(byte, part)| *byte ^= part);
+        self.gaps.extend(done.gaps.iter().cloned());
+    }
+}
+
+/// A step as its host declares it.
+#[derive(Debug, Clone)]
+pub struct Declaration {
+    pub(super) path: StepPath,
+    spec: Spec,
+    upstream: Upstream,
+    blob: Option<Blob>,
+}
+
+/// A completed step.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Done {
+    /// The step.
+    pub path: StepPath,
+    /// Its artifact's digest.
+    pub artifact: Option<Digest>,
+    /// Whether it was completed on an accepted gap.
+    pub is_gap: bool,
+    /// The accepted gaps in it, beneath it and upstream of it.
+    pub gaps: Vec<StepPath>,
+}
+
+/// Where a step stands.
+pub enum Entry {
+    /// It has completed.
+    Done(Done),
+    /// An iteration has been charged: do its work.
+    Attempt(Attempt),
+    /// It is a sub-workflow or a group: go through its steps, then [`conclude`](Scope::conclude).
+    Open(Scope),
+}
+
+impl Scope {
+    pub(super) fn root(session: Arc<Session>) -> Self {
+        Self { session, path: None, depth: 0, seen: Arc::default() }
+    }
+
+    /// The ledger.
+    pub fn ledger(&self) -> &AsyncLedger {
+        self.session.ledger()
+    }
+
+    /// The run as of now.
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(self.session.journal().clone())
+    }
+
+    /// The plan of the generated sub-workflow that this is the inside of.
+    pub fn plan(&self) -> Option<Digest> {
+        self.session.journal().peek(|state| state.steps.get(self.path.as_ref()?)?.plan)
+    }
+
+    /// How many sub-workflows hold the steps here.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// Readies a value for [`conclude`](Self::conclude) or [`approval`](Self::approval).
+    pub fn seal(&self, artifact: &Artifact) -> Result<Sealed, Error> {
+        crate::artifact::check_size("the artifact", artifact.bytes().len())?;
+        Ok(self.session.journal().vault.seal(artifact))
+    }
+
+    /// As [`seal`](Self::seal), for a value made of stored ones.
+    pub fn seal_bundle(&self, bundle: &Bundle) -> Sealed {
+        self.session.journal().vault.seal_bundle(bundle)
+    }
+
+    /// Stores a value that is no step's artifact. It is as durable as any later commit.
+    pub async fn keep(&self, value: &Artifact) -> Result<Option<Digest>, Error> {
+        let Sealed { digest, blob: Some(blob) } = self.seal(value)? else { return Ok(None) };
+        self.ledger().store().attach(self.session.journal().run.as_str(), blob).await?;
+        Ok(digest)
+    }
+
+    /// Declares a step. With no `upstream`, it comes after all that this pass has completed.
+    ///
+    /// A name may be declared once in a pass, or it would get the first step's artifact.
+    pub fn declare(&self, name: &str, spec: Spec, upstream: Option<Upstream>) -> Result<Declaration, Error> {
+        let path = StepPath::under(self.path.as_ref(), name)?;
+        if spec.kind.regenerates() && self.depth >= DEEPEST {
+            return Err(Error::Invalid(format!("{path} is past the limit of {DEEPEST} sub-workflows deep")));
+        }
+        if !spec.timeouts.is_sorted_by(|a, b| a < b) {
+            return Err(Error::Invalid(format!("the time limits of {path} must rise")));
+        }
+        let mut seen = lock(&self.seen);
+        if !seen.names.insert(name.to_owned()) {
+            return Err(Error::Invalid(format!("two steps are named {path}; give each a name of its own")));
+        }
+        Ok(Declaration {
+            path,
+            spec,
+            upstream: upstream.unwrap_or_else(|| seen.upstream.clone()),
+            blob: None,
+        })
+    }
+
+    /// Declares an approval, which shows `shown` and has it as its artifact.
+    pub fn approval(
+        &self,
+        name: &str,
+        question: &str,
+        shown: Sealed,
+        upstream: Option<Upstream>,
+    ) -> Result<Declaration, Error> {
+        let kind = Kind::Approval { question: question.to_owned(), artifact: shown.digest };
+        Ok(Declaration {
+            blob: shown.blob,
+            ..self.declare(name, Spec { kind, ..Spec::default() }, upstream)?
+        })
+    }
+
+    /// Moves a step on as far as the rules allow, waiting out any backoff.
+    pub async fn enter(&self, step: &Declaration) -> Result<Entry, Halt> {
+        let (session, Declaration { path, spec, upstream, blob }) = (&self.session, step);
+        let (journal, gaps) = (session.journal(), upstream.gaps.iter().cloned().collect::<Vec<_>>());
+        let (driver, inputs) = (session.number, upstream.inputs);
+        let begin =
+            Command::Begin { driver, step: path.clone(), spec: spec.clone(), inputs, gaps: gaps.clone() };
+        loop {
+            let (permit, refusal) = self.wait_for_a_job(&begin, &spec.kind).await;
+            if self.ledger().stopping().is_some() {
+                return Err(Halt::Leaving);
+            }
+            let decided = match refusal {
+                Some(refusal) => Err(Error::Refused(refusal)),
+                None => Box::pin(journal.submit_with(begin.clone(), blob.iter().cloned().collect())).await,
+            };
+            match decided {
+                Ok(events) => match journal.peek(|state| state.steps[path].phase) {
+                    Phase::Open => return Ok(Entry::Open(self.inside(step))),
+                    _ if events.iter().any(starts_work) => {
+                        return Ok(Entry::Attempt(
+                            Box::pin(Attempt::new(session.clone(), path, gaps, permit)).await?,
+                        ));
+                    }
+                    _ => {}
+                },
+                Err(Error::Refused(Refusal::Completed(_))) => return Ok(Entry::Done(self.done(step))),
+                Err(Error::Refused(Refusal::NotDue { at, .. })) => {
+                    drop(permit);
+                    self.back_off(path, at).await;
+                }
+                Err(Error::Refused(Refusal::StillRunning(_))) => self.until_quiet(path).await,
+                Err(error) => return Err(halt(error)),
+            }
+        }
+    }
+
+    /// Takes a job's place if work could start. Nothing is charged while it waits for one.
+    async fn wait_for_a_job(
+        &self,
+        begin: &Command,
+        kind: &Kind,
+    ) -> (Option<async_lock::SemaphoreGuardArc>, Option<Refusal>) {
+        let works = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Group);
+        let Some(jobs) = self.session.jobs.as_ref().filter(|_| works) else { return (None, None) };
+        match self.session.journal().peek(|state| decide(state, begin, self.ledger().now())) {
+            Ok(_) | Err(Refusal::Overdue) => (Some(jobs.acquire_arc().await), None),
+            Err(refusal) => (None, Some(refusal)),
+        }
+    }
+
+    async fn back_off(&self, path: &StepPath, due: Time) {
+        let journal = self.session.journal();
+        let doomed = || {
+            journal.peek(|state| {
+                path.ancestors()
+                    .map(|holder| &state.steps[&holder])
+                    .any(|s| s.failing.is_some() || s.phase != Phase::Open)
+            })
+        };
+        or(
+            journal.until(|| (self.session.is_leaving() || doomed()).then_some(())),
+            self.ledger().clock().sleep_until(due),
+        )
+        .await;
+    }
+
+    /// An attempt whose future was dropped is recorded as lost a moment later.
+    async fn until_quiet(&self, path: &StepPath) {
+        let journal = self.session.journal();
+        let busy = || {
+            let running = |step: &recoup_projector::Step| matches!(step.phase, Phase::Running(_));
+            journal.peek(|state| {
+                running(&state.steps[path]) || state.beneath(path).any(|(_, step)| running(step))
+            })
+        };
+        journal.until(|| (self.session.is_leaving() || !busy()).then_some(())).await;
+    }
+
+    fn inside(&self, step: &Declaration) -> Self {
+        let seen = Seen { names: HashSet::new(), upstream: step.upstream.clone() };
+        let depth = self.depth + usize::from(step.spec.kind.regenerates());
+        Self {
+            session: self.session.clone(),
+            path: Some(step.path.clone()),
+            depth,
+            seen: Arc::new(Mutex::new(seen)),
+        }
+    }
+
+    fn done(&self, step: &Declaration) -> Done {
+        let path = step.path.clone();
+        let is_gap = |phase| matches!(phase, Phase::Done(_, Completion::Gap));
+        let (phase, mut gaps) = self.session.journal().peek(|state| {
+            let beneath = state.beneath(&path).filter(|(_, step)| is_gap(step.phase));
+            (state.steps[&path].phase, beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>())
+        });
+        gaps.extend(step.upstream.gaps.iter().chain(is_gap(phase).then_some(&path)).cloned());
+        let artifact = if let Phase::Done(artifact, _) = phase { artifact } else { None };
+        let done = Done { path, artifact, is_gap: is_gap(phase), gaps };
+        lock(&self.seen).upstream.add(&done);
+        done
+    }
+
+    /// Reports how going through this sub-workflow or group went. On `Ok`, enter its step again.
+    pub async fn conclude(self, result: Result<Sealed, Halt>) -> Result<(), Halt> {
+        let (journal, Some(path)) = (self.session.journal(), &self.path) else { return result.map(drop) };
+        let halted = match result {
+            Ok(Sealed { digest, blob }) => {
+                let conclude =
+                    Command::Conclude { driver: self.session.number, step: path.clone(), artifact: digest };
+                match journal.submit_with(conclude, blob.into_iter().collect()).await {
+                    Ok(_) => return Ok(()),
+                    Err(Error::Refused(Refusal::Unfinished(step))) => {
+                        return Err(Halt::Error(left_behind(&step)));
+                    }
+                    Err(error) => halt(error),
+                }
+            }
+            Err(halted) => halted,
+        };
+        if matches!(halted, Halt::Leaving | Halt::Error(_)) {
+            return Err(halted);
+        }
+        self.until_quiet(path).await;
+        if journal.peek(|state| state.steps[path].phase == Phase::Open) { Err(halted) } else { Ok(()) }
+    }
+
+    /// Counts the events that may let a waiting step go on, such as responses.
+    pub fn wakes(&self) -> u64 {
+        self.session.journal().wakes()
+    }
+
+    /// Returns once [`wakes`](Self::wakes) is no longer `seen`.
+    pub async fn woken(&self, seen: u64) {
+        self.session.journal().until(|| (self.wakes() != seen).then_some(())).await;
+    }
+}
+
+fn starts_work(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::AttemptStarted { .. } | Event::IterationStarted { .. } | Event::GenerationStarted { .. }
+    )
+}
+
+/// The refusals that are part of a run's ordinary course.
+pub(super) fn halt(error: Error) -> Halt {
+    match error {
+        Error::Refused(Refusal::AtGate(_)) => Halt::Waiting,
+        Error::Refused(Refusal::GenerationOver(_)) => Halt::GenerationOver,
+        Error::Refused(Refusal::Ended(_)) => Halt::Leaving,
+        error => Halt::Error(error),
+    }
+}
+
+pub(super) fn left_behind(step: &StepPath) -> Error {
+    Error::Invalid(format!(
+        "the host finished, but the step {step} has started and not completed; \
+         pass each step's halt up with `?`, or if that step was removed, put it back or cancel the run"
+    ))
+}

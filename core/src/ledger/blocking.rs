@@ -1,0 +1,65 @@
+//! The ledger for blocking hosts: the same calls, waited for.
+
+use super::{AsyncLedger, Gate, Receipt, Reply, RunReport, Stop, Summary};
+use crate::{Error, GateId};
+use futures_lite::future::block_on;
+use recoup_replay::History;
+use std::ffi::OsStr;
+
+/// A ledger for blocking hosts. [`drive`](Self::drive) runs steps on it.
+///
+/// Clones share one handle. Any number of processes may open the same ledger.
+#[derive(Clone)]
+pub struct Ledger(pub(crate) AsyncLedger);
+
+impl Ledger {
+    /// Opens the ledger in a folder, and makes it if the folder is new or empty.
+    pub fn open(place: impl AsRef<OsStr>) -> Result<Self, Error> {
+        AsyncLedger::open_here(place.as_ref().as_ref()).map(Self)
+    }
+
+    /// The same handle, for async code.
+    pub fn as_async(&self) -> &AsyncLedger {
+        &self.0
+    }
+
+    /// Every run, oldest first.
+    pub fn list(&self) -> Result<Vec<Summary>, Error> {
+        block_on(self.0.list())
+    }
+
+    /// The runs that have not ended, oldest first: what a host picks up after a restart.
+    pub fn unfinished(&self) -> Result<Vec<Summary>, Error> {
+        block_on(self.0.unfinished())
+    }
+
+    /// Every open gate.
+    pub fn inbox(&self) -> Result<Vec<Gate>, Error> {
+        block_on(self.0.inbox())
+    }
+
+    /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
+    pub fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
+        block_on(self.0.respond(gate, reply))
+    }
+
+    /// Ends a run, also one that another process drives. Nothing is compensated.
+    pub fn cancel(&self, run: &str, by: &str) -> Result<(), Error> {
+        block_on(self.0.cancel(run, by)).map(drop)
+    }
+
+    /// A run's checkpoint as of now, with its artifacts.
+    pub fn status(&self, run: &str) -> Result<RunReport, Error> {
+        block_on(async { self.0.checkpoint(run).await?.report(true).await })
+    }
+
+    /// A run's commits.
+    pub fn history(&self, run: &str) -> Result<History, Error> {
+        block_on(self.0.history(run))
+    }
+
+    /// Asks every run that this handle drives, now or later, to leave. They can be resumed.
+    pub fn stop(&self, how: Stop) {
+        self.0.stop(how);
+    }
+}

@@ -1,0 +1,207 @@
+//! Looking at one run: its steps, artifacts and logs.
+
+use super::{Gate, Journal};
+use crate::{Artifact, Error, RunId, Status, clock::timestamp, text::amount};
+use recoup_projector::{Completion, Digest, Fate, Phase, State, StepPath, Undoing, format};
+use recoup_store::Blob;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+/// One run at one moment, and the way to its stored values.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub(crate) journal: Arc<Journal>,
+    state: State,
+}
+
+/// A run's checkpoint, as `recoup status --json` prints it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RunReport {
+    /// The run.
+    pub run: RunId,
+    /// Where it stands.
+    pub status: Status,
+    /// Its steps, in the order that they were met.
+    pub steps: Vec<StepReport>,
+    /// Its open gates.
+    pub gates: Vec<Gate>,
+    /// The sum of all reported costs.
+    pub cost: f64,
+    /// How many attempts reported no cost.
+    pub attempts_without_cost: u32,
+    /// When it times out.
+    pub deadline: Option<String>,
+    /// Work that has a compensator, latest first.
+    pub compensations: Vec<UndoReport>,
+}
+
+/// One step of a [`RunReport`].
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct StepReport {
+    /// The step.
+    pub path: StepPath,
+    /// `pending`, `running`, `retrying`, `waiting`, `answered`, `failed`, `stopped` or `completed`.
+    pub status: &'static str,
+    /// Attempts started, or generations for a sub-workflow.
+    pub attempts: u32,
+    /// What it handed on.
+    pub artifact: Artifact,
+    /// Whether it completed on an accepted gap.
+    pub gap: bool,
+    /// What it has cost, if it has ever said.
+    pub cost: Option<f64>,
+}
+
+/// One piece of work that has a compensator.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct UndoReport {
+    /// The step that did it.
+    pub step: StepPath,
+    /// Whether it only may have landed.
+    pub in_doubt: bool,
+    /// `standing`, `running`, `undone` or `failed`.
+    pub status: &'static str,
+    /// Why the last try failed.
+    pub error: Option<String>,
+}
+
+/// What one iteration said, with secrets masked.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Log {
+    /// The end of its standard output, unless that became the artifact.
+    pub stdout: String,
+    /// The end of its error output.
+    pub stderr: String,
+    /// What its verifier said against it.
+    pub critique: String,
+}
+
+impl Log {
+    fn key(step: &StepPath, attempt: u32, iteration: u32) -> Vec<u8> {
+        format!("log {step} {attempt} {iteration}").into_bytes()
+    }
+
+    pub(crate) fn blob(&self, step: &StepPath, attempt: u32, iteration: u32) -> Option<Blob> {
+        (*self != Self::default())
+            .then(|| Blob { key: Self::key(step, attempt, iteration), bytes: format::encode(self) })
+    }
+}
+
+impl Checkpoint {
+    pub(crate) fn of(journal: Arc<Journal>) -> Self {
+        Self { state: journal.state(), journal }
+    }
+
+    /// The projection.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// A stored value, checked against its digest.
+    pub async fn artifact(&self, digest: Option<Digest>) -> Result<Artifact, Error> {
+        self.journal.vault.load(digest).await
+    }
+
+    /// Several stored values at once.
+    pub async fn artifacts(&self, digests: Vec<Option<Digest>>) -> Result<Vec<Artifact>, Error> {
+        self.journal.vault.load_all(digests).await
+    }
+
+    /// Whether a live process drives the run.
+    pub async fn is_driven(&self) -> Result<bool, Error> {
+        let Some(lease) = &self.state.driver else { return Ok(false) };
+        Ok(self.journal.driving.load(SeqCst) || self.journal.ledger.lives_elsewhere(lease).await?)
+    }
+
+    /// What one iteration said.
+    pub async fn log(&self, step: &StepPath, attempt: u32, iteration: u32) -> Result<Log, Error> {
+        let keys = vec![Log::key(step, attempt, iteration)];
+        let Some(Some(bytes)) = self.journal.ledger.store().blobs(self.state.run.as_str(), keys).await?.pop()
+        else {
+            return Ok(Log::default());
+        };
+        format::decode(&bytes).map_err(|error| Error::damaged(format!("a log of {step}: {error}")))
+    }
+
+    /// Keeps what was found of an iteration whose driver died.
+    pub async fn keep_log(
+        &self,
+        step: &StepPath,
+        attempt: u32,
+        iteration: u32,
+        log: &Log,
+    ) -> Result<(), Error> {
+        let Some(blob) = log.blob(step, attempt, iteration) else { return Ok(()) };
+        Ok(self.journal.ledger.store().attach(self.state.run.as_str(), blob).await?)
+    }
+
+    /// A folder on this machine for the files of this run's attempts. It may not exist yet.
+    pub fn scratch(&self) -> PathBuf {
+        let name = format!("{:.16}", self.journal.vault.digest(b"scratch"));
+        match self.journal.ledger.store().folder() {
+            Some(folder) => folder.join("work").join(name),
+            None => std::env::temp_dir().join(format!("recoup-{name}")),
+        }
+    }
+
+    /// The run as people and scripts see it. Without `artifacts`, each is left null.
+    pub async fn report(&self, artifacts: bool) -> Result<RunReport, Error> {
+        let state = &self.state;
+        let mut steps: Vec<_> = state.steps.iter().collect();
+        steps.sort_by_key(|(_, step)| step.order);
+        let digest =
+            |phase| if let (Phase::Done(digest, _), true) = (phase, artifacts) { digest } else { None };
+        let values = self.artifacts(steps.iter().map(|(_, step)| digest(step.phase)).collect()).await?;
+        let steps = steps.into_iter().zip(values).map(|((path, step), artifact)| StepReport {
+            path: path.clone(),
+            status: step_status(state, path),
+            attempts: step.used,
+            artifact,
+            gap: matches!(step.phase, Phase::Done(_, Completion::Gap)),
+            cost: (step.priced || step.cost.0 > 0).then(|| amount(step.cost)),
+        });
+        let compensations = state.undos.values().rev().map(|undo| {
+            let (status, error) = match &undo.progress {
+                Undoing::Due(_) => ("standing", None),
+                Undoing::Running => ("running", None),
+                Undoing::Done => ("undone", None),
+                Undoing::Failed(error) => ("failed", Some(error.clone())),
+            };
+            UndoReport { step: undo.step.clone(), in_doubt: undo.in_doubt, status, error }
+        });
+        Ok(RunReport {
+            run: state.run.clone(),
+            status: state.status(),
+            steps: steps.collect(),
+            gates: self.gates().await?,
+            cost: amount(state.spent.cost),
+            attempts_without_cost: state.spent.unknown,
+            deadline: state.deadline().map(timestamp),
+            compensations: compensations.collect(),
+        })
+    }
+}
+
+fn step_status(state: &State, path: &StepPath) -> &'static str {
+    let in_force =
+        || path.ancestors().all(|holder| state.steps[&holder].phase == Phase::Open) && state.is_active();
+    let works = |phase| matches!(phase, Phase::Running(_) | Phase::Backoff(_) | Phase::Paid(_));
+    match state.steps[path].phase {
+        Phase::Done(..) => "completed",
+        Phase::Exhausted => "failed",
+        Phase::Idle => "pending",
+        Phase::Gated(gate) if state.gates[&gate].fate == Fate::Open => "waiting",
+        Phase::Paid(_) if state.is_active() => "answered",
+        Phase::Gated(_) | Phase::Paid(_) | Phase::Stopped => "stopped",
+        _ if !in_force() => "stopped",
+        Phase::Open
+            if state.open_gate_count() > 0 && !state.beneath(path).any(|(_, step)| works(step.phase)) =>
+        {
+            "waiting"
+        }
+        Phase::Running(_) | Phase::Open => "running",
+        Phase::Backoff(_) => "retrying",
+        Phase::Paused(_) => "waiting",
+    }
+}

@@ -1,0 +1,285 @@
+//! The ledger: runs, their gates, and what people can do to them.
+
+mod blocking;
+mod checkpoint;
+mod gate;
+mod journal;
+mod reply;
+mod summary;
+mod vault;
+
+pub use blocking::Ledger;
+pub use checkpoint::{Checkpoint, Log, RunReport, StepReport, UndoReport};
+pub use gate::{Budgets, Gate, PastFailure, PastResponse};
+pub(crate) use journal::{Journal, Observer};
+pub use reply::{Receipt, Reply};
+pub use summary::Summary;
+pub use vault::{Bundle, Sealed};
+
+use crate::{Error, RunId, clock::Clock, lock};
+use async_lock::OnceCell;
+use recoup_projector::format::{self, Head};
+use recoup_projector::{Command, Commit, Lease, RULES, Time};
+use recoup_replay::History;
+use recoup_store::{Append, Change, Durability, Folder, Store, Tip};
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, Weak};
+
+/// The stream that holds the key of all digests. No run's name starts with a dot.
+const SECRET: &str = ".secret";
+
+/// A ledger for async hosts. It needs no particular runtime, and never blocks one's threads.
+///
+/// Clones share one handle. Any number of processes may open the same ledger.
+#[derive(Clone)]
+pub struct AsyncLedger(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn Store>,
+    clock: Clock,
+    secret: OnceCell<[u8; 32]>,
+    lease: OnceCell<Lease>,
+    journals: Arc<Journals>,
+    following: Once,
+    stop: Mutex<Option<Stop>>,
+    stopped: event_listener::Event,
+}
+
+type Journals = Mutex<HashMap<String, Weak<Journal>>>;
+
+/// How a process stops driving. A later stop can only be sterner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stop {
+    /// Running attempts finish and no new one starts, so a deploy spends no budget.
+    Gracefully,
+    /// Running attempts are stopped and end as lost.
+    Now,
+    /// As `Now`, on an operator's word: `recoup watch` then leaves the runs alone.
+    Interrupt,
+}
+
+impl AsyncLedger {
+    /// Opens the ledger in a folder, and makes it if the folder is new or empty.
+    pub async fn open(place: impl AsRef<OsStr>) -> Result<Self, Error> {
+        let place = PathBuf::from(place.as_ref());
+        ::blocking::unblock(move || Self::open_here(&place)).await
+    }
+
+    fn open_here(place: &Path) -> Result<Self, Error> {
+        if place.to_string_lossy().contains("://") {
+            return Err(Error::Invalid("a ledger is a folder; a URL cannot be one".into()));
+        }
+        Ok(Self::on(Arc::new(Folder::open(place)?), Clock::System))
+    }
+
+    pub(crate) fn on(store: Arc<dyn Store>, clock: Clock) -> Self {
+        Self(Arc::new(Shared {
+            store,
+            clock,
+            secret: OnceCell::new(),
+            lease: OnceCell::new(),
+            journals: Arc::default(),
+            following: Once::new(),
+            stop: Mutex::new(None),
+            stopped: event_listener::Event::new(),
+        }))
+    }
+
+    /// Every run, oldest first.
+    pub async fn list(&self) -> Result<Vec<Summary>, Error> {
+        self.summaries(true).await
+    }
+
+    /// The runs that have not ended, oldest first: what a host picks up after a restart.
+    pub async fn unfinished(&self) -> Result<Vec<Summary>, Error> {
+        Ok(self.summaries(false).await?.into_iter().filter(|run| !run.status.has_ended()).collect())
+    }
+
+    pub(crate) async fn summaries(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
+        let mut runs = Vec::new();
+        for (stream, tip) in
+            self.store().list(closed_too).await?.into_iter().filter(|(name, _)| name != SECRET)
+        {
+            let mut summary = Summary::from_label(&stream, &tip.label)?;
+            if summary.deadline.is_some_and(|deadline| deadline <= self.now()) {
+                summary = Summary::of(self.checkpoint(&stream).await?.state());
+            }
+            runs.push(summary);
+        }
+        runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
+        Ok(runs)
+    }
+
+    /// Every open gate.
+    pub async fn inbox(&self) -> Result<Vec<Gate>, Error> {
+        let mut gates = Vec::new();
+        for run in self.summaries(false).await?.into_iter().filter(|run| run.gates > 0) {
+            gates.extend(self.checkpoint(run.run.as_str()).await?.gates().await?);
+        }
+        Ok(gates)
+    }
+
+    /// A run as of now. If its deadline has passed, that is recorded first.
+    pub async fn checkpoint(&self, run: &str) -> Result<Checkpoint, Error> {
+        Ok(Checkpoint::of(self.existing(&run.parse()?).await?))
+    }
+
+    /// A run's commits.
+    pub async fn history(&self, run: &str) -> Result<History, Error> {
+        let run = self.existing(&run.parse()?).await?.run.clone();
+        Ok(History { commits: self.read(&run, Head::default()).await?.1, run })
+    }
+
+    /// Ends a run, also one that another process drives. Nothing is compensated.
+    pub async fn cancel(&self, run: &str, by: &str) -> Result<Checkpoint, Error> {
+        let journal = self.existing(&run.parse()?).await?;
+        journal.submit(Command::Cancel { by: by.to_owned() }).await?;
+        Ok(Checkpoint::of(journal))
+    }
+
+    /// Asks every run that this handle drives, now or later, to leave. They can be resumed.
+    pub fn stop(&self, how: Stop) {
+        let mut stop = lock(&self.0.stop);
+        *stop = Some(how).max(*stop);
+        drop(stop);
+        self.0.stopped.notify(usize::MAX);
+        for journal in live(&self.0.journals) {
+            journal.flow.notify(usize::MAX);
+        }
+    }
+
+    /// The sternest stop that was asked for.
+    pub fn stopping(&self) -> Option<Stop> {
+        *lock(&self.0.stop)
+    }
+
+    /// Returns once a stop at least this stern is asked for.
+    pub async fn stopped(&self, at_least: Stop) {
+        loop {
+            let asked = self.0.stopped.listen();
+            if self.stopping() >= Some(at_least) {
+                return;
+            }
+            asked.await;
+        }
+    }
+
+    /// The time, by the ledger's clock.
+    pub fn now(&self) -> Time {
+        self.0.clock.now()
+    }
+
+    /// How `--ledger` names this ledger.
+    pub fn address(&self) -> String {
+        self.store().folder().map(|folder| folder.display().to_string()).unwrap_or_default()
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.0.store
+    }
+
+    pub(crate) async fn lease(&self) -> Result<&Lease, Error> {
+        self.0.lease.get_or_try_init(|| async { Ok(self.store().lease().await?.parse()?) }).await
+    }
+
+    /// Whether a lease belongs to a live handle other than this one.
+    pub(crate) async fn lives_elsewhere(&self, lease: &Lease) -> Result<bool, Error> {
+        Ok(self.0.lease.get() != Some(lease) && self.store().is_alive(lease.as_str()).await?)
+    }
+
+    async fn secret(&self) -> Result<&[u8; 32], Error> {
+        let find_or_make = || async {
+            loop {
+                if let Some(tail) = self.store().read(SECRET, 0).await? {
+                    return tail
+                        .commits
+                        .concat()
+                        .try_into()
+                        .map_err(|_| Error::damaged("its secret cannot be read"));
+                }
+                let mut commit = vec![0; 32];
+                getrandom::fill(&mut commit).map_err(|error| Error::Host(error.to_string().into()))?;
+                let tip = Tip {
+                    len: 1,
+                    hash: Head::default().after(&commit).hash.0,
+                    closed: true,
+                    label: Vec::new(),
+                };
+                let (stream, blobs, durability) = (SECRET.to_owned(), Vec::new(), Durability::Written);
+                self.store().append(Append { stream, commit, tip, blobs, durability }).await?;
+            }
+        };
+        self.0.secret.get_or_try_init(find_or_make).await
+    }
+
+    /// A run's journal, up to date. The run may not have started.
+    pub(crate) async fn journal(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
+        let secret = self.secret().await?;
+        let journal = {
+            let mut journals = lock(&self.0.journals);
+            journals.get(run.as_str()).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let vault = vault::Vault::new(self.0.store.clone(), run.clone(), secret);
+                let journal = Arc::new(Journal::new(self.clone(), run.clone(), vault));
+                journals.insert(run.to_string(), Arc::downgrade(&journal));
+                journal
+            })
+        };
+        journal.notice(u64::MAX);
+        journal.refresh().await?;
+        Ok(journal)
+    }
+
+    pub(crate) async fn existing(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
+        let journal = self.journal(run).await?;
+        journal.peek(|state| state.started).map(|_| journal).ok_or_else(|| Error::NoSuchRun(run.clone()))
+    }
+
+    fn forget(&self, run: &RunId) {
+        let mut journals = lock(&self.0.journals);
+        if journals.get(run.as_str()).is_some_and(|journal| journal.strong_count() == 0) {
+            journals.remove(run.as_str());
+        }
+    }
+
+    /// From now on, open journals hear of other processes' commits.
+    pub(crate) fn follow(&self) {
+        self.0.following.call_once(|| {
+            let journals = self.0.journals.clone();
+            self.store().subscribe(Box::new(move |change| {
+                match change {
+                    Change::Any => live(&journals).iter().for_each(|journal| journal.notice(u64::MAX)),
+                    Change::Stream(run, len) => {
+                        let journal = lock(&journals).get(run).and_then(Weak::upgrade);
+                        journal.inspect(|journal| journal.notice(*len));
+                    }
+                }
+                true
+            }));
+        });
+    }
+
+    /// A run's commits after `from`, checked against the end of their chain.
+    pub(crate) async fn read(&self, run: &RunId, from: Head) -> Result<(Head, Vec<Commit>), Error> {
+        let tail = self.store().read(run.as_str(), from.seq).await?.unwrap_or_default();
+        let head = tail.commits.iter().fold(from, |head, bytes| head.after(bytes));
+        if (head.seq, head.hash.0) != (tail.tip.len, tail.tip.hash) {
+            return Err(Error::damaged(format!("the commits of {run} do not match their hash chain")));
+        }
+        let decode = |bytes: &Vec<u8>| match format::decode::<Commit>(bytes) {
+            Ok(commit) if commit.rules == RULES => Ok(commit),
+            Ok(commit) => Err(recoup_store::Error::Newer(commit.rules.into()).into()),
+            Err(error) => Err(Error::damaged(format!("a commit of {run}: {error}"))),
+        };
+        Ok((head, tail.commits.iter().map(decode).collect::<Result<_, _>>()?))
+    }
+}
+
+fn live(journals: &Journals) -> Vec<Arc<Journal>> {
+    lock(journals).values().filter_map(Weak::upgrade).collect()
+}

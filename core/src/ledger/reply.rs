@@ -1,0 +1,144 @@
+//! Answering a gate.
+
+use super::{AsyncLedger, Checkpoint, vault::Vault};
+use crate::{Artifact, Cost, Error, GateId, Offer, artifact::check_size, text::Secrets};
+use recoup_projector::{Answer, Command, Response};
+use recoup_store::Blob;
+
+/// Words are kept in the history itself. More than this is data, and belongs in `provide`.
+const LONGEST_WORDS: usize = 128 << 10;
+
+/// What a person says to a gate. The gate's diagnosis decides which are on offer.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    content: Content,
+    by: Option<String>,
+    note: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Plain(Response),
+    Data(Vec<(String, String)>),
+    Landed(Artifact),
+}
+
+/// What came of a reply that was not refused.
+pub struct Receipt {
+    /// Whether the gate had already taken this very response, so that nothing changed.
+    pub repeated: bool,
+    /// The run, with the response in it.
+    pub checkpoint: Checkpoint,
+}
+
+impl Reply {
+    fn new(content: Content) -> Self {
+        Self { content, by: None, note: None }
+    }
+
+    /// A fresh attempt.
+    pub fn retry() -> Self {
+        Self::new(Content::Plain(Response::Retry))
+    }
+
+    /// A fresh attempt with these named values in scope.
+    pub fn provide(data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        Self::new(Content::Data(data.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+    }
+
+    /// A fresh attempt under a correction.
+    pub fn instruct(text: impl Into<String>) -> Self {
+        Self::new(Content::Plain(Response::Instruct(text.into())))
+    }
+
+    /// A fresh attempt, because this changed outside or the work did not land.
+    pub fn fixed(text: impl Into<String>) -> Self {
+        Self::new(Content::Plain(Response::Fixed(text.into())))
+    }
+
+    /// The step completes without running, with a null artifact.
+    pub fn accept_gap() -> Self {
+        Self::new(Content::Plain(Response::AcceptGap))
+    }
+
+    /// The work did land. The step completes without running, with this artifact.
+    pub fn confirm(artifact: Artifact) -> Self {
+        Self::new(Content::Landed(artifact))
+    }
+
+    /// The approval step completes.
+    pub fn approve() -> Self {
+        Self::new(Content::Plain(Response::Approve))
+    }
+
+    /// The cost limit becomes this amount.
+    pub fn grant(limit: Cost) -> Self {
+        Self::new(Content::Plain(Response::Grant(limit)))
+    }
+
+    /// The run ends, by way of compensation.
+    pub fn reject() -> Self {
+        Self::new(Content::Plain(Response::Reject))
+    }
+
+    /// Who answers. The default is the user that this process runs as.
+    pub fn by(self, name: impl Into<String>) -> Self {
+        Self { by: Some(name.into()), ..self }
+    }
+
+    /// Why, for the record.
+    pub fn note(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+
+    /// The class of this reply.
+    pub fn offer(&self) -> Offer {
+        match &self.content {
+            Content::Plain(response) => response.offer(),
+            Content::Data(_) => Offer::Provide,
+            Content::Landed(_) => Offer::Confirm,
+        }
+    }
+
+    pub(crate) fn user() -> String {
+        let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+
+    fn seal(self, vault: &Vault) -> Result<(Answer, Vec<Blob>), Error> {
+        let (response, blobs) = match self.content {
+            Content::Plain(response) => (response, Vec::new()),
+            Content::Data(values) => {
+                vault.seal_data(&values).map(|(data, blobs)| (Response::Provide(data), blobs))?
+            }
+            Content::Landed(artifact) => {
+                check_size("the artifact", artifact.bytes().len())?;
+                let sealed = vault.seal(&artifact);
+                (Response::Confirm(sealed.digest), sealed.blob.into_iter().collect())
+            }
+        };
+        let said =
+            if let Response::Instruct(text) | Response::Fixed(text) = &response { Some(text) } else { None };
+        if [said, self.by.as_ref(), self.note.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|text| text.len() > LONGEST_WORDS)
+        {
+            return Err(Error::Invalid(
+                "a response's words are limited to 128 KiB; send more with `provide`".into(),
+            ));
+        }
+        let note = self.note.map(|note| Secrets::new([]).mask(&note));
+        Ok((Answer { response, by: self.by.unwrap_or_else(Self::user), note }, blobs))
+    }
+}
+
+impl AsyncLedger {
+    /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
+    pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
+        let journal = self.existing(&gate.run).await?;
+        let (answer, blobs) = reply.seal(&journal.vault)?;
+        let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await?;
+        Ok(Receipt { repeated: events.is_empty(), checkpoint: Checkpoint::of(journal) })
+    }
+}

@@ -1,0 +1,193 @@
+//! All the processes that one iteration started, and no others.
+//!
+//! A process group is not enough: tool shells leave it, and a daemon also clears its environment
+//! and outlives its parent. But every descendant inherits resource limits. So each iteration sets
+//! `RLIMIT_LOCKS`, which Linux has long ignored, to a random number, and that marks its family
+//! even for a later driver. Other systems fall back on the process group.
+
+use rustix::process::{Pid, Signal, kill_process};
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub use system::exit_notice;
+
+/// How long a process has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone)]
+pub struct Family {
+    mark: u64,
+    /// The children that this process started. Each leads a session.
+    leaders: Arc<Mutex<Vec<i32>>>,
+}
+
+/// A process. Its start time tells it from a later one with the same id.
+type Member = (i32, u64);
+
+impl Family {
+    pub fn new() -> Self {
+        Self::marked(fastrand::u64(1 << 60..1 << 62))
+    }
+
+    fn marked(mark: u64) -> Self {
+        Self { mark, leaders: Arc::default() }
+    }
+
+    /// The family with this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        u64::from_str_radix(name, 16).ok().filter(|mark| (1 << 60..1 << 62).contains(mark)).map(Self::marked)
+    }
+
+    pub fn name(&self) -> String {
+        format!("{:016x}", self.mark)
+    }
+
+    /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
+    #[expect(unsafe_code)]
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let mark = self.mark;
+        let join = move || {
+            rustix::process::setsid()?;
+            system::mark_self(mark);
+            Ok(())
+        };
+        // SAFETY: `join` makes only system calls. It neither allocates nor locks.
+        let child = unsafe { command.pre_exec(join) }.spawn()?;
+        crate::lock(&self.leaders).push(child.id() as i32);
+        Ok(child)
+    }
+
+    /// Ends every member, and returns once none is alive.
+    pub async fn end(&self) {
+        let family = self.clone();
+        blocking::unblock(move || family.end_here()).await;
+    }
+
+    pub fn end_here(&self) {
+        let (since, leaders) = (Instant::now(), std::mem::take(&mut *crate::lock(&self.leaders)));
+        let mut told = BTreeSet::new();
+        loop {
+            let mut alive = false;
+            for member in system::members(self.mark, &leaders, &told) {
+                let Some(pid) = Pid::from_raw(member.0) else { continue };
+                // One that has become another user cannot be signalled, and is not waited for.
+                alive |= match (told.insert(member), since.elapsed() > GRACE) {
+                    (_, true) => kill_process(pid, Signal::KILL),
+                    (true, false) => {
+                        kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT))
+                    }
+                    (false, false) => rustix::process::test_kill_process(pid),
+                }
+                .err()
+                    != Some(rustix::io::Errno::PERM);
+            }
+            if !alive {
+                return;
+            }
+            std::thread::sleep(
+                (since.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+            );
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::Member;
+    use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
+    use std::collections::BTreeSet;
+    use std::{fs, os::fd::OwnedFd, process::Child};
+
+    pub fn mark_self(mark: u64) {
+        _ = process::setrlimit(
+            Resource::Locks,
+            Rlimit { current: Some(mark), ..process::getrlimit(Resource::Locks) },
+        );
+        // If the driver is killed, its script does not run on to the next line unwatched.
+        _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+    }
+
+    /// Becomes readable when the child exits.
+    pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
+        process::pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok()
+    }
+
+    struct Process {
+        id: Member,
+        parent: i32,
+        session: i32,
+    }
+
+    fn live(pid: i32) -> Option<Process> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let fields: Vec<_> =
+            str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
+        let [state, parent, _, session, ..] = fields[..] else { return None };
+        let (threads, started) = (*fields.get(17)?, fields.get(19)?.parse().ok()?);
+        let dead = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
+        (!dead).then_some(Process {
+            id: (pid, started),
+            parent: parent.parse().ok()?,
+            session: session.parse().ok()?,
+        })
+    }
+
+    fn is_marked(pid: i32, mark: &str) -> bool {
+        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
+        limits
+            .lines()
+            .filter_map(|line| line.strip_prefix("Max file locks"))
+            .any(|line| line.split_whitespace().next() == Some(mark))
+    }
+
+    /// Those with the mark, in a leader's session or already `known`, and all beneath them.
+    pub fn members(mark: u64, leaders: &[i32], known: &BTreeSet<Member>) -> Vec<Member> {
+        let pids = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let (mark, own) = (mark.to_string(), std::process::id() as i32);
+        // Where the mark could be set it is the surer test, since a dead leader's id can be reused.
+        let unmarked = process::getrlimit(Resource::Locks).maximum.is_some();
+        let is_member = |p: &Process| {
+            known.contains(&p.id)
+                || (unmarked && leaders.contains(&p.session))
+                || (p.session != 0 && is_marked(p.id.0, &mark))
+        };
+        let (mut members, mut others): (Vec<_>, Vec<_>) =
+            pids.filter(|pid| *pid != own).filter_map(live).partition(is_member);
+        let mut next = 0;
+        while let Some(parent) = members.get(next).map(|member| member.id.0) {
+            members.extend(others.extract_if(.., |other| other.parent == parent));
+            next += 1;
+        }
+        members.into_iter().map(|member| member.id).collect()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::Member;
+    use rustix::process::{Pid, Signal, kill_process_group};
+    use std::{collections::BTreeSet, os::fd::OwnedFd, process::Child};
+
+    pub fn mark_self(_: u64) {}
+
+    pub fn exit_notice(_: &Child) -> Option<OwnedFd> {
+        None
+    }
+
+    pub fn members(_: u64, leaders: &[i32], _: &BTreeSet<Member>) -> Vec<Member> {
+        leaders
+            .iter()
+            .copied()
+            .filter_map(Pid::from_raw)
+            .for_each(|group| _ = kill_process_group(group, Signal::KILL));
+        Vec::new()
+    }
+}

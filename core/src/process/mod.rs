@@ -1,0 +1,237 @@
+//! Child processes: starting one, hearing it out, and leaving none behind.
+
+mod family;
+mod tail;
+mod workspace;
+
+pub use family::Family;
+pub use workspace::{Workspace, sweep};
+
+use crate::host::Interruption;
+use crate::{LARGEST_VALUE, text::Secrets};
+use futures_lite::future::or;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use tail::Tail;
+
+/// How long output may trail a command's exit. What it left running may never close the pipe.
+const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
+
+/// What an outer run gave this process, and no child may take for its own.
+const PROTOCOL: [&str; 11] = [
+    "RUN",
+    "STEP",
+    "ATTEMPT",
+    "ITERATION",
+    "GENERATION",
+    "KEY",
+    "COST_LEFT",
+    "ITEM",
+    "ARTIFACTS",
+    "CONTEXT",
+    "RESULT",
+];
+
+/// A command, as a workflow or a card names it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Program {
+    /// A line for `sh`.
+    Shell(String),
+    /// A program and its arguments.
+    Arguments(Vec<String>),
+}
+
+/// Everything about one start of a program.
+pub struct Launch {
+    pub program: Program,
+    pub folder: PathBuf,
+    pub env: Vec<(String, OsString)>,
+    pub stdin: Vec<u8>,
+    pub family: Family,
+    pub secrets: Secrets,
+    /// A folder in which the output is kept as it comes, in case this process dies.
+    pub mirror: Option<PathBuf>,
+}
+
+/// How a program ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+    Interrupted(Interruption),
+    TooMuchOutput,
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    /// Byte for byte.
+    pub output: Vec<u8>,
+    /// The ends of both streams, masked.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Launch {
+    pub fn new(program: Program, folder: PathBuf, secrets: Secrets) -> Self {
+        Self {
+            program,
+            folder,
+            env: Vec::new(),
+            stdin: Vec::new(),
+            family: Family::new(),
+            secrets,
+            mirror: None,
+        }
+    }
+
+    /// Runs the program to its end. If it is interrupted, or this future is dropped, its whole
+    /// family is ended.
+    pub async fn run(self, interrupted: impl Future<Output = Interruption>) -> Finished {
+        let (stop, keep_going) = match io::pipe() {
+            Ok(ends) => ends,
+            Err(error) => return Finished::not_started(error.to_string()),
+        };
+        let mut running = blocking::unblock(move || self.supervise(&stop));
+        match or(async { Ok((&mut running).await) }, async { Err(interrupted.await) }).await {
+            Ok(finished) => finished,
+            Err(why) => {
+                drop(keep_going);
+                let finished = running.await;
+                let in_time = why == Interruption::Stopped && finished.exit == Exit::Code(0);
+                if in_time { finished } else { Finished { exit: Exit::Interrupted(why), ..finished } }
+            }
+        }
+    }
+
+    fn command(&self) -> Command {
+        let words = match &self.program {
+            Program::Shell(line) => &["/bin/sh".to_owned(), "-c".to_owned(), line.clone()][..],
+            Program::Arguments(words) => words,
+        };
+        let mut command = Command::new(words.first().map_or("", String::as_str));
+        command.args(words.iter().skip(1)).current_dir(&self.folder);
+        let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().and_then(|name| name.strip_prefix("RECOUP_")).is_some_and(inherited) {
+                command.env_remove(name);
+            }
+        }
+        command.env("PWD", &self.folder).envs(self.env.iter().map(|(name, value)| (name, value)));
+        let stdin = if self.stdin.is_empty() { Stdio::null() } else { Stdio::piped() };
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn supervise(mut self, stop: &PipeReader) -> Finished {
+        let mut command = self.command();
+        let mut child = match self.family.spawn(&mut command) {
+            Ok(child) => child,
+            Err(error) => {
+                let (program, folder) = (command.get_program().display(), self.folder.display());
+                return Finished::not_started(format!("cannot start {program} in {folder}: {error}"));
+            }
+        };
+        if let (Some(mut stdin), bytes) = (child.stdin.take(), std::mem::take(&mut self.stdin)) {
+            // A program need not read its input, so this write may fail or never end.
+            std::thread::spawn(move || stdin.write_all(&bytes));
+        }
+        let tail =
+            |name| Tail::new(self.secrets.clone(), self.mirror.as_ref().map(|folder| folder.join(name)));
+        let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+        let mut hearing = Hearing {
+            pipes: pipes.map(|pipe| pipe.map(PipeReader::from)),
+            tails: [tail("stdout"), tail("stderr")],
+            output: Vec::new(),
+        };
+        let exit = hearing.until_exit(&mut child, stop);
+        if !matches!(exit, Exit::Code(_) | Exit::Signal(_)) {
+            self.family.end_here();
+            _ = child.wait();
+        }
+        let exit = hearing.until_silence().unwrap_or(exit);
+        let [stdout, stderr] = hearing.tails.map(Tail::finish);
+        Finished { exit, output: hearing.output, stdout, stderr }
+    }
+}
+
+impl Finished {
+    fn not_started(why: String) -> Self {
+        Self { exit: Exit::NotStarted(why), output: Vec::new(), stdout: String::new(), stderr: String::new() }
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or_default()), Self::Code)
+    }
+}
+
+/// A child's standard output and error, in that order.
+struct Hearing {
+    pipes: [Option<PipeReader>; 2],
+    tails: [Tail; 2],
+    output: Vec<u8>,
+}
+
+impl Hearing {
+    fn until_exit(&mut self, child: &mut Child, stop: &PipeReader) -> Exit {
+        let exited = family::exit_notice(child);
+        let others: Vec<_> =
+            [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
+        loop {
+            let stopped =
+                self.listen(&others, Duration::from_millis(if exited.is_some() { 1000 } else { 10 }));
+            match child.try_wait() {
+                _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
+                Ok(Some(status)) => return status.into(),
+                Ok(None) if stopped => return Exit::Interrupted(Interruption::Stopped),
+                Ok(None) => {}
+                Err(_) => return Exit::Signal(0),
+            }
+        }
+    }
+
+    fn until_silence(&mut self) -> Option<Exit> {
+        let since = Instant::now();
+        while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
+            let left = TRAILING_OUTPUT.saturating_sub(since.elapsed());
+            self.listen(&[], left);
+            if left.is_zero() {
+                break;
+            }
+        }
+        (self.output.len() > LARGEST_VALUE).then_some(Exit::TooMuchOutput)
+    }
+
+    /// Waits for output or for one of `others`, and says whether the first of those is ready.
+    fn listen(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
+        let watched = self.pipes.iter().flatten().map(AsFd::as_fd).chain(others.iter().copied());
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        _ = poll(&mut watched, Timespec::try_from(within).ok().as_ref());
+        let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
+        let mut buffer = [0; 64 << 10];
+        for (stream, (pipe, tail)) in self.pipes.iter_mut().zip(&mut self.tails).enumerate() {
+            let Some(open) = pipe.as_mut().filter(|_| ready.next() == Some(true)) else { continue };
+            match open.read(&mut buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Ok(0) | Err(_) => *pipe = None,
+                Ok(length) => {
+                    tail.push(&buffer[..length]);
+                    if stream == 0 {
+                        self.output.extend_from_slice(&buffer[..length]);
+                    }
+                }
+            }
+        }
+        ready.next() == Some(true)
+    }
+}

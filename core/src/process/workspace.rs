@@ -1,0 +1,147 @@
+//! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
+
+use super::{Family, Launch, Program};
+use crate::host::{Context, Driver, LONGEST_LOG};
+use crate::{Checkpoint, Cost, Error, Log, text};
+use recoup_projector::{Phase, StepPath};
+use serde::{Deserialize, Serialize};
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+const OWNER: &str = "owner.json";
+/// The files in which an iteration's commands report, cost included.
+const RESULTS: [&str; 2] = [Workspace::RESULT, Workspace::VERDICT];
+
+/// The iteration that a workspace belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    pub step: StepPath,
+    pub attempt: u32,
+    pub iteration: u32,
+}
+
+/// A folder that is named after the family of processes that works in it.
+pub struct Workspace {
+    path: PathBuf,
+    family: Family,
+}
+
+impl Workspace {
+    pub const RESULT: &str = "result.json";
+    pub const VERDICT: &str = "verdict.json";
+
+    pub fn new(scratch: &Path, context: Option<&Context>) -> Result<Self, Error> {
+        let family = Family::new();
+        let workspace = Self { path: scratch.join(family.name()), family };
+        let artifacts = workspace.path("artifacts");
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&artifacts)
+            .map_err(Error::io(&artifacts))?;
+        if let Some(cx) = context {
+            let owner = Owner { step: cx.step().clone(), attempt: cx.attempt(), iteration: cx.iteration() };
+            workspace.write(OWNER, serde_json::json!(owner).to_string().as_bytes())?;
+        }
+        Ok(workspace)
+    }
+
+    /// The workspaces that a run has on this machine.
+    pub fn all(scratch: &Path) -> Vec<Self> {
+        let of = |entry: fs::DirEntry| {
+            Some(Self { family: Family::named(entry.file_name().to_str()?)?, path: entry.path() })
+        };
+        fs::read_dir(scratch).into_iter().flatten().flatten().filter_map(of).collect()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        fs::write(self.path(name), bytes).map_err(Error::io(&self.path(name)))
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        serde_json::from_slice(&fs::read(self.path(OWNER)).ok()?).ok()
+    }
+
+    /// A start of a program in this workspace's family, with its output mirrored here.
+    pub fn launch(&self, program: &Program, folder: &Path, secrets: text::Secrets) -> Launch {
+        let (family, mirror) = (self.family.clone(), Some(self.path.clone()));
+        Launch { family, mirror, ..Launch::new(program.clone(), folder.to_owned(), secrets) }
+    }
+
+    /// What its commands have printed so far.
+    pub fn log(&self) -> Log {
+        let read = |name| {
+            text::tail(&String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()), LONGEST_LOG)
+                .to_owned()
+        };
+        Log { stdout: read("stdout"), stderr: read("stderr"), critique: String::new() }
+    }
+
+    /// A result file's bytes, or `None` if the command wrote none.
+    pub fn result(&self, name: &str) -> Option<Result<Vec<u8>, String>> {
+        let path = self.path(name);
+        let file = fs::metadata(&path).ok()?;
+        // Room for the largest artifact and what surrounds it.
+        if !file.is_file() || file.len() > (crate::LARGEST_VALUE + LONGEST_LOG) as u64 {
+            return Some(Err("it is not a file of at most 64 MiB".into()));
+        }
+        let without_mark =
+            |bytes: Vec<u8>| bytes.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(bytes);
+        Some(fs::read(path).map(without_mark).map_err(|error| error.to_string()))
+    }
+
+    /// The last cost that each of its commands wrote, whatever else is wrong with their results.
+    pub fn cost(&self) -> Option<Cost> {
+        #[derive(Deserialize)]
+        struct Priced {
+            cost: f64,
+        }
+        let cost =
+            |name| text::cost(serde_json::from_slice::<Priced>(&self.result(name)?.ok()?).ok()?.cost).ok();
+        RESULTS.into_iter().filter_map(cost).reduce(|a, b| a + b)
+    }
+
+    /// Ends every process that was started here.
+    pub async fn end_processes(&self) {
+        self.family.end().await;
+    }
+
+    pub fn remove(self) {
+        _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+/// Settles what dead drivers left of a run on this machine: their processes end, and their
+/// output and, for a `driver`, their cost go on the record. No live driver may have work running.
+pub async fn sweep(checkpoint: &Checkpoint, driver: Option<&Driver>) -> Result<(), Error> {
+    let scratch = checkpoint.scratch();
+    for workspace in Workspace::all(&scratch) {
+        let owner = workspace.owner();
+        // What a step that completed has left running is its own affair.
+        let completed =
+            |owner: &Owner| {
+                checkpoint.state().steps.get(&owner.step).is_some_and(|step| {
+                    matches!(step.phase, Phase::Done(_, recoup_projector::Completion::Ran))
+                })
+            };
+        if !owner.as_ref().is_some_and(completed) {
+            workspace.end_processes().await;
+        }
+        if let Some(Owner { step, attempt, iteration }) = owner.filter(|owner| !completed(owner)) {
+            if checkpoint.log(&step, attempt, iteration).await? == Log::default() {
+                checkpoint.keep_log(&step, attempt, iteration, &workspace.log()).await?;
+            }
+            if let Some((driver, total)) = driver.zip(workspace.cost()) {
+                driver.charge_lost(step, attempt, iteration, total).await?;
+            }
+        }
+        workspace.remove();
+    }
+    _ = fs::remove_dir(scratch);
+    Ok(())
+}

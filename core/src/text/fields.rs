@@ -1,0 +1,206 @@
+//! Reading TOML tables so that every mistake points at its line.
+
+use super::{Diagnostic, Source, parse_span, suggestion};
+use crate::process::Program;
+use recoup_projector::{Cost, Span};
+use std::ops::Range;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// A key that a table may have.
+pub struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+/// What a key's value looks like.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Text,
+    Texts,
+    Flag,
+    Count { least: u32 },
+    Amount,
+    Duration,
+    Durations,
+    Program,
+    Table(&'static [Key]),
+    Tables(&'static [Key]),
+}
+
+pub const fn key(name: &'static str, shape: Shape, about: &'static str) -> Key {
+    Key { name, shape, about }
+}
+
+type Read<T> = Result<T, Diagnostic>;
+
+pub fn parse(source: &Source) -> Read<Spanned<DeValue<'_>>> {
+    match DeTable::parse(&source.text) {
+        Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
+        Err(error) => Err(source.error(
+            error.span().unwrap_or_default(),
+            error.message(),
+            "the file must be valid TOML",
+        )),
+    }
+}
+
+/// A value, and where it stands.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    source: &'a Source,
+    name: &'a str,
+    shape: Shape,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+/// A table whose keys are all known.
+pub struct Fields<'a> {
+    whole: Field<'a>,
+    table: &'a DeTable<'a>,
+    keys: &'static [Key],
+}
+
+impl<'a> Fields<'a> {
+    pub fn of_file(source: &'a Source, value: &'a Spanned<DeValue<'a>>, keys: &'static [Key]) -> Read<Self> {
+        Field { source, name: "the file", shape: Shape::Table(keys), value }.fields()
+    }
+
+    pub fn get(&self, name: &str) -> Option<Field<'a>> {
+        let key = self.keys.iter().find(|key| key.name == name)?;
+        Some(Field { name: key.name, shape: key.shape, value: self.table.get(name)?, ..self.whole })
+    }
+
+    /// Reads a key's value if it is there.
+    pub fn read<T>(&self, name: &str, read: impl FnOnce(Field<'a>) -> Read<T>) -> Read<Option<T>> {
+        self.get(name).map(read).transpose()
+    }
+
+    /// Reads each value of a key that holds one or a list.
+    pub fn read_each<T>(&self, name: &str, read: impl FnMut(Field<'a>) -> Read<T>) -> Read<Vec<T>> {
+        self.get(name).iter().flat_map(Field::each).map(read).collect()
+    }
+
+    pub fn error(&self, message: &str, help: &str) -> Diagnostic {
+        self.whole.error(message, help)
+    }
+}
+
+impl<'a> Field<'a> {
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.value.span()
+    }
+
+    pub fn error(&self, message: &str, help: &str) -> Diagnostic {
+        self.source.error(self.span(), message, help)
+    }
+
+    fn wrong(&self, wanted: &str, example: &str) -> Diagnostic {
+        self.error(
+            &format!("`{}` must be {wanted}", self.name),
+            &format!("write it like {} = {example}", self.name),
+        )
+    }
+
+    /// The elements of a list, or else the one value.
+    pub fn each(&self) -> Vec<Self> {
+        match self.value.get_ref() {
+            DeValue::Array(values) => values.iter().map(|value| Self { value, ..*self }).collect(),
+            _ => vec![*self],
+        }
+    }
+
+    pub fn fields(self) -> Read<Fields<'a>> {
+        let (DeValue::Table(table), Shape::Table(keys) | Shape::Tables(keys)) =
+            (self.value.get_ref(), self.shape)
+        else {
+            let header = if matches!(self.shape, Shape::Tables(_)) {
+                format!("[[{}]]", self.name)
+            } else {
+                format!("[{}]", self.name)
+            };
+            return Err(
+                self.error(&format!("`{}` must be a table", self.name), &format!("start it with {header}"))
+            );
+        };
+        let unknown = table.keys().filter(|name| keys.iter().all(|key| key.name != name.get_ref()));
+        if let Some(name) = unknown.min_by_key(|name| name.span().start) {
+            let help = suggestion(name.get_ref(), keys.iter().map(|key| key.name));
+            return Err(self.source.error(name.span(), &format!("unknown key `{}`", name.get_ref()), &help));
+        }
+        Ok(Fields { whole: self, table, keys })
+    }
+
+    pub fn text(self) -> Read<String> {
+        match self.value.get_ref() {
+            DeValue::String(text) if text.trim().is_empty() => {
+                Err(self.error(&format!("`{}` is empty", self.name), ""))
+            }
+            DeValue::String(text) => Ok(text.to_string()),
+            _ => Err(self.wrong("text", "\"…\"")),
+        }
+    }
+
+    /// The name of a step, an engine or the like.
+    pub fn word(self) -> Read<String> {
+        let name = self.text()?;
+        recoup_projector::check_name(&name).map_err(|error| self.error(&error.to_string(), ""))?;
+        Ok(name)
+    }
+
+    pub fn flag(self) -> Read<bool> {
+        self.value.get_ref().as_bool().ok_or_else(|| self.wrong("true or false", "true"))
+    }
+
+    pub fn count(self) -> Read<u32> {
+        let least = if let Shape::Count { least } = self.shape { least } else { 0 };
+        let count =
+            self.value.get_ref().as_integer().and_then(|n| u32::from_str_radix(n.as_str(), n.radix()).ok());
+        count
+            .filter(|count| *count >= least)
+            .ok_or_else(|| self.wrong(&format!("a whole number from {least} to 4 billion"), "3"))
+    }
+
+    pub fn amount(self) -> Read<Cost> {
+        let digits = match self.value.get_ref() {
+            DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
+            DeValue::Float(number) => number.as_str(),
+            _ => "",
+        };
+        let amount = digits.parse().ok().and_then(|amount| super::cost(amount).ok());
+        amount.ok_or_else(|| self.wrong("a number from 0 to 18 billion", "5.00"))
+    }
+
+    pub fn duration(self) -> Read<Span> {
+        let text = self.value.get_ref().as_str().unwrap_or(&self.source.text[self.span()]);
+        parse_span(text).map_err(|help| self.error(&format!("`{}` has a bad duration", self.name), &help))
+    }
+
+    /// A duration that something must fit in.
+    pub fn time_limit(self) -> Read<Span> {
+        Some(self.duration()?)
+            .filter(|span| span.0 > 0)
+            .ok_or_else(|| self.wrong("longer than nothing", "\"5m\""))
+    }
+
+    /// Words that go to a program unchanged, so they may be empty.
+    pub fn argument(self) -> Read<String> {
+        let text = self.value.get_ref().as_str().filter(|text| !text.contains('\0'));
+        text.map(str::to_owned).ok_or_else(|| self.wrong("text with no NUL in it", "\"…\""))
+    }
+
+    pub fn program(self) -> Read<Program> {
+        match self.value.get_ref() {
+            DeValue::String(_) => self.text().and(self.argument()).map(Program::Shell),
+            DeValue::Array(words) if !words.is_empty() => {
+                self.each().into_iter().map(Self::argument).collect::<Read<_>>().map(Program::Arguments)
+            }
+            _ => Err(self.wrong("a shell line or a list of arguments", "\"./build.sh\"")),
+        }
+    }
+}

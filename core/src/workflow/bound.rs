@@ -1,0 +1,52 @@
+//! The most that a workflow can execute with no person's say.
+
+use super::record::{Action, Flow, Workflow};
+use recoup_projector::{Budget, most_starts};
+use serde::Serialize;
+
+/// The most that one step can run with no person's say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Bound {
+    /// The step. `*` stands for each item of a fan-out, and `?` for each step of a generated workflow.
+    pub path: String,
+    /// Its attempts, or its generations.
+    pub attempts: u64,
+    /// The runs of its command: an attempt with `verify` has several.
+    pub executions: u64,
+}
+
+impl Workflow {
+    /// The bound of each step that has a command.
+    pub fn bounds(&self) -> Vec<Bound> {
+        let mut bounds = Vec::new();
+        collect(&self.flow, &self.budget, "", 1, &mut bounds);
+        bounds
+    }
+}
+
+fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut Vec<Bound>) {
+    for step in &flow.steps {
+        let path = format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" });
+        let generations = most_starts(step.limits.generations.unwrap_or(budget.generations), holder);
+        match &step.action {
+            Action::Approval(_) => {}
+            Action::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
+            Action::Generate(_) => {
+                let attempts = most_starts(budget.attempts, generations);
+                bounds.push(Bound { path: path.clone(), attempts: generations, executions: generations });
+                bounds.push(Bound {
+                    path: format!("{path}/?"),
+                    attempts,
+                    executions: attempts.saturating_mul(budget.iterations.into()),
+                });
+            }
+            Action::Run(_) => {
+                let attempts = most_starts(step.limits.attempts.unwrap_or(budget.attempts), holder);
+                let iterates = step.verify.is_some() && !step.irreversible;
+                let iterations =
+                    if iterates { step.limits.iterations.unwrap_or(budget.iterations) } else { 1 };
+                bounds.push(Bound { path, attempts, executions: attempts.saturating_mul(iterations.into()) });
+            }
+        }
+    }
+}

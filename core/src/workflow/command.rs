@@ -1,0 +1,153 @@
+//! The step protocol: what a command sees, and one iteration of it with its verifier.
+
+use super::result;
+use crate::host::{Attempt, Context};
+use crate::process::{Exit, Finished, Launch, Program, Workspace};
+use crate::{Artifact, Error, Failure};
+use recoup_projector::{FailureKind, variable};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+/// A larger value is only in the context file, since the environment has little room.
+const LARGEST_VARIABLE: usize = 32 << 10;
+
+/// The artifacts that a step needs, by name. A fan-out's items share one.
+pub struct Needed {
+    pub artifacts: BTreeMap<String, Artifact>,
+    json: Box<RawValue>,
+}
+
+impl Needed {
+    pub fn new(artifacts: BTreeMap<String, Artifact>) -> Self {
+        Self { json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"), artifacts }
+    }
+}
+
+#[derive(Serialize)]
+struct ContextFile<'a> {
+    inputs: &'a BTreeMap<String, String>,
+    artifacts: &'a RawValue,
+    gaps: &'a [recoup_projector::StepPath],
+    instructions: &'a [String],
+    responses: &'a [crate::PastResponse],
+    critique: Option<&'a str>,
+    failures: &'a [crate::PastFailure],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item: Option<&'a Artifact>,
+}
+
+/// The variables that carry users' values.
+pub fn value_variables(
+    inputs: &BTreeMap<String, String>,
+    item: Option<&Artifact>,
+) -> Vec<(String, OsString)> {
+    let inputs =
+        inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone()));
+    let item =
+        item.map(|item| item.parse().unwrap_or_else(|_| String::from_utf8_lossy(item.bytes()).into_owned()));
+    let fits = |(_, value): &(String, String)| value.len() <= LARGEST_VARIABLE && !value.contains('\0');
+    inputs
+        .chain(item.map(|item| ("RECOUP_ITEM".into(), item)))
+        .filter(fits)
+        .map(|(name, value)| (name, value.into()))
+        .collect()
+}
+
+/// One iteration's workspace, hydrated.
+pub struct Iteration<'a> {
+    context: Context,
+    pub workspace: Workspace,
+    folder: &'a Path,
+    env: Vec<(String, OsString)>,
+}
+
+impl<'a> Iteration<'a> {
+    pub fn new(
+        cx: &Context,
+        scratch: &Path,
+        folder: &'a Path,
+        needed: &Needed,
+        item: Option<&Artifact>,
+    ) -> Result<Self, Error> {
+        let workspace = Workspace::new(scratch, Some(cx))?;
+        for (name, artifact) in &needed.artifacts {
+            workspace.write(&format!("artifacts/{name}"), artifact.bytes())?;
+        }
+        let file = ContextFile {
+            inputs: cx.inputs(),
+            artifacts: &needed.json,
+            gaps: cx.gaps(),
+            instructions: cx.instructions(),
+            responses: cx.responses(),
+            critique: cx.critique(),
+            failures: cx.failures(),
+            item,
+        };
+        workspace.write("context.json", &serde_json::to_vec(&file).expect("the context is JSON"))?;
+        let texts = [
+            ("RUN", Some(cx.run().to_string())),
+            ("STEP", Some(cx.step().to_string())),
+            ("ATTEMPT", Some(cx.attempt().to_string())),
+            ("ITERATION", Some(cx.iteration().to_string())),
+            ("GENERATION", Some(cx.generation().to_string())),
+            ("KEY", Some(cx.key())),
+            ("COST_LEFT", cx.cost_left().map(|left| left.to_string())),
+        ];
+        let mut env = value_variables(cx.inputs(), item);
+        env.extend(
+            texts.into_iter().filter_map(|(name, text)| Some((format!("RECOUP_{name}"), text?.into()))),
+        );
+        env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
+        env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
+        Ok(Self { context: cx.clone(), workspace, folder, env })
+    }
+
+    async fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Finished {
+        let mut env = self.env.clone();
+        env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
+        let launch = self.workspace.launch(program, self.folder, self.context.secrets());
+        Launch { env, stdin, ..launch }.run(self.context.interrupted()).await
+    }
+
+    /// Runs the step's command, and keeps what it said in the attempt's log.
+    pub async fn run(&self, program: &Program, attempt: &mut Attempt) -> Result<Artifact, Failure> {
+        let finished = self.launch(program, Workspace::RESULT, Vec::new()).await;
+        let judged = result::judge(&finished, &self.workspace, Workspace::RESULT);
+        (attempt.log.stdout, attempt.log.stderr) = (finished.stdout, finished.stderr);
+        Ok(judged?.unwrap_or(Artifact::Text(finished.output)))
+    }
+
+    /// Exit 0 accepts the artifact. A verifier's plain failure is a critique.
+    pub async fn verify(&self, program: &Program, artifact: &Artifact) -> Result<(), Failure> {
+        let finished = self.launch(program, Workspace::VERDICT, artifact.bytes().to_vec()).await;
+        let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
+            return Ok(());
+        };
+        let (facts, printed) = (failure.facts(), finished.stdout + &finished.stderr);
+        Err(match (facts.kind, finished.exit) {
+            (FailureKind::Transient, _) if facts.message == finished.stderr => {
+                Failure::new(FailureKind::Critique, printed)
+            }
+            (FailureKind::Transient, _) => Failure::new(FailureKind::Critique, &facts.message),
+            (FailureKind::Deterministic, Exit::Code(126 | 127) | Exit::NotStarted(_)) => {
+                Failure::deterministic(format!("its verifier cannot be started: {}", facts.message))
+            }
+            // The command has run by now, so a verifier cannot vouch that nothing landed.
+            (kind, _) if facts.committed == Some(false) => {
+                Failure::new(kind, &facts.message).missing(&facts.missing)
+            }
+            _ => failure,
+        })
+    }
+
+    /// Ends a failed iteration's processes, and only then reads what it cost.
+    pub async fn settle<T>(&self, result: &Result<T, Failure>) {
+        if result.is_err() {
+            self.workspace.end_processes().await;
+        }
+        self.workspace.cost().map(|cost| self.context.add_cost(cost));
+    }
+}

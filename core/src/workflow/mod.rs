@@ -1,0 +1,17 @@
+//! Workflow files, and the runner that drives them. It is a host like any other.
+
+mod bound;
+mod command;
+mod graph;
+mod keys;
+mod notify;
+mod parse;
+mod record;
+mod result;
+mod runner;
+mod schedule;
+mod steps;
+
+pub use bound::Bound;
+pub use record::Workflow;
+pub use runner::{Runner, sweep};

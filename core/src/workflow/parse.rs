@@ -1,0 +1,190 @@
+//! Reading a workflow file. Every mistake is found here, before anything runs.
+
+use super::record::{Action, Flow, Step, Tier, Workflow};
+use super::{graph, keys};
+use crate::text::fields::{self, Field, Fields};
+use crate::text::{Diagnostic, Source};
+use crate::{Budget, Error};
+use recoup_projector::{self as rules, Limits};
+use std::path::{Path, PathBuf};
+
+pub(super) const MOST_STEPS: usize = 10_000;
+const DEEPEST: usize = 16;
+
+type Read<T> = Result<T, Diagnostic>;
+
+impl Workflow {
+    /// Reads and checks a workflow file, and the sub-workflow files that it names.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let source = Source::read(path.as_ref()).map_err(Error::Invalid)?;
+        let file = std::path::absolute(&path).map_err(|error| Error::Invalid(error.to_string()))?;
+        let file = folder_of(&file).join(file.file_name().unwrap_or_default());
+        let value = fields::parse(&source)?;
+        let top = Fields::of_file(&source, &value, keys::FILE)?;
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut reader = Reader { open: vec![file.clone()], depth: 0, steps: 0, bytes: 0 };
+        Ok(Self {
+            name: top.read("name", Field::text)?.unwrap_or(stem),
+            budget: top.read("budget", |field| budget(&field.fields()?))?.unwrap_or_default(),
+            tiers: top.read_each("tier", |field| tier(&field.fields()?))?,
+            env: top.read_each("env", Field::word)?,
+            on_end: top.read("on_end", Field::program)?,
+            flow: reader.flow(&top, folder_of(&file))?,
+            file,
+        })
+    }
+}
+
+/// Checks what a generator printed, as a sub-workflow that lies `depth` deep.
+pub(super) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
+    let source = Source::new("the generated workflow".into(), output)?;
+    let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0 };
+    reader.inner_file(&source, folder.to_owned()).map_err(|error| error.to_string())
+}
+
+/// Resolved, so that one file has one record from wherever it is named.
+fn folder_of(file: &Path) -> PathBuf {
+    let folder = file.parent().unwrap_or(file);
+    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+}
+
+fn budget(fields: &Fields<'_>) -> Read<Budget> {
+    let (default, limits) = (Budget::default(), limits(fields)?);
+    Ok(Budget {
+        iterations: limits.iterations.unwrap_or(default.iterations),
+        attempts: limits.attempts.unwrap_or(default.attempts),
+        generations: limits.generations.unwrap_or(default.generations),
+        backoff: limits.backoff.unwrap_or(default.backoff),
+        escalations: fields.read("escalations", Field::count)?.unwrap_or(default.escalations),
+        cost: fields.read("cost", Field::amount)?,
+        timeout: fields.read("timeout", Field::time_limit)?.unwrap_or(default.timeout),
+    })
+}
+
+fn limits(fields: &Fields<'_>) -> Read<Limits> {
+    Ok(Limits {
+        iterations: fields.read("iterations", Field::count)?,
+        attempts: fields.read("attempts", Field::count)?,
+        generations: fields.read("generations", Field::count)?,
+        backoff: fields.read("backoff", Field::duration)?,
+    })
+}
+
+fn tier(fields: &Fields<'_>) -> Read<Tier> {
+    let wait = fields.read("wait", Field::time_limit)?.unwrap_or(rules::Tier::default().wait);
+    Ok(Tier { wait, notify: fields.read("notify", Field::program)? })
+}
+
+/// Counts over all the files of one workflow, so that files which name each other stay in bounds.
+struct Reader {
+    open: Vec<PathBuf>,
+    depth: usize,
+    steps: usize,
+    bytes: usize,
+}
+
+impl Reader {
+    fn flow(&mut self, file: &Fields<'_>, folder: PathBuf) -> Read<Flow> {
+        let tables = file.read_each("step", Field::fields)?;
+        if tables.is_empty() {
+            return Err(file.error("there is no step", "add a [[step]] with a `name` and a `run`"));
+        }
+        let mut steps = Vec::new();
+        for table in &tables {
+            self.steps += 1;
+            if self.steps > MOST_STEPS {
+                return Err(
+                    table.error("this step is past the limit of 10,000", "sub-workflows' steps count too")
+                );
+            }
+            steps.push(self.step(table, &folder)?);
+        }
+        graph::link(&tables, &mut steps)?;
+        Ok(Flow { folder, steps })
+    }
+
+    fn step(&mut self, fields: &Fields<'_>, folder: &Path) -> Read<Step> {
+        let name = fields.read("name", Field::word)?;
+        let name = name.ok_or_else(|| fields.error("this step has no name", "add name = \"…\""))?;
+        let kind = kind(fields)?;
+        if let ("workflow" | "generate", DEEPEST..) = (kind.name(), self.depth) {
+            return Err(kind.error("this sub-workflow is past the limit of 16 deep", ""));
+        }
+        let timeouts = fields.read_each("timeout", Field::time_limit)?;
+        if let Some(field) = fields.get("timeout").filter(|_| !timeouts.is_sorted_by(|a, b| a < b)) {
+            return Err(field.error("these time limits do not rise", "make each longer than the one before"));
+        }
+        Ok(Step {
+            name,
+            needs: Vec::new(),
+            foreach: None,
+            action: match kind.name() {
+                "run" => Action::Run(kind.program()?),
+                "generate" => Action::Generate(kind.program()?),
+                "approval" => Action::Approval(kind.text()?),
+                _ => Action::Workflow(self.sub_workflow(kind, folder)?),
+            },
+            verify: fields.read("verify", Field::program)?,
+            compensate: fields.read("compensate", Field::program)?,
+            limits: limits(fields)?,
+            timeouts,
+            irreversible: fields.read("irreversible", Field::flag)?.unwrap_or_default(),
+            optional: fields.read("optional", Field::flag)?.unwrap_or_default(),
+        })
+    }
+
+    fn sub_workflow(&mut self, field: Field<'_>, folder: &Path) -> Read<Flow> {
+        let path = folder.join(field.text()?);
+        let source =
+            Source::read(&path).map_err(|why| field.error(&why, "the path starts at this file's folder"))?;
+        let file = folder_of(&path).join(path.file_name().unwrap_or_default());
+        self.bytes += source.text.len();
+        if self.open.contains(&file) {
+            return Err(
+                field.error("this workflow holds itself", "a sub-workflow cannot name a file that names it")
+            );
+        } else if self.bytes > crate::LARGEST_VALUE {
+            return Err(field.error("the sub-workflows together are past the limit of 64 MiB", ""));
+        }
+        self.open.push(file);
+        self.depth += 1;
+        let flow = self.inner_file(&source, folder_of(&path))?;
+        self.depth -= 1;
+        self.open.pop();
+        Ok(flow)
+    }
+
+    fn inner_file(&mut self, source: &Source, folder: PathBuf) -> Read<Flow> {
+        let value = fields::parse(source)?;
+        let file = Fields::of_file(source, &value, keys::FILE)?;
+        file.read("name", Field::text)?;
+        if let Some(field) = ["budget", "tier", "env", "on_end"].into_iter().find_map(|name| file.get(name)) {
+            let message = format!("a sub-workflow cannot have `{}`", field.name());
+            return Err(field.error(&message, "it belongs to the run, so move it to the top file"));
+        }
+        self.flow(&file, folder)
+    }
+}
+
+/// The one key that says what a step does. A key that would mean nothing to it is refused.
+fn kind<'a>(fields: &Fields<'a>) -> Read<Field<'a>> {
+    let names: Vec<_> = keys::KINDS.iter().map(|(kind, _)| format!("`{kind}`")).collect();
+    let mut kinds = keys::KINDS.iter().filter_map(|(kind, takes)| Some((fields.get(kind)?, *takes)));
+    let (kind, takes) = kinds.next().ok_or_else(|| {
+        fields.error("this step does nothing", &format!("give it one of {}", names.join(", ")))
+    })?;
+    if let Some((second, _)) = kinds.next() {
+        return Err(second.error(
+            &format!("this step has both `{}` and `{}`", kind.name(), second.name()),
+            "split it in two",
+        ));
+    }
+    let fits = |name: &&str| ["name", "needs", kind.name()].contains(name) || takes.contains(name);
+    match keys::of_a_step().filter(|name| !fits(name)).find_map(|name| fields.get(name)) {
+        Some(field) => {
+            let message = format!("`{}` does not apply to a step with `{}`", field.name(), kind.name());
+            Err(field.error(&message, &format!("such a step takes needs, {}", takes.join(", "))))
+        }
+        None => Ok(kind),
+    }
+}

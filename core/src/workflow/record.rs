@@ -1,0 +1,157 @@
+//! A workflow as a run records it, with every sub-workflow read in.
+//!
+//! It is stored as JSON, so a later release may add a field that has a default.
+
+use crate::process::Program;
+use crate::{Artifact, Budget, Checkpoint, Error, Span};
+use recoup_projector::{Digest, Kind, Limits, Spec, StepPath};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::path::{Path, PathBuf};
+
+/// A workflow file that has been read and checked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub(super) name: String,
+    pub(super) file: PathBuf,
+    pub(super) budget: Budget,
+    pub(super) tiers: Vec<Tier>,
+    pub(super) env: Vec<String>,
+    pub(super) on_end: Option<Program>,
+    pub(super) flow: Flow,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tier {
+    pub wait: Span,
+    pub notify: Option<Program>,
+}
+
+/// The steps of one file, and the folder that their commands run in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Flow {
+    pub folder: PathBuf,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub name: String,
+    /// Places among the same file's steps.
+    pub needs: Vec<usize>,
+    pub foreach: Option<usize>,
+    pub action: Action,
+    pub verify: Option<Program>,
+    pub compensate: Option<Program>,
+    pub limits: Limits,
+    pub timeouts: Vec<Span>,
+    pub irreversible: bool,
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Action {
+    Run(Program),
+    Workflow(Flow),
+    Generate(Program),
+    Approval(String),
+}
+
+impl Workflow {
+    /// Its `name`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The file that it was read from.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// The workflow that a run follows.
+    pub async fn of(checkpoint: &Checkpoint) -> Result<Self, Error> {
+        let state = checkpoint.state();
+        match state.setup.workflow {
+            Some(digest) => load(checkpoint, digest).await,
+            None => Err(Error::Invalid(format!(
+                "{} has no workflow file; start the program that drives it again",
+                state.run
+            ))),
+        }
+    }
+
+    /// Refuses an edit that `resume --reload` cannot adopt.
+    pub(super) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
+        let change = if self.budget != edited.budget {
+            Some("the budget".to_owned())
+        } else if self.name != edited.name {
+            Some("the name".to_owned())
+        } else if self.on_end.is_some() != edited.on_end.is_some() {
+            Some("whether there is an `on_end`".to_owned())
+        } else {
+            self.flow.other_change(&edited.flow)
+        };
+        let allowed = "only commands, briefs, cards, tiers and step time limits can be reloaded";
+        change.map_or(Ok(()), |change| Err(Error::Invalid(format!("the edit changes {change}; {allowed}"))))
+    }
+}
+
+pub(super) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
+    let record = checkpoint.artifact(Some(digest)).await?;
+    record.parse().map_err(|error| Error::damaged(format!("a recorded workflow cannot be read: {error}")))
+}
+
+pub(super) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
+    Artifact::of(record).map_err(|error| Error::Invalid(format!("the workflow cannot be recorded: {error}")))
+}
+
+impl Flow {
+    /// The paths of its steps and its sub-workflows' steps, were it the inside of `holder`.
+    pub fn names(&self, holder: &StepPath) -> Vec<StepPath> {
+        let mut names = Vec::new();
+        for step in &self.steps {
+            let Ok(path) = StepPath::under(Some(holder), &step.name) else { continue };
+            if let Action::Workflow(flow) = &step.action {
+                names.extend(flow.names(&path));
+            }
+            names.push(path);
+        }
+        names
+    }
+
+    fn other_change(&self, edited: &Self) -> Option<String> {
+        if !self.steps.iter().map(|step| &step.name).eq(edited.steps.iter().map(|step| &step.name)) {
+            return Some("which steps there are".into());
+        }
+        self.steps.iter().zip(&edited.steps).find_map(|(was, is)| {
+            let changes = [
+                ("`needs`", was.needs != is.needs || was.foreach != is.foreach),
+                ("the limits", was.limits != is.limits),
+                ("`irreversible`", was.irreversible != is.irreversible),
+                ("`optional`", was.optional != is.optional),
+                ("whether there is a `compensate`", was.compensate.is_some() != is.compensate.is_some()),
+                ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
+                ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
+                ("the question", matches!(was.action, Action::Approval(_)) && was.action != is.action),
+            ];
+            match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
+                (Some((what, _)), ..) => Some(format!("{what} at the step {}", was.name)),
+                (None, Action::Workflow(was), Action::Workflow(is)) => was.other_change(is),
+                (None, ..) => None,
+            }
+        })
+    }
+}
+
+impl Step {
+    /// What the rules are told of it, or of each of its items.
+    pub fn spec(&self, compensator: Option<String>) -> Spec {
+        let kind = match self.action {
+            Action::Run(_) | Action::Approval(_) => Kind::Task,
+            Action::Workflow(_) => Kind::Workflow,
+            Action::Generate(_) => Kind::Generated,
+        };
+        let Self { limits, irreversible, optional, .. } = *self;
+        Spec { kind, limits, timeouts: self.timeouts.clone(), irreversible, optional, compensator }
+    }
+}

@@ -1,0 +1,109 @@
+//! What a command says: its exit status, and the result file that may say more.
+
+use crate::process::{Exit, Finished, Workspace};
+use crate::text::{cost, parse_span};
+use crate::{Artifact, Failure};
+use recoup_projector::FailureKind;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// A mistyped key must not pass for a result that says nothing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResultFile {
+    #[serde(default, deserialize_with = "present")]
+    artifact: Option<Box<RawValue>>,
+    cost: Option<f64>,
+    failure: Option<Reported>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Reported {
+    kind: Option<Kind>,
+    message: Option<String>,
+    missing: Option<Vec<String>>,
+    retry_after: Option<serde_json::Value>,
+    signature: Option<String>,
+    state: Option<String>,
+    committed: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Transient,
+    DataGap,
+    Deterministic,
+}
+
+/// Tells `"artifact": null` from no artifact at all.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+impl Reported {
+    fn failure(self, stderr: &str) -> Result<Failure, String> {
+        let kind = match self.kind {
+            None | Some(Kind::Transient) => FailureKind::Transient,
+            Some(Kind::DataGap) => FailureKind::DataGap,
+            Some(Kind::Deterministic) => FailureKind::Deterministic,
+        };
+        let mut failure = Failure::new(kind, self.message.as_deref().unwrap_or(stderr))
+            .missing(self.missing.unwrap_or_default());
+        if let Some(wait) = self.retry_after {
+            let wait = parse_span(&wait.as_str().map_or_else(|| wait.to_string(), str::to_owned));
+            failure = failure.retry_after(wait.map_err(|why| format!("retry_after: {why}"))?);
+        }
+        failure = self.signature.into_iter().fold(failure, Failure::signature);
+        failure = self.state.into_iter().fold(failure, Failure::state);
+        Ok(self.committed.into_iter().fold(failure, Failure::committed))
+    }
+}
+
+/// An artifact or a failure, if the file has one.
+fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
+    if !bytes.trim_ascii_start().starts_with(b"{") {
+        return Err(
+            if bytes.trim_ascii().is_empty() { "it is empty" } else { "it is not a JSON object" }.into()
+        );
+    }
+    let file: ResultFile = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    file.cost.map(cost).transpose().map_err(|error| format!("cost: {error}"))?;
+    match file.failure {
+        Some(reported) => reported.failure(stderr).map(|failure| Some(Err(failure))),
+        None => Ok(file.artifact.map(|artifact| Ok(artifact.into()))),
+    }
+}
+
+/// The failure that an exit status alone amounts to.
+pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
+    let said = finished.stderr.as_str();
+    Err(match &finished.exit {
+        Exit::Code(0) => return Ok(()),
+        Exit::Code(code @ (126 | 127)) => Failure::deterministic(said).ending(format!("exit {code}")),
+        Exit::Code(code) => Failure::transient(said).ending(format!("exit {code}")),
+        Exit::Signal(signal) => Failure::transient(said).ending(format!("signal {signal}")),
+        Exit::NotStarted(why) => Failure::deterministic(why).committed(false),
+        Exit::Interrupted(why) => (*why).into(),
+        Exit::TooMuchOutput => {
+            Failure::deterministic("its output passed the limit of 64 MiB, and it was stopped")
+        }
+    })
+}
+
+/// What a command's run amounts to. `None` means that it succeeded and named no artifact.
+pub fn judge(finished: &Finished, workspace: &Workspace, file: &str) -> Result<Option<Artifact>, Failure> {
+    let said =
+        workspace.result(file).map(|bytes| read(&bytes?, &finished.stderr)).transpose().map(Option::flatten);
+    let was_stopped = matches!(finished.exit, Exit::Interrupted(_) | Exit::TooMuchOutput);
+    match (said, of_exit(finished)) {
+        // It may have been stopped in mid-write, but a whole word that work landed still counts.
+        (Ok(Some(Err(said))), Err(stop)) if was_stopped && said.facts().committed == Some(true) => {
+            Err(stop.committed(true))
+        }
+        (_, Err(stop)) if was_stopped => Err(stop),
+        (Err(why), _) => Err(Failure::deterministic(format!("its result file cannot be read: {why}"))),
+        (Ok(said), exit) => said.transpose().and_then(|artifact| exit.map(|()| artifact)),
+    }
+}

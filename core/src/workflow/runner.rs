@@ -1,0 +1,154 @@
+//! Starting, resuming and compensating runs of workflow files.
+
+use super::command::value_variables;
+use super::record::{self, Action, Flow, Workflow};
+use super::steps::{Given, Origin, go_through};
+use super::{notify::notifier, result};
+use crate::host::{Options, Undo};
+use crate::process::{self, Launch, Program, Workspace};
+use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome, text::Secrets};
+
+/// Drives runs of workflow files.
+#[derive(Clone)]
+pub struct Runner {
+    ledger: AsyncLedger,
+    options: Options,
+}
+
+impl Runner {
+    /// `options` may set the inputs, `wait`, `jobs` and an observer. The file sets the rest.
+    pub fn new(ledger: &AsyncLedger, options: Options) -> Self {
+        Self { ledger: ledger.clone(), options }
+    }
+
+    /// Starts the run `id`, or resumes it from its own record if it exists with the same inputs.
+    pub async fn run(&self, id: &str, workflow: &Workflow) -> Result<Outcome<Artifact>, Error> {
+        match self.ledger.checkpoint(id).await {
+            Ok(_) => self.resume(id).await,
+            Err(Error::NoSuchRun(_)) => self.drive(id, workflow, false).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Drives a run on from its checkpoint, with the workflow that it recorded.
+    pub async fn resume(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
+        self.drive(id, &Workflow::of(&self.ledger.checkpoint(id).await?).await?, false).await
+    }
+
+    /// As [`resume`](Self::resume), adopting the commands, tiers and time limits now in the file.
+    pub async fn reload(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
+        let recorded = Workflow::of(&self.ledger.checkpoint(id).await?).await?;
+        let edited = Workflow::read(&recorded.file)?;
+        recorded.check_reload(&edited)?;
+        self.drive(id, &edited, true).await
+    }
+
+    /// Sends a run's signals and passes its gates up the ladder, without driving it.
+    pub async fn tend(&self, id: &str) -> Result<(), Error> {
+        let workflow = Workflow::of(&self.ledger.checkpoint(id).await?).await?;
+        self.ledger.tend(id, self.options(&workflow)?).await
+    }
+
+    fn options(&self, workflow: &Workflow) -> Result<Options, Error> {
+        let folder = &workflow.flow.folder;
+        let mut options = self.options.clone().budget(workflow.budget).workflow(record::store(workflow)?);
+        for tier in &workflow.tiers {
+            options = options.tier_with(
+                tier.wait,
+                tier.notify.as_ref().map(|program| notifier(&self.ledger, program, folder)),
+            );
+        }
+        Ok(workflow
+            .on_end
+            .iter()
+            .map(|program| notifier(&self.ledger, program, folder))
+            .fold(options, Options::on_end))
+    }
+
+    async fn drive(&self, id: &str, workflow: &Workflow, reload: bool) -> Result<Outcome<Artifact>, Error> {
+        let ended = self.ledger.checkpoint(id).await.is_ok_and(|run| run.state().ending.is_some());
+        let lacking: Vec<_> = workflow
+            .env
+            .iter()
+            .filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty()))
+            .cloned()
+            .collect();
+        if !lacking.is_empty() && !ended {
+            return Err(Error::Invalid(format!(
+                "the workflow needs {} in the environment; nothing was started",
+                lacking.join(", ")
+            )));
+        }
+        let mut driver = self.ledger.take(id, self.options(workflow)?).await?;
+        if reload {
+            driver.reload().await?;
+        }
+        let checkpoint = driver.checkpoint();
+        if checkpoint.state().ending.is_none() || !checkpoint.is_driven().await? {
+            process::sweep(&checkpoint, Some(&driver)).await?;
+        }
+        // Another process may have started or reloaded the run since it was last looked at.
+        let (flow, given) = (&Workflow::of(&checkpoint).await?.flow, &Given::default());
+        let work = |scope| async move {
+            let last = go_through(&scope, flow, given).await?.pop();
+            Ok(scope.checkpoint().artifact(last.and_then(|step| step.artifact)).await.map(|artifact| {
+                if artifact.bytes().len() > crate::LARGEST_VALUE { Artifact::Null } else { artifact }
+            })?)
+        };
+        let outcome = driver.drive(work, |undo| compensate(&checkpoint, flow, undo)).await;
+        _ = std::fs::remove_dir(checkpoint.scratch());
+        outcome
+    }
+}
+
+/// Ends what a dead driver left running of a run that has ended, and keeps its output.
+pub async fn sweep(checkpoint: &Checkpoint) -> Result<(), Error> {
+    if checkpoint.state().ending.is_some() && !checkpoint.is_driven().await? {
+        process::sweep(checkpoint, None).await?;
+    }
+    Ok(())
+}
+
+fn compensator<'a>(flow: &'a Flow, places: &[usize]) -> Option<(&'a Flow, &'a Program)> {
+    let (place, rest) = places.split_first()?;
+    let step = flow.steps.get(*place)?;
+    match (&step.action, rest) {
+        (_, []) => Some((flow, step.compensate.as_ref()?)),
+        (Action::Workflow(inner), _) => compensator(inner, rest),
+        _ => None,
+    }
+}
+
+async fn compensate(checkpoint: &Checkpoint, top: &Flow, mut undo: Undo) -> Result<bool, Error> {
+    let Ok(origin) = serde_json::from_str::<Origin>(undo.compensator()) else { return Ok(false) };
+    let planned = match origin.plan {
+        Some(plan) => Some(record::load::<Flow>(checkpoint, plan).await?),
+        None => None,
+    };
+    let Some((flow, program)) = compensator(planned.as_ref().unwrap_or(top), &origin.places) else {
+        return Ok(false);
+    };
+    let item = Some(checkpoint.artifact(origin.item).await?).filter(|_| origin.item.is_some());
+    let Some(work) = undo.begin().await? else { return Ok(true) };
+    let mut env = value_variables(&work.inputs, item.as_ref());
+    let texts = [
+        ("RUN", work.run.to_string()),
+        ("STEP", work.step.to_string()),
+        ("ATTEMPT", work.attempt.to_string()),
+        ("KEY", work.key),
+    ];
+    env.extend(texts.map(|(name, text)| (format!("RECOUP_{name}"), text.into())));
+    let workspace = Workspace::new(&checkpoint.scratch(), None)?;
+    let secrets = Secrets::new(work.inputs.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    let launch = Launch {
+        env,
+        stdin: work.artifact.bytes().to_vec(),
+        ..workspace.launch(program, &flow.folder, secrets)
+    };
+    let result = result::of_exit(&launch.run(undo.interrupted()).await);
+    if result.is_err() {
+        workspace.end_processes().await;
+    }
+    workspace.remove();
+    undo.finish(result).await.map(|()| true)
+}

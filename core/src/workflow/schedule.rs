@@ -1,0 +1,46 @@
+//! Running steps as they become ready. The rules know nothing of the graph.
+
+use super::graph::Frontier;
+use crate::host::{Done, Halt, Scope};
+use futures_lite::future::or;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::{FutureExt, future::BoxFuture};
+
+/// Runs each step once those that it `needs` are done. A branch that waits at a gate holds no
+/// other up, and goes on as soon as it is answered, for as long as any other is at work.
+pub async fn schedule<'a>(
+    scope: &Scope,
+    needs: Vec<&[usize]>,
+    start: impl Fn(usize, &[Option<Done>]) -> BoxFuture<'a, Result<Done, Halt>>,
+) -> Result<Vec<Done>, Halt> {
+    let (mut frontier, mut ready) = Frontier::new(&needs);
+    let (mut done, mut running) = (vec![None; needs.len()], FuturesUnordered::new());
+    let (mut waiting, mut halt) = (Vec::new(), None);
+    let mut wakes = scope.wakes();
+    loop {
+        if scope.wakes() != wakes {
+            wakes = scope.wakes();
+            ready.append(&mut waiting);
+        }
+        for place in ready.drain(..).filter(|_| !matches!(halt, Some(Halt::Leaving | Halt::Error(_)))) {
+            running.push(start(place, &done).map(move |result| (place, wakes, result)));
+        }
+        let finished = or(running.next().map(Some), scope.woken(wakes).map(|()| None)).await;
+        match finished {
+            None => {}
+            Some(None) => break,
+            Some(Some((place, _, Ok(step)))) => {
+                done[place] = Some(step);
+                ready = frontier.complete(place);
+            }
+            Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
+                // Its answer may have come while it was on its way here.
+                if began == scope.wakes() { &mut waiting } else { &mut ready }.push(place);
+                halt.get_or_insert(halted);
+            }
+            Some(Some(_)) if matches!(halt, Some(Halt::Error(_))) => {}
+            Some(Some((.., Err(halted)))) => halt = Some(halted),
+        }
+    }
+    done.into_iter().collect::<Option<_>>().ok_or_else(|| halt.unwrap_or(Halt::Waiting))
+}

@@ -1,0 +1,277 @@
+//! Going through a workflow's steps, once.
+
+use super::command::{Iteration, Needed};
+use super::record::{self, Action, Flow, Step};
+use super::{parse, schedule::schedule};
+use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
+use crate::{Artifact, Error, Failure};
+use async_lock::OnceCell;
+use futures_util::{FutureExt, future::BoxFuture};
+use recoup_projector::{Digest, Kind, Spec};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use tracing::Instrument;
+
+/// Where a step is written. It is the name of the step's compensator, so that one can be found
+/// for any generation's work.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// The generated plan that it is in, or else it is in the run's workflow.
+    pub plan: Option<Digest>,
+    /// Its place in each file, from the outermost.
+    pub places: Vec<usize>,
+    /// The item that it works on.
+    pub item: Option<Digest>,
+}
+
+/// What a file's steps are given from outside.
+#[derive(Clone, Default)]
+pub struct Given {
+    /// What the first steps see.
+    needs: Arc<Needs>,
+    item: Option<Arc<Artifact>>,
+    origin: Origin,
+}
+
+/// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
+#[derive(Default)]
+struct Needs {
+    steps: Vec<Done>,
+    loaded: OnceCell<Needed>,
+}
+
+impl Needs {
+    fn by_name(steps: &[Done]) -> BTreeMap<String, Option<Digest>> {
+        steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
+    }
+
+    async fn load(&self, scope: &Scope) -> Result<&Needed, Error> {
+        let load = || async {
+            let digests = Self::by_name(&self.steps);
+            let artifacts = scope.checkpoint().artifacts(digests.values().copied().collect()).await?;
+            Ok(Needed::new(digests.into_keys().zip(artifacts).collect()))
+        };
+        self.loaded.get_or_try_init(load).await
+    }
+}
+
+impl Given {
+    fn upstream(&self) -> Upstream {
+        let mut upstream = Upstream::default();
+        self.needs.steps.iter().for_each(|done| upstream.add(done));
+        upstream
+    }
+}
+
+/// Runs a file's steps, and gives them in the file's order once all have completed.
+pub fn go_through<'a>(
+    scope: &'a Scope,
+    flow: &'a Flow,
+    given: &'a Given,
+) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
+    async move {
+        let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
+        let start = |place: usize, done: &[Option<Done>]| {
+            let (step, mut given) = (&flow.steps[place], given.clone());
+            given.origin.places.push(place);
+            if !step.needs.is_empty() {
+                let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
+                given.needs = Arc::new(Needs { steps, loaded: OnceCell::new() });
+            }
+            let task = Task { scope, flow, step, given, declared: &declared[place] };
+            async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
+        };
+        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), start).await
+    }
+    .boxed()
+}
+
+/// One step, or one item of a step.
+struct Task<'a> {
+    scope: &'a Scope,
+    flow: &'a Flow,
+    step: &'a Step,
+    given: Given,
+    /// A step that waited at a gate is entered again in the same pass, under the same declaration.
+    declared: &'a OnceLock<Box<Declaration>>,
+}
+
+impl Task<'_> {
+    async fn declare(&self, name: &str) -> Result<Declaration, Error> {
+        let (scope, upstream) = (self.scope, Some(self.given.upstream()));
+        if let Action::Approval(question) = &self.step.action {
+            let shown = match &self.given.item {
+                Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
+                _ => scope.seal_bundle(&Bundle::Map(Needs::by_name(&self.given.needs.steps))),
+            };
+            return scope.approval(name, question, shown, upstream);
+        }
+        let mut origin = self.given.origin.clone();
+        if let Some(item) = self.given.item.as_ref().filter(|_| self.step.compensate.is_some()) {
+            origin.item = scope.keep(item).await?;
+        }
+        let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(origin).to_string());
+        scope.declare(name, self.step.spec(compensator), upstream)
+    }
+
+    async fn run(&self, name: &str) -> Result<Done, Halt> {
+        if self.declared.get().is_none() {
+            _ = self.declared.set(Box::new(self.declare(name).boxed().await?));
+        }
+        loop {
+            // Boxed, so that the thousands of items that wait their turn stay small.
+            match self.scope.enter(self.declared.wait()).await? {
+                Entry::Done(done) => return Ok(done),
+                Entry::Attempt(attempt) => self.attempt(attempt).boxed().await?,
+                Entry::Open(inside) => self.generation(inside).boxed().await?,
+            }
+        }
+    }
+
+    async fn attempt(&self, first: Attempt) -> Result<(), Halt> {
+        let (Action::Run(program) | Action::Generate(program)) = &self.step.action else { return Ok(()) };
+        let (needed, scratch) = (self.given.needs.load(self.scope).await?, self.scope.checkpoint().scratch());
+        let span = tracing::info_span!("step", path = %first.context().step());
+        let mut next = Some(first);
+        while let Some(mut attempt) = next {
+            let iteration = Iteration::new(
+                attempt.context(),
+                &scratch,
+                &self.flow.folder,
+                needed,
+                self.given.item.as_deref(),
+            )?;
+            let span = span.in_scope(|| attempt.span());
+            let mut result = iteration.run(program, &mut attempt).instrument(span.clone()).await;
+            if let (Ok(artifact), Some(verify)) = (&result, &self.step.verify) {
+                result = iteration.verify(verify, artifact).instrument(span).await.and(result);
+            }
+            let reported = self.report(attempt, &iteration, result).await;
+            // If the result did not reach the ledger, the next driver needs what is here.
+            if !matches!(reported, Err(Halt::Error(_))) {
+                iteration.workspace.remove();
+            }
+            next = reported?;
+        }
+        Ok(())
+    }
+
+    async fn report(
+        &self,
+        mut attempt: Attempt,
+        iteration: &Iteration<'_>,
+        result: Result<Artifact, Failure>,
+    ) -> Result<Option<Attempt>, Halt> {
+        let result = result.and_then(|artifact| match self.step.action {
+            Action::Generate(_) => self.plan(&artifact).map(|flow| (artifact, Some(flow))),
+            _ => Ok((artifact, None)),
+        });
+        iteration.settle(&result).await;
+        match result {
+            Ok((_, Some(flow))) => {
+                let names = flow.names(attempt.context().step());
+                attempt.plan(&record::store(&flow)?, names).await?;
+            }
+            Ok((artifact, None)) => {
+                if matches!(artifact, Artifact::Text(_)) {
+                    attempt.log.stdout.clear();
+                }
+                attempt.complete(&artifact, false).await?;
+            }
+            Err(failure) => return attempt.fail(failure).await,
+        }
+        Ok(None)
+    }
+
+    fn plan(&self, printed: &Artifact) -> Result<Flow, Failure> {
+        let text = printed.parse::<String>().ok().filter(|_| matches!(printed, Artifact::Json(_)));
+        let text = text.map_or_else(|| printed.bytes().to_vec(), String::into_bytes);
+        parse::generated(text, &self.flow.folder, self.scope.depth() + 1).map_err(|why| {
+            let first = why.lines().next().unwrap_or_default();
+            Failure::transient(format!("{why}\nit printed no valid workflow: {first}"))
+        })
+    }
+
+    async fn generation(&self, inside: Scope) -> Result<(), Halt> {
+        let mut given = self.given.clone();
+        let planned;
+        let flow = match (&self.step.action, inside.plan()) {
+            (Action::Workflow(flow), _) => flow,
+            (_, plan) => {
+                planned = record::load::<Flow>(&inside.checkpoint(), plan.unwrap_or_default()).await?;
+                (given.origin.plan, given.origin.places) = (plan, Vec::new());
+                &planned
+            }
+        };
+        let steps = go_through(&inside, flow, &given).await;
+        let artifact = steps.map(|steps| inside.seal_bundle(&Bundle::Map(Needs::by_name(&steps))));
+        inside.conclude(artifact).await
+    }
+
+    async fn fan_out(&self) -> Result<Done, Halt> {
+        let source = self.step.foreach.map(|place| &self.flow.steps[place].name);
+        let needed = self.given.needs.load(self.scope).await?;
+        let items = source.map_or(Ok(Vec::new()), |name| {
+            items(&needed.artifacts[name]).map_err(|why| format!("the artifact of {name} {why}"))
+        });
+        if self.declared.get().is_none() {
+            // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
+            let spec = Spec {
+                kind: if items.is_ok() { Kind::Group } else { Kind::Task },
+                optional: self.step.optional,
+                ..Spec::default()
+            };
+            _ = self.declared.set(Box::new(self.scope.declare(
+                &self.step.name,
+                spec,
+                Some(self.given.upstream()),
+            )?));
+        }
+        loop {
+            match self.scope.enter(self.declared.wait()).await? {
+                Entry::Done(done) => return Ok(done),
+                Entry::Attempt(attempt) => {
+                    _ = attempt.fail(Failure::deterministic(items.clone().err().unwrap_or_default())).await?
+                }
+                Entry::Open(inside) => {
+                    let artifact = self.each(&inside, items.as_deref().unwrap_or_default()).await;
+                    inside.conclude(artifact).await?;
+                }
+            }
+        }
+    }
+
+    async fn each(&self, inside: &Scope, items: &[Arc<Artifact>]) -> Result<Sealed, Halt> {
+        let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
+        let start = |place: usize, _: &[Option<Done>]| {
+            let given = Given { item: Some(items[place].clone()), ..self.given.clone() };
+            let task = Task { scope: inside, given, declared: &declared[place], ..*self };
+            async move { task.run(&(place + 1).to_string()).await }.boxed()
+        };
+        let done = schedule(inside, vec![&[]; items.len()], start).await?;
+        Ok(inside.seal_bundle(&Bundle::List(done.iter().map(|item| item.artifact).collect())))
+    }
+}
+
+/// The elements of a list, printed or not, or else the non-empty lines of a text.
+fn items(artifact: &Artifact) -> Result<Vec<Arc<Artifact>>, String> {
+    let text = artifact.parse::<Option<String>>().map(Option::unwrap_or_default);
+    let text = text.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
+    let list = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(
+        text.map_or(artifact.bytes(), str::as_bytes),
+    );
+    let items: Box<dyn Iterator<Item = Artifact>> = match (list, text) {
+        (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
+        (_, Ok(text)) => Box::new(
+            text.lines().filter(|line| !line.trim().is_empty()).map(|line| Artifact::Text(line.into())),
+        ),
+        (Err(_), Err(_)) => return Err("is neither a list nor text".into()),
+    };
+    let items: Vec<_> = items.take(parse::MOST_STEPS + 1).map(Arc::new).collect();
+    if items.len() > parse::MOST_STEPS {
+        Err("has more than the limit of 10,000 items".into())
+    } else {
+        Ok(items)
+    }
+}
