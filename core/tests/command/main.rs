@@ -1,1 +1,4 @@
+//! The `recoup` command, run as real processes.
 
+mod crashes;
+mod desk;

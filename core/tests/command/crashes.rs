@@ -1,0 +1,161 @@
+//! Drivers that are killed with SIGKILL.
+
+use crate::desk::{Desk, Running};
+use serde_json::json;
+
+#[test]
+fn a_kill_during_the_second_attempt_leaves_one_more() {
+    let desk = Desk::with(
+        r#"
+        budget.backoff = "1ms"
+        [[step]]
+        name = "first"
+        run = "echo first >> ran"
+        [[step]]
+        name = "flaky"
+        run = 'echo $RECOUP_ATTEMPT >> ran; [ $RECOUP_ATTEMPT = 2 ] && sh hold second; exit 1'
+        "#,
+    );
+    let driver = desk.start();
+    desk.held("second");
+    driver.kill();
+    desk.recoup("status demo").exits(0).says("No process drives it. It goes on with: recoup resume demo");
+    desk.recoup("resume demo").exits(3);
+    assert_eq!(desk.lines("ran"), ["first", "1", "2", "3"]);
+    desk.recoup("replay demo").exits(0);
+}
+
+#[test]
+fn a_step_that_kills_its_driver_runs_three_times_and_then_asks() {
+    let desk = Desk::with(
+        r#"
+        budget.backoff = "1ms"
+        [[step]]
+        name = "bomb"
+        run = 'echo $RECOUP_ATTEMPT >> ran; kill -9 $PPID'
+        "#,
+    );
+    assert_eq!([(); 5].map(|()| desk.run().code), [None, None, None, Some(3), Some(3)]);
+    assert_eq!(desk.lines("ran"), ["1", "2", "3"]);
+    assert_eq!(desk.gate()["diagnosis"], "transient");
+}
+
+#[test]
+fn what_a_killed_driver_left_running_is_gone_before_the_next_attempt() {
+    let desk = Desk::with(
+        r#"
+        budget.backoff = "1ms"
+        [[step]]
+        name = "work"
+        run = '[ $RECOUP_ATTEMPT = 1 ] && (setsid env -i /bin/sh hold daemon &); sh hold $RECOUP_ATTEMPT'
+        "#,
+    );
+    let _unrelated = Running::start(desk.program("sh").args(["hold", "unrelated"]));
+    let driver = desk.start();
+    let left = ["daemon", "1", "unrelated"].map(|name| desk.held(name));
+    driver.kill();
+    assert!(left[0].lives());
+    let driver = desk.spawn("resume demo");
+    desk.held("2");
+    assert_eq!(left.map(|process| process.lives()), [false, false, true]);
+    desk.release("2");
+    driver.finish().exits(0);
+}
+
+#[test]
+fn a_cost_written_before_a_kill_counts() {
+    let desk = Desk::with(
+        r#"
+        budget = { backoff = "1ms", cost = 1 }
+        [[step]]
+        name = "spend"
+        run = '''echo '{"cost": 0.5}' > $RECOUP_RESULT; echo '{"cost": 1.25}' > $RECOUP_RESULT; sh hold it'''
+        "#,
+    );
+    let driver = desk.start();
+    desk.held("it");
+    driver.kill();
+    let report = desk.recoup("resume demo --json").exits(3).json();
+    assert_eq!([&report["cost"], &report["gates"][0]["diagnosis"]], [&json!(1.25), &json!("over-budget")]);
+}
+
+#[test]
+fn a_kill_leaves_an_irreversible_step_in_doubt() {
+    let desk = Desk::with(
+        r#"
+        [[step]]
+        name = "pay"
+        run = "echo paid >> ran; sh hold it"
+        irreversible = true
+        "#,
+    );
+    let driver = desk.start();
+    desk.held("it");
+    driver.kill();
+    desk.recoup("resume demo").exits(3);
+    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
+    desk.recoup("respond demo:1 retry").exits(2);
+    assert_eq!(desk.recoup("respond demo:1 confirm receipt 7 --resume").exits(0).stdout, "receipt 7");
+    assert_eq!(desk.lines("ran"), ["paid"]);
+}
+
+#[test]
+fn a_kill_does_not_bring_a_consumed_response_back() {
+    let desk = Desk::with(
+        r#"
+        budget.attempts = 1
+        [[step]]
+        name = "work"
+        run = 'echo $RECOUP_ATTEMPT >> ran; [ $RECOUP_ATTEMPT = 1 ] || sh hold it; exit 1'
+        "#,
+    );
+    desk.run().exits(3);
+    let driver = desk.spawn("respond demo:1 retry --resume");
+    desk.held("it");
+    driver.kill();
+    desk.recoup("respond demo:1 retry --resume").exits(3).says("already taken");
+    assert_eq!(desk.lines("ran"), ["1", "2"]);
+    assert_eq!(desk.gate()["id"], "demo:2");
+}
+
+#[test]
+fn a_signal_whose_sender_was_killed_is_sent_again() {
+    let desk = Desk::with(
+        r#"
+        [[tier]]
+        notify = "echo sent >> signals; [ -e again ] || sh hold it"
+        [[step]]
+        name = "ask"
+        approval = "Go on?"
+        "#,
+    );
+    let driver = desk.start();
+    desk.held("it");
+    driver.kill();
+    desk.write("again", "");
+    desk.recoup("resume demo").exits(3);
+    desk.recoup("resume demo").exits(3);
+    assert_eq!(desk.lines("signals"), ["sent", "sent"]);
+}
+
+#[test]
+fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
+    let desk = Desk::with(
+        r#"
+        budget.backoff = "1ms"
+        [[step]]
+        name = "plan"
+        generate = "echo planned >> ran; cat plan.toml"
+        "#,
+    );
+    desk.write(
+        "plan.toml",
+        r#"step = [{ name = "a", run = "echo a >> ran" }, { name = "b", run = "echo b >> ran; sh hold it" }]"#,
+    );
+    let driver = desk.start();
+    desk.held("it");
+    driver.kill();
+    desk.release("it");
+    desk.recoup("resume demo").exits(0);
+    assert_eq!(desk.lines("ran"), ["planned", "a", "b", "b"]);
+}
