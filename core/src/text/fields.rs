@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
+    #[expect(dead_code, reason = "only a JSON Schema of the file has a use for it")]
     pub about: &'static str,
 }
 
