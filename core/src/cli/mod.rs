@@ -15,7 +15,7 @@ use args::{Args, Verb};
 use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
-use std::path::Path;
+use std::io::ErrorKind;
 
 /// The exit statuses of the contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,8 +88,10 @@ impl Cli {
     /// Only starting work makes a ledger. Looking for one must not leave one behind.
     async fn open_existing(&self) -> Result<Option<AsyncLedger>, Error> {
         let place = self.place();
-        let exists =
-            Path::new(&place).try_exists().unwrap_or(true) || place.to_string_lossy().contains("://");
+        let exists = match std::fs::read_dir(&place) {
+            Ok(mut entries) => entries.next().is_some(),
+            Err(error) => error.kind() != ErrorKind::NotFound || place.to_string_lossy().contains("://"),
+        };
         if exists { self.open().await.map(Some) } else { Ok(None) }
     }
 

@@ -226,8 +226,9 @@ impl Driver {
 
     /// Leaves unless a response slips in first, whose sender may be counting on this driver.
     async fn leave_if(&mut self, still: impl Fn() -> bool) -> Result<Option<Outcome<Artifact>>, Error> {
-        let (keeper, stop) = (&self.session.keeper, self.session.ledger().stopping());
+        let keeper = &self.session.keeper;
         keeper.settle_signals().await?;
+        let stop = self.session.ledger().stopping();
         if self.seat.is_some() && keeper.journal.peek(|state| state.driver.is_some()) {
             let release =
                 Command::Release { driver: self.session.number, interrupted: stop == Some(Stop::Interrupt) };

@@ -103,7 +103,7 @@ impl Failure {
             long if long.len() > LONGEST_TOKEN => rules::Digest::of([long]).to_string(),
             short => short,
         };
-        facts.missing = facts.missing.iter().take(100).map(|name| token(name)).collect();
+        facts.missing = facts.missing.iter().take(100).filter_map(|name| providable(&token(name))).collect();
         facts.state = facts.state.as_deref().map(token);
         let gap = format!("missing {}", facts.missing.join(", "));
         let said = if text.trim().is_empty() && !facts.missing.is_empty() { &gap } else { text };
@@ -125,6 +125,14 @@ impl Failure {
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Self::transient(format!("panicked: {}", text.unwrap_or("with no message")))
     }
+}
+
+/// A missing value's name in a form that `provide` takes, or the gap could never be filled.
+fn providable(name: &str) -> Option<String> {
+    let fits = |c: char| rules::check_name(&format!("_{c}")).is_ok();
+    let words = name.split(|c| !fits(c)).skip_while(|word| word.trim_matches(['.', '-']).is_empty());
+    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    Some(name.trim_start_matches(['.', '-']).to_owned()).filter(|name| !name.is_empty())
 }
 
 fn shorten(message: &str, ending: &str) -> String {

@@ -105,10 +105,14 @@ impl Reply {
         name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
     }
 
-    fn seal(self, vault: &Vault) -> Result<(Answer, Vec<Blob>), Error> {
+    /// Words go in the history and its exports, so they are masked as a step's messages are.
+    fn seal(self, vault: &Vault, mut secrets: Secrets) -> Result<(Answer, Vec<Blob>), Error> {
         let (response, blobs) = match self.content {
+            Content::Plain(Response::Instruct(text)) => (Response::Instruct(secrets.mask(&text)), Vec::new()),
+            Content::Plain(Response::Fixed(text)) => (Response::Fixed(secrets.mask(&text)), Vec::new()),
             Content::Plain(response) => (response, Vec::new()),
             Content::Data(values) => {
+                values.iter().for_each(|(name, value)| secrets.add(name, value));
                 vault.seal_data(&values).map(|(data, blobs)| (Response::Provide(data), blobs))?
             }
             Content::Landed(artifact) => {
@@ -128,7 +132,7 @@ impl Reply {
                 "a response's words are limited to 128 KiB; send more with `provide`".into(),
             ));
         }
-        let note = self.note.map(|note| Secrets::new([]).mask(&note));
+        let note = self.note.map(|note| secrets.mask(&note));
         Ok((Answer { response, by: self.by.unwrap_or_else(Self::user), note }, blobs))
     }
 }
@@ -137,7 +141,12 @@ impl AsyncLedger {
     /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
     pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         let journal = self.existing(&gate.run).await?;
-        let (answer, blobs) = reply.seal(&journal.vault)?;
+        let in_scope = journal.peek(|state| {
+            Some(state.scope(&state.gates.get(&gate.number)?.step).data.into_values().cloned().collect())
+        });
+        let values = journal.vault.load_data(in_scope.unwrap_or_default()).await?;
+        let secrets = Secrets::new(values.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let (answer, blobs) = reply.seal(&journal.vault, secrets)?;
         let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await?;
         Ok(Receipt { repeated: events.is_empty(), checkpoint: Checkpoint::of(journal) })
     }

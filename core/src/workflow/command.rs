@@ -128,6 +128,7 @@ impl<'a> Iteration<'a> {
         };
         let (facts, printed) = (failure.facts(), finished.stdout + &finished.stderr);
         Err(match (facts.kind, finished.exit) {
+            _ if facts.committed == Some(true) => failure,
             (FailureKind::Transient, _) if facts.message == finished.stderr => {
                 Failure::new(FailureKind::Critique, printed)
             }

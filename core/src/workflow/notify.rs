@@ -27,9 +27,14 @@ pub fn notifier<T: Serialize>(ledger: &AsyncLedger, program: &Program, folder: &
                 ledger.stopped(Stop::Now).await;
                 Interruption::Stopped
             };
+            let family = launch.family.clone();
             let finished =
                 Launch { stdin: format!("{}\n", news?).into(), ..launch }.run(or(late, stopped)).await;
-            result::of_exit(&finished)
+            let sent = result::of_exit(&finished);
+            if sent.is_err() {
+                family.end().await;
+            }
+            sent
         }
         .boxed()
     })

@@ -94,16 +94,23 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
 
 /// What a command's run amounts to. `None` means that it succeeded and named no artifact.
 pub fn judge(finished: &Finished, workspace: &Workspace, file: &str) -> Result<Option<Artifact>, Failure> {
-    let said =
-        workspace.result(file).map(|bytes| read(&bytes?, &finished.stderr)).transpose().map(Option::flatten);
+    let bytes = workspace.result(file).transpose();
+    // A word that work landed counts whatever else is wrong, or the work could be done twice.
+    let landed = || {
+        let said = serde_json::from_slice::<serde_json::Value>(bytes.as_ref().ok()?.as_ref()?).ok()?;
+        said["failure"]["committed"].as_bool().filter(|landed| *landed)
+    };
+    let in_doubt = |failure| landed().into_iter().fold(failure, Failure::committed);
+    let said = bytes
+        .as_ref()
+        .map_err(String::clone)
+        .and_then(|bytes| bytes.as_ref().map_or(Ok(None), |bytes| read(bytes, &finished.stderr)));
     let was_stopped = matches!(finished.exit, Exit::Interrupted(_) | Exit::TooMuchOutput);
     match (said, of_exit(finished)) {
-        // It may have been stopped in mid-write, but a whole word that work landed still counts.
-        (Ok(Some(Err(said))), Err(stop)) if was_stopped && said.facts().committed == Some(true) => {
-            Err(stop.committed(true))
+        (_, Err(stop)) if was_stopped => Err(in_doubt(stop)),
+        (Err(why), _) => {
+            Err(in_doubt(Failure::deterministic(format!("its result file cannot be read: {why}"))))
         }
-        (_, Err(stop)) if was_stopped => Err(stop),
-        (Err(why), _) => Err(Failure::deterministic(format!("its result file cannot be read: {why}"))),
         (Ok(said), exit) => said.transpose().and_then(|artifact| exit.map(|()| artifact)),
     }
 }

@@ -69,7 +69,7 @@ impl Layout {
     }
 
     pub fn lock(&self) -> PathBuf {
-        self.0.join("lock")
+        self.0.join("recoup.lock")
     }
 
     pub fn queue(&self) -> PathBuf {
