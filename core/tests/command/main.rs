@@ -1,4 +1,15 @@
 //! The `recoup` command, run as real processes.
 
+mod budgets;
+mod compensation;
 mod crashes;
 mod desk;
+mod files;
+mod gates;
+mod ledger;
+mod protocol;
+mod readme;
+mod replay;
+mod responses;
+mod secrets;
+mod stopping;

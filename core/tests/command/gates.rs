@@ -1,0 +1,96 @@
+//! What people are shown at a gate, and how they are signalled.
+
+use crate::desk::Desk;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+fn inbox(workflow: &str) -> String {
+    let desk = Desk::with(workflow);
+    let ran = desk.run().exits(3);
+    let inbox = desk.recoup("inbox").exits(0).stdout;
+    assert!(ran.stderr.contains(&inbox) && ran.stdout.is_empty(), "{}", ran.stderr);
+    desk.steady(&inbox)
+}
+
+#[test]
+fn each_diagnosis_says_what_failed_and_what_to_type() {
+    let steps = [
+        "run = 'echo HTTP 503 >&2; exit 1'",
+        r#"run = '''echo '{"failure": {"kind": "data-gap", "message": "none for May", "missing": ["orders"]}}' > $RECOUP_RESULT'''"#,
+        "run = 'echo no such tool >&2; exit 127'\noptional = true",
+        "run = 'sh hold it'\ntimeout = '10ms'",
+        "run = 'echo connection reset >&2; exit 1'\nirreversible = true",
+        "run = 'echo Two fixes.'\n[[step]]\nname = 'ship-it'\napproval = 'Publish these notes?'",
+        "run = '''echo '{\"cost\": 6}' > $RECOUP_RESULT'''\n[[step]]\nname = 'more'\nrun = 'true'",
+    ];
+    let budget = "budget = { backoff = '1ms', cost = 5 }";
+    let texts = steps.map(|keys| inbox(&format!("{budget}\n[[step]]\nname = 'work'\n{keys}")));
+    insta::assert_snapshot!(texts.join("\n"));
+}
+
+#[test]
+fn gates_that_failed_alike_are_shown_once_and_answered_together() {
+    let desk = Desk::with(
+        "step = [
+            { name = 'list', run = 'seq 3' },
+            { name = 'each', foreach = 'list', attempts = 1, run = '[ -e up ] || ! echo down >&2' },
+        ]",
+    );
+    desk.recoup("run flow.toml --id demo --jobs 1").exits(3);
+    insta::assert_snapshot!(desk.steady(&desk.recoup("inbox").stdout));
+    desk.write("up", "");
+    desk.recoup("respond demo:1,demo:9 retry").exits(2).says("demo:1: retry taken").says("no gate demo:9");
+    desk.recoup("respond demo:2,demo:3 retry --resume").exits(0);
+}
+
+#[test]
+fn what_a_step_prints_cannot_steer_the_terminal() {
+    let desk = Desk::with(r#"step = [{ name = "work", run = 'printf "\033[2Jgone\r" >&2; exit 127' }]"#);
+    for words in ["run flow.toml --id demo", "inbox", "status demo", "history demo"] {
+        let said = desk.recoup(words).says("[2Jgone");
+        assert!(!(said.stdout + &said.stderr).contains(['\x1b', '\r']));
+    }
+}
+
+#[test]
+fn an_unanswered_gate_climbs_to_the_park_and_silence_answers_nothing() {
+    let desk = Desk::with(
+        "tier = [{ wait = '20ms', notify = 'cat >> first' }, { wait = '20ms', notify = 'cat >> last' }]
+        step = [{ name = 'work', run = 'echo >> ran; exit 127' }]",
+    );
+    let driver = desk.spawn("run flow.toml --id demo --wait");
+    driver.until_it_says("now parked");
+    crate::desk::wait_until("the park is signalled", || desk.lines("last").len() == 2);
+    driver.signal(Signal::INT);
+    driver.finish().exits(130);
+    let heard =
+        |line: &String| serde_json::from_str(line).map(|g: Value| json!([g["id"], g["tier"]])).unwrap();
+    let signals: Vec<_> = [desk.lines("first"), desk.lines("last")].concat().iter().map(heard).collect();
+    assert_eq!(json!(signals), json!([["demo:1", 1], ["demo:1", 2], ["demo:1", null]]));
+    desk.recoup("resume demo").exits(3);
+    assert_eq!((desk.lines("ran").len(), &desk.status()["status"]), (1, &json!("parked")));
+}
+
+#[test]
+fn a_signal_is_tried_three_times_and_the_gate_stays_answerable() {
+    let desk = Desk::with(
+        "budget.backoff = '1ms'
+        tier = [{ notify = 'echo >> tries; echo pager down >&2; exit 1' }]
+        step = [{ name = 'ask', approval = 'Go on?' }]",
+    );
+    desk.run().exits(3);
+    assert_eq!(desk.lines("tries").len(), 3);
+    desk.recoup("inbox").says("failed: pager down");
+    desk.recoup("respond demo:1 approve --resume").exits(0);
+}
+
+#[test]
+fn a_notifier_can_answer_the_gate_that_it_is_told_of() {
+    let desk = Desk::with(
+        "tier = [{ notify = 'recoup respond demo:1 approve' }]
+        on_end = 'cat > ended'
+        step = [{ name = 'ask', approval = 'Go on?' }]",
+    );
+    desk.run().exits(0);
+    assert_eq!(desk.json("ended")["status"], "completed");
+}

@@ -1,0 +1,236 @@
+//! What a step's command sees and says.
+
+use crate::desk::{Desk, Said};
+use serde_json::{Value, json};
+
+/// Runs one step, whose command is this script, and gives the run's report.
+fn report(script: &str) -> Value {
+    let desk = Desk::with("step = [{ name = 'work', run = '. ./script', attempts = 1 }]");
+    desk.write("script", script);
+    desk.recoup("run flow.toml --json").json()
+}
+
+fn with_result(result: &str, exit: u8) -> Value {
+    report(&format!("echo printed; printf %s '{result}' > $RECOUP_RESULT; exit {exit}"))
+}
+
+#[test]
+fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
+    let desk = Desk::with("budget.cost = 2\nstep = [{ name = 'outer', workflow = 'in/flow.toml' }]");
+    desk.write("in/flow.toml", "step = [{ name = 'see', run = 'pwd; env | grep ^RECOUP_ | LC_ALL=C sort' }]");
+    let mut command = desk.command("run flow.toml --id demo --json --input due-date=May");
+    let outer = ["RUN", "STEP", "ATTEMPT", "KEY", "ITEM", "RESULT", "INPUT_OUTER"];
+    let report = Said::by(command.envs(outer.map(|name| (format!("RECOUP_{name}"), "leaked")))).json();
+    let seen = desk.steady(report["steps"][1]["artifact"].as_str().unwrap());
+    insta::assert_snapshot!(regex_lite::Regex::new("[0-9a-f]{16,}").unwrap().replace_all(&seen, "[hex]"), @r"
+    [desk]/in
+    RECOUP_ARTIFACTS=[desk]/.recoup/work/[hex]/[hex]/artifacts
+    RECOUP_ATTEMPT=1
+    RECOUP_CONTEXT=[desk]/.recoup/work/[hex]/[hex]/context.json
+    RECOUP_COST_LEFT=2.00
+    RECOUP_GENERATION=1
+    RECOUP_INPUT_DUE_DATE=May
+    RECOUP_ITERATION=1
+    RECOUP_KEY=[hex]
+    RECOUP_RESULT=[desk]/.recoup/work/[hex]/[hex]/result.json
+    RECOUP_RUN=demo
+    RECOUP_STEP=outer/see
+    ");
+}
+
+#[test]
+fn artifacts_arrive_as_they_were_made_also_after_a_resume() {
+    let desk = Desk::with(
+        r#"step = [
+            { name = "bytes", run = 'printf "a\r\n\377\000"' },
+            { name = "json", run = '''echo '{"artifact": {"n": 12345678901234567890123}}' > $RECOUP_RESULT''' },
+            { name = "ask", approval = "Go on?" },
+            { name = "use", run = "cp -r $RECOUP_ARTIFACTS seen", needs = ["bytes", "json", "ask"] },
+        ]"#,
+    );
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 approve --resume").exits(0);
+    assert_eq!(std::fs::read(desk.path("seen/bytes")).unwrap(), b"a\r\n\xff\0");
+    assert_eq!(desk.read("seen/json"), r#"{"n": 12345678901234567890123}"#);
+    assert_eq!(desk.read("seen/ask"), r#"{"json":{"n": 12345678901234567890123}}"#);
+}
+
+#[test]
+fn the_context_file_has_every_field_and_values_too_large_for_a_variable() {
+    let desk = Desk::with(
+        "step = [
+            { name = 'one', run = 'echo 1' },
+            { name = 'see', run = 'cp $RECOUP_CONTEXT seen; echo ${RECOUP_INPUT_BIG-unset}' },
+        ]",
+    );
+    let big = "x".repeat((32 << 10) + 1);
+    assert_eq!(desk.recoup(&format!("run flow.toml --input big={big}")).exits(0).stdout, "unset\n");
+    let context = json!({
+        "inputs": { "big": big }, "artifacts": { "one": "1\n" }, "gaps": [],
+        "instructions": [], "responses": [], "critique": null, "failures": [],
+    });
+    assert_eq!(desk.json("seen"), context);
+}
+
+#[test]
+fn values_and_arguments_are_never_read_by_a_shell() {
+    let desk = Desk::with(
+        r#"step = [
+            { name = "words", run = ["echo", "$(touch pasted)", "*"] },
+            { name = "each", foreach = "words", run = 'echo "$RECOUP_ITEM $RECOUP_INPUT_X"' },
+        ]"#,
+    );
+    let said = Said::by(desk.command("run flow.toml --input").arg("x=`touch pasted`")).exits(0);
+    assert_eq!(said.json(), json!(["$(touch pasted) * `touch pasted`\n"]));
+    assert!(!desk.has("pasted"));
+}
+
+#[test]
+fn standard_input_is_empty_whatever_the_driver_has() {
+    let desk = Desk::with("step = [{ name = 'read', run = 'wc -c' }]");
+    let said = Said::by(desk.command("run flow.toml").stdin(std::process::Stdio::piped()));
+    assert_eq!(said.exits(0).stdout.trim(), "0");
+}
+
+#[test]
+fn only_exits_126_and_127_are_deterministic() {
+    let scripts = ["exit 126", "no-such-program", "exit 1", "exit 3", "exit 130", "kill -9 $$"];
+    let diagnoses = scripts.map(|script| report(script)["gates"][0]["diagnosis"].clone());
+    assert_eq!(diagnoses[..2], ["deterministic"; 2]);
+    assert_eq!(diagnoses[2..], ["transient"; 4]);
+}
+
+#[test]
+fn a_command_or_verifier_that_cannot_start_is_not_retried() {
+    for keys in
+        ["run = ['./absent']", "run = 'true', verify = ['./absent']", "run = 'true', verify = './absent'"]
+    {
+        let desk = Desk::with(&format!("step = [{{ name = 'work', {keys} }}]"));
+        let report = desk.recoup("run flow.toml --json").exits(3).says("./absent").json();
+        assert_eq!(report["gates"][0]["diagnosis"], "deterministic");
+        assert_eq!(report["steps"][0]["attempts"], 1);
+    }
+}
+
+#[test]
+fn a_result_file_may_name_the_artifact_and_the_cost() {
+    for (result, artifact, cost) in [
+        (r#"{"artifact": [1], "cost": 0.02}"#, json!([1]), json!(0.02)),
+        (r#"{"artifact": null}"#, json!(null), json!(null)),
+        ("\u{feff}{\"cost\": 0}\r\n", json!("printed\n"), json!(0.0)),
+    ] {
+        let step = &with_result(result, 0)["steps"][0];
+        assert_eq!(
+            [&step["status"], &step["artifact"], &step["cost"]],
+            [&json!("completed"), &artifact, &cost]
+        );
+    }
+}
+
+#[test]
+fn a_failure_counts_from_either_the_result_file_or_the_exit_status() {
+    for (result, exit, diagnosis) in [
+        (r#"{"failure": {}, "artifact": 1}"#, 0, "transient"),
+        (r#"{"failure": {"kind": "deterministic"}}"#, 0, "deterministic"),
+        (r#"{"failure": {"kind": "data-gap"}}"#, 1, "data-gap"),
+        (r#"{"failure": {"kind": "transient"}}"#, 127, "transient"),
+        (r#"{"artifact": 1}"#, 1, "transient"),
+    ] {
+        assert_eq!(with_result(result, exit)["gates"][0]["diagnosis"], diagnosis, "{result}");
+    }
+}
+
+#[test]
+fn a_result_that_cannot_be_read_is_deterministic_and_names_the_cause() {
+    for (result, cause) in [
+        ("", "it is empty"),
+        ("[]", "not a JSON object"),
+        (r#"{"artifact": "#, "EOF"),
+        (r#"{"artefact": 1}"#, "unknown field `artefact`"),
+        (r#"{"cost": -1}"#, "cost"),
+        (r#"{"failure": {"kind": "fatal"}}"#, "unknown variant `fatal`"),
+        (r#"{"failure": []}"#, "invalid"),
+        (r#"{"failure": {"retry_after": 30}}"#, "no unit"),
+    ] {
+        let gate = &with_result(result, 0)["gates"][0];
+        assert_eq!(gate["diagnosis"], "deterministic", "{result}");
+        assert!(gate["message"].as_str().unwrap().contains(cause), "{}", gate["message"]);
+    }
+}
+
+#[test]
+fn a_mistake_in_a_result_does_not_hide_that_work_landed_or_what_it_cost() {
+    let report = with_result(r#"{"failure": {"committed": true, "mesage": "half done"}, "cost": 2}"#, 1);
+    assert_eq!([&report["gates"][0]["diagnosis"], &report["cost"]], [&json!("in-doubt"), &json!(2.0)]);
+}
+
+#[test]
+fn a_cost_counts_when_its_step_is_killed() {
+    assert_eq!(report(r#"echo '{"cost": 0.3}' > $RECOUP_RESULT; kill -9 $$"#)["cost"], 0.3);
+}
+
+#[test]
+fn a_critique_feeds_the_next_iteration_and_is_cleared_for_the_next_attempt() {
+    let desk = Desk::with(
+        r#"
+        budget = { iterations = 2, attempts = 2, backoff = "1ms" }
+        [[step]]
+        name = "draft"
+        run = 'n=$RECOUP_ATTEMPT.$RECOUP_ITERATION; cp $RECOUP_CONTEXT $n; echo $n'
+        verify = 'echo "not $(cat)"; exit 1'
+        "#,
+    );
+    desk.run().exits(3);
+    let critiques = ["1.1", "1.2", "2.1", "2.2"].map(|seen| desk.json(seen)["critique"].clone());
+    assert_eq!(json!(critiques), json!([null, "not 1.1\n", null, "not 2.1\n"]));
+    assert_eq!(desk.gate()["message"], "not 2.2");
+}
+
+#[test]
+fn endless_output_is_stopped_at_the_limit_and_long_error_output_keeps_its_end() {
+    let gate = &report("head -c 70000000 /dev/zero")["gates"][0];
+    assert!(gate["message"].as_str().unwrap().contains("limit of 64 MiB"), "{gate}");
+    let gate = &report("yes noise | head -c 3000000 >&2; echo the cause >&2; exit 1")["gates"][0];
+    let message = gate["message"].as_str().unwrap();
+    assert!(message.ends_with("the cause (exit 1)") && message.len() < 2000);
+}
+
+#[test]
+fn a_fan_out_takes_lines_or_the_elements_of_a_printed_list() {
+    for (printed, items) in [
+        ("\u{feff}a b\r\n\r\nc\r\n", json!(["a b", "c"])),
+        (r#"["a", {"n": 1}]"#, json!(["a", r#"{"n": 1}"#])),
+        ("", json!([])),
+    ] {
+        let desk = Desk::with(
+            r#"step = [
+                { name = "list", run = "cat list" },
+                { name = "each", foreach = "list", run = 'printf %s "$RECOUP_ITEM"' },
+            ]"#,
+        );
+        desk.write("list", printed);
+        assert_eq!(desk.run().exits(0).json(), items);
+    }
+}
+
+#[test]
+fn a_fan_out_does_not_slip_past_the_approval_above_it() {
+    let desk = Desk::with(
+        "step = [
+            { name = 'list', run = 'seq 2' },
+            { name = 'ask', approval = 'Go on?' },
+            { name = 'each', foreach = 'list', run = 'touch ran' },
+        ]",
+    );
+    desk.run().exits(3);
+    assert!(!desk.has("ran"));
+}
+
+#[test]
+fn work_that_a_verifier_says_has_landed_is_not_done_again() {
+    let desk =
+        Desk::with("step = [{ name = 'work', run = 'echo >> ran', verify = 'cp said $RECOUP_RESULT' }]");
+    desk.write("said", r#"{"failure": {"committed": true}}"#);
+    desk.run().exits(3);
+    assert_eq!((desk.lines("ran").len(), &desk.gate()["diagnosis"]), (1, &json!("in-doubt")));
+}

@@ -1,0 +1,37 @@
+//! The README's commands, run as a new user would.
+
+use crate::desk::{Desk, Said};
+
+const README: &str = include_str!("../../../README.md");
+
+/// A git repository that holds the example workflows.
+fn checkout() -> Desk {
+    let desk = Desk::new();
+    let script = r#"mkdir fixtures && cp -r "$0/../fixtures/workflows" fixtures && seq 9 | xargs touch &&
+        git init -q && git add . && git -c user.name=ops -c user.email=ops@example.com commit -qm Start"#;
+    Said::by(desk.program("sh").args(["-c", script, env!("CARGO_MANIFEST_DIR")])).exits(0);
+    desk
+}
+
+#[test]
+fn the_first_command_fails_recovers_and_reports() {
+    let words = README.lines().find_map(|line| line.strip_prefix("cargo run -q -- ")).unwrap();
+    let said = checkout().recoup(words).exits(0).says("log  failed").says("summary  not accepted");
+    assert!(said.stdout.starts_with("Lines changed in 1 commit"), "{}", said.stdout);
+    assert_eq!(said.stdout.lines().count(), 6);
+}
+
+/// Each `$` line of the tour is run. It must exit as its comment says, and print the lines below it.
+#[test]
+fn the_tour_goes_as_it_is_shown() {
+    let tour = README.split("```console").nth(1).unwrap().split("```").next().unwrap();
+    let desk = checkout();
+    for stop in tour.split("\n$ ").skip(1) {
+        let (command, shown) = stop.split_once('\n').unwrap_or((stop, ""));
+        let code = command.split_once("# exits ").map_or(0, |(_, code)| code.parse().unwrap());
+        let said = Said::by(desk.program("sh").args(["-c", command])).exits(code);
+        shown.split(['\n', '…']).map(str::trim).fold(said, Said::says);
+    }
+    let attempts = [0, 1, 2].map(|step| desk.status()["steps"][step]["attempts"].clone());
+    assert_eq!(attempts, [1, 2, 1]);
+}

@@ -1,0 +1,57 @@
+//! Exports, and replaying them with no ledger.
+
+use crate::desk::{Desk, Said};
+use recoup::projector::Event;
+
+fn export() -> String {
+    let desk = Desk::with("step = [{ name = 'work', run = 'echo down >&2; false', backoff = '1ms' }]");
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 retry --resume").exits(3);
+    desk.recoup("export demo").exits(0).stdout
+}
+
+fn replay(export: impl AsRef<[u8]>) -> Said {
+    let desk = Desk::new();
+    desk.write("run.jsonl", export);
+    let said = desk.recoup("replay run.jsonl");
+    assert!(!desk.has(".recoup"));
+    said
+}
+
+#[test]
+fn an_export_replays_anywhere_also_after_a_trip_through_windows() {
+    let export = export();
+    replay(&export).exits(0).says("The replay agrees");
+    replay(format!("\u{feff}{}", export.replace('\n', "\r\n"))).exits(0);
+}
+
+#[test]
+fn an_export_that_is_cut_or_has_lost_a_line_differs() {
+    let export = export();
+    let lines: Vec<_> = export.lines().collect();
+    replay(lines[..lines.len() - 1].join("\n")).exits(1).says("cut short");
+    replay(&export[..export.len() / 2]).exits(1).says("cut short");
+    for lost in 0..lines.len() {
+        replay([&lines[..lost], &lines[lost + 1..]].concat().join("\n")).exits(1);
+    }
+}
+
+#[test]
+fn an_altered_export_differs_even_with_its_hashes_in_order() {
+    let export = export();
+    replay(export.replace("down", "fine")).exits(1).says("hash chain is broken");
+    let mut history = recoup::replay::read_export(export.as_bytes()).unwrap();
+    for commit in &mut history.commits {
+        commit.events.retain(|event| !matches!(event, Event::Consumed { .. }));
+    }
+    let mut forged = Vec::new();
+    recoup::replay::write_export(&history, &mut forged).unwrap();
+    replay(forged).exits(1).says("the rules would not have produced");
+}
+
+#[test]
+fn what_is_no_export_is_bad_input() {
+    for content in [&b""[..], b"name = 'flow'\n", b"{}\n", b"\xff\xfe"] {
+        replay(content).exits(2).says("line 1");
+    }
+}

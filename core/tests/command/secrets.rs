@@ -1,0 +1,67 @@
+//! Secrets stay out of all that is recorded, shown and signalled.
+
+use crate::desk::{Desk, Said};
+
+const WORKFLOW: &str = r#"
+budget = { attempts = 1, iterations = 1, backoff = "1ms" }
+tier = [{ notify = "cat >> signals; echo $API_TOKEN >&2; exit 1" }]
+
+[[step]]
+name = "book"
+run = "true"
+compensate = "sh leak >&2; exit 1"
+
+[[step]]
+name = "work"
+run = '''
+case $RECOUP_ATTEMPT in
+  1) sh leak >&2; exit 1 ;;
+  2) printf '{"failure": {"message": "%s", "signature": "%s", "state": "%s"}}' "$(sh leak)" "$(sh leak)" "$(sh leak)" > $RECOUP_RESULT ;;
+  3) printf '{"%s": 1}' "$(sh leak)" > $RECOUP_RESULT ;;
+esac'''
+verify = "sh leak; exit 1"
+"#;
+
+#[test]
+fn no_secret_is_recorded_shown_or_signalled() {
+    let desk = Desk::with(WORKFLOW);
+    desk.write("leak", "echo $API_TOKEN $RECOUP_INPUT_PASSWORD $RECOUP_INPUT_SSH_KEY $RECOUP_INPUT_DB");
+    let mut shown = String::new();
+    for (words, code) in [
+        ("run flow.toml --id demo --input password=hush-input --input db=pg://app:hush-url@db/x", 3),
+        ("respond demo:1 provide ssh_key=hush-provided --note was:hush-provided --resume", 3),
+        ("respond demo:2 retry --note hush-env,hush-input --resume", 3),
+        ("respond demo:3 fixed rotated hush-env and hush-input --resume", 3),
+        ("respond demo:3 fixed rotated hush-env and hush-input", 0),
+        ("inbox", 0),
+        ("inbox --json", 0),
+        ("status demo --json", 0),
+        ("respond demo:4 reject --resume", 1),
+        ("history demo", 0),
+        ("history demo --json", 0),
+        ("export demo", 0),
+    ] {
+        let said = Said::by(desk.command(words).env("API_TOKEN", "hush-env")).exits(code);
+        shown += &(said.stdout + &said.stderr);
+    }
+    for text in [shown, desk.read("signals")] {
+        assert!(text.contains("[secret] [secret] [secret] pg://app:[secret]@db/x"), "{text}");
+        assert_eq!(text.lines().find(|line| line.contains("hush")), None);
+    }
+}
+
+#[test]
+fn an_artifact_is_not_altered_and_is_not_in_the_export() {
+    let desk = Desk::with("step = [{ name = 'echo', run = 'echo $RECOUP_INPUT_TOKEN' }]");
+    assert_eq!(desk.recoup("run flow.toml --id demo --input token=hush-input").stdout, "hush-input\n");
+    assert!(!desk.recoup("export demo").exits(0).stdout.contains("hush"));
+}
+
+#[test]
+fn the_ledger_is_private_and_ignores_itself() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = Desk::with("step = [{ name = 'work', run = 'true' }]");
+    desk.run().exits(0);
+    assert_eq!(desk.path(".recoup").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(desk.read(".recoup/.gitignore"), "*\n");
+}
