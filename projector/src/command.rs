@@ -17,6 +17,44 @@ pub struct Ticket {
     pub iteration: u32,
 }
 
+/// How a job's attempt ended, as its door and its host saw it. No rule reads `reason`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Word {
+    /// How it ended.
+    pub ending: Category,
+    /// The result, if it finished.
+    pub artifact: Option<Digest>,
+    /// For people.
+    pub reason: String,
+    /// For the breaker.
+    pub signature: Option<Signature>,
+    /// Whether work landed, if the door knows.
+    pub committed: Option<bool>,
+    /// The working directory's fingerprint, now that all the engine's processes are gone.
+    pub tree: Option<Digest>,
+    /// Whether changes that were made in isolation no longer apply.
+    pub unapplied: bool,
+    /// The tokens used, if the door knows.
+    pub tokens: Option<u64>,
+}
+
+impl Word {
+    /// An ending, and nothing more.
+    pub fn of(ending: Category) -> Self {
+        let (reason, unapplied) = (String::new(), false);
+        Self {
+            ending,
+            artifact: None,
+            reason,
+            signature: None,
+            committed: None,
+            tree: None,
+            unapplied,
+            tokens: None,
+        }
+    }
+}
+
 /// What a signal tells of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -50,6 +88,12 @@ pub enum Command {
     Fail { ticket: Ticket, failure: Failure, cost: Option<Cost> },
     /// The generator made a valid plan, which has steps with these names.
     Plan { ticket: Ticket, plan: Digest, names: Vec<StepPath>, cost: Option<Cost> },
+    /// The job's working directory has this fingerprint, before the attempt can change it.
+    Survey { ticket: Ticket, tree: Option<Digest> },
+    /// The job's attempt ended.
+    Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost> },
+    /// The processes of the job's held attempt are gone, and its directory has this fingerprint.
+    Settle { driver: u32, step: StepPath, tree: Option<Digest> },
     /// Everything inside this sub-workflow or group is done.
     Conclude { driver: u32, step: StepPath, artifact: Option<Digest> },
     /// The host has no more steps.

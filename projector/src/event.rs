@@ -3,6 +3,7 @@
 //! These types are stored. A change to any of them is a new format version.
 #![expect(missing_docs, reason = "each variant's line says what its fields are")]
 
+use crate::reroute::{Dispatch, Route, Stop};
 use crate::{About, derives::*, words::*};
 
 /// Something that happened to a run.
@@ -35,6 +36,14 @@ pub enum Event {
     Charged { step: StepPath, amount: Cost },
     /// An attempt failed.
     AttemptFailed { step: StepPath, attempt: u32, failure: Failure, diagnosis: Diagnosis },
+    /// A job's next engine was picked, or the job was stopped.
+    Routed { step: StepPath, route: Box<Route> },
+    /// The fingerprint of a job's working directory was taken, or could not be.
+    Surveyed { step: StepPath, tree: Option<Digest> },
+    /// A job's attempt failed, and its working directory has yet to be compared.
+    AttemptHeld { step: StepPath, failure: Failure },
+    /// A job's attempt ended.
+    Dispatched { step: StepPath, dispatch: Dispatch, reason: String, tokens: Option<u64> },
     /// The run's ending stopped an attempt.
     AttemptStopped { step: StepPath, in_doubt: bool },
     /// The step moved to its next time limit for good.
@@ -140,6 +149,8 @@ pub enum Cause {
     PastDeadline { wait: Span, left: Span },
     /// A new generation would repeat this step's committed work.
     Committed { step: StepPath },
+    /// The job goes to no further engine.
+    Chain(Stop),
     /// The step is an approval.
     Approval,
     /// The cost limit is reached.
@@ -183,4 +194,6 @@ pub enum Ending {
     TimedOut,
     /// An operator cancelled it.
     Cancelled { by: String },
+    /// It was one job, and that ended in a failure chain.
+    Failed,
 }

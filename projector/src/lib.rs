@@ -8,18 +8,19 @@ mod command;
 mod event;
 pub mod format;
 mod refusal;
+pub mod reroute;
 mod rules;
 mod state;
 pub mod story;
 mod words;
 
-pub use command::{About, Command, Ticket};
+pub use command::{About, Command, Ticket, Word};
 pub use event::{Cause, Completion, Ending, Event, Print, Rung, Warrant};
 pub use format::Commit;
 pub use refusal::Refusal;
 pub use rules::{RULES, SIGNAL_TRIES, UNDO_LIMIT, advance, decide, most_starts};
+pub use state::{Chain, Link, Table, Undo, Undoing};
 pub use state::{Duty, Failed, Fate, Gate, Phase, Scope, Signal, Spent, State, Status, Step};
-pub use state::{Table, Undo, Undoing};
 pub use words::*;
 
 /// The derives that stored types share. rkyv's are renamed so that both sets fit one list.

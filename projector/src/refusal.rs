@@ -28,6 +28,8 @@ pub enum Refusal {
     Completed(StepPath),
     #[error("{0} is still running")]
     StillRunning(StepPath),
+    #[error("{0} failed, and its working directory must be compared before anything follows")]
+    Held(StepPath),
     #[error("{0} has not completed")]
     Unfinished(StepPath),
     #[error("gate {0} is open: without a response, nothing more may start")]

@@ -81,13 +81,10 @@ pub fn write_export(history: &History, mut out: impl Write) -> io::Result<()> {
 /// Reads an export, and checks its hash chain against its head.
 pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
     let (mut commits, mut head, mut end) = (Vec::new(), Head::default(), None::<HeadLine>);
-    let mut lines = (1..).zip(input.lines()).peekable();
-    while let Some((line, text)) = lines.next() {
+    let mut lines = lines(input).peekable();
+    while let Some((line, text)) = lines.next().transpose()? {
         let malformed = |why: String| ReadError::Malformed { line, why };
-        let text = text.map_err(|error| malformed(error.to_string()))?;
-        let text = text.trim_start_matches('\u{feff}').trim();
-        match parse(line, text) {
-            _ if text.is_empty() => {}
+        match parse(line, &text) {
             _ if end.is_some() => return Err(malformed("the head must be the last line".into())),
             Ok(Parsed::Head(found)) => end = Some(found),
             Ok(Parsed::Commit(commit, recorded)) => {
@@ -118,29 +115,50 @@ enum Parsed {
     Unfinished,
 }
 
+/// The lines that are not blank, with their numbers.
+pub(crate) fn lines(input: impl BufRead) -> impl Iterator<Item = Result<(usize, String), ReadError>> {
+    (1..).zip(input.lines()).filter_map(|(line, text)| match text {
+        Ok(text) => Some(text.trim_start_matches('\u{feff}').trim())
+            .filter(|text| !text.is_empty())
+            .map(|text| Ok((line, text.to_owned()))),
+        Err(error) => Some(Err(ReadError::Malformed { line, why: error.to_string() })),
+    })
+}
+
+pub(crate) fn malformed(line: usize, error: &serde_json::Error) -> ReadError {
+    ReadError::Malformed { line, why: error.to_string().replace(" at line 1 column", " at column") }
+}
+
+/// A later version's line is told from a malformed one.
+pub(crate) fn check_version(line: usize, text: &str) -> Result<(), ReadError> {
+    match serde_json::from_str(text) {
+        Ok(AnyLine { format: Some(format), rules: Some(rules), .. })
+            if (format, rules) != (format::VERSION, RULES) =>
+        {
+            Err(ReadError::UnknownVersion { line, format, rules })
+        }
+        _ => Ok(()),
+    }
+}
+
 fn parse(line: usize, text: &str) -> Result<Parsed, ReadError> {
-    let malformed = |error: serde_json::Error| {
-        let why = error.to_string().replace(" at line 1 column", " at column");
-        ReadError::Malformed { line, why }
-    };
-    let known = |format: u16, rules: u16| match (format, rules) {
-        (format::VERSION, RULES) => Ok(()),
-        _ => Err(ReadError::UnknownVersion { line, format, rules }),
-    };
     let error = match serde_json::from_str(text) {
-        Ok(CommitLine { seq, format, rules, at, command, events, hash }) => {
-            known(format, rules)?;
-            let commit = Commit { rules, at, command: command.into_owned(), events: events.into_owned() };
+        Ok(CommitLine { seq, format: format::VERSION, rules: RULES, at, command, events, hash }) => {
+            let commit =
+                Commit { rules: RULES, at, command: command.into_owned(), events: events.into_owned() };
             return Ok(Parsed::Commit(Box::new(commit), Head { seq, hash }));
+        }
+        Ok(CommitLine { format, rules, .. }) => {
+            return Err(ReadError::UnknownVersion { line, format, rules });
         }
         Err(error) => error,
     };
+    check_version(line, text)?;
     match serde_json::from_str(text) {
-        Ok(AnyLine { head: Some(_), .. }) => serde_json::from_str(text).map(Parsed::Head).map_err(malformed),
-        Ok(AnyLine { format: Some(format), rules: Some(rules), .. }) => {
-            known(format, rules).and(Err(malformed(error)))
+        Ok(AnyLine { head: Some(_), .. }) => {
+            serde_json::from_str(text).map(Parsed::Head).map_err(|error| malformed(line, &error))
         }
         Err(error) if error.is_eof() => Ok(Parsed::Unfinished),
-        _ => Err(malformed(error)),
+        _ => Err(malformed(line, &error)),
     }
 }

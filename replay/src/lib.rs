@@ -4,7 +4,9 @@
 //! host's code, which is the proof that anyone can replay.
 
 mod export;
+mod record;
 mod verify;
 
 pub use export::{ReadError, read_export, write_export};
+pub use record::{Entry, Record};
 pub use verify::{Difference, History};

@@ -26,6 +26,20 @@ pub enum Difference {
         /// The last whole commit.
         after: u64,
     },
+    /// A line of a reroute record disagrees with itself or with the lines before it.
+    #[error("the record is broken at attempt {line}: it was altered, or lines were moved or removed")]
+    BrokenRecord {
+        /// The first attempt that does not follow.
+        line: u64,
+    },
+    /// A reroute record's last decision names a next engine.
+    #[error(
+        "the record ends after attempt {after}, and its job does not: it is cut short, or the job still runs"
+    )]
+    Unfinished {
+        /// The last attempt in it.
+        after: u64,
+    },
     /// The hashes are in order, but the rules decide otherwise.
     #[error(
         "the rules would not have produced commit {seq}\n  recorded:\n{recorded}\n  the rules decide:\n{decided}"

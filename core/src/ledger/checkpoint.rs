@@ -200,7 +200,7 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
         {
             "waiting"
         }
-        Phase::Running(_) | Phase::Open => "running",
+        Phase::Running(_) | Phase::Held(_) | Phase::Open => "running",
         Phase::Backoff(_) => "retrying",
         Phase::Paused(_) => "waiting",
     }

@@ -32,7 +32,10 @@ impl Decision<'_> {
         let recast =
             |step: &Step| step.spec.kind.noun() != spec.kind.noun() && self.generator_of(path).is_some();
         let newcomer = known.map_or_else(|| self.is_newcomer(path), |step| step.newcomer || recast(step));
-        let mut spec = spec.clone();
+        // A job that is a run of its own keeps its first terms, as a run keeps its first budget.
+        let first =
+            known.map(|step| &step.spec).filter(|spec| spec.kind.terms().is_some_and(|t| t.standalone));
+        let mut spec = first.unwrap_or(spec).clone();
         let mut allowance = self.asked_for(path, &spec);
         if newcomer {
             (allowance.starts, allowance.escalations) = (0, 0);

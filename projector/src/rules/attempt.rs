@@ -16,6 +16,7 @@ impl Decision<'_> {
             (Phase::Open, _) => return Ok(()),
             (Phase::Done(..), _) => return Err(Refusal::Completed(path.clone())),
             (Phase::Running(_) | Phase::Stopped, _) => return Err(Refusal::StillRunning(path.clone())),
+            (Phase::Held(_), _) => return Err(Refusal::Held(path.clone())),
             (Phase::Gated(gate), _) => return Err(Refusal::AtGate(self.state.gate_id(gate))),
             (_, Some(holder)) => return Err(Refusal::GenerationOver(holder)),
             (Phase::Backoff(due), None) => self.check_due(due)?,
@@ -65,8 +66,15 @@ impl Decision<'_> {
         if !self.afford(path) {
             return;
         }
+        let within = match self.step(path).spec.kind {
+            Kind::Job(_) => match self.pick_engine(path) {
+                None => return,
+                within => within,
+            },
+            _ => self.step(path).time_limit(),
+        };
         let step = self.step(path);
-        let (number, limit, within) = (step.used + 1, step.allowance.starts, step.time_limit());
+        let (number, limit) = (step.used + 1, step.allowance.starts);
         let regenerates = step.spec.kind.regenerates();
         let warrant = match step.phase {
             Phase::Paid(gate) => Warrant::Response { gate, limit },
@@ -154,7 +162,7 @@ impl Decision<'_> {
         if !landed || undoing {
             self.check_running(ticket)?;
         }
-        if step.spec.kind.regenerates() {
+        if step.spec.kind != Kind::Task {
             return Err(Refusal::Unfinished(path.clone()));
         }
         let irreversible = step.spec.irreversible;

@@ -1,7 +1,7 @@
 //! How runs end, and compensation.
 
 use super::{Decision, Verdict};
-use crate::{Ending, Event, Fate, Phase, Refusal, Status, Undoing, words::*};
+use crate::{Ending, Event, Fate, Phase, Refusal, Status, Step, Undoing, words::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
@@ -48,23 +48,30 @@ impl Decision<'_> {
         });
     }
 
-    fn end(&mut self, ending: Ending) {
+    pub(super) fn end(&mut self, ending: Ending) {
         self.wind_down();
         self.emit(Event::Ended { ending });
     }
 
     /// Stops running work, closes the gates, and strips every unconsumed response.
     fn wind_down(&mut self) {
-        let stopped = self.state.running().map(|(path, step)| Event::AttemptStopped {
-            step: path.clone(),
-            in_doubt: step.spec.irreversible,
-        });
+        let unfinished = |step: &Step| match step.phase {
+            Phase::Running(_) | Phase::Held(_) => true,
+            // A job's edits stand between its iterations.
+            Phase::Paused(_) => step.spec.kind.terms().is_some(),
+            _ => false,
+        };
+        let stopped = self.state.steps.iter().filter(|(_, step)| unfinished(step));
+        for path in stopped.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            let in_doubt = self.cancel_dispatch(&path) || self.step(&path).spec.irreversible;
+            self.emit(Event::AttemptStopped { step: path, in_doubt });
+        }
         let gates = self.state.gates.iter().filter_map(|(&gate, state)| match state.fate {
             Fate::Open => Some(Event::GateClosed { gate }),
             Fate::Pending => Some(Event::Stripped { gate }),
             Fate::Consumed | Fate::Stripped | Fate::Closed => None,
         });
-        for event in stopped.chain(gates).collect::<Vec<_>>() {
+        for event in gates.collect::<Vec<_>>() {
             self.emit(event);
         }
     }

@@ -11,7 +11,7 @@ fn diagnose(failure: &Failure, irreversible: bool) -> Diagnosis {
         FailureKind::Deterministic => (Diagnosis::Deterministic, true),
         FailureKind::Transient => (Diagnosis::Transient, true),
         FailureKind::Timeout => (Diagnosis::Timeout, false),
-        FailureKind::Critique | FailureKind::Lost => (Diagnosis::Transient, false),
+        FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => (Diagnosis::Transient, false),
     };
     let vouched = can_vouch && failure.committed == Some(false);
     if failure.committed == Some(true) || (irreversible && !vouched) { Diagnosis::InDoubt } else { diagnosis }
@@ -41,6 +41,9 @@ impl Decision<'_> {
             failure.signature = None;
         }
         let step = self.step(path);
+        if step.spec.kind.terms().is_some() {
+            return self.hold(path, failure);
+        }
         let diagnosis = diagnose(&failure, step.spec.irreversible);
         if step.spec.kind.regenerates() && diagnosis == Diagnosis::Transient {
             self.fail_generation(path, path, failure);
@@ -76,18 +79,25 @@ impl Decision<'_> {
         }
     }
 
-    /// With no attempt left, a sub-workflow's own step fails its generation. Any other escalates.
     pub(super) fn run_out(&mut self, path: &StepPath) {
         let (step, diagnosis) = (self.step(path), self.last_diagnosis(path));
         let (used, limit) = (step.used, step.allowance.starts);
-        let in_generation = path.parent().is_some_and(|parent| self.step(&parent).spec.kind.regenerates());
         if step.spec.kind.regenerates() {
             self.open_gate(path, diagnosis, Cause::GenerationsSpent { used, limit });
-        } else if in_generation && diagnosis == Diagnosis::Transient {
+        } else {
+            self.give_up(path, diagnosis, Cause::AttemptsSpent { used, limit });
+        }
+    }
+
+    /// A sub-workflow's own step that has failed transiently fails its generation. Any other escalates.
+    pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
+        let (used, limit) = (self.step(path).used, self.step(path).allowance.starts);
+        let in_generation = path.parent().is_some_and(|parent| self.step(&parent).spec.kind.regenerates());
+        if in_generation && diagnosis == Diagnosis::Transient {
             self.emit(Event::Exhausted { step: path.clone(), used, limit });
             self.end_failing_generations(path);
         } else {
-            self.open_gate(path, diagnosis, Cause::AttemptsSpent { used, limit });
+            self.open_gate(path, diagnosis, cause);
         }
     }
 

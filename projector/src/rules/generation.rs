@@ -73,7 +73,9 @@ impl Decision<'_> {
     pub(super) fn end_failing_generations(&mut self, path: &StepPath) {
         for holder in path.ancestors().filter(|_| self.state.is_active()).collect::<Vec<_>>() {
             let Some(origin) = self.step(&holder).failing.clone() else { continue };
-            let busy = |(_, step): (_, &Step)| matches!(step.phase, Phase::Running(_) | Phase::Gated(_));
+            let busy = |(_, step): (_, &Step)| {
+                matches!(step.phase, Phase::Running(_) | Phase::Held(_) | Phase::Gated(_))
+            };
             if self.state.beneath(&holder).any(busy) {
                 continue;
             }

@@ -9,6 +9,7 @@ mod driver;
 mod ending;
 mod failure;
 mod generation;
+mod job;
 mod ladder;
 mod response;
 
@@ -65,6 +66,9 @@ impl Decision<'_> {
             }
             Command::Fail { ticket, failure, cost } => self.fail(ticket, failure, *cost),
             Command::Plan { ticket, plan, names, cost } => self.plan(ticket, *plan, names, *cost),
+            Command::Survey { ticket, tree } => self.survey(ticket, *tree),
+            Command::Report { ticket, word, cost } => self.report(ticket, word, *cost),
+            Command::Settle { driver, step, tree } => self.settle(*driver, step, *tree),
             Command::Conclude { driver, step, artifact } => self.conclude(*driver, step, *artifact),
             Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
             Command::Respond { gate, answer } => self.respond(*gate, answer),

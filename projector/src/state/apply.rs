@@ -3,7 +3,7 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo, Undoing};
+use super::{Failed, Fate, Gate, Link, Phase, Signal, State, Step, Undo, Undoing};
 use crate::{About, Cause, Completion, Ending, Event, Rung, words::*};
 
 impl State {
@@ -36,9 +36,7 @@ impl State {
             }),
             Event::Critiqued { step, critique, .. } => self.edit(step, |s| {
                 s.critique = Some(critique.clone());
-                if let Phase::Running(until) = s.phase {
-                    s.phase = Phase::Paused(until.map(|until| until - now));
-                }
+                s.phase = Phase::Paused(s.time_left(now));
             }),
             Event::IterationStarted { step, iteration, .. } => self.iterate(step, *iteration),
             Event::Charged { step, amount } => self.charge(step, *amount),
@@ -46,6 +44,16 @@ impl State {
                 // A generator's own failure stands between two generations that failed alike.
                 self.edit(step, |s| s.print = None);
                 self.fail(step, *attempt, None, failure, *diagnosis);
+            }
+            Event::Routed { step, route } => self.edit(step, |s| s.chain.routes.push((**route).clone())),
+            Event::Surveyed { step, tree } => self.edit_link(step, |link| link.survey = Some(*tree)),
+            Event::AttemptHeld { step, failure } => self.hold(step, failure),
+            Event::Dispatched { step, dispatch, reason, tokens } => {
+                self.edit(step, |s| s.phase = Phase::Stopped);
+                self.edit_link(step, |l| {
+                    (l.dispatch, l.reason, l.tokens, l.held) =
+                        (Some(dispatch.clone()), reason.clone(), *tokens, None);
+                });
             }
             Event::AttemptStopped { step, in_doubt } => {
                 self.edit(step, |s| s.phase = Phase::Stopped);
@@ -100,6 +108,16 @@ impl State {
         self.steps.get_mut(path).map(change);
     }
 
+    fn edit_link(&mut self, path: &StepPath, change: impl FnOnce(&mut Link)) {
+        self.edit(path, |s| _ = s.chain.links.last_mut().map(change));
+    }
+
+    fn hold(&mut self, path: &StepPath, failure: &Failure) {
+        let now = self.now;
+        self.edit(path, |s| s.phase = Phase::Held(s.time_left(now)));
+        self.edit_link(path, |link| link.held = Some(failure.clone()));
+    }
+
     fn edit_undo(&mut self, undo: u32, change: impl FnOnce(&mut Undo)) {
         self.undos.get_mut(&undo).map(change);
     }
@@ -151,6 +169,9 @@ impl State {
             s.phase = Phase::Running(within.map(|span| now + span));
             (s.ran, s.iteration, s.driver, s.key) = (true, 1, driver, key.unwrap_or(s.used));
             (s.priced, s.iteration_cost, s.critique) = (false, None, None);
+            if s.spec.kind.terms().is_some() {
+                s.chain.start(now);
+            }
         });
     }
 
@@ -190,6 +211,9 @@ impl State {
         let Some(step) = self.steps.get_mut(path) else { return };
         step.cost = step.cost + amount;
         step.iteration_cost = Some(step.iteration_cost.unwrap_or_default() + amount);
+        if let Some(link) = step.chain.links.last_mut() {
+            link.cost = Some(link.cost.unwrap_or_default() + amount);
+        }
         self.spent.cost = self.spent.cost + amount;
         if !std::mem::replace(&mut step.priced, true) {
             self.spent.unknown = self.spent.unknown.saturating_sub(1);

@@ -1,9 +1,11 @@
 //! The projection: everything that the events so far add up to.
 
 mod apply;
+mod chain;
 mod query;
 mod table;
 
+pub use chain::{Chain, Link};
 pub use query::{Duty, Scope, Status};
 pub use table::Table;
 
@@ -113,6 +115,8 @@ pub struct Step {
     pub doubts: u32,
     /// Whether it has completed work that must not be repeated blind.
     pub committed: bool,
+    /// For a job: its attempts and decisions.
+    pub chain: Chain,
     /// For a sub-workflow: the step whose failure dooms this generation.
     pub failing: Option<StepPath>,
     /// For a sub-workflow: how its last generation failed.
@@ -132,6 +136,8 @@ pub enum Phase {
     Running(Option<Time>),
     /// Its attempt is between two iterations, with this much time left.
     Paused(Option<Span>),
+    /// Its job's attempt failed with this much time left, and its directory has yet to be compared.
+    Held(Option<Span>),
     /// Its own steps may run.
     Open,
     /// Its next attempt is due at this time.
@@ -302,6 +308,7 @@ impl Step {
             key: 0,
             doubts: 0,
             committed: false,
+            chain: Chain::default(),
             failing: None,
             print: None,
             plan: None,

@@ -24,6 +24,8 @@ pub enum Status {
     TimedOut,
     /// An operator cancelled it.
     Cancelled,
+    /// It was one job, and that ended in a failure chain.
+    Failed,
 }
 
 impl Status {
@@ -44,6 +46,7 @@ impl fmt::Display for Status {
             Self::Rejected => "rejected",
             Self::TimedOut => "timed-out",
             Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
         })
     }
 }
@@ -82,10 +85,20 @@ impl Gate {
 }
 
 impl Step {
-    /// The time limit of its next attempt.
+    /// The time limit of its next attempt, or of a job's latest.
     pub fn time_limit(&self) -> Option<Span> {
         let limits = &self.spec.timeouts;
-        limits.get(self.timeouts as usize).or(limits.last()).copied()
+        let own = limits.get(self.timeouts as usize).or(limits.last()).copied();
+        self.spec.kind.terms().and(self.chain.links.last()).map(|link| link.within).or(own)
+    }
+
+    /// What is left of its unfinished attempt's time limit.
+    pub(crate) fn time_left(&self, now: Time) -> Option<Span> {
+        match self.phase {
+            Phase::Running(until) => until.map(|until| until - now),
+            Phase::Paused(left) | Phase::Held(left) => left,
+            _ => None,
+        }
     }
 
     /// Whether repeating it could do something twice.
@@ -102,6 +115,7 @@ impl State {
             Some(Ending::Rejected { .. }) => Status::Rejected,
             Some(Ending::TimedOut) => Status::TimedOut,
             Some(Ending::Cancelled { .. }) => Status::Cancelled,
+            Some(Ending::Failed) => Status::Failed,
             None if self.rejected_by.is_some() => Status::Compensating,
             None if !self.parked.is_empty() => Status::Parked,
             None if !self.escalated.is_empty() => Status::Escalated,

@@ -1,6 +1,6 @@
 //! What a run and its steps declare before they start.
 
-use super::{Cost, Datum, Digest, Span};
+use super::{Cost, Datum, Digest, Span, Terms};
 use crate::derives::*;
 
 /// A run's limits. They are recorded when it starts, and nothing resets them.
@@ -112,9 +112,18 @@ pub enum Kind {
     Generated,
     /// Items that share a name and nothing else: each has its own budgets and gates.
     Group,
+    /// Work for an engine. Each attempt is one dispatch.
+    Job(Box<Terms>),
 }
 
 impl Kind {
+    pub(crate) const JOB: &str = "a job for an engine";
+
+    /// A job's terms.
+    pub fn terms(&self) -> Option<&Terms> {
+        if let Self::Job(terms) = self { Some(terms) } else { None }
+    }
+
     /// Whether the step's attempts are generations.
     pub fn regenerates(&self) -> bool {
         matches!(self, Self::Workflow | Self::Generated)
@@ -128,6 +137,7 @@ impl Kind {
             Self::Workflow => "a sub-workflow",
             Self::Generated => "a generated sub-workflow",
             Self::Group => "a group of items",
+            Self::Job(_) => Self::JOB,
         }
     }
 }

@@ -31,6 +31,8 @@ pub enum FailureKind {
     Timeout,
     /// The driver died or was interrupted.
     Lost,
+    /// A job's engine did not deliver. The event before says how it ended.
+    Engine,
 }
 
 /// The facts of one failure. No rule reads `message`.

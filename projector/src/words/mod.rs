@@ -2,6 +2,7 @@
 
 mod budget;
 mod digest;
+mod engine;
 mod failure;
 mod names;
 mod quantities;
@@ -9,7 +10,8 @@ mod response;
 
 pub use budget::{Allowance, Budget, Kind, Limits, Setup, Spec, Tier};
 pub use digest::Digest;
+pub use engine::{Card, Category, Terms};
 pub use failure::{Diagnosis, Failure, FailureKind, Signature};
-pub use names::{BadName, GateId, Lease, RunId, StepPath, check_name, variable};
+pub use names::{BadName, Engine, GateId, Label, Lease, RunId, StepPath, check_name, variable};
 pub use quantities::{BadCost, Cost, Span, Time};
 pub use response::{Answer, Datum, Offer, Response};

@@ -42,18 +42,33 @@ pub fn variable(name: &str) -> String {
     name.to_uppercase().replace(['.', '-'], "_")
 }
 
-/// Names one execution of a workflow.
-#[derive(
-    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
-)]
-#[serde(try_from = "String")]
-pub struct RunId(String);
+macro_rules! names {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(
+            Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
+        )]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
 
-impl TryFrom<String> for RunId {
-    type Error = BadName;
-    fn try_from(name: String) -> Result<Self, BadName> {
-        check_name(&name).map(|()| Self(name))
-    }
+        impl TryFrom<String> for $name {
+            type Error = BadName;
+            fn try_from(name: String) -> Result<Self, BadName> {
+                check_name(&name).map(|()| Self(name))
+            }
+        }
+    )*};
+}
+
+names! {
+    /// Names one execution of a workflow.
+    RunId;
+    /// Names a process that drives runs. The store can tell whether it still lives.
+    Lease;
+    /// Names an engine.
+    Engine;
+    /// Names a fact on a card or of a job, such as `sandboxed`.
+    Label;
 }
 
 /// Names a step: `publish`, or `research/fetch` inside the sub-workflow `research`.
@@ -137,18 +152,6 @@ impl Serialize for GateId {
     }
 }
 
-/// Names a process that drives runs. The store can tell whether it still lives.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
-#[serde(try_from = "String")]
-pub struct Lease(String);
-
-impl TryFrom<String> for Lease {
-    type Error = BadName;
-    fn try_from(name: String) -> Result<Self, BadName> {
-        check_name(&name).map(|()| Self(name))
-    }
-}
-
 macro_rules! is_text {
     ($($name:ty),*) => {$(
         impl $name {
@@ -172,4 +175,4 @@ macro_rules! is_text {
         }
     )*};
 }
-is_text!(RunId, StepPath, Lease);
+is_text!(RunId, StepPath, Lease, Engine, Label);

@@ -1,5 +1,10 @@
 //! Events in plain words, one line each.
 
+mod chain;
+
+pub use chain::{chain, evidence, remedies};
+
+use crate::reroute::{Choice, Stop};
 use crate::{About, Cause, Completion, Ending, Event, Rung, Warrant, words::*};
 use std::fmt::{self, Display};
 
@@ -32,6 +37,13 @@ pub fn gist(message: &str) -> String {
     match line.char_indices().nth(160) {
         Some((cut, _)) => format!("{}…", &line[..cut]),
         None => line.to_owned(),
+    }
+}
+
+pub(crate) fn with_reason(text: String, reason: &str) -> String {
+    match gist(reason) {
+        gist if gist.is_empty() => text,
+        gist => format!("{text}: {gist}"),
     }
 }
 
@@ -82,7 +94,15 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
             line(step, format!("iteration {iteration}/{limit}"))
         }
         Event::Charged { step, amount } => line(step, format!("cost {amount}")),
+        Event::AttemptFailed { failure, .. } if failure.kind == FailureKind::Engine => None,
         Event::AttemptFailed { step, failure, diagnosis, .. } => line(step, failed(failure, *diagnosis)),
+        Event::Routed { route, .. } if route.routing.choice == Choice::Stop(Stop::Finished) => None,
+        Event::Routed { step, route } => line(step, route.to_string()),
+        Event::Dispatched { step, dispatch, reason, .. } => {
+            line(step, with_reason(format!("{} {dispatch}", dispatch.engine), reason))
+        }
+        Event::Surveyed { .. } | Event::AttemptHeld { .. } => None,
+        Event::Scheduled { wait: Span(0), .. } => None,
         Event::AttemptStopped { step, in_doubt } => {
             line(step, if *in_doubt { "stopped, in doubt" } else { "stopped" }.into())
         }
@@ -167,6 +187,7 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
             format!("the next try is {wait} away, and the run has {left} left")
         }
         Cause::Committed { step } => format!("no attempt is left, and regenerating would repeat {step}"),
+        Cause::Chain(stop) => stop.to_string(),
         Cause::Approval => "it needs approval".into(),
         Cause::OverBudget { spent, limit } => format!("{spent} is spent, and the cost limit is {limit}"),
     }
@@ -199,6 +220,7 @@ impl Display for Ending {
             Self::Rejected { by } => write!(f, "rejected by {}", gist(by)),
             Self::TimedOut => f.write_str("timed out"),
             Self::Cancelled { by } => write!(f, "cancelled by {}", gist(by)),
+            Self::Failed => f.write_str("failed"),
         }
     }
 }

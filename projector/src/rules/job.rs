@@ -1,0 +1,190 @@
+//! Jobs as steps: each attempt is one dispatch, and [`reroute`] says where the next goes.
+
+use super::{Decision, Verdict};
+use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Stop, Tree, reroute};
+use crate::{Cause, Completion, Ending, Event, Link, Phase, Refusal, Ticket, Word, story, words::*};
+
+impl Decision<'_> {
+    /// Picks the engine of the attempt that is about to start. `None` means that the job has stopped.
+    pub(super) fn pick_engine(&mut self, path: &StepPath) -> Option<Span> {
+        let step = self.step(path);
+        let gate = if let Phase::Paid(gate) = step.phase { Some(gate) } else { None };
+        let paid = match gate.and_then(|gate| self.state.gates[&gate].answer.as_ref()) {
+            Some(answer) if answer.response.offer() == Offer::Fixed => Paid::Fixed,
+            Some(_) => Paid::Response,
+            None if !step.ran && (step.used > 0 || step.allowance.starts == 0) => Paid::Generation,
+            None => Paid::Budget,
+        };
+        match self.route(path, paid)? {
+            Choice::Next { within, .. } => Some(within),
+            Choice::Stop(stop) => {
+                gate.into_iter().for_each(|gate| self.consume_for_attempt(gate));
+                let diagnosis = self.diagnose_chain(path).filter(|_| paid == Paid::Budget);
+                self.stop_chain(path, stop, diagnosis.unwrap_or(Diagnosis::Deterministic));
+                self.end_failing_generations(path);
+                None
+            }
+        }
+    }
+
+    fn facts(&self, path: &StepPath, paid: Paid) -> Option<Facts> {
+        let step = self.step(path);
+        Some(Facts {
+            terms: step.spec.kind.terms()?.clone(),
+            irreversible: step.spec.irreversible,
+            max_attempts: step.allowance.starts,
+            history: step.chain.links.iter().filter_map(|link| link.dispatch.clone()).collect(),
+            paid,
+        })
+    }
+
+    /// Decides, and records the decision unless it is the one that already stands.
+    fn route(&mut self, path: &StepPath, paid: Paid) -> Option<Choice> {
+        let facts = self.facts(path, paid)?;
+        let route = Route { routing: reroute(&facts), facts };
+        let choice = route.routing.choice.clone();
+        if self.step(path).chain.routes.last() != Some(&route) {
+            self.emit(Event::Routed { step: path.clone(), route: Box::new(route) });
+        }
+        Some(choice)
+    }
+
+    fn link(&self, path: &StepPath) -> Verdict<&Link> {
+        let step = self.step(path);
+        let changed = || Refusal::Changed { step: path.clone(), was: step.spec.kind.noun(), is: Kind::JOB };
+        step.spec.kind.terms().and(step.chain.links.last()).ok_or_else(changed)
+    }
+
+    /// The first fingerprint of an attempt stands.
+    pub(super) fn survey(&mut self, ticket: &Ticket, tree: Option<Digest>) -> Verdict {
+        self.check_running(ticket)?;
+        if self.link(&ticket.step)?.survey.is_none() {
+            self.emit(Event::Surveyed { step: ticket.step.clone(), tree });
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&mut self, ticket: &Ticket, word: &Word, cost: Option<Cost>) -> Verdict {
+        self.check_running(ticket)?;
+        self.link(&ticket.step)?;
+        self.book(&ticket.step, cost);
+        self.end_dispatch(&ticket.step, word);
+        Ok(())
+    }
+
+    /// An attempt that ends without its door's word waits for the directory to be compared.
+    pub(super) fn hold(&mut self, path: &StepPath, failure: Failure) {
+        if self.link(path).is_ok_and(|link| link.survey.is_some()) {
+            self.emit(Event::AttemptHeld { step: path.clone(), failure });
+        } else {
+            self.end_dispatch(path, &word_for(failure, None));
+        }
+    }
+
+    pub(super) fn settle(&mut self, driver: u32, path: &StepPath, tree: Option<Digest>) -> Verdict {
+        self.check_driver(driver)?;
+        self.check_active()?;
+        let held = self.state.steps.get(path).filter(|step| matches!(step.phase, Phase::Held(_)));
+        let failure = held.and_then(|step| step.chain.links.last()?.held.clone());
+        self.end_dispatch(path, &word_for(failure.ok_or(Refusal::Superseded)?, tree));
+        Ok(())
+    }
+
+    /// Records the attempt that the run's ending stops. Returns whether it may have left work.
+    pub(super) fn cancel_dispatch(&mut self, path: &StepPath) -> bool {
+        let word = Word { reason: "the run ended".into(), ..Word::of(Category::Cancelled) };
+        let Some(dispatch) = self.record_dispatch(path, &word) else { return false };
+        self.route(path, Paid::Budget);
+        dispatch.has_committed(false)
+    }
+
+    fn record_dispatch(&mut self, path: &StepPath, word: &Word) -> Option<Dispatch> {
+        let (step, link) = (self.step(path), self.link(path).ok()?);
+        let left = step.time_left(self.now);
+        let dispatch = Dispatch {
+            engine: link.engine.clone(),
+            paid: link.paid,
+            had: link.within,
+            took: Span(link.within.0.saturating_sub(left.unwrap_or_default().0)),
+            ending: word.ending,
+            committed: word.committed,
+            tree: match (link.survey, word.tree) {
+                _ if word.unapplied => Tree::Unapplied,
+                (None, _) => Tree::Untouched,
+                (Some(Some(before)), Some(after)) if before == after => Tree::Same,
+                (Some(Some(_)), Some(_)) => Tree::Changed,
+                (Some(_), _) => Tree::Unknown,
+            },
+        };
+        let (step, reason, tokens) = (path.clone(), word.reason.clone(), word.tokens);
+        self.emit(Event::Dispatched { step, dispatch: dispatch.clone(), reason, tokens });
+        Some(dispatch)
+    }
+
+    fn end_dispatch(&mut self, path: &StepPath, word: &Word) {
+        let Some(dispatch) = self.record_dispatch(path, word) else { return };
+        let (step, attempt) = (path.clone(), self.step(path).used);
+        let diagnosis = self.diagnose_chain(path).unwrap_or(Diagnosis::Transient);
+        if !dispatch.delivered() {
+            let failure = failure_of(&dispatch, word);
+            self.emit(Event::AttemptFailed { step: step.clone(), attempt, failure, diagnosis });
+        }
+        match self.route(path, Paid::Budget) {
+            Some(Choice::Stop(Stop::Finished)) => {
+                let committed = dispatch.has_committed(self.step(path).spec.irreversible);
+                self.emit(Event::Completed {
+                    step,
+                    artifact: word.artifact,
+                    how: Completion::Ran,
+                    committed,
+                });
+            }
+            Some(Choice::Stop(stop)) => self.stop_chain(path, stop, diagnosis),
+            // Another engine has its own service, so there is nothing to wait for.
+            _ => {
+                let limit = self.step(path).allowance.starts;
+                self.emit(Event::Scheduled { step, wait: Span(0), used: attempt, limit });
+            }
+        }
+        self.end_failing_generations(path);
+    }
+
+    fn diagnose_chain(&self, path: &StepPath) -> Option<Diagnosis> {
+        let facts = self.facts(path, Paid::Budget)?;
+        Some(match facts.history.last()?.ending {
+            _ if facts.committed().is_some() => Diagnosis::InDoubt,
+            Category::Timeout => Diagnosis::Timeout,
+            Category::Refused | Category::Cancelled | Category::DoorSick => Diagnosis::Deterministic,
+            Category::Finished | Category::Died | Category::Exhausted => Diagnosis::Transient,
+        })
+    }
+
+    fn stop_chain(&mut self, path: &StepPath, stop: Stop, diagnosis: Diagnosis) {
+        let standalone = self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone);
+        match stop {
+            Stop::Cancelled if standalone => self.end(Ending::Cancelled { by: "an operator".into() }),
+            _ if standalone => self.end(Ending::Failed),
+            _ => self.give_up(path, diagnosis, Cause::Chain(stop)),
+        }
+    }
+}
+
+/// A crash and spent iterations count as `died`. A verifier that cannot judge is a sick door.
+fn word_for(failure: Failure, tree: Option<Digest>) -> Word {
+    let ending = match failure.kind {
+        FailureKind::Transient | FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => {
+            Category::Died
+        }
+        FailureKind::Timeout => Category::Timeout,
+        FailureKind::DataGap | FailureKind::Deterministic => Category::DoorSick,
+    };
+    // Only the door can vouch that nothing landed.
+    let committed = failure.committed.filter(|landed| *landed);
+    Word { reason: failure.message, signature: failure.signature, committed, tree, ..Word::of(ending) }
+}
+
+fn failure_of(dispatch: &Dispatch, word: &Word) -> Failure {
+    let message = story::with_reason(format!("{} {}", dispatch.engine, dispatch.ending), &word.reason);
+    let (signature, committed) = (word.signature.clone(), word.committed);
+    Failure { kind: FailureKind::Engine, message, signature, committed, ..Failure::default() }
+}

@@ -1,0 +1,75 @@
+//! A job's attempts and decisions.
+
+use crate::reroute::{Choice, Dispatch, Paid, Route};
+use crate::{derives::*, words::*};
+
+/// Everything that a job has been through. Other steps have an empty one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Chain {
+    /// Its decisions, oldest first.
+    pub routes: Vec<Route>,
+    /// Its attempts, oldest first.
+    pub links: Vec<Link>,
+}
+
+/// One attempt of a job.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Link {
+    /// Who has it.
+    pub engine: Engine,
+    /// What paid for it.
+    pub paid: Paid,
+    /// When it started.
+    pub started: Time,
+    /// The time that it was given.
+    pub within: Span,
+    /// The working directory's fingerprint before the attempt could change it. `Some(None)` if
+    /// none could be taken.
+    pub survey: Option<Option<Digest>>,
+    /// How it failed, while the directory has yet to be compared.
+    pub held: Option<Failure>,
+    /// How it ended.
+    pub dispatch: Option<Dispatch>,
+    /// What its door said, for people.
+    pub reason: String,
+    /// What it cost, if its door said.
+    pub cost: Option<Cost>,
+    /// The tokens that it used, if its door said.
+    pub tokens: Option<u64>,
+}
+
+impl Chain {
+    /// The decision that picked the engine of the attempt at this place.
+    pub fn before(&self, place: usize) -> Option<&Route> {
+        self.routes.iter().rfind(|route| route.facts.history.len() == place)
+    }
+
+    /// The decision on the ending of the attempt at this place.
+    pub fn after(&self, place: usize) -> Option<&Route> {
+        self.routes.iter().find(|route| route.facts.history.len() == place + 1)
+    }
+
+    /// The engine whose failure sent the job to the attempt at this place.
+    pub fn rerouted_from(&self, place: usize) -> Option<&Engine> {
+        let rerouted = self.links.get(place)?.paid == Paid::Budget;
+        Some(&self.links.get(place.checked_sub(1)?)?.engine).filter(|_| rerouted)
+    }
+
+    /// Begins an attempt on the engine that was last picked.
+    pub(super) fn start(&mut self, now: Time) {
+        let Some(Route { facts, routing }) = self.routes.last() else { return };
+        let Choice::Next { engine, within } = &routing.choice else { return };
+        self.links.push(Link {
+            engine: engine.clone(),
+            paid: facts.paid,
+            started: now,
+            within: *within,
+            survey: None,
+            held: None,
+            dispatch: None,
+            reason: String::new(),
+            cost: None,
+            tokens: None,
+        });
+    }
+}

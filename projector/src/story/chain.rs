@@ -1,0 +1,163 @@
+//! A job's decisions in plain words.
+
+use super::with_reason;
+use crate::Chain;
+use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, Stop, Tree, Unfit};
+use crate::words::*;
+use std::fmt::{self, Display};
+
+impl Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Finished => "an engine finished",
+            Self::Unapplied => "the engine finished, but its changes no longer apply",
+            Self::Cancelled => "a cancelled job is never rerouted",
+            Self::DoorSick => "a sick door ends the job, since another engine would hide the breakage",
+            Self::Committed => "committed work is never rerouted",
+            Self::AttemptsSpent => "the job has had all its attempts",
+            Self::WallSpent => "the job has had all its time",
+            Self::NoFitEngine => "no fit engine is left",
+        })
+    }
+}
+
+impl Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoCard => f.write_str("it has no card"),
+            Self::Tried => f.write_str("it has been tried"),
+            Self::Unguaranteed(fact) => write!(f, "it does not guarantee {fact}"),
+            Self::Lacks(fact) => write!(f, "it lacks {fact}"),
+            Self::NoMoreTime { gets, had } => write!(f, "it would get {gets}, and {had} was not enough"),
+            Self::SmallerContext { has, had } => write!(f, "its context of {has} is smaller than {had}"),
+            Self::Unexplained(engine) => {
+                write!(f, "no fence that the job touches explains why {engine} refused")
+            }
+            Self::Fenced(fence) => write!(f, "it is not known to clear {fence}"),
+        }
+    }
+}
+
+/// How it ended, and when.
+impl Display for Dispatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.ending {
+            Category::Timeout => write!(f, "timed out after {}", self.took),
+            ending => write!(f, "{ending} after {}", self.took),
+        }
+    }
+}
+
+impl Routing {
+    /// The candidates passed over for a reason that the chain itself does not show.
+    pub fn unfit(&self) -> impl Iterator<Item = &(Engine, Unfit)> {
+        let chosen = |name: &Engine| matches!(&self.choice, Choice::Next { engine, .. } if engine == name);
+        self.passed_over.iter().filter(move |(engine, unfit)| *unfit != Unfit::Tried && !chosen(engine))
+    }
+}
+
+impl Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.routing.choice, self.facts.history.last().filter(|_| self.facts.paid == Paid::Budget)) {
+            (Choice::Next { engine, .. }, Some(last)) => {
+                write!(f, "rerouted from {} to {engine}", last.engine)
+            }
+            (Choice::Next { engine, .. }, None) => write!(f, "goes to {engine}"),
+            (Choice::Stop(stop), _) => write!(f, "stops: {stop}"),
+        }?;
+        self.routing.unfit().try_for_each(|(engine, unfit)| write!(f, "; not {engine}: {unfit}"))
+    }
+}
+
+/// What shows that an attempt's work has landed, or may have.
+pub fn evidence(dispatch: &Dispatch) -> &'static str {
+    match dispatch.tree {
+        Tree::Changed => "the working directory changed while it ran",
+        Tree::Unknown => "the working directory could not be compared",
+        Tree::Unapplied => "its changes were kept as a patch",
+        _ if dispatch.committed == Some(true) => "its door says that work landed",
+        Tree::Untouched | Tree::Same => {
+            "the job is irreversible, and its door did not say `committed: false`"
+        }
+    }
+}
+
+/// What would have let a stopped job go on.
+pub fn remedies(route: &Route) -> Vec<String> {
+    let (Route { facts, routing }, Choice::Stop(stop)) = (route, &route.routing.choice) else {
+        return Vec::new();
+    };
+    let option = |name: &str| match name {
+        "attempts" if facts.terms.standalone => "--max-attempts".to_owned(),
+        _ if facts.terms.standalone => format!("--{name}"),
+        _ => format!("`{name}`"),
+    };
+    let last = facts.history.last().map(|last| last.engine.as_str()).unwrap_or_default();
+    match stop {
+        Stop::Finished | Stop::Cancelled => Vec::new(),
+        Stop::Unapplied => vec!["applying the patch by hand".into()],
+        Stop::DoorSick => vec![format!("mending the door of {last}")],
+        Stop::Committed => match facts.committed().map(|past| past.tree) {
+            Some(Tree::Changed) => {
+                vec![format!("{}, which sets a failed engine's edits aside", option("isolate"))]
+            }
+            _ => vec!["a person's look at what has landed".into()],
+        },
+        Stop::AttemptsSpent => vec![format!("{} above {}", option("attempts"), facts.max_attempts)],
+        Stop::WallSpent => vec![format!("{} above {}", option("wall"), facts.terms.wall_time())],
+        Stop::NoFitEngine if routing.unfit().next().is_none() => {
+            vec![format!("another engine, in {} or as a `fallback` on the card of {last}", option("engine"))]
+        }
+        Stop::NoFitEngine => {
+            let mut remedies: Vec<_> =
+                routing.unfit().map(|(engine, unfit)| remedy(facts, engine, unfit, &option)).collect();
+            remedies.dedup();
+            remedies
+        }
+    }
+}
+
+fn remedy(facts: &Facts, engine: &Engine, unfit: &Unfit, option: &dyn Fn(&str) -> String) -> String {
+    let ceiling = facts.terms.card(engine).map(|card| card.timeout);
+    match unfit {
+        Unfit::NoCard => format!("a card for {engine}: [engine.{engine}]"),
+        Unfit::Tried => "an engine that has not been tried".into(),
+        Unfit::Unguaranteed(fact) => format!("an engine whose card has guarantees = [\"{fact}\"]"),
+        Unfit::Lacks(fact) => format!("an engine that does not lack {fact}"),
+        Unfit::NoMoreTime { had, .. } if ceiling > Some(*had) => format!("a longer {}", option("wall")),
+        Unfit::NoMoreTime { had, .. } => format!("a `timeout` above {had} on the card of {engine}"),
+        Unfit::SmallerContext { had, .. } => format!("an engine with a `context` of at least {had}"),
+        Unfit::Unexplained(refuser) => {
+            format!(
+                "{} with one of the `fences` of {refuser}, which another card `clears`",
+                option("touches")
+            )
+        }
+        Unfit::Fenced(fence) => format!("an engine whose card has clears = [\"{fence}\"]"),
+    }
+}
+
+/// A chain for a person: each engine and its ending, who was passed over, and why it stopped.
+pub fn chain(chain: &Chain) -> String {
+    let passed = |route: Option<&Route>| -> String {
+        let unfit = route.into_iter().flat_map(|route| route.routing.unfit());
+        unfit.map(|(engine, unfit)| format!("   passed over {engine}: {unfit}\n")).collect()
+    };
+    let width = chain.links.iter().map(|link| link.engine.as_str().chars().count()).max().unwrap_or(0);
+    let mut text = String::new();
+    for (place, link) in chain.links.iter().enumerate() {
+        let ending = link.dispatch.as_ref().map_or("running".into(), Dispatch::to_string);
+        let line = with_reason(format!("{}  {:width$}  {ending}", place + 1, link.engine), &link.reason);
+        text += &format!("{}{line}\n", passed(chain.before(place)));
+    }
+    let Some(last) = chain.before(chain.links.len()) else { return text };
+    text += &passed(Some(last));
+    if let Choice::Stop(stop) = last.routing.choice {
+        let landed = last.facts.committed().map(|past| format!(" ({}: {})", past.engine, evidence(past)));
+        text += &format!("Stopped: {stop}{}.\n", landed.unwrap_or_default());
+    }
+    match remedies(last).as_slice() {
+        [] => text,
+        remedies => format!("{text}What would let it go on: {}.\n", remedies.join("; or ")),
+    }
+}

@@ -1,0 +1,169 @@
+//! The reroute record: one line for each attempt of a job, with the facts that its decision read.
+
+use crate::Difference;
+use crate::export::{ReadError, lines, malformed};
+use recoup_projector::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, reroute};
+use recoup_projector::{Category, Chain, Cost, Engine, Link, RULES, RunId, StepPath, Time, format};
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead, Write};
+
+/// A job's attempts, in order.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record(Vec<Entry>);
+
+/// One attempt, and the decision on its ending.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    /// The job, or the run that it is a step of.
+    pub job: RunId,
+    /// Its step.
+    pub step: StepPath,
+    /// The attempt, from 1.
+    pub attempt: u32,
+    /// When it started.
+    pub at: Time,
+    /// Who had it.
+    pub engine: Engine,
+    /// The engine whose failure sent the job here.
+    pub rerouted_from: Option<Engine>,
+    /// How it ended.
+    pub ending: Category,
+    /// What its door said. No decision reads it.
+    pub reason: String,
+    /// What it cost, if its door said.
+    pub cost: Option<Cost>,
+    /// The tokens that it used, if its door said.
+    pub tokens: Option<u64>,
+    /// What was decided.
+    pub decision: Routing,
+    /// All that the decision read.
+    pub facts: Facts,
+    format: u16,
+    rules: u16,
+}
+
+impl Record {
+    /// The attempts of a chain that have ended. `None` if none has.
+    pub fn of(job: &RunId, step: &StepPath, chain: &Chain) -> Option<Self> {
+        let entry = |(place, link): (usize, &Link)| {
+            let Route { facts, routing } = chain.after(place)?.clone();
+            Some(Entry {
+                job: job.clone(),
+                step: step.clone(),
+                attempt: place as u32 + 1,
+                at: link.started,
+                engine: link.engine.clone(),
+                rerouted_from: chain.rerouted_from(place).cloned(),
+                ending: link.dispatch.as_ref()?.ending,
+                reason: link.reason.clone(),
+                cost: link.cost,
+                tokens: link.tokens,
+                decision: routing,
+                facts,
+                format: format::VERSION,
+                rules: RULES,
+            })
+        };
+        Some(Self(chain.links.iter().enumerate().map_while(entry).collect())).filter(|it| !it.0.is_empty())
+    }
+
+    /// Its attempts. There is at least one.
+    pub fn entries(&self) -> &[Entry] {
+        &self.0
+    }
+
+    /// Whether a file's first line is a record's, and not an export's.
+    pub fn starts(line: &str) -> bool {
+        #[derive(Deserialize)]
+        struct Marked {
+            #[expect(dead_code, reason = "only its presence counts")]
+            facts: serde::de::IgnoredAny,
+        }
+        serde_json::from_str::<Marked>(line).is_ok()
+    }
+
+    /// Writes it as JSON Lines.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        self.0.iter().try_for_each(|entry| writeln!(out, "{}", serde_json::to_string(entry)?))
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(input: impl BufRead) -> Result<Self, ReadError> {
+        let mut entries = Vec::new();
+        for line in lines(input) {
+            let (line, text) = line?;
+            crate::export::check_version(line, &text)?;
+            entries.push(serde_json::from_str(&text).map_err(|error| malformed(line, &error))?);
+        }
+        let empty = ReadError::Malformed { line: 1, why: "the file holds no attempt".into() };
+        if entries.is_empty() { Err(empty) } else { Ok(Self(entries)) }
+    }
+
+    /// Decides everything again, and compares. Gives the job's chain.
+    pub fn replay(&self) -> Result<Chain, Difference> {
+        let (mut chain, mut history) = (Chain::default(), Vec::new());
+        for (seq, entry) in (1..).zip(&self.0) {
+            let dispatch = entry.dispatch_after(&history).ok_or(Difference::BrokenRecord { line: seq })?;
+            let before = Facts { history: history.clone(), paid: dispatch.paid, ..entry.facts.clone() };
+            let went = Choice::Next { engine: entry.engine.clone(), within: dispatch.had };
+            let picked = reroute(&before);
+            let pick = Routing { choice: went, passed_over: picked.passed_over.clone() };
+            chain.routes.push(agreed(seq, before, pick, picked)?);
+            chain.routes.push(agreed(
+                seq,
+                entry.facts.clone(),
+                entry.decision.clone(),
+                reroute(&entry.facts),
+            )?);
+            chain.links.push(entry.link(dispatch));
+            history.push(dispatch.clone());
+        }
+        match chain.routes.last().map(|route| &route.routing.choice) {
+            Some(Choice::Next { .. }) => Err(Difference::Unfinished { after: history.len() as u64 }),
+            _ => Ok(chain),
+        }
+    }
+}
+
+fn agreed(seq: u64, facts: Facts, recorded: Routing, decided: Routing) -> Result<Route, Difference> {
+    let route = |routing| Route { facts: facts.clone(), routing };
+    if recorded == decided {
+        return Ok(route(decided));
+    }
+    let [recorded, decided] = [recorded, decided].map(|routing| match &routing.choice {
+        Choice::Next { within, .. } => format!("    {}, within {within}", route(routing.clone())),
+        Choice::Stop(_) => format!("    {}", route(routing)),
+    });
+    Err(Difference::NotByTheRules { seq, recorded, decided })
+}
+
+impl Entry {
+    /// Its own attempt, if its facts are the earlier lines' attempts and that one.
+    fn dispatch_after(&self, earlier: &[Dispatch]) -> Option<&Dispatch> {
+        let (own, before) = self.facts.history.split_last()?;
+        let from = earlier.last().filter(|_| own.paid == Paid::Budget).map(|last| &last.engine);
+        let follows = before == earlier && self.attempt as usize == earlier.len() + 1;
+        let same =
+            (&own.engine, own.ending, from) == (&self.engine, self.ending, self.rerouted_from.as_ref());
+        // A job of its own has no gate and no generation, so only its budget pays.
+        let paid =
+            self.facts.paid == Paid::Budget && (own.paid == Paid::Budget || !self.facts.terms.standalone);
+        (follows && same && paid).then_some(own)
+    }
+
+    fn link(&self, dispatch: &Dispatch) -> Link {
+        Link {
+            engine: self.engine.clone(),
+            paid: dispatch.paid,
+            started: self.at,
+            within: dispatch.had,
+            survey: None,
+            held: None,
+            dispatch: Some(dispatch.clone()),
+            reason: self.reason.clone(),
+            cost: self.cost,
+            tokens: self.tokens,
+        }
+    }
+}
