@@ -39,11 +39,17 @@ type Read<T> = Result<T, Diagnostic>;
 pub fn parse(source: &Source) -> Read<Spanned<DeValue<'_>>> {
     match DeTable::parse(&source.text) {
         Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
-        Err(error) => Err(source.error(
-            error.span().unwrap_or_default(),
-            error.message(),
-            "the file must be valid TOML",
-        )),
+        Err(error) => {
+            let at = error.span().unwrap_or_default();
+            // Text copied from a web page has spaces that look right, even with a caret under them.
+            let help = match source.text.get(at.start..).and_then(|rest| rest.chars().next()) {
+                Some(c) if c.is_whitespace() && !c.is_ascii() => {
+                    format!("this is U+{:04X}; type a plain space in its place", u32::from(c))
+                }
+                _ => "the file must be valid TOML".into(),
+            };
+            Err(source.error(at, error.message(), &help))
+        }
     }
 }
 

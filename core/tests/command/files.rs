@@ -44,6 +44,8 @@ fn what_is_no_workflow_at_all_is_refused() {
     for (content, cause) in [
         (Vec::new(), "there is no step"),
         (b"\xff\xfen\0a\0".to_vec(), "UTF-8"),
+        ("name =\u{a0}'flow'".into(), "U+00A0"),
+        ("name\u{a0}= 'flow'".into(), "U+00A0"),
         (vec![b'#'; (4 << 20) + 1], "limit of 4 MiB"),
         (format!("a = {}", "[".repeat(10_000)).into(), "valid TOML"),
     ] {

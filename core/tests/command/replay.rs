@@ -55,3 +55,24 @@ fn what_is_no_export_is_bad_input() {
         replay(content).exits(2).says("line 1");
     }
 }
+
+#[test]
+fn no_number_in_a_forged_history_panics() {
+    let history = recoup::replay::read_export(export().as_bytes()).unwrap();
+    let commits = serde_json::to_string(&history.commits).unwrap();
+    let mut differed = 0;
+    let numbers = regex_lite::Regex::new(r#""(\w+)":(\d+|null)"#).unwrap();
+    // Each is changed wherever it stands, so that commands and events still agree and replay goes deep.
+    let found: std::collections::BTreeMap<_, _> =
+        numbers.captures_iter(&commits).map(|found| (found[0].to_owned(), found[1].to_owned())).collect();
+    for (field, key) in &found {
+        for extreme in [0, u32::MAX.into(), u64::MAX] {
+            let Ok(commits) = serde_json::from_str(&commits.replace(field, &format!("\"{key}\":{extreme}")))
+            else {
+                continue;
+            };
+            differed += usize::from(recoup::replay::History { commits, ..history.clone() }.replay().is_err());
+        }
+    }
+    assert!(differed > 0);
+}
