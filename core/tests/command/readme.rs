@@ -35,3 +35,12 @@ fn the_tour_goes_as_it_is_shown() {
     let attempts = [0, 1, 2].map(|step| desk.status()["steps"][step]["attempts"].clone());
     assert_eq!(attempts, [1, 2, 1]);
 }
+
+#[test]
+fn each_workflow_in_the_manual_is_valid() {
+    let examples: Vec<_> = include_str!("../../../docs/workflows.md").split("```toml").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        Desk::with(example.split("```").next().unwrap()).recoup("check flow.toml").exits(0);
+    }
+}
