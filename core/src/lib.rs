@@ -31,6 +31,7 @@ mod error;
 pub mod host;
 mod ledger;
 mod process;
+pub mod reroute;
 mod text;
 pub mod workflow;
 

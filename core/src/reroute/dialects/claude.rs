@@ -1,0 +1,91 @@
+//! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read.
+
+use super::notes::{Fault, Notes, Patience, by_status, text, total};
+use super::{Dialect, Heard, Report, Stream, command};
+use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
+use serde_json::Value;
+
+const PATIENCE: Patience = Patience { fresh: 6, working: 8 };
+
+const TOKENS: [&str; 4] = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+
+#[derive(Default)]
+pub struct Claude {
+    notes: Notes,
+    /// What the latest message's `error` means. The result does not repeat that field, and without it
+    /// spent credit is only a status 400.
+    error: Option<Category>,
+}
+
+impl Dialect for Claude {
+    fn arguments(&self, extra: &[String]) -> Vec<String> {
+        command(&["claude", "-p", "--output-format", "stream-json", "--verbose"], extra)
+    }
+
+    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+        let Some(event) = self.notes.event(stream, line) else { return Heard::Nothing };
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("assistant", _) => {
+                self.error = by_name(text(&event["error"]));
+                if event["error"].is_null() {
+                    self.notes.progress();
+                }
+                Heard::Nothing
+            }
+            ("system", "api_retry") => self.retry(&event),
+            ("result", _) => self.result(&event),
+            _ => Heard::Nothing,
+        }
+    }
+
+    fn report(&self, code: Option<i32>) -> Report {
+        self.notes.report(code)
+    }
+}
+
+impl Claude {
+    fn retry(&mut self, event: &Value) -> Heard {
+        let (name, status) = (text(&event["error"]), event["error_status"].as_u64());
+        let reason = match status {
+            Some(status) => format!("status {status} ({name})"),
+            None => "no answer from its service".to_owned(),
+        };
+        let category = by_name(name).or(status.map(by_status)).unwrap_or(Died);
+        // Subagents retry side by side: many first tries are not one long run of errors.
+        let errors = event["attempt"].as_u64().unwrap_or(u64::MAX).min(self.notes.errors() + 1);
+        self.notes.retry(Fault::new(category, &reason), errors, &PATIENCE)
+    }
+
+    fn result(&mut self, event: &Value) -> Heard {
+        self.notes.cost = event["total_cost_usd"].as_f64().and_then(|amount| crate::text::cost(amount).ok());
+        // Unlike `usage`, this covers subagents too.
+        let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+        self.notes.tokens = total(models.flat_map(|model| TOKENS.map(|key| &model[key])));
+
+        // `subtype` says "success" even when the service failed.
+        if event["is_error"] == false && event["stop_reason"] != "refusal" {
+            self.notes.restart_answer();
+            self.notes.extend_answer(text(&event["result"]));
+            return self.notes.end(Ok(()));
+        }
+        let category = match text(&event["subtype"]) {
+            "error_max_turns" => Timeout,
+            "error_max_budget_usd" => Exhausted,
+            _ if event["stop_reason"] == "refusal" || event["safety_stops"].as_u64() > Some(0) => Refused,
+            _ => self.error.or(event["api_error_status"].as_u64().map(by_status)).unwrap_or(Died),
+        };
+        let reason = match text(&event["terminal_reason"]) {
+            "aborted_streaming" | "aborted_tools" => "it was interrupted",
+            other => event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(other),
+        };
+        self.notes.end(Err(Fault::new(category, reason)))
+    }
+}
+
+fn by_name(error: &str) -> Option<Category> {
+    match error {
+        "authentication_failed" | "model_not_found" => Some(DoorSick),
+        "billing_error" | "rate_limit" => Some(Exhausted),
+        _ => None,
+    }
+}

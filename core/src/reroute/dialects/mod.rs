@@ -1,0 +1,85 @@
+//! Readers of what `codex`, `claude` and `gemini` print, each of which tells how its engine ended.
+//!
+//! A dialect does no I/O. It reads an engine's events and error messages, never the text of its answer.
+//!
+//! ```
+//! use recoup::projector::Category;
+//! use recoup::reroute::dialects::{Heard, Stream, dialect};
+//!
+//! let mut codex = dialect("codex").unwrap();
+//! let line = r#"{"type":"turn.failed","error":{"message":"Quota exceeded."}}"#;
+//! assert_eq!(codex.hear(Stream::Out, line), Heard::Result);
+//! assert_eq!(codex.report(Some(1)).ending, Category::Exhausted);
+//! ```
+
+mod claude;
+mod codex;
+mod gemini;
+mod notes;
+
+use recoup_projector::{Category, Cost};
+
+/// Where an engine printed a line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
+}
+
+/// What a line means for whoever runs the engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Heard {
+    /// Nothing to act on.
+    Nothing,
+    /// The terminal event came: the engine may be stopped if it lingers.
+    Result,
+    /// Repeated service errors and no progress: stop the engine and ask for the report.
+    Hopeless,
+}
+
+/// How an engine ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Report {
+    /// Never `Cancelled`, and `Timeout` only for the engine's own turn limit.
+    pub ending: Category,
+    /// Why, in one short line for people. Empty if the engine finished.
+    pub reason: String,
+    /// The answer, if the engine finished.
+    pub result: Option<String>,
+    /// The price in US dollars, if the engine gave one.
+    pub cost: Option<Cost>,
+    /// Tokens read and written, cached ones included, if the engine counted them.
+    pub tokens: Option<u64>,
+}
+
+/// The reader of one run of one engine.
+pub trait Dialect: Send {
+    /// The whole command line, program first, with a card's `args` in their place. The brief goes on
+    /// standard input, which must end.
+    fn arguments(&self, extra: &[String]) -> Vec<String>;
+
+    /// Takes in one line, without its line ending.
+    fn hear(&mut self, stream: Stream, line: &str) -> Heard;
+
+    /// The ending, from all that was heard. `code` is `None` if the engine was stopped or killed.
+    fn report(&self, code: Option<i32>) -> Report;
+}
+
+/// The names of the built-in doors.
+pub const BUILT_IN: [&str; 3] = ["codex", "claude", "gemini"];
+
+/// A fresh reader for the built-in door of that name.
+pub fn dialect(door: &str) -> Option<Box<dyn Dialect>> {
+    match door {
+        "codex" => Some(Box::<codex::Codex>::default()),
+        "claude" => Some(Box::<claude::Claude>::default()),
+        "gemini" => Some(Box::<gemini::Gemini>::default()),
+        _ => None,
+    }
+}
+
+fn command(own: &[&str], extra: &[String]) -> Vec<String> {
+    own.iter().map(|&word| word.to_owned()).chain(extra.iter().cloned()).collect()
+}
