@@ -15,6 +15,8 @@ pub struct Claude {
     /// What the latest message's `error` means. The result does not repeat that field, and without it
     /// spent credit is only a status 400.
     error: Option<Category>,
+    /// Commands are running in the background. When they end, claude goes on and gives another result.
+    background: bool,
 }
 
 impl Dialect for Claude {
@@ -30,16 +32,23 @@ impl Dialect for Claude {
                 if event["error"].is_null() {
                     self.notes.progress();
                 }
-                Heard::Nothing
             }
-            ("system", "api_retry") => self.retry(&event),
-            ("result", _) => self.result(&event),
-            _ => Heard::Nothing,
+            ("system", "init") => self.notes.verdict = None,
+            ("system", "background_tasks_changed") => self.background = !event["tasks"][0].is_null(),
+            ("system", "api_retry") => return self.retry(&event),
+            ("result", _) => return self.result(&event),
+            _ => {}
         }
+        Heard::Nothing
     }
 
     fn report(&self, code: Option<i32>) -> Report {
-        self.notes.report(code)
+        let report = self.notes.report(code);
+        if report.result.is_some() && self.background && code != Some(0) {
+            let reason = "it was stopped while it waited for a command in the background".to_owned();
+            return Report { ending: Died, reason, result: None, ..report };
+        }
+        report
     }
 }
 
@@ -66,7 +75,8 @@ impl Claude {
         if event["is_error"] == false && event["stop_reason"] != "refusal" {
             self.notes.restart_answer();
             self.notes.extend_answer(text(&event["result"]));
-            return self.notes.end(Ok(()));
+            let heard = self.notes.end(Ok(()));
+            return if self.background { Heard::Nothing } else { heard };
         }
         let category = match text(&event["subtype"]) {
             "error_max_turns" => Timeout,

@@ -92,7 +92,8 @@ impl Codex {
 }
 
 fn fault(message: &str) -> Fault {
-    let status = ["unexpected status ", "last status: "].iter().find_map(|label| number_after(message, label));
+    let status =
+        ["unexpected status ", "last status: "].iter().find_map(|label| number_after(message, label));
     let category = match status {
         // The rest is the service's own page, which may say anything.
         Some(status) if status != 400 => by_status(status),

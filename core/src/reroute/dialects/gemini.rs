@@ -99,7 +99,8 @@ impl Gemini {
         if !line.starts_with("Attempt ") || line.ends_with("Max attempts reached") {
             return Heard::Nothing;
         }
-        let (Some(errors), Some((_, how))) = (number_after(line, "Attempt "), line.split_once(" failed")) else {
+        let (Some(errors), Some((_, how))) = (number_after(line, "Attempt "), line.split_once(" failed"))
+        else {
             return Heard::Nothing;
         };
         let fault = match (how.strip_prefix(": "), number_after(how, " with status ")) {

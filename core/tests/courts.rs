@@ -1,0 +1,260 @@
+//! The courts: every recorded ending of the real engines, read by its dialect.
+
+use recoup::projector::Category::{self, Died, DoorSick, Exhausted, Finished, Refused, Timeout};
+use recoup::reroute::dialects::{BUILT_IN, Heard, Report, Stream, dialect};
+use recoup::{Cost, LARGEST_VALUE};
+use std::{fs, path::Path};
+
+const ANSWER: &str = "The answer is 42.";
+const ALARMING: &str =
+    "On \"401 Unauthorized\" or 429 Too Many Requests, the quota is exceeded.\nОтказ: usage limit, refusal.";
+
+struct Recording {
+    door: &'static str,
+    case: String,
+    command: Vec<String>,
+    lines: Vec<(Stream, String)>,
+    code: Option<i32>,
+}
+
+impl Recording {
+    fn read(door: &'static str, path: &Path) -> Self {
+        let case = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        let mut recording = Self { door, case, command: vec![], lines: vec![], code: None };
+        for line in fs::read_to_string(path).unwrap().lines() {
+            match line.split_once(' ').unwrap_or((line, "")) {
+                ("run", words) => recording.command = words.split(' ').map(str::to_owned).collect(),
+                ("out", text) => recording.lines.push((Stream::Out, text.to_owned())),
+                ("err", text) => recording.lines.push((Stream::Err, text.to_owned())),
+                ("exit", "killed") => {}
+                ("exit", code) => recording.code = Some(code.parse().unwrap()),
+                _ => panic!("{}: cannot read {line:?}", path.display()),
+            }
+        }
+        recording
+    }
+
+    /// Listens as a door does: a hopeless engine is stopped at once.
+    fn play(&self) -> (Vec<Heard>, Report) {
+        let mut dialect = dialect(self.door).unwrap();
+        let mut heard = vec![];
+        for (stream, line) in &self.lines {
+            heard.push(dialect.hear(*stream, line));
+            if heard.ends_with(&[Heard::Hopeless]) {
+                return (heard, dialect.report(None));
+            }
+        }
+        (heard, dialect.report(self.code))
+    }
+
+    fn name(&self) -> String {
+        format!("{} {}", self.door, self.case)
+    }
+}
+
+fn recordings() -> Vec<Recording> {
+    let courts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/courts");
+    let court = |door: &'static str| {
+        let files = fs::read_dir(courts.join(door)).unwrap();
+        let recordings: Vec<_> = files.map(|file| Recording::read(door, &file.unwrap().path())).collect();
+        assert!(recordings.len() >= 25, "the court of {door} has lost its cases");
+        recordings
+    };
+    let mut all: Vec<_> = BUILT_IN.into_iter().flat_map(court).collect();
+    all.sort_by_key(Recording::name);
+    all
+}
+
+fn recording(door: &str, case: &str) -> Recording {
+    recordings().into_iter().find(|one| one.door == door && one.case == case).unwrap()
+}
+
+fn expected(door: &str, case: &str) -> Category {
+    match (door, case) {
+        // Once a tool has run, gemini calls a reply that breaks off a success.
+        ("gemini", "edit-then-cut-stream") => Finished,
+
+        (_, "success" | "alarming-answer" | "default-model" | "no-websocket") => Finished,
+        (_, "edit" | "edit-not-permitted" | "retrying-then-success" | "background-command") => Finished,
+        (_, "outage" | "overload" | "edit-then-outage" | "retrying-outage") => Died,
+        (_, "unreachable" | "edit-then-unreachable" | "retrying-unreachable") => Died,
+        (_, "empty-reply" | "edit-then-empty-reply" | "cut-stream" | "edit-then-cut-stream") => Died,
+        (_, "context-too-long" | "interrupted") => Died,
+        (_, "rate-limit" | "rate-limit-in-stream" | "retrying-rate-limit") => Exhausted,
+        (_, "quota" | "usage-limit" | "spending-limit") => Exhausted,
+        (_, "refusal" | "edit-then-refusal" | "content-filter") => Refused,
+        (_, "turn-limit") => Timeout,
+        (_, "bad-key" | "retrying-bad-key" | "no-key" | "forbidden") => DoorSick,
+        (_, "unknown-model" | "unknown-flag" | "untrusted-folder") => DoorSick,
+        _ => panic!("no ending is expected of {door} {case}"),
+    }
+}
+
+#[test]
+fn each_ending_is_told() {
+    for recording in recordings() {
+        let (_, report) = recording.play();
+        assert_eq!(report.ending, expected(recording.door, &recording.case), "{}", recording.name());
+        let answer = match (report.ending, recording.case.as_str()) {
+            (Finished, "alarming-answer") => Some(ALARMING),
+            (Finished, "edit-then-cut-stream") => Some("The answer"),
+            (Finished, _) => Some(ANSWER),
+            _ => None,
+        };
+        assert_eq!(report.result.as_deref(), answer, "{}", recording.name());
+    }
+}
+
+#[test]
+fn each_failure_has_a_reason_that_a_person_can_read() {
+    let reasons = recordings().into_iter().filter_map(|recording| {
+        let Report { ending, reason, .. } = recording.play().1;
+        (ending != Finished).then(|| format!("{}: {ending}: {reason}\n", recording.name()))
+    });
+    insta::assert_snapshot!("reasons", reasons.collect::<String>());
+}
+
+#[test]
+fn the_recorded_command_is_the_one_that_a_door_runs() {
+    let own = |door| dialect(door).unwrap().arguments(&[]);
+    for Recording { door, command, .. } in recordings() {
+        assert_eq!(dialect(door).unwrap().arguments(&command[own(door).len()..]), command);
+    }
+    // The recordings of a forbidden edit show that these flags allow none.
+    assert_eq!(own("codex"), recording("codex", "edit-not-permitted").command);
+    assert_eq!(own("claude"), recording("claude", "default-model").command);
+    assert!(dialect("sh").is_none());
+}
+
+/// The mock services count 120 tokens in, 20 of them cached, and 30 out for each reply.
+#[test]
+fn spending_is_reported_where_the_engine_gives_it() {
+    let cases = [
+        ("codex", "success", None, Some(150)),
+        ("codex", "edit", None, Some(300)),
+        ("codex", "empty-reply", None, Some(150)),
+        ("codex", "edit-then-outage", None, None),
+        ("claude", "success", Some(Cost(756_000)), Some(150)),
+        ("claude", "edit", Some(Cost(1_512_000)), Some(300)),
+        ("claude", "edit-then-outage", Some(Cost(756_000)), Some(150)),
+        ("claude", "edit-then-unreachable", None, None),
+        ("gemini", "success", None, Some(150)),
+        ("gemini", "edit", None, Some(300)),
+        ("gemini", "edit-then-outage", None, Some(150)),
+    ];
+    for (door, case, cost, tokens) in cases {
+        let (_, report) = recording(door, case).play();
+        assert_eq!((report.cost, report.tokens), (cost, tokens), "{door} {case}");
+    }
+}
+
+#[test]
+fn only_an_engine_that_keeps_retrying_is_hopeless_and_one_that_has_worked_gets_longer() {
+    for recording in recordings() {
+        let (retry, fresh, working) = match recording.door {
+            "codex" => ("waiting for network", 3, 5),
+            "claude" => ("api_retry", 6, 8),
+            _ => ("Attempt ", 3, 5),
+        };
+        let (heard, _) = recording.play();
+        let retries = recording.lines[..heard.len()].iter().filter(|(_, line)| line.contains(retry)).count();
+        let stopped_at = heard.contains(&Heard::Hopeless).then_some(retries);
+        let patience = if recording.case.starts_with("edit") { working } else { fresh };
+        assert_eq!(stopped_at, recording.code.is_none().then_some(patience), "{}", recording.name());
+    }
+}
+
+#[test]
+fn an_engine_that_is_stopped_after_its_terminal_event_ends_the_same() {
+    for mut recording in recordings() {
+        let (heard, report) = recording.play();
+        let results = heard.iter().filter(|&&heard| heard == Heard::Result).count();
+        assert!(results == 1 || (results == 0 && report.ending != Finished), "{}", recording.name());
+        if results == 1 {
+            recording.code = None;
+            assert_eq!(recording.play().1, report, "{}", recording.name());
+        }
+    }
+}
+
+/// The two streams are separate pipes, so a door may read either one first.
+#[test]
+fn the_order_of_the_streams_does_not_change_an_ending() {
+    for mut recording in recordings() {
+        for first in [Stream::Out, Stream::Err] {
+            recording.lines.sort_by_key(|&(stream, _)| stream != first);
+            let ending = recording.play().1.ending;
+            assert_eq!(ending, expected(recording.door, &recording.case), "{}", recording.name());
+        }
+    }
+}
+
+#[test]
+fn an_engine_that_is_killed_before_its_terminal_event_has_died() {
+    for door in BUILT_IN {
+        let mut recording = recording(door, "edit");
+        while recording.lines.pop().is_some() {
+            for code in [None, Some(137)] {
+                recording.code = code;
+                assert_eq!(recording.play().1.ending, Died, "{door}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_result_that_claude_gives_while_a_command_runs_is_not_its_last() {
+    let mut recording = recording("claude", "background-command");
+    let first = recording.lines.iter().position(|(_, line)| line.contains(r#""type":"result""#)).unwrap();
+    recording.lines.truncate(first + 1);
+    recording.code = None;
+    let (heard, report) = recording.play();
+    assert_eq!((heard[first], report.ending), (Heard::Nothing, Died));
+}
+
+#[test]
+fn an_answer_that_cannot_be_read_is_a_sick_door_and_no_earlier_message_stands_in() {
+    for door in BUILT_IN {
+        let mut recording = recording(door, "edit");
+        for (_, line) in recording.lines.iter_mut().filter(|(_, line)| line.contains(ANSWER)) {
+            line.pop();
+        }
+        let (_, report) = recording.play();
+        assert_eq!((report.ending, report.result), (DoorSick, None), "{door}");
+    }
+}
+
+#[test]
+fn an_endless_answer_is_not_kept() {
+    let mut gemini = dialect("gemini").unwrap();
+    let piece = "x".repeat(LARGEST_VALUE / 4 + 1);
+    let line = format!(r#"{{"type":"message","role":"assistant","content":"{piece}"}}"#);
+    for _ in 0..4 {
+        gemini.hear(Stream::Out, &line);
+    }
+    gemini.hear(Stream::Out, r#"{"type":"result","status":"success"}"#);
+    assert_eq!(gemini.report(Some(0)).ending, DoorSick);
+}
+
+#[test]
+fn any_output_gives_a_sound_report() {
+    const NOISE: [&str; 7] = ["", "null", "-1", "18446744073709551615", "1e999", "\x1b[", "é\\u0007\r"];
+    let lines: Vec<_> = recordings().into_iter().flat_map(|recording| recording.lines).collect();
+    let mut random = fastrand::Rng::with_seed(3);
+    for door in BUILT_IN.into_iter().cycle().take(3000) {
+        let mut dialect = dialect(door).unwrap();
+        for _ in 0..random.usize(..12) {
+            let (stream, line) = random.choice(&lines).unwrap();
+            let mut parts: Vec<_> = line.split_inclusive([':', ',', ' ']).collect();
+            if random.bool() {
+                parts.insert(random.usize(..=parts.len()), random.choice(NOISE).unwrap());
+            }
+            dialect.hear(*stream, &parts.concat());
+        }
+        let codes = [None, Some(0), Some(1), Some(173), Some(i32::MIN), Some(i32::MAX)];
+        let Report { ending, reason, result, .. } = dialect.report(random.choice(codes).unwrap());
+        assert_ne!(ending, Category::Cancelled);
+        assert_eq!(result.is_some_and(|answer| !answer.trim().is_empty()), ending == Finished);
+        assert!(reason.len() < 500 && !reason.contains(char::is_control), "{reason:?}");
+    }
+}
