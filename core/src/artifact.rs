@@ -34,6 +34,11 @@ impl Artifact {
         }
     }
 
+    /// As text: output as it was printed, a JSON string as it reads, and anything else as JSON.
+    pub fn text(&self) -> String {
+        self.parse().unwrap_or_else(|_| String::from_utf8_lossy(self.bytes()).into_owned())
+    }
+
     /// Its form in a file: output as it was printed, anything else as JSON.
     pub fn bytes(&self) -> &[u8] {
         match self {

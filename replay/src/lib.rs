@@ -5,8 +5,10 @@
 
 mod export;
 mod record;
+mod subject;
 mod verify;
 
 pub use export::{ReadError, read_export, write_export};
 pub use record::{Entry, Record};
+pub use subject::Subject;
 pub use verify::{Difference, History};

@@ -73,16 +73,6 @@ impl Record {
         &self.0
     }
 
-    /// Whether a file's first line is a record's, and not an export's.
-    pub fn starts(line: &str) -> bool {
-        #[derive(Deserialize)]
-        struct Marked {
-            #[expect(dead_code, reason = "only its presence counts")]
-            facts: serde::de::IgnoredAny,
-        }
-        serde_json::from_str::<Marked>(line).is_ok()
-    }
-
     /// Writes it as JSON Lines.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         self.0.iter().try_for_each(|entry| writeln!(out, "{}", serde_json::to_string(entry)?))

@@ -71,6 +71,14 @@ pub enum Verb {
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
+    /// Send a job to an engine, and on to the next fit one if that engine fails
+    Dispatch(Dispatch),
+    /// Show each engine's card, and whether its program is installed
+    Engines {
+        /// The cards [default: engines.toml, or else the built-in ones]
+        #[arg(long, value_name = "FILE")]
+        engines: Option<PathBuf>,
+    },
     /// List the runs
     List,
     /// Show a run's checkpoint
@@ -90,7 +98,7 @@ pub enum Verb {
     },
     /// Decide everything again, and compare with the record
     Replay {
-        /// A run, or a file: an export, which needs no ledger
+        /// A run, or a file: an export or a reroute record, which needs no ledger
         #[arg(value_name = "RUN|FILE")]
         subject: String,
     },
@@ -129,6 +137,42 @@ pub struct Respond {
     /// Also drive the run on, unless another process does, and exit as resume
     #[arg(long)]
     pub resume: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Dispatch {
+    /// What the engine is asked to do, or - for standard input
+    pub brief: String,
+    /// The first engine, whose card names its fallbacks; or several, to try in order
+    #[arg(long, value_name = "A[,B…]", value_delimiter = ',', required = true)]
+    pub engine: Vec<String>,
+    /// The cards [default: engines.toml, or else the built-in ones]
+    #[arg(long, value_name = "FILE")]
+    pub engines: Option<PathBuf>,
+    /// The job's id. The same id goes on after a crash, and never runs an ended job again [default: the time]
+    #[arg(long, value_name = "JOB")]
+    pub job: Option<String>,
+    /// What an engine's card must guarantee
+    #[arg(long, value_name = "X", value_delimiter = ',')]
+    pub require: Vec<String>,
+    /// What an engine's card must not lack
+    #[arg(long, value_name = "X", value_delimiter = ',')]
+    pub need: Vec<String>,
+    /// A fence that the job touches, which may explain a refusal
+    #[arg(long, value_name = "X", value_delimiter = ',')]
+    pub touches: Vec<String>,
+    /// Count a failure as committed work unless its door says otherwise
+    #[arg(long)]
+    pub irreversible: bool,
+    /// Give each attempt its own git worktree, and keep only the finished one's changes
+    #[arg(long)]
+    pub isolate: bool,
+    /// The most attempts
+    #[arg(long, value_name = "N", default_value_t = crate::Budget::default().attempts)]
+    pub max_attempts: u32,
+    /// The attempts' time together [default: twice the longest timeout that the job can reach]
+    #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
+    pub wall: Option<crate::Span>,
 }
 
 /// Splits `NAME=VALUE`. The error does not repeat the word, which may be a secret.

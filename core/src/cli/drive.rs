@@ -2,7 +2,7 @@
 
 use super::args::{Driving, pair};
 use super::{Cli, Exit, Finish, StopOnSignal, look, output, progress::Progress};
-use crate::workflow::{self, Runner, Workflow};
+use crate::workflow::{Runner, Workflow};
 use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop};
 use std::path::Path;
 
@@ -46,7 +46,9 @@ impl Cli {
             self.mention_edit(&ledger, &id, &recorded, Some(&workflow));
         }
         let options = driving.options().inputs(inputs);
-        self.follow(&ledger, &id, options, async |runner| runner.run(&id, &workflow).await).await
+        let drive = async |options| Runner::new(&ledger, options).run(&id, &workflow).await;
+        let outcome = with_progress(&ledger, options, drive).await?;
+        self.conclude(&ledger, &id, outcome, self.json).await
     }
 
     pub async fn resume(&self, ledger: &AsyncLedger, id: &str, reload: bool, driving: &Driving) -> Finish {
@@ -69,20 +71,11 @@ impl Cli {
         if !reload && checkpoint.state().ending.is_none() {
             self.mention_edit(ledger, id, &recorded, Workflow::read(recorded.file()).ok().as_ref());
         }
-        let drive =
-            async |runner: Runner| if reload { runner.reload(id).await } else { runner.resume(id).await };
+        let drive = async |options| {
+            let runner = Runner::new(ledger, options);
+            if reload { runner.reload(id).await } else { runner.resume(id).await }
+        };
         with_progress(ledger, driving.options(), drive).await
-    }
-
-    async fn follow(
-        &self,
-        ledger: &AsyncLedger,
-        id: &str,
-        options: Options,
-        drive: impl AsyncFnOnce(Runner) -> Result<Outcome<Artifact>, Error>,
-    ) -> Finish {
-        let outcome = with_progress(ledger, options, drive).await?;
-        self.conclude(ledger, id, outcome, self.json).await
     }
 
     fn mention_edit(&self, ledger: &AsyncLedger, id: &str, recorded: &Workflow, now: Option<&Workflow>) {
@@ -137,7 +130,7 @@ impl Cli {
 
     pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {
         let checkpoint = self.open_for(run).await?.cancel(run, &by.unwrap_or_else(Reply::user)).await?;
-        workflow::sweep(&checkpoint).await?;
+        checkpoint.sweep().await?;
         let report = checkpoint.report(false).await?;
         if self.json {
             output::json(&report)?;
@@ -152,15 +145,14 @@ impl Cli {
     }
 }
 
-async fn with_progress<T>(
+pub async fn with_progress<T>(
     ledger: &AsyncLedger,
     options: Options,
-    drive: impl AsyncFnOnce(Runner) -> Result<T, Error>,
+    drive: impl AsyncFnOnce(Options) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new());
     let shown = progress.clone();
-    let outcome =
-        drive(Runner::new(ledger, options.observe(move |state, commit| shown.show(state, commit)))).await;
+    let outcome = drive(options.observe(move |state, commit| shown.show(state, commit))).await;
     progress.finish();
     outcome
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod dispatch;
 mod drive;
 mod gates;
 mod look;
@@ -68,6 +69,8 @@ impl Cli {
             Verb::Inbox => self.inbox().await,
             Verb::Respond(respond) => self.respond(respond).await,
             Verb::Cancel { run, by } => self.cancel(&run, by).await,
+            Verb::Dispatch(dispatch) => self.dispatch(dispatch).await,
+            Verb::Engines { engines } => self.engines(engines.as_deref()),
             Verb::List => self.list().await,
             Verb::Status { run } => self.status(&run).await,
             Verb::History { run } => self.history(&run).await,

@@ -75,6 +75,7 @@ fn tint(event: &Event) -> console::Style {
         Event::GateOpened { diagnosis: Diagnosis::Approval, .. } => style.cyan(),
         Event::GateOpened { .. } | Event::GateClimbed { .. } | Event::Critiqued { .. } => style.yellow(),
         Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::Ended { .. } => style.red(),
+        Event::Dispatched { dispatch, .. } if !dispatch.delivered() => style.red(),
         Event::SignalFailed { .. } | Event::UndoFailed { .. } => style.red(),
         _ => style,
     }

@@ -197,7 +197,7 @@ impl Cli {
                     }
                 }
             }
-            crate::workflow::sweep(&checkpoint).await?;
+            checkpoint.sweep().await?;
             output::say(&match state.status() {
                 status if status.has_ended() => super::look::headline(state),
                 _ if driven => format!("Another process drives {run}, and will go on with it."),

@@ -5,7 +5,7 @@ use super::keeper::CLERK;
 use super::{Context, Failure, Halt, Sealed, scope::halt};
 use crate::{Artifact, Error, Log, Refusal, Span, artifact::check_size, lock};
 use async_lock::SemaphoreGuardArc;
-use recoup_projector::{self as rules, Command, Cost, Event, FailureKind, StepPath, Ticket};
+use recoup_projector::{self as rules, Command, Cost, Digest, Event, FailureKind, StepPath, Ticket, Word};
 use std::sync::Arc;
 
 /// Why work must stop before it is done.
@@ -74,23 +74,44 @@ impl Attempt {
         }
         let ((ticket, cost), Sealed { digest, blob }) =
             (self.receipt(), self.context.0.session.journal().vault.seal(artifact));
-        self.report(Command::Complete { ticket, artifact: digest, cost, committed }, blob).await.map(drop)
+        self.submit(Command::Complete { ticket, artifact: digest, cost, committed }, blob).await.map(drop)
     }
 
     /// The generator made a valid plan. `names` are its steps, with those of its sub-workflows.
     pub async fn plan(mut self, plan: &Artifact, names: Vec<StepPath>) -> Result<(), Halt> {
         let ((ticket, cost), Sealed { digest, blob }) =
             (self.receipt(), self.context.0.session.journal().vault.seal(plan));
-        self.report(Command::Plan { ticket, plan: digest.unwrap_or_default(), names, cost }, blob)
+        self.submit(Command::Plan { ticket, plan: digest.unwrap_or_default(), names, cost }, blob)
             .await
             .map(drop)
+    }
+
+    /// Records the fingerprint of a job's working directory, before the attempt can change it.
+    pub async fn survey(&self, tree: Option<Digest>) -> Result<(), Halt> {
+        let survey = Command::Survey { ticket: self.receipt().0, tree };
+        self.context.0.session.journal().submit(survey).await.map(drop).map_err(halt)
+    }
+
+    /// A job's engine has ended, with this result if it finished.
+    pub async fn report(mut self, mut word: Word, result: &Artifact) -> Result<(), Halt> {
+        let ((ticket, cost), mut sealed) = (self.receipt(), Sealed::default());
+        let said =
+            Failure::transient(word.reason).record(&ticket.step, &self.context.secrets(), &mut self.log);
+        word.reason = said.message;
+        if word.ending == rules::Category::Finished {
+            sealed = self.context.0.session.journal().vault.seal(result);
+        } else {
+            word.signature = said.signature;
+        }
+        let word = Box::new(Word { artifact: sealed.digest, ..word });
+        self.submit(Command::Report { ticket, word, cost }, sealed.blob).await.map(drop)
     }
 
     /// The work failed. After a critique, the attempt may go on with the iteration returned.
     pub async fn fail(mut self, failure: Failure) -> Result<Option<Self>, Halt> {
         let (ticket, cost) = self.receipt();
         let failure = failure.record(&ticket.step, &self.context.secrets(), &mut self.log);
-        let events = self.report(Command::Fail { ticket, failure, cost }, None).await?;
+        let events = self.submit(Command::Fail { ticket, failure, cost }, None).await?;
         if !events.iter().any(|event| matches!(event, Event::IterationStarted { .. })) {
             return Ok(None);
         }
@@ -98,7 +119,7 @@ impl Attempt {
         Ok(Some(Self::new(session, self.context.step(), gaps, self.job.take()).await?))
     }
 
-    async fn report(
+    async fn submit(
         &mut self,
         command: Command,
         value: Option<recoup_store::Blob>,

@@ -5,7 +5,7 @@ use super::{Halt, Options, Scope, Undo};
 use crate::ledger::Journal;
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
 use futures_lite::future::or;
-use recoup_projector::{Command, Cost, Ending, Setup, StepPath, Ticket, Undoing};
+use recoup_projector::{Command, Ending, Setup, Undoing};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
 
@@ -151,19 +151,9 @@ impl Driver {
         journal.submit_with(reload, sealed.blob.into_iter().collect()).await.map(drop)
     }
 
-    /// Records what a dead driver's iteration turns out to have cost.
-    pub async fn charge_lost(
-        &self,
-        step: StepPath,
-        attempt: u32,
-        iteration: u32,
-        total: Cost,
-    ) -> Result<(), Error> {
-        let ticket = Ticket { driver: self.session.number, step, attempt, iteration };
-        match self.session.journal().submit(Command::Charge { ticket, total }).await {
-            Ok(_) | Err(Error::Refused(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
+    /// The top of the run, for settling what a dead driver left.
+    pub fn scope(&self) -> Scope {
+        Scope::root(self.session.clone())
     }
 
     /// Waits until there is something to do, or leaves.
@@ -191,7 +181,7 @@ impl Driver {
                     }
                 }
             } else if self.worked_at.replace(wakes) != Some(wakes) {
-                return Ok(Turn::Work(Scope::root(session.clone())));
+                return Ok(Turn::Work(self.scope()));
             } else if session.keeper.options.wait {
                 journal.until(|| (journal.wakes() != wakes || session.is_leaving()).then_some(())).await;
             } else if let Some(outcome) = self.leave_if(|| journal.wakes() == wakes).await? {

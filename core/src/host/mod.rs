@@ -31,4 +31,5 @@ pub use options::{Notifier, Options};
 pub use run::{AsyncRun, Run};
 pub use scope::{Declaration, Done, Entry, Scope, Upstream};
 pub use step::{Step, Value, Verifier};
+pub(crate) use step::{guard, value_of};
 pub use undo::{Compensation, Undo};

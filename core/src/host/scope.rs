@@ -4,7 +4,8 @@ use super::driver::Session;
 use super::{Attempt, Bundle, Halt, Sealed};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
 use futures_lite::future::or;
-use recoup_projector::{Command, Completion, Digest, Event, Kind, Phase, Spec, StepPath, Time, decide};
+use recoup_projector::{Command, Completion, Cost, Digest, Event, Kind, Phase, Spec, StepPath};
+use recoup_projector::{Ticket, Time, decide};
 use recoup_store::Blob;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
@@ -46,10 +47,22 @@ impl Upstream {
 /// A step as its host declares it.
 #[derive(Debug, Clone)]
 pub struct Declaration {
-    pub(super) path: StepPath,
+    path: StepPath,
     spec: Spec,
     upstream: Upstream,
     blob: Option<Blob>,
+}
+
+impl Declaration {
+    /// The step.
+    pub fn path(&self) -> &StepPath {
+        &self.path
+    }
+
+    /// What was said of it.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
 }
 
 /// A completed step.
@@ -223,13 +236,15 @@ impl Scope {
         .await;
     }
 
-    /// An attempt whose future was dropped is recorded as lost a moment later.
-    async fn until_quiet(&self, path: &StepPath) {
+    /// Returns once nothing runs in or beneath a step. An attempt whose future was dropped is
+    /// recorded as lost a moment later.
+    pub async fn until_quiet(&self, path: &StepPath) {
         let journal = self.session.journal();
         let busy = || {
             let running = |step: &recoup_projector::Step| matches!(step.phase, Phase::Running(_));
             journal.peek(|state| {
-                running(&state.steps[path]) || state.beneath(path).any(|(_, step)| running(step))
+                state.steps.get(path).is_some_and(running)
+                    || state.beneath(path).any(|(_, step)| running(step))
             })
         };
         journal.until(|| (self.session.is_leaving() || !busy()).then_some(())).await;
@@ -282,6 +297,27 @@ impl Scope {
         }
         self.until_quiet(path).await;
         if journal.peek(|state| state.steps[path].phase == Phase::Open) { Err(halted) } else { Ok(()) }
+    }
+
+    /// Records what a dead driver's iteration turns out to have cost.
+    pub async fn charge_lost(
+        &self,
+        step: StepPath,
+        attempt: u32,
+        iteration: u32,
+        total: Cost,
+    ) -> Result<(), Error> {
+        let ticket = Ticket { driver: self.session.number, step, attempt, iteration };
+        match self.session.journal().submit(Command::Charge { ticket, total }).await {
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Gives the fingerprint that a job's held attempt waits for, once its processes are gone.
+    pub async fn settle(&self, step: &StepPath, tree: Option<Digest>) -> Result<(), Halt> {
+        let settle = Command::Settle { driver: self.session.number, step: step.clone(), tree };
+        self.session.journal().submit(settle).await.map(drop).map_err(halt)
     }
 
     /// Counts the events that may let a waiting step go on, such as responses.

@@ -1,6 +1,6 @@
 //! Typed steps: a host's function, its verifier, and its artifact through serde.
 
-use super::{AsyncRun, Attempt, Context, Done, Entry, Failure, Halt, Interruption, Run, Scope};
+use super::{AsyncRun, Context, Done, Entry, Failure, Halt, Interruption, Run, Scope};
 use crate::{Artifact, Error, Span};
 use futures_lite::future::{block_on, or};
 use futures_util::FutureExt;
@@ -21,7 +21,7 @@ pub struct Step<'a, R, V = ()> {
 }
 
 /// Marks a [`Step`] that has a verifier.
-pub struct Verifier<V>(V);
+pub struct Verifier<V>(pub(crate) V);
 
 impl<'a, R> Step<'a, R> {
     pub(super) fn new(run: &'a R, name: String) -> Self {
@@ -34,7 +34,11 @@ impl<'a, R> Step<'a, R> {
     }
 }
 
-impl<R, V> Step<'_, R, V> {
+impl<'a, R, V> Step<'a, R, V> {
+    pub(crate) fn parts(self) -> (&'a R, String, Spec, V) {
+        (self.run, self.name, self.spec, self.verifier)
+    }
+
     /// Its attempts, over all generations. A limit that is already recorded can only be lowered.
     pub fn attempts(mut self, attempts: u32) -> Self {
         self.spec.limits.attempts = Some(attempts);
@@ -169,7 +173,7 @@ where
     G: Future<Output = Result<(), E>>,
 {
     let step = scope.declare(name, spec, None)?;
-    let (span, mut fresh) = (tracing::info_span!("step", path = %step.path), None);
+    let (span, mut fresh) = (tracing::info_span!("step", path = %step.path()), None);
     loop {
         let mut next = match scope.enter(&step).await? {
             Entry::Done(done) => return value_of(scope, &done, fresh).await,
@@ -184,7 +188,7 @@ where
                     .map(|()| artifact)
                     .map_err(|critique| Failure::new(FailureKind::Critique, critique.to_string()))
             };
-            match guard(&attempt, cycle).instrument(span.in_scope(|| attempt.span())).await {
+            match guard(attempt.context(), cycle).instrument(span.in_scope(|| attempt.span())).await {
                 Ok(artifact) => {
                     attempt.complete(&artifact, false).await?;
                     fresh = Some(artifact);
@@ -208,11 +212,10 @@ fn read_back<T: Value>(artifact: &Artifact) -> Result<T, Failure> {
 }
 
 /// Turns a panic, a time limit or a stop into the attempt's failure.
-async fn guard(
-    attempt: &Attempt,
-    work: impl Future<Output = Result<Artifact, Failure>>,
-) -> Result<Artifact, Failure> {
-    let context = attempt.context();
+pub(crate) async fn guard<T>(
+    context: &Context,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
     let work = async {
         let result = AssertUnwindSafe(work)
             .catch_unwind()
@@ -255,7 +258,7 @@ async fn regenerate<T: Value, F: Future<Output = Result<T, Halt>>>(
     }
 }
 
-pub(super) async fn value_of<T: Value>(
+pub(crate) async fn value_of<T: Value>(
     scope: &Scope,
     done: &Done,
     fresh: Option<Artifact>,

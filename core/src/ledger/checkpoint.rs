@@ -1,7 +1,7 @@
 //! Looking at one run: its steps, artifacts and logs.
 
 use super::{Gate, Journal};
-use crate::{Artifact, Error, RunId, Status, clock::timestamp, text::amount};
+use crate::{Artifact, Error, RunId, Status, clock::timestamp, reroute::Tried, text::amount};
 use recoup_projector::{Completion, Digest, Fate, Phase, State, StepPath, Undoing, format};
 use recoup_store::Blob;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,9 @@ pub struct StepReport {
     pub gap: bool,
     /// What it has cost, if it has ever said.
     pub cost: Option<f64>,
+    /// The engines that it has been to, if it is a job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<Tried>,
 }
 
 /// One piece of work that has a compensator.
@@ -160,6 +163,7 @@ impl Checkpoint {
             artifact,
             gap: matches!(step.phase, Phase::Done(_, Completion::Gap)),
             cost: (step.priced || step.cost.0 > 0).then(|| amount(step.cost)),
+            chain: Tried::all(self, path),
         });
         let compensations = state.undos.values().rev().map(|undo| {
             let (status, error) = match &undo.progress {

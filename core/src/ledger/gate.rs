@@ -3,7 +3,9 @@
 use super::Checkpoint;
 use crate::text::{Secrets, amount, shell_word};
 use crate::{Artifact, Diagnosis, Error, GateId, Offer, RunId, clock::timestamp};
-use recoup_projector::{Answer, Datum, Failed, Kind, Response, Rung, Signature, State, StepPath, story};
+use recoup_projector::{
+    Answer, Cause, Datum, Failed, Kind, Response, Rung, Signature, State, StepPath, story,
+};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -166,6 +168,9 @@ impl Checkpoint {
                 (gate.diagnosis, &state.steps[path].spec.kind)
             {
                 (gate.message, gate.artifacts) = (question.clone(), self.artifact(*artifact).await?);
+            }
+            if matches!(state.gates[&number].cause, Cause::Chain(_)) {
+                gate.message = crate::reroute::files::describe(self, path).trim_end().to_owned();
             }
             let (id, ledger) = (gate.id.to_string(), self.journal.ledger.address());
             gate.commands =

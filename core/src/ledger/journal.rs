@@ -260,6 +260,7 @@ fn moves_steps(event: &Event) -> bool {
             event,
             Responded { .. } | Exhausted { .. } | GenerationFailed { .. } | GenerationKept { .. }
         )
+        || matches!(event, AttemptHeld { .. } | Dispatched { .. })
         || matches!(event, DriverTook { .. } | Compensating { .. } | Ended { .. })
 }
 

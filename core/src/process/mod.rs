@@ -1,10 +1,13 @@
 //! Child processes: starting one, hearing it out, and leaving none behind.
 
 mod family;
+mod iteration;
+pub mod result;
 mod tail;
 mod workspace;
 
 pub use family::Family;
+pub use iteration::{Iteration, Needed, value_variables};
 pub use workspace::{Workspace, sweep};
 
 use crate::host::Interruption;
@@ -59,7 +62,12 @@ pub struct Launch {
     pub secrets: Secrets,
     /// A folder in which the output is kept as it comes, in case this process dies.
     pub mirror: Option<PathBuf>,
+    /// Takes the output, which is then not gathered.
+    pub watch: Option<Watch>,
 }
+
+/// Hears standard output (0) and error (1) as they come, and may limit how much longer the program lives.
+pub type Watch = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
 
 /// How a program ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -69,6 +77,8 @@ pub enum Exit {
     NotStarted(String),
     Interrupted(Interruption),
     TooMuchOutput,
+    /// Its watch had heard enough.
+    Dismissed,
 }
 
 pub struct Finished {
@@ -90,6 +100,7 @@ impl Launch {
             family: Family::new(),
             secrets,
             mirror: None,
+            watch: None,
         }
     }
 
@@ -151,6 +162,8 @@ impl Launch {
             pipes: pipes.map(|pipe| pipe.map(PipeReader::from)),
             tails: [tail("stdout"), tail("stderr")],
             output: Vec::new(),
+            watch: self.watch.take(),
+            dismissal: None,
         };
         let exit = hearing.until_exit(&mut child, stop);
         if !matches!(exit, Exit::Code(_) | Exit::Signal(_)) {
@@ -180,6 +193,8 @@ struct Hearing {
     pipes: [Option<PipeReader>; 2],
     tails: [Tail; 2],
     output: Vec<u8>,
+    watch: Option<Watch>,
+    dismissal: Option<Instant>,
 }
 
 impl Hearing {
@@ -188,12 +203,14 @@ impl Hearing {
         let others: Vec<_> =
             [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
         loop {
-            let stopped =
-                self.listen(&others, Duration::from_millis(if exited.is_some() { 1000 } else { 10 }));
+            let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
+            let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
+            let stopped = self.listen(&others, left.map_or(nap, |left| left.min(nap)));
             match child.try_wait() {
                 _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
                 Ok(Some(status)) => return status.into(),
                 Ok(None) if stopped => return Exit::Interrupted(Interruption::Stopped),
+                Ok(None) if left == Some(Duration::ZERO) => return Exit::Dismissed,
                 Ok(None) => {}
                 Err(_) => return Exit::Signal(0),
             }
@@ -226,7 +243,10 @@ impl Hearing {
                 Ok(0) | Err(_) => *pipe = None,
                 Ok(length) => {
                     tail.push(&buffer[..length]);
-                    if stream == 0 {
+                    if let Some(watch) = &mut self.watch {
+                        let end = watch(stream, &buffer[..length]).map(|life| Instant::now() + life);
+                        self.dismissal = self.dismissal.into_iter().chain(end).min();
+                    } else if stream == 0 {
                         self.output.extend_from_slice(&buffer[..length]);
                     }
                 }

@@ -1,7 +1,7 @@
 //! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
 
 use super::{Family, Launch, Program};
-use crate::host::{Context, Driver, LONGEST_LOG};
+use crate::host::{Context, LONGEST_LOG, Scope};
 use crate::{Checkpoint, Cost, Error, Log, text};
 use recoup_projector::{Phase, StepPath};
 use serde::{Deserialize, Serialize};
@@ -117,11 +117,19 @@ impl Workspace {
 }
 
 /// Settles what dead drivers left of a run on this machine: their processes end, and their
-/// output and, for a `driver`, their cost go on the record. No live driver may have work running.
-pub async fn sweep(checkpoint: &Checkpoint, driver: Option<&Driver>) -> Result<(), Error> {
+/// output and, for a `driver`, their cost go on the record. No live driver may have work running
+/// in the run, or in the step if there is `only` one.
+pub async fn sweep(
+    checkpoint: &Checkpoint,
+    driver: Option<&Scope>,
+    only: Option<&StepPath>,
+) -> Result<(), Error> {
     let scratch = checkpoint.scratch();
     for workspace in Workspace::all(&scratch) {
         let owner = workspace.owner();
+        if only.is_some_and(|only| owner.as_ref().is_none_or(|owner| owner.step != *only)) {
+            continue;
+        }
         // What a step that completed has left running is its own affair.
         let completed =
             |owner: &Owner| {
@@ -142,6 +150,24 @@ pub async fn sweep(checkpoint: &Checkpoint, driver: Option<&Driver>) -> Result<(
         }
         workspace.remove();
     }
-    _ = fs::remove_dir(scratch);
+    if only.is_none() {
+        _ = fs::remove_dir(scratch);
+    }
     Ok(())
+}
+
+impl Checkpoint {
+    /// If the run has ended, ends what a dead driver left running on this machine, and keeps its
+    /// output and its engines' changes.
+    pub async fn sweep(&self) -> Result<(), Error> {
+        if self.state().ending.is_none() || self.is_driven().await? {
+            return Ok(());
+        }
+        sweep(self, None, None).await?;
+        for (path, _) in self.state().steps.iter().filter(|(_, step)| !step.chain.links.is_empty()) {
+            crate::reroute::files::tidy(self, path).await?;
+        }
+        _ = fs::remove_dir(self.scratch());
+        Ok(())
+    }
 }

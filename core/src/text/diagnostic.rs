@@ -37,6 +37,12 @@ impl Source {
         Ok(Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
     }
 
+    /// An error that names its line without showing it.
+    pub fn bare_error(&self, at: Range<usize>, message: &str) -> Diagnostic {
+        let line = 1 + self.text.bytes().take(at.start).filter(|byte| *byte == b'\n').count();
+        Diagnostic(format!("{}:{line}: {message}", self.name))
+    }
+
     pub fn error(&self, at: Range<usize>, message: &str, help: &str) -> Diagnostic {
         // Errors can lie inside a character or past the end, where nothing can be drawn.
         let snap = |offset: usize| (0..=offset).rev().find(|i| self.text.is_char_boundary(*i)).unwrap_or(0);

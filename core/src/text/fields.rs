@@ -2,8 +2,8 @@
 
 use super::{Diagnostic, Source, parse_span, suggestion};
 use crate::process::Program;
-use recoup_projector::{Cost, Span};
-use std::ops::Range;
+use recoup_projector::{BadName, Cost, Label, Span};
+use std::{ops::Range, str::FromStr};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -21,11 +21,19 @@ pub enum Shape {
     Text,
     Texts,
     Flag,
-    Count { least: u32 },
+    Count {
+        least: u32,
+    },
     Amount,
     Duration,
     Durations,
     Program,
+    /// One of these words.
+    Choice(&'static [&'static str]),
+    /// Names and values for an environment.
+    Variables,
+    /// Tables under names of the user's choosing.
+    Named(&'static [Key]),
     Table(&'static [Key]),
     Tables(&'static [Key]),
 }
@@ -123,7 +131,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn fields(self) -> Read<Fields<'a>> {
-        let (DeValue::Table(table), Shape::Table(keys) | Shape::Tables(keys)) =
+        let (DeValue::Table(table), Shape::Table(keys) | Shape::Tables(keys) | Shape::Named(keys)) =
             (self.value.get_ref(), self.shape)
         else {
             let header = if matches!(self.shape, Shape::Tables(_)) {
@@ -143,6 +151,43 @@ impl<'a> Field<'a> {
         Ok(Fields { whole: self, table, keys })
     }
 
+    /// The values of a table, each under its own name.
+    pub fn entries(self) -> Read<Vec<Self>> {
+        let DeValue::Table(table) = self.value.get_ref() else {
+            return Err(self.wrong("a table", "{ NAME = … }"));
+        };
+        Ok(table.iter().map(|(name, value)| Self { name: name.get_ref(), value, ..self }).collect())
+    }
+
+    /// The errors here show no line, since its values may be secrets.
+    pub fn variables(self) -> Read<Vec<(String, String)>> {
+        let variable = |entry: Self| match entry.argument() {
+            Ok(value) if !entry.name.is_empty() && !entry.name.contains(['=', '\0']) => {
+                Ok((entry.name.into(), value))
+            }
+            _ => Err(self.source.bare_error(
+                entry.span(),
+                &format!("the variable `{}` must have a plain name, and text in quotes", entry.name),
+            )),
+        };
+        self.entries()?.into_iter().map(variable).collect()
+    }
+
+    pub fn choice(self) -> Read<String> {
+        match (self.text()?, self.shape) {
+            (word, Shape::Choice(known)) if !known.contains(&word.as_str()) => Err(self.error(
+                &format!("there is no {} `{word}`", self.name),
+                &suggestion(&word, known.iter().copied()),
+            )),
+            (word, _) => Ok(word),
+        }
+    }
+
+    /// The name of an engine or a fact.
+    pub fn named<T: FromStr<Err = BadName>>(self) -> Read<T> {
+        self.text()?.parse().map_err(|error: BadName| self.error(&error.to_string(), ""))
+    }
+
     pub fn text(self) -> Read<String> {
         match self.value.get_ref() {
             DeValue::String(text) if text.trim().is_empty() => {
@@ -155,9 +200,7 @@ impl<'a> Field<'a> {
 
     /// The name of a step, an engine or the like.
     pub fn word(self) -> Read<String> {
-        let name = self.text()?;
-        recoup_projector::check_name(&name).map_err(|error| self.error(&error.to_string(), ""))?;
-        Ok(name)
+        self.named().map(|name: Label| name.to_string())
     }
 
     pub fn flag(self) -> Read<bool> {

@@ -40,7 +40,7 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
                     executions: attempts.saturating_mul(budget.iterations.into()),
                 });
             }
-            Action::Run(_) => {
+            Action::Run(_) | Action::Engine(_) => {
                 let attempts = most_starts(step.limits.attempts.unwrap_or(budget.attempts), holder);
                 let iterates = step.verify.is_some() && !step.irreversible;
                 let iterations =

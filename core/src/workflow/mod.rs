@@ -1,17 +1,15 @@
 //! Workflow files, and the runner that drives them. It is a host like any other.
 
 mod bound;
-mod command;
 mod graph;
 mod keys;
 mod notify;
 mod parse;
 mod record;
-mod result;
 mod runner;
 mod schedule;
 mod steps;
 
 pub use bound::Bound;
 pub use record::Workflow;
-pub use runner::{Runner, sweep};
+pub use runner::Runner;

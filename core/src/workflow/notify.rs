@@ -1,8 +1,7 @@
 //! A workflow's `notify` and `on_end` commands.
 
-use super::result;
 use crate::host::{Interruption, Notifier};
-use crate::process::{Launch, Program};
+use crate::process::{Launch, Program, result};
 use crate::{AsyncLedger, Span, Stop, text::Secrets};
 use futures_lite::{FutureExt, future::or};
 use serde::Serialize;

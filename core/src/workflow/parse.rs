@@ -1,7 +1,11 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::record::{Action, Flow, Step, Tier, Workflow};
+use super::record::{Action, Assignment, Flow, Step, Tier, Workflow};
 use super::{graph, keys};
+use crate::reroute::{
+    self,
+    cards::{self, Cards},
+};
 use crate::text::fields::{self, Field, Fields};
 use crate::text::{Diagnostic, Source};
 use crate::{Budget, Error};
@@ -89,7 +93,13 @@ impl Reader {
         if tables.is_empty() {
             return Err(file.error("there is no step", "add a [[step]] with a `name` and a `run`"));
         }
-        let mut steps = Vec::new();
+        let engine = tables.iter().find_map(|table| table.get("engine"));
+        let read_cards = |engine: Field<'_>| match Cards::of_folder(&folder) {
+            Ok(cards) => Ok(cards),
+            Err(Error::File(mistake)) => Err(mistake),
+            Err(error) => Err(engine.error(&error.to_string(), "")),
+        };
+        let (mut steps, cards) = (Vec::new(), engine.map(read_cards).transpose()?);
         for table in &tables {
             self.steps += 1;
             if self.steps > MOST_STEPS {
@@ -97,13 +107,17 @@ impl Reader {
                     table.error("this step is past the limit of 10,000", "sub-workflows' steps count too")
                 );
             }
-            steps.push(self.step(table, &folder)?);
+            steps.push(self.step(table, &folder, cards.as_ref())?);
         }
         graph::link(&tables, &mut steps)?;
-        Ok(Flow { folder, steps })
+        let isolates = |step: &Step| matches!(&step.action, Action::Engine(job) if job.isolate);
+        if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
+            reroute::isolation::check(&folder).map_err(|why| table.error(&why, ""))?;
+        }
+        Ok(Flow { folder, steps, cards })
     }
 
-    fn step(&mut self, fields: &Fields<'_>, folder: &Path) -> Read<Step> {
+    fn step(&mut self, fields: &Fields<'_>, folder: &Path, cards: Option<&Cards>) -> Read<Step> {
         let name = fields.read("name", Field::word)?;
         let name = name.ok_or_else(|| fields.error("this step has no name", "add name = \"…\""))?;
         let kind = kind(fields)?;
@@ -122,6 +136,7 @@ impl Reader {
                 "run" => Action::Run(kind.program()?),
                 "generate" => Action::Generate(kind.program()?),
                 "approval" => Action::Approval(kind.text()?),
+                "engine" => Action::Engine(assignment(fields, kind, cards)?),
                 _ => Action::Workflow(self.sub_workflow(kind, folder)?),
             },
             verify: fields.read("verify", Field::program)?,
@@ -164,6 +179,31 @@ impl Reader {
         }
         self.flow(&file, folder)
     }
+}
+
+fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> Read<Assignment> {
+    let known = || cards.into_iter().flat_map(|cards| cards.engines.keys());
+    let engines = fields.read_each("engine", |field| match field.named()? {
+        name if known().any(|known| *known == name) => Ok(name.to_string()),
+        name => Err(field.error(&format!("the engine {name} has no card"), &cards::lacking(&name, known()))),
+    })?;
+    if engines.is_empty() {
+        return Err(engine.error("this step names no engine", "write it like engine = \"codex\""));
+    } else if let Some(field) = fields.get("timeout").filter(|field| field.each().len() > 1) {
+        return Err(
+            field.error("an engine step takes one time limit", "put rising ceilings on the engines' cards")
+        );
+    }
+    let brief = fields.read("brief", Field::text)?;
+    Ok(Assignment {
+        engines,
+        brief: brief.ok_or_else(|| engine.error("this step has no brief", "add brief = \"…\""))?,
+        require: fields.read_each("require", Field::word)?,
+        need: fields.read_each("need", Field::word)?,
+        touches: fields.read_each("touches", Field::word)?,
+        isolate: fields.read("isolate", Field::flag)?.unwrap_or_default(),
+        wall: fields.read("wall", Field::time_limit)?,
+    })
 }
 
 /// The one key that says what a step does. A key that would mean nothing to it is refused.

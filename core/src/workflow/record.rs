@@ -3,6 +3,7 @@
 //! It is stored as JSON, so a later release may add a field that has a default.
 
 use crate::process::Program;
+use crate::reroute::{Job, cards::Cards};
 use crate::{Artifact, Budget, Checkpoint, Error, Span};
 use recoup_projector::{Digest, Kind, Limits, Spec, StepPath};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -31,6 +32,8 @@ pub(super) struct Tier {
 pub(super) struct Flow {
     pub folder: PathBuf,
     pub steps: Vec<Step>,
+    /// The cards beside the file, if a step has an `engine`.
+    pub cards: Option<Cards>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,6 +58,19 @@ pub(super) enum Action {
     Workflow(Flow),
     Generate(Program),
     Approval(String),
+    Engine(Assignment),
+}
+
+/// What an engine step says of its job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Assignment {
+    pub engines: Vec<String>,
+    pub brief: String,
+    pub require: Vec<String>,
+    pub need: Vec<String>,
+    pub touches: Vec<String>,
+    pub isolate: bool,
+    pub wall: Option<Span>,
 }
 
 impl Workflow {
@@ -132,6 +148,7 @@ impl Flow {
                 ("whether there is a `compensate`", was.compensate.is_some() != is.compensate.is_some()),
                 ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
                 ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
+                ("the job, beyond its brief", was.facts() != is.facts()),
                 ("the question", matches!(was.action, Action::Approval(_)) && was.action != is.action),
             ];
             match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
@@ -144,10 +161,29 @@ impl Flow {
 }
 
 impl Step {
+    /// What a job says besides its brief.
+    fn facts(&self) -> Option<Assignment> {
+        let Action::Engine(job) = &self.action else { return None };
+        Some(Assignment { brief: String::new(), ..job.clone() })
+    }
+
+    /// Its job, in this working directory.
+    pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
+        let Assignment { engines, brief, require, need, touches, isolate, wall } = assignment;
+        let mut job = Job::new(engines, brief).folder(folder);
+        job = require.iter().fold(job, Job::require);
+        job = need.iter().fold(job, Job::need);
+        job = touches.iter().fold(job, Job::touches);
+        job = wall.iter().copied().fold(job, Job::wall);
+        job = self.timeouts.iter().copied().fold(job, Job::timeout);
+        job.verifier = self.verify.clone();
+        if *isolate { job.isolate() } else { job }
+    }
+
     /// What the rules are told of it, or of each of its items.
     pub fn spec(&self, compensator: Option<String>) -> Spec {
         let kind = match self.action {
-            Action::Run(_) | Action::Approval(_) => Kind::Task,
+            Action::Run(_) | Action::Approval(_) | Action::Engine(_) => Kind::Task,
             Action::Workflow(_) => Kind::Workflow,
             Action::Generate(_) => Kind::Generated,
         };

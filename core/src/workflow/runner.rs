@@ -1,11 +1,10 @@
 //! Starting, resuming and compensating runs of workflow files.
 
-use super::command::value_variables;
+use super::notify::notifier;
 use super::record::{self, Action, Flow, Workflow};
 use super::steps::{Given, Origin, go_through};
-use super::{notify::notifier, result};
 use crate::host::{Options, Undo};
-use crate::process::{self, Launch, Program, Workspace};
+use crate::process::{self, Launch, Program, Workspace, result, value_variables};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome, text::Secrets};
 
 /// Drives runs of workflow files.
@@ -84,8 +83,8 @@ impl Runner {
             driver.reload().await?;
         }
         let checkpoint = driver.checkpoint();
-        if checkpoint.state().ending.is_none() || !checkpoint.is_driven().await? {
-            process::sweep(&checkpoint, Some(&driver)).await?;
+        if checkpoint.state().ending.is_none() {
+            process::sweep(&checkpoint, Some(&driver.scope()), None).await?;
         }
         // Another process may have started or reloaded the run since it was last looked at.
         let (flow, given) = (&Workflow::of(&checkpoint).await?.flow, &Given::default());
@@ -97,16 +96,8 @@ impl Runner {
         };
         let outcome = driver.drive(work, |undo| compensate(&checkpoint, flow, undo)).await;
         _ = std::fs::remove_dir(checkpoint.scratch());
-        outcome
+        driver.checkpoint().sweep().await.and(outcome)
     }
-}
-
-/// Ends what a dead driver left running of a run that has ended, and keeps its output.
-pub async fn sweep(checkpoint: &Checkpoint) -> Result<(), Error> {
-    if checkpoint.state().ending.is_some() && !checkpoint.is_driven().await? {
-        process::sweep(checkpoint, None).await?;
-    }
-    Ok(())
 }
 
 fn compensator<'a>(flow: &'a Flow, places: &[usize]) -> Option<(&'a Flow, &'a Program)> {

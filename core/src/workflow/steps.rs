@@ -1,9 +1,10 @@
 //! Going through a workflow's steps, once.
 
-use super::command::{Iteration, Needed};
-use super::record::{self, Action, Flow, Step};
+use super::record::{self, Action, Assignment, Flow, Step};
 use super::{parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
+use crate::process::{Iteration, Needed};
+use crate::reroute::{Engines, Errand, accept, cards::Cards};
 use crate::{Artifact, Error, Failure};
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -38,7 +39,9 @@ pub struct Given {
 #[derive(Default)]
 struct Needs {
     steps: Vec<Done>,
-    loaded: OnceCell<Needed>,
+    /// The one whose items are fanned out.
+    source: Option<String>,
+    loaded: OnceCell<Arc<Needed>>,
 }
 
 impl Needs {
@@ -46,11 +49,11 @@ impl Needs {
         steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
     }
 
-    async fn load(&self, scope: &Scope) -> Result<&Needed, Error> {
+    async fn load(&self, scope: &Scope) -> Result<&Arc<Needed>, Error> {
         let load = || async {
             let digests = Self::by_name(&self.steps);
             let artifacts = scope.checkpoint().artifacts(digests.values().copied().collect()).await?;
-            Ok(Needed::new(digests.into_keys().zip(artifacts).collect()))
+            Ok(Arc::new(Needed::new(digests.into_keys().zip(artifacts).collect(), self.source.clone())))
         };
         self.loaded.get_or_try_init(load).await
     }
@@ -71,15 +74,17 @@ pub fn go_through<'a>(
     given: &'a Given,
 ) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
     async move {
+        let engines = &OnceCell::new();
         let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
         let start = |place: usize, done: &[Option<Done>]| {
             let (step, mut given) = (&flow.steps[place], given.clone());
             given.origin.places.push(place);
             if !step.needs.is_empty() {
                 let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
-                given.needs = Arc::new(Needs { steps, loaded: OnceCell::new() });
+                let source = step.foreach.map(|place| flow.steps[place].name.clone());
+                given.needs = Arc::new(Needs { steps, source, loaded: OnceCell::new() });
             }
-            let task = Task { scope, flow, step, given, declared: &declared[place] };
+            let task = Task { scope, flow, step, given, declared: &declared[place], engines };
             async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
         };
         schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), start).await
@@ -95,6 +100,8 @@ struct Task<'a> {
     given: Given,
     /// A step that waited at a gate is entered again in the same pass, under the same declaration.
     declared: &'a OnceLock<Box<Declaration>>,
+    /// The file's engines, readied for the first job that needs them.
+    engines: &'a OnceCell<Engines>,
 }
 
 impl Task<'_> {
@@ -112,12 +119,34 @@ impl Task<'_> {
             origin.item = scope.keep(item).await?;
         }
         let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(origin).to_string());
-        scope.declare(name, self.step.spec(compensator), upstream)
+        let mut spec = self.step.spec(compensator);
+        if let Action::Engine(assignment) = &self.step.action {
+            let terms = self.step.job(assignment, &self.flow.folder).terms(self.engines().await?)?;
+            (spec.kind, spec.timeouts) = (Kind::Job(Box::new(terms)), Vec::new());
+        }
+        scope.declare(name, spec, upstream)
+    }
+
+    async fn engines(&self) -> Result<&Engines, Error> {
+        let ready = || async {
+            self.flow.cards.as_ref().map(Cards::engines).transpose().map(Option::unwrap_or_default)
+        };
+        self.engines.get_or_try_init(ready).await
+    }
+
+    async fn dispatch(&self, assignment: &Assignment) -> Result<Done, Halt> {
+        let mut job = self.step.job(assignment, &self.flow.folder);
+        (job.needed, job.item) = (self.given.needs.load(self.scope).await?.clone(), self.given.item.clone());
+        let (step, engines) = (self.declared.wait(), self.engines().await?);
+        Errand { scope: self.scope, step, engines, job: &job }.carry(accept).await
     }
 
     async fn run(&self, name: &str) -> Result<Done, Halt> {
         if self.declared.get().is_none() {
             _ = self.declared.set(Box::new(self.declare(name).boxed().await?));
+        }
+        if let Action::Engine(assignment) = &self.step.action {
+            return self.dispatch(assignment).boxed().await;
         }
         loop {
             // Boxed, so that the thousands of items that wait their turn stay small.
@@ -160,7 +189,7 @@ impl Task<'_> {
     async fn report(
         &self,
         mut attempt: Attempt,
-        iteration: &Iteration<'_>,
+        iteration: &Iteration,
         result: Result<Artifact, Failure>,
     ) -> Result<Option<Attempt>, Halt> {
         let result = result.and_then(|artifact| match self.step.action {
@@ -210,9 +239,8 @@ impl Task<'_> {
     }
 
     async fn fan_out(&self) -> Result<Done, Halt> {
-        let source = self.step.foreach.map(|place| &self.flow.steps[place].name);
         let needed = self.given.needs.load(self.scope).await?;
-        let items = source.map_or(Ok(Vec::new()), |name| {
+        let items = needed.source.as_ref().map_or(Ok(Vec::new()), |name| {
             items(&needed.artifacts[name]).map_err(|why| format!("the artifact of {name} {why}"))
         });
         if self.declared.get().is_none() {

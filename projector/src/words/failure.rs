@@ -92,7 +92,7 @@ impl Diagnosis {
             Self::DataGap => "the input would be unchanged",
             Self::Timeout => "it would meet the same time limit",
             Self::Deterministic => "it would fail the same way",
-            Self::Transient => "the failure looks passing, so a retry may help",
+            Self::Transient => "the failure may pass, so a retry may help",
             Self::Approval => "nothing has failed: the step waits for a decision",
             Self::OverBudget => "nothing can start until the cost limit is raised",
         }

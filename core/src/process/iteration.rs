@@ -1,15 +1,14 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
-use super::result;
+use super::{Exit, Launch, Program, Workspace, result};
 use crate::host::{Attempt, Context};
-use crate::process::{Exit, Finished, Launch, Program, Workspace};
 use crate::{Artifact, Error, Failure};
 use recoup_projector::{FailureKind, variable};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A larger value is only in the context file, since the environment has little room.
 const LARGEST_VARIABLE: usize = 32 << 10;
@@ -17,12 +16,24 @@ const LARGEST_VARIABLE: usize = 32 << 10;
 /// The artifacts that a step needs, by name. A fan-out's items share one.
 pub struct Needed {
     pub artifacts: BTreeMap<String, Artifact>,
+    /// The one whose items are fanned out.
+    pub source: Option<String>,
     json: Box<RawValue>,
 }
 
+impl Default for Needed {
+    fn default() -> Self {
+        Self::new(BTreeMap::new(), None)
+    }
+}
+
 impl Needed {
-    pub fn new(artifacts: BTreeMap<String, Artifact>) -> Self {
-        Self { json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"), artifacts }
+    pub fn new(artifacts: BTreeMap<String, Artifact>, source: Option<String>) -> Self {
+        Self {
+            json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"),
+            artifacts,
+            source,
+        }
     }
 }
 
@@ -46,29 +57,27 @@ pub fn value_variables(
 ) -> Vec<(String, OsString)> {
     let inputs =
         inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone()));
-    let item =
-        item.map(|item| item.parse().unwrap_or_else(|_| String::from_utf8_lossy(item.bytes()).into_owned()));
     let fits = |(_, value): &(String, String)| value.len() <= LARGEST_VARIABLE && !value.contains('\0');
     inputs
-        .chain(item.map(|item| ("RECOUP_ITEM".into(), item)))
+        .chain(item.map(|item| ("RECOUP_ITEM".into(), item.text())))
         .filter(fits)
         .map(|(name, value)| (name, value.into()))
         .collect()
 }
 
 /// One iteration's workspace, hydrated.
-pub struct Iteration<'a> {
+pub struct Iteration {
     context: Context,
     pub workspace: Workspace,
-    folder: &'a Path,
+    folder: PathBuf,
     env: Vec<(String, OsString)>,
 }
 
-impl<'a> Iteration<'a> {
+impl Iteration {
     pub fn new(
         cx: &Context,
         scratch: &Path,
-        folder: &'a Path,
+        folder: &Path,
         needed: &Needed,
         item: Option<&Artifact>,
     ) -> Result<Self, Error> {
@@ -102,19 +111,21 @@ impl<'a> Iteration<'a> {
         );
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        Ok(Self { context: cx.clone(), workspace, folder, env })
+        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), env })
     }
 
-    async fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Finished {
+    /// A start of a program that may report in the file `result`.
+    pub fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
-        let launch = self.workspace.launch(program, self.folder, self.context.secrets());
-        Launch { env, stdin, ..launch }.run(self.context.interrupted()).await
+        let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
+        Launch { env, stdin, ..launch }
     }
 
     /// Runs the step's command, and keeps what it said in the attempt's log.
     pub async fn run(&self, program: &Program, attempt: &mut Attempt) -> Result<Artifact, Failure> {
-        let finished = self.launch(program, Workspace::RESULT, Vec::new()).await;
+        let finished =
+            self.launch(program, Workspace::RESULT, Vec::new()).run(self.context.interrupted()).await;
         let judged = result::judge(&finished, &self.workspace, Workspace::RESULT);
         (attempt.log.stdout, attempt.log.stderr) = (finished.stdout, finished.stderr);
         Ok(judged?.unwrap_or(Artifact::Text(finished.output)))
@@ -122,7 +133,10 @@ impl<'a> Iteration<'a> {
 
     /// Exit 0 accepts the artifact. A verifier's plain failure is a critique.
     pub async fn verify(&self, program: &Program, artifact: &Artifact) -> Result<(), Failure> {
-        let finished = self.launch(program, Workspace::VERDICT, artifact.bytes().to_vec()).await;
+        let finished = self
+            .launch(program, Workspace::VERDICT, artifact.bytes().to_vec())
+            .run(self.context.interrupted())
+            .await;
         let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
             return Ok(());
         };

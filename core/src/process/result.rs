@@ -1,6 +1,6 @@
 //! What a command says: its exit status, and the result file that may say more.
 
-use crate::process::{Exit, Finished, Workspace};
+use super::{Exit, Finished, Workspace};
 use crate::text::{cost, parse_span};
 use crate::{Artifact, Failure};
 use recoup_projector::FailureKind;
@@ -61,14 +61,19 @@ impl Reported {
     }
 }
 
-/// An artifact or a failure, if the file has one.
-fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
+/// Reads a result file. serde alone would also take a list for an object.
+pub fn object<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Err(
             if bytes.trim_ascii().is_empty() { "it is empty" } else { "it is not a JSON object" }.into()
         );
     }
-    let file: ResultFile = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+}
+
+/// An artifact or a failure, if the file has one.
+fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
+    let file: ResultFile = object(bytes)?;
     file.cost.map(cost).transpose().map_err(|error| format!("cost: {error}"))?;
     match file.failure {
         Some(reported) => reported.failure(stderr).map(|failure| Some(Err(failure))),
@@ -86,6 +91,7 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
         Exit::Signal(signal) => Failure::transient(said).ending(format!("signal {signal}")),
         Exit::NotStarted(why) => Failure::deterministic(why).committed(false),
         Exit::Interrupted(why) => (*why).into(),
+        Exit::Dismissed => Failure::transient(said).ending("stopped"),
         Exit::TooMuchOutput => {
             Failure::deterministic("its output passed the limit of 64 MiB, and it was stopped")
         }

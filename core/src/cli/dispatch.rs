@@ -1,0 +1,150 @@
+//! `dispatch` and `engines`.
+
+use super::args::Dispatch;
+use super::drive::{fresh_id, with_progress};
+use super::output::{self, table};
+use super::{Cli, Exit, Finish};
+use crate::process::Program;
+use crate::reroute::cards::{Cards, Entry};
+use crate::reroute::{Job, program::ProgramDoor};
+use crate::{Error, LARGEST_VALUE, Options, RunId, artifact::check_size};
+use recoup_projector::{Engine, story::list};
+use serde_json::json;
+use std::io::Read;
+use std::path::Path;
+use std::process::Command;
+
+fn cards(file: Option<&Path>) -> Result<Cards, Error> {
+    file.map_or_else(|| Cards::of_folder(Path::new("")), Cards::read)
+}
+
+fn brief(word: String) -> Result<String, Error> {
+    if word != "-" {
+        return Ok(word);
+    }
+    let unreadable =
+        |error: &dyn std::fmt::Display| Error::Invalid(format!("cannot read the brief: {error}"));
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .take(LARGEST_VALUE as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(&error))?;
+    check_size("the brief", bytes.len())?;
+    Ok(String::from_utf8(bytes)
+        .map_err(|error| unreadable(&error))?
+        .trim_start_matches('\u{feff}')
+        .to_owned())
+}
+
+impl Dispatch {
+    fn job(self) -> Result<Job, Error> {
+        let mut job = Job::new(self.engine, brief(self.brief)?).max_attempts(self.max_attempts);
+        job = self.require.into_iter().fold(job, Job::require);
+        job = self.need.into_iter().fold(job, Job::need);
+        job = self.touches.into_iter().fold(job, Job::touches);
+        job = self.wall.into_iter().fold(job, Job::wall);
+        job = if self.irreversible { job.irreversible() } else { job };
+        Ok(if self.isolate { job.isolate() } else { job })
+    }
+}
+
+impl Cli {
+    pub async fn dispatch(&self, args: Dispatch) -> Finish {
+        let id = args.job.clone().unwrap_or_else(|| fresh_id("job"));
+        id.parse::<RunId>()?;
+        let engines = cards(args.engines.as_deref())?.engines()?;
+        // A mistake must not leave a ledger behind.
+        let (job, _) = args.job()?.check(&engines).await?;
+        let ledger = self.open().await?;
+        let dispatch = async |options| ledger.dispatch_with(&id, &engines, job, options).await;
+        let ended = with_progress(&ledger, Options::default(), dispatch).await?;
+        match ended.stop {
+            _ if self.json => output::json(&ended)?,
+            None => output::artifact(&ended.result)?,
+            Some(_) => output::text(&format!("The job {id} failed.\n{ended}"))?,
+        }
+        Ok(match ended.stop {
+            None => Exit::Done,
+            Some(_) if ledger.stopping().is_some() => Exit::Interrupted,
+            Some(_) => Exit::NotCompleted,
+        })
+    }
+
+    pub fn engines(&self, file: Option<&Path>) -> Finish {
+        let cards = cards(file)?;
+        let cardless = |entry: &Entry| -> Vec<Engine> {
+            entry.card.fallback.iter().filter(|name| !cards.engines.contains_key(name)).cloned().collect()
+        };
+        if self.json {
+            let row = |(name, entry): (&Engine, &Entry)| {
+                let (program, mut row) = (program_of(&entry.door), json!(entry.card));
+                (row["engine"], row["timeout"]) = (json!(name), json!(entry.card.timeout.to_string()));
+                (row["installed"], row["program"]) = (json!(is_installed(&program)), json!(program));
+                row["fallbacks_without_card"] = json!(cardless(entry));
+                row
+            };
+            return output::json(&cards.engines.iter().map(row).collect::<Vec<_>>()).map(|()| Exit::Done);
+        }
+        let mut rows = vec![["ENGINE", "PROGRAM", "TIMEOUT", "FALLBACK", "FACTS"].map(String::from).to_vec()];
+        let mut notes = String::new();
+        for (name, entry) in &cards.engines {
+            let program = program_of(&entry.door);
+            let program =
+                format!("{program} ({})", if is_installed(&program) { "installed" } else { "not installed" });
+            let card = &entry.card;
+            rows.push(vec![
+                name.to_string(),
+                program,
+                card.timeout.to_string(),
+                list(&card.fallback),
+                facts(entry),
+            ]);
+            notes.extend(
+                cardless(entry)
+                    .iter()
+                    .map(|missing| format!("{name} falls back on {missing}, which has no card.\n")),
+            );
+        }
+        if cards.file.is_none() {
+            notes += "There is no engines.toml here, so these are the built-in cards.";
+        }
+        output::text(&format!("{}\n{notes}", table(&rows))).map(|()| Exit::Done)
+    }
+}
+
+fn facts(Entry { card, .. }: &Entry) -> String {
+    let lists = [
+        ("guarantees", &card.guarantees),
+        ("lacks", &card.lacks),
+        ("fences", &card.fences),
+        ("clears", &card.clears),
+    ];
+    let lists = lists.into_iter().filter(|(_, facts)| !facts.is_empty());
+    let context = card.context.map(|context| format!("context {context}"));
+    context
+        .into_iter()
+        .chain(lists.map(|(name, facts)| format!("{name} {}", list(facts))))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+/// The first program that a door starts.
+fn program_of(door: &ProgramDoor) -> String {
+    match door {
+        ProgramDoor::BuiltIn { name, .. } => name.clone(),
+        ProgramDoor::Run(Program::Arguments(words)) => words.first().cloned().unwrap_or_default(),
+        ProgramDoor::Run(Program::Shell(line)) => {
+            let mut words = line.split(|c: char| c.is_whitespace() || ";|&()<>".contains(c));
+            words
+                .find(|word| !word.is_empty() && !word.contains('='))
+                .unwrap_or("sh")
+                .trim_matches(['"', '\''])
+                .into()
+        }
+    }
+}
+
+fn is_installed(program: &str) -> bool {
+    let found = Command::new("/bin/sh").args(["-c", r#"command -v -- "$1""#, "sh", program]).output();
+    found.is_ok_and(|found| found.status.success())
+}

@@ -1,0 +1,182 @@
+//! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
+
+use super::{Call, Engines, Job, Report, files, tree};
+use crate::host::{Attempt, Declaration, Done, Entry, Halt, Interruption, Scope};
+use crate::process::{self, Iteration};
+use crate::{Artifact, Error, Failure, Refusal, Stop};
+use blocking::unblock;
+use recoup_projector::{Category, Digest, Phase, StepPath, Word};
+use std::path::{Path, PathBuf};
+use tracing::Instrument;
+
+/// A job that has been checked and declared.
+pub struct Errand<'a> {
+    pub scope: &'a Scope,
+    pub step: &'a Declaration,
+    pub engines: &'a Engines,
+    pub job: &'a Job,
+}
+
+/// A fingerprint that was taken just now, so that a reroute need not take it again.
+type Fresh = Option<Digest>;
+
+impl Errand<'_> {
+    /// Carries the job from engine to engine, until one finishes or the rules stop it.
+    pub async fn carry<V, F>(&self, mut verify: V) -> Result<Done, Halt>
+    where
+        V: FnMut(Call, Artifact) -> F,
+        F: Future<Output = Result<(), Failure>>,
+    {
+        let mut fresh = None;
+        loop {
+            self.tidy().await?;
+            let attempt = match self.scope.enter(self.step).await {
+                Ok(Entry::Done(done)) => return Ok(done),
+                Ok(Entry::Attempt(attempt)) => attempt,
+                Ok(Entry::Open(_)) => unreachable!("a job has no steps"),
+                Err(Halt::Error(Error::Refused(Refusal::Held(_)))) => continue,
+                Err(halt) => return Err(halt),
+            };
+            let span = tracing::info_span!("step", path = %self.path()).in_scope(|| attempt.span());
+            match self.attempt(attempt, fresh, &mut verify).instrument(span).await {
+                Ok(tree) => fresh = tree,
+                Err(halt @ Halt::Error(_)) => return Err(halt),
+                Err(halt) => return self.tidy().await.and(Err(halt)),
+            }
+        }
+    }
+
+    fn path(&self) -> &StepPath {
+        self.step.path()
+    }
+
+    fn is_standalone(&self) -> bool {
+        self.step.spec().kind.terms().is_some_and(|terms| terms.standalone)
+    }
+
+    /// Finishes with the last attempt, whoever made it: its processes, its directory and its files.
+    async fn tidy(&self) -> Result<(), Halt> {
+        self.scope.until_quiet(self.path()).await;
+        let checkpoint = self.scope.checkpoint();
+        let Some(step) = checkpoint.state().steps.get(self.path()) else { return Ok(()) };
+        process::sweep(&checkpoint, Some(self.scope), Some(self.path())).await?;
+        if matches!(step.phase, Phase::Held(_)) {
+            self.scope.settle(self.path(), self.fingerprint().await).await?;
+        }
+        Ok(files::tidy(&self.scope.checkpoint(), self.path()).await?)
+    }
+
+    async fn fingerprint(&self) -> Option<Digest> {
+        let (folder, ledger) =
+            (self.job.folder.clone()?, self.scope.ledger().store().folder().map(PathBuf::from));
+        unblock(move || tree::fingerprint(&folder, ledger.as_deref())).await
+    }
+
+    async fn attempt<V, F>(&self, mut attempt: Attempt, fresh: Fresh, verify: &mut V) -> Result<Fresh, Halt>
+    where
+        V: FnMut(Call, Artifact) -> F,
+        F: Future<Output = Result<(), Failure>>,
+    {
+        let mut folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
+        if self.job.isolate {
+            let isolation =
+                files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
+            match unblock(move || isolation.enter(&folder)).await {
+                Ok(inside) => folder = inside,
+                Err(why) => {
+                    let report = Report::new(Category::DoorSick, format!("cannot make its worktree: {why}"));
+                    return self.end(attempt, report.committed(false)).await;
+                }
+            }
+        } else if self.job.folder.is_some() {
+            attempt.survey(if fresh.is_some() { fresh } else { self.fingerprint().await }).await?;
+        }
+        loop {
+            match self.iterate(&mut attempt, &folder, verify).await? {
+                Ok(report) => return self.end(attempt, report).await,
+                Err(failure) => match attempt.fail(failure).await? {
+                    Some(next) => attempt = next,
+                    None => return Ok(None),
+                },
+            }
+        }
+    }
+
+    /// One call of the door. `Err` is its verifier's objection, or the loss of this driver.
+    async fn iterate<V, F>(
+        &self,
+        attempt: &mut Attempt,
+        folder: &Path,
+        verify: &mut V,
+    ) -> Result<Result<Report, Failure>, Error>
+    where
+        V: FnMut(Call, Artifact) -> F,
+        F: Future<Output = Result<(), Failure>>,
+    {
+        let (job, context, checkpoint) = (self.job, attempt.context().clone(), self.scope.checkpoint());
+        let engine = checkpoint.state().steps[self.path()].chain.links.last().map(|link| link.engine.clone());
+        let engine = engine.expect("a job's attempt starts on an engine");
+        let iteration = (self.engines.runs_a_program(&engine) || job.verifier.is_some())
+            .then(|| {
+                Iteration::new(&context, &checkpoint.scratch(), folder, &job.needed, job.item.as_deref())
+            })
+            .transpose()?;
+        let brief = job.briefing(&context, self.is_standalone()).into();
+        let call = Call { engine, brief, folder: folder.to_owned(), context };
+        let report = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
+        report.cost.map(|cost| call.context.add_cost(cost));
+        let verdict = match (&iteration, &job.verifier) {
+            // Who stopped an engine decides its ending. A result that it had delivered stands.
+            _ if report.ending != Category::Finished => {
+                call.context.interruption().map_or(Ok(()), |why| Err(why.into()))
+            }
+            (Some(iteration), Some(program)) => {
+                let verdict = iteration.verify(program, &report.result).await;
+                iteration.workspace.end_processes().await;
+                verdict
+            }
+            _ => verify(call.clone(), report.result.clone()).await,
+        };
+        if let Some(iteration) = iteration {
+            iteration.workspace.cost().map(|cost| call.context.add_cost(cost));
+        }
+        Ok(self.judge(report, verdict, &call))
+    }
+
+    fn judge(&self, report: Report, verdict: Result<(), Failure>, call: &Call) -> Result<Report, Failure> {
+        let Err(failure) = verdict else { return Ok(report) };
+        let committed = report.committed.filter(|landed| *landed);
+        let stopped = |ending, reason: &str| {
+            Ok(Report { committed, tokens: report.tokens, ..Report::new(ending, reason) })
+        };
+        let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
+        match call.context.interruption() {
+            Some(Interruption::Timeout(_)) => stopped(Category::Timeout, ""),
+            Some(Interruption::Stopped) if by_operator => stopped(Category::Cancelled, "it was interrupted"),
+            _ => Err(committed.into_iter().fold(failure, Failure::committed)),
+        }
+    }
+
+    async fn end(&self, attempt: Attempt, report: Report) -> Result<Fresh, Halt> {
+        let Report { ending, reason, mut result, committed, tokens, .. } = report;
+        let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
+        if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
+            (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
+        }
+        let delivers = self.job.isolate && word.ending == Category::Finished;
+        if delivers {
+            // From here on a crash could leave the user's tree half changed.
+            attempt.survey(self.fingerprint().await).await?;
+            let isolation =
+                files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
+            if let Err(why) = unblock(move || isolation.deliver()).await {
+                (word.unapplied, word.reason) = (true, why);
+            }
+        }
+        if delivers || !self.job.isolate {
+            word.tree = self.fingerprint().await;
+        }
+        let fresh = word.tree;
+        attempt.report(word, &result).await.map(|()| fresh)
+    }
+}

@@ -1,0 +1,85 @@
+//! The engines that a job may go to: a card and a door for each.
+
+use super::cards::Cards;
+use super::program::ProgramDoor;
+use super::{AsyncDoor, Call, Door, Report};
+use crate::process::Iteration;
+use crate::{Error, Failure, Log};
+use futures_lite::future::or;
+use futures_util::FutureExt;
+use recoup_projector::{Card, Category, Engine};
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Engines by name. The default has none.
+#[derive(Clone, Default)]
+pub struct Engines {
+    pub(super) cards: BTreeMap<Engine, Card>,
+    pub(super) doors: BTreeMap<Engine, Way>,
+}
+
+#[derive(Clone)]
+pub(super) enum Way {
+    /// With the values of its card's `env`.
+    Program(ProgramDoor, Vec<(String, String)>),
+    Blocking(Arc<dyn Door>),
+    Async(Arc<dyn AsyncDoor>),
+}
+
+impl Engines {
+    /// The engines of a cards file.
+    pub fn read(file: impl AsRef<Path>) -> Result<Self, Error> {
+        Cards::read(file.as_ref())?.engines()
+    }
+
+    /// `codex`, `claude` and `gemini`, on cards that claim no safety fact and name no fallback.
+    pub fn built_in() -> Self {
+        Cards::built_in().with_env(BTreeMap::new())
+    }
+
+    /// Adds an engine whose door blocks: a closure, or a type.
+    pub fn door(self, name: &str, card: Card, door: impl Door) -> Result<Self, Error> {
+        self.with(name, card, Way::Blocking(Arc::new(door)))
+    }
+
+    /// Adds an engine whose door awaits.
+    pub fn async_door(self, name: &str, card: Card, door: impl AsyncDoor) -> Result<Self, Error> {
+        self.with(name, card, Way::Async(Arc::new(door)))
+    }
+
+    fn with(mut self, name: &str, card: Card, door: Way) -> Result<Self, Error> {
+        let name: Engine = name.parse()?;
+        if card.timeout.0 == 0 {
+            return Err(Error::Invalid(format!("the timeout of {name} must be longer than nothing")));
+        }
+        self.cards.insert(name.clone(), card);
+        self.doors.insert(name, door);
+        Ok(self)
+    }
+
+    pub(super) fn runs_a_program(&self, engine: &Engine) -> bool {
+        matches!(self.doors.get(engine), Some(Way::Program(..)))
+    }
+
+    /// Runs one engine. A program is given the `iteration`'s files.
+    pub(super) async fn open(&self, call: &Call, iteration: Option<&Iteration>, log: &mut Log) -> Report {
+        let opening = match (self.doors.get(&call.engine), iteration) {
+            (Some(Way::Program(door, env)), Some(iteration)) => {
+                return door.open(call, env, iteration, log).await;
+            }
+            (Some(Way::Blocking(door)), _) => {
+                let (door, call) = (door.clone(), call.clone());
+                blocking::unblock(move || door.open(&call)).boxed()
+            }
+            (Some(Way::Async(door)), _) => {
+                let stopped = call.context.interrupted().map(|_| Report::new(Category::Died, ""));
+                or(async { door.open(call.clone()).await }, stopped).boxed()
+            }
+            _ => return Report::new(Category::DoorSick, "this process has no door for it").committed(false),
+        };
+        let died = |panic: Box<_>| Report::new(Category::Died, &Failure::from_panic(&*panic).facts().message);
+        AssertUnwindSafe(opening).catch_unwind().await.unwrap_or_else(died)
+    }
+}

@@ -1,0 +1,115 @@
+//! The fingerprint of a job's working directory.
+//!
+//! It covers git's `HEAD`, and each file's name, size, mode and times. Contents are not read:
+//! any write moves a file's change time, which no program can set back.
+
+use super::git::{git, output};
+use recoup_projector::Digest;
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+/// A larger directory cannot be compared in a reasonable time.
+const MOST_FILES: usize = 1_000_000;
+/// A shorter listing is not worth a second thread.
+const SHARE: usize = 2000;
+/// codex's sandbox leaves these behind, empty, when it is stopped.
+const LITTER: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
+
+type Identity = (u64, u64);
+
+/// `None` if the directory cannot be compared.
+pub fn fingerprint(folder: &Path, ledger: Option<&Path>) -> Option<Digest> {
+    let mut aside = own_output();
+    aside.extend(ledger.and_then(|ledger| fs::metadata(ledger).ok()).as_ref().map(identity));
+    let survey = Survey { aside, files: AtomicUsize::new(0) };
+    survey.repository(folder).or_else(|| Some(survey.plain(folder, fs::read_dir(folder).ok()?)))?
+}
+
+struct Survey {
+    aside: Vec<Identity>,
+    files: AtomicUsize,
+}
+
+impl Survey {
+    /// The outer `None` means that git lists nothing here, as in a folder that it ignores.
+    fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
+        let (head, listing) = thread::scope(|threads| {
+            let head = threads
+                .spawn(|| output(&mut git(folder, &["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])));
+            let listing =
+                output(&mut git(folder, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]));
+            (head.join(), listing)
+        });
+        let listing = listing.ok().filter(|listing| !listing.is_empty())?;
+        let mut names: Vec<_> = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()).collect();
+        names.dedup();
+        let paths: Vec<_> = names.into_iter().map(|name| folder.join(OsStr::from_bytes(name))).collect();
+        let (first, second) = paths.split_at(if paths.len() > SHARE { paths.len() / 2 } else { paths.len() });
+        let halves = thread::scope(|threads| {
+            let second = threads.spawn(|| self.all(second));
+            Some([self.all(first)?, second.join().ok()??])
+        });
+        Some(halves.zip(head.ok()).map(|([a, b], head)| sum(sum(a, b), Digest::of(head))))
+    }
+
+    fn plain(&self, folder: &Path, entries: fs::ReadDir) -> Option<Digest> {
+        let paths = entries.map(|entry| Some(folder.join(entry.ok()?.file_name())));
+        self.all(&paths.collect::<Option<Vec<PathBuf>>>()?)
+    }
+
+    fn all(&self, paths: &[PathBuf]) -> Option<Digest> {
+        (self.files.fetch_add(paths.len(), Relaxed) + paths.len() <= MOST_FILES).then_some(())?;
+        paths.iter().try_fold(Digest::default(), |all, path| Some(sum(all, self.one(path)?)))
+    }
+
+    /// What is absent, empty or set aside adds nothing.
+    fn one(&self, path: &Path) -> Option<Digest> {
+        let Ok(file) = fs::symlink_metadata(path) else { return Some(Digest::default()) };
+        let litter = file.len() == 0 && LITTER.iter().any(|name| path.ends_with(name));
+        if litter || self.aside.contains(&identity(&file)) {
+            return Some(Digest::default());
+        }
+        if let Some(entries) = file.is_dir().then(|| fs::read_dir(path).ok()).flatten() {
+            let nested = path.join(".git").exists().then(|| self.repository(path)).flatten();
+            return nested.unwrap_or_else(|| self.plain(path, entries));
+        }
+        let facts = [
+            file.size() as i64,
+            file.mode().into(),
+            file.ctime(),
+            file.ctime_nsec(),
+            file.mtime(),
+            file.mtime_nsec(),
+        ];
+        Some(Digest::of([path.as_os_str().as_bytes(), facts.map(i64::to_le_bytes).as_flattened()]))
+    }
+}
+
+/// Sums do not depend on the order of a listing.
+fn sum(a: Digest, b: Digest) -> Digest {
+    Digest(std::array::from_fn(|i| a.0[i] ^ b.0[i]))
+}
+
+fn identity(file: &Metadata) -> Identity {
+    (file.dev(), file.ino())
+}
+
+/// The files that this process's output goes to: by a redirection, or through a reader such as `tee`.
+fn own_output() -> Vec<Identity> {
+    let streams: Vec<_> =
+        ["/dev/stdout", "/dev/stderr"].iter().filter_map(|path| fs::metadata(path).ok()).collect();
+    let pipes: Vec<_> = streams.iter().filter(|stream| stream.file_type().is_fifo()).map(identity).collect();
+    let processes = fs::read_dir("/proc").into_iter().filter(|_| !pipes.is_empty()).flatten().flatten();
+    let readers = processes
+        .map(|process| process.path().join("fd"))
+        .filter(|files| fs::metadata(files.join("0")).is_ok_and(|input| pipes.contains(&identity(&input))));
+    let is_written = |file: &fs::DirEntry| file.metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
+    let written = readers.flat_map(fs::read_dir).flatten().flatten().filter(is_written);
+    let files = streams.iter().cloned().chain(written.filter_map(|file| fs::metadata(file.path()).ok()));
+    files.filter(Metadata::is_file).map(|file| identity(&file)).collect()
+}

@@ -1,0 +1,40 @@
+//! What a post-mortem starts from: a run's history, or a job's reroute record.
+
+use crate::{History, ReadError, Record, read_export};
+use serde::{Deserialize, de::IgnoredAny};
+use std::io::{BufRead, Read};
+
+/// What a post-mortem is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Subject {
+    /// A run, from a ledger or an export.
+    Run(History),
+    /// A job, from its reroute record.
+    Job(Record),
+}
+
+impl Subject {
+    /// Reads an export or a reroute record. The first line tells which.
+    pub fn read(mut input: impl BufRead) -> Result<Self, ReadError> {
+        #[derive(Deserialize)]
+        struct Line {
+            facts: Option<IgnoredAny>,
+        }
+        let mut start = Vec::new();
+        let text =
+            |start: &[u8]| String::from_utf8_lossy(start).trim_start_matches('\u{feff}').trim().to_owned();
+        // A read that fails here fails again below, where it gets its line number.
+        let mut last = 0;
+        while text(&start[last..]).is_empty() {
+            last = start.len();
+            if input.read_until(b'\n', &mut start).unwrap_or(0) == 0 {
+                break;
+            }
+        }
+        let whole = start.chain(input);
+        match serde_json::from_str(&text(&start)) {
+            Ok(Line { facts: Some(_) }) => Record::read(whole).map(Self::Job),
+            _ => read_export(whole).map(Self::Run),
+        }
+    }
+}
