@@ -24,7 +24,8 @@ fn the_first_command_fails_recovers_and_reports() {
 /// Each `$` line of the tour is run. It must exit as its comment says, and print the lines below it.
 #[test]
 fn the_tour_goes_as_it_is_shown() {
-    let tour = README.split("```console").nth(1).unwrap().split("```").next().unwrap();
+    let tour: String =
+        README.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     let desk = checkout();
     for stop in tour.split("\n$ ").skip(1) {
         let (command, shown) = stop.split_once('\n').unwrap_or((stop, ""));
@@ -43,4 +44,12 @@ fn each_workflow_in_the_manual_is_valid() {
     for example in examples {
         Desk::with(example.split("```").next().unwrap()).recoup("check flow.toml").exits(0);
     }
+}
+
+#[test]
+fn the_cards_in_the_manual_are_valid() {
+    let example = include_str!("../../../docs/engines.md").split("```toml").nth(1).unwrap();
+    let desk = Desk::new();
+    desk.write("engines.toml", example.split("```").next().unwrap());
+    desk.recoup("engines").exits(0).says("./ask-local-model.sh (not installed)").says("lacks vision");
 }

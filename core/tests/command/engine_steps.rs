@@ -1,0 +1,114 @@
+//! Workflow steps with an `engine`.
+
+use crate::desk::{Desk, Said};
+use crate::dispatch::{card, cards, endings, pair};
+use crate::trees::repository;
+
+fn run(desk: &Desk, workflow: &str, words: &str) -> Said {
+    desk.write("work/flow.toml", workflow);
+    desk.recoup(&format!("run work/flow.toml --id demo {words}"))
+}
+
+#[test]
+fn the_engine_gets_the_brief_and_then_all_that_is_in_scope() {
+    let desk = pair("cat > $HOME/brief; exit 1", "exit 1");
+    let flow = "[[step]]\nname = 'diff'\nrun = 'echo +1 -1'\n[[step]]\nname = 'review'\nengine = 'a'\nbrief = 'Review it.'";
+    run(&desk, flow, "--input repo=site --input token=hunter22")
+        .exits(3)
+        .says("2  b  died")
+        .says("respond demo:1 retry");
+    desk.recoup("respond demo:1 instruct Briefly. --resume").exits(3);
+    assert_eq!(desk.lines("ran"), ["a", "b", "a"]);
+    assert_eq!(desk.status()["steps"][1]["attempts"], 3);
+    insta::assert_snapshot!(desk.read("brief"), @r"
+    Review it.
+
+    ## Input: repo
+
+    site
+
+    ## Input: token
+
+    [secret] (whole in $RECOUP_INPUT_TOKEN)
+
+    ## Result of the step diff
+
+    +1 -1
+
+    ## Instruction
+
+    Briefly.
+    ");
+    desk.recoup("replay .recoup/reroutes/demo/review.jsonl").exits(0).says("3 attempts");
+}
+
+#[test]
+fn iterations_stay_on_their_engine_and_in_its_worktree() {
+    let second = "grep -c 'want 2' >> $HOME/critiques; echo b >> notes; echo done";
+    let desk = repository(pair("echo a >> notes; echo done", second));
+    let flow = r#"[[step]]
+        name = "fix"
+        engine = "a"
+        brief = "Add two lines."
+        isolate = true
+        iterations = 2
+        verify = '[ $(grep -c b notes) = 2 ] || { echo want 2; exit 1; }'"#;
+    let report = run(&desk, flow, "--json").exits(0).json();
+    assert_eq!(endings(&report["steps"][0]), ["died", "finished"]);
+    assert_eq!([desk.lines("ran"), desk.lines("critiques")].concat(), ["a", "a", "b", "b", "0", "1"]);
+    assert_eq!(desk.lines("work/notes"), ["one", "b", "b"]);
+}
+
+#[test]
+fn an_engines_edits_leave_the_step_in_doubt() {
+    let desk = pair("touch edit; exit 1", "echo never");
+    run(&desk, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3).says("`isolate`");
+    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
+    desk.recoup("respond demo:1 confirm --resume").exits(0);
+    assert_eq!(desk.lines("ran"), ["a"]);
+}
+
+#[test]
+fn an_interrupted_step_has_died_and_resumes_on_the_next_engine() {
+    let desk = pair("sh $HOME/hold $HOME/first", "echo done");
+    desk.write("work/flow.toml", "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'");
+    let driver = desk.spawn("run work/flow.toml --id demo");
+    desk.held("first");
+    driver.signal(rustix::process::Signal::INT);
+    driver.finish().exits(130);
+    desk.write("work/edited-by-hand-since", "");
+    assert_eq!(desk.recoup("resume demo").exits(0).stdout, "done\n");
+}
+
+#[test]
+fn a_reload_adopts_cards_and_their_environment_stays_in_the_file() {
+    let desk = cards(&format!("{}env.MODE = 'kumquat'", card("a", "no-such-engine")));
+    run(&desk, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3);
+    assert_eq!(desk.gate()["diagnosis"], "deterministic");
+    Said::by(desk.program("grep").args(["-r", "kumquat", ".recoup"])).exits(1);
+    desk.write("work/engines.toml", format!("{}env.MODE = 'plum'", card("a", "echo $MODE")));
+    desk.recoup("respond demo:1 fixed installed").exits(0);
+    assert_eq!(desk.recoup("resume demo --reload").exits(0).stdout, "plum\n");
+}
+
+#[test]
+fn each_item_is_a_job_of_its_own() {
+    let desk = pair("tail -1 | grep -v two", "echo TWO");
+    let flow = "[[step]]\nname = 'list'\nrun = 'echo one; echo two'\n[[step]]\nname = 'each'\nforeach = 'list'\nengine = 'a'\nbrief = 'Go.'";
+    assert_eq!(run(&desk, flow, "").exits(0).json(), serde_json::json!(["one\n", "TWO\n"]));
+}
+
+#[test]
+fn a_mistake_in_an_engine_step_points_at_its_line() {
+    let mistakes = [
+        ("engine = 'c'\nbrief = 'Go.'", "the engine c has no card"),
+        ("engine = 'a'", "no brief"),
+        ("engine = 'a'\nbrief = 'Go.'\ntimeout = ['1m', '2m']", "one time limit"),
+        ("engine = 'a'\nbrief = 'Go.'\nisolate = true", "needs a git repository"),
+        ("run = 'true'\nisolate = true", "`isolate` does not apply"),
+    ];
+    for (keys, message) in mistakes {
+        let desk = pair("true", "true");
+        run(&desk, &format!("[[step]]\nname = 'fix'\n{keys}"), "").exits(2).says(message).says("flow.toml:");
+    }
+}

@@ -1,0 +1,139 @@
+//! Committed work in a job's directory, and isolation.
+
+use crate::desk::{Desk, Said};
+use crate::dispatch::{dispatch, endings, pair, start};
+
+const COMMIT: &str = "git -c user.name=ops -c user.email=ops@example.com commit -q";
+
+#[track_caller]
+pub fn sh(desk: &Desk, script: &str) -> String {
+    Said::by(desk.program("sh").args(["-ec", script]).current_dir(desk.path("work"))).exits(0).stdout
+}
+
+/// Makes `work/` a repository with the file `notes`, which ignores `build`.
+pub fn repository(desk: Desk) -> Desk {
+    sh(
+        &desk,
+        &format!("git init -q; echo one > notes; echo build > .gitignore; git add .; {COMMIT} -m Start"),
+    );
+    desk
+}
+
+#[test]
+fn any_change_in_the_directory_stops_the_job() {
+    let commit = format!("{COMMIT} --allow-empty -m More");
+    let changes = ["echo two > notes", "rm notes", "mkdir new; touch new/file", "chmod +x notes"];
+    let cases = changes
+        .iter()
+        .flat_map(|change| [(*change, true), (*change, false)])
+        .chain([(commit.as_str(), true)]);
+    for (change, in_git) in cases {
+        let desk = pair(&format!("{change}; exit 1"), "echo done");
+        desk.write("work/notes", "one\n");
+        let desk = if in_git { repository(desk) } else { desk };
+        dispatch(&desk, "--engine a go").exits(1).says("committed work is never rerouted").says("--isolate");
+        assert_eq!(desk.lines("ran"), ["a"], "{change}");
+    }
+}
+
+#[test]
+fn a_change_in_a_folder_that_git_ignores_counts_if_the_job_works_there() {
+    let desk = repository(pair("touch made; exit 1", "echo done"));
+    sh(&desk, "mkdir build; cd build; ! recoup dispatch --engines ../engines.toml --engine a go");
+    assert_eq!(desk.lines("ran"), ["a"]);
+}
+
+#[test]
+fn ignored_files_litter_the_ledger_and_own_output_are_no_change() {
+    let third = "[engine.c]\nrun = 'echo done'";
+    for redirect in ["> out 2> err", "2>&1 | tee out"] {
+        for in_git in [true, false] {
+            let desk = pair(
+                "mkdir .codex; touch .aws; exit 1",
+                if in_git { "touch build; exit 1" } else { "exit 1" },
+            );
+            desk.write("work/engines.toml", desk.read("work/engines.toml") + third);
+            let desk = if in_git { repository(desk) } else { desk };
+            sh(&desk, &format!("recoup dispatch --engine a,b,c go {redirect}"));
+            assert!(desk.lines("work/out").contains(&"done".into()), "{}", desk.read("work/out"));
+        }
+    }
+}
+
+#[test]
+fn an_edit_before_a_crash_still_counts() {
+    let desk = repository(pair("echo two > notes; sh $HOME/hold $HOME/first", "echo done"));
+    let job = start(&desk, "--engine a go");
+    desk.held("first");
+    job.kill();
+    assert_eq!(dispatch(&desk, "--engine a go --json").exits(1).json()["stop"]["reason"], "committed");
+    assert_eq!(desk.lines("ran"), ["a"]);
+}
+
+#[test]
+fn in_isolation_only_the_finished_engines_changes_arrive() {
+    let second = format!(
+        r"cat notes draft; echo b >> notes; rm draft; printf '\0\377' > blob; git add blob; {COMMIT} -m B"
+    );
+    let desk = repository(pair("echo a >> notes; touch half; exit 1", &second));
+    sh(&desk, "echo mine >> notes; echo draft > draft; touch staged; git add staged");
+    let job = dispatch(&desk, "--engine a --isolate go --json").exits(0).json();
+    assert_eq!(job["result"], "one\nmine\ndraft\n");
+    assert_eq!(desk.lines("work/notes"), ["one", "mine", "b"]);
+    assert_eq!(std::fs::read(desk.path("work/blob")).unwrap(), [0, 255]);
+    assert_eq!(
+        sh(&desk, "git status --short; git log --format=%s; git worktree list | wc -l"),
+        " M notes\nA  staged\n?? blob\nStart\n1\n"
+    );
+    assert!(desk.read(job["chain"][0]["patch"].as_str().unwrap()).contains("\n+a\n"));
+}
+
+#[test]
+fn isolation_keeps_the_callers_place_also_in_a_repository_with_no_commit() {
+    let desk = pair("echo more >> page; echo done", "true");
+    sh(
+        &desk,
+        "git init -q; mkdir docs; cd docs; echo one > page; recoup dispatch --engines ../engines.toml --engine a --isolate go",
+    );
+    assert_eq!(desk.lines("work/docs/page"), ["one", "more"]);
+}
+
+#[test]
+fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
+    let desk = repository(pair(
+        "echo engine > notes; touch new; sh $HOME/hold $HOME/first; echo done",
+        "echo never",
+    ));
+    let job = start(&desk, "--engine a --isolate go");
+    desk.held("first");
+    desk.write("work/notes", "user\n");
+    desk.release("first");
+    job.finish().exits(1).says("no longer apply").says("patches/demo.1.patch");
+    assert!(desk.read(".recoup/patches/demo.1.patch").contains("+engine"));
+    assert_eq!(
+        (desk.read("work/notes"), desk.has("work/new"), desk.lines("ran").len()),
+        ("user\n".into(), false, 1)
+    );
+}
+
+#[test]
+fn an_isolated_attempt_that_is_lost_is_set_aside_too() {
+    for cancelled in [false, true] {
+        let desk =
+            repository(pair("echo a > notes; sh $HOME/hold $HOME/first", "echo b >> notes; echo done"));
+        let job = start(&desk, "--engine a --isolate go");
+        desk.held("first");
+        job.kill();
+        if cancelled {
+            desk.recoup("cancel demo").exits(0);
+        } else {
+            assert_eq!(
+                endings(&dispatch(&desk, "--engine a --isolate go --json").exits(0).json()),
+                ["died", "finished"]
+            );
+        }
+        assert_eq!(desk.read("work/notes"), if cancelled { "one\n" } else { "one\nb\n" });
+        assert!(desk.read(".recoup/patches/demo.1.patch").contains("+a"));
+        assert_eq!(sh(&desk, "git worktree list | wc -l"), "1\n");
+    }
+}
