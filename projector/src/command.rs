@@ -93,7 +93,8 @@ pub enum Command {
     /// The job's attempt ended.
     Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost> },
     /// The processes of the job's held attempt are gone, and its directory has this fingerprint.
-    Settle { driver: u32, step: StepPath, tree: Option<Digest> },
+    /// Its door may have left word that work `landed`.
+    Settle { driver: u32, step: StepPath, tree: Option<Digest>, landed: bool },
     /// Everything inside this sub-workflow or group is done.
     Conclude { driver: u32, step: StepPath, artifact: Option<Digest> },
     /// The host has no more steps.

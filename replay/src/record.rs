@@ -94,7 +94,8 @@ impl Record {
     pub fn replay(&self) -> Result<Chain, Difference> {
         let (mut chain, mut history) = (Chain::default(), Vec::new());
         for (seq, entry) in (1..).zip(&self.0) {
-            let dispatch = entry.dispatch_after(&history).ok_or(Difference::BrokenRecord { line: seq })?;
+            let dispatch = entry.dispatch_after(&history).filter(|_| entry.is_of_the_job(&self.0[0]));
+            let dispatch = dispatch.ok_or(Difference::BrokenRecord { line: seq })?;
             let before = Facts { history: history.clone(), paid: dispatch.paid, ..entry.facts.clone() };
             let went = Choice::Next { engine: entry.engine.clone(), within: dispatch.had };
             let picked = reroute(&before);
@@ -129,6 +130,12 @@ fn agreed(seq: u64, facts: Facts, recorded: Routing, decided: Routing) -> Result
 }
 
 impl Entry {
+    /// A job of its own keeps its first terms. A step's may be reloaded.
+    fn is_of_the_job(&self, first: &Self) -> bool {
+        let [own, then] = [&self.facts, &first.facts].map(|it| (&it.terms, it.irreversible, it.max_attempts));
+        (&self.job, &self.step) == (&first.job, &first.step) && (own == then || !first.facts.terms.standalone)
+    }
+
     /// Its own attempt, if its facts are the earlier lines' attempts and that one.
     fn dispatch_after(&self, earlier: &[Dispatch]) -> Option<&Dispatch> {
         let (own, before) = self.facts.history.split_last()?;

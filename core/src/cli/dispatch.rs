@@ -56,8 +56,14 @@ impl Cli {
         // A mistake must not leave a ledger behind.
         let (job, _) = args.job()?.check(&engines).await?;
         let ledger = self.open().await?;
+        let was_over = ledger.checkpoint(&id).await.is_ok_and(|job| job.state().ending.is_some());
         let dispatch = async |options| ledger.dispatch_with(&id, &engines, job, options).await;
         let ended = with_progress(&ledger, Options::default(), dispatch).await?;
+        if was_over {
+            output::say(&format!(
+                "The job {id} had already ended, so nothing was run. A new --job starts afresh."
+            ));
+        }
         match ended.stop {
             _ if self.json => output::json(&ended)?,
             None => output::artifact(&ended.result)?,

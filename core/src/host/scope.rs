@@ -314,9 +314,10 @@ impl Scope {
         }
     }
 
-    /// Gives the fingerprint that a job's held attempt waits for, once its processes are gone.
-    pub async fn settle(&self, step: &StepPath, tree: Option<Digest>) -> Result<(), Halt> {
-        let settle = Command::Settle { driver: self.session.number, step: step.clone(), tree };
+    /// Settles a job's held attempt once its processes are gone, with its directory's fingerprint
+    /// and whether its door had said that work `landed`.
+    pub async fn settle(&self, step: &StepPath, tree: Option<Digest>, landed: bool) -> Result<(), Halt> {
+        let settle = Command::Settle { driver: self.session.number, step: step.clone(), tree, landed };
         self.session.journal().submit(settle).await.map(drop).map_err(halt)
     }
 

@@ -140,6 +140,9 @@ pub async fn sweep(
         if !owner.as_ref().is_some_and(completed) {
             workspace.end_processes().await;
         }
+        let step = owner.as_ref().and_then(|owner| checkpoint.state().steps.get(&owner.step));
+        let held =
+            checkpoint.state().is_active() && step.is_some_and(|step| matches!(step.phase, Phase::Held(_)));
         if let Some(Owner { step, attempt, iteration }) = owner.filter(|owner| !completed(owner)) {
             if checkpoint.log(&step, attempt, iteration).await? == Log::default() {
                 checkpoint.keep_log(&step, attempt, iteration, &workspace.log()).await?;
@@ -148,7 +151,10 @@ pub async fn sweep(
                 driver.charge_lost(step, attempt, iteration, total).await?;
             }
         }
-        workspace.remove();
+        // What a job's door has said is needed until its held attempt is settled.
+        if !held {
+            workspace.remove();
+        }
     }
     if only.is_none() {
         _ = fs::remove_dir(scratch);

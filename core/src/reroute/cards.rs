@@ -100,7 +100,7 @@ pub fn lacking<'a>(engine: &Engine, known: impl Iterator<Item = &'a Engine>) -> 
 }
 
 fn read(file: &Path) -> Result<(Cards, Environments), Error> {
-    let source = Source::read(file).map_err(Error::Invalid)?;
+    let source = Source { private: true, ..Source::read(file).map_err(Error::Invalid)? };
     let value = fields::parse(&source)?;
     let top = Fields::of_file(&source, &value, FILE)?;
     let file = Some(std::path::absolute(file).map_err(|error| Error::Invalid(error.to_string()))?);

@@ -1,11 +1,11 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
-use super::{Call, Engines, Job, Report, files, tree};
+use super::{Call, Engines, Job, Report, files, isolation, program, tree};
 use crate::host::{Attempt, Declaration, Done, Entry, Halt, Interruption, Scope};
-use crate::process::{self, Iteration};
+use crate::process::{self, Iteration, Workspace};
 use crate::{Artifact, Error, Failure, Refusal, Stop};
 use blocking::unblock;
-use recoup_projector::{Category, Digest, Phase, StepPath, Word};
+use recoup_projector::{Category, Digest, Phase, StepPath, Terms, Word};
 use std::path::{Path, PathBuf};
 use tracing::Instrument;
 
@@ -17,8 +17,9 @@ pub struct Errand<'a> {
     pub job: &'a Job,
 }
 
-/// A fingerprint that was taken just now, so that a reroute need not take it again.
-type Fresh = Option<Digest>;
+/// The fingerprint after an attempt, with the run's count of attempts then. A reroute that starts
+/// before any other step does need not take it again.
+type Fresh = Option<(Digest, u32)>;
 
 impl Errand<'_> {
     /// Carries the job from engine to engine, until one finishes or the rules stop it.
@@ -50,8 +51,21 @@ impl Errand<'_> {
         self.step.path()
     }
 
+    /// Asks the terms on record, which may not be those that this process was given.
+    fn is(&self, term: impl FnOnce(&Terms) -> bool) -> bool {
+        self.scope.checkpoint().state().steps[self.path()].spec.kind.terms().is_some_and(term)
+    }
+
     fn is_standalone(&self) -> bool {
-        self.step.spec().kind.terms().is_some_and(|terms| terms.standalone)
+        self.is(|terms| terms.standalone)
+    }
+
+    fn is_isolated(&self) -> bool {
+        self.is(|terms| terms.isolate)
+    }
+
+    fn attempts_of_the_run(&self) -> u32 {
+        self.scope.checkpoint().state().spent.attempts
     }
 
     /// Finishes with the last attempt, whoever made it: its processes, its directory and its files.
@@ -61,7 +75,12 @@ impl Errand<'_> {
         let Some(step) = checkpoint.state().steps.get(self.path()) else { return Ok(()) };
         process::sweep(&checkpoint, Some(self.scope), Some(self.path())).await?;
         if matches!(step.phase, Phase::Held(_)) {
-            self.scope.settle(self.path(), self.fingerprint().await).await?;
+            let mut left = Workspace::all(&checkpoint.scratch());
+            left.retain(|workspace| workspace.owner().is_some_and(|owner| owner.step == *self.path()));
+            let surveyed = step.chain.links.last().is_some_and(|link| link.survey.is_some());
+            let tree = if surveyed { self.fingerprint().await } else { None };
+            self.scope.settle(self.path(), tree, left.iter().any(program::says_landed)).await?;
+            left.into_iter().for_each(Workspace::remove);
         }
         Ok(files::tidy(&self.scope.checkpoint(), self.path()).await?)
     }
@@ -69,7 +88,13 @@ impl Errand<'_> {
     async fn fingerprint(&self) -> Option<Digest> {
         let (folder, ledger) =
             (self.job.folder.clone()?, self.scope.ledger().store().folder().map(PathBuf::from));
-        unblock(move || tree::fingerprint(&folder, ledger.as_deref())).await
+        // An isolated engine's changes may arrive anywhere in the repository.
+        let whole = self.is_isolated();
+        let take = move || {
+            let folder = if whole { isolation::top(&folder).ok()? } else { folder };
+            tree::fingerprint(&folder, ledger.as_deref())
+        };
+        unblock(take).await
     }
 
     async fn attempt<V, F>(&self, mut attempt: Attempt, fresh: Fresh, verify: &mut V) -> Result<Fresh, Halt>
@@ -78,7 +103,7 @@ impl Errand<'_> {
         F: Future<Output = Result<(), Failure>>,
     {
         let mut folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
-        if self.job.isolate {
+        if self.is_isolated() {
             let isolation =
                 files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
             match unblock(move || isolation.enter(&folder)).await {
@@ -89,6 +114,8 @@ impl Errand<'_> {
                 }
             }
         } else if self.job.folder.is_some() {
+            let fresh =
+                fresh.filter(|(_, then)| then + 1 == self.attempts_of_the_run()).map(|(tree, _)| tree);
             attempt.survey(if fresh.is_some() { fresh } else { self.fingerprint().await }).await?;
         }
         loop {
@@ -163,7 +190,7 @@ impl Errand<'_> {
         if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
             (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
         }
-        let delivers = self.job.isolate && word.ending == Category::Finished;
+        let delivers = self.is_isolated() && word.ending == Category::Finished;
         if delivers {
             // From here on a crash could leave the user's tree half changed.
             attempt.survey(self.fingerprint().await).await?;
@@ -173,10 +200,10 @@ impl Errand<'_> {
                 (word.unapplied, word.reason) = (true, why);
             }
         }
-        if delivers || !self.job.isolate {
+        if delivers || !self.is_isolated() {
             word.tree = self.fingerprint().await;
         }
-        let fresh = word.tree;
+        let fresh = word.tree.map(|tree| (tree, self.attempts_of_the_run()));
         attempt.report(word, &result).await.map(|()| fresh)
     }
 }

@@ -1,6 +1,8 @@
 //! Asking git.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// git in `folder`, about the repository that holds it, with no hook or monitor of the user's.
@@ -8,7 +10,7 @@ pub fn git(folder: &Path, words: &[&str]) -> Command {
     let mut command = Command::new("git");
     command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(words);
     command.current_dir(folder).stdin(Stdio::null());
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+    for name in ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"] {
         command.env_remove(name);
     }
     command
@@ -27,4 +29,24 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>, String> {
 /// The one line that a command prints.
 pub fn line(command: &mut Command) -> Result<String, String> {
     Ok(String::from_utf8_lossy(&output(command)?).trim_end_matches('\n').to_owned())
+}
+
+/// The names that a command lists.
+pub fn names(command: &mut Command) -> Result<Vec<PathBuf>, String> {
+    let listing = output(command.arg("-z"))?;
+    // An empty submodule lists only itself, and a walk of that would never end.
+    if listing == b"./\0" {
+        return Err("it is a submodule that is not checked out".into());
+    }
+    let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+}
+
+/// Lists what git tracks or could track. A repository inside is one name.
+pub fn unignored(folder: &Path) -> Command {
+    git(folder, &["ls-files", "--cached", "--others", "--exclude-standard"])
+}
+
+pub fn is_ignored(folder: &Path) -> bool {
+    output(&mut git(folder, &["check-ignore", "-q", "."])).is_ok()
 }

@@ -1,14 +1,24 @@
 //! One attempt's own git worktree, which starts as the user's tree stands.
+//!
+//! The files are copied, and are compared in a private repository that converts nothing. A checkout
+//! would run them through the user's filters and line endings, and leave out repositories inside.
 
-use super::git::{git, line, output};
+use super::git::{git, is_ignored, line, names, output, unignored};
 use serde::{Deserialize, Serialize};
-use std::fs;
-use std::os::unix::fs::DirBuilderExt;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Mutex;
+use std::thread;
 
-/// git checks a patch and then writes it, so two at once could each overwrite the other.
-static APPLYING: Mutex<()> = Mutex::new(());
+/// git takes no lock while it applies a patch or adds a worktree, so two at once could collide.
+static ALONE: Mutex<()> = Mutex::new(());
+
+const VERBATIM: &str = "* -text -filter -ident !working-tree-encoding\n";
 
 /// Where an attempt's worktree goes, and where its changes are kept.
 #[derive(Clone)]
@@ -26,18 +36,15 @@ struct Origin {
     base: String,
 }
 
-pub fn check(folder: &Path) -> Result<(), String> {
-    let why =
-        |error| format!("isolation needs a git repository, and {} is in none: {error}", folder.display());
-    line(&mut git(folder, &["rev-parse", "--show-toplevel"])).map(drop).map_err(why)
-}
-
-fn make(folder: &Path) -> Result<(), String> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed(folder))
-}
-
-fn failed(path: &Path) -> impl FnOnce(std::io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
+/// The top of the repository that holds `folder`, if a job there can be isolated.
+pub fn top(folder: &Path) -> Result<PathBuf, String> {
+    let place = folder.display();
+    let top = line(&mut git(folder, &["rev-parse", "--show-toplevel"]))
+        .map_err(|why| format!("isolation needs a git repository, and git finds none at {place}: {why}"))?;
+    if folder.canonicalize().is_ok_and(|real| real != Path::new(&top)) && is_ignored(folder) {
+        return Err(format!("git ignores {place}, so no change made there in isolation could come back"));
+    }
+    Ok(top.into())
 }
 
 impl Isolation {
@@ -49,79 +56,181 @@ impl Isolation {
         serde_json::from_slice(&fs::read(self.home.join("origin.json")).ok()?).ok()
     }
 
+    /// git on the files in `top`, with the private repository and none of the user's settings.
+    fn private(&self, top: &Path, words: &[&str]) -> Command {
+        let mut command = git(top, words);
+        command.env("GIT_DIR", self.home.join("git")).env("GIT_WORK_TREE", top);
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+    }
+
     /// Makes the worktree, unless an earlier iteration has. Gives the place of `folder` in it.
     pub fn enter(&self, folder: &Path) -> Result<PathBuf, String> {
         let origin = self.origin().map_or_else(|| self.create(folder), Ok)?;
         let inside = self.worktree().join(origin.prefix);
-        make(&inside).map(|()| inside)
+        fs::create_dir_all(&inside).map_err(failed(&inside)).map(|()| inside)
     }
 
     fn create(&self, folder: &Path) -> Result<Origin, String> {
-        let ask = |words: &[&str]| line(git(folder, &["rev-parse"]).args(words));
-        let (top, prefix) = (PathBuf::from(ask(&["--show-toplevel"])?), ask(&["--show-prefix"])?);
-        let (index, own) = (folder.join(ask(&["--git-path", "index"])?), self.home.join("index"));
-        make(&self.home)?;
-        // git trusts a file that is older than its index, so the copy must not seem newer.
-        if let Ok(written) = fs::metadata(&index).and_then(|index| index.modified()) {
-            fs::copy(&index, &own)
-                .and_then(|_| fs::File::open(&own)?.set_modified(written))
-                .map_err(failed(&own))?;
-        }
-        let base = self.snapshot(&top)?;
-        let nobody = ["-c", "user.name=recoup", "-c", "user.email=recoup@localhost"];
-        let head = ask(&["--verify", "HEAD"])
-            .or_else(|_| line(git(&top, &nobody).args(["commit-tree", "-m", "Start", &base])))?;
-        output(git(&top, &["worktree", "add", "--detach", "--no-checkout"]).arg(self.worktree()).arg(head))?;
-        output(&mut git(&self.worktree(), &["read-tree", "--reset", "-u", &base]))?;
-        // The user's uncommitted changes are uncommitted here too.
-        output(&mut git(&self.worktree(), &["reset", "-q"]))?;
-        let (origin, file) = (Origin { top, prefix, base }, self.home.join("origin.json"));
-        fs::write(&file, serde_json::to_vec(&origin).map_err(|error| error.to_string())?)
-            .map_err(failed(&file))?;
-        Ok(origin)
+        let (top, worktree) = (top(folder)?, self.worktree());
+        let prefix = line(&mut git(folder, &["rev-parse", "--show-prefix"]))?;
+        self.create_private(&top)?;
+        add_worktree(&top, &worktree)?;
+        // Its index is that of HEAD, so the user's uncommitted changes are uncommitted here too.
+        output(&mut git(&worktree, &["reset", "-q"]))?;
+        let files = files(&top, names(&mut unignored(&top))?)?;
+        copy_all(&top, &worktree, &files)?;
+        self.update_index("--add", files.iter())?;
+        let base = line(&mut self.private(&worktree, &["write-tree"]))?;
+        let origin = Origin { top, prefix, base };
+        let text = serde_json::to_vec(&origin).map_err(|error| error.to_string())?;
+        write(&self.home.join("origin.json"), &text).map(|()| origin)
     }
 
-    fn with_own_index(&self, folder: &Path, words: &[&str]) -> Result<String, String> {
-        line(git(folder, words).env("GIT_INDEX_FILE", self.home.join("index")))
+    /// It borrows the user's objects, so only what is uncommitted takes room.
+    fn create_private(&self, top: &Path) -> Result<(), String> {
+        let ask = |words: &[&str]| line(git(top, &["rev-parse"]).args(words));
+        let (format, objects) = (ask(&["--show-object-format"])?, top.join(ask(&["--git-path", "objects"])?));
+        let private = self.home.join("git");
+        write(&private.join("info/attributes"), VERBATIM.as_bytes())?;
+        write(&private.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+        output(&mut git(&private, &["init", "--bare", "--template=", "--object-format", &format])).map(drop)
     }
 
-    /// The git tree of a folder's files as they stand. The user's index is not touched.
-    fn snapshot(&self, top: &Path) -> Result<String, String> {
-        self.with_own_index(top, &["add", "--all"])?;
-        self.with_own_index(top, &["write-tree"])
+    fn update_index<'a>(&self, how: &str, names: impl Iterator<Item = &'a PathBuf>) -> Result<(), String> {
+        let list = self.home.join("names");
+        let names: Vec<_> = names.flat_map(|name| [name.as_os_str().as_bytes(), b"\0"]).collect();
+        write(&list, &names.concat())?;
+        let mut update = self.private(&self.worktree(), &["update-index", how, "-z", "--stdin"]);
+        output(update.stdin(File::open(&list).map_err(failed(&list))?)).map(drop)
     }
 
-    /// Keeps the attempt's changes as a patch, and removes its worktree. Gives the user's tree, if any.
-    pub fn set_aside(&self) -> Result<Option<PathBuf>, String> {
-        let (origin, worktree) = (self.origin(), self.worktree());
-        if let Some(Origin { top, base, .. }) = &origin {
-            // Without its link to the repository, git would take the folder above for the worktree.
-            fs::metadata(worktree.join(".git")).map_err(failed(&worktree))?;
-            self.with_own_index(&worktree, &["read-tree", base])?;
-            let end = self.snapshot(&worktree)?;
-            let changes =
-                output(&mut git(top, &["diff-tree", "-p", "--binary", "--full-index", base, &end]))?;
-            if !changes.is_empty() {
-                self.patch.parent().map(make).transpose()?;
-                fs::write(&self.patch, changes)
-                    .and_then(|()| fs::File::open(&self.patch)?.sync_all())
-                    .map_err(failed(&self.patch))?;
-            }
-            _ = fs::remove_file(self.home.join("origin.json"));
+    /// Writes the attempt's changes as a patch, if it made any.
+    fn keep(&self, base: &str) -> Result<(), String> {
+        let worktree = self.worktree();
+        // Without its link to the repository, git would take the folder above for the worktree.
+        fs::metadata(worktree.join(".git")).map_err(failed(&worktree))?;
+        let mut listed = names(unignored(&worktree).env("GIT_INDEX_FILE", self.home.join("git/index")))?;
+        // The engine may have added a file that git would ignore.
+        listed.extend(names(&mut git(
+            &worktree,
+            &["ls-files", "--cached", "--ignored", "--exclude-standard"],
+        ))?);
+        let now: BTreeSet<_> = files(&worktree, listed)?.into_iter().collect();
+        let before = names(&mut self.private(&worktree, &["ls-files"]))?;
+        self.update_index("--force-remove", before.iter().filter(|name| !now.contains(*name)))?;
+        self.update_index("--add", now.iter())?;
+        let diff = ["diff-index", "--cached", "-p", "--binary", "--full-index", base];
+        let changes = output(&mut self.private(&worktree, &diff))?;
+        if changes.is_empty() {
+            return Ok(());
         }
-        if worktree.join(".git").exists() {
-            let top = origin.as_ref().map_or(&worktree, |origin| &origin.top);
-            _ = output(git(top, &["worktree", "remove", "--force", "--force"]).arg(&worktree));
-        }
-        _ = fs::remove_dir_all(&self.home);
-        Ok(origin.map(|origin| origin.top))
+        write(&self.patch, &changes)?;
+        File::open(&self.patch).and_then(|patch| patch.sync_all()).map_err(failed(&self.patch))
+    }
+
+    /// Keeps the attempt's changes as a patch, and removes its worktree.
+    pub fn set_aside(&self) -> Result<(), String> {
+        self.origin().map_or(Ok(()), |origin| self.keep(&origin.base)).map(|()| self.remove())
     }
 
     /// Brings the attempt's changes to the user's tree, all or none. If none, the patch stays.
     pub fn deliver(&self) -> Result<(), String> {
-        let Some(top) = self.set_aside()?.filter(|_| self.patch.exists()) else { return Ok(()) };
-        let _alone = crate::lock(&APPLYING);
-        output(git(&top, &["apply", "--whitespace=nowarn"]).arg(&self.patch))?;
+        let Origin { top, base, .. } = self.origin().ok_or("its worktree is gone")?;
+        self.keep(&base)?;
+        let applied = if self.patch.exists() { self.apply(&top, &base) } else { Ok(()) };
+        self.remove();
+        applied
+    }
+
+    fn apply(&self, top: &Path, base: &str) -> Result<(), String> {
+        let changed = names(&mut self.private(top, &["diff-index", "--cached", "--name-only", base]))?;
+        let _alone = crate::lock(&ALONE);
+        output(self.private(top, &["apply", "--whitespace=nowarn"]).arg(&self.patch))?;
+        // git writes each file anew, which would open a private one to everybody.
+        for name in changed {
+            let file = fs::symlink_metadata(self.worktree().join(&name)).ok().filter(fs::Metadata::is_file);
+            let is_plain = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);
+            if let Some((file, path)) = file.zip(Some(top.join(name)).filter(is_plain)) {
+                _ = fs::set_permissions(path, file.permissions());
+            }
+        }
         fs::remove_file(&self.patch).map_err(failed(&self.patch))
     }
+
+    fn remove(&self) {
+        let worktree = self.worktree();
+        // From here on, a later driver must not take what is missing for the engine's doing.
+        _ = fs::remove_file(self.home.join("origin.json"));
+        if worktree.join(".git").is_file() {
+            _ = output(git(&worktree, &["worktree", "remove", "--force", "--force"]).arg(&worktree));
+        }
+        _ = fs::remove_dir_all(&self.home);
+    }
+}
+
+fn add_worktree(top: &Path, worktree: &Path) -> Result<(), String> {
+    let head = line(&mut git(top, &["rev-parse", "--verify", "HEAD"])).or_else(|_| {
+        let nobody = ["-c", "user.name=recoup", "-c", "user.email=recoup@localhost"];
+        line(git(top, &nobody).args(["commit-tree", "-m", "Start", &line(&mut git(top, &["mktree"]))?]))
+    })?;
+    let _alone = crate::lock(&ALONE);
+    output(git(top, &["worktree", "add", "--detach", "--no-checkout"]).arg(worktree).arg(head)).map(drop)
+}
+
+/// The files and links among what is `listed` in `top`, with those of each repository inside it.
+fn files(top: &Path, listed: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
+    let mut found = Vec::new();
+    for name in listed {
+        let path = top.join(&name);
+        match fs::symlink_metadata(&path) {
+            Ok(file) if file.is_file() || file.is_symlink() => found.push(name),
+            Ok(_) if path.join(".git").exists() => {
+                let inside = names(&mut unignored(&path)).map_err(failed(&path))?;
+                found.extend(files(&path, inside)?.iter().map(|file| name.join(file)));
+            }
+            _ => {}
+        }
+    }
+    // git still lists what a folder held, after a link has taken its place.
+    found.sort();
+    found.dedup_by(|later, earlier| later.starts_with(earlier));
+    Ok(found)
+}
+
+fn copy_all(from: &Path, to: &Path, names: &[PathBuf]) -> Result<(), String> {
+    let folders: BTreeSet<_> = names.iter().filter_map(|name| name.parent()).collect();
+    folders.iter().try_for_each(|folder| fs::create_dir_all(to.join(folder)).map_err(failed(folder)))?;
+    let each = |names: &[PathBuf]| {
+        names.iter().try_for_each(|name| copy(&from.join(name), &to.join(name)).map_err(failed(name)))
+    };
+    let (first, second) = names.split_at(names.len() / 2);
+    thread::scope(|threads| {
+        let second = threads.spawn(|| each(second));
+        each(first).and(second.join().expect("copying does not panic"))
+    })
+}
+
+/// A copy keeps its time, so that neither git nor a build tool takes it for new.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let file = fs::symlink_metadata(from)?;
+    if file.is_symlink() {
+        return symlink(fs::read_link(from)?, to);
+    }
+    let mut copy = File::create_new(to)?;
+    io::copy(&mut File::open(from)?, &mut copy)?;
+    copy.set_permissions(file.permissions())?;
+    copy.set_modified(file.modified()?)
+}
+
+/// Writes a file, in folders that only the user can open.
+fn write(file: &Path, bytes: &[u8]) -> Result<(), String> {
+    let made = file
+        .parent()
+        .map_or(Ok(()), |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder));
+    made.and_then(|()| fs::write(file, bytes)).map_err(failed(file))
+}
+
+fn failed<E: std::fmt::Display>(path: &Path) -> impl FnOnce(E) -> String {
+    move |error| format!("{}: {error}", path.display())
 }

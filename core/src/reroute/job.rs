@@ -22,7 +22,7 @@ pub struct Job {
     timeout: Option<Span>,
     pub(super) max_attempts: Option<u32>,
     pub(super) irreversible: bool,
-    pub(super) isolate: bool,
+    isolate: bool,
     /// `None` if it works on no files.
     pub(super) folder: Option<PathBuf>,
     pub(crate) needed: Arc<Needed>,
@@ -108,7 +108,7 @@ impl Job {
                     let resolved = folder.canonicalize();
                     let folder =
                         resolved.map_err(|error| format!("cannot work in {}: {error}", folder.display()))?;
-                    if isolate { isolation::check(&folder).map(|()| folder) } else { Ok(folder) }
+                    if isolate { isolation::top(&folder).map(|_| folder) } else { Ok(folder) }
                 };
                 self.folder = Some(blocking::unblock(resolve).await.map_err(Error::Invalid)?);
             }
@@ -127,7 +127,8 @@ impl Job {
         let mut cards = Terms::reachable(&engines, &known.cards);
         cards.iter_mut().for_each(|(_, card)| card.timeout = self.timeout.unwrap_or(card.timeout));
         let (require, need, touches) = (names(&self.require)?, names(&self.need)?, names(&self.touches)?);
-        Ok(Terms { engines, cards, require, need, touches, wall: self.wall, standalone: false })
+        let (wall, isolate) = (self.wall, self.isolate);
+        Ok(Terms { engines, cards, require, need, touches, wall, isolate, standalone: false })
     }
 
     /// The brief, then all that is in scope. A secret is named, and its value stays in the environment.

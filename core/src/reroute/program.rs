@@ -40,7 +40,8 @@ impl ProgramDoor {
         };
         let mut launch = iteration.launch(&program, Workspace::RESULT, call.brief.as_bytes().to_vec());
         for (name, value) in env {
-            launch.secrets.add(name, value);
+            // No value is ever recorded, so each is a secret whatever its name.
+            launch.secrets.add("secret", value);
             launch.env.push((name.clone(), value.into()));
         }
         if let Some(listener) = listener.clone() {
@@ -118,10 +119,19 @@ fn read(bytes: &[u8]) -> Result<ResultFile, String> {
     Ok(file)
 }
 
+/// A door's word that work landed counts whatever else is wrong, or the work could be done twice.
+pub(super) fn says_landed(workspace: &Workspace) -> bool {
+    let bytes = workspace.result(Workspace::RESULT).and_then(Result::ok).unwrap_or_default();
+    serde_json::from_slice::<serde_json::Value>(&bytes).is_ok_and(|said| said["committed"] == true)
+}
+
 fn of_command(finished: &mut Finished, workspace: &Workspace) -> Report {
     let said = match workspace.result(Workspace::RESULT).map(|bytes| read(&bytes?)).transpose() {
         Ok(said) => said.unwrap_or_default(),
-        Err(why) => return Report::new(Category::DoorSick, format!("its result file cannot be read: {why}")),
+        Err(why) => {
+            let report = Report::new(Category::DoorSick, format!("its result file cannot be read: {why}"));
+            return Report { committed: says_landed(workspace).then_some(true), ..report };
+        }
     };
     let failure =
         result::of_exit(finished).err().map(|failure| failure.into_error(&text::Secrets::default()));

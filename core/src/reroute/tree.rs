@@ -3,9 +3,8 @@
 //! It covers git's `HEAD`, and each file's name, size, mode and times. Contents are not read:
 //! any write moves a file's change time, which no program can set back.
 
-use super::git::{git, output};
+use super::git::{git, is_ignored, names, output, unignored};
 use recoup_projector::Digest;
-use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -36,19 +35,18 @@ struct Survey {
 }
 
 impl Survey {
-    /// The outer `None` means that git lists nothing here, as in a folder that it ignores.
+    /// The outer `None` means that git does not look here: there is no repository, or it ignores the folder.
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
         let (head, listing) = thread::scope(|threads| {
             let head = threads
                 .spawn(|| output(&mut git(folder, &["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])));
-            let listing =
-                output(&mut git(folder, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]));
+            let listing = names(&mut unignored(folder));
             (head.join(), listing)
         });
-        let listing = listing.ok().filter(|listing| !listing.is_empty())?;
-        let mut names: Vec<_> = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()).collect();
-        names.dedup();
-        let paths: Vec<_> = names.into_iter().map(|name| folder.join(OsStr::from_bytes(name))).collect();
+        let listing = listing.ok().filter(|listing| !listing.is_empty() || !is_ignored(folder))?;
+        let mut paths: Vec<_> = listing.into_iter().map(|name| folder.join(name)).collect();
+        // A file with a merge conflict is listed once for each side.
+        paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         let (first, second) = paths.split_at(if paths.len() > SHARE { paths.len() / 2 } else { paths.len() });
         let halves = thread::scope(|threads| {
             let second = threads.spawn(|| self.all(second));
@@ -90,9 +88,9 @@ impl Survey {
     }
 }
 
-/// Sums do not depend on the order of a listing.
+/// Sums do not depend on the order of a listing, and a file that is met twice does not cancel out.
 fn sum(a: Digest, b: Digest) -> Digest {
-    Digest(std::array::from_fn(|i| a.0[i] ^ b.0[i]))
+    Digest(std::array::from_fn(|i| a.0[i].wrapping_add(b.0[i])))
 }
 
 fn identity(file: &Metadata) -> Identity {

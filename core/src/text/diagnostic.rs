@@ -16,6 +16,8 @@ pub struct Diagnostic(String);
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// Whether any line may hold a secret, so that errors show none.
+    pub private: bool,
 }
 
 impl Source {
@@ -34,7 +36,7 @@ impl Source {
         let text =
             String::from_utf8(bytes).map_err(|error| format!("{name} must be saved as UTF-8: {error}"))?;
         // A shell would take the carriage returns in a multi-line command for part of its words.
-        Ok(Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
+        Ok(Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), private: false })
     }
 
     /// An error that names its line without showing it.
@@ -44,6 +46,9 @@ impl Source {
     }
 
     pub fn error(&self, at: Range<usize>, message: &str, help: &str) -> Diagnostic {
+        if self.private {
+            return self.bare_error(at, format!("{message}; {help}").trim_end_matches("; "));
+        }
         // Errors can lie inside a character or past the end, where nothing can be drawn.
         let snap = |offset: usize| (0..=offset).rev().find(|i| self.text.is_char_boundary(*i)).unwrap_or(0);
         let place = AnnotationKind::Primary.span(snap(at.start)..snap(at.end.max(at.start)));

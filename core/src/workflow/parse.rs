@@ -112,7 +112,7 @@ impl Reader {
         graph::link(&tables, &mut steps)?;
         let isolates = |step: &Step| matches!(&step.action, Action::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
-            reroute::isolation::check(&folder).map_err(|why| table.error(&why, ""))?;
+            reroute::isolation::top(&folder).map_err(|why| table.error(&why, ""))?;
         }
         Ok(Flow { folder, steps, cards })
     }

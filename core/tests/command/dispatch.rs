@@ -59,7 +59,7 @@ fn engines_that_fall_back_on_each_other_run_once_each() {
     let job = dispatch(&desk, "--engine a go --json").exits(1).json();
     assert_eq!((endings(&job), &job["stop"]["reason"]), (vec!["died", "died"], &json!("no-fit-engine")));
     assert_eq!(job["chain"][1]["reason"], "it stopped without a result");
-    dispatch(&desk, "--engine a go").exits(1).says("1  a  died").says("2  b  died");
+    dispatch(&desk, "--engine a go").exits(1).says("1  a  died").says("2  b  died").says("nothing was run");
     assert_eq!(desk.lines("ran"), ["a", "b"]);
 }
 
@@ -224,6 +224,10 @@ fn the_record_replays_with_no_ledger_and_a_forged_one_does_not() {
         elsewhere.recoup("replay job.jsonl")
     };
     replay(format!("\u{feff}\r\n{}", record.replace('\n', "\r\n"))).exits(0).says("2 attempts of demo");
+    assert!(!replay(record.clone()).stdout.contains("Stopped"));
+    replay(record.replacen("\"max_attempts\":3", "\"max_attempts\":9", 1))
+        .exits(1)
+        .says("broken at attempt 2");
     replay(record.replace("\"died\"", "\"door-sick\"")).exits(1).says("a sick door ends the job");
     replay(lines[0].to_string()).exits(1).says("cut short");
     replay(lines[1].to_string()).exits(1).says("broken at attempt 1");
@@ -270,9 +274,23 @@ fn without_a_file_the_built_in_cards_claim_nothing() {
 fn a_cards_environment_reaches_its_door_and_is_never_recorded() {
     let desk = cards(&format!(
         "{}env = {{ API_KEY = 'hunter22', MODE = 'kumquat' }}",
-        card("a", "echo $API_KEY >&2; echo $MODE > $HOME/mode; exit 1")
+        card("a", "echo $API_KEY $MODE >&2; echo $MODE > $HOME/mode; exit 1")
     ));
     dispatch(&desk, "--engine a go").exits(1).says("[secret]");
     assert_eq!(desk.lines("mode"), ["kumquat"]);
     Said::by(desk.program("grep").args(["-r", "-e", "hunter22", "-e", "kumquat", ".recoup"])).exits(1);
+}
+
+#[test]
+fn a_mistake_in_the_cards_shows_no_value() {
+    for line in [
+        "env.KEY = hunter22",
+        "evn = { KEY = 'hunter22' }",
+        "env = 'KEY=hunter22'",
+        "env = { KEY = 'hunter22', KEY = 'b' }",
+    ] {
+        let said =
+            dispatch(&cards(&(card("a", "true") + line)), "--engine a go").exits(2).says("engines.toml:3: ");
+        assert!(!said.stderr.contains("hunter22"), "{}", said.stderr);
+    }
 }

@@ -112,3 +112,31 @@ fn a_mistake_in_an_engine_step_points_at_its_line() {
         run(&desk, &format!("[[step]]\nname = 'fix'\n{keys}"), "").exits(2).says(message).says("flow.toml:");
     }
 }
+
+#[test]
+fn a_doors_word_that_work_landed_survives_a_crash_and_a_bad_result_file() {
+    for isolate in [false, true] {
+        let door = r#"echo '{"committed": true}' > $RECOUP_RESULT; sh $HOME/hold $HOME/first"#;
+        let desk = repository(pair(door, "echo twice"));
+        let flow = format!("[[step]]\nname = 'pay'\nengine = 'a'\nbrief = 'Pay.'\nisolate = {isolate}");
+        desk.write("work/flow.toml", flow);
+        let driver = desk.spawn("run work/flow.toml --id demo");
+        desk.held("first");
+        driver.kill();
+        desk.recoup("resume demo").exits(3).says("its door says that work landed");
+        assert_eq!(desk.lines("ran"), ["a"]);
+    }
+    let desk = pair(r#"echo '{"committed": true, "tokens": "many"}' > $RECOUP_RESULT"#, "echo twice");
+    run(&desk, "[[step]]\nname = 'pay'\nengine = 'a'\nbrief = 'Pay.'", "").exits(3);
+    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
+}
+
+#[test]
+fn what_another_step_writes_between_two_attempts_is_not_the_engines_work() {
+    let all = [("a", "exit 1"), ("b", "exit 1"), ("c", "echo done")];
+    let desk = cards(&all.map(|(name, run)| card(name, run)).concat());
+    let flow = "[[step]]\nname = 'ask'\nengine = ['a', 'b', 'c']\nbrief = 'Go.'\n\
+        [[step]]\nname = 'write'\nneeds = []\nrun = 'echo write >> $HOME/ran; touch made'";
+    run(&desk, flow, "--jobs 1").exits(0);
+    assert_eq!(desk.lines("ran").len(), 4);
+}

@@ -137,3 +137,101 @@ fn an_isolated_attempt_that_is_lost_is_set_aside_too() {
         assert_eq!(sh(&desk, "git worktree list | wc -l"), "1\n");
     }
 }
+
+#[test]
+fn a_change_is_seen_where_git_lists_a_file_twice_or_nothing_at_all() {
+    let desk = repository(pair("echo two > notes/page; exit 1", "echo done"));
+    sh(&desk, "rm notes; mkdir notes; echo one > notes/page");
+    dispatch(&desk, "--engine a go").exits(1).says("committed work");
+
+    let desk = repository(pair(&format!("{COMMIT} --allow-empty -m More; exit 1"), "echo done"));
+    sh(
+        &desk,
+        "mkdir empty; cd empty; ! recoup dispatch --ledger ../../.recoup --engines ../engines.toml --engine a go",
+    );
+    assert_eq!(desk.lines("ran"), ["a"]);
+}
+
+/// Every file, link, mode and byte in `work/`, with what git makes of them.
+const INVENTORY: &str = "find . -name .git -prune -o ! -type d -printf '%p %m %l\\n' -type f -exec cksum {} + | sort; git status --short";
+
+#[test]
+fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
+    let nested = format!("git init -q lib; (cd lib; echo one > page; git add .; {COMMIT} -m Lib)");
+    let conflict = format!(
+        "git checkout -qb side; echo side > notes; {COMMIT} -am Side; git checkout -q -; echo main > notes; \
+         {COMMIT} -am Main; ! git -c user.name=ops -c user.email=ops@example.com merge side"
+    );
+    let cases = [
+        ("git config core.autocrlf true", "echo two >> notes"),
+        (r"echo '* text=auto' > .gitattributes; printf 'a\r\n' > dos", r"printf 'b\r\n' >> dos"),
+        (
+            "git config filter.strip.clean 'grep -v output'; echo 'notes filter=strip' > .gitattributes; echo output >> notes",
+            "echo two >> notes",
+        ),
+        ("git update-index --assume-unchanged notes; echo mine >> notes", "echo two >> notes"),
+        ("git update-index --split-index; chmod 600 notes", "echo two >> notes; umask 77; echo key > key"),
+        (&nested, "cat lib/page > copy; echo two >> lib/page; touch lib/new"),
+        (
+            &format!("{nested}; git submodule -q add ./lib; git submodule absorbgitdirs"),
+            "echo two >> lib/page",
+        ),
+        ("git init -q lib; echo one > lib/page", "rm lib/page; touch lib/new"),
+        (&conflict, "grep -v '^[<=>]' notes > both; mv both notes"),
+        ("mkdir 'é ü'; echo one > 'é ü/日\"本'", r"echo two | tee -a é*/*; touch $(printf 'a\377')"),
+        ("ln -s notes link; ln -s gone broken", "echo two >> link; rm broken; ln -s link new"),
+        (
+            &format!("mkdir old; echo one > old/page; git add .; {COMMIT} -m Old; mv old new; ln -s new old"),
+            "echo two >> old/page",
+        ),
+        (
+            "mkdir old; echo one > old/page",
+            "mv old new; ln -s new old; rm notes; mkdir notes; touch notes/page",
+        ),
+        (
+            "git clone -q . ../main; find . -mindepth 1 -delete; git -C ../main worktree add -q ../work",
+            "echo two >> notes",
+        ),
+    ];
+    for (setup, edit) in cases {
+        let [in_place, isolated] = ["", "--isolate"].map(|flag| {
+            let desk = repository(pair(&format!("set -e; {edit}; echo done"), "true"));
+            sh(&desk, setup);
+            dispatch(&desk, &format!("--engine a {flag} go")).exits(0);
+            sh(&desk, INVENTORY)
+        });
+        assert_eq!(isolated, in_place, "{setup}");
+    }
+}
+
+#[test]
+fn a_new_repository_and_a_file_added_by_force_arrive_from_isolation() {
+    let desk = repository(pair(
+        &format!(
+            "git init -q lib; (cd lib; echo one > page; git add .; {COMMIT} -m Lib); echo two > build; git add -f build; echo done"
+        ),
+        "true",
+    ));
+    dispatch(&desk, "--engine a --isolate go").exits(0);
+    assert_eq!([desk.lines("work/lib/page"), desk.lines("work/build")], [["one"], ["two"]]);
+}
+
+#[test]
+fn isolation_is_refused_in_a_folder_that_git_ignores() {
+    let desk = repository(pair("touch made; echo done", "true"));
+    let said = sh(
+        &desk,
+        "mkdir build; cd build; ! recoup dispatch --engines ../engines.toml --engine a --isolate go 2>&1",
+    );
+    assert!(said.contains("git ignores") && !desk.has("ran"), "{said}");
+}
+
+#[test]
+fn a_job_stays_isolated_when_it_is_dispatched_again_without_the_flag() {
+    let desk = repository(pair("sh $HOME/hold $HOME/first", "echo b > notes; exit 1"));
+    let job = start(&desk, "--engine a --isolate go");
+    desk.held("first");
+    job.kill();
+    dispatch(&desk, "--engine a go").exits(1).says("patches/demo.2.patch");
+    assert_eq!(desk.read("work/notes"), "one\n");
+}

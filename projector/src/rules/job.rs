@@ -72,21 +72,29 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// An attempt that ends without its door's word waits for the directory to be compared.
+    /// An attempt that ends without its door's word waits for a look at what it left: in the
+    /// directory and, after a crash, in what the door wrote.
     pub(super) fn hold(&mut self, path: &StepPath, failure: Failure) {
-        if self.link(path).is_ok_and(|link| link.survey.is_some()) {
+        if self.link(path).is_ok_and(|link| link.survey.is_some() || failure.kind == FailureKind::Lost) {
             self.emit(Event::AttemptHeld { step: path.clone(), failure });
         } else {
             self.end_dispatch(path, &word_for(failure, None));
         }
     }
 
-    pub(super) fn settle(&mut self, driver: u32, path: &StepPath, tree: Option<Digest>) -> Verdict {
+    pub(super) fn settle(
+        &mut self,
+        driver: u32,
+        path: &StepPath,
+        tree: Option<Digest>,
+        landed: bool,
+    ) -> Verdict {
         self.check_driver(driver)?;
         self.check_active()?;
         let held = self.state.steps.get(path).filter(|step| matches!(step.phase, Phase::Held(_)));
         let failure = held.and_then(|step| step.chain.links.last()?.held.clone());
-        self.end_dispatch(path, &word_for(failure.ok_or(Refusal::Superseded)?, tree));
+        let word = word_for(failure.ok_or(Refusal::Superseded)?, tree);
+        self.end_dispatch(path, &Word { committed: word.committed.or(landed.then_some(true)), ..word });
         Ok(())
     }
 

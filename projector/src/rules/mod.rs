@@ -68,7 +68,7 @@ impl Decision<'_> {
             Command::Plan { ticket, plan, names, cost } => self.plan(ticket, *plan, names, *cost),
             Command::Survey { ticket, tree } => self.survey(ticket, *tree),
             Command::Report { ticket, word, cost } => self.report(ticket, word, *cost),
-            Command::Settle { driver, step, tree } => self.settle(*driver, step, *tree),
+            Command::Settle { driver, step, tree, landed } => self.settle(*driver, step, *tree, *landed),
             Command::Conclude { driver, step, artifact } => self.conclude(*driver, step, *artifact),
             Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
             Command::Respond { gate, answer } => self.respond(*gate, answer),

@@ -98,8 +98,11 @@ pub fn remedies(route: &Route) -> Vec<String> {
         Stop::Unapplied => vec!["applying the patch by hand".into()],
         Stop::DoorSick => vec![format!("mending the door of {last}")],
         Stop::Committed => match facts.committed().map(|past| past.tree) {
-            Some(Tree::Changed) => {
-                vec![format!("{}, which sets a failed engine's edits aside", option("isolate"))]
+            Some(Tree::Changed) if !facts.terms.isolate => {
+                vec![format!(
+                    "undoing the edits, then {}, which sets a failed engine's aside",
+                    option("isolate")
+                )]
             }
             _ => vec!["a person's look at what has landed".into()],
         },
@@ -152,7 +155,9 @@ pub fn chain(chain: &Chain) -> String {
     }
     let Some(last) = chain.before(chain.links.len()) else { return text };
     text += &passed(Some(last));
-    if let Choice::Stop(stop) = last.routing.choice {
+    if let Choice::Stop(stop) = last.routing.choice
+        && stop != Stop::Finished
+    {
         let landed = last.facts.committed().map(|past| format!(" ({}: {})", past.engine, evidence(past)));
         text += &format!("Stopped: {stop}{}.\n", landed.unwrap_or_default());
     }

@@ -88,6 +88,8 @@ pub struct Terms {
     pub touches: Vec<Label>,
     /// The limit on its attempts' time together, if the caller sets one.
     pub wall: Option<Span>,
+    /// Whether each attempt works in a worktree of its own.
+    pub isolate: bool,
     /// Whether it is a run of its own, which ends with its chain and asks nobody.
     pub standalone: bool,
 }

@@ -219,3 +219,12 @@ fn job_and_task_do_not_take_each_others_results() {
     s.begin("plain").report("plain", Word::of(Finished)).refused();
     assert_eq!(s.settle("review", "clean").refused(), Refusal::Superseded);
 }
+
+#[test]
+fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
+    let mut s = stage(pair());
+    s.begin("review").crash();
+    let driver = s.state().drivers;
+    s.send(Command::Settle { driver, step: path("review"), tree: None, landed: true });
+    assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
+}
