@@ -11,7 +11,6 @@ const LONGEST_NAP: Span = Span::seconds(30);
 #[derive(Clone)]
 pub(crate) enum Clock {
     System,
-    #[expect(dead_code, reason = "only a test kit for hosts has a use for it")]
     Virtual(Arc<VirtualClock>),
 }
 

@@ -32,18 +32,24 @@ pub mod host;
 mod ledger;
 mod process;
 pub mod reroute;
+pub mod testing;
 mod text;
 pub mod workflow;
 
 pub use artifact::{Artifact, LARGEST_VALUE};
 pub use error::Error;
 pub use host::{AsyncRun, Context, Failure, Halt, Options, Outcome, Run, Step};
-pub use ledger::{AsyncLedger, Checkpoint, Ledger, Receipt, Reply, Stop, Summary};
+pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply, Stop, Summary};
 pub use ledger::{Budgets, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport};
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;
 pub use text::{Diagnostic, parse_span};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;
 
 /// Locks a mutex. No lock here is held across a host's code, so a poisoned one is still sound.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

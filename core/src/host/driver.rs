@@ -116,7 +116,8 @@ impl AsyncLedger {
         let number = journal.peek(|state| state.drivers);
         let session =
             Arc::new(Session { keeper: Keeper { journal, options }, number, jobs, inputs: Mutex::default() });
-        if let Some(seat) = &mut seat {
+        // A rig's driver keeps its run between turns, so that its history has one order.
+        if let (Some(seat), None) = (&mut seat, self.script()) {
             let session = session.clone();
             seat.keeping = Some(CLERK.spawn(async move { session.keeper.keep().await }));
         }
@@ -182,12 +183,32 @@ impl Driver {
                 }
             } else if self.worked_at.replace(wakes) != Some(wakes) {
                 return Ok(Turn::Work(self.scope()));
+            } else if self.rehearse().await? {
+                continue;
             } else if session.keeper.options.wait {
                 journal.until(|| (journal.wakes() != wakes || session.is_leaving()).then_some(())).await;
             } else if let Some(outcome) = self.leave_if(|| journal.wakes() == wakes).await? {
                 return Ok(Turn::Left(outcome));
             }
         }
+    }
+
+    /// On a rig: does what is due, then what is scripted, then waits by moving the clock.
+    async fn rehearse(&self) -> Result<bool, Error> {
+        let (keeper, ledger) = (&self.session.keeper, self.session.ledger());
+        let Some(script) = ledger.script() else { return Ok(false) };
+        keeper.settle_signals().await?;
+        let state = keeper.journal.state();
+        if script.answer(ledger, &state).await? {
+            return Ok(true);
+        }
+        let ahead = state.ladder_duties().map(|(due, _)| due).find(|due| *due > ledger.now());
+        let Some(due) = ahead.into_iter().chain(state.deadline()).min().filter(|_| keeper.options.wait)
+        else {
+            return Ok(false);
+        };
+        ledger.clock().sleep_until(due).await;
+        keeper.journal.refresh().await.map(|()| true)
     }
 
     /// Reports how going through the steps went.

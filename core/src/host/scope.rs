@@ -3,6 +3,7 @@
 use super::driver::Session;
 use super::{Attempt, Bundle, Halt, Sealed};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
+use async_lock::SemaphoreGuardArc;
 use futures_lite::future::or;
 use recoup_projector::{Command, Completion, Cost, Digest, Event, Kind, Phase, Spec, StepPath};
 use recoup_projector::{Ticket, Time, decide};
@@ -189,9 +190,9 @@ impl Scope {
                 Ok(events) => match journal.peek(|state| state.steps[path].phase) {
                     Phase::Open => return Ok(Entry::Open(self.inside(step))),
                     _ if events.iter().any(starts_work) => {
-                        return Ok(Entry::Attempt(
-                            Box::pin(Attempt::new(session.clone(), path, gaps, permit)).await?,
-                        ));
+                        if let Some(attempt) = Box::pin(self.attempt(path, gaps.clone(), permit)).await? {
+                            return Ok(Entry::Attempt(attempt));
+                        }
                     }
                     _ => {}
                 },
@@ -206,12 +207,26 @@ impl Scope {
         }
     }
 
+    /// `None` if a test's script has failed the attempt.
+    async fn attempt(
+        &self,
+        path: &StepPath,
+        gaps: Vec<StepPath>,
+        permit: Option<SemaphoreGuardArc>,
+    ) -> Result<Option<Attempt>, Halt> {
+        let attempt = Attempt::new(self.session.clone(), path, gaps, permit).await?;
+        match self.ledger().script() {
+            Some(script) => script.play(attempt).await,
+            None => Ok(Some(attempt)),
+        }
+    }
+
     /// Takes a job's place if work could start. Nothing is charged while it waits for one.
     async fn wait_for_a_job(
         &self,
         begin: &Command,
         kind: &Kind,
-    ) -> (Option<async_lock::SemaphoreGuardArc>, Option<Refusal>) {
+    ) -> (Option<SemaphoreGuardArc>, Option<Refusal>) {
         let works = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Group);
         let Some(jobs) = self.session.jobs.as_ref().filter(|_| works) else { return (None, None) };
         match self.session.journal().peek(|state| decide(state, begin, self.ledger().now())) {

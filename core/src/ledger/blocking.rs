@@ -38,6 +38,11 @@ impl Ledger {
         block_on(self.0.inbox())
     }
 
+    /// Every gate that is open now, then each one as it opens or climbs, in any process. It never ends.
+    pub fn gates(&self) -> impl Iterator<Item = Result<Gate, Error>> + use<> {
+        futures_lite::stream::block_on(self.0.gates())
+    }
+
     /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
     pub fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         block_on(self.0.respond(gate, reply))
@@ -50,7 +55,7 @@ impl Ledger {
 
     /// A run's checkpoint as of now, with its artifacts.
     pub fn status(&self, run: &str) -> Result<RunReport, Error> {
-        block_on(async { self.0.checkpoint(run).await?.report(true).await })
+        block_on(self.0.status(run))
     }
 
     /// A run's commits.

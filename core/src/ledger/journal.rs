@@ -61,13 +61,18 @@ impl Journal {
         look(&lock(&self.current).state)
     }
 
+    /// How many of the run's commits this process has seen.
+    pub fn seq(&self) -> u64 {
+        lock(&self.current).head.seq
+    }
+
     pub fn wakes(&self) -> u64 {
         self.wakes.load(SeqCst)
     }
 
     /// Takes word that the run has at least this many commits.
     pub fn notice(&self, len: u64) {
-        if len > lock(&self.current).head.seq {
+        if len > self.seq() {
             self.stale.store(true, SeqCst);
             self.ladder.notify(usize::MAX);
         }

@@ -1,6 +1,7 @@
 //! The ledger: runs, their gates, and what people can do to them.
 
 mod blocking;
+mod changes;
 mod checkpoint;
 mod gate;
 mod journal;
@@ -9,6 +10,7 @@ mod summary;
 mod vault;
 
 pub use blocking::Ledger;
+pub use changes::{Changes, Gates};
 pub use checkpoint::{Checkpoint, Log, RunReport, StepReport, UndoReport};
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub(crate) use journal::{Journal, Observer};
@@ -16,7 +18,7 @@ pub use reply::{Receipt, Reply};
 pub use summary::Summary;
 pub use vault::{Bundle, Sealed};
 
-use crate::{Error, RunId, clock::Clock, lock};
+use crate::{Error, RunId, clock::Clock, lock, testing::Script};
 use async_lock::OnceCell;
 use recoup_projector::format::{self, Head};
 use recoup_projector::{Command, Commit, Lease, RULES, Time};
@@ -39,6 +41,8 @@ pub struct AsyncLedger(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     clock: Clock,
+    /// Only a test's rig has one.
+    script: Option<Arc<Script>>,
     secret: OnceCell<[u8; 32]>,
     lease: OnceCell<Lease>,
     journals: Arc<Journals>,
@@ -71,13 +75,14 @@ impl AsyncLedger {
         if place.to_string_lossy().contains("://") {
             return Err(Error::Invalid("a ledger is a folder; a URL cannot be one".into()));
         }
-        Ok(Self::on(Arc::new(Folder::open(place)?), Clock::System))
+        Ok(Self::on(Arc::new(Folder::open(place)?), Clock::System, None))
     }
 
-    pub(crate) fn on(store: Arc<dyn Store>, clock: Clock) -> Self {
+    pub(crate) fn on(store: Arc<dyn Store>, clock: Clock, script: Option<Arc<Script>>) -> Self {
         Self(Arc::new(Shared {
             store,
             clock,
+            script,
             secret: OnceCell::new(),
             lease: OnceCell::new(),
             journals: Arc::default(),
@@ -124,6 +129,11 @@ impl AsyncLedger {
     /// A run as of now. If its deadline has passed, that is recorded first.
     pub async fn checkpoint(&self, run: &str) -> Result<Checkpoint, Error> {
         Ok(Checkpoint::of(self.existing(&run.parse()?).await?))
+    }
+
+    /// A run's checkpoint as of now, with its artifacts.
+    pub async fn status(&self, run: &str) -> Result<RunReport, Error> {
+        self.checkpoint(run).await?.report(true).await
     }
 
     /// A run's commits.
@@ -178,6 +188,10 @@ impl AsyncLedger {
 
     pub(crate) fn clock(&self) -> &Clock {
         &self.0.clock
+    }
+
+    pub(crate) fn script(&self) -> Option<&Script> {
+        self.0.script.as_deref()
     }
 
     pub(crate) fn store(&self) -> &dyn Store {

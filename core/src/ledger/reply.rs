@@ -86,6 +86,10 @@ impl Reply {
         Self { by: Some(name.into()), ..self }
     }
 
+    pub(crate) fn or_by(self, name: &str) -> Self {
+        Self { by: self.by.or_else(|| Some(name.to_owned())), ..self }
+    }
+
     /// Why, for the record.
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: Some(note.into()), ..self }
@@ -147,7 +151,11 @@ impl AsyncLedger {
         let values = journal.vault.load_data(in_scope.unwrap_or_default()).await?;
         let secrets = Secrets::new(values.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let (answer, blobs) = reply.seal(&journal.vault, secrets)?;
-        let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await?;
-        Ok(Receipt { repeated: events.is_empty(), checkpoint: Checkpoint::of(journal) })
+        let sent = answer.response.to_string();
+        let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;
+        if let (Some(script), Err(Error::Refused(refusal))) = (self.script(), &events) {
+            script.note_refusal(gate, journal.seq(), self.now(), format!("{sent} refused: {refusal}"));
+        }
+        Ok(Receipt { repeated: events?.is_empty(), checkpoint: Checkpoint::of(journal) })
     }
 }

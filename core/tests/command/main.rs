@@ -8,6 +8,7 @@ mod dispatch;
 mod engine_steps;
 mod files;
 mod gates;
+mod hosts;
 mod ledger;
 mod protocol;
 mod readme;

@@ -1,8 +1,10 @@
 //! Events in plain words, one line each.
 
 mod chain;
+mod transcript;
 
 pub use chain::{chain, evidence, remedies};
+pub use transcript::Transcript;
 
 use crate::reroute::{Choice, Stop};
 use crate::{About, Cause, Completion, Ending, Event, Rung, Warrant, words::*};

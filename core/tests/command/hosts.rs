@@ -1,0 +1,51 @@
+//! A Rust host in a process of its own, beside the command.
+
+use crate::desk::{Desk, Running, wait_until};
+use recoup::{Budget, Failure, Ledger, Options, Outcome, Span};
+
+/// The test runs its own program again as the host, which this variable tells apart.
+const HOST: &str = "RECOUP_TEST_HOST";
+
+fn host() {
+    let options = Options::from(Budget { backoff: Span(1), ..Budget::default() }).wait(true);
+    let sh = |script: String| std::process::Command::new("sh").args(["-c", &script]).status();
+    let outcome = Ledger::open(".recoup").unwrap().drive("demo", options, |run| {
+        run.step("plan").call(|_| Ok(sh("echo plan >> ran".into())?.success()))?;
+        run.step("fix").call(|cx| {
+            cx.charge(1.0)?;
+            sh(format!("echo {0} >> ran; [ {0} = 2 ] && sh hold second", cx.attempt()))?;
+            cx.instructions().first().cloned().ok_or_else(|| Failure::transient("still red"))
+        })
+    });
+    assert_eq!(outcome.unwrap(), Outcome::Completed("gently".into()));
+}
+
+#[test]
+fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
+    if std::env::var_os(HOST).is_some() {
+        return host();
+    }
+    let (desk, test) = (Desk::new(), std::thread::current());
+    let start = || {
+        Running::start(
+            desk.program(std::env::current_exe().unwrap())
+                .args(["--exact", test.name().unwrap()])
+                .env(HOST, "1"),
+        )
+    };
+    let first = start();
+    desk.held("second");
+    first.kill();
+    desk.release("second");
+    let second = start();
+    wait_until("a gate opens", || desk.recoup("inbox").stdout.contains("demo:1"));
+    assert_eq!(
+        (desk.lines("ran").join(" "), desk.status()["cost"].as_f64()),
+        ("plan 1 2 3".into(), Some(3.0))
+    );
+    desk.recoup("respond demo:1 instruct gently").exits(0);
+    second.finish().exits(0).says("1 passed");
+    let elsewhere = Desk::new();
+    elsewhere.write("demo.jsonl", desk.recoup("export demo").exits(0).stdout);
+    elsewhere.recoup("replay demo.jsonl").exits(0).says("it is completed");
+}
