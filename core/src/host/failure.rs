@@ -18,13 +18,14 @@ struct Parts {
     facts: rules::Failure,
     /// How the process ended, such as `exit 1`.
     ending: String,
+    trace: Option<String>,
 }
 
 impl Failure {
     /// A failure of any kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         let facts = rules::Failure { kind, message: message.into(), ..rules::Failure::default() };
-        Self(Box::new(Parts { facts, ending: String::new() }))
+        Self(Box::new(Parts { facts, ending: String::new(), trace: None }))
     }
 
     /// It may pass if it is tried again.
@@ -84,6 +85,12 @@ impl Failure {
         self
     }
 
+    /// Where it came from, such as a traceback. It goes in the log, and not in the signature.
+    pub fn trace(mut self, trace: impl Into<String>) -> Self {
+        self.0.trace = Some(trace.into());
+        self
+    }
+
     /// What it reports so far.
     pub fn facts(&self) -> &rules::Failure {
         &self.0.facts
@@ -91,7 +98,10 @@ impl Failure {
 
     /// As it is recorded: masked, signed and cut to size. What is cut goes to the log.
     pub(crate) fn record(self, step: &StepPath, secrets: &Secrets, log: &mut Log) -> rules::Failure {
-        let Parts { mut facts, ending } = *self.0;
+        let Parts { mut facts, ending, trace } = *self.0;
+        if let Some(trace) = trace {
+            log.stderr = tail(&secrets.mask(&trace), LONGEST_LOG).to_owned();
+        }
         let text = secrets.mask(&facts.message);
         let text = tail(&text, LONGEST_LOG);
         match facts.kind {

@@ -30,6 +30,6 @@ pub use failure::{Failure, Halt};
 pub use options::{Notifier, Options};
 pub use run::{AsyncRun, Run};
 pub use scope::{Declaration, Done, Entry, Scope, Upstream};
-pub use step::{Step, Value, Verifier};
-pub(crate) use step::{guard, value_of};
+pub(crate) use step::value_of;
+pub use step::{Step, Value, Verifier, guard};
 pub use undo::{Compensation, Undo};

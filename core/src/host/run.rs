@@ -41,6 +41,12 @@ impl Run {
     }
 }
 
+impl From<Scope> for AsyncRun {
+    fn from(scope: Scope) -> Self {
+        Self(scope)
+    }
+}
+
 impl AsyncRun {
     /// Describes a step.
     pub fn step(&self, name: impl Into<String>) -> Step<'_, Self> {

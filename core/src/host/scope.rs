@@ -109,6 +109,11 @@ impl Scope {
         self.session.journal().peek(|state| state.steps.get(self.path.as_ref()?)?.plan)
     }
 
+    /// The sub-workflow or group that this is the inside of.
+    pub fn path(&self) -> Option<&StepPath> {
+        self.path.as_ref()
+    }
+
     /// How many sub-workflows hold the steps here.
     pub fn depth(&self) -> usize {
         self.depth

@@ -212,7 +212,7 @@ fn read_back<T: Value>(artifact: &Artifact) -> Result<T, Failure> {
 }
 
 /// Turns a panic, a time limit or a stop into the attempt's failure.
-pub(crate) async fn guard<T>(
+pub async fn guard<T>(
     context: &Context,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {

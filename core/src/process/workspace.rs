@@ -163,6 +163,18 @@ pub async fn sweep(
 }
 
 impl Checkpoint {
+    /// Returns once the programs of a job whose future was dropped are gone. They are ended in any
+    /// case, but not if this process exits first.
+    pub async fn end_processes(&self, step: &StepPath) {
+        if self.state().steps.get(step).is_some_and(|step| !matches!(step.phase, Phase::Done(..))) {
+            for workspace in Workspace::all(&self.scratch()) {
+                if workspace.owner().is_some_and(|owner| owner.step == *step) {
+                    workspace.end_processes().await;
+                }
+            }
+        }
+    }
+
     /// If the run has ended, ends what a dead driver left running on this machine, and keeps its
     /// output and its engines' changes.
     pub async fn sweep(&self) -> Result<(), Error> {
