@@ -3,12 +3,22 @@
 //! This crate builds on the projector alone. It needs no ledger, no clock and none of the
 //! host's code, which is the proof that anyone can replay.
 
+mod account;
+mod explain;
 mod export;
 mod record;
+mod rule;
+mod stats;
 mod subject;
 mod verify;
+mod what_if;
 
+pub use account::{Account, Attempt, Stretch, Total, Verdict, What};
+pub use explain::{Basis, Explanation, Fact};
 pub use export::{ReadError, read_export, write_export};
 pub use record::{Entry, Record};
+pub use rule::Rule;
+pub use stats::{Attempts, Failures, Stats, Waits};
 pub use subject::Subject;
 pub use verify::{Difference, History};
+pub use what_if::{Course, Divergence, Limit, Setting};

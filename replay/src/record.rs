@@ -122,11 +122,16 @@ fn agreed(seq: u64, facts: Facts, recorded: Routing, decided: Routing) -> Result
     if recorded == decided {
         return Ok(route(decided));
     }
-    let [recorded, decided] = [recorded, decided].map(|routing| match &routing.choice {
-        Choice::Next { within, .. } => format!("    {}, within {within}", route(routing.clone())),
-        Choice::Stop(_) => format!("    {}", route(routing)),
-    });
-    Err(Difference::NotByTheRules { seq, recorded, decided })
+    let rule = crate::Rule::of_choice(&decided.choice);
+    let [recorded, decided] = [recorded, decided].map(|routing| format!("    {}", tell(&route(routing))));
+    Err(Difference::NotByTheRules { seq, recorded, decided, rule })
+}
+
+pub(crate) fn tell(route: &Route) -> String {
+    match &route.routing.choice {
+        Choice::Next { within, .. } => format!("{route}, within {within}"),
+        Choice::Stop(_) => route.to_string(),
+    }
 }
 
 impl Entry {

@@ -1,6 +1,8 @@
 //! Deciding everything again, and comparing.
 
+use crate::Rule;
 use recoup_projector::{Commit, Event, Refusal, RunId, State, advance, story};
+use serde::Serialize;
 
 /// A run's commits, in order.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,7 +14,8 @@ pub struct History {
 }
 
 /// How a history fails replay.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Difference {
     /// A commit does not match its hash.
     #[error("the hash chain is broken at commit {seq}: it was altered, or commits were moved or removed")]
@@ -42,7 +45,7 @@ pub enum Difference {
     },
     /// The hashes are in order, but the rules decide otherwise.
     #[error(
-        "the rules would not have produced commit {seq}\n  recorded:\n{recorded}\n  the rules decide:\n{decided}"
+        "the rules would not have produced commit {seq}\n  recorded:\n{recorded}\n  the rules decide:\n{decided}\n  the rule:\n    {rule}"
     )]
     NotByTheRules {
         /// The first commit that differs.
@@ -51,6 +54,8 @@ pub enum Difference {
         recorded: String,
         /// What the rules decide on its command, as lines.
         decided: String,
+        /// The rule that it breaks.
+        rule: Rule,
     },
 }
 
@@ -62,22 +67,40 @@ impl History {
             let decided = advance(&mut state, &commit.command, commit.at);
             let agrees = decided.as_ref().is_ok_and(|events| *events == commit.events && !events.is_empty());
             if !agrees || state.now != commit.at || state.run != self.run {
-                return Err(self.difference(seq, commit, decided));
+                return Err(self.difference(seq, commit, &state, decided));
             }
         }
         Ok(state)
     }
 
-    fn difference(&self, seq: u64, commit: &Commit, decided: Result<Vec<Event>, Refusal>) -> Difference {
+    fn difference(
+        &self,
+        seq: u64,
+        commit: &Commit,
+        state: &State,
+        decided: Result<Vec<Event>, Refusal>,
+    ) -> Difference {
         let tell = |events: &[Event]| {
             let lines = events.iter().filter_map(|event| story::tell(&self.run, event));
             lines.map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
         };
-        let decided = match decided {
-            Ok(events) if events.is_empty() => "    nothing: it is already so".into(),
-            Ok(events) => tell(&events),
-            Err(refusal) => format!("    refused: {refusal}"),
+        let rule = Rule::broken(state, &commit.events, decided.as_deref());
+        // Where the lines read alike, only the events themselves show the difference.
+        let only = |these: &[Event], those: &[Event]| {
+            let odd = these.iter().filter(|event| !those.contains(event));
+            format!("    {}", serde_json::json!(odd.collect::<Vec<_>>()))
         };
-        Difference::NotByTheRules { seq, recorded: tell(&commit.events), decided }
+        let (recorded, decided) = match decided {
+            Err(refusal) => (tell(&commit.events), format!("    refused: {refusal}")),
+            Ok(events) if events.is_empty() => (tell(&commit.events), "    nothing: it is already so".into()),
+            Ok(events) if events == commit.events => {
+                (tell(&events), "    the same, but for another run or at a later time".into())
+            }
+            Ok(events) if tell(&events) == tell(&commit.events) => {
+                (only(&commit.events, &events), only(&events, &commit.events))
+            }
+            Ok(events) => (tell(&commit.events), tell(&events)),
+        };
+        Difference::NotByTheRules { seq, recorded, decided, rule }
     }
 }

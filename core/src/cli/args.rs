@@ -1,6 +1,8 @@
 //! The command line. The reference in the docs is generated from it.
 
 use clap::{Parser, Subcommand};
+use recoup_projector::StepPath;
+use recoup_replay::Setting;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -81,16 +83,41 @@ pub enum Verb {
     },
     /// List the runs
     List,
-    /// Show a run's checkpoint
+    /// Show a run's checkpoint, with cost and time by step, attempt and engine
     Status {
-        /// The run
-        run: String,
+        /// A run, or a file: an export or a reroute record, which needs no ledger
+        #[arg(value_name = "RUN|FILE")]
+        subject: String,
+        /// Show it as it stood after this commit
+        #[arg(long, value_name = "SEQ")]
+        at: Option<NonZeroUsize>,
     },
-    /// Show a run's events
+    /// Show a run's events, each with the number of its commit
     History {
+        /// A run, or a file: an export or a reroute record, which needs no ledger
+        #[arg(value_name = "RUN|FILE")]
+        subject: String,
+    },
+    /// Show what each attempt and iteration printed, and each critique
+    Logs {
         /// The run
         run: String,
+        /// Only this step, and those beneath it
+        step: Option<StepPath>,
+        /// Go on showing output for as long as the run has a driver
+        #[arg(long, short)]
+        follow: bool,
     },
+    /// Show why a decision fell as it did: the rule, the facts read, and what would have changed it
+    Explain {
+        /// A run, or a file: an export or a reroute record, which needs no ledger
+        #[arg(value_name = "RUN|FILE")]
+        subject: String,
+        /// The commit, as `history` numbers it [default: the last decision]
+        seq: Option<u64>,
+    },
+    /// Show the ledger's commonest failures, the steps that repeat most, and how long gates wait
+    Stats,
     /// Print a run's history as JSON Lines, for replay anywhere
     Export {
         /// The run
@@ -99,8 +126,14 @@ pub enum Verb {
     /// Decide everything again, and compare with the record
     Replay {
         /// A run, or a file: an export or a reroute record, which needs no ledger
-        #[arg(value_name = "RUN|FILE")]
-        subject: String,
+        #[arg(value_name = "RUN|FILE", required_unless_present = "all")]
+        subject: Option<String>,
+        /// Every run in the ledger
+        #[arg(long, conflicts_with = "subject")]
+        all: bool,
+        /// Ask what if: replay under this budget, such as attempts=1, up to the first decision that changes
+        #[arg(long, value_name = "[STEP.]BUDGET=VALUE", value_parser = super::what_if::setting)]
+        set: Vec<Setting>,
     },
 }
 

@@ -101,7 +101,7 @@ fn shown(artifacts: &Artifact) -> String {
 fn budgets(gate: &Gate) -> String {
     let (budgets, mut parts) = (&gate.budgets, Vec::new());
     if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::OverBudget) {
-        parts.extend([count(budgets.attempts_left, "attempt"), count(budgets.escalations_left, "tier")]);
+        parts.extend([count(budgets.attempts_left, budgets.unit), count(budgets.escalations_left, "tier")]);
     }
     parts.extend(budgets.cost_left.map(|left| format!("{left:.2} to spend")));
     parts.extend(budgets.deadline.as_ref().map(|deadline| format!("time until {deadline}")));

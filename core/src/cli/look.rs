@@ -1,11 +1,13 @@
 //! `list`, `status` and `history`.
 
 use super::output::{self, count, indent, table};
-use super::{Cli, Exit, Finish, progress};
+use super::{Cli, Exit, Finish, gates, progress, spending, subject};
 use crate::clock::timestamp;
-use crate::{RunReport, Status};
-use recoup_projector::{State, story};
+use crate::{Error, RunReport, Status};
+use recoup_projector::{State, format::Head, story};
+use recoup_replay::{Account, Difference, History, Subject};
 use serde_json::json;
+use std::num::NonZeroUsize;
 
 /// How a run stands, and what it has spent, in one line.
 pub fn headline(state: &State) -> String {
@@ -78,33 +80,64 @@ impl Cli {
         Ok(Exit::Done)
     }
 
-    pub async fn status(&self, run: &str) -> Finish {
+    pub async fn status(&self, run: &str, at: Option<NonZeroUsize>) -> Finish {
+        if at.is_some() || subject::is_file(run) {
+            return self.examine(run, |subject| self.status_of(subject, at)).await;
+        }
         let ledger = self.open_for(run).await?;
         let checkpoint = ledger.checkpoint(run).await?;
         let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
-        if self.json {
-            return output::json(&report).map(|()| Exit::Done);
-        }
-        let row = |step: &crate::StepReport| {
-            let recorded = &state.steps[&step.path];
-            let noun = if recorded.spec.kind.regenerates() { "generation" } else { "attempt" };
-            let tries = if step.attempts == 0 { String::new() } else { count(step.attempts, noun) };
-            let cost = step.cost.map(|_| format!("cost {}", recorded.cost)).unwrap_or_default();
-            vec![
-                step.path.to_string(),
-                if step.gap { "gap accepted" } else { step.status }.to_owned(),
-                tries,
-                cost,
-            ]
-        };
-        let steps = table(&report.steps.iter().map(row).collect::<Vec<_>>());
-        let mut text = format!("{}\n\n{}\n{}", headline(state), indent(&steps, "  "), compensations(&report));
-        text += &self.gates(&ledger, &report.gates);
+        let account = Account::of(&ledger.read(&state.run, Head::default()).await?.1);
+        let mut notes = self.gates(&ledger, &report.gates);
         let moves = report.gates.is_empty() || state.answered || state.driver.is_some();
         if state.ending.is_none() && moves && !checkpoint.is_driven().await? {
-            text = format!("{}\n\nNo process drives it. {}", text.trim_end(), self.way_on(&ledger, state));
+            notes = format!("{notes}\nNo process drives it. {}", self.way_on(&ledger, state));
         }
-        output::text(&text).map(|()| Exit::Done)
+        self.show_status(state, &report, &account, notes.trim_start()).map(|()| Exit::Done)
+    }
+
+    /// From a history alone, which has no artifacts, and no gate that can be answered.
+    fn status_of(&self, subject: Subject, at: Option<NonZeroUsize>) -> Result<Result<(), Error>, Difference> {
+        let mut history = match subject {
+            Subject::Run(history) => history,
+            Subject::Job(_) if at.is_some() => {
+                return Ok(Err(Error::Invalid("--at needs a run or an export".into())));
+            }
+            Subject::Job(record) => {
+                let (chain, account) = (story::chain(&record.replay()?), Account::of_record(&record));
+                let json = json!({ "job": record.entries()[0].job, "spending": spending::to_json(&account) });
+                return Ok(self.show(&(chain + &spending::engines(&account)), &json));
+            }
+        };
+        let (commits, at) = (history.commits.len(), at.map_or(history.commits.len(), usize::from));
+        if at > commits {
+            return Ok(Err(Error::Invalid(format!("{} has only {}", history.run, count(commits, "commit")))));
+        }
+        history.commits.truncate(at);
+        let state = history.replay()?;
+        let report = RunReport::of(&state);
+        let gates: Vec<_> = report.gates.iter().map(|gate| gates::describe(&[gate])).collect();
+        Ok(self.show_status(&state, &report, &Account::of(&history.commits), &gates.join("\n")))
+    }
+
+    fn show_status(
+        &self,
+        state: &State,
+        report: &RunReport,
+        account: &Account,
+        notes: &str,
+    ) -> Result<(), Error> {
+        #[derive(serde::Serialize)]
+        struct Spent<'a> {
+            #[serde(flatten)]
+            report: &'a RunReport,
+            spending: serde_json::Value,
+        }
+        if self.json {
+            return output::json(&Spent { report, spending: spending::to_json(account) });
+        }
+        let steps = indent(&spending::steps(state, report, account), "  ");
+        output::text(&format!("{}\n\n{steps}\n{}{notes}", headline(state), compensations(report)))
     }
 
     /// How a run that has no driver gets one.
@@ -116,7 +149,17 @@ impl Cli {
     }
 
     pub async fn history(&self, run: &str) -> Finish {
-        let history = self.open_for(run).await?.history(run).await?;
+        let show = |subject| match subject {
+            Subject::Run(history) => Ok(self.show_history(&history)),
+            Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?), &record.entries())),
+        };
+        if subject::is_file(run) {
+            return self.examine(run, show).await;
+        }
+        self.show_history(&self.open_for(run).await?.history(run).await?).map(|()| Exit::Done)
+    }
+
+    fn show_history(&self, history: &History) -> Result<(), Error> {
         let mut state = State::new(history.run.clone());
         state.started = history.commits.first().map(|commit| commit.at);
         let events = (1u64..)
@@ -128,13 +171,12 @@ impl Cli {
                 let (subject, text) = line.map(|line| (line.subject, line.text)).unzip();
                 json!({ "seq": seq, "at": timestamp(commit.at), "subject": subject, "text": text, "event": event })
             };
-            output::json(&events.map(entry).collect::<Vec<_>>())?;
+            output::json(&events.map(entry).collect::<Vec<_>>())
         } else {
             let lines = events.filter_map(|(seq, commit, event)| {
                 Some(format!("{seq:>4} {}\n", progress::line(&state, commit, event)?))
             });
-            output::text(&lines.collect::<String>())?;
+            output::text(&lines.collect::<String>())
         }
-        Ok(Exit::Done)
     }
 }

@@ -4,12 +4,18 @@ mod args;
 mod check;
 mod dispatch;
 mod drive;
+mod explain;
 mod gates;
+mod logs;
 mod look;
 mod output;
-mod postmortem;
 mod progress;
+mod replay;
 mod respond;
+mod spending;
+mod stats;
+mod subject;
+mod what_if;
 
 use crate::{AsyncLedger, Error, Refusal, Stop};
 use args::{Args, Verb};
@@ -72,11 +78,20 @@ impl Cli {
             Verb::Dispatch(dispatch) => self.dispatch(dispatch).await,
             Verb::Engines { engines } => self.engines(engines.as_deref()),
             Verb::List => self.list().await,
-            Verb::Status { run } => self.status(&run).await,
-            Verb::History { run } => self.history(&run).await,
+            Verb::Status { subject, at } => self.status(&subject, at).await,
+            Verb::History { subject } => self.history(&subject).await,
+            Verb::Logs { run, step, follow } => self.logs(&run, step, follow).await,
+            Verb::Explain { subject, seq } => self.explain(&subject, seq).await,
+            Verb::Stats => self.stats().await,
             Verb::Export { run } => self.export(&run).await,
-            Verb::Replay { subject } => self.replay(&subject).await,
+            Verb::Replay { subject: Some(subject), set, .. } => self.replay(&subject, &set).await,
+            Verb::Replay { subject: None, set, .. } => self.replay_all(&set).await,
         }
+    }
+
+    /// Prints a result in the form that was asked for.
+    fn show(&self, text: &str, json: &impl serde::Serialize) -> Result<(), Error> {
+        if self.json { output::json(json) } else { output::text(text) }
     }
 
     fn place(&self) -> OsString {

@@ -150,20 +150,39 @@ impl Checkpoint {
 
     /// The run as people and scripts see it. Without `artifacts`, each is left null.
     pub async fn report(&self, artifacts: bool) -> Result<RunReport, Error> {
-        let state = &self.state;
+        let mut report = RunReport::with_gates(&self.state, self.gates().await?);
+        let digest = |step: &StepReport| match self.state.steps[&step.path].phase {
+            Phase::Done(digest, _) if artifacts => digest,
+            _ => None,
+        };
+        let values = self.artifacts(report.steps.iter().map(digest).collect()).await?;
+        for (step, artifact) in report.steps.iter_mut().zip(values) {
+            (step.artifact, step.chain) = (artifact, Tried::all(self, &step.path));
+        }
+        Ok(report)
+    }
+}
+
+impl RunReport {
+    /// What a state alone says, as one folded from an export does: no artifacts, inputs or chains.
+    pub fn of(state: &State) -> Self {
+        Self::with_gates(
+            state,
+            state.open_gates().into_iter().map(|gate| Gate::outline(state, gate)).collect(),
+        )
+    }
+
+    fn with_gates(state: &State, gates: Vec<Gate>) -> Self {
         let mut steps: Vec<_> = state.steps.iter().collect();
         steps.sort_by_key(|(_, step)| step.order);
-        let digest =
-            |phase| if let (Phase::Done(digest, _), true) = (phase, artifacts) { digest } else { None };
-        let values = self.artifacts(steps.iter().map(|(_, step)| digest(step.phase)).collect()).await?;
-        let steps = steps.into_iter().zip(values).map(|((path, step), artifact)| StepReport {
+        let steps = steps.into_iter().map(|(path, step)| StepReport {
             path: path.clone(),
             status: step_status(state, path),
             attempts: step.used,
-            artifact,
+            artifact: Artifact::Null,
             gap: matches!(step.phase, Phase::Done(_, Completion::Gap)),
             cost: (step.priced || step.cost.0 > 0).then(|| amount(step.cost)),
-            chain: Tried::all(self, path),
+            chain: Vec::new(),
         });
         let compensations = state.undos.values().rev().map(|undo| {
             let (status, error) = match &undo.progress {
@@ -174,16 +193,16 @@ impl Checkpoint {
             };
             UndoReport { step: undo.step.clone(), in_doubt: undo.in_doubt, status, error }
         });
-        Ok(RunReport {
+        Self {
             run: state.run.clone(),
             status: state.status(),
             steps: steps.collect(),
-            gates: self.gates().await?,
+            gates,
             cost: amount(state.spent.cost),
             attempts_without_cost: state.spent.unknown,
             deadline: state.deadline().map(timestamp),
             compensations: compensations.collect(),
-        })
+        }
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Gate {
 pub struct Budgets {
     /// Automatic attempts, or generations for a sub-workflow.
     pub attempts_left: u32,
+    /// Which of the two those are: `attempt` or `generation`.
+    pub unit: &'static str,
     /// Tiers before the park.
     pub escalations_left: u32,
     /// What is left under the cost limit, if there is one.
@@ -163,11 +165,11 @@ impl Checkpoint {
             if !shown.contains_key(&key) {
                 shown.insert(key.clone(), preview(&self.journal.vault.load_data(data).await?));
             }
-            let mut gate = Gate { inputs: shown[&key].clone(), ..self.outline(number) };
-            if let (Diagnosis::Approval, Kind::Approval { question, artifact }) =
+            let mut gate = Gate { inputs: shown[&key].clone(), ..Gate::outline(state, number) };
+            if let (Diagnosis::Approval, Kind::Approval { artifact, .. }) =
                 (gate.diagnosis, &state.steps[path].spec.kind)
             {
-                (gate.message, gate.artifacts) = (question.clone(), self.artifact(*artifact).await?);
+                gate.artifacts = self.artifact(*artifact).await?;
             }
             if matches!(state.gates[&number].cause, Cause::Chain(_)) {
                 gate.message = crate::reroute::files::describe(self, path).trim_end().to_owned();
@@ -179,10 +181,11 @@ impl Checkpoint {
         }
         Ok(gates)
     }
+}
 
+impl Gate {
     /// What the state alone says of a gate.
-    fn outline(&self, number: u32) -> Gate {
-        let state = self.state();
+    pub(super) fn outline(state: &State, number: u32) -> Self {
         let gate = &state.gates[&number];
         let (step, failure) =
             (&state.steps[&gate.step], state.failure_at(gate).map(|failed| &failed.failure));
@@ -199,7 +202,11 @@ impl Checkpoint {
             diagnosis: gate.diagnosis,
             signature: failure.and_then(|failure| failure.signature.clone()),
             offers: gate.offers.clone(),
-            message: failure.map(|failure| failure.message.clone()).unwrap_or_default(),
+            message: match (&gate.cause, &step.spec.kind) {
+                (Cause::Approval, Kind::Approval { question, .. }) => question.clone(),
+                (Cause::Chain(_), _) => story::chain(&step.chain),
+                _ => failure.map(|failure| failure.message.clone()).unwrap_or_default(),
+            },
             why: story::why(&gate.cause, gate.diagnosis),
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,
@@ -208,6 +215,7 @@ impl Checkpoint {
             responses: PastResponse::all(state, &state.scope(&gate.step).answers),
             budgets: Budgets {
                 attempts_left: step.allowance.starts.saturating_sub(step.used),
+                unit: if step.spec.kind.regenerates() { "generation" } else { "attempt" },
                 escalations_left: if step.has_parked {
                     0
                 } else {

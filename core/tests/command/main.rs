@@ -10,6 +10,7 @@ mod files;
 mod gates;
 mod hosts;
 mod ledger;
+mod postmortems;
 mod protocol;
 mod readme;
 mod replay;

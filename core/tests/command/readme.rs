@@ -21,18 +21,22 @@ fn the_first_command_fails_recovers_and_reports() {
     assert_eq!(said.stdout.lines().count(), 6);
 }
 
-/// Each `$` line of the tour is run. It must exit as its comment says, and print the lines below it.
-#[test]
-fn the_tour_goes_as_it_is_shown() {
+/// Runs each `$` line of a page. It must exit as its comment says, and print the lines below it.
+pub fn follow(desk: &Desk, page: &str) {
     let tour: String =
-        README.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    let desk = checkout();
+        page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     for stop in tour.split("\n$ ").skip(1) {
         let (command, shown) = stop.split_once('\n').unwrap_or((stop, ""));
         let code = command.split_once("# exits ").map_or(0, |(_, code)| code.parse().unwrap());
         let said = Said::by(desk.program("sh").args(["-c", command])).exits(code);
         shown.split(['\n', '…']).map(str::trim).fold(said, Said::says);
     }
+}
+
+#[test]
+fn the_tour_goes_as_it_is_shown() {
+    let desk = checkout();
+    follow(&desk, README);
     let attempts = [0, 1, 2].map(|step| desk.status()["steps"][step]["attempts"].clone());
     assert_eq!(attempts, [1, 2, 1]);
 }

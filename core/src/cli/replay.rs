@@ -1,0 +1,80 @@
+//! `export` and `replay`.
+
+use super::output::{self, count};
+use super::{Cli, Exit, Finish, subject::differs, what_if};
+use recoup_projector::story;
+use recoup_replay::{Difference, Setting, Subject, write_export};
+use serde_json::json;
+
+impl Cli {
+    pub async fn export(&self, run: &str) -> Finish {
+        let history = self.open_for(run).await?.history(run).await?;
+        output::write(|out| write_export(&history, out)).map(|()| Exit::Done)
+    }
+
+    pub async fn replay(&self, subject: &str, settings: &[Setting]) -> Finish {
+        let show = |subject| {
+            let said = if settings.is_empty() {
+                Ok(agreement(&subject)?)
+            } else {
+                what_if::of_one(&subject, settings)?
+            };
+            Ok(said.and_then(|(text, json)| self.show(&text, &json)))
+        };
+        self.examine(subject, show).await
+    }
+
+    /// One run at a time, so that a large ledger is never loaded at once.
+    pub async fn replay_all(&self, settings: &[Setting]) -> Finish {
+        let Some(ledger) = self.open_existing().await? else { return self.show_nothing("There is no run") };
+        let (mut tally, mut differences) = (what_if::Tally::default(), Vec::new());
+        for run in ledger.list().await? {
+            let history = ledger.history(run.run.as_str()).await?;
+            match history.replay() {
+                Ok(state) => tally.add(
+                    &state,
+                    Some(history).filter(|_| !settings.is_empty()).and_then(|it| it.what_if(settings)),
+                ),
+                Err(difference) => differences.push((run.run, difference)),
+            }
+        }
+        let (mut text, mut json) = match settings {
+            [] => (
+                format!("The replay agrees for {}.\n", count(tally.runs, "run")),
+                json!({ "runs": tally.runs }),
+            ),
+            _ => tally.show(),
+        };
+        text.extend(
+            differences
+                .iter()
+                .map(|(run, difference)| format!("The replay of {run} differs: {difference}\n")),
+        );
+        json["agrees"] = json!(differences.is_empty());
+        json["differences"] =
+            differences.iter().map(|(run, difference)| (run.as_str(), differs(difference))).collect();
+        self.show(&text, &json).map(|()| if differences.is_empty() { Exit::Done } else { Exit::NotCompleted })
+    }
+}
+
+/// What a replay that agrees has to say, to people and to scripts.
+fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Difference> {
+    Ok(match subject {
+        Subject::Run(history) => {
+            let (run, commits, status) = (&history.run, history.commits.len(), history.replay()?.status());
+            let decided = count(commits, "commit");
+            (
+                format!("The replay agrees: {decided} of {run} decided the same, and it is {status}."),
+                json!({ "run": run, "agrees": true, "commits": commits, "status": status }),
+            )
+        }
+        Subject::Job(record) => {
+            let (job, chain) = (&record.entries()[0].job, record.replay()?);
+            let decided = count(chain.links.len(), "attempt");
+            (
+                format!("The replay agrees: {decided} of {job} decided the same.\n{}", story::chain(&chain)),
+                json!({ "job": job, "agrees": true, "attempts": chain.links.len() }),
+            )
+        }
+    })
+}

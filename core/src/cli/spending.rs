@@ -1,0 +1,101 @@
+//! Cost and time by step, attempt and engine. What is unknown is marked, and never counted as zero.
+
+use super::output::{count, table};
+use crate::text::amount;
+use crate::{RunReport, Span};
+use recoup_projector::State;
+use recoup_replay::{Account, Attempt, Stretch, Total};
+use serde_json::{Value, json};
+use std::collections::HashMap;
+
+pub fn seconds(span: Span) -> f64 {
+    span.0 as f64 / 1e3
+}
+
+pub fn cost_in_words(total: &Total) -> String {
+    match total.unpriced {
+        0 => format!("a cost of {}", total.cost),
+        _ if total.cost.0 == 0 => "an unknown cost".into(),
+        unknown => format!("a cost of {} (unknown for {})", total.cost, count(unknown, "attempt")),
+    }
+}
+
+pub fn total(total: &Total) -> Value {
+    json!({
+        "attempts": total.attempts,
+        "cost": amount(total.cost),
+        "attempts_without_cost": total.unpriced,
+        "seconds": seconds(total.time),
+        "attempts_without_time": total.untimed,
+        "tokens": total.tokens,
+    })
+}
+
+pub fn to_json(account: &Account) -> Value {
+    let attempt = |(stretch, attempt): (&Stretch, &Attempt)| {
+        let Attempt { number, engine, cost, tokens, .. } = attempt;
+        let (cost, seconds) = (cost.map(amount), stretch.time().map(seconds));
+        json!({ "step": stretch.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
+    };
+    json!({
+        "steps": account.by_step().iter().map(|(step, sum)| (step.as_str(), total(sum))).collect::<Value>(),
+        "attempts": account.attempts().map(attempt).collect::<Value>(),
+        "engines": account.by_engine().iter().map(|(engine, sum)| (engine.as_str(), total(sum))).collect::<Value>(),
+    })
+}
+
+fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
+    let (one, engine) = (Total::default().with((stretch, attempt)), attempt.engine.as_ref());
+    let name = format!(
+        "  attempt {}{}",
+        attempt.number,
+        engine.map(|engine| format!(" on {engine}")).unwrap_or_default()
+    );
+    vec![
+        name,
+        String::new(),
+        String::new(),
+        one.time_text(),
+        one.cost_text(),
+        stretch.note.chars().take(70).collect(),
+    ]
+}
+
+/// A row for each step, and beneath it one for each attempt if there is more to tell.
+pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
+    let (totals, mut attempts) = (account.by_step(), HashMap::<_, Vec<_>>::new());
+    account.attempts().for_each(|attempt| attempts.entry(&attempt.0.step).or_default().push(attempt));
+    let mut rows = vec![["STEP", "STATUS", "TRIES", "TIME", "COST"].map(String::from).to_vec()];
+    for step in &report.steps {
+        let noun = if state.steps[&step.path].spec.kind.regenerates() { "generation" } else { "attempt" };
+        let tries = if step.attempts == 0 { String::new() } else { count(step.attempts, noun) };
+        let (time, cost) =
+            totals.get(&step.path).map(|total| (total.time_text(), total.cost_text())).unwrap_or_default();
+        rows.push(vec![
+            step.path.to_string(),
+            if step.gap { "gap accepted" } else { step.status }.into(),
+            tries,
+            time,
+            cost,
+        ]);
+        let told = attempts.remove(&step.path).filter(|all| all.len() > 1 || all[0].1.engine.is_some());
+        rows.extend(told.into_iter().flatten().map(attempt_row));
+    }
+    table(&rows) + &engines(account)
+}
+
+pub fn engines(account: &Account) -> String {
+    let mut rows = vec![["ENGINE", "ATTEMPTS", "TIME", "COST", "TOKENS"].map(String::from).to_vec()];
+    rows.extend(account.by_engine().iter().map(|(engine, total)| {
+        let tokens = total.tokens.map_or("?".into(), |tokens| tokens.to_string());
+        vec![engine.to_string(), total.attempts.to_string(), total.time_text(), total.cost_text(), tokens]
+    }));
+    let (all, engines) =
+        (account.total(), if rows.len() > 1 { format!("\n{}", table(&rows)) } else { String::new() });
+    engines
+        + if all.unpriced + all.untimed > 0 {
+            "\n? is unknown: no cost was reported, or the attempt was lost or has not ended.\n"
+        } else {
+            ""
+        }
+}

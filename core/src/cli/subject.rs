@@ -1,0 +1,54 @@
+//! What a post-mortem is about: a file, or else a run in the ledger.
+
+use super::{Cli, Exit, Finish, output};
+use crate::Error;
+use recoup_replay::{Difference, ReadError, Subject};
+use serde_json::json;
+use std::io::BufReader;
+use std::path::Path;
+
+/// Whether a `RUN|FILE` argument is a file.
+pub fn is_file(name: &str) -> bool {
+    let path = Path::new(name);
+    !path.is_dir() && (path.exists() || name.parse::<crate::RunId>().is_err())
+}
+
+impl Cli {
+    /// Gives `show` the subject of this name, unless its file or `show` itself finds a difference.
+    pub async fn examine(
+        &self,
+        name: &str,
+        show: impl FnOnce(Subject) -> Result<Result<(), Error>, Difference>,
+    ) -> Finish {
+        match self.subject(name).await?.and_then(show) {
+            Ok(shown) => shown.map(|()| Exit::Done),
+            Err(difference) if self.json => output::json(&differs(&difference)).map(|()| Exit::NotCompleted),
+            Err(difference) => {
+                output::text(&format!("The replay differs: {difference}")).map(|()| Exit::NotCompleted)
+            }
+        }
+    }
+
+    async fn subject(&self, name: &str) -> Result<Result<Subject, Difference>, Error> {
+        if !is_file(name) {
+            let neither = || Error::Invalid(format!("{name} is neither a file nor a run in the ledger"));
+            return match self.open_existing().await?.ok_or_else(neither)?.history(name).await {
+                Err(Error::NoSuchRun(_)) => Err(neither()),
+                history => history.map(|history| Ok(Subject::Run(history))),
+            };
+        }
+        let file = std::fs::File::open(name)
+            .map_err(|error| Error::Invalid(format!("cannot read {name}: {error}")))?;
+        match Subject::read(BufReader::new(file)) {
+            Ok(subject) => Ok(Ok(subject)),
+            Err(ReadError::Differs(difference)) => Ok(Err(difference)),
+            Err(error) => Err(Error::Invalid(format!("{name}: {error}"))),
+        }
+    }
+}
+
+pub fn differs(difference: &Difference) -> serde_json::Value {
+    let mut report = json!(difference);
+    (report["agrees"], report["difference"]) = (json!(false), json!(difference.to_string()));
+    report
+}

@@ -1,0 +1,178 @@
+//! `explain`, `replay --set`, `status --at`, `logs` and `stats`.
+
+use crate::desk::{Desk, Said, wait_until};
+use serde_json::json;
+
+/// A desk with the two worked post-mortems, and no ledger.
+pub fn reader() -> Desk {
+    let desk = Desk::new();
+    desk.write("storm.jsonl", include_str!("../../../fixtures/postmortems/storm.jsonl"));
+    desk.write("exhaustion.jsonl", include_str!("../../../fixtures/postmortems/exhaustion.jsonl"));
+    desk
+}
+
+#[test]
+fn the_manual_walks_through_both_as_they_are() {
+    let desk = reader();
+    crate::readme::follow(&desk, include_str!("../../../docs/postmortems.md"));
+    assert!(!desk.has(".recoup"));
+}
+
+#[test]
+fn the_fixtures_can_be_recorded_again() {
+    let (desk, script) =
+        (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh"));
+    Said::by(desk.program(script).arg(env!("CARGO_BIN_EXE_recoup"))).exits(0);
+    desk.recoup("status storm.jsonl").exits(0).says("cost 40.00").says("the breaker tripped");
+    desk.recoup("replay exhaustion.jsonl").exits(0).says("no fit engine is left");
+}
+
+#[test]
+fn a_breaker_trip_is_explained_with_both_generations() {
+    let desk = reader();
+    insta::assert_snapshot!(desk.recoup("explain storm.jsonl").exits(0).stdout);
+    let decisions = desk.recoup("explain storm.jsonl 33 --json").exits(0).json();
+    assert_eq!(decisions[0]["rule"]["name"], "one-shot consumption");
+    assert_eq!(decisions[0]["facts"].as_array().unwrap().last().unwrap()["from"], json!([29, 31]));
+    desk.recoup("explain storm.jsonl 30").exits(2).says("the nearest that does is #29");
+}
+
+#[test]
+fn status_shows_a_checkpoint_as_it_stood() {
+    let desk = reader();
+    let then = desk.recoup("status storm.jsonl --at 29 --json").exits(0).json();
+    assert_eq!(
+        (&then["status"], &then["cost"], &then["gates"][0]["id"]),
+        (&json!("parked"), &json!(24.4), &json!("storm:1"))
+    );
+    assert_eq!(then["spending"]["steps"]["repair"]["attempts_without_cost"], 5);
+    desk.recoup("status storm.jsonl --at 99").exits(2).says("has only 47 commits");
+}
+
+#[test]
+fn what_if_reports_the_first_change_and_claims_nothing_beyond() {
+    let desk = reader();
+    let change = |set: &str| {
+        desk.recoup(&format!("replay storm.jsonl --json --set {set}")).exits(0).json()["change"].clone()
+    };
+    for (set, seq, cost) in
+        [("generations=2", 22, 23.4), ("repair.generations=1", 15, 31.2), ("cost=20", 28, 15.6)]
+    {
+        let change = change(set);
+        assert_eq!((&change["seq"], &change["spent_after"]["cost"]), (&json!(seq), &json!(cost)), "{set}");
+    }
+    assert_eq!(change("timeout=5s")["course"], "stops-sooner");
+    for (set, course) in [("attempts=4", "goes-further"), ("backoff=1m", "differs")] {
+        assert_eq!(
+            (&change(set)["course"], &change(set)["spent_after"]),
+            (&json!(course), &json!(null)),
+            "{set}"
+        );
+    }
+    for set in ["generations=5", "cost=none", "cost=40.01", "escalations=0", "iterations=1", "timeout=1h"] {
+        assert_eq!(change(set), json!(null), "{set}");
+    }
+    for (set, message) in [
+        ("atempts=1", "`attempts`?"),
+        ("attempts=0", "from 1"),
+        ("nope.attempts=1", "no step nope"),
+        ("a.cost=1", "whole run"),
+    ] {
+        desk.recoup(&format!("replay storm.jsonl --set {set}")).exits(2).says(message);
+    }
+}
+
+/// Three runs, whose one step passes at its first try, at its third, and never.
+fn three_runs() -> Desk {
+    let desk = Desk::with(
+        r#"budget.backoff = "1ms"
+        [[step]]
+        name = "fetch"
+        run = '''echo '{"cost": 1}' > $RECOUP_RESULT; echo "pid $$: HTTP 503" >&2; [ $RECOUP_ATTEMPT = $RECOUP_INPUT_PASSES ]'''"#,
+    );
+    for (passes, exit) in [(1, 0), (3, 0), (9, 3)] {
+        desk.recoup(&format!("run flow.toml --id r{passes} --input passes={passes}")).exits(exit);
+    }
+    desk
+}
+
+#[test]
+fn a_budget_can_be_chosen_from_every_run_of_a_ledger() {
+    let desk = three_runs();
+    desk.recoup("replay --all").exits(0).says("agrees for 3 runs");
+    let said =
+        desk.recoup("replay --all --set attempts=2").exits(0).says("Of 3 runs: 1 unchanged, 2 stop sooner");
+    said.says("spend 2 attempts").says("at a cost of 2.00, and 1 of them completed");
+    assert_eq!(
+        desk.recoup("replay --all --set attempts=4 --json").exits(0).json()["changes"][0]["run"],
+        "r9"
+    );
+}
+
+#[test]
+fn stats_count_signatures_attempts_and_waits() {
+    let desk = three_runs();
+    desk.recoup("respond r9:1 retry --resume").exits(3);
+    let stats = desk.recoup("stats --json").exits(0).json();
+    assert_eq!(
+        (&stats["signatures"][0]["failures"], &stats["signatures"][0]["runs"]),
+        (&json!(6), &json!(2))
+    );
+    assert_eq!(stats["steps"], json!([{"step": "fetch", "attempts": 8, "repeats": 5, "most": 4}]));
+    assert_eq!((&stats["gates"][0]["answered"], &stats["gates"][0]["open"]), (&json!(1), &json!(1)));
+    desk.recoup("stats").exits(0).says("HTTP 503");
+}
+
+#[test]
+fn logs_show_every_iteration_also_of_a_lost_attempt_and_stay_harmless() {
+    let desk = Desk::with(
+        r#"budget.backoff = "1ms"
+        [[step]]
+        name = "draft"
+        run = '''echo "draft $RECOUP_ITERATION $RECOUP_INPUT_TOKEN"; printf '\033]0;x\007\n' >&2; [ $RECOUP_ATTEMPT = 2 ] || sh hold first'''
+        verify = "grep -q 'draft 2' || { echo too short; exit 1; }""#,
+    );
+    let driver = desk.spawn("run flow.toml --id demo --input token=hunter22");
+    desk.held("first");
+    wait_until("the output shows", || desk.recoup("logs demo").stdout.contains("err |"));
+    driver.kill();
+    desk.recoup("resume demo").exits(0);
+    insta::assert_snapshot!(desk.recoup("logs demo draft").exits(0).stdout, @r"
+    == draft, attempt 1, iteration 1
+    out | draft 1 [secret]
+    err | \u{1b}]0;x\u{7}
+    --> lost
+
+    == draft, attempt 2, iteration 1
+    out | draft 1 [secret]
+    err | \u{1b}]0;x\u{7}
+    critique | too short
+    --> not accepted
+
+    == draft, attempt 2, iteration 2
+    out | draft 2 [secret]
+    err | \u{1b}]0;x\u{7}
+    --> completed
+    ");
+    assert_eq!(desk.status()["spending"]["attempts"][0]["seconds"], json!(null));
+    desk.recoup("logs demo drat").exits(2).says("did you mean `draft`?");
+}
+
+#[test]
+fn following_shows_each_line_once_as_it_comes() {
+    let desk = Desk::with(
+        "[[step]]\nname = 'a'\nrun = 'echo one; sh hold a; echo two'\n[[step]]\nname = 'b'\nrun = 'echo three'",
+    );
+    let driver = desk.start();
+    desk.held("a");
+    let follower =
+        crate::desk::Running::start(desk.program("sh").args(["-c", "recoup logs demo --follow >&2"]));
+    follower.until_it_says("one");
+    desk.release("a");
+    driver.finish().exits(0);
+    let said = follower.finish().exits(0).stderr;
+    assert_eq!(
+        said.lines().filter_map(|line| line.strip_prefix("out | ")).collect::<Vec<_>>(),
+        ["one", "two", "three"]
+    );
+}

@@ -1,0 +1,351 @@
+//! Where a run's time and money went.
+
+use crate::Record;
+use recoup_projector::reroute::Choice;
+use recoup_projector::{Category, story::gist};
+use recoup_projector::{
+    Commit, Completion, Cost, Diagnosis, Digest, Engine, Event, FailureKind, Span, StepPath, Time,
+};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+/// Everything that took time, in the order that it began.
+#[derive(Debug, Clone, Default)]
+pub struct Account {
+    /// The stretches.
+    pub stretches: Vec<Stretch>,
+    /// When the history begins.
+    pub began: Time,
+    /// When it was last added to.
+    pub until: Time,
+    seq: u64,
+    /// The place of each step's latest attempt, open generation, and open gate or compensation.
+    attempts: HashMap<StepPath, usize>,
+    generations: HashMap<StepPath, usize>,
+    gates: HashMap<u32, usize>,
+    undo: Option<usize>,
+    engines: HashMap<StepPath, Engine>,
+    generated: HashMap<StepPath, bool>,
+}
+
+/// One thing that a step did, or waited for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stretch {
+    /// The step.
+    pub step: StepPath,
+    /// What it was.
+    pub what: What,
+    /// The commit that began it.
+    pub seq: u64,
+    /// When it began.
+    pub from: Time,
+    /// When it ended, if it has.
+    pub to: Option<Time>,
+    /// How it ended.
+    pub verdict: Verdict,
+    /// The same in a few words, such as a failure's diagnosis and its last line.
+    pub note: String,
+}
+
+/// What a stretch was.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum What {
+    /// An attempt, or a generator's run.
+    Attempt(Attempt),
+    /// This generation of a sub-workflow.
+    Generation(u32),
+    /// The wait before a next try.
+    Backoff,
+    /// This gate, open for this reason.
+    Gate(u32, Diagnosis),
+    /// A try at a compensation.
+    Undo,
+}
+
+/// What is known of one attempt.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Attempt {
+    /// Its number, from 1.
+    pub number: u32,
+    /// The iterations that it began.
+    pub iterations: u32,
+    /// Its engine, if it is a job's.
+    pub engine: Option<Engine>,
+    /// Unknown unless it said.
+    pub cost: Option<Cost>,
+    /// Unknown unless its door said.
+    pub tokens: Option<u64>,
+    /// What it handed on.
+    pub artifact: Option<Digest>,
+}
+
+/// How a stretch ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// It has not.
+    Open,
+    /// It completed, or was answered.
+    Done,
+    /// It failed.
+    Failed,
+    /// Its driver went away. When the work really stopped is unknown.
+    Lost,
+    /// The run's ending, or its generation's, overtook it.
+    Stopped,
+}
+
+/// The sum of some attempts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Total {
+    /// How many there are.
+    pub attempts: u32,
+    /// The sum of the costs that are known.
+    pub cost: Cost,
+    /// How many have an unknown cost.
+    pub unpriced: u32,
+    /// The sum of the times that are known.
+    pub time: Span,
+    /// How many have an unknown time, since they were lost or have not ended.
+    pub untimed: u32,
+    /// The sum of the token counts that are known.
+    pub tokens: Option<u64>,
+}
+
+impl Stretch {
+    /// How long it took, if that is known.
+    pub fn time(&self) -> Option<Span> {
+        self.to.filter(|_| self.verdict != Verdict::Lost).map(|to| to - self.from)
+    }
+}
+
+impl std::ops::Add for Total {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            attempts: self.attempts + other.attempts,
+            cost: self.cost + other.cost,
+            unpriced: self.unpriced + other.unpriced,
+            time: Span(self.time.0.saturating_add(other.time.0)),
+            untimed: self.untimed + other.untimed,
+            tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
+        }
+    }
+}
+
+impl Total {
+    /// Adds one attempt.
+    pub fn with(self, (stretch, attempt): (&Stretch, &Attempt)) -> Self {
+        let (cost, time) = (attempt.cost.unwrap_or_default(), stretch.time().unwrap_or_default());
+        let (unpriced, untimed) = (attempt.cost.is_none().into(), stretch.time().is_none().into());
+        self + Self { attempts: 1, cost, unpriced, time, untimed, tokens: attempt.tokens }
+    }
+
+    /// Its cost, with what is unknown marked: `0.25`, `0.25 + ?` or `?`.
+    pub fn cost_text(&self) -> String {
+        self.marked(self.cost, self.unpriced)
+    }
+
+    /// Its time, marked in the same way.
+    pub fn time_text(&self) -> String {
+        self.marked(self.time, self.untimed)
+    }
+
+    fn marked(&self, known: impl fmt::Display, unknown: u32) -> String {
+        match unknown {
+            0 => known.to_string(),
+            _ if unknown == self.attempts => "?".into(),
+            _ => format!("{known} + ?"),
+        }
+    }
+}
+
+impl Account {
+    /// The account of these commits.
+    pub fn of(commits: &[Commit]) -> Self {
+        let mut account = Self::default();
+        commits.iter().for_each(|commit| account.add(commit));
+        account
+    }
+
+    /// The account of a reroute record. Its attempts stand for commits.
+    pub fn of_record(record: &Record) -> Self {
+        let mut account = Self { began: record.entries()[0].at, ..Self::default() };
+        for entry in record.entries() {
+            let took = entry.facts.history.last().map(|dispatch| dispatch.took).unwrap_or_default();
+            (account.seq, account.until) = (entry.attempt.into(), entry.at);
+            account.engines.insert(entry.step.clone(), entry.engine.clone());
+            account.begin_attempt(&entry.step, entry.attempt);
+            account.until = entry.at + took;
+            account.edit(&entry.step, |attempt| (attempt.cost, attempt.tokens) = (entry.cost, entry.tokens));
+            account.end_dispatch(&entry.step, entry.ending, &entry.reason);
+        }
+        account
+    }
+
+    /// Every attempt.
+    pub fn attempts(&self) -> impl Iterator<Item = (&Stretch, &Attempt)> {
+        self.stretches.iter().filter_map(|stretch| match &stretch.what {
+            What::Attempt(attempt) => Some((stretch, attempt)),
+            _ => None,
+        })
+    }
+
+    /// All attempts together.
+    pub fn total(&self) -> Total {
+        self.attempts().fold(Total::default(), Total::with)
+    }
+
+    /// Each step's attempts together. A sub-workflow's are all those beneath it.
+    pub fn by_step(&self) -> BTreeMap<StepPath, Total> {
+        self.by(|stretch, _| stretch.step.ancestors().chain([stretch.step.clone()]))
+    }
+
+    /// Each engine's attempts together.
+    pub fn by_engine(&self) -> BTreeMap<Engine, Total> {
+        self.by(|_, attempt| attempt.engine.clone())
+    }
+
+    fn by<K: Ord, I: IntoIterator<Item = K>>(
+        &self,
+        keys: impl Fn(&Stretch, &Attempt) -> I,
+    ) -> BTreeMap<K, Total> {
+        let mut totals = BTreeMap::<K, Total>::new();
+        for (stretch, attempt) in self.attempts() {
+            for key in keys(stretch, attempt) {
+                let total = totals.entry(key).or_default();
+                *total = total.with((stretch, attempt));
+            }
+        }
+        totals
+    }
+
+    /// Adds the next commit.
+    pub fn add(&mut self, commit: &Commit) {
+        (self.seq, self.until) = (self.seq + 1, commit.at);
+        commit.events.iter().for_each(|event| self.book(event));
+    }
+
+    fn book(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { .. } => self.began = self.until,
+            Event::Declared { step, spec, .. } if spec.kind.regenerates() => {
+                self.generated.insert(step.clone(), spec.kind == recoup_projector::Kind::Generated);
+            }
+            Event::Routed { step, route } => {
+                if let Choice::Next { engine, .. } = &route.routing.choice {
+                    self.engines.insert(step.clone(), engine.clone());
+                }
+            }
+            Event::AttemptStarted { step, attempt, .. } => self.begin_attempt(step, *attempt),
+            Event::GenerationStarted { step, generation, .. } => self.begin_generation(step, *generation),
+            Event::IterationStarted { step, iteration, .. } => {
+                self.edit(step, |it| it.iterations = *iteration)
+            }
+            Event::Charged { step, amount } => {
+                self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
+            }
+            Event::Planned { step, .. } => {
+                self.end(self.attempts.get(step).copied(), Verdict::Done, "planned")
+            }
+            Event::AttemptHeld { step, failure } if failure.kind == FailureKind::Lost => {
+                self.end(self.attempts.get(step).copied(), Verdict::Lost, &failure.message);
+            }
+            Event::Dispatched { step, dispatch, reason, tokens } => {
+                self.edit(step, |attempt| attempt.tokens = *tokens);
+                self.end_dispatch(step, dispatch.ending, reason);
+            }
+            Event::AttemptFailed { step, failure, diagnosis, .. }
+            | Event::GenerationFailed { step, failure, diagnosis, .. } => {
+                let verdict = if failure.kind == FailureKind::Lost { Verdict::Lost } else { Verdict::Failed };
+                self.end_work(step, verdict, &format!("{diagnosis}: {}", gist(&failure.message)));
+            }
+            Event::Completed { step, artifact, how: Completion::Ran, .. } => {
+                self.edit(step, |attempt| attempt.artifact = *artifact);
+                self.end_work(step, Verdict::Done, "completed");
+            }
+            Event::AttemptStopped { step, .. } => self.end_work(step, Verdict::Stopped, "stopped"),
+            _ => self.book_wait(event),
+        }
+    }
+
+    fn book_wait(&mut self, event: &Event) {
+        match event {
+            Event::Scheduled { step, wait, .. } if wait.0 > 0 => {
+                let place = self.begin(step, What::Backoff);
+                (self.stretches[place].to, self.stretches[place].verdict) =
+                    (Some(self.until + *wait), Verdict::Done);
+            }
+            Event::GateOpened { gate, step, diagnosis, .. } => {
+                let place = self.begin(step, What::Gate(*gate, *diagnosis));
+                self.gates.insert(*gate, place);
+            }
+            Event::Responded { gate, answer } => {
+                self.end(self.gates.get(gate).copied(), Verdict::Done, &answer.to_string())
+            }
+            Event::UndoStarted { step, .. } => self.undo = Some(self.begin(step, What::Undo)),
+            Event::Undone { .. } => self.end(self.undo, Verdict::Done, "undone"),
+            Event::UndoFailed { error, .. } => self.end(self.undo, Verdict::Failed, &gist(error)),
+            Event::Compensating { .. } | Event::Ended { .. } => {
+                (0..self.stretches.len())
+                    .for_each(|place| self.end(Some(place), Verdict::Stopped, "the run ended"));
+            }
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, step: &StepPath, what: What) -> usize {
+        let (step, seq, from, note) = (step.clone(), self.seq, self.until, String::new());
+        self.stretches.push(Stretch { step, what, seq, from, to: None, verdict: Verdict::Open, note });
+        self.stretches.len() - 1
+    }
+
+    fn begin_attempt(&mut self, step: &StepPath, number: u32) {
+        // An attempt that was paused when its generation failed has no ending of its own.
+        self.end(self.attempts.get(step).copied(), Verdict::Stopped, "abandoned");
+        let attempt =
+            Attempt { number, iterations: 1, engine: self.engines.remove(step), ..Attempt::default() };
+        let place = self.begin(step, What::Attempt(attempt));
+        self.attempts.insert(step.clone(), place);
+    }
+
+    fn begin_generation(&mut self, step: &StepPath, number: u32) {
+        self.end(self.generations.get(step).copied(), Verdict::Stopped, "abandoned");
+        let place = self.begin(step, What::Generation(number));
+        self.generations.insert(step.clone(), place);
+        if self.generated.get(step) == Some(&true) {
+            self.begin_attempt(step, number);
+        }
+    }
+
+    fn edit(&mut self, step: &StepPath, change: impl FnOnce(&mut Attempt)) {
+        if let Some(What::Attempt(attempt)) =
+            self.attempts.get(step).map(|place| &mut self.stretches[*place].what)
+        {
+            change(attempt);
+        }
+    }
+
+    fn end_dispatch(&mut self, step: &StepPath, ending: Category, reason: &str) {
+        let verdict = match ending {
+            Category::Finished => Verdict::Done,
+            Category::Cancelled => Verdict::Stopped,
+            _ if reason == recoup_projector::Failure::lost().message => Verdict::Lost,
+            _ => Verdict::Failed,
+        };
+        self.end_work(step, verdict, &format!("{ending}: {}", gist(reason)));
+    }
+
+    fn end_work(&mut self, step: &StepPath, verdict: Verdict, note: &str) {
+        for place in [self.attempts.get(step).copied(), self.generations.get(step).copied()] {
+            self.end(place, verdict, note);
+        }
+    }
+
+    /// The first ending stands.
+    fn end(&mut self, place: Option<usize>, verdict: Verdict, note: &str) {
+        if let Some(open) = place.map(|place| &mut self.stretches[place]).filter(|it| it.to.is_none()) {
+            (open.to, open.verdict, open.note) =
+                (Some(self.until), verdict, note.trim_end_matches([':', ' ']).into());
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! The facts behind each kind of decision, read from the state just before it.
+
+use super::{Basis, routes, sources::Sources};
+use recoup_projector::story::{gist, list, why};
+use recoup_projector::{
+    Cause, Diagnosis, Ending, Event, Failure, FailureKind, Fate, Print, Rung, State, Step,
+};
+use recoup_projector::{StepPath, Time, Warrant};
+
+/// The commit that starts a run, and so sets its budget.
+const START: &[u64] = &[1];
+
+pub fn of(event: &Event, state: &State, sources: &Sources, (seq, now): (u64, Time)) -> Basis {
+    let mut reader = Reader { basis: Basis::default(), state, sources, seq, now };
+    reader.read(event);
+    reader.basis
+}
+
+struct Reader<'a> {
+    basis: Basis,
+    state: &'a State,
+    sources: &'a Sources,
+    seq: u64,
+    now: Time,
+}
+
+fn noun(step: &Step) -> &'static str {
+    if step.spec.kind.regenerates() { "generations" } else { "attempts" }
+}
+
+impl<'a> Reader<'a> {
+    fn step(&self, path: &StepPath) -> Option<&'a Step> {
+        self.state.steps.get(path)
+    }
+
+    /// A history that does not replay may name a step that it never declared. That gives no fact.
+    fn read(&mut self, event: &Event) -> Option<()> {
+        match event {
+            Event::AttemptStarted { step, warrant, .. } | Event::GenerationStarted { step, warrant, .. } => {
+                self.start(step, *warrant)?;
+            }
+            Event::IterationStarted { step, iteration, limit } => {
+                let critique = gist(self.step(step)?.critique.as_deref().unwrap_or_default());
+                self.basis.fact(
+                    format!("iteration {} was not accepted: {critique}", iteration.saturating_sub(1)),
+                    &[self.seq],
+                );
+                self.basis
+                    .fact(format!("an attempt has {limit} iterations"), &self.sources.step(step).declared);
+                self.basis.unless(format!("iterations = {}", iteration.saturating_sub(1)));
+                self.cost();
+            }
+            Event::AttemptFailed { step, failure, diagnosis, .. } => {
+                self.diagnosis(step, failure, *diagnosis, self.seq)?
+            }
+            Event::Routed { step, route } => {
+                let sources = self.sources.step(step);
+                self.basis = routes::of(route, &sources.dispatches, &sources.declared);
+            }
+            Event::LimitRaised { step, .. } => {
+                let limits = list(&self.step(step)?.spec.timeouts);
+                self.basis.fact(format!("its time limits are {limits}"), &self.sources.step(step).declared);
+            }
+            Event::Scheduled { step, used, .. } => {
+                self.backoff(step)?;
+                self.basis.unless(format!("{} = {used}", noun(self.step(step)?)));
+            }
+            Event::Exhausted { step, .. } => self.spent(step)?,
+            Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis } => {
+                let from = self.sources.step(origin).failures.last().copied().unwrap_or(self.seq);
+                self.basis.fact(format!("{origin} failed: {}", gist(&failure.message)), &[from]);
+                self.breaker(
+                    step,
+                    *generation,
+                    print,
+                    previous.as_deref()?,
+                    *diagnosis == Diagnosis::Deterministic,
+                );
+            }
+            Event::GenerationKept { committed, .. } => self.committed(committed),
+            Event::Completed { step, .. } => self.basis.fact(
+                "its host reported success",
+                &[self.sources.step(step).starts.last().copied()?, self.seq],
+            ),
+            Event::GateOpened { step, diagnosis, cause, rung, .. } => {
+                self.gate(step, *diagnosis, cause, *rung)?
+            }
+            Event::GateClimbed { gate, rung } => {
+                let (open, from) = (self.state.gates.get(gate)?, self.sources.gate(*gate));
+                self.basis
+                    .fact(format!("nobody answered for {} on {}", self.now - open.since, open.rung), from);
+                self.basis.unless("a response within the tier's wait");
+                self.ladder(&open.step, *rung)?;
+            }
+            Event::Responded { gate, .. } | Event::Stripped { gate } => self.response(*gate)?,
+            Event::UndoStarted { step, .. } | Event::UndoFailed { step, .. } => {
+                self.basis.fact("the run was rejected", &self.sources.rejection);
+                self.basis
+                    .fact(format!("{step} has work with a compensator"), &self.sources.step(step).starts);
+            }
+            Event::Ended { ending: Ending::TimedOut } => self.deadline(),
+            Event::Ended { ending: Ending::Completed { .. } } => {
+                self.basis.fact("its host has no more steps", &[self.seq])
+            }
+            Event::Ended { ending } => self.basis.fact(
+                format!("it was {ending}"),
+                &[self.sources.rejection.first().copied().unwrap_or(self.seq)],
+            ),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn used(&mut self, path: &StepPath) -> Option<&'a Step> {
+        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
+        let new = if step.newcomer { ", since its generator's first plan did not name it" } else { "" };
+        self.basis.fact(format!("{} allowed: {}{new}", noun(step), step.allowance.starts), &sources.declared);
+        Some(step)
+    }
+
+    fn cost(&mut self) {
+        let Some(limit) = self.state.setup.budget.cost else { return };
+        let (spent, granted) = (self.state.spent, self.sources.grant);
+        let unknown = if spent.unknown > 0 {
+            format!(", and unknown for {} attempts", spent.unknown)
+        } else {
+            String::new()
+        };
+        self.basis.fact(format!("cost so far: {}{unknown}", spent.cost), &self.sources.charges);
+        self.basis.fact(format!("cost limit: {limit}"), granted.as_ref().map_or(START, std::slice::from_ref));
+    }
+
+    fn start(&mut self, path: &StepPath, warrant: Warrant) -> Option<()> {
+        let step = self.used(path)?;
+        self.cost();
+        match warrant {
+            Warrant::Response { gate, .. } => {
+                let answer = self.state.gates.get(&gate)?.answer.as_ref()?;
+                self.basis.fact(
+                    format!("{} was answered: {answer}", self.state.gate_id(gate)),
+                    self.sources.gate(gate),
+                );
+                self.basis.unless("no response, which would have left the gate open");
+            }
+            Warrant::FirstInGeneration { .. } => {
+                let holder = path
+                    .ancestors()
+                    .find(|holder| self.step(holder).is_some_and(|it| it.spec.kind.regenerates()))?;
+                let began = self.sources.step(&holder).starts.last().copied()?;
+                self.basis.fact(format!("it has not run in this generation of {holder}"), &[began]);
+                self.basis.unless(format!("no further generation of {holder}"));
+            }
+            Warrant::Budget { .. } if step.ran => {
+                self.basis.unless(format!("{} = {}", noun(step), step.used))
+            }
+            Warrant::Budget { .. } => {}
+        }
+        if self.state.spent.cost.0 > 0 {
+            self.basis.unless(format!("a cost limit of {} or less", self.state.spent.cost));
+        }
+        Some(())
+    }
+
+    fn diagnosis(
+        &mut self,
+        path: &StepPath,
+        failure: &Failure,
+        diagnosis: Diagnosis,
+        seq: u64,
+    ) -> Option<()> {
+        let (step, declared) = (self.step(path)?, &self.sources.step(path).declared);
+        let reported = match failure.kind {
+            FailureKind::Transient | FailureKind::Engine => {
+                "it failed, and named no other kind of failure".into()
+            }
+            FailureKind::DataGap if failure.missing.is_empty() => {
+                "it said that its input lacks something".into()
+            }
+            FailureKind::DataGap => format!("it said that its input lacks {}", list(&failure.missing)),
+            FailureKind::Deterministic => "it said that it would fail again, or could not be started".into(),
+            FailureKind::Critique => format!("its verifier did not accept iteration {}", step.iteration),
+            FailureKind::Timeout => {
+                format!("it reached its time limit of {}", step.time_limit().unwrap_or_default())
+            }
+            FailureKind::Lost => "its driver died or was interrupted".into(),
+        };
+        self.basis.fact(reported, &[seq]);
+        failure
+            .committed
+            .into_iter()
+            .for_each(|said| self.basis.fact(format!("it said `committed: {said}`"), &[seq]));
+        if step.spec.irreversible {
+            self.basis.fact("it is irreversible", declared);
+        }
+        self.basis.unless(match diagnosis {
+            Diagnosis::InDoubt => "a failure of its own that says `committed: false`".into(),
+            Diagnosis::Timeout => "a longer time limit, or a rising list of them".into(),
+            Diagnosis::DataGap if !failure.missing.is_empty() => {
+                format!("an input with {}", list(&failure.missing))
+            }
+            Diagnosis::Transient if failure.kind == FailureKind::Critique => {
+                format!("iterations above {}", step.iteration)
+            }
+            Diagnosis::Transient => "a result that names a data gap or a deterministic failure".into(),
+            _ => "a transient failure, which is retried".to_owned(),
+        });
+        Some(())
+    }
+
+    fn backoff(&mut self, path: &StepPath) -> Option<()> {
+        let (step, sources) = (self.used(path)?, self.sources.step(path));
+        self.basis.fact(
+            format!("backoff: {}, doubled for each earlier try", step.allowance.backoff),
+            &sources.declared,
+        );
+        if let Some(wait) = step.failures.last()?.failure.retry_after {
+            self.basis.fact(
+                format!("the failure asked for a wait of {wait}"),
+                &[sources.failures.last().copied()?],
+            );
+        }
+        Some(())
+    }
+
+    fn spent(&mut self, path: &StepPath) -> Option<()> {
+        let step = self.used(path)?;
+        let last = step.failures.last()?;
+        self.basis.fact(
+            format!("its last failure was {}: {}", last.diagnosis, gist(&last.failure.message)),
+            &self.sources.step(path).failures,
+        );
+        self.basis.unless(match step.chain.routes.last() {
+            Some(route) => recoup_projector::story::remedies(route).join("; or "),
+            None => format!("{} above {}", noun(step), step.used),
+        });
+        Some(())
+    }
+
+    fn committed(&mut self, path: &StepPath) {
+        let sources = self.sources.step(path);
+        let from = if sources.completions.is_empty() { &sources.failures } else { &sources.completions };
+        self.basis.fact(format!("{path} has work that has landed, or may have"), from);
+        self.basis.unless(format!("{path} outside this sub-workflow"));
+    }
+
+    fn breaker(&mut self, path: &StepPath, generation: u32, print: &Print, previous: &Print, tripped: bool) {
+        let before =
+            self.sources.step(path).failures.last().map(|seq| format!(" (#{seq})")).unwrap_or_default();
+        let row =
+            |name: &str, cell: &dyn Fn(&Print) -> String| [name.to_owned(), cell(previous), cell(print)];
+        let or_none = |text: Option<&str>| text.map_or("none".into(), gist);
+        self.basis.generations = vec![
+            [
+                String::new(),
+                format!("generation {}{before}", generation.saturating_sub(1)),
+                format!("generation {generation} (#{})", self.seq),
+            ],
+            row("signature", &|print| or_none(print.signature.as_ref().map(|it| it.0.as_str()))),
+            row("inputs", &|print| print.inputs.short()),
+            row("state", &|print| or_none(print.state.as_deref())),
+            row("`fixed` answers", &|print| print.fixes.to_string()),
+            row("retry_after", &|print| if print.retry_after { "given" } else { "none" }.into()),
+        ];
+        if tripped {
+            self.basis.unless("another signature or `state` in the failure");
+            self.basis.unless("new data, an instruction or a `fixed` between the two generations");
+            self.basis.unless("a `retry_after` on the earlier failure");
+        } else {
+            self.basis.unless("two generations alike in every row, with no `retry_after` on the first: the breaker would have tripped");
+        }
+    }
+
+    fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
+        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        match cause {
+            Cause::NotRetried => self.diagnosis(
+                path,
+                &step.failures.last()?.failure,
+                diagnosis,
+                sources.failures.last().copied()?,
+            )?,
+            Cause::AttemptsSpent { .. } | Cause::GenerationsSpent { .. } => self.spent(path)?,
+            Cause::PastDeadline { wait, left } => {
+                self.backoff(path);
+                self.basis.fact(format!("the wait would be {wait}, and the run has {left} left"), START);
+                self.basis.unless("a longer timeout for the run");
+            }
+            Cause::Committed { step } => self.committed(step),
+            Cause::Chain(_) => {
+                self.basis = routes::of(step.chain.routes.last()?, &sources.dispatches, &sources.declared)
+            }
+            Cause::Breaker => {
+                self.basis.fact("its last two generations failed alike", sources.failures.last_chunk::<2>()?);
+                return Some(());
+            }
+            Cause::Approval => {
+                self.basis.fact("the step is an approval", &sources.declared);
+                return Some(());
+            }
+            Cause::OverBudget { spent, .. } => {
+                self.cost();
+                self.basis.unless(format!("a cost limit above {spent}"));
+                return Some(());
+            }
+        }
+        self.ladder(path, rung)
+    }
+
+    fn ladder(&mut self, path: &StepPath, rung: Rung) -> Option<()> {
+        let step = self.step(path)?;
+        let parked = if step.has_parked { ", and it has parked before" } else { "" };
+        let tiers = format!("tiers used: {} of {}{parked}", step.escalations, step.allowance.escalations);
+        self.basis.fact(tiers, &self.sources.step(path).rungs);
+        if rung == Rung::Parked && !step.has_parked {
+            self.basis
+                .unless(format!("escalations above {}, for a tier in place of the park", step.escalations));
+        }
+        Some(())
+    }
+
+    fn response(&mut self, number: u32) -> Option<()> {
+        let (gate, from) = (self.state.gates.get(&number)?, self.sources.gate(number));
+        self.basis.fact(
+            format!("the gate opened at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)),
+            from.get(..1)?,
+        );
+        match &gate.answer {
+            Some(answer) => self.basis.fact(format!("no attempt had used its response: {answer}"), from),
+            None => {
+                self.basis.fact(
+                    format!("it offers {}, and had waited {}", list(&gate.offers), self.now - gate.opened),
+                    from,
+                );
+                self.basis.unless("a response that is not on offer, or an earlier one by someone else");
+            }
+        }
+        Some(())
+    }
+
+    fn deadline(&mut self) {
+        self.basis.fact(format!("the run's timeout is {}", self.state.setup.budget.timeout), START);
+        for (number, gate) in self.state.gates.iter().filter(|(_, gate)| gate.fate == Fate::Closed).take(8) {
+            let text = format!(
+                "nobody answered {} at {}: {}",
+                self.state.gate_id(*number),
+                gate.step,
+                why(&gate.cause, gate.diagnosis)
+            );
+            self.basis.fact(text, self.sources.gate(*number));
+        }
+        self.basis.unless("a longer timeout");
+    }
+}

@@ -1,0 +1,121 @@
+//! Why each decision fell as it did: the rule, the facts that it read, and what would have changed it.
+
+mod basis;
+mod routes;
+mod sources;
+
+use crate::{History, Record, Rule};
+use recoup_projector::reroute::Route;
+use recoup_projector::{Event, Span, State, story};
+use serde::Serialize;
+use sources::Sources;
+
+/// One decision, and its basis.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    /// Its commit. In a reroute record, the attempt that it followed, or 0 for the first pick.
+    pub seq: u64,
+    /// The time since the start, in milliseconds.
+    pub at: Span,
+    /// The step, gate or run that it is about.
+    pub subject: String,
+    /// What was decided.
+    pub decision: String,
+    /// The rule that spoke.
+    pub rule: Rule,
+    /// What it read.
+    #[serde(flatten)]
+    pub basis: Basis,
+}
+
+/// What a decision rests on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Basis {
+    /// The facts read.
+    pub facts: Vec<Fact>,
+    /// Two generations side by side, if the breaker compared them. The first row names them.
+    pub generations: Vec<[String; 3]>,
+    /// What would have changed it. Any one is enough.
+    pub otherwise: Vec<String>,
+}
+
+/// A fact that a decision read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Fact {
+    /// The fact.
+    pub text: String,
+    /// The commits that it came from: the latest few, if there are many.
+    pub from: Vec<u64>,
+}
+
+impl Basis {
+    fn fact(&mut self, text: impl Into<String>, from: &[u64]) {
+        self.facts.push(Fact { text: text.into(), from: from[from.len().saturating_sub(8)..].to_vec() });
+    }
+
+    fn unless(&mut self, change: impl Into<String>) {
+        self.otherwise.push(change.into());
+    }
+}
+
+impl History {
+    /// Every decision, in order. It takes the history at its word: [`replay`](Self::replay) checks it.
+    pub fn explain(&self) -> Vec<Explanation> {
+        let (mut state, mut sources, mut all) =
+            (State::new(self.run.clone()), Sources::default(), Vec::new());
+        for (seq, commit) in (1..).zip(&self.commits) {
+            for event in &commit.events {
+                if let Some((rule, line)) =
+                    Rule::of(event).and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
+                {
+                    let basis = basis::of(event, &state, &sources, (seq, commit.at));
+                    let at = commit.at - state.started.unwrap_or(commit.at);
+                    all.push(Explanation {
+                        seq,
+                        at,
+                        subject: line.subject,
+                        decision: line.text,
+                        rule,
+                        basis,
+                    });
+                }
+                sources.note(seq, event, &state);
+                state.apply(event, commit.at);
+            }
+        }
+        all
+    }
+
+    /// The last commit that decided the run's course. A climb only repeats a question.
+    pub fn last_decision(&self) -> Option<u64> {
+        let decides =
+            |event: &Event| !matches!(event, Event::GateClimbed { .. }) && Rule::of(event).is_some();
+        self.commits
+            .iter()
+            .rposition(|commit| commit.events.iter().any(decides))
+            .map(|place| place as u64 + 1)
+    }
+}
+
+impl Record {
+    /// Every decision of a chain that [`replay`](Self::replay) gave, in order.
+    pub fn explain(&self, chain: &recoup_projector::Chain) -> Vec<Explanation> {
+        let (entries, mut routes) = (self.entries(), chain.routes.clone());
+        routes.dedup();
+        let explain = |route: &Route| {
+            let seq = route.facts.history.len();
+            let ended = seq
+                .checked_sub(1)
+                .and_then(|last| Some(entries.get(last)?.at + route.facts.history[last].took));
+            Explanation {
+                seq: seq as u64,
+                at: ended.map(|ended| ended - entries[0].at).unwrap_or_default(),
+                subject: entries[0].step.to_string(),
+                decision: route.to_string(),
+                rule: Rule::of_choice(&route.routing.choice),
+                basis: routes::of(route, &(1..=seq as u64).collect::<Vec<_>>(), &[]),
+            }
+        };
+        routes.iter().map(explain).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! The basis of a job's decisions.
+
+use super::Basis;
+use recoup_projector::reroute::{Choice, Paid, Route};
+use recoup_projector::story::{self, list};
+
+/// `ends` are where its attempts ended, and `declared` is where its terms were given.
+pub fn of(route: &Route, ends: &[u64], declared: &[u64]) -> Basis {
+    let (mut basis, Route { facts, routing }) = (Basis::default(), route);
+    for (place, past) in facts.history.iter().enumerate() {
+        let landed = Some(past).filter(|past| !past.delivered() && past.has_committed(facts.irreversible));
+        let landed = landed.map(|past| format!("; {}", story::evidence(past))).unwrap_or_default();
+        basis.fact(
+            format!("{} {past}, of {}{landed}", past.engine, past.had),
+            ends.get(place..=place).unwrap_or_default(),
+        );
+    }
+    let terms = &facts.terms;
+    match (terms.engines.as_slice(), facts.history.last()) {
+        ([_], Some(last)) if facts.paid == Paid::Budget => {
+            let fallback =
+                terms.card(&last.engine).map(|card| list(&card.fallback)).filter(|names| !names.is_empty());
+            basis.fact(
+                format!(
+                    "the card of {} falls back on {}",
+                    last.engine,
+                    fallback.as_deref().unwrap_or("nobody")
+                ),
+                declared,
+            );
+        }
+        (engines, _) => basis.fact(format!("the job asks for {}", list(engines)), declared),
+    }
+    for (verb, labels) in [("requires", &terms.require), ("needs", &terms.need), ("touches", &terms.touches)]
+    {
+        if !labels.is_empty() {
+            basis.fact(format!("the job {verb} {}", list(labels)), declared);
+        }
+    }
+    let (used, limit, left) = (facts.history.len(), facts.max_attempts, facts.wall_left());
+    match facts.paid {
+        Paid::Budget => basis.fact(
+            format!("{used} of {limit} attempts are used, and {left} of {} is left", terms.wall_time()),
+            ends,
+        ),
+        Paid::Generation => basis.fact("a new generation pays for one dispatch", &[]),
+        Paid::Response | Paid::Fixed => basis.fact("a response pays for one dispatch", &[]),
+    }
+    routing
+        .passed_over
+        .iter()
+        .for_each(|(engine, unfit)| basis.fact(format!("{engine} is passed over: {unfit}"), declared));
+    basis.otherwise = story::remedies(route);
+    if let (Choice::Next { engine, .. }, Some(last)) = (&routing.choice, facts.history.last()) {
+        basis.unless(format!(
+            "committed work by {}, or a sick door, which would have stopped the job",
+            last.engine
+        ));
+        basis.unless(format!("a fit candidate ahead of {engine}"));
+    }
+    basis
+}

@@ -1,0 +1,158 @@
+//! The rules in words. They are decided in the projector; this only names the one that spoke.
+
+use recoup_projector::reroute::{Choice, Stop};
+use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, Refusal, State, Warrant};
+use serde::Serialize;
+use std::fmt;
+
+/// A rule, as the manual states it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Rule {
+    /// Its short name.
+    pub name: &'static str,
+    /// What it says.
+    pub says: &'static str,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.says)
+    }
+}
+
+macro_rules! rules {
+    ($($constant:ident $name:literal $says:literal)*) => {
+        $(const $constant: Rule = Rule { name: $name, says: $says };)*
+    };
+}
+
+rules! {
+    ATTEMPTS "attempt budget" "a step starts while it has attempts left, once in each new generation, or when a response pays. Nothing resets the count."
+    GENERATIONS "generation budget" "a sub-workflow regenerates while it has generations left, or when a response pays. Nothing resets the count."
+    ITERATIONS "iteration budget" "a critique starts another iteration while the attempt has one left."
+    BACKOFF "backoff" "a transient failure is tried again within the budget, after a doubling wait or its retry_after."
+    PAST_DEADLINE "backoff" "a try that would fall after the deadline goes to a person."
+    COST "cost limit" "at the limit no attempt or iteration starts, and one gate parks for the whole run."
+    IN_DOUBT "in doubt" "work that may have landed is never retried blind."
+    DATA_GAP "data gap" "a step whose input lacks something is not retried, since the same input would fail the same way."
+    TIMEOUT "timeout" "an attempt that reached its time limit is retried only under a longer one."
+    DETERMINISTIC "deterministic failure" "a failure that would repeat is not retried."
+    TRANSIENT "transient failure" "a failure that no other diagnosis fits may pass, and so may a lost attempt."
+    REGENERATION "regeneration" "a generation fails when one of its steps has failed transiently and has no attempt left."
+    KEPT "committed work" "a generation that holds committed work is not repeated."
+    BREAKER "circuit breaker" "a generation that fails with the signature, inputs and state of the one before parks at once."
+    APPROVAL "approval" "an approval parks until a person answers. Silence never approves."
+    LADDER "ladder" "a gate that nobody answers passes to its step's next unused tier, and at last parks."
+    OFFERS "offers" "the diagnosis decides what may be answered, and a retry in disguise is refused."
+    ONE_SHOT "one-shot consumption" "a gate takes one response, which is used once, or stripped when the run ends."
+    COMPLETION "completion" "a step completes once, and its artifact stands on every resume."
+    FINISH "ending" "a run completes when its host has no more steps, and all that started have completed."
+    DEADLINE "deadline" "a run ends at its timeout, also while it waits. Nobody can lift it."
+    REJECTION "rejection" "a rejected run undoes its work, latest first, and ends."
+    CANCELLATION "cancellation" "an operator may end a run. Nothing is undone."
+    DRIVER "one driver" "only the present driver's word on the latest iteration counts."
+    FIT "fit" "a job goes to the first candidate that passes every filter, and to each engine once."
+    STOP_WORD "stop-words" "a cancelled job or a sick door is never rerouted."
+    LANDED "committed work" "a job whose work has landed, or may have, is never rerouted."
+    JOB_BUDGET "job budgets" "a job's attempts are limited in number, and in time together."
+    DELIVERED "delivery" "a job ends when an engine delivers."
+    RECORD "the record" "a commit holds exactly what the rules decide on its command, at its time."
+}
+
+impl Rule {
+    /// The rule behind an event. Bookkeeping has none.
+    pub(crate) fn of(event: &Event) -> Option<Self> {
+        Some(match event {
+            Event::AttemptStarted { warrant: Warrant::Response { .. }, .. }
+            | Event::GenerationStarted { warrant: Warrant::Response { .. }, .. }
+            | Event::Stripped { .. } => ONE_SHOT,
+            Event::AttemptStarted { .. } => ATTEMPTS,
+            Event::GenerationStarted { .. } => GENERATIONS,
+            Event::IterationStarted { .. } => ITERATIONS,
+            Event::AttemptFailed { failure, .. } if failure.kind == FailureKind::Engine => return None,
+            Event::AttemptFailed { diagnosis, .. } => Self::of_diagnosis(*diagnosis),
+            Event::Routed { route, .. } => Self::of_choice(&route.routing.choice),
+            Event::LimitRaised { .. } => TIMEOUT,
+            Event::Scheduled { .. } => BACKOFF,
+            Event::GenerationFailed { diagnosis: Diagnosis::Deterministic, .. } => BREAKER,
+            Event::Exhausted { .. } | Event::GenerationFailed { .. } => REGENERATION,
+            Event::GenerationKept { .. } => KEPT,
+            Event::Completed { how: Completion::Ran, .. } => COMPLETION,
+            Event::GateOpened { cause, diagnosis, .. } => Self::of_cause(cause, *diagnosis),
+            Event::GateClimbed { .. } => LADDER,
+            Event::Responded { .. } => OFFERS,
+            Event::Compensating { .. } | Event::UndoStarted { .. } | Event::UndoFailed { .. } => REJECTION,
+            Event::Ended { ending } => match ending {
+                Ending::Completed { .. } => FINISH,
+                Ending::Rejected { .. } => REJECTION,
+                Ending::TimedOut => DEADLINE,
+                Ending::Cancelled { .. } => CANCELLATION,
+                Ending::Failed => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn of_choice(choice: &Choice) -> Self {
+        match choice {
+            Choice::Next { .. } | Choice::Stop(Stop::NoFitEngine) => FIT,
+            Choice::Stop(Stop::Finished) => DELIVERED,
+            Choice::Stop(Stop::Cancelled | Stop::DoorSick) => STOP_WORD,
+            Choice::Stop(Stop::Committed | Stop::Unapplied) => LANDED,
+            Choice::Stop(Stop::AttemptsSpent | Stop::WallSpent) => JOB_BUDGET,
+        }
+    }
+
+    fn of_diagnosis(diagnosis: Diagnosis) -> Self {
+        match diagnosis {
+            Diagnosis::InDoubt => IN_DOUBT,
+            Diagnosis::DataGap => DATA_GAP,
+            Diagnosis::Timeout => TIMEOUT,
+            Diagnosis::Deterministic => DETERMINISTIC,
+            Diagnosis::Transient => TRANSIENT,
+            Diagnosis::Approval => APPROVAL,
+            Diagnosis::OverBudget => COST,
+        }
+    }
+
+    fn of_cause(cause: &Cause, diagnosis: Diagnosis) -> Self {
+        match cause {
+            Cause::NotRetried | Cause::Approval | Cause::OverBudget { .. } => Self::of_diagnosis(diagnosis),
+            Cause::AttemptsSpent { .. } => ATTEMPTS,
+            Cause::GenerationsSpent { .. } => GENERATIONS,
+            Cause::Breaker => BREAKER,
+            Cause::PastDeadline { .. } => PAST_DEADLINE,
+            Cause::Committed { .. } => KEPT,
+            Cause::Chain(stop) => Self::of_choice(&Choice::Stop(*stop)),
+        }
+    }
+
+    /// The rule that a commit breaks, given what the rules made of its command.
+    pub(crate) fn broken(state: &State, recorded: &[Event], decided: Result<&[Event], &Refusal>) -> Self {
+        let events = decided.unwrap_or_default();
+        let unearned =
+            recorded.iter().any(|event| matches!(event, Event::Consumed { .. }) && !events.contains(event));
+        match decided {
+            Err(Refusal::NotOffered { .. } | Refusal::Disguised { .. } | Refusal::GrantTooSmall { .. }) => {
+                OFFERS
+            }
+            Err(Refusal::NoSuchGate { .. } | Refusal::Answered { .. } | Refusal::Closed { .. }) => ONE_SHOT,
+            Err(Refusal::Overdue) => DEADLINE,
+            _ if unearned => ONE_SHOT,
+            Err(Refusal::AtGate(id)) => {
+                state.gates.get(&id.number).map_or(RECORD, |gate| Self::of_cause(&gate.cause, gate.diagnosis))
+            }
+            Err(Refusal::Driven(_) | Refusal::Superseded | Refusal::StillRunning(_)) => DRIVER,
+            Err(Refusal::Completed(_)) => COMPLETION,
+            Err(Refusal::Unfinished(_)) => FINISH,
+            Err(Refusal::GenerationOver(_)) => REGENERATION,
+            Err(Refusal::Held(_)) => LANDED,
+            Err(Refusal::CannotClimb | Refusal::NoSignalOwed) => LADDER,
+            _ => {
+                let same =
+                    recorded.iter().zip(events).take_while(|(recorded, decided)| recorded == decided).count();
+                events[same..].iter().chain(&recorded[same..]).find_map(Self::of).unwrap_or(RECORD)
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Forged histories, and the reasoning on random true ones.
+
+use recoup_fixtures::{Stage, props::*, simulator};
+use recoup_projector::*;
+use recoup_replay::{Account, Course, Difference, History, Limit, Setting, read_export, write_export};
+
+fn history(stage: &Stage) -> History {
+    History { run: stage.state().run.clone(), commits: stage.commits().to_vec() }
+}
+
+/// Adds a commit, and passes the whole through an export so that every hash is right.
+fn forge(stage: &Stage, command: Command, events: Vec<Event>) -> Difference {
+    let (mut forged, mut file) = (history(stage), Vec::new());
+    forged.commits.push(Commit { rules: RULES, at: stage.now(), command, events });
+    write_export(&forged, &mut file).unwrap();
+    read_export(file.as_slice()).unwrap().replay().unwrap_err()
+}
+
+fn begin() -> Command {
+    Command::Begin {
+        driver: 1,
+        step: path("pick"),
+        spec: Spec::default(),
+        inputs: Digest::default(),
+        gaps: Vec::new(),
+    }
+}
+
+fn attempt(attempt: u32, warrant: Warrant) -> Event {
+    Event::AttemptStarted { step: path("pick"), attempt, warrant, within: None, key: 0 }
+}
+
+#[test]
+fn a_fourth_attempt_breaks_the_attempt_budget() {
+    let mut s = Stage::new();
+    s.keeps_failing("pick", transient("down"));
+    insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, Warrant::Budget { limit: 3 })]), @"");
+}
+
+#[test]
+fn a_response_consumed_twice_breaks_one_shot_consumption() {
+    let mut s = Stage::new();
+    s.keeps_failing("pick", transient("down")).respond(1, Response::Retry).fails("pick", transient("down"));
+    let events = vec![Event::Consumed { gate: 1 }, attempt(5, Warrant::Response { gate: 1, limit: 3 })];
+    insta::assert_snapshot!(forge(&s, begin(), events), @"");
+}
+
+#[test]
+fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
+    let (mut s, failure) = (Stage::new(), data_gap(&["orders"]));
+    let fail = Command::Fail { ticket: s.begin("pick").ticket("pick"), failure: failure.clone(), cost: None };
+    let failed = Event::AttemptFailed {
+        step: path("pick"),
+        attempt: 1,
+        failure: failure.clone(),
+        diagnosis: Diagnosis::DataGap,
+    };
+    let again = Event::Scheduled { step: path("pick"), wait: Span::seconds(1), used: 1, limit: 3 };
+    insta::assert_snapshot!(forge(&s, fail, vec![failed, again]), @"");
+
+    let answer = Answer { response: Response::Retry, by: "ops".into(), note: None };
+    let (respond, responded) =
+        (Command::Respond { gate: 1, answer: answer.clone() }, Event::Responded { gate: 1, answer });
+    insta::assert_snapshot!(forge(s.fail("pick", failure), respond, vec![responded]), @"");
+}
+
+#[test]
+fn a_forged_field_that_no_line_tells_is_still_shown() {
+    let mut honest = Stage::new();
+    let mut events = honest.begin("pick").commits().last().unwrap().events.clone();
+    let Some(Event::AttemptStarted { key, .. }) = events.last_mut() else { panic!("{events:?}") };
+    *key = 7;
+    assert!(forge(&Stage::new(), begin(), events).to_string().contains(r#""key":7"#));
+}
+
+#[test]
+fn every_random_history_is_accounted_for_and_explained() {
+    for seed in simulator::seeds(150) {
+        let stage = simulator::simulate(seed);
+        let (history, spent, budget) = (history(&stage), stage.state().spent, stage.state().setup.budget);
+        let total = Account::of(&history.commits).total();
+        assert_eq!(
+            (total.attempts, total.cost, total.unpriced),
+            (spent.attempts, spent.cost, spent.unknown),
+            "seed {seed}"
+        );
+        let decisions = history.explain();
+        for fact in decisions.iter().flat_map(|it| it.basis.facts.iter().map(move |fact| (it.seq, fact))) {
+            assert!(fact.1.from.iter().all(|from| (1..=fact.0).contains(from)), "seed {seed}: {fact:?}");
+        }
+        let gates: Vec<_> = decisions.iter().filter(|it| it.decision.starts_with("gate ")).collect();
+        assert_eq!(gates.len(), stage.state().gates.size(), "seed {seed}");
+        assert!(gates.iter().all(|gate| !gate.basis.facts.is_empty()), "seed {seed}");
+
+        let what_if = |limit| history.what_if(&[Setting { step: None, limit }]).map(|change| change.course);
+        assert_eq!(what_if(Limit::Attempts(budget.attempts)), None, "seed {seed}");
+        for (lower, higher) in [
+            (Limit::Attempts(1), Limit::Attempts(99)),
+            (Limit::Escalations(0), Limit::Escalations(99)),
+            (Limit::Iterations(1), Limit::Iterations(99)),
+        ] {
+            assert_ne!(what_if(lower), Some(Course::GoesFurther), "seed {seed}: {lower:?}");
+            assert_ne!(what_if(higher), Some(Course::StopsSooner), "seed {seed}: {higher:?}");
+        }
+    }
+}
