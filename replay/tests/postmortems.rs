@@ -34,7 +34,7 @@ fn attempt(attempt: u32, warrant: Warrant) -> Event {
 fn a_fourth_attempt_breaks_the_attempt_budget() {
     let mut s = Stage::new();
     s.keeps_failing("pick", transient("down"));
-    insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, Warrant::Budget { limit: 3 })]), @"");
+    insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, Warrant::Budget { limit: 3 })]));
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_response_consumed_twice_breaks_one_shot_consumption() {
     let mut s = Stage::new();
     s.keeps_failing("pick", transient("down")).respond(1, Response::Retry).fails("pick", transient("down"));
     let events = vec![Event::Consumed { gate: 1 }, attempt(5, Warrant::Response { gate: 1, limit: 3 })];
-    insta::assert_snapshot!(forge(&s, begin(), events), @"");
+    insta::assert_snapshot!(forge(&s, begin(), events));
 }
 
 #[test]
@@ -56,12 +56,12 @@ fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
         diagnosis: Diagnosis::DataGap,
     };
     let again = Event::Scheduled { step: path("pick"), wait: Span::seconds(1), used: 1, limit: 3 };
-    insta::assert_snapshot!(forge(&s, fail, vec![failed, again]), @"");
+    insta::assert_snapshot!(forge(&s, fail, vec![failed, again]));
 
     let answer = Answer { response: Response::Retry, by: "ops".into(), note: None };
     let (respond, responded) =
         (Command::Respond { gate: 1, answer: answer.clone() }, Event::Responded { gate: 1, answer });
-    insta::assert_snapshot!(forge(s.fail("pick", failure), respond, vec![responded]), @"");
+    insta::assert_snapshot!(forge(s.fail("pick", failure), respond, vec![responded]));
 }
 
 #[test]

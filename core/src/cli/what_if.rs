@@ -115,8 +115,9 @@ fn tell(change: &Divergence, end: &str) -> String {
         (Course::GoesFurther, _) => "It goes further. That work never ran, so nothing is known of it.".into(),
         _ => "What would have followed never ran, so nothing is known of it.".into(),
     };
-    let (Divergence { seq, at, .. }, recorded, decided) =
-        (change, lines(&change.recorded), lines(&change.decided));
+    let Divergence { seq, at, recorded, decided, .. } = change;
+    let same = recorded.iter().zip(decided).take_while(|(recorded, decided)| recorded == decided).count();
+    let (recorded, decided) = (lines(&recorded[same..]), lines(&decided[same..]));
     format!(
         "The first decision that changes is #{seq}, at {at}.\n  recorded:\n{recorded}  under the other budgets:\n{decided}{verdict}\n"
     )

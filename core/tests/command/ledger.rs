@@ -32,7 +32,9 @@ fn run_resume_status_and_inbox_print_the_same_promised_json() {
         })
     );
     assert_eq!(desk.recoup("resume demo --json").exits(3).json(), report);
-    assert_eq!(desk.status(), report);
+    let mut status = desk.status();
+    assert!(status.as_object_mut().unwrap().remove("spending").is_some());
+    assert_eq!(status, report);
     assert_eq!(desk.recoup("inbox --json").json(), report["gates"]);
 }
 
