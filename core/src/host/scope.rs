@@ -372,6 +372,6 @@ pub(super) fn halt(error: Error) -> Halt {
 pub(super) fn left_behind(step: &StepPath) -> Error {
     Error::Invalid(format!(
         "the host finished, but the step {step} has started and not completed; \
-         pass each step's halt up with `?`, or if that step was removed, put it back or cancel the run"
+         pass each step's halt up, or if that step was removed, put it back or cancel the run"
     ))
 }

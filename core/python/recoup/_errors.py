@@ -1,0 +1,148 @@
+"""How a step fails, and why a call gives no value."""
+
+import json
+from collections.abc import Iterable
+from datetime import timedelta
+
+from ._records import Gate
+
+
+class Failure(Exception):
+    """Raised by a step to say more than an ordinary exception can. It is transient.
+
+    `retry_after` is the least wait before the next attempt. `committed` says whether the work landed.
+    `signature` and `state` are what the breaker compares.
+    """
+
+    kind = "transient"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        missing: Iterable[str] = (),
+        retry_after: str | timedelta | None = None,
+        committed: bool | None = None,
+        signature: str | None = None,
+        state: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.missing = [missing] if isinstance(missing, str) else list(missing)
+        self.retry_after = retry_after
+        self.committed = committed
+        self.signature = signature
+        self.state = state
+
+
+class DataGap(Failure):
+    """The input lacks the values named in `missing`. A person is asked at once, and cannot just retry."""
+
+    kind = "data-gap"
+
+
+class Deterministic(Failure):
+    """The step would fail the same way again, so a person is asked at once."""
+
+    kind = "deterministic"
+
+
+class Halt(BaseException):
+    """A step can give no value just now. Let it pass through the workflow, like a cancellation."""
+
+
+class Error(Exception):
+    """The base of all that recoup raises to its caller."""
+
+
+class Waiting(Error):
+    """Only a person can move the run, at one of `gates`. Run it again once they have."""
+
+    gates: list[Gate]
+
+    @property
+    def gate(self) -> Gate:
+        """The first open gate."""
+        return self.gates[0]
+
+
+class Stopped(Error):
+    """`Ledger.stop` was called. The run can be resumed."""
+
+
+class NeedsCompensator(Error):
+    """The run was rejected, and stays `compensating` until a host defines the step `name` again."""
+
+    name: str
+
+
+class Invalid(Error, ValueError):
+    """Bad input, or a mistake in the host."""
+
+
+class NoSuchRun(Error, LookupError):
+    """The ledger has no run with this id."""
+
+
+class Unusable(Error):
+    """The ledger is damaged, full or out of reach."""
+
+
+class Refused(Error):
+    """The rules refuse it. Nothing has changed."""
+
+
+class Ended(Refused):
+    """The run has ended, with this `status`."""
+
+    status: str
+
+
+class OtherInputs(Refused):
+    """The id belongs to a run of another function, or with other values for `names`."""
+
+    names: list[str]
+
+
+class Driven(Refused):
+    """Another process, thread or task drives the run."""
+
+
+class NoSuchGate(Refused):
+    """There is no such gate. The run's `open` gates are these."""
+
+    open: list[str]
+
+
+class Answered(Refused):
+    """The gate has taken another response: `won`, from `by`."""
+
+    won: str
+    by: str
+
+
+class Closed(Refused):
+    """The gate closed when the run reached `status`."""
+
+    status: str
+
+
+class NotOffered(Refused):
+    """The gate takes only `offers`."""
+
+    offers: list[str]
+
+
+class Disguised(Refused):
+    """The response would change nothing, so it is a retry in disguise. The gate takes `offers`."""
+
+    offers: list[str]
+
+
+def having(error: Error, **facts: object) -> Error:
+    vars(error).update(facts)
+    return error
+
+
+def build(name: str, message: str, facts: str) -> Error:
+    """The native module makes its exceptions here."""
+    return having(globals()[name](message), **json.loads(facts))

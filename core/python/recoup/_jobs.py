@@ -1,0 +1,120 @@
+"""Sending a job to an engine, and on to the next fit one if that engine fails."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from . import _native
+from ._attempts import judge, logged
+from ._context import Context
+from ._errors import Failure, Invalid
+from ._options import Card, JobOptions, check, listed, say
+from ._pace import BLOCKING, Pace, is_async
+from ._values import store
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Door = TypeVar("Door", bound="Callable[[Call], object]")
+Verifier = Callable[["Call", Any], object]
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a door is given. `brief` ends with the inputs, instructions and critique that are in scope."""
+
+    engine: str
+    brief: str
+    folder: Path
+    context: Context
+
+
+@dataclass(frozen=True)
+class Report:
+    """How an engine ended, in its door's words. Only `committed=False` reroutes an irreversible job."""
+
+    ending: Literal["finished", "died", "exhausted", "timeout", "refused", "cancelled", "door-sick"]
+    reason: str = ""
+    _: KW_ONLY
+    result: Any = None
+    committed: bool | None = None
+    cost: float | None = None
+    tokens: int | None = None
+
+
+class Engines:
+    """The engines of a cards file or, with none, `codex`, `claude` and `gemini`."""
+
+    def __init__(self, file: str | os.PathLike[str] | None = None) -> None:
+        self._native = _native.Engines(file)
+        self._doors: dict[str, Callable[[Call], object]] = {}
+
+    def door(self, name: str, **card: Unpack[Card]) -> Callable[[Door], Door]:
+        """Adds an engine whose door is the decorated function. It returns its result, or a `Report`."""
+        check(card, Card, "a card")
+        facts = {
+            key: value if key in ("timeout", "context") else listed(value) for key, value in card.items()
+        }
+
+        def add(door: Door) -> Door:
+            self._native = self._native.with_door(name, say(**facts))
+            self._doors[name] = door
+            return door
+
+        return add
+
+
+def terms(engine: str | Sequence[str], options: JobOptions) -> str:
+    check(options, JobOptions, "a job")
+    said: dict[str, object] = {"folder": ".", "engine": engine, **options}
+    return say(**said | {key: listed(said.get(key, [])) for key in ("engine", "require", "need", "touches")})
+
+
+async def carry(pace: Pace, job: _native.Job, engines: Engines, verify: Verifier | None) -> tuple[str, str]:
+    """Answers the job's calls until it ends."""
+    try:
+        while isinstance(request := await pace.wait(job.next()), _native.Request):
+            native: _native.Call = request.take()
+            call = Call(native.engine, native.brief, Path(native.folder), Context(native.context, pace))
+            if verify and native.result is not None:
+                request.reply(json.dumps(await _verdict(pace, verify, call, json.loads(native.result))))
+            else:
+                request.reply(await _open(pace, engines._doors[call.engine], call))
+    except GeneratorExit:
+        raise
+    except BaseException:
+        await pace.wait(job.abandon())
+        raise
+    return request
+
+
+async def _open(pace: Pace, door: Callable[[Call], object], call: Call) -> str:
+    if pace is BLOCKING and is_async(door):
+        return _said(Report("door-sick", "it is async, and a plain run cannot await it", committed=False))
+    try:
+        result = await pace.attend(pace.call(door, call), call.context._native)
+    except Exception as error:
+        committed = error.committed if isinstance(error, Failure) else None
+        return _said(Report("died", logged(f"the door {call.engine}", error), committed=committed))
+    if result is None or result == "":
+        return _said(Report("died", "it returned nothing"))
+    return _said(result if isinstance(result, Report) else Report("finished", result=result))
+
+
+def _said(report: Report) -> str:
+    try:
+        return store("its result", vars(report))
+    except Invalid as error:
+        return json.dumps(vars(Report("died", str(error), committed=report.committed, cost=report.cost)))
+
+
+async def _verdict(pace: Pace, verify: Verifier, call: Call, result: object) -> str | None:
+    try:
+        return await pace.attend(judge(pace, verify, call, result), call.context._native)
+    except Exception as error:
+        return logged("the verifier", error)

@@ -1,0 +1,117 @@
+"""What a host says of its steps, runs, jobs and engines. The rules hold the defaults."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypedDict
+
+from ._errors import Invalid
+from ._records import Compensation, Gate
+
+Duration = str | timedelta
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """A run's limits. They are recorded when it starts, and nothing resets them."""
+
+    iterations: int | None = None
+    attempts: int | None = None
+    generations: int | None = None
+    escalations: int | None = None
+    cost: float | None = None
+    timeout: Duration | None = None
+    backoff: Duration | None = None
+
+
+@dataclass(frozen=True)
+class Tier:
+    """A rung of the ladder. `notify` is called for each gate that reaches it, and may block."""
+
+    wait: Duration
+    notify: Callable[[Gate], object] | None = None
+
+
+class WorkflowOptions(TypedDict, total=False):
+    name: str
+    generations: int
+    backoff: Duration
+    optional: bool
+    compensate: Callable[[Compensation], object] | None
+    budget: Budget
+    tiers: Sequence[Tier]
+    wait: bool
+    jobs: int
+
+
+class StepOptions(TypedDict, total=False):
+    name: str
+    attempts: int
+    iterations: int
+    backoff: Duration
+    timeout: Duration | Sequence[Duration]
+    verify: Callable[[Any], object] | None
+    irreversible: bool
+    optional: bool
+    compensate: Callable[[Compensation], object] | None
+    budget: Budget
+    tiers: Sequence[Tier]
+    wait: bool
+    jobs: int
+
+
+class AnyOptions(StepOptions, total=False):
+    generations: int
+
+
+class JobOptions(TypedDict, total=False):
+    require: str | Sequence[str]
+    need: str | Sequence[str]
+    touches: str | Sequence[str]
+    attempts: int
+    wall: Duration
+    timeout: Duration
+    irreversible: bool
+    isolate: bool
+    folder: str | os.PathLike[str] | None
+
+
+class Card(TypedDict, total=False):
+    timeout: Duration
+    context: int
+    fallback: str | Sequence[str]
+    guarantees: str | Sequence[str]
+    lacks: str | Sequence[str]
+    fences: str | Sequence[str]
+    clears: str | Sequence[str]
+
+
+def check(options: Mapping[str, object], shape: type, of: str) -> None:
+    """A misspelt limit must not pass for no limit."""
+    for name in options.keys() - shape.__annotations__:
+        raise TypeError(f"{name} is not an option of {of}; it has {', '.join(shape.__annotations__)}")
+
+
+def listed(value: object) -> list[object]:
+    """One value, or several."""
+    return list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
+
+
+def say(**words: object) -> str:
+    """Options as the native module reads them."""
+    try:
+        return json.dumps(words, default=_spell, allow_nan=False)
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+
+
+def _spell(value: object) -> object:
+    if isinstance(value, timedelta):
+        return f"{value // timedelta(milliseconds=1)}ms"
+    if isinstance(value, Budget):
+        return vars(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise ValueError(f"{value!r} is not a value for an option")

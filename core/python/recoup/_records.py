@@ -1,0 +1,180 @@
+"""What the ledger reports. The fields are those of the command's JSON."""
+
+from dataclasses import dataclass, field, is_dataclass
+from functools import cache
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class PastFailure:
+    """An earlier failure."""
+
+    step: str
+    attempt: int
+    diagnosis: str
+    message: str
+    signature: str | None
+
+
+@dataclass(frozen=True)
+class PastResponse:
+    """A response that has been consumed."""
+
+    gate: str
+    kind: str
+    text: str | None
+    names: list[str]
+    by: str
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """What a step, and its run, have left."""
+
+    attempts_left: int
+    escalations_left: int
+    cost_left: float | None
+    deadline: str | None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An open question to a person. `commands` holds one command line for each of its `offers`."""
+
+    id: str
+    run: str
+    step: str
+    state: str
+    tier: int | None
+    diagnosis: str
+    signature: str | None
+    offers: list[str]
+    message: str
+    why: str
+    missing: list[str]
+    artifacts: Any
+    failures: list[PastFailure]
+    inputs: dict[str, str]
+    responses: list[PastResponse]
+    budgets: Budgets
+    opened: str
+    climbs: str | None
+    signal_error: str | None
+    commands: list[str]
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """A candidate engine, and the fact that excluded it."""
+
+    engine: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One attempt of a job."""
+
+    engine: str
+    ending: str | None
+    reason: str
+    rerouted_from: str | None
+    passed_over: list[PassedOver]
+    committed: bool
+    seconds: float | None
+    cost: float | None
+    tokens: int | None
+    patch: str | None
+
+
+@dataclass(frozen=True)
+class JobStop:
+    """Why a job failed, and what would have let it go on."""
+
+    reason: str
+    message: str
+    passed_over: list[PassedOver]
+    remedies: list[str]
+
+
+@dataclass(frozen=True)
+class Dispatched:
+    """How a job ended: `finished`, `failed` or `interrupted`. It prints as its chain."""
+
+    job: str
+    status: str
+    result: Any
+    chain: list[Tried]
+    stop: JobStop | None
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class StepReport:
+    """One step of a run."""
+
+    path: str
+    status: str
+    attempts: int
+    artifact: Any
+    gap: bool
+    cost: float | None
+    chain: list[Tried] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class UndoReport:
+    """One piece of work that has a compensator."""
+
+    step: str
+    in_doubt: bool
+    status: str
+    error: str | None
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """A run's checkpoint."""
+
+    run: str
+    status: str
+    steps: list[StepReport]
+    gates: list[Gate]
+    cost: float
+    attempts_without_cost: int
+    deadline: str | None
+    compensations: list[UndoReport]
+
+
+@dataclass(frozen=True)
+class Compensation:
+    """What a compensator is given. `artifact` is `None` if the work only may have landed."""
+
+    run: str
+    step: str
+    artifact: Any
+    in_doubt: bool
+    key: str
+    attempt: int
+    inputs: dict[str, str]
+
+
+_hints = cache(get_type_hints)
+
+
+def read(shape: type[T], data: Any) -> T:
+    """Parsed JSON as a record, or as a list of them."""
+    if is_dataclass(shape):
+        hints = _hints(shape)
+        data = shape(**{name: read(hints[name], data[name]) for name in hints if name in data})
+    elif get_origin(shape) is list:
+        data = [read(get_args(shape)[0], item) for item in data]
+    elif data is not None and type(None) in get_args(shape):
+        data = read(get_args(shape)[0], data)
+    return cast(T, data)

@@ -1,0 +1,215 @@
+//! One step: entering it, and reporting each iteration.
+
+use crate::answer::Fault;
+use crate::words::{self, Duration, amount, json};
+use crate::{lock, op::Op, run::Scope};
+use pyo3::prelude::*;
+use recoup::host::{self, Declaration, guard};
+use recoup::projector::{self as rules, Kind, Limits};
+use recoup::{Artifact, Failure, Halt, Span};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// What is declared of a step. It is read once, when the function is decorated.
+#[pyclass(frozen)]
+pub struct Spec(pub rules::Spec);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Said {
+    workflow: bool,
+    attempts: Option<u32>,
+    iterations: Option<u32>,
+    generations: Option<u32>,
+    backoff: Option<Duration>,
+    timeouts: Vec<Duration>,
+    irreversible: bool,
+    optional: bool,
+    compensator: Option<String>,
+}
+
+#[pymethods]
+impl Spec {
+    #[new]
+    fn new(said: &str) -> Result<Self, Fault> {
+        let said: Said = serde_json::from_str(said)?;
+        let Said { attempts, iterations, generations, irreversible, optional, .. } = said;
+        Ok(Self(rules::Spec {
+            kind: if said.workflow { Kind::Workflow } else { Kind::default() },
+            limits: Limits { attempts, iterations, generations, backoff: said.backoff.map(Span::from) },
+            timeouts: said.timeouts.into_iter().map(Span::from).collect(),
+            irreversible,
+            optional,
+            compensator: said.compensator,
+        }))
+    }
+}
+
+#[pyclass(frozen)]
+#[derive(Clone)]
+pub struct Step(Arc<(host::Scope, Declaration)>);
+
+#[derive(IntoPyObject)]
+enum Entry {
+    /// The stored artifact, as JSON.
+    Done(String),
+    /// It has just completed, with the value that Python already has.
+    Fresh(bool),
+    Attempt(Attempt),
+    Open(Scope),
+}
+
+impl Step {
+    pub fn new(scope: &host::Scope, declaration: Declaration) -> Self {
+        Self(Arc::new((scope.clone(), declaration)))
+    }
+
+    async fn advance(&self, fresh: bool) -> Result<Entry, Fault> {
+        let (scope, declaration) = &*self.0;
+        Ok(match scope.enter(declaration).await? {
+            host::Entry::Done(done) if fresh && !done.is_gap => Entry::Fresh(true),
+            host::Entry::Done(done) => Entry::Done(json(&scope.checkpoint().artifact(done.artifact).await?)?),
+            host::Entry::Attempt(attempt) => Entry::Attempt(Attempt::new(self, attempt)),
+            host::Entry::Open(inside) => Entry::Open(Scope(inside)),
+        })
+    }
+}
+
+#[pymethods]
+impl Step {
+    fn enter(&self) -> Op {
+        let step = self.clone();
+        Op::new(async move { step.advance(false).await })
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Attempt {
+    step: Step,
+    #[pyo3(get)]
+    context: Context,
+    attempt: Mutex<Option<host::Attempt>>,
+}
+
+impl Attempt {
+    fn new(step: &Step, attempt: host::Attempt) -> Self {
+        let context = Context::new(attempt.context());
+        Self { step: step.clone(), context, attempt: Mutex::new(Some(attempt)) }
+    }
+
+    /// Gives the next entry, or `None` if the step must be entered again, which may take long.
+    fn report(&self, result: Result<Artifact, Failure>) -> Op {
+        let (step, context, attempt) = (self.step.clone(), self.context.clone(), lock(&self.attempt).take());
+        let report = async move {
+            let (attempt, _after_charges) = (attempt.ok_or(Halt::Leaving)?, context.charging.lock().await);
+            match guard(&context.inner, async { result }).await {
+                Ok(artifact) => {
+                    attempt.complete(&artifact, false).await?;
+                    step.advance(artifact.bytes().len() <= recoup::LARGEST_VALUE).await.map(Some)
+                }
+                Err(failure) => {
+                    Ok(attempt.fail(failure).await?.map(|next| Entry::Attempt(Self::new(&step, next))))
+                }
+            }
+        };
+        Op::new(report).uncancellable()
+    }
+}
+
+#[pymethods]
+impl Attempt {
+    fn complete(&self, value: String) -> Result<Op, Fault> {
+        Ok(self.report(Ok(words::artifact(value)?)))
+    }
+
+    fn fail(&self, failure: &str) -> Op {
+        self.report(Err(words::failure(failure)))
+    }
+
+    fn lose(&self) -> Op {
+        self.report(Err(host::Interruption::Stopped.into()))
+    }
+}
+
+#[pyclass(frozen)]
+#[derive(Clone)]
+pub struct Context {
+    inner: host::Context,
+    /// Each charge records the total so far, so they must land in order.
+    charging: Arc<async_lock::Mutex<()>>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Context {
+    pub fn new(context: &host::Context) -> Self {
+        Self { inner: context.clone(), charging: Arc::default(), cancelled: Arc::default() }
+    }
+}
+
+#[pymethods]
+impl Context {
+    /// The run, step, attempt, iteration and generation.
+    fn place(&self) -> (&str, &str, u32, u32, u32) {
+        let cx = &self.inner;
+        (cx.run().as_str(), cx.step().as_str(), cx.attempt(), cx.iteration(), cx.generation())
+    }
+
+    fn key(&self) -> String {
+        self.inner.key()
+    }
+
+    fn inputs(&self) -> &BTreeMap<String, String> {
+        self.inner.inputs()
+    }
+
+    fn instructions(&self) -> &[String] {
+        self.inner.instructions()
+    }
+
+    fn critique(&self) -> Option<&str> {
+        self.inner.critique()
+    }
+
+    fn gaps(&self) -> Vec<&str> {
+        self.inner.gaps().iter().map(|path| path.as_str()).collect()
+    }
+
+    fn failures(&self) -> Result<String, Fault> {
+        json(&self.inner.failures())
+    }
+
+    fn responses(&self) -> Result<String, Fault> {
+        json(&self.inner.responses())
+    }
+
+    fn cost_left(&self) -> Option<f64> {
+        self.inner.cost_left().map(amount)
+    }
+
+    /// The cost counts from now, and is on disk once the operation ends.
+    fn charge(&self, amount: f64) -> Result<Op, Fault> {
+        self.inner.add_cost(words::cost(amount)?);
+        let context = self.clone();
+        let charge = async move {
+            let _in_order = context.charging.lock().await;
+            Ok(context.inner.charge_async(0.0).await?)
+        };
+        Ok(Op::new(charge).uncancellable())
+    }
+
+    /// Its task was cancelled, which a function on a thread learns only by asking.
+    fn interrupt(&self) {
+        self.cancelled.store(true, SeqCst);
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.cancelled.load(SeqCst) || self.inner.interruption().is_some()
+    }
+
+    fn interrupted(&self) -> Op {
+        let context = self.inner.clone();
+        Op::new(async move { Ok(Failure::from(context.interrupted().await).facts().message.clone()) })
+    }
+}
