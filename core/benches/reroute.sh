@@ -11,8 +11,9 @@ for n in $(seq "$files"); do
     [[ -d $((n / 50)) ]] || mkdir $((n / 50))
     echo "$n" > "$((n / 50))/$n.txt"
 done
+# The first engine lasts long enough for the driver to close the ledger, as a real one does.
 cat > engines.toml <<EOF
-engine.first.run = "date +%s%N > $folder/ended; exit 1"
+engine.first.run = "sleep 0.5; date +%s%N > $folder/ended; exit 1"
 engine.second.run = "date +%s%N"
 EOF
 git init -q && git add . && git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm Start
