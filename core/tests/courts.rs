@@ -1,7 +1,8 @@
 //! The courts: every recorded ending of the real engines, read by its dialect.
 
 use recoup::projector::Category::{self, Died, DoorSick, Exhausted, Finished, Refused, Timeout};
-use recoup::reroute::dialects::{BUILT_IN, Heard, Report, Stream, dialect};
+use recoup::reroute::dialects::{BUILT_IN, Heard, Stream, dialect};
+use recoup::{Artifact, reroute::Report};
 use recoup::{Cost, LARGEST_VALUE};
 use std::{fs, path::Path};
 
@@ -101,7 +102,12 @@ fn each_ending_is_told() {
             (Finished, _) => Some(ANSWER),
             _ => None,
         };
-        assert_eq!(report.result.as_deref(), answer, "{}", recording.name());
+        assert_eq!(
+            report.result,
+            answer.map_or(Artifact::Null, |text| Artifact::Text(text.into())),
+            "{}",
+            recording.name()
+        );
     }
 }
 
@@ -220,7 +226,7 @@ fn an_answer_that_cannot_be_read_is_a_sick_door_and_no_earlier_message_stands_in
             line.pop();
         }
         let (_, report) = recording.play();
-        assert_eq!((report.ending, report.result), (DoorSick, None), "{door}");
+        assert_eq!((report.ending, report.result), (DoorSick, Artifact::Null), "{door}");
     }
 }
 
@@ -254,7 +260,7 @@ fn any_output_gives_a_sound_report() {
         let codes = [None, Some(0), Some(1), Some(173), Some(i32::MIN), Some(i32::MAX)];
         let Report { ending, reason, result, .. } = dialect.report(random.choice(codes).unwrap());
         assert_ne!(ending, Category::Cancelled);
-        assert_eq!(result.is_some_and(|answer| !answer.trim().is_empty()), ending == Finished);
+        assert_eq!(result != Artifact::Null && !result.text().trim().is_empty(), ending == Finished);
         assert!(reason.len() < 500 && !reason.contains(char::is_control), "{reason:?}");
     }
 }

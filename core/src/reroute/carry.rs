@@ -5,6 +5,7 @@ use crate::host::{Attempt, Declaration, Done, Entry, Halt, Interruption, Scope};
 use crate::process::{self, Iteration, Workspace};
 use crate::{Artifact, Error, Failure, Refusal, Stop};
 use blocking::unblock;
+use futures_lite::future::zip;
 use recoup_projector::{Category, Digest, Phase, StepPath, Terms, Word};
 use std::path::{Path, PathBuf};
 use tracing::Instrument;
@@ -201,7 +202,9 @@ impl Errand<'_> {
             }
         }
         if delivers || !self.is_isolated() {
-            word.tree = self.fingerprint().await;
+            // The store has closed during a long attempt. A read opens it while the files are looked at.
+            let checkpoint = self.scope.checkpoint();
+            (word.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
         }
         let fresh = word.tree.map(|tree| (tree, self.attempts_of_the_run()));
         attempt.report(word, &result).await.map(|()| fresh)

@@ -42,11 +42,6 @@ pub fn names(command: &mut Command) -> Result<Vec<PathBuf>, String> {
     Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
 }
 
-/// Lists what git tracks or could track. A repository inside is one name.
-pub fn unignored(folder: &Path) -> Command {
-    git(folder, &["ls-files", "--cached", "--others", "--exclude-standard"])
-}
-
 pub fn is_ignored(folder: &Path) -> bool {
     output(&mut git(folder, &["check-ignore", "-q", "."])).is_ok()
 }

@@ -3,7 +3,7 @@
 //! The files are copied, and are compared in a private repository that converts nothing. A checkout
 //! would run them through the user's filters and line endings, and leave out repositories inside.
 
-use super::git::{git, is_ignored, line, names, output, unignored};
+use super::git::{git, is_ignored, line, names, output};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -176,6 +176,11 @@ fn add_worktree(top: &Path, worktree: &Path) -> Result<(), String> {
     })?;
     let _alone = crate::lock(&ALONE);
     output(git(top, &["worktree", "add", "--detach", "--no-checkout"]).arg(worktree).arg(head)).map(drop)
+}
+
+/// Lists what git tracks or could track. A repository inside is one name.
+fn unignored(folder: &Path) -> Command {
+    git(folder, &["ls-files", "--cached", "--others", "--exclude-standard"])
 }
 
 /// The files and links among what is `listed` in `top`, with those of each repository inside it.

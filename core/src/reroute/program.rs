@@ -96,9 +96,7 @@ impl Listener {
 
     fn report(&mut self, exit: &Exit) -> Report {
         (0..2).for_each(|stream| _ = self.hear(stream, b"\n"));
-        let said = self.dialect.report(if let Exit::Code(code) = exit { Some(*code) } else { None });
-        let result = said.result.map_or(Artifact::Null, |text| Artifact::Text(text.into()));
-        Report { result, cost: said.cost, tokens: said.tokens, ..Report::new(said.ending, said.reason) }
+        self.dialect.report(if let Exit::Code(code) = exit { Some(*code) } else { None })
     }
 }
 

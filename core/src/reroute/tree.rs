@@ -3,7 +3,7 @@
 //! It covers git's `HEAD`, and each file's name, size, mode and times. Contents are not read:
 //! any write moves a file's change time, which no program can set back.
 
-use super::git::{git, is_ignored, names, output, unignored};
+use super::git::{git, is_ignored, names, output};
 use recoup_projector::Digest;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
@@ -37,22 +37,36 @@ struct Survey {
 impl Survey {
     /// The outer `None` means that git does not look here: there is no repository, or it ignores the folder.
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
-        let (head, listing) = thread::scope(|threads| {
+        let list = |which: &[&str]| {
+            let names = names(git(folder, &["ls-files"]).args(which)).ok()?;
+            let mut paths: Vec<_> = names.into_iter().map(|name| folder.join(name)).collect();
+            // A file with a merge conflict is listed once for each side.
+            paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
+            Some((paths.len(), self.shared(&paths)))
+        };
+        // git takes as long to find the untracked files as the tracked ones take to look at.
+        let (tracked, untracked, head) = thread::scope(|threads| {
+            let untracked = threads.spawn(|| list(&["--others", "--exclude-standard"]));
             let head = threads
                 .spawn(|| output(&mut git(folder, &["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"])));
-            let listing = names(&mut unignored(folder));
-            (head.join(), listing)
-        });
-        let listing = listing.ok().filter(|listing| !listing.is_empty() || !is_ignored(folder))?;
-        let mut paths: Vec<_> = listing.into_iter().map(|name| folder.join(name)).collect();
-        // A file with a merge conflict is listed once for each side.
-        paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
-        let (first, second) = paths.split_at(if paths.len() > SHARE { paths.len() / 2 } else { paths.len() });
-        let halves = thread::scope(|threads| {
+            Some((list(&["--cached"])?, untracked.join().ok()??, head.join().ok()?))
+        })?;
+        if tracked.0 + untracked.0 == 0 && is_ignored(folder) {
+            return None;
+        }
+        Some(tracked.1.zip(untracked.1).map(|(a, b)| sum(sum(a, b), Digest::of(head))))
+    }
+
+    /// As [`all`](Self::all), on two threads.
+    fn shared(&self, paths: &[PathBuf]) -> Option<Digest> {
+        if paths.len() < SHARE {
+            return self.all(paths);
+        }
+        let (first, second) = paths.split_at(paths.len() / 2);
+        thread::scope(|threads| {
             let second = threads.spawn(|| self.all(second));
-            Some([self.all(first)?, second.join().ok()??])
-        });
-        Some(halves.zip(head.ok()).map(|([a, b], head)| sum(sum(a, b), Digest::of(head))))
+            Some(sum(self.all(first)?, second.join().ok()??))
+        })
     }
 
     fn plain(&self, folder: &Path, entries: fs::ReadDir) -> Option<Digest> {

@@ -44,9 +44,9 @@ impl Dialect for Claude {
 
     fn report(&self, code: Option<i32>) -> Report {
         let report = self.notes.report(code);
-        if report.result.is_some() && self.background && code != Some(0) {
+        if report.ending == Category::Finished && self.background && code != Some(0) {
             let reason = "it was stopped while it waited for a command in the background".to_owned();
-            return Report { ending: Died, reason, result: None, ..report };
+            return Report { ending: Died, reason, result: crate::Artifact::Null, ..report };
         }
         report
     }

@@ -17,7 +17,7 @@ mod codex;
 mod gemini;
 mod notes;
 
-use recoup_projector::{Category, Cost};
+use super::Report;
 
 /// Where an engine printed a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,21 +39,6 @@ pub enum Heard {
     Hopeless,
 }
 
-/// How an engine ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Report {
-    /// Never `Cancelled`, and `Timeout` only for the engine's own turn limit.
-    pub ending: Category,
-    /// Why, in one short line for people. Empty if the engine finished.
-    pub reason: String,
-    /// The answer, if the engine finished.
-    pub result: Option<String>,
-    /// The price in US dollars, if the engine gave one.
-    pub cost: Option<Cost>,
-    /// Tokens read and written, cached ones included, if the engine counted them.
-    pub tokens: Option<u64>,
-}
-
 /// The reader of one run of one engine.
 pub trait Dialect: Send {
     /// The whole command line, program first, with a card's `args` in their place. The brief goes on
@@ -64,6 +49,9 @@ pub trait Dialect: Send {
     fn hear(&mut self, stream: Stream, line: &str) -> Heard;
 
     /// The ending, from all that was heard. `code` is `None` if the engine was stopped or killed.
+    ///
+    /// It is never `Cancelled`, and is `Timeout` only for the engine's own turn limit. Cost is in US
+    /// dollars, and tokens include cached ones.
     fn report(&self, code: Option<i32>) -> Report;
 }
 

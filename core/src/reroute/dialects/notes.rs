@@ -114,11 +114,11 @@ impl Notes {
     }
 
     pub fn report(&self, code: Option<i32>) -> Report {
-        let (ending, reason, result) = match self.fault(code) {
-            Some(Fault { category, reason }) => (category, reason, None),
-            None => (Category::Finished, String::new(), Some(self.answer.clone())),
+        let report = match self.fault(code) {
+            Some(Fault { category, reason }) => Report::new(category, reason),
+            None => Report::finished(&self.answer),
         };
-        Report { ending, reason, result, cost: self.cost, tokens: self.tokens }
+        Report { cost: self.cost, tokens: self.tokens, ..report }
     }
 
     fn fault(&self, code: Option<i32>) -> Option<Fault> {
