@@ -3,76 +3,19 @@
 Wrap a function as a step, and run it under an id. What it has spent stays spent, whatever crashes.
 """
 
-from ._context import Context
-from ._errors import (
-    Answered,
-    Closed,
-    DataGap,
-    Deterministic,
-    Disguised,
-    Driven,
-    Ended,
-    Error,
-    Failure,
-    Halt,
-    Invalid,
-    NeedsCompensator,
-    NoSuchGate,
-    NoSuchRun,
-    NotOffered,
-    OtherInputs,
-    Refused,
-    Stopped,
-    Unusable,
-    Waiting,
-)
-from ._functions import AsyncStep, Step
-from ._jobs import Call, Engines, Report
-from ._ledger import AsyncLedger, Ledger, open
-from ._options import Budget, Tier
-from ._records import Compensation, Dispatched, Gate, PastFailure, PastResponse, RunReport, StepReport, Tried
-from ._run import AsyncRun, Run
+# The names load on first use, so that the `recoup` command starts without importing asyncio.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
 
-__all__ = [
-    "Answered",
-    "AsyncLedger",
-    "AsyncRun",
-    "AsyncStep",
-    "Budget",
-    "Call",
-    "Closed",
-    "Compensation",
-    "Context",
-    "DataGap",
-    "Deterministic",
-    "Disguised",
-    "Dispatched",
-    "Driven",
-    "Ended",
-    "Engines",
-    "Error",
-    "Failure",
-    "Gate",
-    "Halt",
-    "Invalid",
-    "Ledger",
-    "NeedsCompensator",
-    "NoSuchGate",
-    "NoSuchRun",
-    "NotOffered",
-    "OtherInputs",
-    "PastFailure",
-    "PastResponse",
-    "Refused",
-    "Report",
-    "Run",
-    "RunReport",
-    "Step",
-    "StepReport",
-    "Stopped",
-    "Tier",
-    "Tried",
-    "Unusable",
-    "Waiting",
-    "open",
-]
+    def __getattr__(name):
+        if name == "__all__" or not name.startswith("_"):
+            from . import _api
+
+            if hasattr(_api, name):
+                return globals().setdefault(name, getattr(_api, name))
+        raise AttributeError(f"module 'recoup' has no attribute {name!r}")
+
+    def __dir__():
+        return __getattr__("__all__")

@@ -1,7 +1,7 @@
 """How a step fails, and why a call gives no value."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from ._records import Gate
@@ -15,6 +15,12 @@ class Failure(Exception):
     """
 
     kind = "transient"
+    # For a subclass that has an `__init__` of its own.
+    missing: Sequence[str] = ()
+    retry_after: str | timedelta | None = None
+    committed: bool | None = None
+    signature: str | None = None
+    state: str | None = None
 
     def __init__(
         self,

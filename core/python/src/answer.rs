@@ -64,10 +64,7 @@ impl From<Error> for Fault {
 
 impl From<serde_json::Error> for Fault {
     fn from(error: serde_json::Error) -> Self {
-        // Its place is in JSON that the user never saw.
-        let (text, place) =
-            (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
-        Self::invalid(text.trim_end_matches(&place))
+        Self::invalid(crate::words::complaint(&error))
     }
 }
 

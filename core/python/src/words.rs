@@ -14,6 +14,12 @@ pub fn json(value: &impl Serialize) -> Result<String, Fault> {
     Ok(serde_json::to_string(value)?)
 }
 
+/// What is wrong with some JSON, without its place: the user never saw that text.
+pub fn complaint(error: &serde_json::Error) -> String {
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&place).to_owned()
+}
+
 pub fn cost(amount: f64) -> Result<Cost, Fault> {
     // Adding zero turns a negative zero into a plain one.
     (amount + 0.0).to_string().parse().map_err(Fault::invalid)
@@ -43,6 +49,7 @@ impl From<Duration> for Span {
 
 /// The limits that a host names. The rules' defaults fill in the rest.
 #[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Limits {
     iterations: Option<u32>,
     attempts: Option<u32>,
@@ -85,7 +92,9 @@ struct Facts {
 pub fn failure(json: &str) -> Failure {
     let facts: Facts = match serde_json::from_str(json) {
         Ok(facts) => facts,
-        Err(error) => return Failure::deterministic(format!("its failure cannot be read: {error}")),
+        Err(error) => {
+            return Failure::deterministic(format!("its failure cannot be read: {}", complaint(&error)));
+        }
     };
     let mut failure = Failure::new(facts.kind, facts.message).missing(facts.missing);
     failure = facts.retry_after.into_iter().fold(failure, Failure::retry_after);

@@ -211,8 +211,22 @@ def test_mistakes_are_refused_before_anything_is_charged(ledger):
         (TypeError, "missing a required argument", lambda: plain.run("r")),
         (TypeError, "cannot await", lambda: plain.using(verify=awaits).run("r", 1)),
         (TypeError, r"plain.run\(id", lambda: plain("r", 1)),
+        (recoup.Invalid, "cots", lambda: plain.using(budget={"cots": 1}).run("r", 1)),
         (recoup.Invalid, "a/b", lambda: plain.run("a/b", 1)),
     ]:
         with pytest.raises(error, match=words):
             mistake()
     assert ledger.unfinished() == []
+
+
+def test_a_failure_of_the_hosts_own_class_keeps_its_kind(face):
+    class Refusal(recoup.Deterministic):
+        def __init__(self, code):
+            self.code = code
+
+    @face.step()
+    def ask(cx):
+        raise Refusal(403)
+
+    gate = face.gate(ask, "r")
+    assert (gate.diagnosis, gate.message) == ("deterministic", "403")
