@@ -55,6 +55,18 @@ impl Word {
     }
 }
 
+/// Why a driver left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Departure {
+    /// It had done all that it could.
+    Idle,
+    /// An operator interrupted it, so the run waits for one.
+    Interrupted,
+    /// Its process was stopping, or could not go on. Any other may.
+    Stopped,
+}
+
 /// What a signal tells of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -75,7 +87,7 @@ pub enum Command {
     /// Become its driver, in place of a `dead` one if there is any.
     Drive { lease: Lease, dead: Option<Lease> },
     /// Stop driving.
-    Release { driver: u32, interrupted: bool },
+    Release { driver: u32, departure: Departure },
     /// Adopt an edited workflow.
     Reload { driver: u32, workflow: Digest, tiers: Vec<Tier> },
     /// Move a step on, given a digest of its inputs and the gaps upstream of it.

@@ -4,7 +4,7 @@
 #![expect(missing_docs, reason = "each variant's line says what its fields are")]
 
 use crate::reroute::{Dispatch, Route, Stop};
-use crate::{About, derives::*, words::*};
+use crate::{About, Departure, derives::*, words::*};
 
 /// Something that happened to a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub enum Event {
     /// A process became the driver.
     DriverTook { lease: Lease },
     /// The driver left.
-    DriverLeft { interrupted: bool },
+    DriverLeft { departure: Departure },
     /// A step was met, or met with other facts. A `newcomer` was not in its generator's first plan.
     Declared { step: StepPath, spec: Spec, allowance: Allowance, inputs: Digest, newcomer: bool },
     /// An attempt was charged. `key` numbers its idempotency key.

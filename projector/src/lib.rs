@@ -14,7 +14,7 @@ mod state;
 pub mod story;
 mod words;
 
-pub use command::{About, Command, Ticket, Word};
+pub use command::{About, Command, Departure, Ticket, Word};
 pub use event::{Cause, Completion, Ending, Event, Print, Rung, Warrant};
 pub use format::Commit;
 pub use refusal::Refusal;

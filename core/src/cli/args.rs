@@ -73,6 +73,15 @@ pub enum Verb {
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
+    /// Pass gates up the ladder, enforce deadlines, and resume runs that are answered or whose driver died
+    Watch {
+        /// Do what is due now, and exit
+        #[arg(long)]
+        once: bool,
+        /// How many steps of each run may run at once [default: as for run]
+        #[arg(long, value_name = "N")]
+        jobs: Option<NonZeroUsize>,
+    },
     /// Send a job to an engine, and on to the next fit one if that engine fails
     Dispatch(Dispatch),
     /// Show each engine's card, and whether its program is installed
@@ -135,6 +144,22 @@ pub enum Verb {
         #[arg(long, value_name = "[STEP.]BUDGET=VALUE", value_parser = super::what_if::setting)]
         set: Vec<Setting>,
     },
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print a JSON Schema, with which an editor can check and complete a file
+    Schema {
+        /// The kind of file
+        kind: FileKind,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum FileKind {
+    Workflow,
+    Engines,
 }
 
 #[derive(clap::Args, Default)]
@@ -149,7 +174,7 @@ pub struct Driving {
 
 #[derive(clap::Args)]
 pub struct Respond {
-    /// The gate, such as demo:1, or several with commas between
+    /// The gate, such as demo:1, or several: demo:1,demo:4 or demo:1-9
     #[arg(value_name = "GATE")]
     pub gates: String,
     /// The response. On a terminal, leave it out to be asked

@@ -2,11 +2,12 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish};
-use crate::{Artifact, AsyncLedger, Diagnosis, Gate, Offer};
+use crate::{Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
 use recoup_projector::story::list;
 use std::collections::BTreeMap;
 
 const LINES_SHOWN: usize = 8;
+const LONGEST_RANGE: u32 = 100_000;
 
 impl Cli {
     pub async fn inbox(&self) -> Finish {
@@ -124,7 +125,7 @@ pub fn meaning(offer: Offer, diagnosis: Diagnosis) -> &'static str {
 }
 
 fn commands(group: &[&Gate], ledger: Option<&str>) -> String {
-    let (gate, ids) = (group[0], group.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(","));
+    let (gate, ids) = (group[0], write_ids(group));
     let row = |offer: &Offer| {
         vec![
             format!("  {}", gate.command(&ids, *offer, ledger)),
@@ -132,4 +133,30 @@ fn commands(group: &[&Gate], ledger: Option<&str>) -> String {
         ]
     };
     table(&gate.offers.iter().map(row).collect::<Vec<_>>())
+}
+
+/// A large group is written in ranges, since one argument has room for only a few thousand names.
+fn write_ids(group: &[&Gate]) -> String {
+    let follows = |a: &&Gate, b: &&Gate| group.len() > 10 && a.run == b.run && a.id.number + 1 == b.id.number;
+    let range = |gates: &[&Gate]| match gates {
+        [first, .., last] => format!("{}-{}", first.id, last.id.number),
+        _ => gates[0].id.to_string(),
+    };
+    group.chunk_by(follows).map(range).collect::<Vec<_>>().join(",")
+}
+
+pub fn read_ids(text: &str) -> Result<Vec<GateId>, Error> {
+    let mut ids = Vec::new();
+    for word in text.split(',').map(str::trim) {
+        let range = word.rsplit_once('-').filter(|(first, _)| first.contains(':'));
+        let first: GateId = range.map_or(word, |(first, _)| first).parse()?;
+        let last = range.map_or(Some(first.number), |(_, last)| last.parse().ok());
+        let last =
+            last.filter(|last| last.checked_sub(first.number).is_some_and(|more| more < LONGEST_RANGE));
+        let bad = || {
+            Error::Invalid(format!("{word} is not a rising range of at most 100,000 gates, such as demo:1-9"))
+        };
+        ids.extend((first.number..=last.ok_or_else(bad)?).map(|number| GateId { number, ..first.clone() }));
+    }
+    Ok(ids)
 }

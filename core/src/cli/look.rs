@@ -4,7 +4,7 @@ use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, progress, spending, subject};
 use crate::clock::timestamp;
 use crate::{Error, RunReport, Status};
-use recoup_projector::{State, format::Head, story};
+use recoup_projector::{Departure, State, format::Head, story};
 use recoup_replay::{Account, Difference, History, Subject};
 use serde_json::json;
 use std::num::NonZeroUsize;
@@ -89,7 +89,8 @@ impl Cli {
         let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
         let account = Account::of(&ledger.read(&state.run, Head::default()).await?.1);
         let mut notes = self.gates(&ledger, &report.gates);
-        let moves = report.gates.is_empty() || state.answered || state.driver.is_some();
+        let moves =
+            state.is_ready() || report.gates.is_empty() || state.departure == Some(Departure::Interrupted);
         if state.ending.is_none() && moves && !checkpoint.is_driven().await? {
             notes = format!("{notes}\nNo process drives it. {}", self.way_on(&ledger, state));
         }

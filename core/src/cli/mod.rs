@@ -15,6 +15,8 @@ mod respond;
 mod spending;
 mod stats;
 mod subject;
+mod tooling;
+mod watch;
 mod what_if;
 
 use crate::{AsyncLedger, Error, Refusal, Stop};
@@ -34,6 +36,19 @@ enum Exit {
     LedgerUnusable = 4,
     DrivenElsewhere = 5,
     Interrupted = 130,
+}
+
+impl Exit {
+    fn of(error: &Error) -> Self {
+        match error {
+            Error::Refused(Refusal::Driven(_) | Refusal::Superseded) => Self::DrivenElsewhere,
+            Error::Store(recoup_store::Error::Foreign(_)) => Self::BadInput,
+            Error::Store(_) => Self::LedgerUnusable,
+            Error::Refused(_) | Error::NoSuchRun(_) | Error::Invalid(_) | Error::File(_) | Error::Host(_) => {
+                Self::BadInput
+            }
+        }
+    }
 }
 
 type Finish = Result<Exit, Error>;
@@ -77,6 +92,9 @@ impl Cli {
             Verb::Cancel { run, by } => self.cancel(&run, by).await,
             Verb::Dispatch(dispatch) => self.dispatch(dispatch).await,
             Verb::Engines { engines } => self.engines(engines.as_deref()),
+            Verb::Watch { once, jobs } => self.watch(once, jobs).await,
+            Verb::Completions { shell } => tooling::completions(shell),
+            Verb::Schema { kind } => tooling::schema(kind),
             Verb::List => self.list().await,
             Verb::Status { subject, at } => self.status(&subject, at).await,
             Verb::History { subject } => self.history(&subject).await,
@@ -134,14 +152,7 @@ impl Cli {
     }
 
     fn fail(&self, error: &Error) -> Exit {
-        let exit = match error {
-            Error::Refused(Refusal::Driven(_) | Refusal::Superseded) => Exit::DrivenElsewhere,
-            Error::Store(recoup_store::Error::Foreign(_)) => Exit::BadInput,
-            Error::Store(_) => Exit::LedgerUnusable,
-            Error::Refused(_) | Error::NoSuchRun(_) | Error::Invalid(_) | Error::File(_) | Error::Host(_) => {
-                Exit::BadInput
-            }
-        };
+        let exit = Exit::of(error);
         let hint = if matches!(error, Error::NoSuchRun(_)) { "; `recoup list` shows its runs" } else { "" };
         output::complain(
             if matches!(error, Error::Refused(_)) { "refused" } else { "error" },

@@ -109,7 +109,7 @@ fn ask(open: &[&Gate]) -> Result<Reply, Error> {
 
 impl Cli {
     pub async fn respond(&self, args: Respond) -> Finish {
-        let ids: Vec<GateId> = args.gates.split(',').map(|id| id.trim().parse()).collect::<Result<_, _>>()?;
+        let ids = gates::read_ids(&args.gates)?;
         let ledger = self.open_for(ids[0].run.as_str()).await?;
         let mut reply = match &args.response {
             Some(response) => reply(response, &args.values, &args.files)?,

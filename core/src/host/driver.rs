@@ -5,7 +5,7 @@ use super::{Halt, Options, Scope, Undo};
 use crate::ledger::Journal;
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
 use futures_lite::future::or;
-use recoup_projector::{Command, Ending, Setup, Undoing};
+use recoup_projector::{Command, Departure, Ending, Setup, Undoing};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
 
@@ -187,7 +187,7 @@ impl Driver {
                 continue;
             } else if session.keeper.options.wait {
                 journal.until(|| (journal.wakes() != wakes || session.is_leaving()).then_some(())).await;
-            } else if let Some(outcome) = self.leave_if(|| journal.wakes() == wakes).await? {
+            } else if let Some(outcome) = self.leave_if(Departure::Idle, || journal.wakes() == wakes).await? {
                 return Ok(Turn::Left(outcome));
             }
         }
@@ -232,17 +232,21 @@ impl Driver {
 
     /// Sends the signals that are owed, and stops driving.
     pub async fn leave(&mut self) -> Result<Outcome<Artifact>, Error> {
-        Ok(self.leave_if(|| true).await?.unwrap_or(Outcome::Stopped))
+        Ok(self.leave_if(Departure::Stopped, || true).await?.unwrap_or(Outcome::Stopped))
     }
 
     /// Leaves unless a response slips in first, whose sender may be counting on this driver.
-    async fn leave_if(&mut self, still: impl Fn() -> bool) -> Result<Option<Outcome<Artifact>>, Error> {
+    async fn leave_if(
+        &mut self,
+        departure: Departure,
+        still: impl Fn() -> bool,
+    ) -> Result<Option<Outcome<Artifact>>, Error> {
         let keeper = &self.session.keeper;
         keeper.settle_signals().await?;
         let stop = self.session.ledger().stopping();
         if self.seat.is_some() && keeper.journal.peek(|state| state.driver.is_some()) {
-            let release =
-                Command::Release { driver: self.session.number, interrupted: stop == Some(Stop::Interrupt) };
+            let departure = if stop == Some(Stop::Interrupt) { Departure::Interrupted } else { departure };
+            let release = Command::Release { driver: self.session.number, departure };
             if keeper.journal.submit_if(still, release, Vec::new()).await?.is_none() {
                 return Ok(None);
             }
@@ -289,8 +293,10 @@ pub(super) fn unless_ended<T>(result: Result<T, Error>) -> Result<(), Error> {
 impl Drop for Driver {
     fn drop(&mut self) {
         let Some(seat) = self.seat.take() else { return };
-        let (journal, release) =
-            (seat.journal.clone(), Command::Release { driver: self.session.number, interrupted: false });
+        let (journal, release) = (
+            seat.journal.clone(),
+            Command::Release { driver: self.session.number, departure: Departure::Stopped },
+        );
         // This process may take the run again at once. The rules then refuse this late release.
         drop(seat);
         CLERK.spawn(async move { _ = journal.submit(release).await }).detach();

@@ -2,7 +2,7 @@
 
 use super::{Failure, Options};
 use crate::ledger::Journal;
-use crate::{AsyncLedger, Checkpoint, Error, Refusal, Span, Stop, text};
+use crate::{AsyncLedger, Checkpoint, Error, Refusal, Span, Stop, lock, text};
 use async_executor::Executor;
 use futures_lite::future::{block_on, or, zip};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -157,6 +157,11 @@ impl AsyncLedger {
     /// Records a run's deadline, and does the signals and climbs that are due, without driving it.
     /// A signal that `options` has no notifier for is left to a host that has one.
     pub async fn tend(&self, run: &str, options: Options) -> Result<(), Error> {
-        Keeper { journal: self.existing(&run.parse()?).await?, options }.settle_signals().await
+        let journal = self.existing(&run.parse()?).await?;
+        options
+            .observer
+            .iter()
+            .for_each(|observer| _ = lock(&journal.observer).get_or_insert(observer.clone()));
+        Keeper { journal, options }.settle_signals().await
     }
 }

@@ -32,7 +32,6 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn of(state: &State) -> Self {
         let (status, gates) = (state.status(), state.open_gate_count() as u32);
-        let left_at_gates = state.driver.is_none() && !state.answered && gates > 0;
         Self {
             run: state.run.clone(),
             status,
@@ -42,9 +41,7 @@ impl Summary {
             due: state.next_duty().map(|(due, _)| due),
             gates,
             driver: state.driver.clone(),
-            ready: !status.has_ended()
-                && !left_at_gates
-                && (!state.interrupted || status == Status::Compensating),
+            ready: state.is_ready(),
             from_file: state.setup.workflow.is_some(),
         }
     }

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
-    #[expect(dead_code, reason = "only a JSON Schema of the file has a use for it")]
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the JSON Schema reads it"))]
     pub about: &'static str,
 }
 

@@ -2,6 +2,8 @@
 
 mod diagnostic;
 pub(crate) mod fields;
+#[cfg(feature = "cli")]
+pub(crate) mod schema;
 mod secrets;
 mod signature;
 

@@ -2,13 +2,14 @@
 
 mod bound;
 mod graph;
-mod keys;
+pub(crate) mod keys;
 mod notify;
 mod parse;
 mod record;
 mod runner;
 mod schedule;
 mod steps;
+mod watch;
 
 pub use bound::Bound;
 pub use record::Workflow;

@@ -10,8 +10,8 @@ use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome, text::Secrets};
 /// Drives runs of workflow files.
 #[derive(Clone)]
 pub struct Runner {
-    ledger: AsyncLedger,
-    options: Options,
+    pub(super) ledger: AsyncLedger,
+    pub(super) options: Options,
 }
 
 impl Runner {

@@ -1,7 +1,7 @@
 //! Starting a run, and handing it from driver to driver.
 
 use super::{Decision, Verdict};
-use crate::{Event, Refusal, Undoing, words::*};
+use crate::{Departure, Event, Refusal, Undoing, words::*};
 use std::collections::BTreeSet;
 
 impl Decision<'_> {
@@ -37,10 +37,10 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn release(&mut self, driver: u32, interrupted: bool) -> Verdict {
+    pub(super) fn release(&mut self, driver: u32, departure: Departure) -> Verdict {
         self.check_driver(driver)?;
         self.lose_running_work();
-        self.emit(Event::DriverLeft { interrupted });
+        self.emit(Event::DriverLeft { departure });
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! How runs end, and compensation.
 
 use super::{Decision, Verdict};
-use crate::{Ending, Event, Fate, Phase, Refusal, Status, Step, Undoing, words::*};
+use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, Step, Undoing, words::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
@@ -12,7 +12,7 @@ impl Decision<'_> {
         self.check_active()?;
         self.check_done(None)?;
         self.end(Ending::Completed { artifact });
-        self.emit(Event::DriverLeft { interrupted: false });
+        self.emit(Event::DriverLeft { departure: Departure::Idle });
         Ok(())
     }
 

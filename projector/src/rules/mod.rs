@@ -55,7 +55,7 @@ impl Decision<'_> {
         match command {
             Command::Start { run, setup } => self.start(run, setup),
             Command::Drive { lease, dead } => self.drive(lease, dead.as_ref()),
-            Command::Release { driver, interrupted } => self.release(*driver, *interrupted),
+            Command::Release { driver, departure } => self.release(*driver, *departure),
             Command::Reload { driver, workflow, tiers } => self.reload(*driver, *workflow, tiers),
             Command::Begin { driver, step, spec, inputs, gaps: _ } => {
                 self.begin(*driver, step, spec, *inputs)

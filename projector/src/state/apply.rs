@@ -21,9 +21,11 @@ impl State {
             Event::DriverTook { lease } => {
                 self.driver = Some(lease.clone());
                 self.drivers += 1;
-                (self.interrupted, self.answered) = (false, false);
+                (self.departure, self.answered) = (None, false);
             }
-            Event::DriverLeft { interrupted } => (self.driver, self.interrupted) = (None, *interrupted),
+            Event::DriverLeft { departure } => {
+                (self.driver, self.departure, self.answered) = (None, Some(*departure), false);
+            }
             Event::Declared { step, spec, allowance, inputs, newcomer } => {
                 self.declare(step, spec, *allowance, *inputs, *newcomer);
             }

@@ -9,7 +9,7 @@ pub use chain::{Chain, Link};
 pub use query::{Duty, Scope, Status};
 pub use table::Table;
 
-use crate::{Cause, Completion, Ending, Print, Rung, derives::*, words::*};
+use crate::{Cause, Completion, Departure, Ending, Print, Rung, derives::*, words::*};
 
 /// A run's checkpoint and budgets. Copies are cheap, whatever the run's size.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
@@ -26,9 +26,9 @@ pub struct State {
     pub driver: Option<Lease>,
     /// How many drivers it has had.
     pub drivers: u32,
-    /// Whether an operator interrupted the last driver.
-    pub interrupted: bool,
-    /// Whether a response has come since the present or last driver took over.
+    /// Why the last driver left, if none has come since.
+    pub departure: Option<Departure>,
+    /// Whether a response has come since a driver last came or left.
     pub answered: bool,
     /// Every step met so far.
     pub steps: Table<StepPath, Step>,
@@ -264,7 +264,7 @@ impl State {
             setup: Setup::default(),
             driver: None,
             drivers: 0,
-            interrupted: false,
+            departure: None,
             answered: false,
             steps: Table::default(),
             gates: Table::default(),

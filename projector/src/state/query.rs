@@ -1,7 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
 use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo, Undoing};
-use crate::{About, Ending, Rung, derives::*, words::*};
+use crate::{About, Departure, Ending, Rung, derives::*, words::*};
 use std::{collections::BTreeMap, fmt};
 
 /// Where a run stands.
@@ -126,6 +126,17 @@ impl State {
     /// Whether steps may still start: the run has started, and is neither rejected nor ended.
     pub fn is_active(&self) -> bool {
         self.started.is_some() && self.ending.is_none() && self.rejected_by.is_none()
+    }
+
+    /// Whether a driver could move the run on, and may do so unasked.
+    pub fn is_ready(&self) -> bool {
+        match self.departure {
+            _ if self.ending.is_some() => false,
+            None | Some(Departure::Stopped) => true,
+            Some(Departure::Idle) => self.answered,
+            // A rejection is a later word than the interrupt.
+            Some(Departure::Interrupted) => self.answered && self.rejected_by.is_some(),
+        }
     }
 
     /// When the run times out. A rejected or ended run has no deadline.

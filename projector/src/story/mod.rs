@@ -7,7 +7,7 @@ pub use chain::{chain, evidence, remedies};
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, Stop};
-use crate::{About, Cause, Completion, Ending, Event, Rung, Warrant, words::*};
+use crate::{About, Cause, Completion, Departure, Ending, Event, Rung, Warrant, words::*};
 use std::fmt::{self, Display};
 
 /// Joins items with commas, and counts those past the twentieth.
@@ -75,7 +75,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
     match event {
         Event::RunStarted { .. } => line(run, "started".into()),
         Event::Reloaded { .. } => line(run, "adopted the edited workflow".into()),
-        Event::DriverLeft { interrupted: true } => line(run, "interrupted".into()),
+        Event::DriverLeft { departure: Departure::Interrupted } => line(run, "interrupted".into()),
         Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
         Event::Declared { step, newcomer: true, .. } => {
             line(step, "not in the first plan, so its budgets start spent".into())

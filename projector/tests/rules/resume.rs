@@ -26,7 +26,7 @@ fn a_step_that_kills_its_driver_runs_three_times() {
 #[test]
 fn an_interrupt_loses_every_running_attempt() {
     let mut s = Stage::new();
-    s.begin("lint").begin("test").send(Command::Release { driver: 1, interrupted: true });
+    s.begin("lint").begin("test").send(Command::Release { driver: 1, departure: Departure::Interrupted });
     s.drive().passes("lint").passes("test").finish();
     assert_eq!(s.state().spent.attempts, 4);
     history!(s, "Attempts that an operator interrupts stay charged, as after a crash.");
@@ -89,4 +89,24 @@ fn starting_again_is_the_same_run_or_is_refused() {
     s.start(setup("eu", 9)).start(setup("us", 3)).refused();
     assert_eq!(s.state().setup.budget.attempts, 3);
     history!(s, "The same id with the same inputs keeps its first budget, and other inputs are refused.");
+}
+
+#[test]
+fn a_run_is_ready_unless_it_waits_for_a_person_or_an_operator() {
+    use Departure::*;
+    for (departure, expected) in
+        [(Stopped, [true, true, true]), (Idle, [false, true, true]), (Interrupted, [false, false, true])]
+    {
+        let mut s = Stage::new();
+        s.declare("made", undoable(Spec::default())).declare("one", approval()).declare("two", approval());
+        assert!(s.passes("made").begin("one").begin("two").state().is_ready());
+        let left = s.send(Command::Release { driver: 1, departure }).state().is_ready();
+        let approved = s.respond(1, Response::Approve).state().is_ready();
+        assert_eq!(
+            [left, approved, s.respond(2, Response::Reject).state().is_ready()],
+            expected,
+            "{departure:?}"
+        );
+        assert!(!s.cancel().state().is_ready());
+    }
 }

@@ -1,0 +1,48 @@
+//! `watch`.
+
+use super::args::Driving;
+use super::{Cli, Exit, Finish, StopOnSignal, output};
+use crate::workflow::Runner;
+use crate::{Error, RunId, Stop, clock::timestamp, lock};
+use recoup_projector::{Commit, State, story};
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+
+/// Lines for a log file, in which many runs speak.
+fn log(state: &State, commit: &Commit) {
+    for line in commit.events.iter().filter_map(|event| story::tell(&state.run, event)) {
+        let named = line.subject.split(':').next() == Some(state.run.as_str());
+        output::say(&format!(
+            "{}  {}{line}",
+            timestamp(commit.at),
+            if named { String::new() } else { format!("{}  ", state.run) }
+        ));
+    }
+}
+
+impl Cli {
+    pub async fn watch(&self, once: bool, jobs: Option<NonZeroUsize>) -> Finish {
+        let troubles = Mutex::new(BTreeMap::new());
+        let trouble = |run: &RunId, error: &Error| {
+            output::complain("error", &format!("{run}: {error}"));
+            lock(&troubles).insert(run.clone(), (Exit::of(error), error.to_string()));
+        };
+        let mut stopped = false;
+        if let Some(ledger) = if once { self.open_existing().await? } else { Some(self.open().await?) } {
+            // Not an operator's word on any one run, so the next watcher resumes them.
+            let _signals = StopOnSignal::new(&ledger, Stop::Now)?;
+            Runner::new(&ledger, Driving { jobs, wait: false }.options().observe(log))
+                .watch(once, trouble)
+                .await?;
+            stopped = ledger.stopping().is_some();
+        }
+        let troubles = lock(&troubles);
+        if self.json {
+            let errors: BTreeMap<_, _> = troubles.iter().map(|(run, (_, error))| (run, error)).collect();
+            output::json(&serde_json::json!({ "errors": errors }))?;
+        }
+        let worst = troubles.values().map(|(exit, _)| *exit).max_by_key(|exit| *exit as u8);
+        Ok(if stopped { Exit::Interrupted } else { worst.unwrap_or(Exit::Done) })
+    }
+}

@@ -1,0 +1,192 @@
+//! Keeping a whole ledger moving with nobody at the terminal.
+
+use super::Runner;
+use crate::{Error, Refusal, RunId, Span, Stop, Summary};
+use futures_lite::future::or;
+use futures_util::FutureExt;
+use futures_util::stream::{self, FuturesUnordered, StreamExt};
+use recoup_projector::{Lease, Time};
+use std::collections::{BTreeMap, HashMap};
+use std::{future::pending, pin::pin};
+
+/// Each has its own limit, so that long steps hold no signal up.
+const DRIVES_AT_ONCE: usize = 8;
+const TENDS_AT_ONCE: usize = 32;
+/// Nothing tells of another process's death, so the watcher asks this often.
+const LOOK_AGAIN: Span = Span::seconds(1);
+/// How long a run that cannot be kept is left alone, unless it changes.
+const AFTER_AN_ERROR: Span = Span::minutes(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Chore {
+    /// Resume it.
+    Drive,
+    /// Send its signals, pass its gates up, and record its deadline.
+    Tend,
+}
+
+struct Watched {
+    summary: Summary,
+    doing: Option<Chore>,
+    /// The earliest time for each chore, after a try that did not settle it.
+    not_before: [Time; 2],
+}
+
+enum News {
+    Changed(Result<Vec<Summary>, Error>),
+    Done(RunId, Chore, Result<(), Error>, Box<Result<Summary, Error>>),
+    Alarm,
+}
+
+impl Watched {
+    fn due(&self, chore: Chore) -> Option<Time> {
+        let run = &self.summary;
+        let due = match chore {
+            Chore::Drive => (run.from_file && run.ready).then_some(Time(0)),
+            // What a dead driver left running must not outlive its run.
+            Chore::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
+            Chore::Tend => run.due,
+        };
+        due.filter(|_| self.doing.is_none()).map(|due| due.max(self.not_before[chore as usize]))
+    }
+}
+
+impl Runner {
+    /// Passes gates up the ladder on time, enforces deadlines, and resumes the runs of workflow files
+    /// that are answered or whose driver died. Any number of processes may watch one ledger.
+    ///
+    /// It returns when the ledger is [stopped](crate::AsyncLedger::stop), or with `once`, when nothing
+    /// more is due. `trouble` is told of each run that cannot be kept, and the rest go on.
+    pub async fn watch(&self, once: bool, trouble: impl Fn(&RunId, &Error)) -> Result<(), Error> {
+        let ledger = &self.ledger;
+        let changes =
+            stream::unfold(ledger.changes(), async |mut changes| Some((changes.next().await, changes)));
+        let (mut changes, mut chores) =
+            (pin!(changes.take(if once { 1 } else { usize::MAX })), FuturesUnordered::new());
+        let (mut runs, mut news) = (BTreeMap::new(), changes.next().await.map_or(News::Alarm, News::Changed));
+        loop {
+            self.take_in(news, &mut runs, &trouble)?;
+            let (started, alarm) = self.start(&mut runs).await?;
+            chores.extend(started.into_iter().map(|(run, chore)| self.perform(run, chore)));
+            let stopping = ledger.stopping().is_some();
+            if chores.is_empty() && (once || stopping) {
+                return Ok(());
+            }
+            let done = unless_over(chores.next());
+            let changed = unless_over(changes.next().map(|changed| changed.map(News::Changed)));
+            let stopped =
+                async { if stopping { pending().await } else { ledger.stopped(Stop::Gracefully).await } };
+            news =
+                or(or(done, changed), or(stopped, ledger.clock().alarm(alarm)).map(|()| News::Alarm)).await;
+        }
+    }
+
+    fn take_in(
+        &self,
+        news: News,
+        runs: &mut BTreeMap<RunId, Watched>,
+        trouble: &impl Fn(&RunId, &Error),
+    ) -> Result<(), Error> {
+        match news {
+            News::Alarm => {}
+            News::Changed(changed) => changed?.into_iter().for_each(|summary| update(runs, summary)),
+            News::Done(run, chore, result, summary) => {
+                let (now, failed) =
+                    (self.ledger.now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
+                failed.inspect(|error| trouble(&run, error));
+                let failed = failed.is_some();
+                summary.into_iter().for_each(|summary| update(runs, summary));
+                let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
+                watched.doing = None;
+                let unsettled = watched.due(chore).is_some_and(|due| due <= now);
+                watched.not_before[chore as usize] = match chore {
+                    _ if failed => now + AFTER_AN_ERROR,
+                    // Only its own host can send the signal that it owes.
+                    Chore::Tend if unsettled && !watched.summary.from_file => {
+                        watched.summary.deadline.unwrap_or(Time(u64::MAX))
+                    }
+                    _ if unsettled => now + LOOK_AGAIN,
+                    _ => Time(0),
+                };
+                if watched.summary.is_closed() {
+                    runs.remove(&run);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Picks the chores that are due and have room. Also gives when to look again.
+    async fn start(
+        &self,
+        runs: &mut BTreeMap<RunId, Watched>,
+    ) -> Result<(Vec<(RunId, Chore)>, Option<Time>), Error> {
+        let (now, mut lives) = (self.ledger.now(), HashMap::<Lease, bool>::new());
+        let busy = |chore| runs.values().filter(|run| run.doing == Some(chore)).count();
+        let mut room = [DRIVES_AT_ONCE - busy(Chore::Drive), TENDS_AT_ONCE - busy(Chore::Tend)];
+        let (mut started, mut alarm) = (Vec::new(), Time(u64::MAX));
+        for (run, watched) in runs.iter_mut().filter(|_| self.ledger.stopping().is_none()) {
+            for chore in [Chore::Drive, Chore::Tend] {
+                let Some(due) = watched.due(chore).filter(|_| room[chore as usize] > 0) else { continue };
+                if due > now {
+                    alarm = alarm.min(due);
+                    continue;
+                }
+                // A live driver keeps its own run.
+                if let Some(lease) = &watched.summary.driver {
+                    if !lives.contains_key(lease) {
+                        lives.insert(lease.clone(), self.ledger.lives_elsewhere(lease).await?);
+                    }
+                    if lives[lease] {
+                        alarm = alarm.min(now + LOOK_AGAIN);
+                        continue;
+                    }
+                }
+                (watched.doing, room[chore as usize]) = (Some(chore), room[chore as usize] - 1);
+                started.push((run.clone(), chore));
+            }
+        }
+        Ok((started, Some(alarm).filter(|alarm| alarm.0 < u64::MAX)))
+    }
+
+    async fn perform(&self, run: RunId, chore: Chore) -> News {
+        let id = run.as_str();
+        let result = async {
+            // What was heard of it may be stale, and an operator may have interrupted it since.
+            let checkpoint = self.ledger.checkpoint(id).await?;
+            match (chore, Summary::of(checkpoint.state())) {
+                (Chore::Drive, Summary { ready: false, .. }) => {}
+                (Chore::Drive, _) => _ = self.resume(id).await?,
+                (Chore::Tend, Summary { from_file: true, .. }) => self.tend(id).await?,
+                (Chore::Tend, _) => self.ledger.tend(id, self.options.clone()).await?,
+            }
+            self.ledger.checkpoint(id).await?.sweep().await
+        };
+        let result = match Box::pin(result).await {
+            // Another watcher came first.
+            Err(Error::Refused(Refusal::Driven(_) | Refusal::Superseded)) => Ok(()),
+            result => result,
+        };
+        let summary = self.ledger.checkpoint(id).await.map(|checkpoint| Summary::of(checkpoint.state()));
+        News::Done(run, chore, result, Box::new(summary))
+    }
+}
+
+/// A run that has changed is worth a fresh try. One with nothing left to do is forgotten.
+fn update(runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
+    let known = runs.remove(&summary.run);
+    let (doing, not_before) = known.map_or((None, [Time(0); 2]), |known| {
+        (known.doing, if known.summary == summary { known.not_before } else { [Time(0); 2] })
+    });
+    if doing.is_some() || summary.driver.is_some() || !summary.is_closed() {
+        runs.insert(summary.run.clone(), Watched { summary, doing, not_before });
+    }
+}
+
+/// Never returns if the source has nothing more to give.
+async fn unless_over<T>(next: impl Future<Output = Option<T>>) -> T {
+    match next.await {
+        Some(item) => item,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,103 @@
+//! The two example jobs, with nobody at the terminal.
+
+use crate::desk::{Desk, Said};
+use crate::trees::sh;
+use std::io::{BufRead, BufReader, Read, Write};
+
+const MANUAL: &str = include_str!("../../../docs/unattended.md");
+
+fn copy_of(example: &str) -> Desk {
+    let (desk, folder) =
+        (Desk::new(), format!("{}/../fixtures/workflows/{example}", env!("CARGO_MANIFEST_DIR")));
+    Said::by(desk.program("cp").args(["-r", &folder, "work"])).exits(0);
+    desk
+}
+
+#[test]
+fn the_overnight_task_is_fixed_approved_and_committed_once() {
+    let desk = copy_of("overnight");
+    sh(
+        &desk,
+        "git init -q; git config user.name ops; git config user.email ops@example.com; git add .; git commit -qm Start",
+    );
+    let said =
+        desk.recoup("run work/overnight.toml --id demo").exits(3).says("rerouted from quick to careful");
+    said.says("not accepted: the total of 40 and 2 is 80").says("+echo $(($1 + $2))");
+    desk.recoup("watch --once").exits(0);
+    assert_eq!(sh(&desk, "git log --format=%s"), "Start\n");
+    desk.recoup("respond demo:1 approve").exits(0);
+    (0..2).for_each(|_| _ = desk.recoup("watch --once").exits(0));
+    assert_eq!(
+        sh(&desk, "sh test.sh; git status --short; git log --format=%s"),
+        "Make the test pass\nStart\n"
+    );
+    assert_eq!(desk.status()["status"], "completed");
+}
+
+#[test]
+fn the_nightly_job_bills_the_healthy_once_and_two_commands_settle_the_rest() {
+    let desk = copy_of("nightly");
+    desk.write("work/bill.sh", format!("echo $RECOUP_ITEM >> ../ran\n{}", desk.read("work/bill.sh")));
+    desk.recoup("run work/nightly.toml --id demo").exits(3);
+    let inbox = desk.recoup("inbox").exits(0).says("3 gates alike").stdout;
+    let commands: Vec<_> = inbox.lines().filter(|line| line.contains(" accept-gap ")).collect();
+    assert_eq!(commands.len(), 2, "{inbox}");
+    commands.iter().for_each(|command| _ = Said::by(desk.program("sh").args(["-c", command])).exits(0));
+    desk.recoup("watch --once").exits(0);
+    assert_eq!(desk.recoup("resume demo").exits(0).stdout, "Billed 196 of 200 customers.\n");
+    let (mut ran, mut expected) = (
+        desk.lines("ran"),
+        (1..=200).chain([99, 99]).map(|n| format!("customer-{n:03}")).collect::<Vec<_>>(),
+    );
+    ran.sort();
+    expected.sort();
+    assert_eq!(ran, expected);
+}
+
+#[test]
+fn the_manuals_notifier_posts_the_gate_to_a_webhook() {
+    let desk = Desk::with(MANUAL.split("```toml").nth(1).unwrap().split("```").next().unwrap());
+    let hook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let run = crate::desk::Running::start(
+        desk.command("run flow.toml --id demo")
+            .env("WEBHOOK_URL", format!("http://{}/hook", hook.local_addr().unwrap())),
+    );
+    hook.set_nonblocking(true).unwrap();
+    let mut caller = None;
+    crate::desk::wait_until("the hook is called", || {
+        caller = hook.accept().ok();
+        caller.is_some()
+    });
+    let mut request = BufReader::new(caller.unwrap().0);
+    let headers: Vec<_> =
+        request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let mut body =
+        vec![
+            0;
+            headers.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap().parse().unwrap()
+        ];
+    request.read_exact(&mut body).unwrap();
+    request.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+    run.finish().exits(3).says("signal sent");
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&body).unwrap()["id"], "demo:1");
+}
+
+#[test]
+fn many_gates_are_answered_by_a_range() {
+    let desk = Desk::with(
+        "[[step]]\nname = 'list'\nrun = 'seq 12'\n[[step]]\nname = 'each'\nforeach = 'list'\noptional = true\nrun = 'nothing-here'",
+    );
+    desk.run().exits(3).says("recoup respond demo:1-12 accept-gap");
+    desk.recoup("respond demo:9-2 accept-gap").exits(2).says("not a rising range");
+    desk.recoup("respond demo:1-11,demo:12 accept-gap --resume").exits(0);
+}
+
+#[test]
+fn on_a_terminal_respond_asks_and_shows_only_the_offers() {
+    let desk = copy_of("tour");
+    desk.recoup("run work/orders.toml --id demo").exits(3);
+    desk.recoup("respond demo:1").exits(2).says("name a response");
+    let typed = "printf 'retry\\n1\\n3,9\\n' | script -qec 'recoup respond demo:1 --resume' /dev/null";
+    let said = Said::by(desk.program("sh").args(["-c", typed])).exits(0).says("1  provide").says("was 9");
+    assert!(!said.stdout.contains("try once more"), "{}", said.stdout);
+}
