@@ -13,6 +13,9 @@ pub enum Error {
     /// The ledger has no such run.
     #[error("there is no run {0} in this ledger")]
     NoSuchRun(RunId),
+    /// The run was pruned or lost. Its id stays taken, so that it cannot start again with a new budget.
+    #[error("{0} was removed from this ledger, and its id stays taken")]
+    Pruned(RunId),
     /// Bad input.
     #[error("{0}")]
     Invalid(String),

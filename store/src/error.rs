@@ -17,6 +17,9 @@ pub enum Error {
     /// The place holds something else.
     #[error("{0} holds other files and is not a ledger; name a new or empty folder")]
     Foreign(String),
+    /// It can be read, but takes no commit.
+    #[error("the ledger is sealed: {0}")]
+    Sealed(String),
     /// Another process holds the database and does not let go.
     #[error("process {0} holds the ledger and makes no progress; if it is stopped, continue or end it")]
     Held(String),

@@ -9,7 +9,7 @@ mod memory;
 mod pending;
 
 pub use error::Error;
-pub use folder::Folder;
+pub use folder::{Folder, Remains};
 pub use memory::Memory;
 pub use pending::Pending;
 
@@ -18,7 +18,7 @@ use std::path::Path;
 /// The end of a stream.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tip {
-    /// How many commits it has.
+    /// How many commits it has. A stream that exists and has none is gone for good: it takes no append.
     pub len: u64,
     /// The end of their hash chain.
     pub hash: [u8; 32],
@@ -26,6 +26,13 @@ pub struct Tip {
     pub closed: bool,
     /// A short summary, so that a listing need not read any commit.
     pub label: Vec<u8>,
+}
+
+impl Tip {
+    /// Whether an append with this tip may go on a stream that has that one.
+    fn follows(&self, before: Option<&Self>) -> bool {
+        before.map_or(self.len == 1, |before| before.len > 0 && before.len + 1 == self.len)
+    }
 }
 
 /// Bytes kept beside a stream, under a key.
@@ -98,6 +105,22 @@ pub trait Store: Send + Sync {
 
     /// The blobs with these keys.
     fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>>;
+
+    /// The keys of all the stream's blobs.
+    fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>>;
+
+    /// Replaces a whole stream that has `expected` commits, and removes its blobs and its snapshot.
+    /// `false` means that it has another number, and nothing was written.
+    fn replace(&self, stream: &str, expected: u64, with: Tail) -> Pending<bool>;
+
+    /// Why the store takes no append, if it is sealed. A seal stops nothing else.
+    fn sealed(&self) -> Pending<Option<String>>;
+
+    /// Changes the seal, if it is as `expected`. All earlier writes are then on the disk.
+    fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool>;
+
+    /// Checks that no stream has gone missing or fallen behind. Damage is an error.
+    fn check(&self) -> Pending<()>;
 
     /// The stream's last snapshot. It is a cache, so the caller must check it.
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>>;

@@ -1,6 +1,6 @@
 //! A store with no disk and no thread.
 
-use crate::{Append, Blob, Change, Listener, Pending, Store, Tail, Tip};
+use crate::{Append, Blob, Change, Error, Listener, Pending, Store, Tail, Tip};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,12 +12,13 @@ const LEASE: &str = "memory";
 pub struct Memory {
     streams: Mutex<BTreeMap<String, Stream>>,
     listeners: Mutex<Vec<Listener>>,
+    seal: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
 struct Stream {
     commits: Vec<Vec<u8>>,
-    tip: Tip,
+    tip: Option<Tip>,
     blobs: BTreeMap<Vec<u8>, Vec<u8>>,
     snapshot: Option<Vec<u8>>,
 }
@@ -34,13 +35,16 @@ impl Memory {
 
 impl Store for Memory {
     fn append(&self, append: Append) -> Pending<bool> {
+        if let Some(why) = lock(&self.seal).clone() {
+            return Pending::settled(Err(Error::Sealed(why)));
+        }
         let change = Change::Stream(append.stream.clone(), append.tip.len);
         let appended = self.with(&append.stream, |stream| {
-            let fits = stream.tip.len + 1 == append.tip.len;
+            let fits = append.tip.follows(stream.tip.as_ref());
             if fits {
                 stream.commits.push(append.commit);
                 stream.blobs.extend(append.blobs.into_iter().map(|blob| (blob.key, blob.bytes)));
-                stream.tip = append.tip;
+                stream.tip = Some(append.tip);
             }
             fits
         });
@@ -53,15 +57,14 @@ impl Store for Memory {
     fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {
         Pending::ready(self.with(stream, |stream| {
             let commits = stream.commits.get(after as usize..).unwrap_or_default().to_vec();
-            (stream.tip.len > 0).then(|| Tail { commits, tip: stream.tip.clone() })
+            stream.tip.clone().map(|tip| Tail { commits, tip })
         }))
     }
 
     fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>> {
         let streams = lock(&self.streams);
-        let listed =
-            streams.iter().filter(|(_, stream)| stream.tip.len > 0 && (closed_too || !stream.tip.closed));
-        Pending::ready(listed.map(|(name, stream)| (name.clone(), stream.tip.clone())).collect())
+        let tips = streams.iter().filter_map(|(name, stream)| Some((name.clone(), stream.tip.clone()?)));
+        Pending::ready(tips.filter(|(_, tip)| closed_too || !tip.closed).collect())
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
@@ -73,6 +76,34 @@ impl Store for Memory {
         Pending::ready(
             self.with(stream, |stream| keys.iter().map(|key| stream.blobs.get(key).cloned()).collect()),
         )
+    }
+
+    fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>> {
+        Pending::ready(self.with(stream, |stream| stream.blobs.keys().cloned().collect()))
+    }
+
+    fn replace(&self, stream: &str, expected: u64, with: Tail) -> Pending<bool> {
+        Pending::ready(self.with(stream, |stream| {
+            let fits = stream.commits.len() as u64 == expected;
+            if fits {
+                *stream = Stream { commits: with.commits, tip: Some(with.tip), ..Stream::default() };
+            }
+            fits
+        }))
+    }
+
+    fn sealed(&self) -> Pending<Option<String>> {
+        Pending::ready(lock(&self.seal).clone())
+    }
+
+    fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
+        let mut seal = lock(&self.seal);
+        Pending::ready((*seal == expected).then(|| *seal = why).is_some())
+    }
+
+    /// Nothing outside this value can change it.
+    fn check(&self) -> Pending<()> {
+        Pending::ready(())
     }
 
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {

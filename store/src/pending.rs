@@ -18,8 +18,12 @@ impl<T> Pending<T> {
     }
 
     pub(crate) fn ready(value: T) -> Self {
+        Self::settled(Ok(value))
+    }
+
+    pub(crate) fn settled(result: Result<T, Error>) -> Self {
         let (reply, pending) = Self::new();
-        _ = reply.send(Ok(value));
+        _ = reply.send(result);
         pending
     }
 }

@@ -1,7 +1,7 @@
 //! What every store promises, and what the folder adds: damage is reported, and handles share it.
 
 use futures_lite::future::block_on;
-use recoup_store::{Append, Blob, Change, Durability, Error, Folder, Memory, Store, Tip};
+use recoup_store::{Append, Blob, Change, Durability, Error, Folder, Memory, Store, Tail, Tip};
 use std::{fs, path::Path, time::Duration};
 
 fn commit(stream: &str, len: u64) -> Append {
@@ -124,4 +124,44 @@ fn a_newer_format_and_a_foreign_folder_are_refused() {
     fs::write(folder.path().join("notes.txt"), "mine").unwrap();
     assert!(matches!(length(folder.path()), Err(Error::Foreign(_))));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_replaced_stream_loses_its_blobs_and_an_emptied_one_takes_no_append() {
+    each_store(|store| {
+        let blobs =
+            vec![Blob { key: vec![1], bytes: vec![1] }, Blob { key: vec![2], bytes: vec![2; 1 << 20] }];
+        assert!(append(store, Append { blobs, ..commit("a", 1) }) && append(store, commit("ab", 1)));
+        assert_eq!(block_on(store.blob_keys("a")).unwrap(), [[1], [2]]);
+        let other = Tail { commits: vec![vec![8], vec![9]], tip: commit("a", 2).tip };
+        assert_eq!(
+            [0, 1].map(|expected| block_on(store.replace("a", expected, other.clone()))),
+            [Ok(false), Ok(true)]
+        );
+        assert_eq!(
+            (block_on(store.read("a", 0)), block_on(store.blob_keys("a"))),
+            (Ok(Some(other)), Ok(vec![]))
+        );
+        assert_eq!(block_on(store.replace("a", 2, Tail::default())), Ok(true));
+        assert!(
+            !append(store, commit("a", 1))
+                && !append(store, commit("a", 3))
+                && append(store, commit("ab", 2))
+        );
+        assert_eq!(
+            (block_on(store.read("a", 0)), block_on(store.check())),
+            (Ok(Some(Tail::default())), Ok(()))
+        );
+    });
+}
+
+#[test]
+fn a_seal_stops_appends_until_it_is_lifted() {
+    each_store(|store| {
+        let moved = || Some("moved".to_owned());
+        assert_eq!([(); 2].map(|()| block_on(store.seal(None, moved()))), [Ok(true), Ok(false)]);
+        assert_eq!(block_on(store.append(commit("a", 1))), Err(Error::Sealed("moved".into())));
+        assert_eq!((block_on(store.sealed()), block_on(store.seal(moved(), None))), (Ok(moved()), Ok(true)));
+        assert!(append(store, commit("a", 1)));
+    });
 }

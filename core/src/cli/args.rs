@@ -144,6 +144,36 @@ pub enum Verb {
         #[arg(long, value_name = "[STEP.]BUDGET=VALUE", value_parser = super::what_if::setting)]
         set: Vec<Setting>,
     },
+    /// Check the whole ledger: head, chains, replay, snapshots and artifacts
+    Fsck,
+    /// Remove ended runs. Their ids stay taken
+    Prune {
+        /// Only those that ended at least this long ago, such as 30d
+        #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
+        older_than: crate::Span,
+        /// Only say which would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Copy the ledger while it is in use. The backup can be read, and `copy` or `salvage` restores it
+    Backup {
+        /// A new ledger
+        to: OsString,
+    },
+    /// Move a ledger with its hashes unchanged, and leave the old one unable to drive
+    Copy {
+        /// The ledger to read
+        from: OsString,
+        /// A new ledger
+        to: OsString,
+    },
+    /// Save what is intact in a damaged ledger, and end each run whose budget cannot be trusted
+    Salvage {
+        /// The ledger to read
+        from: OsString,
+        /// A new ledger
+        to: OsString,
+    },
     /// Print a completion script for a shell
     Completions {
         /// The shell

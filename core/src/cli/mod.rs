@@ -16,6 +16,7 @@ mod spending;
 mod stats;
 mod subject;
 mod tooling;
+mod upkeep;
 mod watch;
 mod what_if;
 
@@ -44,9 +45,12 @@ impl Exit {
             Error::Refused(Refusal::Driven(_) | Refusal::Superseded) => Self::DrivenElsewhere,
             Error::Store(recoup_store::Error::Foreign(_)) => Self::BadInput,
             Error::Store(_) => Self::LedgerUnusable,
-            Error::Refused(_) | Error::NoSuchRun(_) | Error::Invalid(_) | Error::File(_) | Error::Host(_) => {
-                Self::BadInput
-            }
+            Error::Refused(_)
+            | Error::NoSuchRun(_)
+            | Error::Pruned(_)
+            | Error::Invalid(_)
+            | Error::File(_)
+            | Error::Host(_) => Self::BadInput,
         }
     }
 }
@@ -95,6 +99,11 @@ impl Cli {
             Verb::Watch { once, jobs } => self.watch(once, jobs).await,
             Verb::Completions { shell } => tooling::completions(shell),
             Verb::Schema { kind } => tooling::schema(kind),
+            Verb::Fsck => self.fsck().await,
+            Verb::Prune { older_than, dry_run } => self.prune(older_than, dry_run).await,
+            Verb::Backup { to } => self.backup(to).await,
+            Verb::Copy { from, to } => self.copy(from, to).await,
+            Verb::Salvage { from, to } => self.salvage(from, to).await,
             Verb::List => self.list().await,
             Verb::Status { subject, at } => self.status(&subject, at).await,
             Verb::History { subject } => self.history(&subject).await,
@@ -123,12 +132,7 @@ impl Cli {
 
     /// Only starting work makes a ledger. Looking for one must not leave one behind.
     async fn open_existing(&self) -> Result<Option<AsyncLedger>, Error> {
-        let place = self.place();
-        let exists = match std::fs::read_dir(&place) {
-            Ok(mut entries) => entries.next().is_some(),
-            Err(error) => error.kind() != ErrorKind::NotFound || place.to_string_lossy().contains("://"),
-        };
-        if exists { self.open().await.map(Some) } else { Ok(None) }
+        if may_hold_a_ledger(&self.place()) { self.open().await.map(Some) } else { Ok(None) }
     }
 
     async fn open_for(&self, run: &str) -> Result<AsyncLedger, Error> {
@@ -153,7 +157,11 @@ impl Cli {
 
     fn fail(&self, error: &Error) -> Exit {
         let exit = Exit::of(error);
-        let hint = if matches!(error, Error::NoSuchRun(_)) { "; `recoup list` shows its runs" } else { "" };
+        let hint = match error {
+            Error::NoSuchRun(_) => "; `recoup list` shows its runs",
+            Error::Store(recoup_store::Error::Damaged(_)) => "; see `recoup fsck` and `recoup salvage`",
+            _ => "",
+        };
         output::complain(
             if matches!(error, Error::Refused(_)) { "refused" } else { "error" },
             &format!("{error}{hint}"),
@@ -162,6 +170,13 @@ impl Cli {
             _ = output::json(&serde_json::json!({ "error": error.to_string(), "exit": exit as u8 }));
         }
         exit
+    }
+}
+
+fn may_hold_a_ledger(place: &std::ffi::OsStr) -> bool {
+    match std::fs::read_dir(place) {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(error) => error.kind() != ErrorKind::NotFound || place.to_string_lossy().contains("://"),
     }
 }
 

@@ -97,7 +97,12 @@ impl Changes {
         let reads: Vec<_> =
             noticed.iter().map(|(run, len)| (run, self.ledger.store().read(run, *len))).collect();
         for (run, read) in reads {
-            runs.extend(read.await?.map(|tail| Summary::from_label(run, &tail.tip.label)).transpose()?);
+            runs.extend(
+                read.await?
+                    .filter(|tail| tail.tip.len > 0)
+                    .map(|tail| Summary::from_label(run, &tail.tip.label))
+                    .transpose()?,
+            );
         }
         Ok(runs)
     }

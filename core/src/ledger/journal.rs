@@ -92,7 +92,8 @@ impl Journal {
     /// Catches up with the store if need be, and records the deadline if it has passed.
     pub async fn refresh(&self) -> Result<(), Error> {
         match self.submit(Command::Expire).await {
-            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            // A sealed ledger shows its runs as they stood.
+            Ok(_) | Err(Error::Refused(_) | Error::Store(recoup_store::Error::Sealed(_))) => Ok(()),
             Err(error) => Err(error),
         }
     }

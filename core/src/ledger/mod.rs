@@ -7,6 +7,7 @@ mod gate;
 mod journal;
 mod reply;
 mod summary;
+mod upkeep;
 mod vault;
 
 pub use blocking::Ledger;
@@ -16,6 +17,7 @@ pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub(crate) use journal::{Journal, Observer};
 pub use reply::{Receipt, Reply};
 pub use summary::Summary;
+pub use upkeep::{Finding, Findings, Loss, Salvaged};
 pub use vault::{Bundle, Sealed};
 
 use crate::{Error, RunId, clock::Clock, lock, testing::Script};
@@ -23,7 +25,7 @@ use async_lock::OnceCell;
 use recoup_projector::format::{self, Head};
 use recoup_projector::{Command, Commit, Lease, RULES, Time};
 use recoup_replay::History;
-use recoup_store::{Append, Change, Durability, Folder, Store, Tip};
+use recoup_store::{Append, Change, Durability, Folder, Store, Tail, Tip};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -104,8 +106,12 @@ impl AsyncLedger {
 
     pub(crate) async fn summaries(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
         let mut runs = Vec::new();
-        for (stream, tip) in
-            self.store().list(closed_too).await?.into_iter().filter(|(name, _)| name != SECRET)
+        for (stream, tip) in self
+            .store()
+            .list(closed_too)
+            .await?
+            .into_iter()
+            .filter(|(name, tip)| name != SECRET && tip.len > 0)
         {
             let mut summary = Summary::from_label(&stream, &tip.label)?;
             if summary.deadline.is_some_and(|deadline| deadline <= self.now()) {
@@ -232,13 +238,16 @@ impl AsyncLedger {
         self.0.secret.get_or_try_init(find_or_make).await
     }
 
+    async fn vault(&self, run: &RunId) -> Result<vault::Vault, Error> {
+        Ok(vault::Vault::new(self.0.store.clone(), run.clone(), self.secret().await?))
+    }
+
     /// A run's journal, up to date. The run may not have started.
     pub(crate) async fn journal(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
-        let secret = self.secret().await?;
+        let vault = self.vault(run).await?;
         let journal = {
             let mut journals = lock(&self.0.journals);
             journals.get(run.as_str()).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let vault = vault::Vault::new(self.0.store.clone(), run.clone(), secret);
                 let journal = Arc::new(Journal::new(self.clone(), run.clone(), vault));
                 journals.insert(run.to_string(), Arc::downgrade(&journal));
                 journal
@@ -280,11 +289,11 @@ impl AsyncLedger {
 
     /// A run's commits after `from`, checked against the end of their chain.
     pub(crate) async fn read(&self, run: &RunId, from: Head) -> Result<(Head, Vec<Commit>), Error> {
-        let tail = self.store().read(run.as_str(), from.seq).await?.unwrap_or_default();
-        let head = tail.commits.iter().fold(from, |head, bytes| head.after(bytes));
-        if (head.seq, head.hash.0) != (tail.tip.len, tail.tip.hash) {
-            return Err(Error::damaged(format!("the commits of {run} do not match their hash chain")));
-        }
+        let tail = match self.store().read(run.as_str(), from.seq).await? {
+            Some(tail) if tail.tip.len == 0 => return Err(Error::Pruned(run.clone())),
+            tail => tail.unwrap_or_default(),
+        };
+        let head = chained(run.as_str(), from, &tail)?;
         let decode = |bytes: &Vec<u8>| match format::decode::<Commit>(bytes) {
             Ok(commit) if commit.rules == RULES => Ok(commit),
             Ok(commit) => Err(recoup_store::Error::Newer(commit.rules.into()).into()),
@@ -292,6 +301,15 @@ impl AsyncLedger {
         };
         Ok((head, tail.commits.iter().map(decode).collect::<Result<_, _>>()?))
     }
+}
+
+/// The head after a tail's commits, if that is where its stream ends.
+fn chained(stream: &str, from: Head, tail: &Tail) -> Result<Head, Error> {
+    let head = tail.commits.iter().fold(from, |head, bytes| head.after(bytes));
+    if (head.seq, head.hash.0) != (tail.tip.len, tail.tip.hash) {
+        return Err(Error::damaged(format!("the commits of {stream} do not match their hash chain")));
+    }
+    Ok(head)
 }
 
 fn live(journals: &Journals) -> Vec<Arc<Journal>> {

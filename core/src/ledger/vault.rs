@@ -13,6 +13,9 @@ const TEXT: u8 = b't';
 const JSON: u8 = b'j';
 const BUNDLE: u8 = b'b';
 
+/// Stands in place of a value that a salvage could not save.
+pub(super) const LOST: &[u8] = b"lost in a salvage";
+
 /// An artifact made of other artifacts. It is stored as their digests, so nothing is kept twice.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Bundle {
@@ -118,6 +121,12 @@ impl Vault {
     async fn open(&self, digest: Digest, stored: Option<Vec<u8>>) -> Result<Artifact, Error> {
         let damaged =
             || Error::damaged(format!("value {} of {} is missing or has changed", digest.short(), self.run));
+        if stored.as_deref() == Some(LOST) {
+            return Err(Error::Invalid(format!(
+                "a value of {} was lost before its ledger was salvaged",
+                self.run
+            )));
+        }
         let mut bytes =
             stored.filter(|bytes| !bytes.is_empty() && self.digest(bytes) == digest).ok_or_else(damaged)?;
         let json = match bytes.remove(0) {

@@ -21,4 +21,5 @@ mod secrets;
 mod stopping;
 mod trees;
 mod unattended;
+mod upkeep;
 mod watch;

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// sled spills a tree node, of up to 17 values, to a file of its own past a quarter of a segment.
@@ -33,6 +34,9 @@ pub struct Database<'a> {
     spooled: usize,
     /// The ends of the streams that have grown since the last sync.
     grown: HashMap<String, Tip>,
+    /// What replaced streams had in files, which goes once that is synced.
+    trash: Vec<PathBuf>,
+    pub seal: Option<String>,
     /// Last, so that sled is closed before the turn is over.
     _turn: Turn,
 }
@@ -58,6 +62,8 @@ impl<'a> Database<'a> {
         let log = layout.sled().join("db");
         let mut database = Self {
             layout,
+            seal: sled.get(keys::SEAL)?.map(|why| String::from_utf8_lossy(&why).into_owned()),
+            trash: Vec::new(),
             sled,
             log: File::open(&log).at(&log)?,
             head_file: files::open(&layout.head())?,
@@ -105,24 +111,67 @@ impl<'a> Database<'a> {
     /// Stages a commit, unless another writer came first.
     pub fn append(&mut self, append: Append) -> Result<bool, Error> {
         let Append { stream, commit, tip, blobs, .. } = append;
+        if let Some(why) = &self.seal {
+            return Err(Error::Sealed(why.clone()));
+        }
         let before = self.tip(&stream)?;
-        if before.as_ref().map_or(0, |before| before.len) + 1 != tip.len {
+        if !tip.follows(before.as_ref()) {
             return Ok(false);
         }
         let blobs: Vec<_> =
             blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
         self.staged.extend(blobs);
+        self.staged.push((keys::commit(&stream, tip.len), Some(commit)));
+        self.move_tip(stream, before, tip);
+        Ok(true)
+    }
+
+    fn move_tip(&mut self, stream: String, before: Option<Tip>, tip: Tip) {
         if let Some(before) = before {
             self.head.toggle(&stream, &before);
             self.staged
                 .extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
         }
-        self.staged.push((keys::commit(&stream, tip.len), Some(commit)));
         self.staged.push((keys::tip(&stream, tip.closed), Some(keys::encode_tip(&tip))));
         self.head.toggle(&stream, &tip);
         self.head.position += 1;
         self.grown.insert(stream, tip);
+    }
+
+    /// Stages a whole stream in place of the one that is there. A sync must follow.
+    pub fn replace(&mut self, stream: String, expected: u64, with: Tail) -> Result<bool, Error> {
+        let before = self.tip(&stream)?;
+        if before.as_ref().map_or(0, |before| before.len) != expected {
+            return Ok(false);
+        }
+        self.apply()?;
+        let old = [self.keys(&keys::commits(&stream))?, self.keys(&keys::blob(&stream, &[]))?];
+        self.staged.extend(old.into_iter().flatten().map(|key| (key, None)));
+        self.staged
+            .extend((1..).zip(with.commits).map(|(seq, commit)| (keys::commit(&stream, seq), Some(commit))));
+        self.trash.extend([self.layout.snapshot(&stream), self.layout.large_blobs(&stream)]);
+        self.move_tip(stream, before, with.tip);
         Ok(true)
+    }
+
+    /// Stages a new seal. A sync must follow.
+    pub fn reseal(&mut self, why: Option<String>) {
+        self.staged.push((keys::SEAL.to_vec(), why.clone().map(String::into_bytes)));
+        (self.seal, self.head.position) = (why, self.head.position + 1);
+    }
+
+    pub fn keys(&self, prefix: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        self.sled.scan_prefix(prefix).keys().map(|key| Ok(key?.to_vec())).collect()
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        let mut head = Head { position: self.head.position, ..Head::default() };
+        self.list(true)?.iter().for_each(|(stream, tip)| head.toggle(stream, tip));
+        if head == self.head {
+            Ok(())
+        } else {
+            Err(Error::Damaged("its runs do not add up to its head".into()))
+        }
     }
 
     pub fn attach(&mut self, stream: &str, blob: Blob) -> Result<(), Error> {
@@ -138,7 +187,7 @@ impl<'a> Database<'a> {
             [&[keys::INLINE], blob.bytes.as_slice()].concat()
         } else {
             files::replace_synced(&self.layout.large_blob(stream, &blob.key), &blob.bytes)?;
-            vec![keys::IN_FILE]
+            [&[keys::IN_FILE], blake3::hash(&blob.bytes).as_bytes().as_slice()].concat()
         };
         Ok((keys::blob(stream, &blob.key), Some(value)))
     }
@@ -179,6 +228,9 @@ impl<'a> Database<'a> {
         self.notices.post(self.grown.drain().map(|(stream, tip)| Change::Stream(stream, tip.len)))?;
         (self.synced, self.acknowledged) = (Synced { head: self.head, spill }, self.head);
         self.spool.rewind();
+        self.trash
+            .drain(..)
+            .for_each(|path| _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)));
         self.head_file.write_all_at(&self.synced.encode(), 0).at(&self.layout.head())
     }
 
@@ -256,13 +308,16 @@ impl<'a> Database<'a> {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::Damaged(format!("{} is missing", path.display())))
             }
+            Ok(bytes) if value.get(1..) != Some(blake3::hash(&bytes).as_bytes()) => {
+                Err(Error::Damaged(format!("{} has changed", path.display())))
+            }
             bytes => bytes.map(Some).at(&path),
         }
     }
 }
 
 /// sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
-fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
+pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
     let since = Instant::now();
     loop {
         let config = sled::Config::new().path(layout.sled()).segment_size(SEGMENT).cache_capacity(CACHE);

@@ -5,6 +5,9 @@ use crate::{Error, Tip};
 /// The ledger's [`Head`](super::head::Head).
 pub const HEAD: &[u8] = b"h";
 
+/// Why the ledger takes no append, if it is sealed.
+pub const SEAL: &[u8] = b"s";
+
 /// Live streams have a prefix of their own, so listing them does not slow down as closed ones pile up.
 pub fn tips(closed: bool) -> &'static [u8] {
     if closed { b"e" } else { b"l" }
@@ -15,14 +18,18 @@ pub fn tip(stream: &str, closed: bool) -> Vec<u8> {
 }
 
 pub fn commit(stream: &str, position: u64) -> Vec<u8> {
-    [b"c", stream.as_bytes(), b"\0", &position.to_be_bytes()].concat()
+    [commits(stream).as_slice(), &position.to_be_bytes()].concat()
+}
+
+pub fn commits(stream: &str) -> Vec<u8> {
+    [b"c", stream.as_bytes(), b"\0"].concat()
 }
 
 pub fn blob(stream: &str, key: &[u8]) -> Vec<u8> {
     [b"b", stream.as_bytes(), b"\0", key].concat()
 }
 
-/// The first byte of a blob's value: the rest is the blob, or it is in a file.
+/// The first byte of a blob's value: the rest is the blob, or the hash of the file that holds it.
 pub const INLINE: u8 = 0;
 pub const IN_FILE: u8 = 1;
 

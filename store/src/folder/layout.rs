@@ -30,6 +30,12 @@ impl Layout {
         Ok(layout)
     }
 
+    /// A folder that was a ledger, whatever has become of its format file.
+    pub fn damaged(path: &Path) -> Result<Self, Error> {
+        let layout = Self(std::path::absolute(path).at(path)?);
+        if let Err(newer @ Error::Newer(_)) = layout.is_made() { Err(newer) } else { Ok(layout) }
+    }
+
     /// Whether the format file, the last to be made, is there.
     pub fn is_made(&self) -> Result<bool, Error> {
         let path = self.0.join("format");
@@ -84,8 +90,12 @@ impl Layout {
         self.0.join("snapshots").join(file_name(stream.as_bytes()))
     }
 
+    pub fn artifacts(&self) -> PathBuf {
+        self.0.join("artifacts")
+    }
+
     pub fn large_blobs(&self, stream: &str) -> PathBuf {
-        self.0.join("artifacts").join(file_name(stream.as_bytes()))
+        self.artifacts().join(file_name(stream.as_bytes()))
     }
 
     pub fn large_blob(&self, stream: &str, key: &[u8]) -> PathBuf {

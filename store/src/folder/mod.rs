@@ -7,9 +7,12 @@ mod keys;
 mod layout;
 mod lease;
 mod notices;
+mod remains;
 mod spool;
 mod turn;
 mod writer;
+
+pub use remains::Remains;
 
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At};
 use crossbeam_channel::Sender;
@@ -54,6 +57,14 @@ impl Folder {
         self.submit(|reply| Job::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
     }
 
+    /// A write that is synced before it is acknowledged.
+    fn edit(
+        &self,
+        edit: impl FnOnce(&mut Database<'_>) -> Result<bool, Error> + Send + 'static,
+    ) -> Pending<bool> {
+        self.submit(|reply| Job::Edit(Box::new(edit), reply))
+    }
+
     /// Work that needs only the folder, and so does not wait for the database.
     fn chore<T: Send + 'static>(
         &self,
@@ -93,6 +104,30 @@ impl Store for Folder {
     fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
         let stream = stream.to_owned();
         self.query(move |database| keys.iter().map(|key| database.blob(&stream, key)).collect())
+    }
+
+    fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>> {
+        let prefix = keys::blob(stream, &[]);
+        self.query(move |database| {
+            Ok(database.keys(&prefix)?.iter().map(|key| key[prefix.len()..].to_vec()).collect())
+        })
+    }
+
+    fn replace(&self, stream: &str, expected: u64, with: Tail) -> Pending<bool> {
+        let stream = stream.to_owned();
+        self.edit(move |database| database.replace(stream, expected, with))
+    }
+
+    fn sealed(&self) -> Pending<Option<String>> {
+        self.query(|database| Ok(database.seal.clone()))
+    }
+
+    fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
+        self.edit(move |database| Ok((database.seal == expected).then(|| database.reseal(why)).is_some()))
+    }
+
+    fn check(&self) -> Pending<()> {
+        self.query(|database| database.check())
     }
 
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {

@@ -58,6 +58,13 @@ impl Notices {
         (!name.is_empty()).then(|| Change::Stream(name.to_owned(), u64::from_be_bytes(*len)))
     }
 
+    /// The last length that the ring holds for each stream.
+    pub fn lengths(&self) -> std::collections::BTreeMap<String, u64> {
+        let ring = self.count().saturating_sub(SLOTS)..self.count();
+        let length = |change| if let Change::Stream(name, len) = change { Some((name, len)) } else { None };
+        ring.filter_map(|notice| length(self.change(notice)?)).collect()
+    }
+
     fn since(&self, seen: &mut u64) -> Vec<Change> {
         let (from, to) = (*seen, self.count());
         *seen = to;

@@ -16,11 +16,13 @@ const LOOK_UP_EVERY: Duration = Duration::from_millis(3);
 const LARGEST_GROUP: usize = 1024;
 
 type Query = Box<dyn FnOnce(Result<&Database<'_>, Error>) + Send>;
+type Edit = Box<dyn FnOnce(&mut Database<'_>) -> Result<bool, Error> + Send>;
 type Acknowledge = Box<dyn FnOnce(Result<(), Error>)>;
 
 pub enum Job {
     Append(Append, Reply<bool>),
     Attach(String, Blob, Reply<()>),
+    Edit(Edit, Reply<bool>),
     Query(Query),
     Chore(Box<dyn FnOnce(&Layout) + Send>),
     Close,
@@ -62,7 +64,7 @@ impl Writer<'_> {
 
     fn refuse(&mut self, job: Job, error: &Error) {
         match job {
-            Job::Append(_, reply) => _ = reply.send(Err(error.clone())),
+            Job::Append(_, reply) | Job::Edit(_, reply) => _ = reply.send(Err(error.clone())),
             Job::Attach(.., reply) => _ = reply.send(Err(error.clone())),
             Job::Query(answer) => answer(Err(error.clone())),
             Job::Chore(work) => work(self.layout),
@@ -112,6 +114,11 @@ impl Writer<'_> {
                 }
                 Job::Attach(stream, blob, reply) => {
                     let staged = database.attach(&stream, blob);
+                    writes.push(Box::new(|written| _ = reply.send(written.and(staged))));
+                }
+                Job::Edit(edit, reply) => {
+                    let staged = edit(database);
+                    must_sync = true;
                     writes.push(Box::new(|written| _ = reply.send(written.and(staged))));
                 }
                 Job::Query(answer) => queries.push(answer),

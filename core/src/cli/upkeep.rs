@@ -1,0 +1,104 @@
+//! `fsck`, `prune`, `backup`, `copy` and `salvage`.
+
+use super::output::count;
+use super::{Cli, Exit, Finish};
+use crate::{AsyncLedger, Error, Finding, Findings, Loss, Salvaged, Span};
+use recoup_projector::story::list;
+use serde_json::json;
+use std::ffi::{OsStr, OsString};
+
+/// A source must exist, since opening a place makes a ledger there.
+fn check_source(place: &OsStr) -> Result<(), Error> {
+    if super::may_hold_a_ledger(place) {
+        Ok(())
+    } else {
+        Err(Error::Invalid(format!("{} holds no ledger", place.display())))
+    }
+}
+
+async fn source(place: &OsStr) -> Result<AsyncLedger, Error> {
+    check_source(place)?;
+    AsyncLedger::open(place).await
+}
+
+impl Cli {
+    pub async fn fsck(&self) -> Finish {
+        let findings = match async { source(&self.place()).await?.fsck().await }.await {
+            Err(Error::Store(recoup_store::Error::Damaged(what))) => {
+                Findings { damage: vec![Finding { run: None, what }], ..Findings::default() }
+            }
+            findings => findings?,
+        };
+        let Findings { runs, commits, values, damage, harmless } = &findings;
+        let line = |Finding { run, what }: &Finding| {
+            format!("{}: {what}\n", run.as_ref().map_or("the ledger", |run| run.as_str()))
+        };
+        let checked =
+            format!("{}, {} and {}", count(*runs, "run"), count(*commits, "commit"), count(*values, "value"));
+        let verdict = match damage.len() {
+            0 => format!("The ledger is sound: {checked}."),
+            _ => "The ledger is damaged. `recoup salvage LEDGER NEW` saves what is intact, and says what is lost.".into(),
+        };
+        self.show(&(damage.iter().chain(harmless).map(line).collect::<String>() + &verdict), &findings)?;
+        Ok(if damage.is_empty() { Exit::Done } else { Exit::NotCompleted })
+    }
+
+    pub async fn prune(&self, older_than: Span, dry_run: bool) -> Finish {
+        let (verb, runs) = match self.open_existing().await? {
+            Some(ledger) if dry_run => ("Would remove", ledger.prunable(older_than).await?),
+            Some(ledger) => ("Removed", ledger.prune(older_than).await?),
+            None => ("", Vec::new()),
+        };
+        let text = match runs.len() {
+            0 => format!("No run ended {older_than} ago or more."),
+            some => format!("{verb} {}: {}. The ids stay taken.", count(some, "run"), list(&runs)),
+        };
+        self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
+    }
+
+    pub async fn backup(&self, to: OsString) -> Finish {
+        let (from, to) = (source(&self.place()).await?, AsyncLedger::open(to).await?);
+        let runs = from.backup(&to).await?;
+        let text =
+            format!("Copied {} to {}, which can be read but not driven.", count(runs, "run"), to.address());
+        self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
+    }
+
+    pub async fn copy(&self, from: OsString, to: OsString) -> Finish {
+        let (from, to) = (source(&from).await?, AsyncLedger::open(to).await?);
+        let runs = from.copy(&to).await?;
+        let text = format!(
+            "Moved {} to {}. {} can still be read, but not driven.",
+            count(runs, "run"),
+            to.address(),
+            from.address()
+        );
+        self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
+    }
+
+    pub async fn salvage(&self, from: OsString, to: OsString) -> Finish {
+        check_source(&from)?;
+        let to = AsyncLedger::open(to).await?;
+        let salvaged = AsyncLedger::salvage(from, &to).await?;
+        let Salvaged { whole, losses, doubt } = &salvaged;
+        let line = |Loss { run, lost, now }: &Loss| {
+            let lost = if lost.is_empty() {
+                "may have lost commits".into()
+            } else {
+                format!("lost {}", lost.join(", "))
+            };
+            let now = match *now {
+                "ended" => "It is now ended, and nothing of it was compensated.",
+                "kept" => "The rest is kept.",
+                _ => "Its id stays taken.",
+            };
+            format!("{run}: {lost}. {now}\n")
+        };
+        let doubt = doubt.iter().map(|why| {
+            format!("No unfinished run of the old ledger can be trusted, and runs may be missing: {why}.\n")
+        });
+        let text: String = doubt.chain(losses.iter().map(line)).collect();
+        self.show(&format!("{text}Saved {} whole, in {}.", count(*whole, "run"), to.address()), &salvaged)
+            .map(|()| Exit::Done)
+    }
+}

@@ -1,0 +1,122 @@
+//! Backing a ledger up, and moving it.
+//!
+//! Two ledgers that could both drive one run would each spend its budget. So whichever must not
+//! drive is sealed: it can be read, and takes no commit.
+
+use super::AT_ONCE;
+use crate::Error;
+use crate::ledger::{AsyncLedger, SECRET, chained};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use recoup_projector::format::Head;
+use recoup_store::{Blob, Tail};
+
+pub(super) const BACKUP: &str = "it is a backup, and its runs may have gone on since. \
+    `recoup copy` restores it as it is; `recoup salvage` restores it with unfinished runs ended";
+
+impl AsyncLedger {
+    /// Copies every run into an empty ledger, while other processes go on working. Each run is whole
+    /// as of some moment during the call. The copy is sealed. Gives the number of runs.
+    pub async fn backup(&self, to: &Self) -> Result<usize, Error> {
+        let filling = to.claim(self).await?;
+        let runs = self.fill(to).await?;
+        to.reseal(Some(&filling), Some(BACKUP)).await.map(|()| runs)
+    }
+
+    /// Moves every run to an empty ledger, with its hashes unchanged, and seals this one. If it is cut
+    /// short, the same call again goes on. Gives the number of runs.
+    pub async fn copy(&self, to: &Self) -> Result<usize, Error> {
+        self.hand_over(to, async || self.fill(to).await).await
+    }
+
+    /// Seals this ledger, has `fill` fill the other, and only then lets that one drive.
+    pub(super) async fn hand_over<T>(
+        &self,
+        to: &Self,
+        fill: impl AsyncFnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (moved, seal) =
+            (format!("its runs have moved to {}", to.address()), self.store().sealed().await?);
+        if let Some(why) = seal.as_ref().filter(|why| **why != moved && *why != BACKUP) {
+            return Err(recoup_store::Error::Sealed(why.clone()).into());
+        }
+        self.check_undriven().await?;
+        let filling = to.claim(self).await?;
+        if seal.is_none() {
+            self.reseal(None, Some(&moved)).await?;
+        }
+        let filled = async {
+            // A driver may have come just before the seal.
+            self.check_undriven().await?;
+            fill().await
+        }
+        .await;
+        match filled {
+            Ok(_) => to.reseal(Some(&filling), None).await?,
+            Err(_) if seal.as_deref() == Some(BACKUP) => {}
+            Err(_) => _ = self.reseal(Some(&moved), None).await,
+        }
+        filled
+    }
+
+    async fn check_undriven(&self) -> Result<(), Error> {
+        for lease in self.summaries(false).await.unwrap_or_default().into_iter().filter_map(|run| run.driver)
+        {
+            if self.lives_elsewhere(&lease).await? {
+                return Err(crate::Refusal::Driven(lease).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Seals an empty ledger until it is filled, or takes up one that `source` has begun to fill.
+    pub(super) async fn claim(&self, source: &Self) -> Result<String, Error> {
+        let filling = format!("it is an unfinished copy of {}", source.address());
+        if self.store().sealed().await?.as_ref() != Some(&filling) {
+            if self.address() == source.address() || !self.store().list(true).await?.is_empty() {
+                return Err(Error::Invalid(format!("{} is in use; name a new ledger", self.address())));
+            }
+            self.reseal(None, Some(&filling)).await?;
+        }
+        Ok(filling)
+    }
+
+    pub(super) async fn reseal(&self, from: Option<&str>, to: Option<&str>) -> Result<(), Error> {
+        if self.store().seal(from.map(str::to_owned), to.map(str::to_owned)).await? {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("{} is sealed, or another process is copying it", self.address())))
+    }
+
+    async fn fill(&self, to: &Self) -> Result<usize, Error> {
+        let one = async |stream: String| {
+            let tail = self.store().read(&stream, 0).await?.unwrap_or_default();
+            chained(&stream, Head::default(), &tail)?;
+            let is_run = stream != SECRET && tail.tip.len > 0;
+            // Listed after the commits are read, so that all they name is among them.
+            let keys = self.store().blob_keys(&stream).await?;
+            self.send(to, &stream, tail, keys).await.map(|()| usize::from(is_run))
+        };
+        let streams = stream::iter(self.store().list(true).await?).map(|(stream, _)| one(stream));
+        Ok(streams.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().sum())
+    }
+
+    /// Puts a stream in another ledger, with these of its blobs.
+    pub(super) async fn send(
+        &self,
+        to: &Self,
+        stream: &str,
+        tail: Tail,
+        keys: Vec<Vec<u8>>,
+    ) -> Result<(), Error> {
+        let there = to.store().read(stream, u32::MAX.into()).await?.map_or(0, |tail| tail.tip.len);
+        if !to.store().replace(stream, there, tail).await? {
+            return Err(Error::Invalid(format!("another process is filling {}", to.address())));
+        }
+        for key in keys {
+            for bytes in self.store().blobs(stream, vec![key.clone()]).await?.into_iter().flatten() {
+                to.store().attach(stream, Blob { key: key.clone(), bytes }).await?;
+            }
+        }
+        Ok(())
+    }
+}

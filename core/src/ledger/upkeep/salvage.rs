@@ -1,0 +1,150 @@
+//! A way forward from a damaged ledger.
+
+use super::copy::BACKUP;
+use super::fsck::{Examined, damage};
+use super::prune::gone;
+use crate::clock::Clock;
+use crate::ledger::{AsyncLedger, SECRET, Summary, vault};
+use crate::{Error, RunId};
+use recoup_projector::format::{self, Head};
+use recoup_projector::{Command, Commit, RULES, advance};
+use recoup_store::{Blob, Remains, Tail, Tip};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What a salvage saved, and what it could not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Salvaged {
+    /// The runs that are in the new ledger just as they were.
+    pub whole: u64,
+    /// The others.
+    pub losses: Vec<Loss>,
+    /// Why no unfinished run can be trusted, if what was lost cannot be traced to certain runs.
+    pub doubt: Option<String>,
+}
+
+/// What became of a run that was not saved as it was.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Loss {
+    /// The run.
+    pub run: RunId,
+    /// What is known to be lost of it.
+    pub lost: Vec<String>,
+    /// `ended` by the salvage; `kept`, since it had already ended; or `gone`, with its id still taken.
+    pub now: &'static str,
+}
+
+/// What is known of writes that are missing from a log's end.
+#[derive(Default)]
+struct Missing {
+    /// The lengths that some streams are known to have had.
+    lengths: BTreeMap<String, u64>,
+    writes: Option<u64>,
+}
+
+impl AsyncLedger {
+    /// Copies what is intact in the ledger at `from` into an empty one, and ends each run whose budget
+    /// can no longer be trusted. The old ledger loses nothing more, and is sealed if it still opens.
+    pub async fn salvage(from: impl AsRef<OsStr>, to: &Self) -> Result<Salvaged, Error> {
+        let opened = async {
+            let source = Self::open(&from).await?;
+            source.store().check().await?;
+            Ok(source)
+        };
+        if let Ok(source) = damage(opened.await)? {
+            let nothing = Missing { writes: Some(0), ..Missing::default() };
+            return source.hand_over(to, async || source.rescue(to, nothing).await).await;
+        }
+        let place = PathBuf::from(from.as_ref());
+        let Remains { store, lost_writes, lengths, copy } =
+            blocking::unblock(move || Remains::of(&place)).await?;
+        let source = Self::on(Arc::new(store), Clock::System, None);
+        let salvaged = source
+            .hand_over(to, async || source.rescue(to, Missing { lengths, writes: lost_writes }).await)
+            .await;
+        blocking::unblock(move || drop((source, copy))).await;
+        salvaged
+    }
+
+    async fn rescue(&self, to: &Self, missing: Missing) -> Result<Salvaged, Error> {
+        let listed = damage(self.store().list(true).await.map_err(Error::from))?;
+        let has: BTreeMap<_, _> =
+            listed.iter().flatten().map(|(stream, tip)| (stream.clone(), tip.len)).collect();
+        let short = |stream: &String| {
+            missing.lengths.get(stream).map_or(0, |had| had.saturating_sub(*has.get(stream).unwrap_or(&0)))
+        };
+        let doubt = match missing.writes {
+            _ if self.store().sealed().await?.as_deref() == Some(BACKUP) => {
+                Some("it is a backup, and its runs may have gone on".into())
+            }
+            _ if listed.is_err() => Some("its list of runs cannot be read".into()),
+            None => Some("its head is lost, so nothing shows that its log is whole".into()),
+            Some(writes) if writes <= missing.lengths.keys().map(short).sum() => None,
+            Some(writes) => {
+                Some(format!("its last {writes} writes are lost, and not all can be traced to a run"))
+            }
+        };
+        let mut salvaged = Salvaged { doubt, ..Salvaged::default() };
+        match damage(self.store().read(SECRET, 0).await.map_err(Error::from))? {
+            Ok(Some(secret)) => self.send(to, SECRET, secret, Vec::new()).await?,
+            // The values' digests are keyed by it, so under any other none is found sound.
+            Ok(None) | Err(_) => _ = self.0.secret.set([0; 32]).await,
+        }
+        for stream in has.keys().chain(missing.lengths.keys()).collect::<BTreeSet<_>>() {
+            let Ok(run) = stream.parse::<RunId>() else { continue };
+            match self.rescue_run(to, run, short(stream), salvaged.doubt.is_some()).await {
+                Ok(None) => salvaged.whole += 1,
+                Ok(loss) => salvaged.losses.extend(loss),
+                Err(Error::Pruned(_)) => self.send(to, stream, gone(), Vec::new()).await?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(salvaged)
+    }
+
+    async fn rescue_run(
+        &self,
+        to: &Self,
+        run: RunId,
+        short: u64,
+        doubted: bool,
+    ) -> Result<Option<Loss>, Error> {
+        let stream = run.as_str();
+        let Examined { mut history, mut state, sound, spoiled } = match damage(self.examine(&run).await)? {
+            Ok(examined) if !examined.history.commits.is_empty() => examined,
+            unreadable => {
+                self.send(to, stream, gone(), Vec::new()).await?;
+                let lost = vec![unreadable.err().unwrap_or_else(|| format!("all its {short} commits"))];
+                return Ok(Some(Loss { run, lost, now: "gone" }));
+            }
+        };
+        let (has, mut lost): (_, Vec<_>) =
+            (history.commits.len() as u64, spoiled.values().cloned().collect());
+        lost.extend((short > 0).then(|| format!("commits {} to {}", has + 1, has + short)));
+        let stuck = spoiled.keys().any(|key| !key.starts_with(b"log "));
+        let ends = state.ending.is_none() && (doubted || short > 0 || stuck);
+        for command in
+            [Command::Expire, Command::Cancel { by: "salvage".into() }].into_iter().filter(|_| ends)
+        {
+            if let Some(events) =
+                advance(&mut state, &command, to.now()).ok().filter(|events| !events.is_empty())
+            {
+                history.commits.push(Commit { rules: RULES, at: state.now, command, events });
+            }
+        }
+        let commits: Vec<_> = history.commits.iter().map(format::encode).collect();
+        let (head, summary) =
+            (commits.iter().fold(Head::default(), |head, bytes| head.after(bytes)), Summary::of(&state));
+        let tip =
+            Tip { len: head.seq, hash: head.hash.0, closed: summary.is_closed(), label: summary.label() };
+        self.send(to, stream, Tail { commits, tip }, sound).await?;
+        for key in spoiled.into_keys().filter(|key| !key.starts_with(b"log ")) {
+            to.store().attach(stream, Blob { key, bytes: vault::LOST.to_vec() }).await?;
+        }
+        let now = if ends { "ended" } else { "kept" };
+        Ok((ends || !lost.is_empty()).then_some(Loss { run, lost, now }))
+    }
+}
