@@ -4,6 +4,7 @@ Install the package, and run this in a folder on the disk to be measured.
 """
 
 import asyncio
+import json
 import statistics
 import subprocess
 import sys
@@ -55,21 +56,29 @@ async def async_chain(run: recoup.AsyncRun, steps: int) -> None:
         await awaited.using(name=f"s{number}")(run)
 
 
-async def wake(id: str, is_async: bool) -> float:
-    """Seconds from starting `recoup respond` in another process to the start of the next step."""
+async def command(*words: str) -> bytes:
+    line = [str(COMMAND), *words, "--ledger", folder.name]
+    return (await asyncio.to_thread(subprocess.run, line, check=True, capture_output=True)).stdout
+
+
+async def wake(id: str, is_async: bool) -> tuple[float, float]:
+    """Seconds until the next step starts: from the response's commit, and from starting its command."""
     host = asyncio.ensure_future(async_gate.run(id) if is_async else asyncio.to_thread(plain_gate.run, id))
     await anext(ledger.aio.gates())
     await asyncio.sleep(0.2)
     asked = time.time()
-    respond = [str(COMMAND), "respond", f"{id}:1", "approve", "--ledger", folder.name]
-    await asyncio.to_thread(subprocess.run, respond, check=True, capture_output=True)
-    return await host - asked
+    await command("respond", f"{id}:1", "approve")
+    woken, commits = await host, map(json.loads, (await command("export", id)).splitlines())
+    recorded = next(commit["at"] for commit in commits if "respond" in commit["command"])
+    return woken - recorded / 1000, woken - asked
 
 
 async def main() -> None:
     for kind in ("plain", "async"):
-        waits = [1000 * await wake(f"{kind}-{number}", kind == "async") for number in range(GATES)]
-        print(f"{kind} host wakes: median {statistics.median(waits):.0f} ms, longest {max(waits):.0f} ms")
+        waits = [await wake(f"{kind}-{number}", kind == "async") for number in range(GATES)]
+        for since, times in zip(("commit", "command"), zip(*waits, strict=True), strict=True):
+            median, longest = 1000 * statistics.median(times), 1000 * max(times)
+            print(f"{kind} host, from the {since}: median {median:.0f} ms, longest {longest:.0f} ms")
     chains: dict[str, Callable[[], Awaitable[object]]] = {
         "one plain run": lambda: asyncio.to_thread(plain_chain.run, "plain", STEPS),
         "one async run": lambda: async_chain.run("async", STEPS),
