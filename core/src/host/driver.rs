@@ -3,9 +3,10 @@
 use super::keeper::{CLERK, Keeper};
 use super::{Halt, Options, Scope, Undo};
 use crate::ledger::Journal;
+use crate::process::{self, Owner};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
 use futures_lite::future::or;
-use recoup_projector::{Command, Departure, Ending, Setup, Undoing};
+use recoup_projector::{Command, Departure, Ending, Failure, Setup, Ticket, Undoing};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
 
@@ -105,6 +106,9 @@ impl AsyncLedger {
             {
                 return Err(Refusal::Driven(holder.clone()).into());
             }
+            if dead.is_some() {
+                pass_on_last_words(&journal).await?;
+            }
             match journal.submit(Command::Drive { lease: lease.clone(), dead }).await {
                 Ok(_) => break Some(seat),
                 Err(Error::Refused(Refusal::Ended(_))) => break None,
@@ -123,6 +127,23 @@ impl AsyncLedger {
         }
         Ok(Driver { session, seat, worked_at: None, artifact: None })
     }
+}
+
+/// Taking over would end a dead driver's attempts as merely lost, and so retry work that has landed.
+async fn pass_on_last_words(journal: &Arc<Journal>) -> Result<(), Error> {
+    let checkpoint = Checkpoint::of(journal.clone());
+    let (scratch, driver) = (checkpoint.scratch(), checkpoint.state().drivers);
+    for Owner { step, attempt, iteration } in blocking::unblock(move || process::landed(&scratch)).await {
+        let (ticket, failure) = (
+            Ticket { driver, step, attempt, iteration },
+            Failure { committed: Some(true), ..Failure::lost() },
+        );
+        match journal.submit(Command::Fail { ticket, failure, cost: None }).await {
+            Ok(_) | Err(Error::Refused(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 async fn start(journal: &Journal, options: &Options) -> Result<(), Error> {

@@ -8,7 +8,7 @@ mod workspace;
 
 pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
-pub use workspace::{Owner, Workspace, sweep};
+pub use workspace::{Owner, Workspace, landed, sweep};
 
 use crate::host::Interruption;
 use crate::{LARGEST_VALUE, text::Secrets};

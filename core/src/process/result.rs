@@ -98,15 +98,17 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
     })
 }
 
+/// A word that work landed counts whatever else is wrong, or the work could be done twice.
+pub fn says_landed(workspace: &Workspace, file: &str) -> bool {
+    let said = || serde_json::from_slice::<serde_json::Value>(&workspace.result(file)?.ok()?).ok();
+    said().is_some_and(|said| said["failure"]["committed"] == true)
+}
+
 /// What a command's run amounts to. `None` means that it succeeded and named no artifact.
 pub fn judge(finished: &Finished, workspace: &Workspace, file: &str) -> Result<Option<Artifact>, Failure> {
     let bytes = workspace.result(file).transpose();
-    // A word that work landed counts whatever else is wrong, or the work could be done twice.
-    let landed = || {
-        let said = serde_json::from_slice::<serde_json::Value>(bytes.as_ref().ok()?.as_ref()?).ok()?;
-        said["failure"]["committed"].as_bool().filter(|landed| *landed)
-    };
-    let in_doubt = |failure| landed().into_iter().fold(failure, Failure::committed);
+    let in_doubt =
+        |failure: Failure| if says_landed(workspace, file) { failure.committed(true) } else { failure };
     let said = bytes
         .as_ref()
         .map_err(String::clone)

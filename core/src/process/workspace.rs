@@ -116,6 +116,13 @@ impl Workspace {
     }
 }
 
+/// The iterations that a dead driver left on this machine, whose commands had said that work landed.
+pub fn landed(scratch: &Path) -> Vec<Owner> {
+    let says_so =
+        |workspace: &Workspace| RESULTS.iter().any(|file| super::result::says_landed(workspace, file));
+    Workspace::all(scratch).into_iter().filter(says_so).filter_map(|workspace| workspace.owner()).collect()
+}
+
 /// Settles what dead drivers left of a run on this machine: their processes end, and their
 /// output and, for a `driver`, their cost go on the record. No live driver may have work running
 /// in the run, or in the step if there is `only` one.

@@ -159,3 +159,19 @@ fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
     desk.recoup("resume demo").exits(0);
     assert_eq!(desk.lines("ran"), ["planned", "a", "b", "b"]);
 }
+
+#[test]
+fn a_word_that_work_landed_outlives_a_kill() {
+    let desk = Desk::with(
+        r#"
+        [[step]]
+        name = "send"
+        run = """echo send >> ran; echo '{"failure": {"committed": true}, "cost": 2}' > $RECOUP_RESULT; sh hold send"""
+        "#,
+    );
+    let driver = desk.start();
+    desk.held("send");
+    driver.kill();
+    desk.recoup("resume demo").exits(3).says("lost: in-doubt");
+    assert_eq!((desk.lines("ran").len(), desk.status()["cost"].as_f64()), (1, Some(2.0)));
+}
