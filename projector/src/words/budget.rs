@@ -4,7 +4,7 @@ use super::{Cost, Datum, Digest, Span, Terms};
 use crate::derives::*;
 
 /// A run's limits. They are recorded when it starts, and nothing resets them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, Archive, Freeze, Thaw)]
 pub struct Budget {
     /// Plan-and-verify cycles in one attempt.
     pub iterations: u32,

@@ -64,7 +64,7 @@ impl Failure {
 
 /// Why a gate is open. It decides what may be answered.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Archive, Freeze, Thaw,
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Diagnosis {

@@ -5,13 +5,39 @@ use std::{fmt, ops, str::FromStr, time::Duration};
 
 /// A moment, in milliseconds since the Unix epoch.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Archive, Freeze, Thaw,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Archive,
+    Freeze,
+    Thaw,
 )]
 pub struct Time(pub u64);
 
 /// A length of time, in milliseconds.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Archive, Freeze, Thaw,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Archive,
+    Freeze,
+    Thaw,
 )]
 pub struct Span(pub u64);
 
@@ -85,7 +111,7 @@ impl fmt::Display for Span {
 }
 
 /// An amount of money, in billionths of whatever unit the steps report.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Archive, Freeze, Thaw)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Freeze, Thaw)]
 pub struct Cost(pub u64);
 
 const UNIT: u64 = 1_000_000_000;

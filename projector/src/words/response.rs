@@ -5,7 +5,7 @@ use crate::derives::*;
 use std::fmt;
 
 /// A named value: a run's input, or data that a person provides.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Archive, Freeze, Thaw)]
 pub struct Datum {
     /// Its name.
     pub name: String,
@@ -16,7 +16,7 @@ pub struct Datum {
 }
 
 /// A response, as the rules see it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Archive, Freeze, Thaw)]
 #[serde(rename_all = "kebab-case")]
 pub enum Response {
     /// A fresh attempt.

@@ -19,6 +19,7 @@ mod breaker;
 mod budgets;
 mod diagnosis;
 mod endings;
+mod exhaustive;
 mod format;
 mod generated;
 mod incidents;

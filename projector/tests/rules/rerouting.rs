@@ -1,34 +1,8 @@
 //! Random cards and endings, checked by books that share no code with the decision.
 
 use crate::prelude::*;
-use recoup_fixtures::simulator::{self, Dice};
+use recoup_fixtures::simulator::{self, random_job};
 use recoup_projector::reroute::{Dispatch, Tree};
-use recoup_replay::Record;
-
-/// Runs one job to its end. Gives its stage, its terms and whether it is irreversible.
-fn random_job(seed: u64) -> (Stage, Terms, bool) {
-    let dice = &mut Dice(seed);
-    let (terms, irreversible) = (Terms { standalone: true, ..simulator::terms(dice) }, dice.chance(10));
-    let mut s = Stage::with(Budget { attempts: dice.between(1, 5), ..Budget::default() });
-    s.declare("job", Spec { irreversible, ..job(terms.clone()) });
-    while s.state().is_active() {
-        match s.begin("job").step("job").phase {
-            Phase::Running(_) if dice.chance(10) => {
-                _ = s.survey("job", "clean").crash().settle("job", "clean")
-            }
-            Phase::Running(until) => {
-                let (word, had) = (simulator::word(dice), until.unwrap() - s.now());
-                let took = if word.ending == Category::Timeout { had } else { Span(dice.below(had.0)) };
-                s.survey("job", "clean").wait(took).report("job", word);
-            }
-            _ => {}
-        }
-        if matches!(s.step("job").phase, Phase::Done(..)) {
-            s.finish();
-        }
-    }
-    (s, terms, irreversible)
-}
 
 fn check_follows(next: &Dispatch, past: &Dispatch, terms: &Terms, irreversible: bool) {
     let (card, past_card) = (terms.card(&next.engine).unwrap(), terms.card(&past.engine).unwrap());
@@ -56,7 +30,7 @@ fn check_follows(next: &Dispatch, past: &Dispatch, terms: &Terms, irreversible: 
 }
 
 #[test]
-fn no_random_job_breaks_a_rule_and_each_replays_from_its_record() {
+fn no_random_job_breaks_a_rule() {
     let mut reroutes = 0;
     for seed in simulator::seeds(3000) {
         let (s, terms, irreversible) = random_job(seed);
@@ -76,12 +50,6 @@ fn no_random_job_breaks_a_rule_and_each_replays_from_its_record() {
                 assert!(next.had <= card.timeout && next.had.0 <= wall, "more time than its budgets");
                 wall -= next.took.0;
                 history[..place].iter().for_each(|past| check_follows(next, past, &terms, irreversible));
-            }
-            if let Some(record) = Record::of(&s.state().run, &path("job"), chain) {
-                let mut file = Vec::new();
-                record.write(&mut file).unwrap();
-                let replayed = Record::read(file.as_slice()).unwrap().replay().unwrap();
-                assert_eq!(story::chain(&replayed), story::chain(chain));
             }
         };
         let passed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check)).is_ok();

@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-use recoup_fixtures::simulator::{seeds, simulate};
-use std::collections::BTreeSet;
+use recoup_fixtures::simulator::{each_seed, seeds, simulate};
+use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
 const SIGHTS: [&str; 14] = [
@@ -25,15 +25,16 @@ const SIGHTS: [&str; 14] = [
 
 #[test]
 fn random_runs_keep_every_invariant() {
-    let mut unseen = BTreeSet::from(SIGHTS);
-    for seed in seeds(400) {
-        let stage = simulate(seed);
+    let unseen = Mutex::new(BTreeSet::from(SIGHTS));
+    each_seed(400, |seed| {
+        let (stage, mut unseen) = (simulate(seed), unseen.lock().unwrap());
         if !unseen.is_empty() {
             let transcript = stage.transcript();
             unseen.retain(|sight| !transcript.contains(sight));
         }
-    }
-    assert!(unseen.is_empty() || seeds(400).end < 400, "no seed reached {unseen:?}");
+    });
+    let unseen = unseen.into_inner().unwrap();
+    assert!(unseen.is_empty() || seeds(400).count() < 400, "no seed reached {unseen:?}");
 }
 
 #[test]
