@@ -18,6 +18,7 @@ macro_rules! history {
 mod breaker;
 mod budgets;
 mod diagnosis;
+mod edges;
 mod endings;
 mod exhaustive;
 mod format;
