@@ -1,5 +1,6 @@
 //! The most that a workflow can execute with no person's say.
 
+use super::parse::DEEPEST;
 use super::record::{Action, Flow, Workflow};
 use recoup_projector::{Budget, most_starts};
 use serde::Serialize;
@@ -7,7 +8,8 @@ use serde::Serialize;
 /// The most that one step can run with no person's say.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Bound {
-    /// The step. `*` stands for each item of a fan-out, and `?` for each step of a generated workflow.
+    /// The step. `*` stands for each item of a fan-out, `?` for each step of a generated workflow, and
+    /// `?/?` for each step of that workflow's own sub-workflows, at any depth.
     pub path: String,
     /// Its attempts, or its generations.
     pub attempts: u64,
@@ -32,13 +34,12 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
             Action::Approval(_) => {}
             Action::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
             Action::Generate(_) => {
-                let attempts = most_starts(budget.attempts, generations);
                 bounds.push(Bound { path: path.clone(), attempts: generations, executions: generations });
-                bounds.push(Bound {
-                    path: format!("{path}/?"),
-                    attempts,
-                    executions: attempts.saturating_mul(budget.iterations.into()),
-                });
+                bounds.push(planned(format!("{path}/?"), budget, generations));
+                // A plan may have sub-workflows of its own, and each level adds its generations.
+                let deepest =
+                    (1..DEEPEST).fold(generations, |holder, _| most_starts(budget.generations, holder));
+                bounds.push(planned(format!("{path}/?/?"), budget, deepest));
             }
             Action::Run(_) | Action::Engine(_) => {
                 let attempts = most_starts(step.limits.attempts.unwrap_or(budget.attempts), holder);
@@ -49,4 +50,12 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
             }
         }
     }
+}
+
+/// A step that a plan has yet to name. It may be a task, or a further generator.
+fn planned(path: String, budget: &Budget, holder: u64) -> Bound {
+    let [attempts, generations] =
+        [budget.attempts, budget.generations].map(|limit| most_starts(limit, holder));
+    let executions = attempts.saturating_mul(budget.iterations.into());
+    Bound { path, attempts: attempts.max(generations), executions: executions.max(generations) }
 }

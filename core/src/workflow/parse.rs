@@ -13,7 +13,7 @@ use recoup_projector::{self as rules, Limits};
 use std::path::{Path, PathBuf};
 
 pub(super) const MOST_STEPS: usize = 10_000;
-const DEEPEST: usize = 16;
+pub(super) const DEEPEST: usize = 16;
 
 type Read<T> = Result<T, Diagnostic>;
 
