@@ -1,13 +1,12 @@
 //! Where a run's time and money went.
 
-use crate::Record;
+use crate::{Record, Total};
 use recoup_projector::reroute::Choice;
 use recoup_projector::{Category, story::gist};
 use recoup_projector::{
     Commit, Completion, Cost, Diagnosis, Digest, Engine, Event, FailureKind, Span, StepPath, Time,
 };
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 
 /// Everything that took time, in the order that it began.
 #[derive(Debug, Clone, Default)]
@@ -37,6 +36,8 @@ pub struct Stretch {
     pub what: What,
     /// The commit that began it.
     pub seq: u64,
+    /// The commit that ended it, if one has.
+    pub ended_by: Option<u64>,
     /// When it began.
     pub from: Time,
     /// When it ended, if it has.
@@ -94,68 +95,10 @@ pub enum Verdict {
     Stopped,
 }
 
-/// The sum of some attempts.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Total {
-    /// How many there are.
-    pub attempts: u32,
-    /// The sum of the costs that are known.
-    pub cost: Cost,
-    /// How many have an unknown cost.
-    pub unpriced: u32,
-    /// The sum of the times that are known.
-    pub time: Span,
-    /// How many have an unknown time, since they were lost or have not ended.
-    pub untimed: u32,
-    /// The sum of the token counts that are known.
-    pub tokens: Option<u64>,
-}
-
 impl Stretch {
     /// How long it took, if that is known.
     pub fn time(&self) -> Option<Span> {
         self.to.filter(|_| self.verdict != Verdict::Lost).map(|to| to - self.from)
-    }
-}
-
-impl std::ops::Add for Total {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            attempts: self.attempts + other.attempts,
-            cost: self.cost + other.cost,
-            unpriced: self.unpriced + other.unpriced,
-            time: Span(self.time.0.saturating_add(other.time.0)),
-            untimed: self.untimed + other.untimed,
-            tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
-        }
-    }
-}
-
-impl Total {
-    /// Adds one attempt.
-    pub fn with(self, (stretch, attempt): (&Stretch, &Attempt)) -> Self {
-        let (cost, time) = (attempt.cost.unwrap_or_default(), stretch.time().unwrap_or_default());
-        let (unpriced, untimed) = (attempt.cost.is_none().into(), stretch.time().is_none().into());
-        self + Self { attempts: 1, cost, unpriced, time, untimed, tokens: attempt.tokens }
-    }
-
-    /// Its cost, with what is unknown marked: `0.25`, `0.25 + ?` or `?`.
-    pub fn cost_text(&self) -> String {
-        self.marked(self.cost, self.unpriced)
-    }
-
-    /// Its time, marked in the same way.
-    pub fn time_text(&self) -> String {
-        self.marked(self.time, self.untimed)
-    }
-
-    fn marked(&self, known: impl fmt::Display, unknown: u32) -> String {
-        match unknown {
-            0 => known.to_string(),
-            _ if unknown == self.attempts => "?".into(),
-            _ => format!("{known} + ?"),
-        }
     }
 }
 
@@ -295,7 +238,7 @@ impl Account {
 
     fn begin(&mut self, step: &StepPath, what: What) -> usize {
         let (step, seq, from, note) = (step.clone(), self.seq, self.until, String::new());
-        self.stretches.push(Stretch { step, what, seq, from, to: None, verdict: Verdict::Open, note });
+        self.stretches.push(Stretch { step, what, seq, ended_by: None, from, to: None, verdict: Verdict::Open, note });
         self.stretches.len() - 1
     }
 
@@ -344,6 +287,7 @@ impl Account {
     /// The first ending stands.
     fn end(&mut self, place: Option<usize>, verdict: Verdict, note: &str) {
         if let Some(open) = place.map(|place| &mut self.stretches[place]).filter(|it| it.to.is_none()) {
+            open.ended_by = Some(self.seq);
             (open.to, open.verdict, open.note) =
                 (Some(self.until), verdict, note.trim_end_matches([':', ' ']).into());
         }

@@ -7,18 +7,22 @@ mod account;
 mod explain;
 mod export;
 mod record;
+#[cfg(feature = "report")]
+mod report;
 mod rule;
 mod stats;
 mod subject;
+mod total;
 mod verify;
 mod what_if;
 
-pub use account::{Account, Attempt, Stretch, Total, Verdict, What};
+pub use account::{Account, Attempt, Stretch, Verdict, What};
 pub use explain::{Basis, Explanation, Fact};
 pub use export::{ReadError, read_export, write_export};
 pub use record::{Entry, Record};
 pub use rule::Rule;
 pub use stats::{Attempts, Failures, Stats, Waits};
 pub use subject::Subject;
+pub use total::Total;
 pub use verify::{Difference, History};
 pub use what_if::{Course, Divergence, Limit, Setting};

@@ -125,6 +125,15 @@ pub enum Verb {
         /// The commit, as `history` numbers it [default: the last decision]
         seq: Option<u64>,
     },
+    /// Write a post-mortem as one HTML page, which needs no network and no JavaScript
+    Report {
+        /// A run, or a file: an export or a reroute record, which needs no ledger
+        #[arg(value_name = "RUN|FILE")]
+        subject: String,
+        /// Where to write it [default: standard output]
+        #[arg(long, short, value_name = "FILE.html")]
+        output: Option<PathBuf>,
+    },
     /// Show the ledger's commonest failures, the steps that repeat most, and how long gates wait
     Stats,
     /// Print a run's history as JSON Lines, for replay anywhere

@@ -11,6 +11,7 @@ mod look;
 mod output;
 mod progress;
 mod replay;
+mod report;
 mod respond;
 mod spending;
 mod stats;
@@ -109,6 +110,7 @@ impl Cli {
             Verb::History { subject } => self.history(&subject).await,
             Verb::Logs { run, step, follow } => self.logs(&run, step, follow).await,
             Verb::Explain { subject, seq } => self.explain(&subject, seq).await,
+            Verb::Report { subject, output } => self.report(&subject, output.as_deref()).await,
             Verb::Stats => self.stats().await,
             Verb::Export { run } => self.export(&run).await,
             Verb::Replay { subject: Some(subject), set, .. } => self.replay(&subject, &set).await,

@@ -1,6 +1,7 @@
 //! Results go to standard output; progress and errors go to standard error.
 
 use crate::{Artifact, Error};
+pub use recoup_projector::story::count;
 use recoup_projector::story::harmless;
 use serde::Serialize;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -62,13 +63,6 @@ pub fn table(rows: &[Vec<String>]) -> String {
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     rows.iter().map(line).collect()
-}
-
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
 }
 
 pub fn indent(text: &str, by: &str) -> String {

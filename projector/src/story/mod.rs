@@ -19,6 +19,14 @@ pub fn list<T: Display>(items: &[T]) -> String {
     }
 }
 
+/// A number with its noun: `1 run`, `2 runs`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
 /// Makes text safe for a terminal: control characters other than newline and tab become escapes.
 pub fn harmless(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -61,12 +61,17 @@ impl Basis {
 impl History {
     /// Every decision, in order. It takes the history at its word: [`replay`](Self::replay) checks it.
     pub fn explain(&self) -> Vec<Explanation> {
+        self.explain_only(|_| true)
+    }
+
+    /// The decisions of the commits that are `wanted`.
+    pub(crate) fn explain_only(&self, wanted: impl Fn(u64) -> bool) -> Vec<Explanation> {
         let (mut state, mut sources, mut all) =
             (State::new(self.run.clone()), Sources::default(), Vec::new());
         for (seq, commit) in (1..).zip(&self.commits) {
             for event in &commit.events {
                 if let Some((rule, line)) =
-                    Rule::of(event).and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
+                    Rule::of(event).filter(|_| wanted(seq)).and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
                 {
                     let basis = basis::of(event, &state, &sources, (seq, commit.at));
                     let at = commit.at - state.started.unwrap_or(commit.at);

@@ -1,0 +1,213 @@
+//! The answer that the page opens with: why it ended or waits, at what cost, and who answered what.
+
+use super::{Decisions, keep, left_out};
+use crate::{Account, History, Stretch, Verdict, What};
+use maud::{Markup, html};
+use recoup_projector::reroute::{Choice, Stop};
+use recoup_projector::story::{count, gist, list, why};
+use recoup_projector::{Chain, Completion, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing};
+
+const MOST_GATES: usize = 50;
+/// How many responses the opening words can tell.
+const MOST_TOLD: usize = 3;
+
+pub struct Answer {
+    pub status: Status,
+    pub tone: &'static str,
+    /// The commit to read first.
+    pub decided_at: Option<u64>,
+    sentence: String,
+    /// What the step at fault last said.
+    failure: Option<String>,
+    /// Sentences on responses, gaps and compensation.
+    besides: Vec<String>,
+}
+
+impl Answer {
+    pub fn of_run(history: &History, state: &State, account: &Account) -> Self {
+        let (gate, status) = (deciding_gate(state), state.status());
+        let opening = gate.filter(|(_, gate)| gate.fate == Fate::Open).and_then(|(number, _)| {
+            account.stretches.iter().find(|it| matches!(it.what, What::Gate(gate, _) if gate == number))
+        });
+        let job = state.steps.values().find(|step| step.spec.kind.terms().is_some_and(|it| it.standalone));
+        if let Some(job) = job.filter(|_| matches!(status, Status::Completed | Status::Failed)) {
+            let decided_at = history.last_decision().filter(|_| status == Status::Failed);
+            return Self { decided_at, ..Self::of_job(&state.run, &job.chain) };
+        }
+        let failed = gate.and_then(|(_, gate)| Some((&gate.step, state.failure_at(gate)?)));
+        Self {
+            status,
+            tone: tone(status),
+            decided_at: opening.map(|it| it.seq).or(history.last_decision().filter(|_| status != Status::Completed)),
+            sentence: sentence(state, gate.map(|(_, gate)| gate), account),
+            failure: failed.filter(|(_, it)| !it.failure.message.trim().is_empty()).map(|(step, it)| {
+                format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.message))
+            }),
+            besides: [responses(state), gaps(state), compensation(state)].into_iter().flatten().collect(),
+        }
+    }
+
+    pub fn of_job(job: &RunId, chain: &Chain) -> Self {
+        let ends: Vec<_> =
+            chain.links.iter().filter_map(|it| Some(format!("{} {}", it.engine, it.dispatch.as_ref()?))).collect();
+        let last = chain.links.last();
+        let (status, sentence) = match (chain.routes.last().map(|route| &route.routing.choice), last) {
+            (Some(Choice::Stop(Stop::Finished)), Some(last)) => {
+                (Status::Completed, format!("{job} finished on {}.", last.engine))
+            }
+            (Some(Choice::Stop(Stop::Cancelled)), _) => (Status::Cancelled, format!("{job} was cancelled.")),
+            (Some(Choice::Stop(stop)), _) => (Status::Failed, format!("{job} stopped because {stop}.")),
+            (Some(Choice::Next { .. }) | None, _) => (Status::Running, format!("{job} has not ended.")),
+        };
+        let failed = last.filter(|last| status != Status::Completed && !last.reason.trim().is_empty());
+        Self {
+            status,
+            tone: tone(status),
+            decided_at: Some(ends.len() as u64).filter(|_| status != Status::Completed),
+            sentence,
+            failure: failed.map(|last| format!("{}: {}", last.engine, gist(&last.reason))),
+            besides: (!ends.is_empty()).then(|| format!("In turn: {}.", list(&ends))).into_iter().collect(),
+        }
+    }
+
+    pub fn render(&self, account: &Account, decisions: &Decisions) -> Markup {
+        let total = account.total();
+        let otherwise = self.decided_at.map(|seq| (seq, decisions.otherwise(seq)));
+        html! {
+            h1 { (self.sentence) }
+            p.lede {
+                "It made " b { (count(total.attempts, "attempt")) } " in " b { (account.until - account.began) }
+                @if total.attempts == 0 { "." }
+                @else if total.unpriced == 0 { " and cost " b { (total.cost) } "." }
+                @else if total.unpriced == total.attempts { ", at an unknown cost." }
+                @else { " and cost at least " b { (total.cost) } " (" (total.unpriced) " reported no cost)." }
+                @for sentence in &self.besides { " " (sentence) }
+            }
+            dl.basis {
+                @if let Some(failure) = &self.failure { dt { "Last failure" } dd { samp { (failure) } } }
+                @if let Some((seq, changes)) = otherwise.filter(|(_, changes)| !changes.is_empty()) {
+                    dt { "To change " (decisions.link(seq)) }
+                    dd { (changes.join("; or ")) }
+                }
+            }
+        }
+    }
+}
+
+fn tone(status: Status) -> &'static str {
+    match status {
+        Status::Completed => "done",
+        Status::Escalated | Status::Parked => "gate",
+        Status::Running | Status::Compensating | Status::Cancelled => "stopped",
+        Status::Rejected | Status::TimedOut | Status::Failed => "failed",
+    }
+}
+
+/// The gate that the run waits at, was rejected at, or timed out at. A parked one comes first.
+fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
+    let decides = |gate: &Gate| match state.status() {
+        Status::Rejected | Status::Compensating => {
+            gate.answer.as_ref().is_some_and(|answer| answer.response.offer() == Offer::Reject)
+        }
+        _ => matches!(gate.fate, Fate::Open | Fate::Closed),
+    };
+    let gates = state.gates.iter().filter(|(_, gate)| decides(gate));
+    gates.min_by_key(|(_, gate)| gate.rung != Rung::Parked).map(|(number, gate)| (*number, gate))
+}
+
+fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> String {
+    let run = &state.run;
+    let at = gate.map(|gate| format!("at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)));
+    let busy = state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_) | Phase::Stopped));
+    let busy: Vec<_> = busy.map(|(path, _)| path).collect();
+    let meanwhile = match (&at, busy.as_slice()) {
+        (Some(at), _) => format!(" while it waited {at}"),
+        (None, []) => String::new(),
+        (None, [one]) => format!(" while {one} ran"),
+        (None, many) => format!(" while {} ran", count(many.len(), "step")),
+    };
+    let failed = account.attempts().filter(|(it, _)| matches!(it.verdict, Verdict::Failed | Verdict::Lost));
+    match (&state.ending, &state.rejected_by, at) {
+        (Some(Ending::Completed { .. }), ..) => match failed.count() {
+            0 => format!("{run} completed, and no attempt failed."),
+            failed => format!("{run} completed, after {}.", count(failed, "failed attempt")),
+        },
+        (Some(Ending::TimedOut), ..) => {
+            format!("{run} reached its timeout of {}{meanwhile}.", state.setup.budget.timeout)
+        }
+        (Some(ending), ..) => format!("{run} was {ending}{meanwhile}."),
+        (None, Some(by), _) => format!("{run} was rejected by {}{meanwhile}.", gist(by)),
+        (None, None, Some(at)) if state.status() == Status::Parked => format!("{run} parked {at}."),
+        (None, None, Some(at)) => format!("{run} waits for a person {at}."),
+        (None, None, None) if state.interrupted => format!("{run} was interrupted, and can be resumed."),
+        (None, None, None) if state.driver.is_none() => format!("{run} waits for a driver."),
+        (None, None, None) => format!("{run} has not ended: its history stops{meanwhile}."),
+    }
+}
+
+fn responses(state: &State) -> Option<String> {
+    let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
+    let told = given.iter().rev().take(MOST_TOLD).rev();
+    let told = told.map(|(gate, answer)| format!("{} answered {} at {}", gist(&answer.by), answer.response, gate.step));
+    let told = told.collect::<Vec<_>>().join("; ");
+    let answered = match given.len() {
+        0 if state.gates.is_empty() => return None,
+        0 => "Nobody answered.".into(),
+        1..=MOST_TOLD => format!("On the way, {told}."),
+        all => format!("It took {all} responses. In the last {MOST_TOLD}, {told}."),
+    };
+    Some(match state.open_gate_count() {
+        0 | 1 => answered,
+        open => format!("{answered} {open} gates are open."),
+    })
+}
+
+fn gaps(state: &State) -> Option<String> {
+    let gaps = state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Done(_, Completion::Gap)));
+    let gaps: Vec<_> = gaps.map(|(path, _)| path).collect();
+    (!gaps.is_empty()).then(|| format!("It went on without {}.", list(&gaps)))
+}
+
+fn compensation(state: &State) -> Option<String> {
+    if state.is_active() || state.status() == Status::Completed || state.undos.is_empty() {
+        return None;
+    }
+    let standing: Vec<_> =
+        state.undos.values().filter(|undo| undo.progress != Undoing::Done).map(|undo| &undo.step).collect();
+    Some(match standing.as_slice() {
+        [] => "All work that has a compensation was undone.".into(),
+        steps => format!("The work of {} is not undone.", list(steps)),
+    })
+}
+
+/// Each gate, with its response.
+pub fn gates(account: &Account, decisions: &Decisions) -> Markup {
+    let gate = |stretch| match stretch {
+        &Stretch { what: What::Gate(number, diagnosis), .. } => Some((stretch, number, diagnosis)),
+        _ => None,
+    };
+    let mut gates: Vec<_> = account.stretches.iter().filter_map(gate).collect();
+    let dropped = keep(&mut gates, MOST_GATES, |(gate, ..)| gate.verdict == Verdict::Open);
+    html! {
+        @if !gates.is_empty() {
+            section #gates {
+                h2 { "Who answered what" }
+                table {
+                    thead { tr { th { "Gate" } th { "Response" } th.number { "Waited" } } }
+                    @for (gate, number, diagnosis) in gates {
+                        tr {
+                            td { (gate.step) small { "gate " (number) ", " (diagnosis) " " (decisions.link(gate.seq)) } }
+                            @match (gate.verdict, gate.ended_by) {
+                                (Verdict::Done, Some(seq)) => td { (gate.note) " " (decisions.link(seq)) },
+                                (Verdict::Open, _) => td.quiet { "none yet" },
+                                _ => td.quiet { "none: the run ended" },
+                            }
+                            td.number { @if let Some(time) = gate.time() { (time) } @else { "still open" } }
+                        }
+                    }
+                }
+                (left_out(dropped, "gate", "the open and the latest ones"))
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The time axis. Work is always to scale, and waits that would crowd it out are drawn short.
+
+use crate::{Account, Verdict, What};
+use maud::{Markup, html};
+use recoup_projector::story::count;
+use recoup_projector::{Span, Time};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// Where the history ends, in percent of the width. What is still open reaches past it.
+const END: f64 = 98.0;
+/// The room that a label needs on a phone, in percent.
+const LABEL: f64 = 15.0;
+const MOST_CUTS_SHADED: usize = 100;
+
+pub struct Axis {
+    /// Moments and their places. Time runs evenly from each to the next.
+    knots: Vec<(Time, f64)>,
+    /// The waits that are drawn short.
+    cuts: Vec<(Time, Time)>,
+}
+
+/// A place or a width, as SVG takes it.
+pub fn percent(share: f64) -> String {
+    format!("{share:.2}%")
+}
+
+impl Axis {
+    pub fn of(account: &Account) -> Self {
+        let (began, until) = (account.began, account.until);
+        let mut cuts = waits(account);
+        let waited: u64 = cuts.iter().map(|(from, to)| (*to - *from).0).sum();
+        let worked = (until - began).0.saturating_sub(waited).max(1);
+        let longest = if waited > worked { longest_drawn(&cuts, worked as f64) } else { f64::INFINITY };
+        cuts.retain(|(from, to)| (*to - *from).0 as f64 > longest);
+
+        let (mut knots, mut last, mut place) = (vec![(began, 0.0)], began, 0.0);
+        for &(from, to) in &cuts {
+            place += (from - last).0 as f64;
+            knots.extend([(from, place), (to, place + longest)]);
+            (last, place) = (to, place + longest);
+        }
+        let width = place + (until - last).0 as f64;
+        knots.push((until, width));
+        knots.iter_mut().for_each(|(_, place)| *place *= END / width.max(1e-9));
+        Self { knots, cuts }
+    }
+
+    /// A moment's place, in percent of the width.
+    pub fn place(&self, time: Time) -> f64 {
+        let next = self.knots.partition_point(|(knot, _)| *knot <= time);
+        match (self.knots[next.saturating_sub(1)], self.knots.get(next)) {
+            ((from, left), Some(&(to, right))) if to > from => {
+                left + (right - left) * (time - from).0 as f64 / (to - from).0 as f64
+            }
+            ((_, place), _) => place,
+        }
+    }
+
+    /// Rows that share this axis, with its labels above them and its lines behind.
+    pub fn chart(&self, rows: Markup) -> Markup {
+        let mut cuts = self.cuts.clone();
+        super::keep(&mut cuts, MOST_CUTS_SHADED, |(from, to)| *to - *from);
+        let labels = if cuts.is_empty() { self.ticks() } else { self.lengths() };
+        html! {
+            div.chart {
+                svg.grid aria-hidden="true" {
+                    @for (from, to) in &cuts {
+                        @let (left, right) = (self.place(*from), self.place(*to));
+                        rect x=(percent(left)) width=(percent(right - left)) height="100%" {}
+                    }
+                    @for (place, _) in labels.iter().filter(|_| cuts.is_empty()) {
+                        line x1=(percent(*place)) x2=(percent(*place)) y2="100%" {}
+                    }
+                }
+                div.row.scale {
+                    svg {
+                        @for (place, span) in &labels {
+                            @let anchor = if *place < 4.0 { "start" } else if *place > 94.0 { "end" } else { "middle" };
+                            text x=(percent(*place)) y="12" text-anchor=(anchor) { (span) }
+                        }
+                    }
+                }
+                (rows)
+            }
+        }
+    }
+
+    /// Says how to read an axis that has cuts.
+    pub fn caption(&self) -> Markup {
+        let waited = Span(self.cuts.iter().map(|(from, to)| (*to - *from).0).sum());
+        html! {
+            @if !self.cuts.is_empty() {
+                p.note {
+                    "Shaded time is drawn short: " (count(self.cuts.len(), "wait")) ", " (waited) " in all. "
+                    "The rest is to scale, and each label gives the length of its stretch."
+                    @if self.cuts.len() > MOST_CUTS_SHADED { " Only the longest " (MOST_CUTS_SHADED) " waits are shaded." }
+                }
+            }
+        }
+    }
+
+    /// Round times since the start.
+    fn ticks(&self) -> Vec<(f64, Span)> {
+        let (began, whole) = (self.knots[0].0, (self.knots[self.knots.len() - 1].0 - self.knots[0].0).0);
+        let units = [Span(1), Span(100), Span::seconds(1), Span::minutes(1), Span::hours(1), Span::days(1)];
+        let steps = units.iter().flat_map(|unit| [1, 2, 5, 10, 20, 30].map(|times| unit.0 * times));
+        let step = steps.filter(|step| whole / step < 6).min().unwrap_or(whole);
+        (0..=whole / step).map(|tick| Span(tick * step)).map(|span| (self.place(began + span), span)).collect()
+    }
+
+    /// The length of each wait and each stretch between, the longest first, as far as there is room.
+    fn lengths(&self) -> Vec<(f64, Span)> {
+        let visible = self.knots.windows(2).filter(|ends| ends[1].1 - ends[0].1 >= 1.0);
+        let mut stretches: Vec<_> =
+            visible.map(|ends| (ends[0].1.midpoint(ends[1].1), ends[1].0 - ends[0].0)).collect();
+        stretches.sort_by_key(|(_, length)| Reverse(*length));
+        stretches.into_iter().fold(Vec::new(), |mut labels, (place, length)| {
+            if labels.iter().all(|(other, _)| (place - other).abs() >= LABEL) {
+                labels.push((place, length));
+            }
+            labels
+        })
+    }
+}
+
+/// The times between one change and the next in which no work is known to have run.
+fn waits(account: &Account) -> Vec<(Time, Time)> {
+    let mut changes = BTreeMap::from([(account.began, 0), (account.until, 0)]);
+    for stretch in &account.stretches {
+        let works = matches!(stretch.what, What::Attempt(_) | What::Undo) && stretch.verdict != Verdict::Lost;
+        for (time, sign) in [(stretch.from, 1), (stretch.to.unwrap_or(account.until), -1)] {
+            *changes.entry(time.max(account.began).min(account.until)).or_default() += sign * i64::from(works);
+        }
+    }
+    let mut working = 0;
+    let wait = |((from, change), to): ((&Time, &i64), &Time)| {
+        working += change;
+        (working == 0).then_some((*from, *to))
+    };
+    changes.iter().zip(changes.keys().skip(1)).filter_map(wait).collect()
+}
+
+/// How long a wait may be drawn, so that all together take half of what the work takes, and each a fifth.
+fn longest_drawn(waits: &[(Time, Time)], worked: f64) -> f64 {
+    let mut lengths: Vec<_> = waits.iter().map(|(from, to)| (*to - *from).0).collect();
+    lengths.sort_unstable();
+    let mut room = worked / 2.0;
+    for (place, length) in lengths.iter().enumerate() {
+        let share = (room / (lengths.len() - place) as f64).min(worked / 5.0);
+        if *length as f64 > share {
+            return share;
+        }
+        room -= *length as f64;
+    }
+    f64::INFINITY
+}

@@ -1,0 +1,152 @@
+//! Budgets burning down, on the timeline's axis.
+
+use super::{axis::Axis, keep, left_out};
+use crate::{History, Record};
+use maud::{Markup, html};
+use recoup_projector::{Cost, Event, Rung, Span, State, StepPath, Time};
+use std::collections::HashMap;
+
+const MOST_BUDGETS: usize = 16;
+/// The width of a chart in its own units, and so the most steps that its line takes.
+const COLUMNS: f64 = 1000.0;
+
+/// One budget's course.
+pub struct Burn {
+    step: Option<StepPath>,
+    noun: &'static str,
+    /// How it stands at the end.
+    caption: String,
+    /// What is left of it from each moment on, in order. Below zero, something else paid.
+    levels: Vec<(Time, f64)>,
+}
+
+impl Burn {
+    /// The run's cost, and each budget of a step that needed a second start or a tier.
+    pub fn of_run(history: &History, state: &State) -> Vec<Self> {
+        let (mut starts, mut tiers) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for commit in &history.commits {
+            for event in &commit.events {
+                match event {
+                    Event::AttemptStarted { step, .. } | Event::GenerationStarted { step, .. } => {
+                        starts.entry(step).or_default().push(commit.at);
+                    }
+                    Event::GateOpened { gate, rung: Rung::Tier { .. }, .. }
+                    | Event::GateClimbed { gate, rung: Rung::Tier { .. } } => {
+                        tiers.entry(&state.gates[gate].step).or_default().push(commit.at);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let mut steps: Vec<_> = state.steps.iter().collect();
+        steps.sort_by_key(|(_, step)| step.order);
+        let mut burns = Vec::from_iter(Self::of_cost(history, state));
+        for (path, step) in steps {
+            let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
+            let starts = starts.get(path).filter(|starts| starts.len() > 1);
+            burns.extend(starts.map(|uses| Self::counted(Some(path), noun, step.allowance.starts, uses)));
+            burns.extend(tiers.get(path).map(|uses| Self::counted(Some(path), "tiers", step.allowance.escalations, uses)));
+        }
+        burns
+    }
+
+    /// A job's attempts, and their time together.
+    pub fn of_job(record: &Record) -> Vec<Self> {
+        let (entries, facts) = (record.entries(), &record.entries()[record.entries().len() - 1].facts);
+        let (wall, mut used) = (facts.terms.wall_time(), Span(0));
+        let mut levels = vec![(Time(0), wall.0 as f64)];
+        for (entry, dispatch) in entries.iter().zip(&facts.history) {
+            used = Span(used.0.saturating_add(dispatch.took.0));
+            levels.push((entry.at + dispatch.took, wall.0 as f64 - used.0 as f64));
+        }
+        let starts: Vec<_> = entries.iter().map(|entry| entry.at).collect();
+        let wall = Self { step: None, noun: "wall time", caption: format!("{used} of {wall} used"), levels };
+        vec![Self::counted(None, "attempts", facts.max_attempts, &starts), wall]
+    }
+
+    fn counted(step: Option<&StepPath>, noun: &'static str, limit: u32, uses: &[Time]) -> Self {
+        let moments = [Time(0)].into_iter().chain(uses.iter().copied());
+        let caption = match uses.len() {
+            used if used > limit as usize => format!("{used} used, limit {limit}"),
+            used => format!("{used} of {limit} used"),
+        };
+        let levels = moments.zip(0u32..).map(|(at, used)| (at, f64::from(limit) - f64::from(used))).collect();
+        Self { step: step.cloned(), noun, caption, levels }
+    }
+
+    /// With no limit to burn down, it shows what is spent.
+    fn of_cost(history: &History, state: &State) -> Option<Self> {
+        let (mut limit, mut spent, mut levels) = (None, Cost(0), Vec::new());
+        for commit in &history.commits {
+            for event in &commit.events {
+                match event {
+                    Event::RunStarted { setup, .. } => limit = setup.budget.cost,
+                    Event::Granted { limit: granted } => limit = Some(*granted),
+                    Event::Charged { amount, .. } => spent = spent + *amount,
+                    _ => continue,
+                }
+                levels.push((commit.at, limit.map_or(spent.0 as f64, |it| it.0 as f64 - spent.0 as f64)));
+            }
+        }
+        let unknown = if state.spent.unknown > 0 { " + ?" } else { "" };
+        let caption = match limit {
+            Some(limit) if spent > limit => format!("{spent}{unknown} spent, limit {limit}"),
+            Some(limit) => format!("{spent}{unknown} of {limit} spent"),
+            None if spent.0 > 0 => format!("{spent}{unknown}, with no limit"),
+            None => return None,
+        };
+        Some(Self { step: None, noun: if limit.is_some() { "cost" } else { "cost so far" }, caption, levels })
+    }
+
+    /// Its highest and lowest levels, with zero between them.
+    fn range(&self) -> (f64, f64) {
+        self.levels.iter().fold((0.0, 0.0), |(top, bottom), (_, level)| (level.max(top), level.min(bottom)))
+    }
+
+    fn render(&self, axis: &Axis) -> Markup {
+        let (top, bottom) = self.range();
+        let y = |level: f64| 100.0 * (top - level) / (top - bottom).max(1.0);
+        let mut steps: Vec<_> =
+            self.levels.iter().rev().map(|(at, level)| ((axis.place(*at) * COLUMNS / 100.0).round(), *level)).collect();
+        steps.dedup_by_key(|(x, _)| *x);
+        let area = |bound: fn(f64, f64) -> f64| {
+            let line: String = steps.iter().rev().map(|(x, level)| format!("H{x}V{:.1}", y(bound(*level, 0.0)))).collect();
+            format!("M0 {0:.1}{line}H{COLUMNS}V{0:.1}z", y(0.0))
+        };
+        html! {
+            div.row.burn {
+                div.name {
+                    span { @if let Some(step) = &self.step { (step) " " } b { (self.noun) } }
+                    small { (self.caption) }
+                }
+                svg viewBox={ "0 0 " (COLUMNS) " 100" } preserveAspectRatio="none" aria-hidden="true" {
+                    path.left d=(area(f64::max)) {}
+                    @if bottom < 0.0 { path.over d=(area(f64::min)) {} }
+                    path.zero d={ "M0 " (format!("{:.1}", y(0.0))) "H" (COLUMNS) } {}
+                }
+            }
+        }
+    }
+}
+
+pub fn render(burns: &[Burn], axis: &Axis) -> Markup {
+    let mut burns: Vec<_> = burns.iter().collect();
+    let dropped = keep(&mut burns, MOST_BUDGETS, |burn| (burn.step.is_none(), burn.levels.len()));
+    html! {
+        section #budgets {
+            h2 { "Budgets" }
+            @if burns.is_empty() {
+                p.note { "No step needed a second attempt or a tier, and no cost was reported." }
+            } @else {
+                (axis.chart(html! { @for burn in &burns { (burn.render(axis)) } }))
+                ul.legend {
+                    @if burns.iter().any(|burn| burn.noun != "cost so far") { li.left { "what is left" } }
+                    @if burns.iter().any(|burn| burn.range().1 < 0.0) {
+                        li.over { "past the limit: a response or a new generation pays for one start, and work under way may finish" }
+                    }
+                }
+                (left_out(dropped, "budget", "the most used"))
+            }
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The commits, each opening to the basis of its decisions.
+
+use super::{keep, left_out};
+use crate::{Explanation, History, Record, Rule};
+use maud::{Markup, html};
+use recoup_projector::story::{self, Line, count};
+use recoup_projector::{Chain, Commit, Event, Span};
+use std::collections::BTreeMap;
+
+const MOST_COMMITS: usize = 1000;
+/// The commits at each end of a history that are always shown.
+const AT_EACH_END: u64 = 100;
+/// Of one commit, which may close thousands of gates.
+const MOST_LINES: usize = 8;
+/// The end of a message that is shown, in characters.
+const LONGEST_MESSAGE: usize = 2000;
+
+pub struct Decisions {
+    commits: BTreeMap<u64, Told>,
+    dropped: usize,
+    /// The commit that starts out open.
+    foremost: Option<u64>,
+    /// What the numbers count.
+    numbers: &'static str,
+}
+
+/// One commit, or in a reroute record one attempt's ending.
+#[derive(Default)]
+struct Told {
+    at: Span,
+    tone: &'static str,
+    decisions: Vec<Explanation>,
+    /// What happened besides, such as a charge.
+    remarks: Vec<Line>,
+    /// What the step, its verifier or its door said.
+    message: String,
+}
+
+fn tone(commit: &Commit) -> &'static str {
+    let has = |is: fn(&Event) -> bool| commit.events.iter().any(is);
+    if has(|event| matches!(event, Event::GateOpened { .. } | Event::Responded { .. })) {
+        "gate"
+    } else if has(|event| {
+        matches!(event, Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::UndoFailed { .. })
+    }) {
+        "failed"
+    } else {
+        ""
+    }
+}
+
+fn message(event: &Event) -> Option<&String> {
+    match event {
+        Event::AttemptFailed { failure, .. } | Event::GenerationFailed { failure, .. } => Some(&failure.message),
+        Event::Critiqued { critique: text, .. }
+        | Event::Dispatched { reason: text, .. }
+        | Event::UndoFailed { error: text, .. }
+        | Event::SignalFailed { error: text, .. } => Some(text),
+        Event::Declared { spec, .. } => match &spec.kind {
+            recoup_projector::Kind::Approval { question, .. } => Some(question),
+            _ => None,
+        },
+        Event::Responded { answer, .. } => match &answer.response {
+            recoup_projector::Response::Instruct(text) | recoup_projector::Response::Fixed(text) => Some(text),
+            _ => answer.note.as_ref(),
+        },
+        _ => None,
+    }
+}
+
+fn end_of(message: &str) -> String {
+    match message.trim().char_indices().nth_back(LONGEST_MESSAGE) {
+        Some((cut, _)) => format!("…{}", &message.trim()[cut..]),
+        None => message.trim().to_owned(),
+    }
+}
+
+impl Decisions {
+    pub fn of_run(history: &History, foremost: Option<u64>) -> Self {
+        let (run, last) = (&history.run, history.commits.len() as u64);
+        let tells = |commit: &Commit| commit.events.iter().any(|event| story::tell(run, event).is_some());
+        let mut shown: Vec<_> = (1..).zip(&history.commits).filter(|(_, commit)| tells(commit)).collect();
+        let dropped = keep(&mut shown, MOST_COMMITS, |(seq, commit)| {
+            let at_an_end = *seq <= AT_EACH_END || last - seq < AT_EACH_END;
+            (Some(*seq) == foremost, at_an_end, !tone(commit).is_empty())
+        });
+        let tell = |(seq, commit): (u64, &Commit)| {
+            let remarks = commit.events.iter().filter(|event| Rule::of(event).is_none());
+            let told = Told {
+                at: commit.at - history.commits[0].at,
+                tone: tone(commit),
+                decisions: Vec::new(),
+                remarks: remarks.filter_map(|event| story::tell(run, event)).collect(),
+                message: commit.events.iter().find_map(message).map(|it| end_of(it)).unwrap_or_default(),
+            };
+            (seq, told)
+        };
+        let mut commits: BTreeMap<_, _> = shown.into_iter().map(tell).collect();
+        for decision in history.explain_only(|seq| commits.contains_key(&seq)) {
+            commits.entry(decision.seq).or_default().decisions.push(decision);
+        }
+        Self { commits, dropped, foremost, numbers: "Each number is a commit's, as in recoup history." }
+    }
+
+    pub fn of_job(record: &Record, chain: &Chain) -> Self {
+        let mut commits = BTreeMap::<_, Told>::new();
+        for decision in record.explain(chain) {
+            let told = commits.entry(decision.seq).or_insert(Told { at: decision.at, ..Told::default() });
+            if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize)) {
+                let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
+                (told.tone, told.message) = (if failed { "failed" } else { "" }, end_of(&link.reason));
+            }
+            told.decisions.push(decision);
+        }
+        let (foremost, numbers) = (commits.keys().last().copied(), "Each number is the attempt that the decision followed.");
+        Self { commits, dropped: 0, foremost, numbers }
+    }
+
+    /// Where the page shows this commit, if it does.
+    pub fn href(&self, seq: u64) -> Option<String> {
+        self.commits.contains_key(&seq).then(|| format!("#{seq}"))
+    }
+
+    pub fn link(&self, seq: u64) -> Markup {
+        html! { a.seq href=[self.href(seq)] { "#" (seq) } }
+    }
+
+    /// What would have changed a commit's outcome.
+    pub fn otherwise(&self, seq: u64) -> &[String] {
+        let decisions = self.commits.get(&seq).into_iter().flat_map(|told| told.decisions.iter().rev());
+        decisions.map(|it| it.basis.otherwise.as_slice()).find(|it| !it.is_empty()).unwrap_or_default()
+    }
+
+    pub fn render(&self) -> Markup {
+        html! {
+            section #decisions {
+                h2 { "Decisions" }
+                p.note { "Open one for its rule, the facts that it read, and what would have changed it. " (self.numbers) }
+                (left_out(self.dropped, "commit", "the first, the last, and the latest gates and failures; recoup explain shows any"))
+                @for (seq, told) in &self.commits { (self.commit(*seq, told)) }
+            }
+        }
+    }
+
+    fn commit(&self, seq: u64, Told { at, tone, decisions, remarks, message }: &Told) -> Markup {
+        let remarks: Vec<_> = remarks.iter().map(|line| (&line.subject, &line.text)).collect();
+        // People read the outcome first, and then what led to it.
+        let (outcome, remarks) = match decisions.last() {
+            Some(last) => (Some((&last.subject, &last.decision)), remarks.as_slice()),
+            None => (remarks.last().copied(), &remarks[..remarks.len().saturating_sub(1)]),
+        };
+        let cause = decisions.first().filter(|_| decisions.len() > 1 && !tone.is_empty());
+        let more = decisions.len().saturating_sub(MOST_LINES) + remarks.len().saturating_sub(MOST_LINES);
+        let line = |(subject, text): (&String, &String)| html! { b { (subject) } " " (text) };
+        html! {
+            details.commit.(tone) open[Some(seq) == self.foremost] {
+                summary {
+                    span.seq { "#" (seq) } span.at { (at) }
+                    span.what {
+                        @if let Some(outcome) = outcome { (line(outcome)) }
+                        @if let Some(cause) = cause { small { (cause.subject) " " (cause.decision) } }
+                    }
+                }
+                // A link to something inside a closed `details` opens it.
+                div id=(seq) {
+                    @for (place, decision) in decisions.iter().rev().take(MOST_LINES).enumerate() {
+                        @if place > 0 { h3 { (line((&decision.subject, &decision.decision))) } }
+                        (self.basis(decision))
+                    }
+                    @for remark in remarks.iter().take(MOST_LINES) { h3 { (line(*remark)) } }
+                    @if more > 0 { p.note.omission { "This leaves out " (count(more, "more line")) " of this commit." } }
+                    @if !message.is_empty() { pre { (message) } }
+                    @if decisions.is_empty() { p.note { "This commit records what happened, and decides nothing." } }
+                }
+            }
+        }
+    }
+
+    fn basis(&self, Explanation { rule, basis, .. }: &Explanation) -> Markup {
+        html! {
+            dl.basis {
+                dt { "Rule" } dd { b { (rule.name) } ": " (rule.says) }
+                @if !basis.facts.is_empty() {
+                    dt { "Facts" }
+                    dd {
+                        ul { @for fact in &basis.facts { li { (fact.text) @for seq in &fact.from { " " (self.link(*seq)) } } } }
+                        @if let Some((head, rows)) = basis.generations.split_first() {
+                            table.compare {
+                                thead { tr { @for cell in head { th { (cell) } } } }
+                                @for [name, before, after] in rows {
+                                    tr.differs[before != after] { th { (name) } td { (before) } td { (after) } }
+                                }
+                            }
+                        }
+                    }
+                }
+                @if !basis.otherwise.is_empty() {
+                    dt { "Changed by" } dd { ul { @for change in &basis.otherwise { li { (change) } } } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The post-mortem as one HTML page. All text passes through `html!`, which escapes it.
+
+mod answer;
+mod axis;
+mod budgets;
+mod decisions;
+mod spending;
+mod timeline;
+
+use crate::{Account, Difference, History, Record, Subject};
+use answer::Answer;
+use axis::Axis;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use budgets::Burn;
+use decisions::Decisions;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use recoup_projector::story::{count, harmless};
+use recoup_projector::{RunId, Time};
+use sha2::{Digest, Sha256};
+use timeline::Pin;
+
+const STYLE: &str = include_str!("style.css");
+
+impl Subject {
+    /// Replays it, and tells it as an HTML page that makes no request and runs no script.
+    ///
+    /// The page's size is bounded. Of a long history it shows what matters most, and says what it leaves out.
+    pub fn report(&self) -> Result<String, Difference> {
+        let page = match self {
+            Self::Run(history) => Page::of_run(history)?,
+            Self::Job(record) => Page::of_job(record)?,
+        };
+        // Control characters would hide or reorder text here, as they do in a terminal.
+        Ok(harmless(&page.render().into_string()))
+    }
+}
+
+/// All that the page tells, whether of a run or of a job.
+struct Page<'a> {
+    name: &'a RunId,
+    /// What the replay checked, such as `47 commits`.
+    replayed: String,
+    answer: Answer,
+    account: Account,
+    pins: Vec<Pin>,
+    burns: Vec<Burn>,
+    decisions: Decisions,
+}
+
+impl<'a> Page<'a> {
+    fn of_run(history: &'a History) -> Result<Self, Difference> {
+        let (state, account) = (history.replay()?, Account::of(&history.commits));
+        let answer = Answer::of_run(history, &state, &account);
+        Ok(Self {
+            name: &history.run,
+            replayed: count(history.commits.len(), "commit"),
+            pins: Pin::of_run(history),
+            burns: Burn::of_run(history, &state),
+            decisions: Decisions::of_run(history, answer.decided_at),
+            answer,
+            account,
+        })
+    }
+
+    fn of_job(record: &'a Record) -> Result<Self, Difference> {
+        let (chain, account) = (record.replay()?, Account::of_record(record));
+        Ok(Self {
+            name: &record.entries()[0].job,
+            replayed: count(record.entries().len(), "attempt"),
+            answer: Answer::of_job(&record.entries()[0].job, &chain),
+            pins: Pin::of_job(record),
+            burns: Burn::of_job(record),
+            decisions: Decisions::of_job(record, &chain),
+            account,
+        })
+    }
+
+    fn render(&self) -> Markup {
+        let Self { name, account, decisions, .. } = self;
+        let (axis, style) = (Axis::of(account), harmless(STYLE));
+        let policy = format!(
+            "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
+            BASE64_STANDARD.encode(Sha256::digest(&style))
+        );
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(policy);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (name) ": post-mortem" }
+                    // Or the browser asks the page's server for an icon.
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(style)) }
+                }
+                body {
+                    header {
+                        p.eyebrow {
+                            span.status.(self.answer.tone) { (self.answer.status) }
+                            span { "Post-mortem" } span { (date(account.began)) }
+                        }
+                        (self.answer.render(account, decisions))
+                    }
+                    main {
+                        (timeline::render(account, &self.pins, &axis, decisions))
+                        (budgets::render(&self.burns, &axis))
+                        (answer::gates(account, decisions))
+                        (spending::render(account, decisions))
+                        (decisions.render())
+                    }
+                    footer {
+                        "recoup decided the " (self.replayed) " of " (name) " again, and the replay agrees. "
+                        "The history ends at " (date(account.until)) "."
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn date(time: Time) -> String {
+    let moment = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
+    moment.map_or("an unknown date".into(), |moment| moment.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
+/// Keeps the `most` items that weigh most, in their order; the later wins a tie. Gives how many it drops.
+fn keep<T, W: Ord>(items: &mut Vec<T>, most: usize, weight: impl Fn(&T) -> W) -> usize {
+    let dropped = items.len().saturating_sub(most);
+    let mut weighed: Vec<_> = items.drain(..).enumerate().collect();
+    weighed.sort_by_cached_key(|(_, item)| weight(item));
+    let mut kept = weighed.split_off(dropped);
+    kept.sort_by_key(|(place, _)| *place);
+    items.extend(kept.into_iter().map(|(_, item)| item));
+    dropped
+}
+
+/// Owns up to what [`keep`] dropped.
+fn left_out(dropped: usize, noun: &str, kept: &str) -> Markup {
+    html! { @if dropped > 0 { p.note.omission { "This leaves out " (count(dropped, noun)) ", and keeps " (kept) "." } } }
+}

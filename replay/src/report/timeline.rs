@@ -1,0 +1,224 @@
+//! The timeline: a lane for each step.
+
+use super::axis::{Axis, percent};
+use super::{Decisions, keep};
+use crate::{Account, History, Record, Stretch, Verdict, What};
+use maud::{Markup, html};
+use recoup_projector::reroute::{Choice, Paid};
+use recoup_projector::story::count;
+use recoup_projector::{Event, StepPath, Time};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+const MOST_LANES: usize = 40;
+/// A lane with more marks than this draws one of each kind in each of this many columns.
+const COLUMNS: usize = 150;
+const LEGEND: [(&str, &str); 9] = [
+    ("done", "completed"),
+    ("failed", "failed"),
+    ("stopped", "stopped or under way"),
+    ("lost", "lost"),
+    ("generation", "generation"),
+    ("backoff", "backoff"),
+    ("gate", "gate"),
+    ("reroute", "reroute"),
+    ("undo", "compensation"),
+];
+
+/// A reroute, which takes no time.
+pub struct Pin {
+    step: StepPath,
+    at: Time,
+    seq: u64,
+    text: String,
+}
+
+impl Pin {
+    pub fn of_run(history: &History) -> Vec<Self> {
+        let mut pins = Vec::new();
+        for (seq, commit) in (1..).zip(&history.commits) {
+            for event in &commit.events {
+                if let Event::Routed { step, route } = event
+                    && matches!(route.routing.choice, Choice::Next { .. })
+                    && route.facts.paid == Paid::Budget
+                    && !route.facts.history.is_empty()
+                {
+                    pins.push(Self { step: step.clone(), at: commit.at, seq, text: route.to_string() });
+                }
+            }
+        }
+        pins
+    }
+
+    pub fn of_job(record: &Record) -> Vec<Self> {
+        let pin = |entry: &crate::Entry| {
+            let text = format!("rerouted from {} to {}", entry.rerouted_from.as_ref()?, entry.engine);
+            Some(Self { step: entry.step.clone(), at: entry.at, seq: u64::from(entry.attempt) - 1, text })
+        };
+        record.entries().iter().filter_map(pin).collect()
+    }
+}
+
+/// Something drawn in a lane. Its kind and its tone are CSS classes.
+struct Mark {
+    kind: &'static str,
+    tone: &'static str,
+    left: f64,
+    right: f64,
+    label: String,
+    title: String,
+    seq: u64,
+}
+
+impl Mark {
+    fn of(stretch: &Stretch, axis: &Axis) -> Self {
+        let tone = match stretch.verdict {
+            Verdict::Done => "done",
+            Verdict::Failed => "failed",
+            Verdict::Lost => "lost",
+            Verdict::Open | Verdict::Stopped => "stopped",
+        };
+        let (kind, tone, label, name) = match &stretch.what {
+            What::Attempt(it) => match &it.engine {
+                Some(engine) => ("attempt", tone, engine.to_string(), format!("attempt {} on {engine}", it.number)),
+                None => ("attempt", tone, it.number.to_string(), format!("attempt {}", it.number)),
+            },
+            What::Generation(number) => ("generation", tone, number.to_string(), format!("generation {number}")),
+            What::Backoff => ("backoff", "", String::new(), "backoff".into()),
+            What::Gate(number, diagnosis) => ("gate", "", String::new(), format!("gate {number} ({diagnosis})")),
+            What::Undo => ("undo", tone, "undo".into(), "compensation".into()),
+        };
+        let took = stretch.time().map(|time| format!(", {time}")).unwrap_or_default();
+        let note = if stretch.verdict == Verdict::Open { "not ended" } else { &stretch.note };
+        Self {
+            kind,
+            tone,
+            left: axis.place(stretch.from),
+            right: stretch.to.map_or(100.0, |to| axis.place(to)),
+            label,
+            title: format!("{}, {name}{took}: {note}", stretch.step).trim_end_matches([':', ' ']).into(),
+            // The decision that ended work says most about it, and the one that opened a gate.
+            seq: stretch.ended_by.filter(|_| kind != "gate").unwrap_or(stretch.seq),
+        }
+    }
+
+    fn of_pin(pin: &Pin, axis: &Axis) -> Self {
+        let (left, title) = (axis.place(pin.at), pin.text.clone());
+        Self { kind: "reroute", tone: "", left, right: left, label: String::new(), title, seq: pin.seq }
+    }
+
+    fn render(&self, decisions: &Decisions) -> Markup {
+        let (x, width) = (percent(self.left), (self.right - self.left).max(0.5));
+        let (y, height, baseline) = match self.kind {
+            "generation" => (2, 4, 18),
+            "backoff" => (13, 2, 0),
+            "gate" => (11, 6, 0),
+            _ => (6, 16, 18),
+        };
+        // What the label takes of a phone's lane, in percent. A wider screen's lane is 1.6 times as long.
+        let needs = 1.5 + 2.0 * self.label.chars().count() as f64;
+        html! {
+            a.(self.kind).(self.tone) href=[decisions.href(self.seq)] aria-label=(self.title) {
+                title { (self.title) }
+                @if self.kind != "reroute" { rect x=(x) y=(y) width=(percent(width)) height=(height) rx="2" {} }
+                @match self.kind {
+                    "gate" => svg x=(x) y="14" { path d="M0-7 7 0 0 7-7 0z" {} },
+                    "reroute" => svg x=(x) y="14" { path d="M-4-7 6 0-4 7z" {} },
+                    _ => @if !self.label.is_empty() && width * 1.6 >= needs {
+                        text.roomy[width < needs] x=(percent(self.left + width / 2.0)) y=(baseline) { (self.label) }
+                    },
+                }
+            }
+        }
+    }
+}
+
+struct Lane<'a> {
+    step: &'a StepPath,
+    marks: Vec<Mark>,
+}
+
+/// The lanes in the order that their steps began, each beneath the step that holds it.
+fn lanes<'a>(account: &'a Account, pins: &[Pin], axis: &Axis) -> Vec<Lane<'a>> {
+    let (mut lanes, mut places, mut order) = (Vec::new(), HashMap::new(), HashMap::new());
+    for (began, stretch) in account.stretches.iter().enumerate() {
+        let place = *places.entry(&stretch.step).or_insert_with(|| {
+            lineage(&stretch.step).for_each(|step| _ = order.entry(step).or_insert(began));
+            lanes.push(Lane { step: &stretch.step, marks: Vec::new() });
+            lanes.len() - 1
+        });
+        lanes[place].marks.push(Mark::of(stretch, axis));
+    }
+    for (pin, place) in pins.iter().filter_map(|pin| Some((pin, places.get(&pin.step)?))) {
+        lanes[*place].marks.push(Mark::of_pin(pin, axis));
+    }
+    lanes.sort_by_cached_key(|lane| lineage(lane.step).map(|step| order[&step]).collect::<Vec<_>>());
+    lanes
+}
+
+/// A step's holders, outermost first, and then the step.
+pub fn lineage(step: &StepPath) -> impl Iterator<Item = StepPath> {
+    let mut steps: Vec<_> = [step.clone()].into_iter().chain(step.ancestors()).collect();
+    steps.reverse();
+    steps.into_iter()
+}
+
+/// Joins marks that are too close to tell apart.
+fn thin(marks: Vec<Mark>) -> Vec<Mark> {
+    if marks.len() <= COLUMNS {
+        return marks;
+    }
+    let (mut joined, mut places) = (Vec::<(Mark, usize)>::new(), HashMap::new());
+    for mark in marks {
+        let column = (mark.left / 100.0 * COLUMNS as f64) as usize;
+        let place = *places.entry((mark.kind, mark.tone, column)).or_insert(joined.len());
+        match joined.get_mut(place) {
+            Some((first, more)) => (first.right, first.label, *more) = (first.right.max(mark.right), String::new(), *more + 1),
+            None => joined.push((mark, 0)),
+        }
+    }
+    let tell = |(mark, more): (Mark, usize)| match more {
+        0 => mark,
+        _ => Mark { title: format!("{} (and {more} more)", mark.title), ..mark },
+    };
+    joined.into_iter().map(tell).collect()
+}
+
+fn row(name: Markup, marks: Vec<Mark>, decisions: &Decisions) -> Markup {
+    let mut marks = thin(marks);
+    marks.sort_by_key(|mark| (matches!(mark.kind, "gate" | "reroute"), mark.kind != "backoff", mark.tone == "failed"));
+    html! { div.row.lane { div.name { (name) } svg { @for mark in &marks { (mark.render(decisions)) } } } }
+}
+
+pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decisions) -> Markup {
+    let lanes = lanes(account, pins, axis);
+    let drawn: BTreeSet<_> = lanes.iter().flat_map(|lane| &lane.marks).flat_map(|it| [it.kind, it.tone]).collect();
+    let mut own: Vec<_> = lanes.iter().collect();
+    keep(&mut own, MOST_LANES, |lane| {
+        let width: f64 = lane.marks.iter().map(|mark| mark.right - mark.left).sum();
+        (lane.marks.iter().any(|mark| mark.kind == "gate"), lane.marks.len(), (width * 1e6) as u64)
+    });
+    let own: HashSet<_> = own.iter().map(|lane| lane.step).collect();
+    let (own, others): (Vec<_>, Vec<_>) = lanes.into_iter().partition(|lane| own.contains(lane.step));
+    let crowded = !others.is_empty() || own.iter().any(|lane| lane.marks.len() > COLUMNS);
+    let rest = count(others.len(), "other step");
+    let rows = html! {
+        @for Lane { step, marks } in own { (row(super::spending::name(step), marks, decisions)) }
+        @if !others.is_empty() {
+            (row(html! { i { (rest) } }, others.into_iter().flat_map(|lane| lane.marks).collect(), decisions))
+        }
+    };
+    html! {
+        section #timeline {
+            h2 { "Timeline" }
+            (axis.chart(rows))
+            ul.legend { @for (class, text) in LEGEND { @if drawn.contains(class) { li.(class) { (text) } } } }
+            (axis.caption())
+            @if crowded {
+                p.note.omission {
+                    "Marks too close to tell apart are joined. The " (MOST_LANES)
+                    " steps with most gates, tries and time have lanes of their own."
+                }
+            }
+        }
+    }
+}
