@@ -38,7 +38,13 @@ impl Host {
 
     fn begin(&mut self, step: &str, spec: Spec) -> Ticket {
         let (driver, step) = (self.state.drivers, path(step));
-        self.send(Command::Begin { driver, step: step.clone(), spec, inputs: Digest::default(), gaps: Vec::new() });
+        self.send(Command::Begin {
+            driver,
+            step: step.clone(),
+            spec,
+            inputs: Digest::default(),
+            gaps: Vec::new(),
+        });
         Ticket { driver, attempt: self.state.steps[&step].used, step, iteration: 1 }
     }
 

@@ -238,7 +238,16 @@ impl Account {
 
     fn begin(&mut self, step: &StepPath, what: What) -> usize {
         let (step, seq, from, note) = (step.clone(), self.seq, self.until, String::new());
-        self.stretches.push(Stretch { step, what, seq, ended_by: None, from, to: None, verdict: Verdict::Open, note });
+        self.stretches.push(Stretch {
+            step,
+            what,
+            seq,
+            ended_by: None,
+            from,
+            to: None,
+            verdict: Verdict::Open,
+            note,
+        });
         self.stretches.len() - 1
     }
 

@@ -100,11 +100,7 @@ impl Decision<'_> {
         if step.doubts > 0 {
             return step.key;
         }
-        let answers = self.state.scope(path).answers;
-        let given = answers
-            .iter()
-            .filter(|(_, a)| matches!(a.response, Response::Provide(_) | Response::Instruct(_)));
-        step.completions + given.count() as u32
+        step.completions + self.state.and_holders(path).map(|step| step.given.gates.len() as u32).sum::<u32>()
     }
 
     pub(super) fn next_iteration(&mut self, path: &StepPath) {
@@ -158,7 +154,7 @@ impl Decision<'_> {
         let (path, step) = (&ticket.step, self.ticketed(ticket)?);
         // Work that finished before its stop reached it has landed, and compensation must know.
         let landed = step.phase == Phase::Stopped && step.driver == ticket.driver;
-        let undoing = self.state.undos.values().any(|undo| landed && undo.tries > 0);
+        let undoing = landed && self.state.undos.values().any(|undo| undo.tries > 0);
         if !landed || undoing {
             self.check_running(ticket)?;
         }

@@ -115,11 +115,10 @@ impl Decision<'_> {
     }
 
     fn print(&self, path: &StepPath, failure: &Failure) -> Print {
-        let above = path.ancestors().map(|holder| self.step(&holder));
         let beneath = self.state.beneath(path).map(|(_, step)| step);
         let mut given = vec![self.step(path).inputs];
-        let mut fixes = 0;
-        for (_, answer) in self.state.answers_of(above.chain([self.step(path)]).chain(beneath)) {
+        let steps: Vec<_> = self.state.and_holders(path).chain(beneath).collect();
+        for (_, answer) in self.state.answers_at(steps.iter().flat_map(|step| &step.given.gates)) {
             match &answer.response {
                 Response::Provide(data) => {
                     given.extend(
@@ -127,7 +126,6 @@ impl Decision<'_> {
                     );
                 }
                 Response::Instruct(text) => given.push(Digest::of([text])),
-                Response::Fixed(_) => fixes += 1,
                 _ => {}
             }
         }
@@ -135,7 +133,7 @@ impl Decision<'_> {
             signature: failure.signature.clone(),
             inputs: Digest::of(given),
             state: failure.state.clone(),
-            fixes,
+            fixes: steps.iter().map(|step| step.given.fixes).sum(),
             retry_after: failure.retry_after.is_some(),
         }
     }

@@ -79,24 +79,26 @@ impl Decision<'_> {
 
     /// Why a response would start an attempt that differs in nothing from a plain retry.
     fn disguise(&self, gate: &Gate, response: &Response) -> Option<String> {
-        let scope = self.state.scope(&gate.step);
         match response {
             Response::Instruct(text) | Response::Fixed(text) if text.trim().is_empty() => {
                 Some("it is empty".into())
             }
             Response::Instruct(text)
-                if scope.instructions.iter().any(|known| known.trim() == text.trim()) =>
+                if self
+                    .state
+                    .and_holders(&gate.step)
+                    .any(|step| step.given.instructions.contains_key(text.trim())) =>
             {
                 Some("that instruction is already in scope".into())
             }
             Response::Provide(data) if data.iter().all(|datum| datum.blank) => Some("it is empty".into()),
             Response::Provide(data) => {
-                let in_scope =
-                    |datum: &Datum| scope.data.get(&variable(&datum.name)).map(|known| known.digest);
                 // Of two names with one form, only the later reaches the step.
                 let mut new: BTreeMap<_, _> =
                     data.iter().map(|datum| (variable(&datum.name), datum)).collect();
-                new.retain(|_, datum| !datum.blank && in_scope(datum) != Some(datum.digest));
+                new.retain(|name, datum| {
+                    !datum.blank && self.state.value_in_scope(&gate.step, name) != Some(datum.digest)
+                });
                 let gap = self.state.failure_at(gate).filter(|_| gate.diagnosis == Diagnosis::DataGap);
                 let missing = gap.map_or(&[][..], |failed| &failed.failure.missing);
                 if new.is_empty() {

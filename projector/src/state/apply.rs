@@ -107,7 +107,12 @@ impl State {
     }
 
     fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut Step)) {
-        self.steps.get_mut(path).map(change);
+        let Some(step) = self.steps.get_mut(path) else { return };
+        let ran = matches!(step.phase, Phase::Running(_));
+        change(step);
+        if ran != matches!(step.phase, Phase::Running(_)) {
+            self.running.set(path, !ran);
+        }
     }
 
     fn edit_link(&mut self, path: &StepPath, change: impl FnOnce(&mut Link)) {
@@ -120,8 +125,10 @@ impl State {
         self.edit_link(path, |link| link.held = Some(failure.clone()));
     }
 
-    fn edit_undo(&mut self, undo: u32, change: impl FnOnce(&mut Undo)) {
-        self.undos.get_mut(&undo).map(change);
+    fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut Undo)) {
+        let Some(undo) = self.undos.get_mut(&number) else { return };
+        change(undo);
+        self.unsettled.set(&number, matches!(undo.progress, Undoing::Due(_) | Undoing::Running));
     }
 
     /// Changes a gate, and keeps the sets that index gates in step with it.
@@ -154,12 +161,13 @@ impl State {
         inputs: Digest,
         newcomer: bool,
     ) {
-        let mut step = match self.steps.get(path) {
-            Some(known) => Step { spec: spec.clone(), allowance, ..known.clone() },
-            None => Step::new(self.steps.size() as u32, spec.clone(), allowance),
-        };
-        (step.inputs, step.newcomer) = (inputs, newcomer);
-        self.steps.insert_mut(path.clone(), step);
+        if !self.steps.contains_key(path) {
+            let step = Step::new(self.steps.size() as u32, Spec::default(), allowance);
+            self.steps.insert_mut(path.clone(), step);
+        }
+        self.edit(path, |s| {
+            (s.spec, s.allowance, s.inputs, s.newcomer) = (spec.clone(), allowance, inputs, newcomer)
+        });
     }
 
     fn start_work(&mut self, path: &StepPath, within: Option<Span>, key: Option<u32>) {
@@ -256,6 +264,7 @@ impl State {
             |(_, undo): &(&u32, &Undo)| undo.in_doubt && undo.step == *path && undo.attempt == step.used;
         if let Some(number) = self.undos.iter().rev().find(latest).map(|(number, _)| *number) {
             self.undos.remove_mut(&number);
+            self.unsettled.set(&number, false);
         }
     }
 
@@ -267,6 +276,7 @@ impl State {
             Undo { step: path.clone(), attempt, key, compensator, artifact, in_doubt, tries: 0, progress };
         let number = self.undos.last().map_or(1, |(number, _)| number + 1);
         self.undos.insert_mut(number, undo);
+        self.unsettled.set(&number, true);
     }
 
     fn complete(&mut self, path: &StepPath, artifact: Option<Digest>, how: Completion, committed: bool) {
@@ -344,8 +354,11 @@ impl State {
 
     fn consume(&mut self, number: u32) {
         self.edit_gate(number, |g| g.fate = Fate::Consumed);
-        if let Some(gate) = self.gates.get(&number).filter(|gate| gate.diagnosis != Diagnosis::OverBudget) {
-            self.edit(&gate.step.clone(), |s| s.responses.push(number));
+        if let Some(gate) = self.gates.get(&number).filter(|gate| gate.diagnosis != Diagnosis::OverBudget)
+            && let Some(step) = self.steps.get_mut(&gate.step)
+        {
+            step.responses.push(number);
+            gate.answer.iter().for_each(|answer| step.given.add(number, &answer.response));
         }
     }
 

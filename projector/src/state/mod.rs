@@ -2,6 +2,7 @@
 
 mod apply;
 mod chain;
+mod given;
 mod query;
 mod table;
 
@@ -51,6 +52,10 @@ pub struct State {
     escalated: Table<u32, ()>,
     /// Gates with a signal or a climb ahead, by when it is due.
     agenda: Table<(Time, u32), ()>,
+    /// The steps whose work runs.
+    running: Table<StepPath, ()>,
+    /// The compensations that are due or under way.
+    unsettled: Table<u32, ()>,
 }
 
 /// What a run has spent.
@@ -105,6 +110,8 @@ pub struct Step {
     pub failures: Vec<Failed>,
     /// The gates whose responses it has consumed, oldest first.
     pub responses: Vec<u32>,
+    /// What those responses gave.
+    pub(crate) given: given::Given,
     /// The inputs under which a person accepted its gap.
     pub gap: Option<Digest>,
     /// How often it has completed.
@@ -277,6 +284,8 @@ impl State {
             parked: Table::default(),
             escalated: Table::default(),
             agenda: Table::default(),
+            running: Table::default(),
+            unsettled: Table::default(),
         }
     }
 }
@@ -303,6 +312,7 @@ impl Step {
             priced: false,
             failures: Vec::new(),
             responses: Vec::new(),
+            given: given::Given::default(),
             gap: None,
             completions: 0,
             key: 0,

@@ -1,7 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
-use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo, Undoing};
 use crate::{About, Departure, Ending, Rung, derives::*, words::*};
+use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo};
 use std::{collections::BTreeMap, fmt};
 
 /// Where a run stands.
@@ -215,16 +215,15 @@ impl State {
 
     /// The steps whose work runs just now.
     pub fn running(&self) -> impl Iterator<Item = (&StepPath, &Step)> {
-        self.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_)))
+        self.running.keys().map(|path| (path, &self.steps[path]))
     }
 
     /// What is in scope for a step.
     pub fn scope(&self, path: &StepPath) -> Scope<'_> {
-        let holders = std::iter::once(path.clone()).chain(path.ancestors());
         let mut scope = Scope {
             data: self.setup.inputs.iter().map(|datum| (variable(&datum.name), datum)).collect(),
             instructions: Vec::new(),
-            answers: self.answers_of(holders.filter_map(|path| self.steps.get(&path))),
+            answers: self.answers_at(self.and_holders(path).flat_map(|step| &step.responses)),
         };
         for (_, answer) in &scope.answers {
             match &answer.response {
@@ -236,17 +235,28 @@ impl State {
         scope
     }
 
-    /// The responses that these steps have consumed, oldest first.
-    pub(crate) fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> Vec<(u32, &'a Answer)> {
+    /// A step, and the steps that hold it.
+    pub(crate) fn and_holders(&self, path: &StepPath) -> impl Iterator<Item = &Step> + use<'_> {
+        std::iter::once(path.clone()).chain(path.ancestors()).filter_map(|path| self.steps.get(&path))
+    }
+
+    /// The value that [`scope`](Self::scope) has for one [`variable`].
+    pub(crate) fn value_in_scope(&self, path: &StepPath, name: &str) -> Option<Digest> {
+        let provided = self.and_holders(path).filter_map(|step| step.given.data.get(name));
+        let input = || self.setup.inputs.iter().rfind(|input| variable(&input.name) == name);
+        provided.max_by_key(|(gate, _)| gate).map(|(_, digest)| *digest).or_else(|| Some(input()?.digest))
+    }
+
+    /// The responses at these gates, oldest first.
+    pub(crate) fn answers_at<'a>(&'a self, gates: impl Iterator<Item = &'a u32>) -> Vec<(u32, &'a Answer)> {
         let answer = |number: &u32| Some((*number, self.gates.get(number)?.answer.as_ref()?));
-        let mut answers: Vec<_> = steps.flat_map(|step| &step.responses).filter_map(answer).collect();
+        let mut answers: Vec<_> = gates.filter_map(answer).collect();
         answers.sort_by_key(|(number, _)| *number);
         answers
     }
 
     /// The compensation that comes next: the latest work that is not yet settled.
     pub fn next_undo(&self) -> Option<(u32, &Undo)> {
-        let unsettled = |undo: &Undo| matches!(undo.progress, Undoing::Due(_) | Undoing::Running);
-        self.undos.iter().rev().find(|(_, undo)| unsettled(undo)).map(|(number, undo)| (*number, undo))
+        self.unsettled.last().map(|(number, ())| (*number, &self.undos[number]))
     }
 }

@@ -70,8 +70,9 @@ impl History {
             (State::new(self.run.clone()), Sources::default(), Vec::new());
         for (seq, commit) in (1..).zip(&self.commits) {
             for event in &commit.events {
-                if let Some((rule, line)) =
-                    Rule::of(event).filter(|_| wanted(seq)).and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
+                if let Some((rule, line)) = Rule::of(event)
+                    .filter(|_| wanted(seq))
+                    .and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
                 {
                     let basis = basis::of(event, &state, &sources, (seq, commit.at));
                     let at = commit.at - state.started.unwrap_or(commit.at);

@@ -5,7 +5,9 @@ use crate::{Account, History, Stretch, Verdict, What};
 use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Stop};
 use recoup_projector::story::{count, gist, list, why};
-use recoup_projector::{Chain, Completion, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing};
+use recoup_projector::{
+    Chain, Completion, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing,
+};
 
 const MOST_GATES: usize = 50;
 /// How many responses the opening words can tell.
@@ -38,7 +40,9 @@ impl Answer {
         Self {
             status,
             tone: tone(status),
-            decided_at: opening.map(|it| it.seq).or(history.last_decision().filter(|_| status != Status::Completed)),
+            decided_at: opening
+                .map(|it| it.seq)
+                .or(history.last_decision().filter(|_| status != Status::Completed)),
             sentence: sentence(state, gate.map(|(_, gate)| gate), account),
             failure: failed.filter(|(_, it)| !it.failure.message.trim().is_empty()).map(|(step, it)| {
                 format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.message))
@@ -48,8 +52,11 @@ impl Answer {
     }
 
     pub fn of_job(job: &RunId, chain: &Chain) -> Self {
-        let ends: Vec<_> =
-            chain.links.iter().filter_map(|it| Some(format!("{} {}", it.engine, it.dispatch.as_ref()?))).collect();
+        let ends: Vec<_> = chain
+            .links
+            .iter()
+            .filter_map(|it| Some(format!("{} {}", it.engine, it.dispatch.as_ref()?)))
+            .collect();
         let last = chain.links.last();
         let (status, sentence) = match (chain.routes.last().map(|route| &route.routing.choice), last) {
             (Some(Choice::Stop(Stop::Finished)), Some(last)) => {
@@ -118,7 +125,8 @@ fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
 fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> String {
     let run = &state.run;
     let at = gate.map(|gate| format!("at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)));
-    let busy = state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_) | Phase::Stopped));
+    let busy =
+        state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_) | Phase::Stopped));
     let busy: Vec<_> = busy.map(|(path, _)| path).collect();
     let meanwhile = match (&at, busy.as_slice()) {
         (Some(at), _) => format!(" while it waited {at}"),
@@ -148,7 +156,8 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> String {
 fn responses(state: &State) -> Option<String> {
     let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
     let told = given.iter().rev().take(MOST_TOLD).rev();
-    let told = told.map(|(gate, answer)| format!("{} answered {} at {}", gist(&answer.by), answer.response, gate.step));
+    let told = told
+        .map(|(gate, answer)| format!("{} answered {} at {}", gist(&answer.by), answer.response, gate.step));
     let told = told.collect::<Vec<_>>().join("; ");
     let answered = match given.len() {
         0 if state.gates.is_empty() => return None,

@@ -106,7 +106,10 @@ impl Axis {
         let units = [Span(1), Span(100), Span::seconds(1), Span::minutes(1), Span::hours(1), Span::days(1)];
         let steps = units.iter().flat_map(|unit| [1, 2, 5, 10, 20, 30].map(|times| unit.0 * times));
         let step = steps.filter(|step| whole / step < 6).min().unwrap_or(whole);
-        (0..=whole / step).map(|tick| Span(tick * step)).map(|span| (self.place(began + span), span)).collect()
+        (0..=whole / step)
+            .map(|tick| Span(tick * step))
+            .map(|span| (self.place(began + span), span))
+            .collect()
     }
 
     /// The length of each wait and each stretch between, the longest first, as far as there is room.
@@ -130,7 +133,8 @@ fn waits(account: &Account) -> Vec<(Time, Time)> {
     for stretch in &account.stretches {
         let works = matches!(stretch.what, What::Attempt(_) | What::Undo) && stretch.verdict != Verdict::Lost;
         for (time, sign) in [(stretch.from, 1), (stretch.to.unwrap_or(account.until), -1)] {
-            *changes.entry(time.max(account.began).min(account.until)).or_default() += sign * i64::from(works);
+            *changes.entry(time.max(account.began).min(account.until)).or_default() +=
+                sign * i64::from(works);
         }
     }
     let mut working = 0;

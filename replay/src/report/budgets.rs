@@ -45,7 +45,11 @@ impl Burn {
             let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
             let starts = starts.get(path).filter(|starts| starts.len() > 1);
             burns.extend(starts.map(|uses| Self::counted(Some(path), noun, step.allowance.starts, uses)));
-            burns.extend(tiers.get(path).map(|uses| Self::counted(Some(path), "tiers", step.allowance.escalations, uses)));
+            burns.extend(
+                tiers
+                    .get(path)
+                    .map(|uses| Self::counted(Some(path), "tiers", step.allowance.escalations, uses)),
+            );
         }
         burns
     }
@@ -106,11 +110,16 @@ impl Burn {
     fn render(&self, axis: &Axis) -> Markup {
         let (top, bottom) = self.range();
         let y = |level: f64| 100.0 * (top - level) / (top - bottom).max(1.0);
-        let mut steps: Vec<_> =
-            self.levels.iter().rev().map(|(at, level)| ((axis.place(*at) * COLUMNS / 100.0).round(), *level)).collect();
+        let mut steps: Vec<_> = self
+            .levels
+            .iter()
+            .rev()
+            .map(|(at, level)| ((axis.place(*at) * COLUMNS / 100.0).round(), *level))
+            .collect();
         steps.dedup_by_key(|(x, _)| *x);
         let area = |bound: fn(f64, f64) -> f64| {
-            let line: String = steps.iter().rev().map(|(x, level)| format!("H{x}V{:.1}", y(bound(*level, 0.0)))).collect();
+            let line: String =
+                steps.iter().rev().map(|(x, level)| format!("H{x}V{:.1}", y(bound(*level, 0.0)))).collect();
             format!("M0 {0:.1}{line}H{COLUMNS}V{0:.1}z", y(0.0))
         };
         html! {

@@ -41,7 +41,10 @@ fn tone(commit: &Commit) -> &'static str {
     if has(|event| matches!(event, Event::GateOpened { .. } | Event::Responded { .. })) {
         "gate"
     } else if has(|event| {
-        matches!(event, Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::UndoFailed { .. })
+        matches!(
+            event,
+            Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::UndoFailed { .. }
+        )
     }) {
         "failed"
     } else {
@@ -51,7 +54,9 @@ fn tone(commit: &Commit) -> &'static str {
 
 fn message(event: &Event) -> Option<&String> {
     match event {
-        Event::AttemptFailed { failure, .. } | Event::GenerationFailed { failure, .. } => Some(&failure.message),
+        Event::AttemptFailed { failure, .. } | Event::GenerationFailed { failure, .. } => {
+            Some(&failure.message)
+        }
         Event::Critiqued { critique: text, .. }
         | Event::Dispatched { reason: text, .. }
         | Event::UndoFailed { error: text, .. }
@@ -61,7 +66,9 @@ fn message(event: &Event) -> Option<&String> {
             _ => None,
         },
         Event::Responded { answer, .. } => match &answer.response {
-            recoup_projector::Response::Instruct(text) | recoup_projector::Response::Fixed(text) => Some(text),
+            recoup_projector::Response::Instruct(text) | recoup_projector::Response::Fixed(text) => {
+                Some(text)
+            }
             _ => answer.note.as_ref(),
         },
         _ => None,
@@ -106,13 +113,15 @@ impl Decisions {
         let mut commits = BTreeMap::<_, Told>::new();
         for decision in record.explain(chain) {
             let told = commits.entry(decision.seq).or_insert(Told { at: decision.at, ..Told::default() });
-            if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize)) {
+            if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize))
+            {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
                 (told.tone, told.message) = (if failed { "failed" } else { "" }, end_of(&link.reason));
             }
             told.decisions.push(decision);
         }
-        let (foremost, numbers) = (commits.keys().last().copied(), "Each number is the attempt that the decision followed.");
+        let (foremost, numbers) =
+            (commits.keys().last().copied(), "Each number is the attempt that the decision followed.");
         Self { commits, dropped: 0, foremost, numbers }
     }
 

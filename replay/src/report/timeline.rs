@@ -79,12 +79,18 @@ impl Mark {
         };
         let (kind, tone, label, name) = match &stretch.what {
             What::Attempt(it) => match &it.engine {
-                Some(engine) => ("attempt", tone, engine.to_string(), format!("attempt {} on {engine}", it.number)),
+                Some(engine) => {
+                    ("attempt", tone, engine.to_string(), format!("attempt {} on {engine}", it.number))
+                }
                 None => ("attempt", tone, it.number.to_string(), format!("attempt {}", it.number)),
             },
-            What::Generation(number) => ("generation", tone, number.to_string(), format!("generation {number}")),
+            What::Generation(number) => {
+                ("generation", tone, number.to_string(), format!("generation {number}"))
+            }
             What::Backoff => ("backoff", "", String::new(), "backoff".into()),
-            What::Gate(number, diagnosis) => ("gate", "", String::new(), format!("gate {number} ({diagnosis})")),
+            What::Gate(number, diagnosis) => {
+                ("gate", "", String::new(), format!("gate {number} ({diagnosis})"))
+            }
             What::Undo => ("undo", tone, "undo".into(), "compensation".into()),
         };
         let took = stretch.time().map(|time| format!(", {time}")).unwrap_or_default();
@@ -172,7 +178,9 @@ fn thin(marks: Vec<Mark>) -> Vec<Mark> {
         let column = (mark.left / 100.0 * COLUMNS as f64) as usize;
         let place = *places.entry((mark.kind, mark.tone, column)).or_insert(joined.len());
         match joined.get_mut(place) {
-            Some((first, more)) => (first.right, first.label, *more) = (first.right.max(mark.right), String::new(), *more + 1),
+            Some((first, more)) => {
+                (first.right, first.label, *more) = (first.right.max(mark.right), String::new(), *more + 1)
+            }
             None => joined.push((mark, 0)),
         }
     }
@@ -185,13 +193,16 @@ fn thin(marks: Vec<Mark>) -> Vec<Mark> {
 
 fn row(name: Markup, marks: Vec<Mark>, decisions: &Decisions) -> Markup {
     let mut marks = thin(marks);
-    marks.sort_by_key(|mark| (matches!(mark.kind, "gate" | "reroute"), mark.kind != "backoff", mark.tone == "failed"));
+    marks.sort_by_key(|mark| {
+        (matches!(mark.kind, "gate" | "reroute"), mark.kind != "backoff", mark.tone == "failed")
+    });
     html! { div.row.lane { div.name { (name) } svg { @for mark in &marks { (mark.render(decisions)) } } } }
 }
 
 pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decisions) -> Markup {
     let lanes = lanes(account, pins, axis);
-    let drawn: BTreeSet<_> = lanes.iter().flat_map(|lane| &lane.marks).flat_map(|it| [it.kind, it.tone]).collect();
+    let drawn: BTreeSet<_> =
+        lanes.iter().flat_map(|lane| &lane.marks).flat_map(|it| [it.kind, it.tone]).collect();
     let mut own: Vec<_> = lanes.iter().collect();
     keep(&mut own, MOST_LANES, |lane| {
         let width: f64 = lane.marks.iter().map(|mark| mark.right - mark.left).sum();
