@@ -1,11 +1,9 @@
 //! Where a run's time and money went.
 
-use crate::{Record, Total};
+use crate::{Attempt, Record, Stretch, Total, Verdict, What};
 use recoup_projector::reroute::Choice;
 use recoup_projector::{Category, story::gist};
-use recoup_projector::{
-    Commit, Completion, Cost, Diagnosis, Digest, Engine, Event, FailureKind, Span, StepPath, Time,
-};
+use recoup_projector::{Commit, Completion, Engine, Event, FailureKind, StepPath, Time};
 use std::collections::{BTreeMap, HashMap};
 
 /// Everything that took time, in the order that it began.
@@ -25,81 +23,6 @@ pub struct Account {
     undo: Option<usize>,
     engines: HashMap<StepPath, Engine>,
     generated: HashMap<StepPath, bool>,
-}
-
-/// One thing that a step did, or waited for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stretch {
-    /// The step.
-    pub step: StepPath,
-    /// What it was.
-    pub what: What,
-    /// The commit that began it.
-    pub seq: u64,
-    /// The commit that ended it, if one has.
-    pub ended_by: Option<u64>,
-    /// When it began.
-    pub from: Time,
-    /// When it ended, if it has.
-    pub to: Option<Time>,
-    /// How it ended.
-    pub verdict: Verdict,
-    /// The same in a few words, such as a failure's diagnosis and its last line.
-    pub note: String,
-}
-
-/// What a stretch was.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum What {
-    /// An attempt, or a generator's run.
-    Attempt(Attempt),
-    /// This generation of a sub-workflow.
-    Generation(u32),
-    /// The wait before a next try.
-    Backoff,
-    /// This gate, open for this reason.
-    Gate(u32, Diagnosis),
-    /// A try at a compensation.
-    Undo,
-}
-
-/// What is known of one attempt.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Attempt {
-    /// Its number, from 1.
-    pub number: u32,
-    /// The iterations that it began.
-    pub iterations: u32,
-    /// Its engine, if it is a job's.
-    pub engine: Option<Engine>,
-    /// Unknown unless it said.
-    pub cost: Option<Cost>,
-    /// Unknown unless its door said.
-    pub tokens: Option<u64>,
-    /// What it handed on.
-    pub artifact: Option<Digest>,
-}
-
-/// How a stretch ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    /// It has not.
-    Open,
-    /// It completed, or was answered.
-    Done,
-    /// It failed.
-    Failed,
-    /// Its driver went away. When the work really stopped is unknown.
-    Lost,
-    /// The run's ending, or its generation's, overtook it.
-    Stopped,
-}
-
-impl Stretch {
-    /// How long it took, if that is known.
-    pub fn time(&self) -> Option<Span> {
-        self.to.filter(|_| self.verdict != Verdict::Lost).map(|to| to - self.from)
-    }
 }
 
 impl Account {
@@ -169,6 +92,7 @@ impl Account {
     }
 
     fn book(&mut self, event: &Event) {
+        let now = self.until;
         match event {
             Event::RunStarted { .. } => self.began = self.until,
             Event::Declared { step, spec, .. } if spec.kind.regenerates() => {
@@ -181,9 +105,12 @@ impl Account {
             }
             Event::AttemptStarted { step, attempt, .. } => self.begin_attempt(step, *attempt),
             Event::GenerationStarted { step, generation, .. } => self.begin_generation(step, *generation),
-            Event::IterationStarted { step, iteration, .. } => {
-                self.edit(step, |it| it.iterations = *iteration)
-            }
+            Event::Critiqued { step, .. } => self.edit(step, |it| it.pauses.push((now, None))),
+            Event::IterationStarted { step, iteration, .. } => self.edit(step, |it| {
+                it.iterations = *iteration;
+                let paused = it.pauses.pop().map(|(paused, _)| paused).filter(|paused| *paused < now);
+                it.pauses.extend(paused.map(|paused| (paused, Some(now))));
+            }),
             Event::Charged { step, amount } => {
                 self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
             }

@@ -100,11 +100,11 @@ pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
         }
     }
     match end {
-        Some(end) if end.head == head => Ok(History { run: end.run, commits }),
-        Some(end) if end.head.seq <= head.seq => Err(Difference::BrokenChain { seq: head.seq }.into()),
-        None if commits.is_empty() => {
+        _ if commits.is_empty() => {
             Err(ReadError::Malformed { line: 1, why: "the file holds no commit".into() })
         }
+        Some(end) if end.head == head => Ok(History { run: end.run, commits }),
+        Some(end) if end.head.seq <= head.seq => Err(Difference::BrokenChain { seq: head.seq }.into()),
         _ => Err(Difference::Cut { after: head.seq }.into()),
     }
 }

@@ -194,7 +194,8 @@ impl History {
         decided: &Result<Vec<Event>, Refusal>,
         spent: Cost,
     ) -> Divergence {
-        let (recorded, account) = (&self.commits[seq as usize - 1].events, Account::of(&self.commits));
+        let commit = &self.commits[seq as usize - 1];
+        let (recorded, account) = (&commit.events, Account::of(&self.commits));
         let tell = |events: &[Event]| {
             events.iter().filter_map(|event| Some(story::tell(&self.run, event)?.to_string())).collect()
         };
@@ -206,9 +207,13 @@ impl History {
             seq,
             at: at - account.began,
             recorded: tell(recorded),
-            decided: decided
-                .as_ref()
-                .map_or_else(|refusal| vec![format!("not yet: {refusal}")], |events| tell(events)),
+            decided: match (decided, &commit.command) {
+                (Ok(events), _) => tell(events),
+                (Err(Refusal::NotDue { wait, .. }), Command::Expire) => {
+                    vec![format!("{}  goes on, with {wait} left", self.run)]
+                }
+                (Err(refusal), _) => vec![format!("not yet: {refusal}")],
+            },
             course,
             spent_after: Some(after).filter(|_| course == Course::StopsSooner),
             lasted: account.until - at,

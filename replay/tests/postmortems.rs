@@ -104,3 +104,22 @@ fn every_random_history_is_accounted_for_and_explained() {
         }
     }
 }
+
+#[test]
+fn an_attempt_that_the_cost_limit_paused_is_not_timed_meanwhile() {
+    let mut s = Stage::with(Budget { cost: Some(cost("1")), ..Budget::default() });
+    s.begin("draft").wait(Span::minutes(2)).charge("draft", "1").fail("draft", critique("too short"));
+    s.wait(Span::days(3)).respond(1, Response::Grant(cost("5")));
+    s.begin("draft").wait(Span::minutes(1)).complete("draft");
+    assert_eq!(Account::of(s.commits()).total().time, Span::minutes(3));
+}
+
+#[test]
+fn no_budget_is_said_to_help_a_step_that_the_first_plan_did_not_name() {
+    let mut s = Stage::with(Budget { attempts: 1, ..Budget::default() });
+    s.declare("build", spec(Kind::Generated));
+    s.begin("build").plan("build", &["a"]).fails("build/a", transient("one"));
+    s.begin("build").plan("build", &["b"]).fails("build/b", transient("two"));
+    let spent = history(&s).explain().into_iter().rfind(|it| it.subject == "build/b").unwrap();
+    assert_eq!(spent.basis.otherwise, ["a name from its generator's first plan"]);
+}

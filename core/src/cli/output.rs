@@ -2,7 +2,7 @@
 
 use crate::{Artifact, Error};
 pub use recoup_projector::story::count;
-use recoup_projector::story::harmless;
+use recoup_projector::story::{harmless, is_harmful};
 use serde::Serialize;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
@@ -22,9 +22,16 @@ pub fn text(text: &str) -> Result<(), Error> {
     write(|out| writeln!(out, "{}", harmless(text.trim_end())))
 }
 
+/// JSON leaves some characters that a terminal obeys as they are, so those are escaped too.
 pub fn json(value: &impl Serialize) -> Result<(), Error> {
     write(|out| {
-        serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
+        for piece in serde_json::to_string_pretty(value)?.split_inclusive(is_harmful) {
+            match piece.char_indices().next_back().filter(|(_, last)| is_harmful(*last)) {
+                Some((end, last)) => write!(out, "{}\\u{:04x}", &piece[..end], u32::from(last))?,
+                None => out.write_all(piece.as_bytes())?,
+            }
+        }
+        writeln!(out)
     })
 }
 

@@ -4,7 +4,7 @@ use super::output::{count, table};
 use crate::text::amount;
 use crate::{RunReport, Span};
 use recoup_projector::State;
-use recoup_replay::{Account, Attempt, Stretch, Total};
+use recoup_replay::{Account, Attempt, Stretch, Total, Verdict};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -78,7 +78,11 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
             time,
             cost,
         ]);
-        let told = attempts.remove(&step.path).filter(|all| all.len() > 1 || all[0].1.engine.is_some());
+        let told = attempts.remove(&step.path).filter(|all| {
+            all.len() > 1
+                || all[0].1.engine.is_some()
+                || matches!(all[0].0.verdict, Verdict::Failed | Verdict::Lost)
+        });
         rows.extend(told.into_iter().flatten().map(attempt_row));
     }
     table(&rows) + &engines(account)

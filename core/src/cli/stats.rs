@@ -29,7 +29,7 @@ impl Cli {
         let failures = signatures
             .iter()
             .map(|it| [it.failures.to_string(), it.runs.to_string(), it.step.clone(), it.example.clone()]);
-        let attempts = steps.iter().map(|it| {
+        let attempts = steps.iter().filter(|it| it.repeats > 0).map(|it| {
             [it.attempts.to_string(), it.repeats.to_string(), it.most.to_string(), it.step.clone()]
         });
         let gates = waits.iter().map(|it| {

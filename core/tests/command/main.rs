@@ -1,5 +1,6 @@
 //! The `recoup` command, run as real processes.
 
+mod browser;
 mod budgets;
 mod compensation;
 mod crashes;
@@ -16,6 +17,7 @@ mod postmortems;
 mod protocol;
 mod readme;
 mod replay;
+mod report;
 mod responses;
 mod secrets;
 mod stopping;

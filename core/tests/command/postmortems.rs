@@ -176,3 +176,31 @@ fn following_shows_each_line_once_as_it_comes() {
         ["one", "two", "three"]
     );
 }
+
+#[test]
+fn control_sequences_stay_harmless_whoever_wrote_them() {
+    const WORDS: &str = "a\x1b[2J\u{9b}2J\x07\u{202e}\x7fz";
+    let desk = Desk::with("step = [{ name = 'a', run = 'cat words; cat words >&2; false', attempts = 1 }]");
+    desk.write("words", WORDS);
+    desk.run().exits(3);
+    Said::by(desk.command("respond demo:1 instruct --resume").args([WORDS, "--by", WORDS, "--note", WORDS]))
+        .exits(3);
+    let export = desk.recoup("export demo").exits(0).stdout;
+    let mut forged = (recoup::replay::read_export(export.as_bytes()).unwrap(), Vec::new());
+    forged.0.commits[3].events.pop();
+    recoup::replay::write_export(&forged.0, &mut forged.1).unwrap();
+    desk.write("forged.jsonl", forged.1);
+    desk.write("edited.jsonl", export.replace("attempt-failed", &json!(WORDS).to_string().replace('"', "")));
+    let commands = "status demo, status demo --at 4, history demo, explain demo, explain demo 6, logs demo, stats, \
+        report demo, replay demo --set escalations=0, replay --all --set attempts=2, replay forged.jsonl, replay edited.jsonl";
+    let mut shown = 0;
+    for command in commands.split(", ").flat_map(|command| [command.to_owned(), format!("{command} --json")])
+    {
+        let Said { stdout, stderr, .. } = desk.recoup(&command);
+        let said = stdout + &stderr;
+        assert!(!said.contains(['\x1b', '\u{9b}', '\x07', '\u{202e}', '\x7f']), "{command}: {said:?}");
+        shown += usize::from(said.contains("2J"));
+    }
+    assert!(shown >= 18, "only {shown} commands showed the words");
+    assert_eq!(desk.recoup("logs demo --json").json()[0]["stderr"], WORDS);
+}

@@ -76,3 +76,17 @@ fn no_number_in_a_forged_history_panics() {
     }
     assert!(differed > 0);
 }
+
+#[test]
+fn a_malformed_line_gets_its_number() {
+    let record = include_str!("../../../fixtures/postmortems/exhaustion.jsonl");
+    for file in [&export(), record] {
+        for (from, to) in
+            [("{", "{{"), ("\"at\":", "\"at\":-"), ("\"at\"", "\"\\u001b[2J\""), ("\"at\"", "\x1b")]
+        {
+            let (first, rest) = file.split_once('\n').unwrap();
+            let said = replay(format!("{first}\n\n{}", rest.replacen(from, to, 1))).exits(2).says("line 3:");
+            assert!(!said.stderr.contains('\x1b'), "{:?}", said.stderr);
+        }
+    }
+}

@@ -27,12 +27,17 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// Whether a terminal would obey this character, or reorder text for it.
+pub fn is_harmful(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Makes text safe for a terminal: control characters other than newline and tab become escapes.
 pub fn harmless(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if (c.is_control() && c != '\n' && c != '\t') || reorders(c) {
+        if is_harmful(c) {
             safe.extend(c.escape_debug());
         } else {
             safe.push(c);

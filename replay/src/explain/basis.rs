@@ -5,7 +5,7 @@ use recoup_projector::story::{gist, list, why};
 use recoup_projector::{
     Cause, Diagnosis, Ending, Event, Failure, FailureKind, Fate, Print, Rung, State, Step,
 };
-use recoup_projector::{StepPath, Time, Warrant};
+use recoup_projector::{Kind, StepPath, Time, Warrant};
 
 /// The commit that starts a run, and so sets its budget.
 const START: &[u64] = &[1];
@@ -231,6 +231,7 @@ impl<'a> Reader<'a> {
             &self.sources.step(path).failures,
         );
         self.basis.unless(match step.chain.routes.last() {
+            _ if step.newcomer => "a name from its generator's first plan".into(),
             Some(route) => recoup_projector::story::remedies(route).join("; or "),
             None => format!("{} above {}", noun(step), step.used),
         });
@@ -274,12 +275,10 @@ impl<'a> Reader<'a> {
     fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
         let (step, sources) = (self.step(path)?, self.sources.step(path));
         match cause {
-            Cause::NotRetried => self.diagnosis(
-                path,
-                &step.failures.last()?.failure,
-                diagnosis,
-                sources.failures.last().copied()?,
-            )?,
+            Cause::NotRetried => self.basis.fact(
+                format!("its failure was diagnosed as {diagnosis}"),
+                sources.failures.last_chunk::<1>()?,
+            ),
             Cause::AttemptsSpent { .. } | Cause::GenerationsSpent { .. } => self.spent(path)?,
             Cause::PastDeadline { wait, left } => {
                 self.backoff(path);
@@ -295,7 +294,8 @@ impl<'a> Reader<'a> {
                 return Some(());
             }
             Cause::Approval => {
-                self.basis.fact("the step is an approval", &sources.declared);
+                let Kind::Approval { question, .. } = &step.spec.kind else { return None };
+                self.basis.fact(format!("the step asks: {}", gist(question)), &sources.declared);
                 return Some(());
             }
             Cause::OverBudget { spent, .. } => {
@@ -312,7 +312,7 @@ impl<'a> Reader<'a> {
         let parked = if step.has_parked { ", and it has parked before" } else { "" };
         let tiers = format!("tiers used: {} of {}{parked}", step.escalations, step.allowance.escalations);
         self.basis.fact(tiers, &self.sources.step(path).rungs);
-        if rung == Rung::Parked && !step.has_parked {
+        if rung == Rung::Parked && !step.has_parked && !step.newcomer {
             self.basis
                 .unless(format!("escalations above {}, for a tier in place of the park", step.escalations));
         }

@@ -1,6 +1,6 @@
 //! The answer that the page opens with: why it ended or waits, at what cost, and who answered what.
 
-use super::{Decisions, keep, left_out};
+use super::{Decisions, keep, left_out, prose};
 use crate::{Account, History, Stretch, Verdict, What};
 use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Stop};
@@ -18,7 +18,7 @@ pub struct Answer {
     pub tone: &'static str,
     /// The commit to read first.
     pub decided_at: Option<u64>,
-    sentence: String,
+    sentence: Markup,
     /// What the step at fault last said.
     failure: Option<String>,
     /// Sentences on responses, gaps and compensation.
@@ -60,11 +60,17 @@ impl Answer {
         let last = chain.links.last();
         let (status, sentence) = match (chain.routes.last().map(|route| &route.routing.choice), last) {
             (Some(Choice::Stop(Stop::Finished)), Some(last)) => {
-                (Status::Completed, format!("{job} finished on {}.", last.engine))
+                (Status::Completed, html! { var { (job) } " finished on " var { (last.engine) } "." })
             }
-            (Some(Choice::Stop(Stop::Cancelled)), _) => (Status::Cancelled, format!("{job} was cancelled.")),
-            (Some(Choice::Stop(stop)), _) => (Status::Failed, format!("{job} stopped because {stop}.")),
-            (Some(Choice::Next { .. }) | None, _) => (Status::Running, format!("{job} has not ended.")),
+            (Some(Choice::Stop(Stop::Cancelled)), _) => {
+                (Status::Cancelled, html! { var { (job) } " was cancelled." })
+            }
+            (Some(Choice::Stop(stop)), _) => {
+                (Status::Failed, html! { var { (job) } " stopped because " (stop) "." })
+            }
+            (Some(Choice::Next { .. }) | None, _) => {
+                (Status::Running, html! { var { (job) } " has not ended." })
+            }
         };
         let failed = last.filter(|last| status != Status::Completed && !last.reason.trim().is_empty());
         Self {
@@ -94,7 +100,7 @@ impl Answer {
                 @if let Some(failure) = &self.failure { dt { "Last failure" } dd { samp { (failure) } } }
                 @if let Some((seq, changes)) = otherwise.filter(|(_, changes)| !changes.is_empty()) {
                     dt { "To change " (decisions.link(seq)) }
-                    dd { (changes.join("; or ")) }
+                    dd { ul { @for change in changes { li { (prose(change)) } } } }
                 }
             }
         }
@@ -122,48 +128,49 @@ fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
     gates.min_by_key(|(_, gate)| gate.rung != Rung::Parked).map(|(number, gate)| (*number, gate))
 }
 
-fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> String {
-    let run = &state.run;
-    let at = gate.map(|gate| format!("at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)));
+fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
+    let at =
+        gate.map(|gate| html! { " at " var { (gate.step) } " because " (why(&gate.cause, gate.diagnosis)) });
     let busy =
         state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_) | Phase::Stopped));
-    let busy: Vec<_> = busy.map(|(path, _)| path).collect();
-    let meanwhile = match (&at, busy.as_slice()) {
-        (Some(at), _) => format!(" while it waited {at}"),
-        (None, []) => String::new(),
-        (None, [one]) => format!(" while {one} ran"),
-        (None, many) => format!(" while {} ran", count(many.len(), "step")),
+    let meanwhile = match (&at, busy.collect::<Vec<_>>().as_slice()) {
+        (Some(at), _) => html! { " while it waited" (at) },
+        (None, []) => html! {},
+        (None, [(one, _)]) => html! { " while " var { (one) } " ran" },
+        (None, many) => html! { " while " (many.len()) " steps ran" },
     };
     let failed = account.attempts().filter(|(it, _)| matches!(it.verdict, Verdict::Failed | Verdict::Lost));
-    match (&state.ending, &state.rejected_by, at) {
+    let did = match (&state.ending, &state.rejected_by, at) {
         (Some(Ending::Completed { .. }), ..) => match failed.count() {
-            0 => format!("{run} completed, and no attempt failed."),
-            failed => format!("{run} completed, after {}.", count(failed, "failed attempt")),
+            0 => html! { "completed, and no attempt failed" },
+            failed => html! { "completed, after " (count(failed, "failed attempt")) },
         },
         (Some(Ending::TimedOut), ..) => {
-            format!("{run} reached its timeout of {}{meanwhile}.", state.setup.budget.timeout)
+            html! { "reached its timeout of " (state.setup.budget.timeout) (meanwhile) }
         }
-        (Some(ending), ..) => format!("{run} was {ending}{meanwhile}."),
-        (None, Some(by), _) => format!("{run} was rejected by {}{meanwhile}.", gist(by)),
-        (None, None, Some(at)) if state.status() == Status::Parked => format!("{run} parked {at}."),
-        (None, None, Some(at)) => format!("{run} waits for a person {at}."),
-        (None, None, None) if state.interrupted => format!("{run} was interrupted, and can be resumed."),
-        (None, None, None) if state.driver.is_none() => format!("{run} waits for a driver."),
-        (None, None, None) => format!("{run} has not ended: its history stops{meanwhile}."),
-    }
+        (Some(ending), ..) => html! { "was " (ending) (meanwhile) },
+        (None, Some(by), _) => html! { "was rejected by " (gist(by)) (meanwhile) },
+        (None, None, Some(at)) if state.status() == Status::Parked => html! { "parked" (at) },
+        (None, None, Some(at)) => html! { "waits for a person" (at) },
+        (None, None, None) if state.interrupted => html! { "was interrupted, and can be resumed" },
+        (None, None, None) if state.driver.is_none() => html! { "waits for a driver" },
+        (None, None, None) => html! { "has not ended: its history stops" (meanwhile) },
+    };
+    html! { var { (state.run) } " " (did) "." }
 }
 
 fn responses(state: &State) -> Option<String> {
     let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
     let told = given.iter().rev().take(MOST_TOLD).rev();
-    let told = told
-        .map(|(gate, answer)| format!("{} answered {} at {}", gist(&answer.by), answer.response, gate.step));
-    let told = told.collect::<Vec<_>>().join("; ");
+    let told: Vec<_> = told
+        .map(|(gate, it)| format!("At {}, {} answered: {}.", gate.step, gist(&it.by), it.response))
+        .collect();
+    let told = told.join(" ").replace(".\".", ".\"");
     let answered = match given.len() {
         0 if state.gates.is_empty() => return None,
         0 => "Nobody answered.".into(),
-        1..=MOST_TOLD => format!("On the way, {told}."),
-        all => format!("It took {all} responses. In the last {MOST_TOLD}, {told}."),
+        1..=MOST_TOLD => told,
+        all => format!("It took {all} responses, and these came last. {told}"),
     };
     Some(match state.open_gate_count() {
         0 | 1 => answered,

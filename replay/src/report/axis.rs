@@ -75,9 +75,12 @@ impl Axis {
                 }
                 div.row.scale {
                     svg {
+                        @for (left, right) in self.stretches().filter(|_| !cuts.is_empty()).map(|(ends, _)| ends) {
+                            rect x=(percent(left + 0.2)) y="15" width=(percent(right - left - 0.4)) height="2" {}
+                        }
                         @for (place, span) in &labels {
                             @let anchor = if *place < 4.0 { "start" } else if *place > 94.0 { "end" } else { "middle" };
-                            text x=(percent(*place)) y="12" text-anchor=(anchor) { (span) }
+                            text x=(percent(*place)) y="11" text-anchor=(anchor) { (span) }
                         }
                     }
                 }
@@ -112,11 +115,16 @@ impl Axis {
             .collect()
     }
 
+    /// The places and lengths of the cuts and of what lies between them, if they are wide enough to see.
+    fn stretches(&self) -> impl Iterator<Item = ((f64, f64), Span)> {
+        let all = self.knots.windows(2).map(|ends| ((ends[0].1, ends[1].1), ends[1].0 - ends[0].0));
+        all.filter(|((left, right), _)| right - left >= 1.0)
+    }
+
     /// The length of each wait and each stretch between, the longest first, as far as there is room.
     fn lengths(&self) -> Vec<(f64, Span)> {
-        let visible = self.knots.windows(2).filter(|ends| ends[1].1 - ends[0].1 >= 1.0);
         let mut stretches: Vec<_> =
-            visible.map(|ends| (ends[0].1.midpoint(ends[1].1), ends[1].0 - ends[0].0)).collect();
+            self.stretches().map(|((left, right), length)| (left.midpoint(right), length)).collect();
         stretches.sort_by_key(|(_, length)| Reverse(*length));
         stretches.into_iter().fold(Vec::new(), |mut labels, (place, length)| {
             if labels.iter().all(|(other, _)| (place - other).abs() >= LABEL) {
@@ -132,7 +140,9 @@ fn waits(account: &Account) -> Vec<(Time, Time)> {
     let mut changes = BTreeMap::from([(account.began, 0), (account.until, 0)]);
     for stretch in &account.stretches {
         let works = matches!(stretch.what, What::Attempt(_) | What::Undo) && stretch.verdict != Verdict::Lost;
-        for (time, sign) in [(stretch.from, 1), (stretch.to.unwrap_or(account.until), -1)] {
+        for (time, sign) in
+            stretch.spells().flat_map(|(from, to)| [(from, 1), (to.unwrap_or(account.until), -1)])
+        {
             *changes.entry(time.max(account.began).min(account.until)).or_default() +=
                 sign * i64::from(works);
         }

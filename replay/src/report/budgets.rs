@@ -10,6 +10,9 @@ const MOST_BUDGETS: usize = 16;
 /// The width of a chart in its own units, and so the most steps that its line takes.
 const COLUMNS: f64 = 1000.0;
 
+/// The one chart that has no limit to burn down.
+const RISING: &str = "cost so far";
+
 /// One budget's course.
 pub struct Burn {
     step: Option<StepPath>,
@@ -99,7 +102,7 @@ impl Burn {
             None if spent.0 > 0 => format!("{spent}{unknown}, with no limit"),
             None => return None,
         };
-        Some(Self { step: None, noun: if limit.is_some() { "cost" } else { "cost so far" }, caption, levels })
+        Some(Self { step: None, noun: if limit.is_some() { "cost" } else { RISING }, caption, levels })
     }
 
     /// Its highest and lowest levels, with zero between them.
@@ -129,7 +132,7 @@ impl Burn {
                     small { (self.caption) }
                 }
                 svg viewBox={ "0 0 " (COLUMNS) " 100" } preserveAspectRatio="none" aria-hidden="true" {
-                    path.left d=(area(f64::max)) {}
+                    path.left.rising[self.noun == RISING] d=(area(f64::max)) {}
                     @if bottom < 0.0 { path.over d=(area(f64::min)) {} }
                     path.zero d={ "M0 " (format!("{:.1}", y(0.0))) "H" (COLUMNS) } {}
                 }
@@ -149,7 +152,8 @@ pub fn render(burns: &[Burn], axis: &Axis) -> Markup {
             } @else {
                 (axis.chart(html! { @for burn in &burns { (burn.render(axis)) } }))
                 ul.legend {
-                    @if burns.iter().any(|burn| burn.noun != "cost so far") { li.left { "what is left" } }
+                    @if burns.iter().any(|burn| burn.noun != RISING) { li.left { "what is left" } }
+                    @if burns.iter().any(|burn| burn.noun == RISING) { li.left.rising { "what is spent" } }
                     @if burns.iter().any(|burn| burn.range().1 < 0.0) {
                         li.over { "past the limit: a response or a new generation pays for one start, and work under way may finish" }
                     }

@@ -1,11 +1,11 @@
 //! The commits, each opening to the basis of its decisions.
 
-use super::{keep, left_out};
+use super::{keep, left_out, prose};
 use crate::{Explanation, History, Record, Rule};
 use maud::{Markup, html};
 use recoup_projector::story::{self, Line, count};
 use recoup_projector::{Chain, Commit, Event, Span};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 const MOST_COMMITS: usize = 1000;
 /// The commits at each end of a history that are always shown.
@@ -135,9 +135,11 @@ impl Decisions {
     }
 
     /// What would have changed a commit's outcome.
-    pub fn otherwise(&self, seq: u64) -> &[String] {
-        let decisions = self.commits.get(&seq).into_iter().flat_map(|told| told.decisions.iter().rev());
-        decisions.map(|it| it.basis.otherwise.as_slice()).find(|it| !it.is_empty()).unwrap_or_default()
+    pub fn otherwise(&self, seq: u64) -> Vec<&String> {
+        let decisions = self.commits.get(&seq).map_or(&[][..], |told| &told.decisions);
+        let outcome = decisions.iter().filter(|it| Some(it.rule) == decisions.last().map(|last| last.rule));
+        let mut seen = HashSet::new();
+        outcome.flat_map(|it| &it.basis.otherwise).filter(|it| seen.insert(*it)).take(MOST_LINES).collect()
     }
 
     pub fn render(&self) -> Markup {
@@ -197,14 +199,14 @@ impl Decisions {
                             table.compare {
                                 thead { tr { @for cell in head { th { (cell) } } } }
                                 @for [name, before, after] in rows {
-                                    tr.differs[before != after] { th { (name) } td { (before) } td { (after) } }
+                                    tr.differs[before != after] { th { (prose(name)) } td { (before) } td { (after) } }
                                 }
                             }
                         }
                     }
                 }
                 @if !basis.otherwise.is_empty() {
-                    dt { "Changed by" } dd { ul { @for change in &basis.otherwise { li { (change) } } } }
+                    dt { "Changed by" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
                 }
             }
         }

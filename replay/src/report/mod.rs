@@ -15,8 +15,9 @@ use budgets::Burn;
 use decisions::Decisions;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use recoup_projector::story::{count, harmless};
-use recoup_projector::{RunId, Time};
+use recoup_projector::{RunId, StepPath, Time};
 use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 use timeline::Pin;
 
 const STYLE: &str = include_str!("style.css");
@@ -122,6 +123,24 @@ impl<'a> Page<'a> {
 fn date(time: Time) -> String {
     let moment = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
     moment.map_or("an unknown date".into(), |moment| moment.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
+/// The rules' own words, in which backticks mark code.
+fn prose(text: &str) -> Markup {
+    html! { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+/// Sorts steps as they began, each beneath the step that holds it, and items by number.
+fn sort_by_step<T>(items: &mut [T], account: &Account, step: impl Fn(&T) -> &StepPath) {
+    let lineage = |step: &StepPath| Vec::from_iter([step.clone()].into_iter().chain(step.ancestors()));
+    let mut order = HashMap::new();
+    for (began, stretch) in account.stretches.iter().enumerate() {
+        lineage(&stretch.step).into_iter().for_each(|step| _ = order.entry(step).or_insert(began));
+    }
+    let rank = |step: &StepPath| {
+        (step.parent().and_then(|_| step.name().parse::<u32>().ok()), order.get(step).copied())
+    };
+    items.sort_by_cached_key(|item| lineage(step(item)).iter().rev().map(rank).collect::<Vec<_>>());
 }
 
 /// Keeps the `most` items that weigh most, in their order; the later wins a tie. Gives how many it drops.

@@ -1,10 +1,9 @@
 //! Cost and time by step, engine and attempt.
 
-use super::{Decisions, axis::percent, keep, left_out, timeline::lineage};
+use super::{Decisions, axis::percent, keep, left_out, sort_by_step};
 use crate::{Account, Total};
 use maud::{Markup, html};
 use recoup_projector::{StepPath, story::count};
-use std::collections::HashMap;
 
 const MOST_STEPS: usize = 40;
 const MOST_ATTEMPTS: usize = 300;
@@ -36,13 +35,9 @@ fn head(first: &str, second: &str) -> Markup {
 }
 
 fn by_step(account: &Account, whole: &Total) -> Markup {
-    let mut order = HashMap::new();
-    for (began, stretch) in account.stretches.iter().enumerate() {
-        lineage(&stretch.step).for_each(|step| _ = order.entry(step).or_insert(began));
-    }
     let mut steps = Vec::from_iter(account.by_step());
     let dropped = keep(&mut steps, MOST_STEPS, |(_, total)| (total.cost, total.time));
-    steps.sort_by_cached_key(|(step, _)| lineage(step).map(|step| order[&step]).collect::<Vec<_>>());
+    sort_by_step(&mut steps, account, |(step, _)| step);
     html! {
         table {
             (head("Step", "Attempts"))

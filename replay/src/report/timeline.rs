@@ -1,13 +1,13 @@
 //! The timeline: a lane for each step.
 
 use super::axis::{Axis, percent};
-use super::{Decisions, keep};
+use super::{Decisions, keep, sort_by_step};
 use crate::{Account, History, Record, Stretch, Verdict, What};
 use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Paid};
 use recoup_projector::story::count;
 use recoup_projector::{Event, StepPath, Time};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 const MOST_LANES: usize = 40;
 /// A lane with more marks than this draws one of each kind in each of this many columns.
@@ -70,7 +70,7 @@ struct Mark {
 }
 
 impl Mark {
-    fn of(stretch: &Stretch, axis: &Axis) -> Self {
+    fn of(stretch: &Stretch, (from, to): (Time, Option<Time>), axis: &Axis) -> Self {
         let tone = match stretch.verdict {
             Verdict::Done => "done",
             Verdict::Failed => "failed",
@@ -98,8 +98,8 @@ impl Mark {
         Self {
             kind,
             tone,
-            left: axis.place(stretch.from),
-            right: stretch.to.map_or(100.0, |to| axis.place(to)),
+            left: axis.place(from),
+            right: to.map_or(100.0, |to| axis.place(to)),
             label,
             title: format!("{}, {name}{took}: {note}", stretch.step).trim_end_matches([':', ' ']).into(),
             // The decision that ended work says most about it, and the one that opened a gate.
@@ -121,14 +121,14 @@ impl Mark {
             _ => (6, 16, 18),
         };
         // What the label takes of a phone's lane, in percent. A wider screen's lane is 1.6 times as long.
-        let needs = 1.5 + 2.0 * self.label.chars().count() as f64;
+        let needs = 0.6 + 2.0 * self.label.chars().count() as f64;
         html! {
             a.(self.kind).(self.tone) href=[decisions.href(self.seq)] aria-label=(self.title) {
                 title { (self.title) }
                 @if self.kind != "reroute" { rect x=(x) y=(y) width=(percent(width)) height=(height) rx="2" {} }
                 @match self.kind {
                     "gate" => svg x=(x) y="14" { path d="M0-7 7 0 0 7-7 0z" {} },
-                    "reroute" => svg x=(x) y="14" { path d="M-4-7 6 0-4 7z" {} },
+                    "reroute" => svg x=(x) y="3" { path d="M-5-4H5L0 5z" {} },
                     _ => @if !self.label.is_empty() && width * 1.6 >= needs {
                         text.roomy[width < needs] x=(percent(self.left + width / 2.0)) y=(baseline) { (self.label) }
                     },
@@ -143,29 +143,16 @@ struct Lane<'a> {
     marks: Vec<Mark>,
 }
 
-/// The lanes in the order that their steps began, each beneath the step that holds it.
-fn lanes<'a>(account: &'a Account, pins: &[Pin], axis: &Axis) -> Vec<Lane<'a>> {
-    let (mut lanes, mut places, mut order) = (Vec::new(), HashMap::new(), HashMap::new());
-    for (began, stretch) in account.stretches.iter().enumerate() {
-        let place = *places.entry(&stretch.step).or_insert_with(|| {
-            lineage(&stretch.step).for_each(|step| _ = order.entry(step).or_insert(began));
-            lanes.push(Lane { step: &stretch.step, marks: Vec::new() });
-            lanes.len() - 1
-        });
-        lanes[place].marks.push(Mark::of(stretch, axis));
+fn lanes<'a>(account: &'a Account, pins: &'a [Pin], axis: &Axis) -> Vec<Lane<'a>> {
+    let mut marks = BTreeMap::<_, Vec<_>>::new();
+    for stretch in &account.stretches {
+        let spells = stretch.spells().map(|spell| Mark::of(stretch, spell, axis));
+        marks.entry(&stretch.step).or_default().extend(spells);
     }
-    for (pin, place) in pins.iter().filter_map(|pin| Some((pin, places.get(&pin.step)?))) {
-        lanes[*place].marks.push(Mark::of_pin(pin, axis));
-    }
-    lanes.sort_by_cached_key(|lane| lineage(lane.step).map(|step| order[&step]).collect::<Vec<_>>());
+    pins.iter().for_each(|pin| marks.entry(&pin.step).or_default().push(Mark::of_pin(pin, axis)));
+    let mut lanes: Vec<_> = marks.into_iter().map(|(step, marks)| Lane { step, marks }).collect();
+    sort_by_step(&mut lanes, account, |lane| lane.step);
     lanes
-}
-
-/// A step's holders, outermost first, and then the step.
-pub fn lineage(step: &StepPath) -> impl Iterator<Item = StepPath> {
-    let mut steps: Vec<_> = [step.clone()].into_iter().chain(step.ancestors()).collect();
-    steps.reverse();
-    steps.into_iter()
 }
 
 /// Joins marks that are too close to tell apart.

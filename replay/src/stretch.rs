@@ -1,0 +1,88 @@
+//! The things that take time in a run.
+
+use recoup_projector::{Cost, Diagnosis, Digest, Engine, Span, StepPath, Time};
+
+/// One thing that a step did, or waited for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stretch {
+    /// The step.
+    pub step: StepPath,
+    /// What it was.
+    pub what: What,
+    /// The commit that began it.
+    pub seq: u64,
+    /// The commit that ended it, if one has.
+    pub ended_by: Option<u64>,
+    /// When it began.
+    pub from: Time,
+    /// When it ended, if it has.
+    pub to: Option<Time>,
+    /// How it ended.
+    pub verdict: Verdict,
+    /// The same in a few words, such as a failure's diagnosis and its last line.
+    pub note: String,
+}
+
+/// What a stretch was.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum What {
+    /// An attempt, or a generator's run.
+    Attempt(Attempt),
+    /// This generation of a sub-workflow.
+    Generation(u32),
+    /// The wait before a next try.
+    Backoff,
+    /// This gate, open for this reason.
+    Gate(u32, Diagnosis),
+    /// A try at a compensation.
+    Undo,
+}
+
+/// What is known of one attempt.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Attempt {
+    /// Its number, from 1.
+    pub number: u32,
+    /// The iterations that it began.
+    pub iterations: u32,
+    /// When the cost limit held its next iteration back, and until when.
+    pub pauses: Vec<(Time, Option<Time>)>,
+    /// Its engine, if it is a job's.
+    pub engine: Option<Engine>,
+    /// Unknown unless it said.
+    pub cost: Option<Cost>,
+    /// Unknown unless its door said.
+    pub tokens: Option<u64>,
+    /// What it handed on.
+    pub artifact: Option<Digest>,
+}
+
+/// How a stretch ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// It has not.
+    Open,
+    /// It completed, or was answered.
+    Done,
+    /// It failed.
+    Failed,
+    /// Its driver went away. When the work really stopped is unknown.
+    Lost,
+    /// The run's ending, or its generation's, overtook it.
+    Stopped,
+}
+
+impl Stretch {
+    /// Its parts between pauses, each with its end if it has one.
+    pub fn spells(&self) -> impl Iterator<Item = (Time, Option<Time>)> {
+        let pauses = if let What::Attempt(attempt) = &self.what { attempt.pauses.as_slice() } else { &[] };
+        let starts = [self.from].into_iter().chain(pauses.iter().filter_map(|(_, resumed)| *resumed));
+        starts.zip(pauses.iter().map(|(paused, _)| Some(*paused)).chain([self.to]))
+    }
+
+    /// How long it took, pauses aside, if that is known.
+    pub fn time(&self) -> Option<Span> {
+        let time: Option<u64> = self.spells().map(|(from, to)| Some((to? - from).0)).sum();
+        time.filter(|_| self.verdict != Verdict::Lost).map(Span)
+    }
+}
