@@ -5,7 +5,7 @@
 use recoup_fixtures::props::*;
 use recoup_projector::*;
 use recoup_replay::{History, Subject, write_export};
-use std::time::Instant;
+use rustix::time::{ClockId, clock_gettime};
 
 /// A host that only records, at a second a command. The fixtures' stage copies the state for each one.
 struct Host {
@@ -87,7 +87,7 @@ const SHAPES: [Shape; 6] = [
     ("generations", |host, round| {
         host.begin("flow", spec(Kind::Workflow));
         host.fails("flow/step", round);
-        host.answer(Response::Retry);
+        host.answer(instruct(&round.to_string()));
     }),
     ("compensations", |host, round| host.passes(&format!("s{round}"), undoable(Spec::default()))),
 ];
@@ -114,12 +114,13 @@ fn export((name, round): Shape, events: usize) -> Vec<u8> {
     file
 }
 
-/// The fastest of five, in milliseconds.
+/// The least processor time of five calls, in milliseconds. Other work disturbs it less than the clock's.
 fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     let once = |_| {
-        let began = Instant::now();
+        let began = clock_gettime(ClockId::ThreadCPUTime);
         std::hint::black_box(work());
-        began.elapsed().as_secs_f64() * 1e3
+        let took = clock_gettime(ClockId::ThreadCPUTime) - began;
+        took.tv_sec as f64 * 1e3 + took.tv_nsec as f64 / 1e6
     };
     (0..5).map(once).fold(f64::INFINITY, f64::min)
 }

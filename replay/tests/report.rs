@@ -40,7 +40,7 @@ fn it_opens_with_why_the_run_waits_or_ended() {
         format!("demo reached its timeout of 7d while it waited {why}")
     );
     s.respond(1, provide("orders", "3")).begin("pick");
-    assert_eq!(headline(&s), "demo has not ended: its history stops while pick ran.");
+    assert_eq!(headline(&s), "demo was last seen while pick ran.");
     assert_eq!(headline(s.complete("pick").finish()), "demo completed, after 1 failed attempt.");
     assert!(page(&s).contains("At pick, ops answered: provide orders."));
 }

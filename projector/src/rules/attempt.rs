@@ -100,7 +100,7 @@ impl Decision<'_> {
         if step.doubts > 0 {
             return step.key;
         }
-        step.completions + self.state.and_holders(path).map(|step| step.given.gates.len() as u32).sum::<u32>()
+        step.completions + self.state.and_holders(path).map(|step| step.given.count).sum::<u32>()
     }
 
     pub(super) fn next_iteration(&mut self, path: &StepPath) {

@@ -116,19 +116,9 @@ impl Decision<'_> {
 
     fn print(&self, path: &StepPath, failure: &Failure) -> Print {
         let beneath = self.state.beneath(path).map(|(_, step)| step);
-        let mut given = vec![self.step(path).inputs];
         let steps: Vec<_> = self.state.and_holders(path).chain(beneath).collect();
-        for (_, answer) in self.state.answers_at(steps.iter().flat_map(|step| &step.given.gates)) {
-            match &answer.response {
-                Response::Provide(data) => {
-                    given.extend(
-                        data.iter().map(|datum| Digest::of([datum.name.as_bytes(), &datum.digest.0])),
-                    );
-                }
-                Response::Instruct(text) => given.push(Digest::of([text])),
-                _ => {}
-            }
-        }
+        let given =
+            [self.step(path).inputs].into_iter().chain(steps.iter().filter_map(|step| step.given.digest));
         Print {
             signature: failure.signature.clone(),
             inputs: Digest::of(given),

@@ -5,8 +5,10 @@ use crate::{derives::*, words::*};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
 pub struct Given {
-    /// The gates that gave data or an instruction, oldest first.
-    pub gates: Vec<u32>,
+    /// How many responses gave data or an instruction.
+    pub count: u32,
+    /// The digest of all that they gave, in order.
+    pub digest: Option<Digest>,
     /// How many responses said `fixed`.
     pub fixes: u32,
     /// The instructions, trimmed.
@@ -19,13 +21,14 @@ impl Given {
     pub fn add(&mut self, gate: u32, response: &Response) {
         match response {
             Response::Provide(data) => {
-                self.gates.push(gate);
-                data.iter()
-                    .for_each(|datum| self.data.insert_mut(variable(&datum.name), (gate, datum.digest)));
+                for datum in data {
+                    self.data.insert_mut(variable(&datum.name), (gate, datum.digest));
+                }
+                self.note(Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0])));
             }
             Response::Instruct(text) => {
-                self.gates.push(gate);
                 self.instructions.insert_mut(text.trim().to_owned(), ());
+                self.note(Digest::of([text]));
             }
             Response::Fixed(_) => self.fixes += 1,
             Response::Retry
@@ -35,5 +38,10 @@ impl Given {
             | Response::Grant(_)
             | Response::Reject => {}
         }
+    }
+
+    fn note(&mut self, more: Digest) {
+        self.count += 1;
+        self.digest = Some(Digest::of(self.digest.into_iter().chain([more])));
     }
 }

@@ -1,7 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
-use crate::{About, Departure, Ending, Rung, derives::*, words::*};
 use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo};
+use crate::{About, Departure, Ending, Rung, derives::*, words::*};
 use std::{collections::BTreeMap, fmt};
 
 /// Where a run stands.
@@ -223,7 +223,7 @@ impl State {
         let mut scope = Scope {
             data: self.setup.inputs.iter().map(|datum| (variable(&datum.name), datum)).collect(),
             instructions: Vec::new(),
-            answers: self.answers_at(self.and_holders(path).flat_map(|step| &step.responses)),
+            answers: self.answers_of(self.and_holders(path)),
         };
         for (_, answer) in &scope.answers {
             match &answer.response {
@@ -247,10 +247,10 @@ impl State {
         provided.max_by_key(|(gate, _)| gate).map(|(_, digest)| *digest).or_else(|| Some(input()?.digest))
     }
 
-    /// The responses at these gates, oldest first.
-    pub(crate) fn answers_at<'a>(&'a self, gates: impl Iterator<Item = &'a u32>) -> Vec<(u32, &'a Answer)> {
+    /// The responses that these steps have consumed, oldest first.
+    fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> Vec<(u32, &'a Answer)> {
         let answer = |number: &u32| Some((*number, self.gates.get(number)?.answer.as_ref()?));
-        let mut answers: Vec<_> = gates.filter_map(answer).collect();
+        let mut answers: Vec<_> = steps.flat_map(|step| &step.responses).filter_map(answer).collect();
         answers.sort_by_key(|(number, _)| *number);
         answers
     }

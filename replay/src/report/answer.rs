@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Stop};
 use recoup_projector::story::{count, gist, list, why};
 use recoup_projector::{
-    Chain, Completion, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing,
+    Chain, Completion, Departure, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing,
 };
 
 const MOST_GATES: usize = 50;
@@ -40,9 +40,9 @@ impl Answer {
         Self {
             status,
             tone: tone(status),
-            decided_at: opening
-                .map(|it| it.seq)
-                .or(history.last_decision().filter(|_| status != Status::Completed)),
+            decided_at: opening.map(|it| it.seq).or(history
+                .last_decision()
+                .filter(|_| !matches!(status, Status::Completed | Status::Running))),
             sentence: sentence(state, gate.map(|(_, gate)| gate), account),
             failure: failed.filter(|(_, it)| !it.failure.message.trim().is_empty()).map(|(step, it)| {
                 format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.message))
@@ -152,9 +152,13 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
         (None, Some(by), _) => html! { "was rejected by " (gist(by)) (meanwhile) },
         (None, None, Some(at)) if state.status() == Status::Parked => html! { "parked" (at) },
         (None, None, Some(at)) => html! { "waits for a person" (at) },
-        (None, None, None) if state.interrupted => html! { "was interrupted, and can be resumed" },
+        (None, None, None) if state.departure == Some(Departure::Interrupted) => {
+            html! { "was interrupted, and can be resumed" }
+        }
         (None, None, None) if state.driver.is_none() => html! { "waits for a driver" },
-        (None, None, None) => html! { "has not ended: its history stops" (meanwhile) },
+        (None, None, None) => {
+            html! { "was last seen" @if meanwhile.0.is_empty() { " between steps" } (meanwhile) }
+        }
     };
     html! { var { (state.run) } " " (did) "." }
 }
@@ -162,10 +166,12 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
 fn responses(state: &State) -> Option<String> {
     let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
     let told = given.iter().rev().take(MOST_TOLD).rev();
-    let told: Vec<_> = told
-        .map(|(gate, it)| format!("At {}, {} answered: {}.", gate.step, gist(&it.by), it.response))
-        .collect();
-    let told = told.join(" ").replace(".\".", ".\"");
+    let tell = |(gate, answer): &(&Gate, &recoup_projector::Answer)| {
+        let said = answer.response.to_string();
+        let stop = if said.ends_with(".\"") { "" } else { "." };
+        format!("At {}, {} answered: {said}{stop}", gate.step, gist(&answer.by))
+    };
+    let told = told.map(tell).collect::<Vec<_>>().join(" ");
     let answered = match given.len() {
         0 if state.gates.is_empty() => return None,
         0 => "Nobody answered.".into(),

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 const END: f64 = 98.0;
 /// The room that a label needs on a phone, in percent.
 const LABEL: f64 = 15.0;
-const MOST_CUTS_SHADED: usize = 100;
+const MOST_CUTS_SHADED: usize = 24;
 
 pub struct Axis {
     /// Moments and their places. Time runs evenly from each to the next.
@@ -59,13 +59,12 @@ impl Axis {
 
     /// Rows that share this axis, with its labels above them and its lines behind.
     pub fn chart(&self, rows: Markup) -> Markup {
-        let mut cuts = self.cuts.clone();
-        super::keep(&mut cuts, MOST_CUTS_SHADED, |(from, to)| *to - *from);
+        let cuts = self.shaded();
         let labels = if cuts.is_empty() { self.ticks() } else { self.lengths() };
         html! {
             div.chart {
                 svg.grid aria-hidden="true" {
-                    @for (from, to) in &cuts {
+                    @for (from, to) in cuts {
                         @let (left, right) = (self.place(*from), self.place(*to));
                         rect x=(percent(left)) width=(percent(right - left)) height="100%" {}
                     }
@@ -89,15 +88,23 @@ impl Axis {
         }
     }
 
+    /// The cuts, unless they are too many to tell apart.
+    fn shaded(&self) -> &[(Time, Time)] {
+        if self.cuts.len() > MOST_CUTS_SHADED { &[] } else { &self.cuts }
+    }
+
     /// Says how to read an axis that has cuts.
     pub fn caption(&self) -> Markup {
         let waited = Span(self.cuts.iter().map(|(from, to)| (*to - *from).0).sum());
         html! {
             @if !self.cuts.is_empty() {
                 p.note {
-                    "Shaded time is drawn short: " (count(self.cuts.len(), "wait")) ", " (waited) " in all. "
-                    "The rest is to scale, and each label gives the length of its stretch."
-                    @if self.cuts.len() > MOST_CUTS_SHADED { " Only the longest " (MOST_CUTS_SHADED) " waits are shaded." }
+                    @if self.shaded().is_empty() {
+                        "The axis is uneven: " (self.cuts.len()) " waits, " (waited) " in all, are drawn short."
+                    } @else {
+                        "Shaded time is drawn short: " (count(self.cuts.len(), "wait")) ", " (waited) " in all. "
+                        "The rest is to scale, and each label gives the length of its stretch."
+                    }
                 }
             }
         }
@@ -109,10 +116,7 @@ impl Axis {
         let units = [Span(1), Span(100), Span::seconds(1), Span::minutes(1), Span::hours(1), Span::days(1)];
         let steps = units.iter().flat_map(|unit| [1, 2, 5, 10, 20, 30].map(|times| unit.0 * times));
         let step = steps.filter(|step| whole / step < 6).min().unwrap_or(whole);
-        (0..=whole / step)
-            .map(|tick| Span(tick * step))
-            .map(|span| (self.place(began + span), span))
-            .collect()
+        spaced((0..=whole / step).map(|tick| Span(tick * step)).map(|span| (self.place(began + span), span)))
     }
 
     /// The places and lengths of the cuts and of what lies between them, if they are wide enough to see.
@@ -126,13 +130,18 @@ impl Axis {
         let mut stretches: Vec<_> =
             self.stretches().map(|((left, right), length)| (left.midpoint(right), length)).collect();
         stretches.sort_by_key(|(_, length)| Reverse(*length));
-        stretches.into_iter().fold(Vec::new(), |mut labels, (place, length)| {
-            if labels.iter().all(|(other, _)| (place - other).abs() >= LABEL) {
-                labels.push((place, length));
-            }
-            labels
-        })
+        spaced(stretches)
     }
+}
+
+/// The labels that have room, the earlier first.
+fn spaced(labels: impl IntoIterator<Item = (f64, Span)>) -> Vec<(f64, Span)> {
+    labels.into_iter().fold(Vec::new(), |mut kept, (place, span)| {
+        if kept.iter().all(|(other, _)| (place - other).abs() >= LABEL) {
+            kept.push((place, span));
+        }
+        kept
+    })
 }
 
 /// The times between one change and the next in which no work is known to have run.

@@ -67,6 +67,8 @@ struct Mark {
     label: String,
     title: String,
     seq: u64,
+    /// How many more it stands for.
+    joined: usize,
 }
 
 impl Mark {
@@ -82,6 +84,7 @@ impl Mark {
                 Some(engine) => {
                     ("attempt", tone, engine.to_string(), format!("attempt {} on {engine}", it.number))
                 }
+                None if stretch.note == "planned" => ("attempt", tone, "plan".into(), "generator".into()),
                 None => ("attempt", tone, it.number.to_string(), format!("attempt {}", it.number)),
             },
             What::Generation(number) => {
@@ -104,12 +107,22 @@ impl Mark {
             title: format!("{}, {name}{took}: {note}", stretch.step).trim_end_matches([':', ' ']).into(),
             // The decision that ended work says most about it, and the one that opened a gate.
             seq: stretch.ended_by.filter(|_| kind != "gate").unwrap_or(stretch.seq),
+            joined: 0,
         }
     }
 
     fn of_pin(pin: &Pin, axis: &Axis) -> Self {
         let (left, title) = (axis.place(pin.at), pin.text.clone());
-        Self { kind: "reroute", tone: "", left, right: left, label: String::new(), title, seq: pin.seq }
+        Self {
+            kind: "reroute",
+            tone: "",
+            left,
+            right: left,
+            label: String::new(),
+            title,
+            seq: pin.seq,
+            joined: 0,
+        }
     }
 
     fn render(&self, decisions: &Decisions) -> Markup {
@@ -124,12 +137,12 @@ impl Mark {
         let needs = 0.6 + 2.0 * self.label.chars().count() as f64;
         html! {
             a.(self.kind).(self.tone) href=[decisions.href(self.seq)] aria-label=(self.title) {
-                title { (self.title) }
-                @if self.kind != "reroute" { rect x=(x) y=(y) width=(percent(width)) height=(height) rx="2" {} }
+                title { (self.title) @if self.joined > 0 { " (and " (self.joined) " more)" } }
+                @if self.kind != "reroute" { rect x=(x) y=(y) width=(percent(width)) height=(height) rx=[(self.joined == 0).then_some(2)] {} }
                 @match self.kind {
-                    "gate" => svg x=(x) y="14" { path d="M0-7 7 0 0 7-7 0z" {} },
+                    "gate" if self.joined == 0 => svg x=(x) y="14" { path d="M0-7 7 0 0 7-7 0z" {} },
                     "reroute" => svg x=(x) y="3" { path d="M-5-4H5L0 5z" {} },
-                    _ => @if !self.label.is_empty() && width * 1.6 >= needs {
+                    _ => @if !self.label.is_empty() && self.joined == 0 && width * 1.6 >= needs {
                         text.roomy[width < needs] x=(percent(self.left + width / 2.0)) y=(baseline) { (self.label) }
                     },
                 }
@@ -160,22 +173,16 @@ fn thin(marks: Vec<Mark>) -> Vec<Mark> {
     if marks.len() <= COLUMNS {
         return marks;
     }
-    let (mut joined, mut places) = (Vec::<(Mark, usize)>::new(), HashMap::new());
+    let (mut joined, mut places) = (Vec::<Mark>::new(), HashMap::new());
     for mark in marks {
         let column = (mark.left / 100.0 * COLUMNS as f64) as usize;
         let place = *places.entry((mark.kind, mark.tone, column)).or_insert(joined.len());
         match joined.get_mut(place) {
-            Some((first, more)) => {
-                (first.right, first.label, *more) = (first.right.max(mark.right), String::new(), *more + 1)
-            }
-            None => joined.push((mark, 0)),
+            Some(first) => (first.right, first.joined) = (first.right.max(mark.right), first.joined + 1),
+            None => joined.push(mark),
         }
     }
-    let tell = |(mark, more): (Mark, usize)| match more {
-        0 => mark,
-        _ => Mark { title: format!("{} (and {more} more)", mark.title), ..mark },
-    };
-    joined.into_iter().map(tell).collect()
+    joined
 }
 
 fn row(name: Markup, marks: Vec<Mark>, decisions: &Decisions) -> Markup {
@@ -197,7 +204,8 @@ pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decision
     });
     let own: HashSet<_> = own.iter().map(|lane| lane.step).collect();
     let (own, others): (Vec<_>, Vec<_>) = lanes.into_iter().partition(|lane| own.contains(lane.step));
-    let crowded = !others.is_empty() || own.iter().any(|lane| lane.marks.len() > COLUMNS);
+    let shared = !others.is_empty();
+    let crowded = shared || own.iter().any(|lane| lane.marks.len() > COLUMNS);
     let rest = count(others.len(), "other step");
     let rows = html! {
         @for Lane { step, marks } in own { (row(super::spending::name(step), marks, decisions)) }
@@ -213,8 +221,8 @@ pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decision
             (axis.caption())
             @if crowded {
                 p.note.omission {
-                    "Marks too close to tell apart are joined. The " (MOST_LANES)
-                    " steps with most gates, tries and time have lanes of their own."
+                    "Marks too close to tell apart are joined."
+                    @if shared { " The " (MOST_LANES) " steps with most gates, tries and time have lanes of their own." }
                 }
             }
         }
