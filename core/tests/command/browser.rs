@@ -30,7 +30,7 @@ impl Browser {
             assert!(std::env::var_os("RECOUP_TEST_CHROMIUM").is_none(), "there is no chromium on the path");
             // Unlike `eprintln!`, this shows when the test passes.
             let test = std::thread::current();
-            writeln!(std::io::stderr(), "skipped {}: no chromium on the path", test.name().unwrap()).unwrap();
+            _ = writeln!(std::io::stderr(), "skipped {}: no chromium on the path", test.name().unwrap());
             return None;
         };
         let ((ours, theirs), profile) = (UnixStream::pair().unwrap(), tempfile::tempdir().unwrap());
