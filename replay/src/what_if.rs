@@ -144,7 +144,9 @@ fn goes(route: &Route) -> Option<&Choice> {
 }
 
 /// How far these events let the work go on. Lower is sooner.
-fn reach(events: &[Event]) -> u8 {
+///
+/// An attempt that lives through a critique goes further than one that fails, also if the cost limit then holds it.
+fn reach(events: &[Event]) -> (bool, u8) {
     let reach = |event: &Event| match event {
         Event::Ended { ending: Ending::TimedOut | Ending::Failed } => 0,
         Event::GateOpened { rung: Rung::Parked, .. } | Event::GateClimbed { rung: Rung::Parked, .. } => 1,
@@ -153,7 +155,8 @@ fn reach(events: &[Event]) -> u8 {
         Event::AttemptFailed { .. } | Event::AttemptHeld { .. } => 4,
         _ => 5,
     };
-    events.iter().map(reach).min().unwrap_or(5)
+    let lives = events.iter().any(|event| matches!(event, Event::Critiqued { .. }));
+    (lives, events.iter().map(reach).min().unwrap_or(5))
 }
 
 fn course<T: Ord>(decided: T, recorded: T) -> Course {

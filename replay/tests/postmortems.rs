@@ -92,15 +92,16 @@ fn every_random_history_is_accounted_for_and_explained() {
         assert_eq!(gates.len(), stage.state().gates.size(), "seed {seed}");
         assert!(gates.iter().all(|gate| !gate.basis.facts.is_empty()), "seed {seed}");
 
-        let what_if = |limit| history.what_if(&[Setting { step: None, limit }]).map(|change| change.course);
+        let change = |limit| history.what_if(&[Setting { step: None, limit }]);
+        let what_if = |limit| change(limit).map(|change| change.course);
         assert_eq!(what_if(Limit::Attempts(budget.attempts)), None, "seed {seed}");
         for (lower, higher) in [
             (Limit::Attempts(1), Limit::Attempts(99)),
             (Limit::Escalations(0), Limit::Escalations(99)),
             (Limit::Iterations(1), Limit::Iterations(99)),
         ] {
-            assert_ne!(what_if(lower), Some(Course::GoesFurther), "seed {seed}: {lower:?}");
-            assert_ne!(what_if(higher), Some(Course::StopsSooner), "seed {seed}: {higher:?}");
+            assert_ne!(what_if(lower), Some(Course::GoesFurther), "seed {seed}: {:#?}", change(lower));
+            assert_ne!(what_if(higher), Some(Course::StopsSooner), "seed {seed}: {:#?}", change(higher));
         }
     }
 }
