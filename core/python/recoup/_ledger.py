@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import json
 import os
+import signal
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
@@ -106,13 +107,24 @@ class AsyncLedger:
         return read(Dispatched, json.loads(ended) | {"text": text})
 
 
+def _open_deaf(place: str | os.PathLike[str]) -> _native.Ledger:
+    """New threads inherit this mask. One that took a Ctrl-C would leave a sleeping step asleep."""
+    faults = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
+        return _native.Ledger(place)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class Ledger:
     """A ledger in a folder. Any number of threads and processes may use it at once."""
 
     _pace = BLOCKING
 
     def __init__(self, place: str | os.PathLike[str]) -> None:
-        self._native = _native.Ledger(place)
+        self._native = _open_deaf(place)
         self._host = Host(self._native)
         self.aio = AsyncLedger(self._native)
         """The calls that wait, as coroutines."""

@@ -17,6 +17,8 @@ impl Ledger {
     #[new]
     fn open(py: Python<'_>, place: std::path::PathBuf) -> PyResult<Self> {
         check_process()?;
+        // Python masks signals for this call. A thread that started the timer's later could take one.
+        drop(futures_timer::Delay::new(std::time::Duration::ZERO));
         let ledger = py.detach(|| recoup::Ledger::open(place)).map_err(Fault::from)?;
         Ok(Self(ledger.as_async().clone()))
     }

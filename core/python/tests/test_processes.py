@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,8 @@ HOSTS = {
             cx.charge(0.25)
             if not cx.instructions:
                 print("attempt", cx.attempt, flush=True)
-                time.sleep(60)
+                for _ in range(600):
+                    time.sleep(0.1)
             return cx.instructions[0]
 
         print(work.run("r"))
@@ -72,6 +74,18 @@ def test_ctrl_c_works_in_a_step_and_at_a_gate(host, ledger, kind):
         _, said = process.communicate(timeout=PATIENCE)
         assert (process.returncode, said.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
     assert (attempts(ledger, "r"), ledger.status("r").cost) == ({"work": 2}, 0.5)
+
+
+def test_the_ledgers_threads_take_no_signal(host):
+    process = host(HOSTS["plain"])
+    process.stdout.readline()
+    deaf = {}
+    for thread in Path(f"/proc/{process.pid}/task").iterdir():
+        with suppress(OSError):
+            status = dict(line.split(":\t", 1) for line in (thread / "status").read_text().splitlines())
+            deaf[status["Name"]] = bool(int(status["SigBlk"], 16) >> (signal.SIGINT - 1) & 1)
+    assert deaf["recoup-store"]
+    assert all(is_deaf for name, is_deaf in deaf.items() if name.startswith(("sled", "futures")))
 
 
 def test_the_interpreter_exits_while_a_daemon_thread_waits(host):
