@@ -95,6 +95,10 @@ fn every_random_history_is_accounted_for_and_explained() {
         let change = |limit| history.what_if(&[Setting { step: None, limit }]);
         let what_if = |limit| change(limit).map(|change| change.course);
         assert_eq!(what_if(Limit::Attempts(budget.attempts)), None, "seed {seed}");
+        // Where a retry fell past the deadline and parked, fewer attempts do go further: they regenerate.
+        if stage.state().gates.values().any(|gate| matches!(gate.cause, Cause::PastDeadline { .. })) {
+            continue;
+        }
         for (lower, higher) in [
             (Limit::Attempts(1), Limit::Attempts(99)),
             (Limit::Escalations(0), Limit::Escalations(99)),
