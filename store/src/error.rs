@@ -38,13 +38,17 @@ impl<T> At<T> for io::Result<T> {
 
 impl From<sled::Error> for Error {
     fn from(error: sled::Error) -> Self {
-        match error {
-            sled::Error::Io(error)
-                if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::NotFound =>
-            {
-                Self::Unavailable(error.to_string())
-            }
-            other => Self::Damaged(other.to_string()),
+        let altered = || Self::Damaged("a file in its folder sled is missing, cut or altered".into());
+        let cause = match error {
+            sled::Error::Io(cause) => cause,
+            sled::Error::Corruption { .. } => return altered(),
+            other => return Self::Damaged(other.to_string()),
+        };
+        // An error from one of sled's threads arrives as its debug text.
+        let quoted = || cause.to_string().split_once("Os { code: ")?.1.split_once(',')?.0.parse().ok();
+        match cause.raw_os_error().or_else(quoted).map(io::Error::from_raw_os_error) {
+            Some(cause) if cause.kind() != io::ErrorKind::NotFound => Self::Unavailable(cause.to_string()),
+            _ => altered(),
         }
     }
 }

@@ -72,6 +72,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     {
         _ = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).try_init();
     }
+    // sled panics on some damage and on a failed sync. The store turns that into an error.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match panic.location() {
+        Some(place) if place.file().contains("/sled-") => tracing::debug!("{panic}"),
+        _ => report(panic),
+    }));
     let cli = Cli { ledger: args.ledger, json: args.json };
     let exit =
         futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));

@@ -53,6 +53,10 @@ impl<'a> Database<'a> {
             }
             (_, false) => Synced::default(),
         };
+        if !made {
+            // An earlier try may have left half of sled's settings. It writes them again.
+            _ = fs::remove_file(layout.sled().join("conf"));
+        }
         let sled = open_sled(layout)?;
         let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
         if head != synced.head && (head.position <= synced.head.position || !made) {
@@ -60,9 +64,10 @@ impl<'a> Database<'a> {
             return Err(Error::Damaged(format!("its log holds {has} writes, and its head records {had}")));
         }
         let log = layout.sled().join("db");
+        let seal = sled.get(keys::SEAL)?.map(|why| why.to_vec()).or_else(|| fs::read(layout.seal()).ok());
         let mut database = Self {
             layout,
-            seal: sled.get(keys::SEAL)?.map(|why| String::from_utf8_lossy(&why).into_owned()),
+            seal: seal.map(|why| String::from_utf8_lossy(&why).into_owned()),
             trash: Vec::new(),
             sled,
             log: File::open(&log).at(&log)?,
@@ -318,6 +323,12 @@ impl<'a> Database<'a> {
 
 /// sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
 pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
+    // sled would take a snapshot that it had not finished for its latest, and refuse to open.
+    for file in fs::read_dir(layout.sled()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if file.extension().is_some_and(|extension| extension == "generating") {
+            fs::remove_file(&file).at(&file)?;
+        }
+    }
     let since = Instant::now();
     loop {
         let config = sled::Config::new().path(layout.sled()).segment_size(SEGMENT).cache_capacity(CACHE);

@@ -70,6 +70,11 @@ impl Layout {
         self.0.join("spool")
     }
 
+    /// Stands in for the seal of a ledger that was too damaged to take one.
+    pub fn seal(&self) -> PathBuf {
+        self.0.join("seal")
+    }
+
     pub fn notices(&self) -> PathBuf {
         self.0.join("notices")
     }

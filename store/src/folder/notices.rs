@@ -3,7 +3,7 @@
 use super::{files, layout::Layout};
 use crate::{Change, Error, Listener, error::At};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +27,10 @@ impl Notices {
     fn count(&self) -> u64 {
         let mut count = [0; 8];
         self.file.read_exact_at(&mut count, 0).map_or(0, |()| u64::from_be_bytes(count))
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     fn offset(notice: u64) -> u64 {
@@ -84,9 +88,12 @@ pub fn follow(layout: &Arc<Layout>, mut listener: Listener) {
     std::thread::spawn(move || {
         while let Some(layout) = layout.upgrade() {
             let changes = match &notices {
-                Some(notices) => notices.since(&mut seen),
-                None => {
+                Some(notices) if !notices.is_deleted() => notices.since(&mut seen),
+                // Making it anew is left to the next writer, since the whole ledger may be on its way out.
+                _ if !layout.notices().exists() => Vec::new(),
+                _ => {
                     notices = Notices::open(&layout).ok();
+                    seen = notices.as_ref().map_or(0, Notices::count);
                     vec![Change::Any]
                 }
             };

@@ -1,9 +1,10 @@
 //! What can still be read of a damaged folder. The work is done on a copy.
 
 use super::head::{Head, Synced};
-use super::{Folder, database, keys, layout::Layout, notices::Notices, turn::Turn};
+use super::{Folder, database, files, keys, layout::Layout, notices::Notices, turn::Turn};
 use crate::{Error, error::At};
 use std::collections::BTreeMap;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{fs, panic};
 
@@ -30,7 +31,9 @@ impl Remains {
         copy_files(&source.sled().join("blobs"), &layout.sled().join("blobs"))?;
         copy_files(&source.sled(), &layout.sled())?;
         _ = fs::copy(source.spool(), layout.spool());
-        std::os::unix::fs::symlink(source.artifacts(), layout.artifacts()).at(copy.path())?;
+        _ = fs::copy(source.seal(), layout.seal());
+        symlink(source.artifacts(), layout.artifacts()).at(copy.path())?;
+        symlink(source.leases(), layout.leases()).at(copy.path())?;
         drop(turn);
         let head = head_in_sled(&layout)?;
         fs::write(layout.head(), Synced { head, spill: 0 }.encode()).at(copy.path())?;
@@ -40,6 +43,11 @@ impl Remains {
             .filter(|recorded| recorded.position != head.position || *recorded == head)
             .map(|recorded| recorded.position.saturating_sub(head.position));
         Ok(Self { store: Folder::open(copy.path())?, lost_writes, lengths, copy })
+    }
+
+    /// Seals a damaged folder without opening its database, so that it stays sealed if it is repaired.
+    pub fn seal(path: &Path, why: &str) -> Result<(), Error> {
+        files::replace_synced(&Layout::damaged(path)?.seal(), why.as_bytes())
     }
 }
 

@@ -3,7 +3,7 @@
 //! Two ledgers that could both drive one run would each spend its budget. So whichever must not
 //! drive is sealed: it can be read, and takes no commit.
 
-use super::AT_ONCE;
+use super::{AT_ONCE, prune::gone};
 use crate::Error;
 use crate::ledger::{AsyncLedger, SECRET, chained};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -12,12 +12,16 @@ use recoup_store::{Blob, Tail};
 
 pub(super) const BACKUP: &str = "it is a backup, and its runs may have gone on since. \
     `recoup copy` restores it as it is; `recoup salvage` restores it with unfinished runs ended";
+pub(super) const UNFINISHED: &str = "it is an unfinished copy of ";
 
 impl AsyncLedger {
     /// Copies every run into an empty ledger, while other processes go on working. Each run is whole
     /// as of some moment during the call. The copy is sealed. Gives the number of runs.
     pub async fn backup(&self, to: &Self) -> Result<usize, Error> {
-        let filling = to.claim(self).await?;
+        if let Some(why) = self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)) {
+            return Err(recoup_store::Error::Sealed(why).into());
+        }
+        let filling = to.claim(&self.address()).await?;
         let runs = self.fill(to).await?;
         to.reseal(Some(&filling), Some(BACKUP)).await.map(|()| runs)
     }
@@ -25,12 +29,14 @@ impl AsyncLedger {
     /// Moves every run to an empty ledger, with its hashes unchanged, and seals this one. If it is cut
     /// short, the same call again goes on. Gives the number of runs.
     pub async fn copy(&self, to: &Self) -> Result<usize, Error> {
-        self.hand_over(to, async || self.fill(to).await).await
+        self.hand_over(&self.address(), to, async || self.fill(to).await).await
     }
 
-    /// Seals this ledger, has `fill` fill the other, and only then lets that one drive.
+    /// Seals this ledger, which people know as `from`, has `fill` fill the other, and only then lets
+    /// that one drive.
     pub(super) async fn hand_over<T>(
         &self,
+        from: &str,
         to: &Self,
         fill: impl AsyncFnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
@@ -40,7 +46,7 @@ impl AsyncLedger {
             return Err(recoup_store::Error::Sealed(why.clone()).into());
         }
         self.check_undriven().await?;
-        let filling = to.claim(self).await?;
+        let filling = to.claim(from).await?;
         if seal.is_none() {
             self.reseal(None, Some(&moved)).await?;
         }
@@ -52,7 +58,7 @@ impl AsyncLedger {
         .await;
         match filled {
             Ok(_) => to.reseal(Some(&filling), None).await?,
-            Err(_) if seal.as_deref() == Some(BACKUP) => {}
+            Err(_) if seal.is_some() => {}
             Err(_) => _ = self.reseal(Some(&moved), None).await,
         }
         filled
@@ -68,19 +74,24 @@ impl AsyncLedger {
         Ok(())
     }
 
-    /// Seals an empty ledger until it is filled, or takes up one that `source` has begun to fill.
-    pub(super) async fn claim(&self, source: &Self) -> Result<String, Error> {
-        let filling = format!("it is an unfinished copy of {}", source.address());
-        if self.store().sealed().await?.as_ref() != Some(&filling) {
-            if self.address() == source.address() || !self.store().list(true).await?.is_empty() {
-                return Err(Error::Invalid(format!("{} is in use; name a new ledger", self.address())));
+    /// Seals an empty ledger until it is filled, or takes up one that `source` had begun to fill.
+    ///
+    /// Only one process may fill it, or one that failed could unseal the source behind one that finished.
+    async fn claim(&self, source: &str) -> Result<String, Error> {
+        let (begun, seal) = (format!("{UNFINISHED}{source}, begun by "), self.store().sealed().await?);
+        let refusal = |why: &str| Err(Error::Invalid(format!("{} {why}", self.address())));
+        if let Some(lease) = seal.as_ref().and_then(|seal| seal.strip_prefix(&begun)) {
+            if self.lives_elsewhere(&lease.parse()?).await? {
+                return refusal("is being filled by another process");
             }
-            self.reseal(None, Some(&filling)).await?;
+        } else if seal.is_some() || self.address() == source || !self.store().list(true).await?.is_empty() {
+            return refusal("is in use; name a new ledger");
         }
-        Ok(filling)
+        let filling = begun + self.lease().await?.as_str();
+        self.reseal(seal.as_deref(), Some(&filling)).await.map(|()| filling)
     }
 
-    pub(super) async fn reseal(&self, from: Option<&str>, to: Option<&str>) -> Result<(), Error> {
+    async fn reseal(&self, from: Option<&str>, to: Option<&str>) -> Result<(), Error> {
         if self.store().seal(from.map(str::to_owned), to.map(str::to_owned)).await? {
             return Ok(());
         }
@@ -88,16 +99,27 @@ impl AsyncLedger {
     }
 
     async fn fill(&self, to: &Self) -> Result<usize, Error> {
+        // Or a ledger that had lost a run would become one that seems whole.
+        self.store().check().await?;
         let one = async |stream: String| {
             let tail = self.store().read(&stream, 0).await?.unwrap_or_default();
             chained(&stream, Head::default(), &tail)?;
             let is_run = stream != SECRET && tail.tip.len > 0;
             // Listed after the commits are read, so that all they name is among them.
             let keys = self.store().blob_keys(&stream).await?;
-            self.send(to, &stream, tail, keys).await.map(|()| usize::from(is_run))
+            self.send(to, &stream, tail, keys).await?;
+            if is_run && self.length(&stream).await? == 0 {
+                // It was pruned meanwhile, so some of its values may not have come.
+                return self.send(to, &stream, gone(), Vec::new()).await.map(|()| 0);
+            }
+            Ok(usize::from(is_run))
         };
         let streams = stream::iter(self.store().list(true).await?).map(|(stream, _)| one(stream));
         Ok(streams.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().sum())
+    }
+
+    async fn length(&self, stream: &str) -> Result<u64, Error> {
+        Ok(self.store().read(stream, u32::MAX.into()).await?.map_or(0, |tail| tail.tip.len))
     }
 
     /// Puts a stream in another ledger, with these of its blobs.
@@ -108,8 +130,7 @@ impl AsyncLedger {
         tail: Tail,
         keys: Vec<Vec<u8>>,
     ) -> Result<(), Error> {
-        let there = to.store().read(stream, u32::MAX.into()).await?.map_or(0, |tail| tail.tip.len);
-        if !to.store().replace(stream, there, tail).await? {
+        if !to.store().replace(stream, to.length(stream).await?, tail).await? {
             return Err(Error::Invalid(format!("another process is filling {}", to.address())));
         }
         for key in keys {

@@ -1,5 +1,6 @@
 //! Checking everything that a ledger holds.
 
+use super::copy::UNFINISHED;
 use crate::ledger::{AsyncLedger, SECRET, Summary, vault};
 use crate::{Error, RunId};
 use recoup_projector::format::{Head, Snapshot};
@@ -59,6 +60,9 @@ impl AsyncLedger {
         let Ok(streams) = damage(self.store().list(true).await.map_err(Error::from))? else {
             return Ok(findings);
         };
+        findings
+            .damage
+            .extend(self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)).map(whole));
         for (stream, tip) in streams.into_iter().filter(|(stream, tip)| stream != SECRET && tip.len > 0) {
             let run: RunId = stream.parse()?;
             let about = |what| Finding { run: Some(run.clone()), what };

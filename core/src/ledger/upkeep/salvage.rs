@@ -12,7 +12,6 @@ use recoup_store::{Blob, Remains, Tail, Tip};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 /// What a salvage saved, and what it could not.
@@ -47,7 +46,7 @@ struct Missing {
 
 impl AsyncLedger {
     /// Copies what is intact in the ledger at `from` into an empty one, and ends each run whose budget
-    /// can no longer be trusted. The old ledger loses nothing more, and is sealed if it still opens.
+    /// can no longer be trusted. The old ledger loses nothing more, and is sealed.
     pub async fn salvage(from: impl AsRef<OsStr>, to: &Self) -> Result<Salvaged, Error> {
         let opened = async {
             let source = Self::open(&from).await?;
@@ -56,15 +55,20 @@ impl AsyncLedger {
         };
         if let Ok(source) = damage(opened.await)? {
             let nothing = Missing { writes: Some(0), ..Missing::default() };
-            return source.hand_over(to, async || source.rescue(to, nothing).await).await;
+            return source.hand_over(&source.address(), to, async || source.rescue(to, nothing).await).await;
         }
-        let place = PathBuf::from(from.as_ref());
+        let place = std::path::absolute(from.as_ref()).map_err(Error::io(from.as_ref().as_ref()))?;
+        let (address, read) = (place.display().to_string(), place.clone());
         let Remains { store, lost_writes, lengths, copy } =
-            blocking::unblock(move || Remains::of(&place)).await?;
+            blocking::unblock(move || Remains::of(&read)).await?;
         let source = Self::on(Arc::new(store), Clock::System, None);
-        let salvaged = source
-            .hand_over(to, async || source.rescue(to, Missing { lengths, writes: lost_writes }).await)
-            .await;
+        let rescue = async || {
+            // Only the temporary copy has been sealed so far.
+            let why = source.store().sealed().await?.unwrap_or_default();
+            blocking::unblock(move || Remains::seal(&place, &why)).await?;
+            source.rescue(to, Missing { lengths, writes: lost_writes }).await
+        };
+        let salvaged = source.hand_over(&address, to, rescue).await;
         blocking::unblock(move || drop((source, copy))).await;
         salvaged
     }
