@@ -1,0 +1,135 @@
+//! A failure, or a kill, at the nth system call of a kind, for every n. strace counts each thread's calls apart.
+
+use crate::audit::{PAYMENT, audit, desk_with, each, histories, recover, sh};
+use crate::desk::{Desk, Said};
+use crate::strace::strace;
+use std::cell::Cell;
+
+/// Runs the command with a fault in it, and not in its steps. `None` if it made fewer than `n` such calls.
+fn with_fault(desk: &Desk, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
+    let said = strace(desk, &format!("-b execve -e trace={call} -e inject={call}:{fault}:when={n}"), words);
+    (said.code.is_none() || desk.read("trace").contains("(INJECTED)")).then_some(said)
+}
+
+/// Tries 1, 2, 3, … for as long as `reached` says that the fault was reached.
+fn sweep(reached: impl Fn(usize) -> bool) {
+    let tried = (1..).take_while(|n| {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| reached(*n)))
+            .unwrap_or_else(|_| panic!("at call {n}"))
+    });
+    assert!(tried.count() > 0, "no such call was made");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
+    let (full, broken) = (("ENOSPC", "No space left on device"), ("EIO", "Input/output error"));
+    // With `+`, every later call fails too.
+    let faults = [
+        ("pwrite64", full, ""),
+        ("write", full, ""),
+        ("fsync", broken, "+"),
+        ("fdatasync", broken, ""),
+        ("sync_file_range", broken, "+"),
+        ("/^rename", full, ""),
+        ("/^mkdir", full, "+"),
+    ];
+    each(&faults, |(call, (error, message), onwards)| {
+        let refusals = Cell::new(0);
+        sweep(|n| {
+            let (desk, fault, n) = (desk_with(PAYMENT), format!("error={error}"), format!("{n}{onwards}"));
+            let Some(said) = with_fault(&desk, call, &fault, &n, "run flow.toml --id demo --json") else {
+                return false;
+            };
+            let trace = desk.read("trace");
+            // The fault may have hit the command's own output, which is an unlinked file.
+            let silenced = trace.lines().any(|line| line.contains("(deleted)") && line.contains("INJECTED"));
+            if said.code != Some(0) && !silenced {
+                said.exits(4).says("the ledger cannot be used").says(message);
+                refusals.set(refusals.get() + 1);
+            }
+            recover(&desk, ".recoup");
+            true
+        });
+        assert!(refusals.get() > 0);
+    });
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn no_work_starts_on_a_charge_whose_sync_failed() {
+    for n in ["1+", "2+"] {
+        let desk = desk_with(PAYMENT);
+        with_fault(&desk, "fdatasync", "error=EIO", n, "run flow.toml --id demo").unwrap().exits(4);
+        assert!(!desk.has("ran"));
+    }
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_kill_at_any_write_or_sync_loses_nothing_from_the_very_first_on() {
+    each(&["pwrite64", "write", "fsync", "fdatasync"], |call| {
+        sweep(|n| {
+            let desk = desk_with(PAYMENT);
+            let killed = with_fault(&desk, call, "signal=KILL", &n.to_string(), "run flow.toml --id demo");
+            killed.inspect(|_| recover(&desk, ".recoup")).is_some()
+        });
+    });
+}
+
+const ASKING: &str = r#"step = [
+    { name = "big", run = "sh note; seq 2000" },
+    { name = "ask", approval = "Pay?" },
+    { name = "pay", run = "sh note", irreversible = true },
+]"#;
+
+#[test]
+#[ignore = "needs strace"]
+fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finished() {
+    let cases = [
+        ("copy", "true", "signal=KILL"),
+        ("copy", "true", "error=EIO"),
+        ("salvage", "true", "signal=KILL"),
+        ("salvage", "echo x > .recoup/format", "signal=KILL"),
+    ];
+    each(&cases, |(verb, damage, fault)| {
+        sweep(|n| {
+            let (desk, words) = (desk_with(ASKING), format!("{verb} .recoup new"));
+            desk.run().exits(3);
+            let format = desk.read(".recoup/format");
+            sh(&desk, &format!("mkdir tmp; {damage}"));
+            let options = format!("-E TMPDIR=tmp -e trace=fdatasync -e inject=fdatasync:{fault}:when={n}");
+            if strace(&desk, &options, &words).code == Some(0) {
+                return false;
+            }
+            let takes_the_answer = |ledger: &&str| {
+                desk.recoup(&format!("list --ledger {ledger}")).stdout.contains("demo")
+                    && desk.recoup(&format!("respond demo:1 approve --ledger {ledger}")).code == Some(0)
+            };
+            assert!([".recoup", "new"].into_iter().filter(takes_the_answer).count() <= 1);
+            let again = desk.recoup(&words);
+            if again.code != Some(0) {
+                again.exits(2).says("is in use");
+            }
+            desk.recoup("respond demo:1 approve --resume --ledger new").exits(0);
+            audit(&desk, "new");
+            desk.write(".recoup/format", format);
+            desk.recoup("resume demo").exits(4).says("its runs have moved");
+            true
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn an_unfinished_backup_is_never_taken_for_a_whole_one() {
+    let desk = desk_with(ASKING);
+    desk.run().exits(3);
+    with_fault(&desk, "fdatasync", "signal=KILL", "3", "backup half").unwrap();
+    desk.recoup("fsck --ledger half").exits(1).says("unfinished copy");
+    for words in ["backup other --ledger half", "copy half other", "salvage half other"] {
+        desk.recoup(words).exits(4).says("unfinished copy");
+    }
+    desk.recoup("backup half").exits(0);
+    assert_eq!(histories(&desk, "half"), histories(&desk, ".recoup"));
+}

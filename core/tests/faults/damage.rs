@@ -1,0 +1,192 @@
+//! Cutting, flipping a bit in, and deleting each file and folder of a ledger.
+
+use crate::audit::{desk_with, each, histories, sh};
+use crate::desk::{Desk, Said};
+use recoup::projector::{Commit, Event};
+use std::collections::BTreeMap;
+use std::fs;
+
+const FLOW: &str = r#"budget.attempts = 1
+step = [
+    { name = "big", run = "seq 2000" },
+    { name = "work", run = "[ $RECOUP_RUN = killed ] && sh hold it; exit 1" },
+]"#;
+/// Long enough for a snapshot.
+const LONG: &str =
+    "step = [{ name = 'list', run = 'seq 32' }, { name = 'each', foreach = 'list', run = 'true' }]";
+const KINDS: [&str; 14] = [
+    "format",
+    "head",
+    "spool",
+    "notices",
+    "recoup.lock",
+    "sled/db",
+    "sled/conf",
+    "sled/snap.",
+    "sled/blobs/",
+    "artifacts/",
+    "snapshots/",
+    "queue/",
+    "leases/",
+    "work/",
+];
+/// Between them, these read every run and value.
+const READERS: [&str; 4] = ["list --json", "export done", "status killed --json", "status demo --json"];
+
+#[derive(Debug)]
+enum Harm {
+    Delete,
+    CutTo(usize),
+    Flip(usize, u8),
+}
+
+/// A ledger with every kind of file: a run that completed, one whose driver was killed, and one that has used
+/// two responses so large that sled spilled them.
+fn ledger() -> Desk {
+    let desk = desk_with(FLOW);
+    desk.write("long.toml", LONG);
+    desk.recoup("run long.toml --id done").exits(0);
+    let driver = desk.spawn("run flow.toml --id killed");
+    desk.held("it");
+    driver.kill();
+    desk.release("it");
+    desk.run().exits(3);
+    for gate in 1..=2 {
+        let text = gate.to_string().repeat(70_000);
+        Said::by(desk.command(&format!("respond demo:{gate} instruct --resume")).arg(text)).exits(3);
+    }
+    desk.write(".recoup/queue/00000000000000000001-1-0", "");
+    desk
+}
+
+fn harms(base: &Desk, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
+    let find = |what: &str| sh(base, &format!("cd .recoup; find * -type {what} | sort"));
+    let (files, folders) = (find("f"), find("d -prune"));
+    let mut harms: Vec<_> =
+        folders.lines().chain(["sled/blobs"]).map(|path| (path.to_owned(), Harm::Delete)).collect();
+    for kind in KINDS {
+        let all: Vec<_> = files.lines().filter(|path| path.starts_with(kind)).collect();
+        assert!(!all.is_empty(), "the ledger has no {kind}");
+        for path in all.into_iter().rev().take(if kind == "sled/blobs/" { 3 } else { 1 }) {
+            let bytes = fs::read(base.path(".recoup").join(path)).unwrap();
+            // sled pads its log with runs of one byte.
+            let used: Vec<_> = (1..bytes.len()).filter(|at| bytes[*at] != bytes[at - 1]).collect();
+            let mut add = |harm| harms.push((path.to_owned(), harm));
+            add(Harm::Delete);
+            let Some(last) = used.last() else { continue };
+            add(Harm::CutTo(0));
+            if kind == "sled/db" {
+                add(Harm::CutTo(last - 2));
+                add(Harm::Flip(last - 2, 0));
+                add(Harm::Flip(5, 0));
+            }
+            for _ in 0..if kind == "sled/db" { 8 } else { 1 } {
+                add(Harm::CutTo(used[dice.usize(..used.len())]));
+                add(Harm::Flip(used[dice.usize(..used.len())], dice.u8(..8)));
+            }
+        }
+    }
+    harms
+}
+
+fn copy_of(base: &Desk) -> Desk {
+    let desk = Desk::new();
+    sh(&desk, &format!("cp -a {} .", base.path(".recoup").display()));
+    desk
+}
+
+fn inflict(desk: &Desk, path: &str, harm: &Harm) {
+    let path = desk.path(".recoup").join(path);
+    let mut bytes = fs::read(&path).unwrap_or_default();
+    match harm {
+        Harm::Delete => return fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap(),
+        Harm::CutTo(length) => bytes.truncate(*length),
+        Harm::Flip(at, bit) => bytes[*at] ^= 1 << bit,
+    }
+    fs::write(path, bytes).unwrap();
+}
+
+/// Each run is as it was, or else is reported and can never run again.
+fn check_salvage(desk: &Desk, before: &BTreeMap<String, Vec<Commit>>) {
+    let report = desk.recoup("salvage .recoup new --json").exits(0).json();
+    let after = histories(desk, "new");
+    for (run, _) in before.iter().filter(|(run, commits)| after.get(*run) != Some(commits)) {
+        assert!(
+            report["losses"].as_array().unwrap().iter().any(|loss| loss["run"] == **run),
+            "{run}: {report}"
+        );
+        match after.get(run) {
+            Some(commits) => {
+                assert!(matches!(commits.last().unwrap().events.last(), Some(Event::Ended { .. })))
+            }
+            None => {
+                _ = desk.recoup(&format!("resume {run} --ledger new")).exits(2).says("its id stays taken")
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn damage_is_harmless_or_reported_and_a_salvage_refunds_nothing() {
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
+    let base = ledger();
+    let intact = copy_of(&base);
+    let whole = READERS.map(|words| intact.steady(&intact.recoup(words).exits(0).stdout));
+    let (before, harms) = (histories(&intact, ".recoup"), harms(&base, &mut fastrand::Rng::with_seed(seed)));
+    each(&harms, |(path, harm)| {
+        let desk = copy_of(&base);
+        inflict(&desk, path, harm);
+        let mut refused = false;
+        for (words, whole) in READERS.iter().zip(&whole) {
+            let said = desk.recoup(words);
+            if said.stderr.contains("upgrade recoup") {
+                // One bit turns format 1 into 3, 5 or 9.
+                return assert_eq!((path.as_str(), said.code), ("format", Some(4)));
+            } else if said.code == Some(0) {
+                assert!(desk.steady(&said.stdout) == *whole, "{words} shows something else");
+            } else {
+                said.exits(4).says("the ledger is damaged");
+                refused = true;
+            }
+        }
+        let fsck = desk.recoup("fsck");
+        println!("{path} {harm:?}: {}", fsck.stdout.lines().next().unwrap_or_default());
+        if refused || fsck.code != Some(0) {
+            fsck.exits(1);
+        } else {
+            assert!(histories(&desk, ".recoup") == before, "fsck passed another history");
+        }
+        check_salvage(&desk, &before);
+    });
+}
+
+#[test]
+fn a_salvaged_ledger_stays_sealed_if_it_is_repaired() {
+    let desk = desk_with(FLOW);
+    desk.run().exits(3);
+    sh(&desk, "mv .recoup/format .");
+    desk.recoup("salvage .recoup new").exits(0).says("Saved 1 run whole");
+    desk.recoup("salvage .recoup other").exits(4).says("its runs have moved");
+    sh(&desk, "mv format .recoup");
+    desk.recoup("respond demo:1 retry").exits(4).says("its runs have moved");
+    desk.recoup("respond demo:1 retry --ledger new").exits(0);
+}
+
+#[test]
+fn a_snapshot_that_sled_had_not_finished_is_no_damage() {
+    let desk = desk_with(FLOW);
+    desk.run().exits(3);
+    desk.write(".recoup/sled/snap.00000000000FFFFF.generating", "");
+    desk.recoup("fsck").exits(0);
+}
+
+#[test]
+fn a_waiting_driver_hears_its_answer_after_the_small_files_are_deleted() {
+    let desk = desk_with("step = [{ name = 'ask', approval = 'Go on?' }]");
+    let driver = desk.spawn("run flow.toml --id demo --wait");
+    driver.until_it_says("demo:1");
+    sh(&desk, "cd .recoup; rm notices spool recoup.lock");
+    desk.recoup("respond demo:1 approve").exits(0);
+    driver.finish().exits(0);
+}
