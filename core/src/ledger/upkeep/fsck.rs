@@ -60,9 +60,11 @@ impl AsyncLedger {
         let Ok(streams) = damage(self.store().list(true).await.map_err(Error::from))? else {
             return Ok(findings);
         };
-        findings
-            .damage
-            .extend(self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)).map(whole));
+        if let Some(why) = self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)) {
+            // Its runs may be there without their values, or without the secret that checks them.
+            findings.damage.push(whole(why));
+            return Ok(findings);
+        }
         for (stream, tip) in streams.into_iter().filter(|(stream, tip)| stream != SECRET && tip.len > 0) {
             let run: RunId = stream.parse()?;
             let about = |what| Finding { run: Some(run.clone()), what };
