@@ -1,6 +1,7 @@
 //! The one place that reads the time.
 
 use recoup_projector::{Span, Time};
+use recoup_store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -11,6 +12,8 @@ const LONGEST_NAP: Span = Span::seconds(30);
 #[derive(Clone)]
 pub(crate) enum Clock {
     System,
+    /// The store's own, so that machines with different clocks agree.
+    Store(Arc<dyn Store>),
     Virtual(Arc<VirtualClock>),
 }
 
@@ -33,6 +36,7 @@ impl Clock {
             Self::System => {
                 Time(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
             }
+            Self::Store(store) => Time(store.now().unwrap_or_default()),
             Self::Virtual(clock) => Time(clock.now.load(SeqCst)),
         }
     }
@@ -42,7 +46,9 @@ impl Clock {
         let Some(at) = at else { return std::future::pending().await };
         while self.now() < at {
             match self {
-                Self::System => futures_timer::Delay::new((at - self.now()).min(LONGEST_NAP).into()).await,
+                Self::System | Self::Store(_) => {
+                    futures_timer::Delay::new((at - self.now()).min(LONGEST_NAP).into()).await
+                }
                 Self::Virtual(clock) => {
                     let moved = clock.moved.listen();
                     if self.now() < at {
@@ -56,7 +62,7 @@ impl Clock {
     /// Waits out a backoff. A virtual clock jumps there.
     pub async fn sleep_until(&self, at: Time) {
         match self {
-            Self::System => self.alarm(Some(at)).await,
+            Self::System | Self::Store(_) => self.alarm(Some(at)).await,
             Self::Virtual(clock) => clock.advance_to(at),
         }
     }

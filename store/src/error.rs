@@ -20,6 +20,9 @@ pub enum Error {
     /// It can be read, but takes no commit.
     #[error("the ledger is sealed: {0}")]
     Sealed(String),
+    /// Its URL cannot be read.
+    #[error("the ledger's URL cannot be used: {0}")]
+    BadAddress(String),
     /// Another process holds the database and does not let go.
     #[error("process {0} holds the ledger and makes no progress; if it is stopped, continue or end it")]
     Held(String),

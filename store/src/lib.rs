@@ -1,19 +1,26 @@
 //! Durable append-only streams. The store does not know what a commit means.
 //!
 //! [`Folder`] keeps them in sled, with no server, for any number of processes at once.
+//! `Postgres`, behind the feature `postgres`, keeps them for processes on several machines.
 //! [`Memory`] keeps them nowhere, for tests of hosts.
 
 mod error;
 mod folder;
 mod memory;
 mod pending;
+#[cfg(feature = "postgres")]
+mod postgres;
 
 pub use error::Error;
 pub use folder::{Folder, Remains};
 pub use memory::Memory;
 pub use pending::Pending;
+#[cfg(feature = "postgres")]
+pub use postgres::Postgres;
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 
 /// The end of a stream.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -77,13 +84,34 @@ pub struct Tail {
     pub tip: Tip,
 }
 
-/// Word that a stream may have grown.
+impl Tail {
+    /// Commits that are missing from the middle are damage, and never a shorter history.
+    fn checked(
+        stream: &str,
+        after: u64,
+        commits: Vec<Vec<u8>>,
+        tip: Option<Tip>,
+    ) -> Result<Option<Self>, Error> {
+        let (found, expected) =
+            (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
+        if found != expected {
+            return Err(Error::Damaged(format!(
+                "{stream} should have {expected} commits after {after}, and has {found}"
+            )));
+        }
+        Ok(tip.map(|tip| Self { commits, tip }))
+    }
+}
+
+/// Word that a stream may have grown, or that this handle may no longer act.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     /// This stream has at least this many commits.
     Stream(String, u64),
     /// Notices were missed, so any stream may have grown.
     Any,
+    /// This handle's lease could not be renewed in time.
+    Lapsed,
 }
 
 /// What hears of changes. It returns `false` to hear no more.
@@ -104,7 +132,12 @@ pub trait Store: Send + Sync {
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()>;
 
     /// The blobs with these keys.
-    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>>;
+    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
+        self.blobs_up_to(stream, keys, usize::MAX)
+    }
+
+    /// As [`blobs`](Self::blobs), leaving out those that are larger.
+    fn blobs_up_to(&self, stream: &str, keys: Vec<Vec<u8>>, largest: usize) -> Pending<Vec<Option<Vec<u8>>>>;
 
     /// The keys of all the stream's blobs.
     fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>>;
@@ -134,9 +167,40 @@ pub trait Store: Send + Sync {
     /// A name for this handle that others can test with [`is_alive`](Self::is_alive).
     fn lease(&self) -> Pending<String>;
 
+    /// Whether this handle may still act on a lease that it was given. One that is held by a lock never lapses.
+    fn holds(&self, _lease: &str) -> bool {
+        true
+    }
+
     /// Whether the handle with this lease still exists.
     fn is_alive(&self, lease: &str) -> Pending<bool>;
 
-    /// The store's private folder on this machine, if it has one.
-    fn folder(&self) -> Option<&Path>;
+    /// The time in milliseconds since the Unix epoch, if the store has a clock of its own.
+    fn now(&self) -> Option<u64> {
+        None
+    }
+
+    /// How to name the store, with no password.
+    fn address(&self) -> String {
+        self.folder().map(|folder| folder.display().to_string()).unwrap_or_default()
+    }
+
+    /// The folder that the store is in, if it is in one.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+
+    /// A private folder for files that stay on this machine. It may not exist yet.
+    fn home(&self) -> Option<&Path> {
+        self.folder()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits for a store's thread, unless the store is being dropped on that very thread.
+fn join(thread: Option<JoinHandle<()>>) {
+    thread.filter(|thread| thread.thread().id() != std::thread::current().id()).map(JoinHandle::join);
 }

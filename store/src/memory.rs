@@ -1,9 +1,8 @@
 //! A store with no disk and no thread.
 
-use crate::{Append, Blob, Change, Error, Listener, Pending, Store, Tail, Tip};
+use crate::{Append, Blob, Change, Error, Listener, Pending, Store, Tail, Tip, lock};
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 const LEASE: &str = "memory";
 
@@ -21,10 +20,6 @@ struct Stream {
     tip: Option<Tip>,
     blobs: BTreeMap<Vec<u8>, Vec<u8>>,
     snapshot: Option<Vec<u8>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Memory {
@@ -72,10 +67,12 @@ impl Store for Memory {
         Pending::ready(())
     }
 
-    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
-        Pending::ready(
-            self.with(stream, |stream| keys.iter().map(|key| stream.blobs.get(key).cloned()).collect()),
-        )
+    fn blobs_up_to(&self, stream: &str, keys: Vec<Vec<u8>>, largest: usize) -> Pending<Vec<Option<Vec<u8>>>> {
+        Pending::ready(self.with(stream, |stream| {
+            keys.iter()
+                .map(|key| stream.blobs.get(key).filter(|bytes| bytes.len() <= largest).cloned())
+                .collect()
+        }))
     }
 
     fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>> {
@@ -125,9 +122,5 @@ impl Store for Memory {
 
     fn is_alive(&self, lease: &str) -> Pending<bool> {
         Pending::ready(lease == LEASE)
-    }
-
-    fn folder(&self) -> Option<&Path> {
-        None
     }
 }

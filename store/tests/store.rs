@@ -18,6 +18,28 @@ fn each_store(check: impl Fn(&dyn Store)) {
     let folder = tempfile::tempdir().unwrap();
     check(&Folder::open(folder.path()).unwrap());
     check(&Memory::default());
+    #[cfg(feature = "postgres")]
+    if let Some(url) = postgres() {
+        check(&recoup_store::Postgres::open(&url).unwrap());
+    }
+}
+
+/// A new ledger on a server that lasts as long as this process.
+#[cfg(feature = "postgres")]
+fn postgres() -> Option<String> {
+    use recoup_fixtures::postgres::{Server, new_ledger};
+    static SERVER: std::sync::LazyLock<Option<Server>> = std::sync::LazyLock::new(Server::start);
+    SERVER.as_ref().map(|server| new_ledger(&server.url()))
+}
+
+/// Gives the check a way to open more handles on one store.
+fn each_shared_store(check: impl Fn(&(dyn Fn() -> Box<dyn Store> + Sync))) {
+    let folder = tempfile::tempdir().unwrap();
+    check(&|| Box::new(Folder::open(folder.path()).unwrap()));
+    #[cfg(feature = "postgres")]
+    if let Some(url) = postgres() {
+        check(&|| Box::new(recoup_store::Postgres::open(&url).unwrap()));
+    }
 }
 
 fn filled(commits: u64) -> tempfile::TempDir {
@@ -65,39 +87,65 @@ fn blobs_of_any_size_come_back() {
         block_on(store.attach("a", blob(3, 9))).unwrap();
         let found = block_on(store.blobs("a", (1..=4).map(|key| vec![key]).collect())).unwrap();
         assert_eq!(found, [Some(vec![]), Some(vec![2; 1 << 20]), Some(vec![3; 9]), None]);
+        assert_eq!(
+            block_on(store.blobs_up_to("a", vec![vec![2], vec![3]], 9)).unwrap(),
+            [None, Some(vec![3; 9])]
+        );
     });
 }
 
 #[test]
 fn a_listener_hears_of_a_change() {
-    each_store(|store| {
+    let hears = |listening: &dyn Store, writing: &dyn Store| {
         let (tell, heard) = std::sync::mpsc::channel();
-        store.subscribe(Box::new(move |change| tell.send(change.clone()).is_ok()));
-        assert!(append(store, commit("a", 1)));
-        assert_eq!(heard.recv_timeout(Duration::from_secs(30)), Ok(Change::Stream("a".into(), 1)));
-    });
+        listening.subscribe(Box::new(move |change| tell.send(change.clone()).is_ok()));
+        assert!(append(writing, commit("a", 1)));
+        // A store that has only just begun to listen says that anything may have changed.
+        let mut changes = std::iter::from_fn(|| heard.recv_timeout(Duration::from_secs(30)).ok());
+        assert!(changes.next().is_some() && append(writing, commit("b", 1)));
+        assert!(changes.take(3).any(|change| change == Change::Stream("b".into(), 1)));
+    };
+    each_store(|store| hears(store, store));
+    each_shared_store(|open| hears(&*open(), &*open()));
 }
 
 #[test]
 fn a_lease_lives_as_long_as_its_handle() {
-    let folder = tempfile::tempdir().unwrap();
-    let (first, second) = (Folder::open(folder.path()).unwrap(), Folder::open(folder.path()).unwrap());
-    let lease = block_on(first.lease()).unwrap();
-    assert_eq!(block_on(second.is_alive(&lease)), Ok(true));
-    drop(first);
-    assert_eq!(block_on(second.is_alive(&lease)), Ok(false));
+    each_shared_store(|open| {
+        let (first, second) = (open(), open());
+        let lease = block_on(first.lease()).unwrap();
+        assert_eq!((block_on(second.is_alive(&lease)), first.holds(&lease)), (Ok(true), true));
+        drop(first);
+        assert_eq!(block_on(second.is_alive(&lease)), Ok(false));
+    });
 }
 
 #[test]
 fn racing_handles_each_win_a_position_once() {
-    let folder = tempfile::tempdir().unwrap();
-    let race = || {
-        let store = Folder::open(folder.path()).unwrap();
-        (1..=50).filter(|len| append(&store, commit("a", *len))).count()
-    };
-    let wins: usize =
-        std::thread::scope(|s| [(); 4].map(|()| s.spawn(race)).map(|t| t.join().unwrap()).iter().sum());
-    assert_eq!((wins, length(folder.path())), (50, Ok(50)));
+    each_shared_store(|open| {
+        let race = || {
+            let store = open();
+            let both = |len| [store.append(commit("a", len)), store.append(commit("b", len))];
+            (1..=50).flat_map(|len| both(len).map(block_on)).filter(|won| *won.as_ref().unwrap()).count()
+        };
+        let wins: usize =
+            std::thread::scope(|s| [(); 4].map(|()| s.spawn(race)).map(|t| t.join().unwrap()).iter().sum());
+        assert_eq!((wins, block_on(open().read("a", 0)).unwrap().unwrap().commits.len()), (100, 50));
+    });
+}
+
+#[test]
+fn calls_take_effect_in_the_order_made() {
+    each_store(|store| {
+        let appends: Vec<_> = (1..=20).map(|len| store.append(commit("a", len))).collect();
+        let (saved, read, snapshot) =
+            (store.save_snapshot("a", vec![5]), store.read("a", 0), store.snapshot("a"));
+        assert!(appends.into_iter().all(|append| block_on(append) == Ok(true)));
+        assert_eq!(
+            (block_on(saved), block_on(read).unwrap().unwrap().tip.len, block_on(snapshot)),
+            (Ok(()), 20, Ok(Some(vec![5])))
+        );
+    });
 }
 
 #[test]

@@ -70,7 +70,7 @@ impl Step {
         let (scope, declaration) = &*self.0;
         Ok(match scope.enter(declaration).await? {
             host::Entry::Done(done) if fresh && !done.is_gap => Entry::Fresh(true),
-            host::Entry::Done(done) => Entry::Done(json(&scope.checkpoint().artifact(done.artifact).await?)?),
+            host::Entry::Done(done) => Entry::Done(json(&scope.artifact(&done).await?)?),
             host::Entry::Attempt(attempt) => Entry::Attempt(Attempt::new(self, attempt)),
             host::Entry::Open(inside) => Entry::Open(Scope(inside)),
         })

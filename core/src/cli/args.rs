@@ -21,7 +21,7 @@ Exit statuses:
 #[derive(Parser)]
 #[command(name = "recoup", bin_name = "recoup", version, after_help = EXIT_STATUSES)]
 pub struct Args {
-    /// The ledger's folder [default: $RECOUP_LEDGER, or else .recoup]
+    /// The ledger: a folder, or a postgres:// URL [default: $RECOUP_LEDGER, or else .recoup]
     #[arg(long, global = true, help_heading = "Global options")]
     pub ledger: Option<OsString>,
     /// Print the result as one JSON document
@@ -136,10 +136,16 @@ pub enum Verb {
     },
     /// Show the ledger's commonest failures, the steps that repeat most, and how long gates wait
     Stats,
-    /// Print a run's history as JSON Lines, for replay anywhere
+    /// Print a run's history, or a job's reroute record, as JSON Lines for replay anywhere
     Export {
-        /// The run
+        /// The run or job
         run: String,
+        /// Print the reroute record of this engine step
+        #[arg(long)]
+        step: Option<StepPath>,
+        /// Print a job's whole history, as for any run
+        #[arg(long, conflicts_with = "step")]
+        history: bool,
     },
     /// Decide everything again, and compare with the record
     Replay {

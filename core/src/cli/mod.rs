@@ -44,7 +44,9 @@ impl Exit {
     fn of(error: &Error) -> Self {
         match error {
             Error::Refused(Refusal::Driven(_) | Refusal::Superseded) => Self::DrivenElsewhere,
-            Error::Store(recoup_store::Error::Foreign(_)) => Self::BadInput,
+            Error::Store(recoup_store::Error::Foreign(_) | recoup_store::Error::BadAddress(_)) => {
+                Self::BadInput
+            }
             Error::Store(_) => Self::LedgerUnusable,
             Error::Refused(_)
             | Error::NoSuchRun(_)
@@ -118,7 +120,7 @@ impl Cli {
             Verb::Explain { subject, seq } => self.explain(&subject, seq).await,
             Verb::Report { subject, output } => self.report(&subject, output.as_deref()).await,
             Verb::Stats => self.stats().await,
-            Verb::Export { run } => self.export(&run).await,
+            Verb::Export { run, step, history } => self.export(&run, step, history).await,
             Verb::Replay { subject: Some(subject), set, .. } => self.replay(&subject, &set).await,
             Verb::Replay { subject: None, set, .. } => self.replay_all(&set).await,
         }

@@ -2,14 +2,28 @@
 
 use super::output::{self, count};
 use super::{Cli, Exit, Finish, subject::differs, what_if};
-use recoup_projector::story;
-use recoup_replay::{Difference, Setting, Subject, write_export};
+use crate::Error;
+use recoup_projector::{Step, StepPath, story};
+use recoup_replay::{Difference, Record, Setting, Subject, write_export};
 use serde_json::json;
 
 impl Cli {
-    pub async fn export(&self, run: &str) -> Finish {
-        let history = self.open_for(run).await?.history(run).await?;
-        output::write(|out| write_export(&history, out)).map(|()| Exit::Done)
+    pub async fn export(&self, run: &str, step: Option<StepPath>, whole: bool) -> Finish {
+        let ledger = self.open_for(run).await?;
+        let (checkpoint, history) = (ledger.checkpoint(run).await?, ledger.history(run).await?);
+        let is_wanted = |(path, it): &(&StepPath, &Step)| match &step {
+            Some(step) => *path == step,
+            None => !whole && it.spec.kind.terms().is_some_and(|terms| terms.standalone),
+        };
+        let job = checkpoint.state().steps.iter().find(is_wanted);
+        match (job.and_then(|(path, job)| Record::of(&history.run, path, &job.chain)), step) {
+            (Some(record), _) => output::write(|out| record.write(out))?,
+            (None, Some(step)) => {
+                return Err(Error::Invalid(format!("no engine has ended an attempt at {step}")));
+            }
+            (None, None) => output::write(|out| write_export(&history, out))?,
+        }
+        Ok(Exit::Done)
     }
 
     pub async fn replay(&self, subject: &str, settings: &[Setting]) -> Finish {

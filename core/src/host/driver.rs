@@ -6,7 +6,7 @@ use crate::ledger::Journal;
 use crate::process::{self, Owner};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
 use futures_lite::future::or;
-use recoup_projector::{Command, Departure, Ending, Failure, Setup, Ticket, Undoing};
+use recoup_projector::{Command, Departure, Ending, Failure, Lease, Setup, Ticket, Undoing};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
 
@@ -40,6 +40,8 @@ pub(super) struct Session {
     pub keeper: Keeper,
     /// This driver's place among the run's drivers.
     pub number: u32,
+    lease: Lease,
+    pub ahead: async_lock::Mutex<super::ahead::Ahead>,
     pub jobs: Option<Arc<async_lock::Semaphore>>,
     /// The values in scope that were last loaded. Most steps see the same ones.
     pub inputs: Mutex<HashMap<recoup_projector::Digest, Arc<BTreeMap<String, String>>>>,
@@ -54,9 +56,14 @@ impl Session {
         &self.keeper.journal.ledger
     }
 
-    /// Whether steps must stop: the run is over, or another driver has taken it.
+    /// Whether another machine may soon take the run, since this one cannot show that it lives.
+    pub fn has_lapsed(&self) -> bool {
+        !self.ledger().store().holds(self.lease.as_str())
+    }
+
+    /// Whether steps must stop: the run is over, or another driver has taken it or may.
     pub fn is_over(&self) -> bool {
-        self.journal().peek(|state| !state.is_active() || state.drivers != self.number)
+        self.has_lapsed() || self.journal().peek(|state| !state.is_active() || state.drivers != self.number)
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -118,8 +125,14 @@ impl AsyncLedger {
         };
         let jobs = options.jobs.map(|jobs| Arc::new(async_lock::Semaphore::new(jobs)));
         let number = journal.peek(|state| state.drivers);
-        let session =
-            Arc::new(Session { keeper: Keeper { journal, options }, number, jobs, inputs: Mutex::default() });
+        let session = Arc::new(Session {
+            keeper: Keeper { journal, options },
+            number,
+            lease,
+            jobs,
+            ahead: Default::default(),
+            inputs: Mutex::default(),
+        });
         // A rig's driver keeps its run between turns, so that its history has one order.
         if let (Some(seat), None) = (&mut seat, self.script()) {
             let session = session.clone();
@@ -186,6 +199,11 @@ impl Driver {
             let (wakes, state) = (journal.wakes(), journal.state());
             if state.drivers != session.number {
                 return Err(Refusal::Superseded.into());
+            }
+            if session.has_lapsed() && state.ending.is_none() {
+                let why =
+                    format!("this process could not renew its lease, so it stopped driving {}", state.run);
+                return Err(recoup_store::Error::Unavailable(why).into());
             }
             if state.ending.is_some() || ledger.stopping().is_some() || self.seat.is_none() {
                 return self.leave().await.map(Turn::Left);

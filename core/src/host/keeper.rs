@@ -124,7 +124,7 @@ impl Keeper {
             let error = Some("its sender died".to_owned());
             return journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true);
         }
-        let sender = journal.ledger.lease().await?.clone();
+        let sender = journal.ledger.lease().await?;
         journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
         let error = self.send(about).await?.err().map(|failure| failure.into_error(&text::Secrets::new([])));
         journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true)

@@ -9,6 +9,7 @@
 //! 2. [`Scope::enter`] moves one step on, and gives an [`Attempt`] when there is work to do.
 //! 3. The attempt is told how its work went.
 
+mod ahead;
 mod attempt;
 mod context;
 mod drive;

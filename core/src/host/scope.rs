@@ -16,7 +16,7 @@ const DEEPEST: usize = 16;
 /// The place in which steps are named: the top of a run, or an open sub-workflow or group.
 #[derive(Clone)]
 pub struct Scope {
-    session: Arc<Session>,
+    pub(super) session: Arc<Session>,
     path: Option<StepPath>,
     depth: usize,
     seen: Arc<Mutex<Seen>>,
@@ -184,7 +184,7 @@ impl Scope {
             Command::Begin { driver, step: path.clone(), spec: spec.clone(), inputs, gaps: gaps.clone() };
         loop {
             let (permit, refusal) = self.wait_for_a_job(&begin, &spec.kind).await;
-            if self.ledger().stopping().is_some() {
+            if self.ledger().stopping().is_some() || session.has_lapsed() {
                 return Err(Halt::Leaving);
             }
             let decided = match refusal {

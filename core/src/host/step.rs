@@ -265,7 +265,7 @@ pub(crate) async fn value_of<T: Value>(
 ) -> Result<T, Halt> {
     let artifact = match fresh {
         Some(artifact) if !done.is_gap => artifact,
-        _ => scope.checkpoint().artifact(done.artifact).await?,
+        _ => scope.artifact(done).await?,
     };
     artifact.parse().map_err(|error| {
         let hint = if artifact == Artifact::Null {

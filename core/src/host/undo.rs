@@ -71,7 +71,10 @@ impl Undo {
     /// Returns when this try must stop.
     pub async fn interrupted(&self) -> Interruption {
         let (journal, ledger) = (self.session.journal(), self.session.ledger());
-        let over = || journal.peek(|state| state.ending.is_some() || state.drivers != self.session.number);
+        let over = || {
+            self.session.has_lapsed()
+                || journal.peek(|state| state.ending.is_some() || state.drivers != self.session.number)
+        };
         let stopped = journal
             .until(|| (over() || ledger.stopping() >= Some(Stop::Now)).then_some(Interruption::Stopped));
         or(stopped, async {

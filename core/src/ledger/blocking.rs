@@ -13,7 +13,7 @@ use std::ffi::OsStr;
 pub struct Ledger(pub(crate) AsyncLedger);
 
 impl Ledger {
-    /// Opens the ledger in a folder, and makes it if the folder is new or empty.
+    /// Opens the ledger in a folder or at a `postgres://` URL, and makes it if it is not there.
     pub fn open(place: impl AsRef<OsStr>) -> Result<Self, Error> {
         AsyncLedger::open_here(place.as_ref().as_ref()).map(Self)
     }

@@ -38,7 +38,7 @@ impl AsyncLedger {
         self.store().subscribe(Box::new(move |change| {
             let sent = match change {
                 Change::Stream(run, len) => sender.try_send((run.clone(), *len)),
-                Change::Any => Err(TrySendError::Full(Default::default())),
+                Change::Any | Change::Lapsed => Err(TrySendError::Full(Default::default())),
             };
             miss.fetch_or(sent.is_err(), SeqCst);
             ring.upgrade().map(|bell| bell.notify(1)).is_some()

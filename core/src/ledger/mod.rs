@@ -46,7 +46,7 @@ struct Shared {
     /// Only a test's rig has one.
     script: Option<Arc<Script>>,
     secret: OnceCell<[u8; 32]>,
-    lease: OnceCell<Lease>,
+    lease: Mutex<Option<Lease>>,
     journals: Arc<Journals>,
     following: Once,
     stop: Mutex<Option<Stop>>,
@@ -67,17 +67,24 @@ pub enum Stop {
 }
 
 impl AsyncLedger {
-    /// Opens the ledger in a folder, and makes it if the folder is new or empty.
+    /// Opens the ledger in a folder or at a `postgres://` URL, and makes it if it is not there.
     pub async fn open(place: impl AsRef<OsStr>) -> Result<Self, Error> {
         let place = PathBuf::from(place.as_ref());
         ::blocking::unblock(move || Self::open_here(&place)).await
     }
 
     fn open_here(place: &Path) -> Result<Self, Error> {
-        if place.to_string_lossy().contains("://") {
-            return Err(Error::Invalid("a ledger is a folder; a URL cannot be one".into()));
-        }
-        Ok(Self::on(Arc::new(Folder::open(place)?), Clock::System, None))
+        let store: Arc<dyn Store> = match place.to_string_lossy() {
+            #[cfg(feature = "postgres")]
+            url if recoup_store::Postgres::is_named_by(&url) => Arc::new(recoup_store::Postgres::open(&url)?),
+            url if url.contains("://") => {
+                let why = "a ledger is a folder or, with the feature `postgres`, a postgres:// URL";
+                return Err(Error::Invalid(why.into()));
+            }
+            _ => Arc::new(Folder::open(place)?),
+        };
+        let clock = store.now().map_or(Clock::System, |_| Clock::Store(store.clone()));
+        Ok(Self::on(store, clock, None))
     }
 
     pub(crate) fn on(store: Arc<dyn Store>, clock: Clock, script: Option<Arc<Script>>) -> Self {
@@ -86,7 +93,7 @@ impl AsyncLedger {
             clock,
             script,
             secret: OnceCell::new(),
-            lease: OnceCell::new(),
+            lease: Mutex::new(None),
             journals: Arc::default(),
             following: Once::new(),
             stop: Mutex::new(None),
@@ -187,9 +194,9 @@ impl AsyncLedger {
         self.0.clock.now()
     }
 
-    /// How `--ledger` names this ledger.
+    /// How `--ledger` names this ledger, with no password.
     pub fn address(&self) -> String {
-        self.store().folder().map(|folder| folder.display().to_string()).unwrap_or_default()
+        self.store().address()
     }
 
     pub(crate) fn clock(&self) -> &Clock {
@@ -204,13 +211,20 @@ impl AsyncLedger {
         &*self.0.store
     }
 
-    pub(crate) async fn lease(&self) -> Result<&Lease, Error> {
-        self.0.lease.get_or_try_init(|| async { Ok(self.store().lease().await?.parse()?) }).await
+    /// This handle's lease, or a new one if that has lapsed.
+    pub(crate) async fn lease(&self) -> Result<Lease, Error> {
+        let held = lock(&self.0.lease).clone().filter(|lease| self.store().holds(lease.as_str()));
+        let lease = match held {
+            Some(lease) => lease,
+            None => self.store().lease().await?.parse()?,
+        };
+        Ok(lock(&self.0.lease).insert(lease).clone())
     }
 
     /// Whether a lease belongs to a live handle other than this one.
     pub(crate) async fn lives_elsewhere(&self, lease: &Lease) -> Result<bool, Error> {
-        Ok(self.0.lease.get() != Some(lease) && self.store().is_alive(lease.as_str()).await?)
+        let own = lock(&self.0.lease).as_ref() == Some(lease);
+        Ok(!own && self.store().is_alive(lease.as_str()).await?)
     }
 
     async fn secret(&self) -> Result<&[u8; 32], Error> {
@@ -277,6 +291,9 @@ impl AsyncLedger {
             self.store().subscribe(Box::new(move |change| {
                 match change {
                     Change::Any => live(&journals).iter().for_each(|journal| journal.notice(u64::MAX)),
+                    Change::Lapsed => {
+                        live(&journals).iter().for_each(|journal| _ = journal.flow.notify(usize::MAX))
+                    }
                     Change::Stream(run, len) => {
                         let journal = lock(&journals).get(run).and_then(Weak::upgrade);
                         journal.inspect(|journal| journal.notice(*len));

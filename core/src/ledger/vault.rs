@@ -5,7 +5,7 @@ use futures_lite::{FutureExt, future::Boxed};
 use recoup_projector::{Datum, Digest, check_name, variable};
 use recoup_store::{Blob, Store};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 /// The first byte of a stored value.
@@ -118,7 +118,15 @@ impl Vault {
         .boxed()
     }
 
-    async fn open(&self, digest: Digest, stored: Option<Vec<u8>>) -> Result<Artifact, Error> {
+    /// Those of these values that are small, as they are stored.
+    pub async fn fetch_small(&self, digests: Vec<Digest>) -> Result<HashMap<Digest, Vec<u8>>, Error> {
+        let keys = digests.iter().map(|digest| digest.0.to_vec()).collect();
+        let stored = self.store.blobs_up_to(self.run.as_str(), keys, 4 << 10).await?;
+        Ok(digests.into_iter().zip(stored).filter_map(|(digest, bytes)| Some((digest, bytes?))).collect())
+    }
+
+    /// Reads a stored value, checked against its digest.
+    pub async fn open(&self, digest: Digest, stored: Option<Vec<u8>>) -> Result<Artifact, Error> {
         let damaged =
             || Error::damaged(format!("value {} of {} is missing or has changed", digest.short(), self.run));
         if stored.as_deref() == Some(LOST) {

@@ -10,6 +10,9 @@ const SHORTEST: usize = 6;
 static URL_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(://[^/\s:"']*:)[^/\s"]+@"#).expect("the pattern is valid"));
 
+static QUERY_PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"([?&]password=)[^&\s"]+"#).expect("the pattern is valid"));
+
 /// Whether a name marks its value as a secret.
 fn is_secret(name: &str) -> bool {
     let mut parts = vec![String::new()];
@@ -74,6 +77,9 @@ impl Secrets {
             if text.contains(secret) {
                 text = text.replace(secret, MASK);
             }
+        }
+        if text.contains("password=") {
+            text = QUERY_PASSWORD.replace_all(&text, format!("${{1}}{MASK}")).into_owned();
         }
         if text.contains("://") && text.contains('@') {
             return URL_PASSWORD.replace_all(&text, format!("${{1}}{MASK}@")).into_owned();

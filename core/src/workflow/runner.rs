@@ -78,6 +78,12 @@ impl Runner {
                 lacking.join(", ")
             )));
         }
+        if !workflow.flow.folder.is_dir() && !ended {
+            let folder = workflow.flow.folder.display();
+            return Err(Error::Invalid(format!(
+                "the workflow runs in {folder}, which this machine lacks; nothing was started"
+            )));
+        }
         let mut driver = self.ledger.take(id, self.options(workflow)?).await?;
         if reload {
             driver.reload().await?;

@@ -16,6 +16,7 @@ const TENDS_AT_ONCE: usize = 32;
 const LOOK_AGAIN: Span = Span::seconds(1);
 /// How long a run that cannot be kept is left alone, unless it changes.
 const AFTER_AN_ERROR: Span = Span::minutes(5);
+const AFTER_AN_OUTAGE: Span = Span::seconds(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Chore {
@@ -94,13 +95,16 @@ impl Runner {
                 let (now, failed) =
                     (self.ledger.now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
                 failed.inspect(|error| trouble(&run, error));
-                let failed = failed.is_some();
+                // The ledger's own trouble, such as a restart of its server, soon passes.
+                let pause = failed.map(|error| {
+                    if matches!(error, Error::Store(_)) { AFTER_AN_OUTAGE } else { AFTER_AN_ERROR }
+                });
                 summary.into_iter().for_each(|summary| update(runs, summary));
                 let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
                 watched.doing = None;
                 let unsettled = watched.due(chore).is_some_and(|due| due <= now);
                 watched.not_before[chore as usize] = match chore {
-                    _ if failed => now + AFTER_AN_ERROR,
+                    _ if pause.is_some() => now + pause.unwrap_or_default(),
                     // Only its own host can send the signal that it owes.
                     Chore::Tend if unsettled && !watched.summary.from_file => {
                         watched.summary.deadline.unwrap_or(Time(u64::MAX))

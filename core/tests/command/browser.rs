@@ -21,13 +21,13 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// `None` if there is no `chromium` on the path, unless `RECOUP_TEST_CHROMIUM` insists on one.
+    /// `None` if there is no `chromium` on the path, unless `RECOUP_NO_SKIPS` insists on one.
     pub fn start() -> Option<Self> {
         let path = std::env::var_os("PATH").unwrap();
         let Some(program) =
             std::env::split_paths(&path).map(|it| it.join("chromium")).find(|it| it.is_file())
         else {
-            assert!(std::env::var_os("RECOUP_TEST_CHROMIUM").is_none(), "there is no chromium on the path");
+            assert!(std::env::var_os("RECOUP_NO_SKIPS").is_none(), "there is no chromium on the path");
             // Unlike `eprintln!`, this shows when the test passes.
             let test = std::thread::current();
             _ = writeln!(std::io::stderr(), "skipped {}: no chromium on the path", test.name().unwrap());

@@ -15,11 +15,18 @@ const HOLD: &str = r#"echo $$ > "$1.new" && mv "$1.new" "$1.pid"
 while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.02; done
 "#;
 
-pub struct Desk(tempfile::TempDir);
+/// Names a server, on which each desk then has its ledger.
+pub const SERVER: &str = "RECOUP_TEST_SERVER";
+
+/// Its folder, and the place of its ledger if that is not the default.
+pub struct Desk(tempfile::TempDir, pub Option<String>);
 
 impl Desk {
     pub fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
+        let desk = Self(
+            tempfile::tempdir().unwrap(),
+            std::env::var(SERVER).ok().map(|server| recoup_fixtures::postgres::new_ledger(&server)),
+        );
         desk.write("hold", HOLD);
         desk
     }
@@ -70,6 +77,7 @@ impl Desk {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("USER", "ops").env("HOME", self.root());
+        command.envs(self.1.iter().map(|ledger| ("RECOUP_LEDGER", ledger)));
         command
     }
 

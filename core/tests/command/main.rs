@@ -13,6 +13,8 @@ mod hosts;
 mod ledger;
 mod manual;
 mod parallel;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod postmortems;
 mod protocol;
 mod readme;

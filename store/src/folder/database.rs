@@ -280,15 +280,7 @@ impl<'a> Database<'a> {
             .values()
             .map(|commit| Ok(commit?.to_vec()))
             .collect::<Result<_, Error>>()?;
-        let tip = self.tip(stream)?;
-        let (found, expected) =
-            (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
-        if found != expected {
-            return Err(Error::Damaged(format!(
-                "{stream} should have {expected} commits after {after}, and has {found}"
-            )));
-        }
-        Ok(tip.map(|tip| Tail { commits, tip }))
+        Tail::checked(stream, after, commits, self.tip(stream)?)
     }
 
     pub fn list(&self, closed_too: bool) -> Result<Vec<(String, Tip)>, Error> {
@@ -303,12 +295,15 @@ impl<'a> Database<'a> {
         Ok(streams)
     }
 
-    pub fn blob(&self, stream: &str, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+    pub fn blob(&self, stream: &str, key: &[u8], largest: usize) -> Result<Option<Vec<u8>>, Error> {
         let Some(value) = self.sled.get(keys::blob(stream, key))? else { return Ok(None) };
         if let Some((&keys::INLINE, bytes)) = value.split_first() {
-            return Ok(Some(bytes.to_vec()));
+            return Ok((bytes.len() <= largest).then(|| bytes.to_vec()));
         }
         let path = self.layout.large_blob(stream, key);
+        if fs::metadata(&path).is_ok_and(|file| file.len() > largest as u64) {
+            return Ok(None);
+        }
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::Damaged(format!("{} is missing", path.display())))

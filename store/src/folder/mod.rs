@@ -1,7 +1,7 @@
 //! The store in a folder. One thread per handle does all its I/O.
 
 mod database;
-mod files;
+pub(crate) mod files;
 mod head;
 mod keys;
 mod layout;
@@ -78,8 +78,7 @@ impl Drop for Folder {
     /// Waits for the last sync, so that a process may exit as soon as its handle is gone.
     fn drop(&mut self) {
         _ = self.jobs.send(Job::Close);
-        let elsewhere = |writer: &JoinHandle<()>| writer.thread().id() != std::thread::current().id();
-        self.writer.take().filter(elsewhere).map(JoinHandle::join);
+        crate::join(self.writer.take());
     }
 }
 
@@ -101,9 +100,9 @@ impl Store for Folder {
         self.submit(|reply| Job::Attach(stream.to_owned(), blob, reply))
     }
 
-    fn blobs(&self, stream: &str, keys: Vec<Vec<u8>>) -> Pending<Vec<Option<Vec<u8>>>> {
+    fn blobs_up_to(&self, stream: &str, keys: Vec<Vec<u8>>, largest: usize) -> Pending<Vec<Option<Vec<u8>>>> {
         let stream = stream.to_owned();
-        self.query(move |database| keys.iter().map(|key| database.blob(&stream, key)).collect())
+        self.query(move |database| keys.iter().map(|key| database.blob(&stream, key, largest)).collect())
     }
 
     fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>> {

@@ -45,7 +45,7 @@ impl Notices {
                 Change::Stream(name, len) if name.len() < SLOT - 8 => {
                     [&len.to_be_bytes(), name.as_bytes()].concat()
                 }
-                Change::Stream(..) | Change::Any => Vec::new(),
+                Change::Stream(..) | Change::Any | Change::Lapsed => Vec::new(),
             };
             slot.resize(SLOT, 0);
             self.file.write_all_at(&slot, Self::offset(count)).at(&self.path)?;

@@ -1,0 +1,309 @@
+//! The command on a real PostgreSQL server. A desk's `HOME` stands for its machine.
+
+use crate::desk::{self, Desk, Running, Said, wait_until};
+use recoup::{AsyncLedger, Options, Status, workflow};
+use recoup_fixtures::postgres::{PASSWORD, Server, new_ledger, sql};
+use rustix::process::Signal;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+
+const ASKS: &str = r#"step = [{ name = "big", run = "seq 9000" }, { name = "ask", approval = "Go on?" },
+    { name = "last", needs = ["big", "ask"], run = 'tail -1 $RECOUP_ARTIFACTS/big' }]"#;
+const HOLDS: &str = "budget.backoff = '1ms'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_ATTEMPT >> ran; sh hold $RECOUP_ATTEMPT; echo $RECOUP_ATTEMPT'";
+
+fn desk_on(ledger: String, workflow: &str) -> Desk {
+    let mut desk = Desk::with(workflow);
+    desk.1 = Some(ledger);
+    desk
+}
+
+/// The command on another machine, which shares the desk's files and not its locks.
+fn elsewhere(desk: &Desk, machine: &str, words: &str) -> Running {
+    Running::start(desk.command(words).env("HOME", desk.path(machine)))
+}
+
+#[test]
+fn the_recovery_scenarios_hold_there_too() {
+    let Some(server) = Server::start() else { return };
+    let modules =
+        ["budgets", "compensation", "crashes", "gates", "parallel", "responses", "stopping", "watch"];
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = again
+        .args(modules.map(|module| format!("{module}::")))
+        .env(desk::SERVER, server.url())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    let ledgers = sql(&server.url(), "select count(*) from pg_tables where tablename = 'recoup_commits'");
+    assert!(ledgers.parse::<u32>().unwrap() > 60, "only {ledgers} ledgers were made there");
+}
+
+#[test]
+fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
+    let Some(server) = Server::start() else { return };
+    let (url, free) = (server.url(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    sql(
+        &url,
+        &format!("create user guest password '{PASSWORD}'; revoke create on schema public from public"),
+    );
+    let desk = desk_on(url.clone(), "[[step]]\nname = 'a'\nrun = 'echo $RECOUP_LEDGER >&2; exit 127'");
+    let run_on = |ledger: String, exit| {
+        Said::by(
+            desk.command("run flow.toml --id demo --json --ledger").arg(ledger).env("RECOUP_LOG", "trace"),
+        )
+        .exits(exit)
+    };
+    let said = [
+        run_on(url.replace(&server.port.to_string(), &free.to_string()), 4).says("Connection refused"),
+        run_on(url.replace(PASSWORD, &format!("{PASSWORD}x")), 4).says("password authentication failed"),
+        run_on(url.replace("/postgres", "/nothing").replace("nothing:", "postgres:"), 4)
+            .says("does not exist"),
+        run_on(url.replace("//recoup", "//guest"), 4).says("permission denied for schema"),
+        run_on(format!("{url}?sslmode=require"), 4).says("TLS"),
+        run_on(format!("{url}?colour=red"), 2).says("colour"),
+        run_on(url.clone(), 3).says("--ledger postgres://recoup@127.0.0.1"),
+        run_on(url.replace("//recoup", "//guest"), 4).says("permission denied for table"),
+        desk.recoup("export demo").exits(0),
+        desk.recoup("logs demo").exits(0),
+    ];
+    said.iter().for_each(|said| {
+        assert!(!(said.stdout.clone() + &said.stderr).contains(PASSWORD), "{}", said.stderr)
+    });
+    sql(&url, "update recoup_ledger set format = 2");
+    desk.recoup("list").exits(4).says("upgrade recoup");
+}
+
+#[test]
+fn tls_is_as_the_url_asks() {
+    let Some(server) = Server::start() else { return };
+    let folder = server.run(
+        r#"make() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$name -keyout $name.key -out $name.crt "$@"; }
+        make ours; make other; make server -CA ours.crt -CAkey ours.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+        mv server.* data; echo 'ssl = on' >> data/postgresql.conf; echo 'hostssl all all all scram-sha-256' > data/pg_hba.conf
+        pg_ctl restart -D data -l log > log2; pwd"#,
+    );
+    let cases = [
+        ("127.0.0.1", "", 0),
+        ("127.0.0.1", "sslmode=require", 0),
+        ("127.0.0.1", "sslmode=disable", 4),
+        ("127.0.0.1", "sslmode=verify-full", 4),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=@/ours.crt", 0),
+        ("127.0.0.1", "sslmode=require&sslrootcert=@/other.crt", 4),
+        ("localhost", "sslmode=verify-ca&sslrootcert=@/ours.crt", 0),
+        ("localhost", "sslmode=verify-full&sslrootcert=@/ours.crt", 4),
+    ];
+    for (host, query, exit) in cases {
+        let url = format!("{}?{}", server.url().replace("127.0.0.1", host), query.replace('@', &folder));
+        assert_eq!(desk_on(url, "").recoup("list").code, Some(exit), "{host} {query}");
+    }
+}
+
+#[test]
+fn a_ledger_moves_there_and_back_with_its_hashes_and_artifacts() {
+    let Some(server) = Server::start() else { return };
+    let (desk, url) = (Desk::with(ASKS), server.url());
+    desk.run().exits(3);
+    desk.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
+    desk.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
+    assert_eq!(
+        desk.recoup(&format!("export demo --ledger {url}")).exits(0).stdout,
+        desk.recoup("export demo").stdout
+    );
+    desk.recoup("respond demo:1 approve").exits(4).says("moved to postgres://recoup@");
+    let finish = format!("respond demo:1 approve --resume --ledger {url}");
+    assert_eq!(elsewhere(&desk, "other", &finish).finish().exits(0).stdout, "9000\n");
+
+    desk.recoup(&format!("dispatch --engine a,b --job job go --ledger {url}")).exits(0);
+    desk.write(
+        "job.jsonl",
+        desk.recoup(&format!("export job --ledger {url}")).exits(0).says("rerouted_from").stdout,
+    );
+    desk.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
+    desk.recoup(&format!("fsck --ledger {url}")).exits(0);
+
+    desk.recoup(&format!("copy {url} back")).exits(0).says("Moved 2 runs");
+    desk.recoup(&format!("run flow.toml --ledger {url}")).exits(4).says("sealed");
+    assert_eq!(
+        desk.recoup("export demo --ledger back").stdout,
+        desk.recoup(&format!("export demo --ledger {url}")).stdout
+    );
+    desk.recoup("fsck --ledger back").exits(0);
+}
+
+/// A loopback relay to the server, which can go silent, or drop the answer to a request and hang up.
+struct Relay {
+    port: u16,
+    silent: Arc<AtomicBool>,
+    dropped: Arc<AtomicU32>,
+}
+
+impl Relay {
+    /// Drops the answer to every third request that holds `mark`.
+    fn to(server: u16, mark: &'static [u8]) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            silent: Arc::default(),
+            dropped: Arc::default(),
+        };
+        let (silent, dropped, seen) =
+            (relay.silent.clone(), relay.dropped.clone(), Arc::new(AtomicU32::new(0)));
+        let pipe = move |mut from: TcpStream, mut to: TcpStream, upstream: bool, doomed: Arc<AtomicBool>| {
+            let (silent, dropped, seen) = (silent.clone(), dropped.clone(), seen.clone());
+            std::thread::spawn(move || {
+                let mut buffer = [0; 64 << 10];
+                while let Ok(length @ 1..) = from.read(&mut buffer) {
+                    let bytes = &buffer[..length];
+                    if upstream
+                        && bytes.windows(mark.len()).any(|part| part == mark)
+                        && seen.fetch_add(1, SeqCst) % 3 == 0
+                    {
+                        doomed.store(true, SeqCst);
+                    } else if !upstream && doomed.load(SeqCst) {
+                        dropped.fetch_add(1, SeqCst);
+                        break;
+                    }
+                    _ = to.write_all(if silent.load(SeqCst) { &[] } else { bytes });
+                }
+                _ = to.shutdown(Shutdown::Both);
+            });
+        };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { continue };
+                let doomed = Arc::<AtomicBool>::default();
+                pipe(client.try_clone().unwrap(), server.try_clone().unwrap(), true, doomed.clone());
+                pipe(server, client, false, doomed);
+            }
+        });
+        relay
+    }
+
+    fn url(&self, server: &Server, ledger: &str) -> String {
+        ledger.replace(&server.port.to_string(), &self.port.to_string())
+    }
+}
+
+#[test]
+fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
+    let Some(server) = Server::start() else { return };
+    let relay = Relay::to(server.port, b"marked-step");
+    let steps: String = (1..=5)
+        .map(|n| {
+            format!("[[step]]\nname = 'marked-step-{n}'\nirreversible = true\nrun = 'echo {n} >> ran'\n")
+        })
+        .collect();
+    let desk = desk_on(relay.url(&server, &server.url()), &steps);
+    assert_eq!(desk.recoup("run flow.toml --id demo --json").exits(0).json()["attempts_without_cost"], 5);
+    assert_eq!(desk.lines("ran"), ["1", "2", "3", "4", "5"]);
+    assert!(relay.dropped.load(SeqCst) >= 5);
+    desk.recoup("fsck").exits(0);
+}
+
+#[test]
+fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
+    let Some(server) = Server::start() else { return };
+    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=9", server.url()));
+    let desk = desk_on(url.clone(), HOLDS);
+    let _cut_off = desk.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
+    let first = desk.held("1");
+    relay.silent.store(true, SeqCst);
+    let _watcher = elsewhere(&desk, "other", "watch");
+    wait_until("the first attempt is stopped", || !first.lives());
+    assert_eq!(desk.lines("ran"), ["1"]);
+    desk.release("2");
+    wait_until("the other machine completes it", || desk.status()["status"] == "completed");
+}
+
+#[test]
+fn a_driver_that_is_paused_past_its_lease_has_its_late_result_refused() {
+    let Some(server) = Server::start() else { return };
+    let desk = desk_on(format!("{}?lease_seconds=6", server.url()), HOLDS);
+    let paused = desk.start();
+    desk.held("1");
+    paused.signal(Signal::STOP);
+    elsewhere(&desk, "other", "resume demo").finish().exits(5);
+    let _watcher = elsewhere(&desk, "other", "watch");
+    desk.held("2");
+    desk.release("1");
+    paused.signal(Signal::CONT);
+    assert!(matches!(paused.finish().code, Some(4 | 5)));
+    desk.release("2");
+    wait_until("the other machine completes it", || desk.status()["status"] == "completed");
+    assert_eq!(desk.status()["steps"][0]["artifact"], "2\n");
+}
+
+#[test]
+fn a_machine_with_a_wrong_clock_ends_no_run() {
+    let Some(server) = Server::start() else { return };
+    let (on_server, in_folder) = (desk_on(server.url(), ASKS), Desk::with(ASKS));
+    for (desk, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
+        desk.run().exits(3);
+        let Ok(output) = desk
+            .program("faketime")
+            .args(["-f", "+30d", "recoup", "status", "demo"])
+            .env("DONT_FAKE_MONOTONIC", "1")
+            .output()
+        else {
+            return assert!(std::env::var_os("RECOUP_NO_SKIPS").is_none(), "faketime is not installed");
+        };
+        assert!(output.status.success());
+        assert_eq!(desk.status()["status"], status);
+    }
+}
+
+#[test]
+fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
+    const RUNS: usize = 1000;
+    let Some(server) = Server::start() else { return };
+    let flow = r#"budget = { backoff = "1ms", attempts = 5 }
+        step = [{ name = "ask", approval = "Go on?" }, { name = "work", run = 'echo $RECOUP_RUN >> ran; [ $RECOUP_ATTEMPT != 1 ]' }]"#;
+    let desk = desk_on(format!("{}&lease_seconds=9", new_ledger(&server.url())), flow);
+    let ledger = futures_lite::future::block_on(async {
+        use futures_util::StreamExt;
+        let ledger = AsyncLedger::open(desk.1.as_ref().unwrap()).await.unwrap();
+        let (runner, flow) = (
+            workflow::Runner::new(&ledger, Options::default()),
+            workflow::Workflow::read(desk.path("flow.toml")).unwrap(),
+        );
+        let start = async |n| {
+            runner.run(&format!("r{n}"), &flow).await.unwrap();
+            ledger.respond(&format!("r{n}:1").parse().unwrap(), recoup::Reply::approve()).await.unwrap();
+        };
+        futures_util::stream::iter(0..RUNS).for_each_concurrent(64, start).await;
+        recoup::Ledger::open(desk.1.as_ref().unwrap()).unwrap()
+    });
+    let [killed, paused, _steady] = ["a", "b", "c"].map(|machine| elsewhere(&desk, machine, "watch"));
+    let until_ran = |count| wait_until("the runs go on", || desk.lines("ran").len() >= count);
+    until_ran(150);
+    killed.kill();
+    paused.signal(Signal::STOP);
+    let leases = || {
+        sql(
+            desk.1.as_ref().unwrap().trim_end_matches("&lease_seconds=9"),
+            "select count(*) from recoup_leases where expires > now()",
+        )
+    };
+    until_ran(300);
+    server.run("pg_ctl restart -D data -l log -m immediate");
+    wait_until("two leases have expired", || leases().parse::<u32>().unwrap() <= 2);
+    paused.signal(Signal::CONT);
+    (3..=20).for_each(|hundreds| until_ran(hundreds * 100 - 50));
+    wait_until("every run ends", || ledger.unfinished().unwrap().is_empty());
+    let connections =
+        sql(&server.url(), "select count(*) from pg_stat_activity where application_name = 'recoup'");
+    assert!(connections.parse::<u32>().unwrap() <= 6, "{connections} connections");
+    let ran = desk.lines("ran");
+    for run in ledger.list().unwrap() {
+        let state = ledger.history(run.run.as_str()).unwrap().replay().unwrap();
+        let executions = ran.iter().filter(|id| *id == run.run.as_str()).count() as u32;
+        assert!(executions <= state.spent.attempts && state.spent.attempts <= 5, "{}", run.run);
+        assert_eq!(
+            (state.status(), state.steps[&"ask".parse().unwrap()].responses.len()),
+            (Status::Completed, 1)
+        );
+    }
+    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], RUNS);
+}

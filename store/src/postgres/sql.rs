@@ -1,0 +1,233 @@
+//! What is asked of the database. Each call is one transaction, and is safe to make twice.
+
+use super::link::{Fault, Session};
+use crate::{Append, Blob, Error, Tail, Tip};
+use std::collections::HashSet;
+use tokio_postgres::Row;
+
+pub type Answer<T> = Result<T, Fault>;
+
+/// A commit must be on the server's disk when it is acknowledged, whatever the server's default.
+/// Plans are made while the tables are small, and must still suit them when they are not.
+pub const SETTINGS: &str = "
+    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
+    set default_transaction_isolation = 'read committed';
+    set plan_cache_mode = force_generic_plan;
+    set enable_seqscan = off;
+    set enable_hashjoin = off;
+    set enable_mergejoin = off;
+    set jit = off";
+
+/// Each stream's end moves only from where its append expects it, and only then is the rest written.
+const APPEND: &str = "
+    with asked as (
+        select * from unnest($1::text[], $2::int8[], $3::bytea[], $4::bool[], $5::bytea[], $6::bytea[])
+            as asked (name, len, hash, closed, label, bytes)
+        where (select seal from recoup_ledger) is null
+    ), made as (
+        insert into recoup_streams select name, len, hash, closed, label from asked where len = 1
+        on conflict do nothing returning name
+    ), grown as (
+        update recoup_streams s set (len, hash, closed, label) = (asked.len, asked.hash, asked.closed, asked.label)
+        from asked where s.name = asked.name and s.len = asked.len - 1 and s.len > 0 returning s.name
+    ), won as (
+        select array(table made union all table grown) as names
+    ), commits as (
+        insert into recoup_commits select name, len, bytes from asked, won where name = any(names)
+    ), blobs as (
+        insert into recoup_blobs
+        select distinct on (stream, key) stream, key, bytes
+        from unnest($7::text[], $8::bytea[], $9::bytea[]) as blob (stream, key, bytes), won where stream = any(names)
+        on conflict (stream, key) do update set bytes = excluded.bytes where recoup_blobs.bytes <> excluded.bytes
+    )
+    select names, seal from won, recoup_ledger";
+
+const REPLACE: &str = "
+    with moved as (
+        insert into recoup_streams select $1::text, $3::int8, $4::bytea, $5::bool, $6::bytea
+        where $2::int8 = 0 or exists (select from recoup_streams where name = $1)
+        on conflict (name) do update set (len, hash, closed, label) = ($3, $4, $5, $6)
+        where recoup_streams.len = $2 or (recoup_streams.len, recoup_streams.hash) = ($3, $4) returning name
+    ), longer as (
+        delete from recoup_commits using moved where stream = name and seq > cardinality($7::bytea[])
+    ), commits as (
+        insert into recoup_commits select name, seq, bytes from moved, unnest($7) with ordinality as c (bytes, seq)
+        on conflict (stream, seq) do update set bytes = excluded.bytes
+    ), blobs as (
+        delete from recoup_blobs using moved where stream = name
+    ), snapshot as (
+        delete from recoup_snapshots using moved where stream = name
+    )
+    table moved";
+
+fn tip(row: &Row) -> Answer<Tip> {
+    let hash = row.try_get::<_, &[u8]>("hash")?.try_into();
+    let hash = hash.map_err(|_| Fault::Final(Error::Damaged("the end of a stream cannot be read".into())))?;
+    Ok(Tip {
+        len: row.try_get::<_, i64>("len")? as u64,
+        hash,
+        closed: row.try_get("closed")?,
+        label: row.try_get("label")?,
+    })
+}
+
+fn column<'a, T, V>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Vec<V> {
+    rows.iter().map(value).collect()
+}
+
+impl Session {
+    /// Makes the tables if need be, and gives the ledger's id.
+    pub async fn enter(&self) -> Answer<String> {
+        let exists =
+            "select from pg_tables where schemaname = current_schema() and tablename = 'recoup_ledger'";
+        if self.client.query(exists, &[]).await?.is_empty() {
+            // Of several processes that come at once, one makes them and the others find them made.
+            let lock = "perform pg_advisory_xact_lock(hashtext('recoup ' || current_schema()))";
+            let tables = include_str!("tables.sql");
+            self.client
+                .batch_execute(&format!(
+                    "do $$ begin {lock}; if not exists ({exists}) then {tables} end if; end $$"
+                ))
+                .await?;
+        }
+        let row = self.client.query_opt("select * from recoup_ledger", &[]).await?;
+        let row = row.ok_or(Fault::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
+        match row.try_get::<_, i32>("format")? {
+            1 => Ok(row.try_get("id")?),
+            newer => Err(Fault::Final(Error::Newer(newer as u32))),
+        }
+    }
+
+    /// The database's time, in milliseconds.
+    pub async fn now(&self) -> Answer<u64> {
+        let rows = self.query("select (extract(epoch from clock_timestamp()) * 1000)::int8", &[]).await?;
+        Ok(rows[0].try_get::<_, i64>(0)? as u64)
+    }
+
+    /// Appends to distinct streams, and names those that took it.
+    pub async fn append(&self, group: &[Append]) -> Answer<HashSet<String>> {
+        let blobs: Vec<_> =
+            group.iter().flat_map(|append| append.blobs.iter().map(|blob| (&append.stream, blob))).collect();
+        let tips = column(group, |append| &append.tip);
+        let (names, commits) =
+            (column(group, |append| &append.stream), column(group, |append| &append.commit));
+        let (lens, hashes) = (column(&tips, |tip| tip.len as i64), column(&tips, |tip| &tip.hash[..]));
+        let (closed, labels) = (column(&tips, |tip| tip.closed), column(&tips, |tip| &tip.label));
+        let (streams, keys, bytes) =
+            (column(&blobs, |it| it.0), column(&blobs, |it| &it.1.key), column(&blobs, |it| &it.1.bytes));
+        let rows = self
+            .query(APPEND, &[&names, &lens, &hashes, &closed, &labels, &commits, &streams, &keys, &bytes])
+            .await?;
+        let row =
+            rows.first().ok_or(Fault::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
+        match row.try_get(1)? {
+            Some(why) => Err(Fault::Final(Error::Sealed(why))),
+            None => Ok(row.try_get::<_, Vec<String>>(0)?.into_iter().collect()),
+        }
+    }
+
+    /// Those of these appends whose very commits are in their places.
+    pub async fn landed(&self, group: &[Append]) -> Answer<Vec<String>> {
+        let sql =
+            "select stream from unnest($1::text[], $2::int8[], $3::bytea[]) as asked (stream, seq, bytes)
+            join recoup_commits using (stream, seq, bytes)";
+        let (names, lens) =
+            (column(group, |append| &append.stream), column(group, |append| append.tip.len as i64));
+        let rows = self.query(sql, &[&names, &lens, &column(group, |append| &append.commit)]).await?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    }
+
+    pub async fn read(&self, stream: &str, after: u64) -> Answer<Option<Tail>> {
+        let sql = "select len, hash, closed, label, null::bytea as bytes, 0::int8 as seq from recoup_streams where name = $1
+            union all select null, null, null, null, bytes, seq from recoup_commits where stream = $1 and seq > $2
+            order by seq";
+        let rows = self.query(sql, &[&stream, &(after as i64)]).await?;
+        let Some((first, rest)) = rows.split_first() else { return Ok(None) };
+        let commits = rest.iter().map(|row| row.try_get("bytes")).collect::<Result<_, _>>()?;
+        match first.try_get::<_, i64>("seq")? {
+            0 => Tail::checked(stream, after, commits, Some(tip(first)?)).map_err(Fault::Final),
+            _ => Err(Fault::Final(Error::Damaged(format!("{stream} has commits and no end")))),
+        }
+    }
+
+    pub async fn list(&self, closed_too: bool) -> Answer<Vec<(String, Tip)>> {
+        let sql = if closed_too {
+            "select * from recoup_streams"
+        } else {
+            "select * from recoup_streams where not closed"
+        };
+        self.query(sql, &[]).await?.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
+    }
+
+    pub async fn attach(&self, stream: &str, blob: &Blob) -> Answer<()> {
+        let sql =
+            "insert into recoup_blobs values ($1, $2, $3) on conflict (stream, key) do update set bytes = $3";
+        self.query(sql, &[&stream, &blob.key, &blob.bytes]).await.map(drop)
+    }
+
+    pub async fn blobs(
+        &self,
+        stream: &str,
+        keys: &[Vec<u8>],
+        largest: usize,
+    ) -> Answer<Vec<Option<Vec<u8>>>> {
+        let sql = "select (select bytes from recoup_blobs b where (stream, b.key) = ($1, asked.key) and length(bytes) <= $3)
+            from unnest($2::bytea[]) with ordinality as asked (key, place) order by place";
+        let rows = self.query(sql, &[&stream, &keys, &i32::try_from(largest).unwrap_or(i32::MAX)]).await?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    }
+
+    pub async fn blob_keys(&self, stream: &str) -> Answer<Vec<Vec<u8>>> {
+        let rows =
+            self.query("select key from recoup_blobs where stream = $1 order by key", &[&stream]).await?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    }
+
+    pub async fn replace(&self, stream: &str, expected: u64, Tail { commits, tip }: &Tail) -> Answer<bool> {
+        let (expected, len, hash) = (expected as i64, tip.len as i64, &tip.hash[..]);
+        Ok(!self
+            .query(REPLACE, &[&stream, &expected, &len, &hash, &tip.closed, &tip.label, commits])
+            .await?
+            .is_empty())
+    }
+
+    pub async fn sealed(&self) -> Answer<Option<String>> {
+        Ok(self
+            .query("select seal from recoup_ledger", &[])
+            .await?
+            .first()
+            .map(|row| row.try_get(0))
+            .transpose()?
+            .flatten())
+    }
+
+    pub async fn seal(&self, expected: &Option<String>, why: &Option<String>) -> Answer<bool> {
+        let sql = "update recoup_ledger set seal = $2 where seal is not distinct from $1 returning true";
+        let sealed = !self.query(sql, &[expected, why]).await?.is_empty();
+        // Waits out any append that began before the seal.
+        self.client.batch_execute("begin; lock table recoup_streams in share mode; commit").await?;
+        Ok(sealed)
+    }
+
+    pub async fn check(&self) -> Answer<()> {
+        let sql = "select stream from recoup_commits where seq = 1 and not exists (select from recoup_streams where name = stream) limit 1";
+        match self.query(sql, &[]).await?.first() {
+            Some(row) => Err(Fault::Final(Error::Damaged(format!(
+                "{} has commits and no end",
+                row.try_get::<_, &str>(0)?
+            )))),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn snapshot(&self, stream: &str) -> Answer<Option<Vec<u8>>> {
+        let rows = self.query("select bytes from recoup_snapshots where stream = $1", &[&stream]).await?;
+        Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
+    }
+
+    pub async fn save_snapshot(&self, stream: &str, bytes: &[u8]) -> Answer<()> {
+        let sql =
+            "insert into recoup_snapshots values ($1, $2) on conflict (stream) do update set bytes = $2";
+        self.query(sql, &[&stream, &bytes]).await.map(drop)
+    }
+}
