@@ -1,0 +1,56 @@
+"""Measures recoup beside DBOS and LangGraph. `run.sh` prepares what it needs, and starts it."""
+
+import argparse
+import os
+import platform
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import page
+from measure import PEERS, Bench
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def setting(rounds: int, scratch: Path) -> str:
+    def ask(*words: str | Path) -> list[str]:
+        return subprocess.check_output(words, text=True).split()
+
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    peers = ", ".join(f"{name} {version(name)}" for name in ("dbos", "langgraph", "langgraph-checkpoint-sqlite"))
+    return (
+        f"{rounds} rounds on {os.cpu_count()} cores of an {processor[0]}, on {ask('df', '--output=fstype', scratch)[1]}, "
+        f"with Rust {ask('rustc', '--version')[1]}, Python {platform.python_version()},\n"
+        f"SQLite {sqlite3.sqlite_version}, {peers}."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for path in ("--command", "--steps", "--scratch"):
+        parser.add_argument(path, type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--write", action="store_true", help="put the results in docs/comparison.md")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        bench, rounds = Bench(options.command, options.steps, Path(scratch)), []
+        for number in range(options.rounds):
+            print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
+            rounds.append(bench.round())
+        contenders = ("Rust", "Python", "command", *PEERS)
+        executions = {who: (bench.executions(who, 2), bench.executions(who, 0)) for who in contenders}
+    parts = [page.ratios(rounds), page.absolutes(rounds), page.behaviour(executions)]
+    results = "\n\n".join([*parts, setting(options.rounds, options.scratch)])
+    print(results)
+    if options.write:
+        before, _, after = (DOCS / "comparison.md").read_text().split(mark := "<!-- measured -->")
+        (DOCS / "comparison.md").write_text(f"{before}{mark}\n\n{results}\n\n{mark}{after}")
+        page.plot(rounds, DOCS / "comparison.svg")
+
+
+main()

@@ -1,0 +1,114 @@
+"""The measurements as Markdown, and as a plot."""
+
+import operator
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from matplotlib.ticker import NullLocator, StrMethodFormatter
+from measure import PEERS, RESTARTS, Round
+
+Figure = Callable[[Round], float]
+
+
+def over(top: str, bottom: str) -> Figure:
+    return lambda got: got[top] / got[bottom]
+
+
+def over_peers(top: str, work: str) -> Figure:
+    return lambda got: got[top] / max(got[f"{peer} {work}"] for peer in PEERS)
+
+
+def dbos_resume(got: Round) -> float:
+    return min(got["DBOS resume"], got["DBOS, WAL resume"]) / got["Rust resume"]
+
+
+def memory(got: Round) -> float:
+    return got["Rust 64 peak"] / min(got[f"{peer} 64 peak"] for peer in PEERS)
+
+
+TARGETS: list[tuple[str, str, Figure, str, float]] = [
+    ("One run, Rust", "rate / the floor", over("Rust 1", "floor"), "≥", 1 / 3),
+    ("One run, Rust", "rate / the fastest peer's", over_peers("Rust 1", "1"), "≥", 3),
+    ("64 runs, Rust", "rate / the fastest peer's", over_peers("Rust 64", "64"), "≥", 20),
+    ("1,000 runs, async Rust", "rate / the fastest peer's at 64", over_peers("Rust 1000", "64"), "≥", 50),
+    ("One run, Python", "rate / the fastest peer's", over_peers("Python 1", "1"), "≥", 2),
+    ("64 runs, Python", "rate / the fastest peer's", over_peers("Python 64", "64"), "≥", 10),
+    ("The command", "a step / a spawn and a synced append", over("spawn", "command"), "≤", 2.5),
+    ("Resume after 2,000 steps", "DBOS's time / Rust's", dbos_resume, "≥", 50),
+    ("Resume after 2,000 steps", "Rust's time / LangGraph's", over("Rust resume", "LangGraph resume"), "≤", 2),
+    ("5,000 steps in a run, Rust", "a step / one of 500", over("Rust 1", "Rust long"), "≤", 1.3),
+    ("5,000 steps, the command", "a step / one of 500", over("command", "command long"), "≤", 1.3),
+    ("10,000 ended runs", "a step / one among 1,000", over("among 1000", "among 10000"), "≤", 1.3),
+    ("Replay from the ledger", "rate / a bare sled scan's", over("scan", "replay"), "≥", 0.5),
+    ("Memory with 64 runs, Rust", "peak / the leanest peer's", memory, "≤", 1 / 3),
+    ("Disk", "KB a step", lambda got: got["disk"] / 1000, "≤", 1),
+]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def spread(rounds: list[Round], figure: Figure) -> str:
+    values = [figure(got) for got in rounds]
+    return f"{number(statistics.median(values))} ({number(min(values))}\N{EN DASH}{number(max(values))})"
+
+
+def table(*rows: list[str]) -> str:
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|---" * len(rows[0]) + "|", *body])
+
+
+def ratios(rounds: list[Round]) -> str:
+    def row(work: str, what: str, figure: Figure, side: str, target: float) -> list[str]:
+        met = (operator.ge if side == "≥" else operator.le)(statistics.median(map(figure, rounds)), target)
+        return [work, what, spread(rounds, figure), f"{side} {number(target)}", "yes" if met else "**no**"]
+
+    return table(["Work", "Ratio", "Measured", "Target", "Met"], *(row(*target) for target in TARGETS))
+
+
+def absolutes(rounds: list[Round]) -> str:
+    def median(name: str, scale: float = 1) -> str:
+        return number(statistics.median(got[name] for got in rounds) * scale)
+
+    def row(who: str) -> list[str]:
+        rates = [median(f"{who} 1"), median(f"{who} 64")]
+        return [label(who), *rates, median(f"{who} resume", 1e3), median(f"{who} 64 peak", 1e-6)]
+
+    header = ["", "One run, steps/s", "64 runs, steps/s", "Resume, ms", "Memory with 64, MB"]
+    return (
+        f"{table(header, *map(row, ('Rust', 'Python', *PEERS)))}\n\n"
+        f"The floor made {median('floor')} appends a second, 1,000 async runs {median('Rust 1000')} steps, "
+        f"and the command {median('command')}.\n`inbox` took {median('inbox 1000', 1e3)} ms beside 1,000 "
+        f"ended runs, and {median('inbox 10000', 1e3)} ms beside 10,000."
+    )
+
+
+def label(who: str) -> str:
+    return who if who in PEERS else f"recoup, {who}"
+
+
+def behaviour(executions: dict[str, tuple[int, int]]) -> str:
+    def row(who: str, once: int, always: int) -> list[str]:
+        return [label(who), str(once), f"still going at {always}" if always >= RESTARTS else str(always)]
+
+    header = ["Executions, with a limit of 3", "Killed in the second", "Killed in every one"]
+    return table(header, *(row(who, *counts) for who, counts in executions.items()))
+
+
+def plot(rounds: list[Round], file: Path) -> None:
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "recoup", "font.size": 9})
+    figure, panels = plt.subplots(1, 2, figsize=(8, 2.3), sharey=True, layout="constrained")
+    names = ["Rust", "Python", *PEERS]
+    for panel, work, title in zip(panels, ("1", "64"), ("One run", "64 runs at once"), strict=True):
+        rates = [statistics.median(got[f"{who} {work}"] for got in rounds) for who in names]
+        colours = ["#9aa0a6" if who in PEERS else "#2563a8" for who in names]
+        bars = panel.barh([label(who) for who in names], rates, color=colours)
+        panel.bar_label(bars, [number(rate) for rate in rates], padding=3)
+        panel.set(title=f"{title}: durable steps a second", xlim=(0, 1.2 * max(rates)))
+        panel.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_locator=NullLocator())
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.savefig(file, metadata={"Date": None, "Creator": None})
