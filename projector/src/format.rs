@@ -14,7 +14,7 @@ pub const VERSION: u16 = 1;
 const LARGEST_RECORD: usize = 256 << 20;
 
 /// Changes with the layout of [`State`], so that an older snapshot is rebuilt and not misread.
-const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 2";
+const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 3";
 
 /// One command, and all that the rules decided on it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +81,9 @@ pub struct Snapshot {
 impl Snapshot {
     /// The snapshot's bytes, behind a checksum: rkyv's own validation passes most flipped bits.
     pub fn freeze(&self) -> Vec<u8> {
-        let body = rkyv::to_bytes::<Error>(self).expect("writing to memory does not fail");
+        let archive = rkyv::to_bytes::<Error>(self).expect("writing to memory does not fail");
+        // An archive is mostly padding, and would take more room than the commits that it sums up.
+        let body = lz4_flex::compress_prepend_size(&archive);
         [&Digest::of([SNAPSHOT_LAYOUT, &body]).0, body.as_slice()].concat()
     }
 
@@ -91,8 +93,11 @@ impl Snapshot {
         if Digest::of([SNAPSHOT_LAYOUT, body]).0 != *checksum {
             return None;
         }
-        let mut aligned = AlignedVec::<16>::with_capacity(body.len());
-        aligned.extend_from_slice(body);
+        let (length, packed) = lz4_flex::block::uncompressed_size(body).ok()?;
+        // LZ4 never packs more than 255 bytes into one.
+        let mut aligned = AlignedVec::<16>::new();
+        aligned.resize(length.min(packed.len().saturating_mul(255)), 0);
+        lz4_flex::decompress_into(packed, &mut aligned).ok()?;
         rkyv::from_bytes::<Self, Error>(&aligned).ok()
     }
 }

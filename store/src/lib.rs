@@ -161,8 +161,8 @@ pub trait Store: Send + Sync {
     /// Replaces the stream's snapshot.
     fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()>;
 
-    /// Tells the listener of every later change, by any process.
-    fn subscribe(&self, listener: Listener);
+    /// Tells the listener of every later change. It may be spared this handle's own, unless it wants them too.
+    fn subscribe(&self, listener: Listener, own_too: bool);
 
     /// A name for this handle that others can test with [`is_alive`](Self::is_alive).
     fn lease(&self) -> Pending<String>;

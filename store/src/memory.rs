@@ -112,8 +112,8 @@ impl Store for Memory {
         Pending::ready(())
     }
 
-    fn subscribe(&self, listener: Listener) {
-        lock(&self.listeners).push(listener);
+    fn subscribe(&self, listener: Listener, own_too: bool) {
+        lock(&self.listeners).extend(own_too.then_some(listener));
     }
 
     fn lease(&self) -> Pending<String> {

@@ -98,7 +98,10 @@ fn blobs_of_any_size_come_back() {
 fn a_listener_hears_of_a_change() {
     let hears = |listening: &dyn Store, writing: &dyn Store| {
         let (tell, heard) = std::sync::mpsc::channel();
-        listening.subscribe(Box::new(move |change| tell.send(change.clone()).is_ok()));
+        listening.subscribe(
+            Box::new(move |change| tell.send(change.clone()).is_ok()),
+            std::ptr::addr_eq(listening, writing),
+        );
         assert!(append(writing, commit("a", 1)));
         // A store that has only just begun to listen says that anything may have changed.
         let mut changes = std::iter::from_fn(|| heard.recv_timeout(Duration::from_secs(30)).ok());

@@ -35,14 +35,17 @@ impl AsyncLedger {
         let (sender, notices) = crossbeam_channel::bounded(BACKLOG);
         let (missed, bell) = (Arc::new(AtomicBool::new(true)), Arc::new(Bell::new()));
         let (miss, ring) = (missed.clone(), Arc::downgrade(&bell));
-        self.store().subscribe(Box::new(move |change| {
-            let sent = match change {
-                Change::Stream(run, len) => sender.try_send((run.clone(), *len)),
-                Change::Any | Change::Lapsed => Err(TrySendError::Full(Default::default())),
-            };
-            miss.fetch_or(sent.is_err(), SeqCst);
-            ring.upgrade().map(|bell| bell.notify(1)).is_some()
-        }));
+        self.store().subscribe(
+            Box::new(move |change| {
+                let sent = match change {
+                    Change::Stream(run, len) => sender.try_send((run.clone(), *len)),
+                    Change::Any | Change::Lapsed => Err(TrySendError::Full(Default::default())),
+                };
+                miss.fetch_or(sent.is_err(), SeqCst);
+                ring.upgrade().map(|bell| bell.notify(1)).is_some()
+            }),
+            true,
+        );
         Changes { ledger: self.clone(), notices, missed, bell, live: HashSet::new(), looked: None }
     }
 

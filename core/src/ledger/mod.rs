@@ -288,19 +288,22 @@ impl AsyncLedger {
     pub(crate) fn follow(&self) {
         self.0.following.call_once(|| {
             let journals = self.0.journals.clone();
-            self.store().subscribe(Box::new(move |change| {
-                match change {
-                    Change::Any => live(&journals).iter().for_each(|journal| journal.notice(u64::MAX)),
-                    Change::Lapsed => {
-                        live(&journals).iter().for_each(|journal| _ = journal.flow.notify(usize::MAX))
+            self.store().subscribe(
+                Box::new(move |change| {
+                    match change {
+                        Change::Any => live(&journals).iter().for_each(|journal| journal.notice(u64::MAX)),
+                        Change::Lapsed => {
+                            live(&journals).iter().for_each(|journal| _ = journal.flow.notify(usize::MAX))
+                        }
+                        Change::Stream(run, len) => {
+                            let journal = lock(&journals).get(run).and_then(Weak::upgrade);
+                            journal.inspect(|journal| journal.notice(*len));
+                        }
                     }
-                    Change::Stream(run, len) => {
-                        let journal = lock(&journals).get(run).and_then(Weak::upgrade);
-                        journal.inspect(|journal| journal.notice(*len));
-                    }
-                }
-                true
-            }));
+                    true
+                }),
+                false,
+            );
         });
     }
 

@@ -5,11 +5,12 @@
 //! `RLIMIT_LOCKS`, which Linux has long ignored, to a random number, and that marks its family
 //! even for a later driver. Other systems fall back on the process group.
 
+use super::spawn::{self, Child};
 use rustix::process::{Pid, Signal, kill_process};
 use std::collections::BTreeSet;
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -48,16 +49,14 @@ impl Family {
 
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
-    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        let mark = self.mark;
-        let join = move || {
-            rustix::process::setsid()?;
-            system::mark_self(mark);
-            Ok(())
+    pub fn spawn(&self, command: &Command, streams: [OwnedFd; 3]) -> io::Result<Child> {
+        let join = || {
+            _ = rustix::process::setsid();
+            system::mark_self(self.mark);
         };
         // SAFETY: `join` makes only system calls. It neither allocates nor locks.
-        let child = unsafe { command.pre_exec(join) }.spawn()?;
-        crate::lock(&self.leaders).push(child.id() as i32);
+        let child = unsafe { spawn::spawn(command, streams, &join) }?;
+        crate::lock(&self.leaders).push(child.0.as_raw_pid());
         Ok(child)
     }
 
@@ -97,10 +96,10 @@ impl Family {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::Member;
-    use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
+    use super::{Child, Member};
+    use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal};
     use std::collections::BTreeSet;
-    use std::{fs, os::fd::OwnedFd, process::Child};
+    use std::{fs, os::fd::OwnedFd};
 
     pub fn mark_self(mark: u64) {
         _ = process::setrlimit(
@@ -113,7 +112,7 @@ mod system {
 
     /// Becomes readable when the child exits.
     pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
-        process::pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok()
+        process::pidfd_open(child.0, PidfdFlags::empty()).ok()
     }
 
     struct Process {
@@ -172,9 +171,9 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use super::Member;
+    use super::{Child, Member};
     use rustix::process::{Pid, Signal, kill_process_group};
-    use std::{collections::BTreeSet, os::fd::OwnedFd, process::Child};
+    use std::{collections::BTreeSet, os::fd::OwnedFd};
 
     pub fn mark_self(_: u64) {}
 

@@ -3,6 +3,7 @@
 mod family;
 mod iteration;
 pub mod result;
+mod spawn;
 mod tail;
 mod workspace;
 
@@ -15,12 +16,13 @@ use crate::{LARGEST_VALUE, text::Secrets};
 use futures_lite::future::or;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
+use spawn::Child;
 use std::ffi::OsString;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 use tail::Tail;
 
@@ -137,38 +139,45 @@ impl Launch {
             }
         }
         command.env("PWD", &self.folder).envs(self.env.iter().map(|(name, value)| (name, value)));
-        let stdin = if self.stdin.is_empty() { Stdio::null() } else { Stdio::piped() };
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
+    /// Gives the child, and the pipes of its standard output and error.
+    fn start(&mut self, command: &Command) -> io::Result<(Child, [PipeReader; 2])> {
+        let ((their_input, mut input), (output, their_output), (errors, their_errors)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let child =
+            self.family.spawn(command, [their_input.into(), their_output.into(), their_errors.into()])?;
+        let bytes = std::mem::take(&mut self.stdin);
+        if !bytes.is_empty() {
+            // A program need not read its input, so this write may fail or never end.
+            std::thread::spawn(move || input.write_all(&bytes));
+        }
+        Ok((child, [output, errors]))
+    }
+
     fn supervise(mut self, stop: &PipeReader) -> Finished {
-        let mut command = self.command();
-        let mut child = match self.family.spawn(&mut command) {
-            Ok(child) => child,
+        let command = self.command();
+        let (child, pipes) = match self.start(&command) {
+            Ok(started) => started,
             Err(error) => {
                 let (program, folder) = (command.get_program().display(), self.folder.display());
                 return Finished::not_started(format!("cannot start {program} in {folder}: {error}"));
             }
         };
-        if let (Some(mut stdin), bytes) = (child.stdin.take(), std::mem::take(&mut self.stdin)) {
-            // A program need not read its input, so this write may fail or never end.
-            std::thread::spawn(move || stdin.write_all(&bytes));
-        }
         let tail =
             |name| Tail::new(self.secrets.clone(), self.mirror.as_ref().map(|folder| folder.join(name)));
-        let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
         let mut hearing = Hearing {
-            pipes: pipes.map(|pipe| pipe.map(PipeReader::from)),
+            pipes: pipes.map(Some),
             tails: [tail("stdout"), tail("stderr")],
             output: Vec::new(),
             watch: self.watch.take(),
             dismissal: None,
         };
-        let exit = hearing.until_exit(&mut child, stop);
+        let exit = hearing.until_exit(&child, stop);
         if !matches!(exit, Exit::Code(_) | Exit::Signal(_)) {
             self.family.end_here();
-            _ = child.wait();
+            child.wait();
         }
         let exit = hearing.until_silence().unwrap_or(exit);
         let [stdout, stderr] = hearing.tails.map(Tail::finish);
@@ -198,7 +207,7 @@ struct Hearing {
 }
 
 impl Hearing {
-    fn until_exit(&mut self, child: &mut Child, stop: &PipeReader) -> Exit {
+    fn until_exit(&mut self, child: &Child, stop: &PipeReader) -> Exit {
         let exited = family::exit_notice(child);
         let others: Vec<_> =
             [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();

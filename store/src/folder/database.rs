@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 const SEGMENT: usize = 512 << 10;
 const LARGEST_INLINE_BLOB: usize = 4 << 10;
 const CACHE: u64 = 4 << 20;
+const MOST_RECENT: usize = 8192;
 
 pub struct Database<'a> {
     layout: &'a Layout,
@@ -32,8 +33,9 @@ pub struct Database<'a> {
     /// Writes that sled has not yet been given, and how many of them are in the spool.
     staged: Vec<Write>,
     spooled: usize,
-    /// The ends of the streams that have grown since the last sync.
+    /// The ends of the streams that have grown since the last sync, and before it, which will grow again.
     grown: HashMap<String, Tip>,
+    recent: HashMap<String, Tip>,
     /// What replaced streams had in files, which goes once that is synced.
     trash: Vec<PathBuf>,
     pub seal: Option<String>,
@@ -80,6 +82,7 @@ impl<'a> Database<'a> {
             staged: Vec::new(),
             spooled: 0,
             grown: HashMap::new(),
+            recent: HashMap::new(),
             _turn: turn,
         };
         if made { database.recover() } else { database.make() }.map(|()| database)
@@ -230,7 +233,11 @@ impl<'a> Database<'a> {
         self.sled.flush()?;
         let spill = self.sync_spills()?;
         self.log.sync_data().at(&self.layout.sled())?;
-        self.notices.post(self.grown.drain().map(|(stream, tip)| Change::Stream(stream, tip.len)))?;
+        self.notices.post(self.grown.iter().map(|(stream, tip)| Change::Stream(stream.clone(), tip.len)))?;
+        if self.recent.len() > MOST_RECENT {
+            self.recent.clear();
+        }
+        self.recent.extend(self.grown.drain());
         (self.synced, self.acknowledged) = (Synced { head: self.head, spill }, self.head);
         self.spool.rewind();
         self.trash
@@ -261,7 +268,7 @@ impl<'a> Database<'a> {
     }
 
     fn tip(&self, stream: &str) -> Result<Option<Tip>, Error> {
-        if let Some(tip) = self.grown.get(stream) {
+        if let Some(tip) = self.grown.get(stream).or_else(|| self.recent.get(stream)) {
             return Ok(Some(tip.clone()));
         }
         for closed in [false, true] {

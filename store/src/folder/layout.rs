@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 
 const FORMAT: &str = "recoup ledger 1\n";
 
-pub struct Layout(PathBuf);
+/// The folder, and a number that tells this handle on it from others.
+pub struct Layout(PathBuf, pub u64);
 
 impl Layout {
     /// Checks the folder before anything in it is touched, and claims it if it is empty.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let layout = Self(std::path::absolute(path).at(path)?);
+        let layout = Self(std::path::absolute(path).at(path)?, fastrand::u64(1..));
         if !layout.is_made()? {
             files::make_folder(&layout.0)?;
             // The lock is a ledger's first file, so a folder with others but not that one is not ours.
@@ -32,7 +33,7 @@ impl Layout {
 
     /// A folder that was a ledger, whatever has become of its format file.
     pub fn damaged(path: &Path) -> Result<Self, Error> {
-        let layout = Self(std::path::absolute(path).at(path)?);
+        let layout = Self(std::path::absolute(path).at(path)?, fastrand::u64(1..));
         if let Err(newer @ Error::Newer(_)) = layout.is_made() { Err(newer) } else { Ok(layout) }
     }
 

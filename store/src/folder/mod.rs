@@ -139,8 +139,8 @@ impl Store for Folder {
         self.chore(move |_| files::replace(&path, &bytes))
     }
 
-    fn subscribe(&self, listener: Listener) {
-        notices::follow(&self.layout, listener);
+    fn subscribe(&self, listener: Listener, own_too: bool) {
+        notices::follow(&self.layout, listener, own_too);
     }
 
     fn lease(&self) -> Pending<String> {

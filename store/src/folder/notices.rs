@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The file starts with the count of all notices. Each slot has a length and a name.
+/// The file starts with the count of all notices, the handle that posted last, and the count when that
+/// handle began to. Each slot has a length and a name.
 const SLOT: usize = 256;
 const SLOTS: u64 = 1024;
 const POLL: Duration = Duration::from_millis(20);
@@ -16,17 +17,24 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Notices {
     file: File,
     path: PathBuf,
+    handle: u64,
 }
 
 impl Notices {
     pub fn open(layout: &Layout) -> Result<Self, Error> {
         let path = layout.notices();
-        Ok(Self { file: files::open(&path)?, path })
+        Ok(Self { file: files::open(&path)?, path, handle: layout.1 })
+    }
+
+    fn header(&self) -> [u64; 3] {
+        let mut header = [[0; 8]; 3];
+        self.file
+            .read_exact_at(header.as_flattened_mut(), 0)
+            .map_or([0; 3], |()| header.map(u64::from_be_bytes))
     }
 
     fn count(&self) -> u64 {
-        let mut count = [0; 8];
-        self.file.read_exact_at(&mut count, 0).map_or(0, |()| u64::from_be_bytes(count))
+        self.header()[0]
     }
 
     fn is_deleted(&self) -> bool {
@@ -39,19 +47,27 @@ impl Notices {
 
     /// Only the holder of the database posts.
     pub fn post(&self, changes: impl Iterator<Item = Change>) -> Result<(), Error> {
-        let mut count = self.count();
+        let ([first, poster, since], mut slots) = (self.header(), Vec::new());
         for change in changes {
-            let mut slot = match change {
-                Change::Stream(name, len) if name.len() < SLOT - 8 => {
-                    [&len.to_be_bytes(), name.as_bytes()].concat()
-                }
-                Change::Stream(..) | Change::Any | Change::Lapsed => Vec::new(),
-            };
-            slot.resize(SLOT, 0);
-            self.file.write_all_at(&slot, Self::offset(count)).at(&self.path)?;
-            count = count.wrapping_add(1);
+            let start = slots.len();
+            if let Change::Stream(name, len) = change
+                && name.len() < SLOT - 8
+            {
+                slots.extend(len.to_be_bytes().iter().chain(name.as_bytes()));
+            }
+            slots.resize(start + SLOT, 0);
         }
-        self.file.write_all_at(&count.to_be_bytes(), 0).at(&self.path)
+        let (mut count, mut rest) = (first, slots.as_slice());
+        while !rest.is_empty() {
+            // Never far ahead of the count, by which a follower knows that a slot may be written over.
+            let room = (SLOTS - count % SLOTS).min(SLOTS / 4) as usize * SLOT;
+            let (part, more) = rest.split_at(rest.len().min(room));
+            self.file.write_all_at(part, Self::offset(count)).at(&self.path)?;
+            (count, rest) = (count.wrapping_add((part.len() / SLOT) as u64), more);
+            let header = [count, self.handle, if poster == self.handle { since } else { first }];
+            self.file.write_all_at(header.map(u64::to_be_bytes).as_flattened(), 0).at(&self.path)?;
+        }
+        Ok(())
     }
 
     fn change(&self, notice: u64) -> Option<Change> {
@@ -69,9 +85,10 @@ impl Notices {
         ring.filter_map(|notice| length(self.change(notice)?)).collect()
     }
 
-    fn since(&self, seen: &mut u64) -> Vec<Change> {
-        let (from, to) = (*seen, self.count());
-        *seen = to;
+    fn since(&self, seen: &mut u64, own_too: bool) -> Vec<Change> {
+        let [count, poster, since] = self.header();
+        let from = std::mem::replace(seen, count);
+        let to = if own_too || poster != self.handle || count < from { count } else { since.max(from) };
         // Half the ring, so that a slot is not read while it is being written over.
         let within_ring = |to: u64| to.wrapping_sub(from) <= SLOTS / 2;
         let read = || (from..to).map(|notice| self.change(notice)).collect::<Option<Vec<_>>>();
@@ -81,14 +98,14 @@ impl Notices {
 }
 
 /// Tells the listener of later changes, until it declines or the store is gone.
-pub fn follow(layout: &Arc<Layout>, mut listener: Listener) {
+pub fn follow(layout: &Arc<Layout>, mut listener: Listener, own_too: bool) {
     let mut notices = Notices::open(layout).ok();
     let mut seen = notices.as_ref().map_or(0, Notices::count);
     let layout = Arc::downgrade(layout);
     std::thread::spawn(move || {
         while let Some(layout) = layout.upgrade() {
             let changes = match &notices {
-                Some(notices) if !notices.is_deleted() => notices.since(&mut seen),
+                Some(notices) if !notices.is_deleted() => notices.since(&mut seen, own_too),
                 // Making it anew is left to the next writer, since the whole ledger may be on its way out.
                 _ if !layout.notices().exists() => Vec::new(),
                 _ => {

@@ -19,8 +19,8 @@ pub async fn set_clock(shared: &Shared, session: &Session) -> Answer<()> {
     Ok(())
 }
 
-fn tell(shared: &Shared, change: &Change) {
-    lock(&shared.listeners).retain_mut(|listener| listener(change));
+fn tell(shared: &Shared, change: &Change, own: bool) {
+    lock(&shared.listeners).retain_mut(|(listener, own_too)| (own && !*own_too) || listener(change));
 }
 
 /// Never returns. A handle that only asks and answers never needs it.
@@ -38,10 +38,10 @@ pub async fn keep(shared: &Arc<Shared>, channel: &str) {
 async fn stay(shared: &Arc<Shared>, channel: &str) -> Answer<()> {
     let theirs = shared.clone();
     let hear = move |payload: &str| {
-        let changes = payload.lines().filter_map(|line| line.split_once(' '));
-        changes.for_each(|(len, stream)| {
-            tell(&theirs, &len.parse().map_or(Change::Any, |len| Change::Stream(stream.into(), len)))
-        });
+        let own = payload.lines().next() == Some(&theirs.name);
+        for (len, stream) in payload.lines().filter_map(|line| line.split_once(' ')) {
+            tell(&theirs, &len.parse().map_or(Change::Any, |len| Change::Stream(stream.into(), len)), own);
+        }
     };
     let session = Session::connect(shared, hear).await?;
     session.client.batch_execute(&format!("listen \"{}\"", channel.replace('"', ""))).await?;
@@ -52,7 +52,7 @@ async fn stay(shared: &Arc<Shared>, channel: &str) -> Answer<()> {
         beaten?;
         if polled.is_none_or(|polled| polled.elapsed() >= POLL) {
             polled = Some(Instant::now());
-            tell(shared, &Change::Any);
+            tell(shared, &Change::Any, false);
         }
         sleep(BEAT).await;
     }
@@ -66,7 +66,7 @@ async fn fence(shared: &Shared) {
         let left = latest.as_ref().and_then(|(_, until)| until.checked_duration_since(Instant::now()));
         if left.is_none() && latest != told {
             told = latest;
-            tell(shared, &Change::Lapsed);
+            tell(shared, &Change::Lapsed, false);
         }
         sleep(left.unwrap_or(BEAT).min(BEAT)).await;
     }

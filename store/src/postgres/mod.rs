@@ -36,7 +36,10 @@ struct Shared {
     /// The database's time in milliseconds, and when it was so.
     clock: Mutex<(u64, Instant)>,
     lease: lease::Holding,
-    listeners: Mutex<Vec<Listener>>,
+    /// Tells this handle's notices from others'.
+    name: String,
+    /// Each with whether it wants this handle's own changes.
+    listeners: Mutex<Vec<(Listener, bool)>>,
     /// Rings when the keeper is first needed.
     wanted: Notify,
 }
@@ -54,6 +57,7 @@ impl Postgres {
             home: OnceLock::new(),
             clock: Mutex::new((0, Instant::now())),
             lease: lease::Holding::default(),
+            name: format!("{:x}", fastrand::u64(..)),
             listeners: Mutex::default(),
             wanted: Notify::new(),
         });
@@ -159,8 +163,8 @@ impl Store for Postgres {
         })
     }
 
-    fn subscribe(&self, listener: Listener) {
-        crate::lock(&self.shared.listeners).push(listener);
+    fn subscribe(&self, listener: Listener, own_too: bool) {
+        crate::lock(&self.shared.listeners).push((listener, own_too));
         self.shared.wanted.notify_one();
     }
 

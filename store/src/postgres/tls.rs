@@ -25,7 +25,10 @@ impl Tls {
             "require" | "verify-ca" | "verify-full" => SslMode::Require,
             _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".into()),
         };
-        #[expect(deprecated, reason = "aws-lc adds post-quantum key exchange, and minutes of C to every build")]
+        #[expect(
+            deprecated,
+            reason = "aws-lc adds post-quantum key exchange, and minutes of C to every build"
+        )]
         let provider = crypto::ring::default_provider();
         // Anyone can have a certificate from a public authority, so with those the name is always checked.
         let (name, algorithms) =

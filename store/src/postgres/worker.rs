@@ -147,7 +147,10 @@ impl Worker<'_> {
         let lines: Vec<_> =
             std::mem::take(&mut self.grown).iter().map(|(stream, len)| format!("{len} {stream}")).collect();
         // A payload has room for 8,000 bytes, and a name has at most 200.
-        let payloads: Vec<_> = lines.chunks(32).map(|lines| lines.join("\n")).collect();
+        let payloads: Vec<_> = lines
+            .chunks(32)
+            .map(|lines| format!("{}\n{}", self.link.shared.name, lines.join("\n")))
+            .collect();
         let sql = "select pg_notify($1, payload) from unnest($2::text[]) as payload";
         if !payloads.is_empty() {
             _ = self

@@ -1,0 +1,136 @@
+//! Starting a child that has been prepared between its birth and its program.
+//!
+//! `Command` can only do that after a `fork`, whose cost grows with this process's memory: at
+//! 10,000 steps it was most of a step. Here the child borrows the memory until it executes.
+#![expect(unsafe_code)]
+
+use rustix::process::{Pid, WaitOptions, waitpid};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+/// A child that has yet to be waited for.
+pub struct Child(pub Pid);
+
+impl Child {
+    pub fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+        Ok(waitpid(Some(self.0), WaitOptions::NOHANG)?
+            .map(|(_, status)| ExitStatus::from_raw(status.as_raw())))
+    }
+
+    pub fn wait(&self) {
+        _ = rustix::io::retry_on_intr(|| waitpid(Some(self.0), WaitOptions::empty()));
+    }
+}
+
+/// All that the child needs, since it must not allocate.
+struct Plan<'a> {
+    prepare: &'a dyn Fn(),
+    streams: [c_int; 3],
+    folder: CString,
+    /// Where the program may be.
+    places: Vec<CString>,
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    /// Set by a child that could not execute.
+    error: Option<io::Error>,
+}
+
+/// Starts the command's program, in its folder and environment, on these standard streams.
+///
+/// # Safety
+///
+/// `prepare` runs in the child, on this process's memory. It may make system calls and nothing else.
+pub unsafe fn spawn(command: &Command, streams: [OwnedFd; 3], prepare: &dyn Fn()) -> io::Result<Child> {
+    let mut variables: BTreeMap<_, _> =
+        std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
+    variables.extend(command.get_envs().map(|(name, value)| (name.to_owned(), value.map(OsStr::to_owned))));
+    let pair = |(name, value): (&_, &Option<_>)| {
+        Some([name, value.as_ref()?].map(|it: &std::ffi::OsString| it.as_bytes()).join(&b'='))
+    };
+    let environment = variables.iter().filter_map(pair).map(CString::new).collect::<Result<Vec<_>, _>>()?;
+    let text = |word: &OsStr| CString::new(word.as_bytes());
+    let arguments = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .map(text)
+        .collect::<Result<Vec<_>, _>>()?;
+    let path =
+        variables.get(OsStr::new("PATH")).and_then(Option::as_deref).unwrap_or("/usr/bin:/bin".as_ref());
+    let path = if command.get_program().as_bytes().contains(&b'/') { "".as_ref() } else { path };
+    let places =
+        std::env::split_paths(path).map(|folder| text(folder.join(command.get_program()).as_os_str()));
+    let pointers =
+        |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
+    let mut plan = Plan {
+        prepare,
+        streams: streams.each_ref().map(AsRawFd::as_raw_fd),
+        folder: text(command.get_current_dir().unwrap_or(Path::new(".")).as_os_str())?,
+        places: places.collect::<Result<_, _>>()?,
+        arguments: pointers(&arguments),
+        environment: pointers(&environment),
+        error: None,
+    };
+    // SAFETY: no handler of this process may run in the child, so signals are held back around its birth.
+    let born = unsafe {
+        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let born = bear(&mut plan);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        born
+    };
+    let child = Pid::from_raw(born.max(0)).map(Child).ok_or_else(io::Error::last_os_error)?;
+    plan.error.inspect(|_| child.wait()).map_or(Ok(child), Err)
+}
+
+#[cfg(target_os = "linux")]
+unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
+    let mut stack = Box::<[u128]>::new_uninit_slice(4096);
+    let (top, flags) = (stack.as_mut_ptr_range().end, libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    // SAFETY: this thread is suspended until the child executes or exits, so the plan and the stack outlive it.
+    unsafe { libc::clone(execute, top.cast(), flags, std::ptr::from_mut(plan).cast()) }
+}
+
+/// A program that cannot be executed shows as exit 127 here.
+#[cfg(not(target_os = "linux"))]
+unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
+    // SAFETY: the child makes only system calls.
+    match unsafe { libc::fork() } {
+        0 => execute(std::ptr::from_mut(plan).cast()),
+        child => child,
+    }
+}
+
+extern "C" fn execute(plan: *mut c_void) -> c_int {
+    // SAFETY: `bear` passes a live plan, whose pointers are to live strings. All calls here are system calls.
+    unsafe {
+        let plan = &mut *plan.cast::<Plan<'_>>();
+        for signal in 1..=64 {
+            // What this process ignores, as under `nohup`, its children do too. Rust itself ignores SIGPIPE.
+            if libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN && signal != libc::SIGPIPE {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+        (plan.prepare)();
+        let ready = (0..).zip(plan.streams).all(|(standard, own)| libc::dup2(own, standard) >= 0)
+            && libc::chdir(plan.folder.as_ptr()) == 0;
+        let (mut none, mut error) = (MaybeUninit::uninit(), (!ready).then(io::Error::last_os_error));
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+        for place in plan.places.iter().filter(|_| ready) {
+            libc::execve(place.as_ptr(), plan.arguments.as_ptr(), plan.environment.as_ptr());
+            // A program that is there and cannot run says more than the places that lack it.
+            error = error
+                .filter(|error| error.kind() != io::ErrorKind::NotFound)
+                .or(Some(io::Error::last_os_error()));
+        }
+        plan.error = error;
+        libc::_exit(127)
+    }
+}
