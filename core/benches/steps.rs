@@ -1,6 +1,6 @@
 //! The Rust contender of the comparison, and its floors. `compare/run.sh` starts it.
 //!
-//! Usage: `steps WORK LEDGER [NUMBER…]`. It prints the seconds that the work took.
+//! Usage: `steps WORK LEDGER [NUMBER…]`. Its last line is the seconds that the work took.
 
 use futures_util::{StreamExt, stream};
 use recoup::{AsyncRun, Budget, Failure, Halt, Ledger, Outcome, Run, Span};
@@ -20,6 +20,9 @@ fn chain(run: &Run, steps: u32) -> std::result::Result<(), Halt> {
 }
 
 fn timed(work: impl FnOnce() -> Result) -> Result {
+    // Several drivers start together when their standard input ends.
+    println!("ready");
+    std::io::read_to_string(std::io::stdin())?;
     let began = Instant::now();
     work().map(|()| println!("{}", began.elapsed().as_secs_f64()))
 }
@@ -137,6 +140,13 @@ fn scan(place: &str) -> Result {
     })
 }
 
+/// Prints the URL of a scratch PostgreSQL server, which lives until standard input ends.
+fn serve() -> Result {
+    let Some(server) = recoup_fixtures::postgres::Server::start() else { return Ok(()) };
+    println!("{}", server.url());
+    Ok(std::io::read_to_string(std::io::stdin()).map(drop)?)
+}
+
 fn main() -> Result {
     let words: Vec<_> = std::env::args().skip(1).collect();
     let [work, place, numbers @ ..] = words.as_slice() else {
@@ -154,6 +164,7 @@ fn main() -> Result {
         ("resume", &[steps]) => resume(place, steps),
         ("crash", &[fatal]) => crash(place, fatal),
         ("replay", []) => replay(place),
+        ("serve", []) => serve(),
         ("scan", []) => scan(place),
         _ => Err(format!("there is no such work: {words:?}").into()),
     }

@@ -38,11 +38,18 @@ def last_step(began: float) -> None:
     os._exit(0)
 
 
+def start() -> float:
+    """Says that it is ready, and waits for its standard input to end, so that several can start together."""
+    print("ready", flush=True)
+    sys.stdin.read()
+    return time.perf_counter()
+
+
 def on_threads(chain: Callable[[str, int], object]) -> None:
     """Times several runs at once, after one that warms the database."""
     runs, steps = NUMBERS
     chain(f"warm-{os.getpid()}", 1)
-    began = time.perf_counter()
+    began = start()
     with ThreadPoolExecutor(runs) as pool:
         list(pool.map(lambda n: chain(f"r{n}-{os.getpid()}", steps), range(runs)))
     print(time.perf_counter() - began)

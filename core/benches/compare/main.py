@@ -17,14 +17,18 @@ from measure import PEERS, Bench
 DOCS = Path(__file__).parents[3] / "docs"
 
 
-def setting(rounds: int, scratch: Path) -> str:
-    def ask(*words: str | Path) -> list[str]:
-        return subprocess.check_output(words, text=True).split()
+def ask(*words: str | Path) -> list[str]:
+    return subprocess.check_output(words, text=True).split()
 
+
+def setting(rounds: int, scratch: Path) -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    peers = ", ".join(f"{name} {version(name)}" for name in ("dbos", "langgraph", "langgraph-checkpoint-sqlite"))
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ("dbos", "langgraph", "langgraph-checkpoint-sqlite")
+    )
     return (
-        f"{rounds} rounds on {os.cpu_count()} cores of an {processor[0]}, on {ask('df', '--output=fstype', scratch)[1]}, "
+        f"{rounds} rounds on {os.cpu_count()} cores ({processor[0]}) "
+        f"and {ask('df', '--output=fstype', scratch)[1]}, "
         f"with Rust {ask('rustc', '--version')[1]}, Python {platform.python_version()},\n"
         f"SQLite {sqlite3.sqlite_version}, {peers}."
     )
@@ -37,15 +41,21 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="put the results in docs/comparison.md")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+    serve = subprocess.Popen(
+        [options.steps, "serve", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    with serve, tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        server = serve.stdout.readline().strip() if serve.stdout else ""
         bench, rounds = Bench(options.command, options.steps, Path(scratch)), []
         for number in range(options.rounds):
             print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            rounds.append(bench.round())
+            rounds.append(bench.round() | (bench.on_server(server) if server else {}))
+        parts = [page.ratios(rounds), page.absolutes(rounds)]
+        if server:
+            parts.append(page.on_server(rounds, ask("psql", "-Atc", "show server_version", server)[0]))
         contenders = ("Rust", "Python", "command", *PEERS)
         executions = {who: (bench.executions(who, 2), bench.executions(who, 0)) for who in contenders}
-    parts = [page.ratios(rounds), page.absolutes(rounds), page.behaviour(executions)]
-    results = "\n\n".join([*parts, setting(options.rounds, options.scratch)])
+    results = "\n\n".join([*parts, page.behaviour(executions), setting(options.rounds, options.scratch)])
     print(results)
     if options.write:
         before, _, after = (DOCS / "comparison.md").read_text().split(mark := "<!-- measured -->")

@@ -1,5 +1,6 @@
 """One round of measurements. Each is a process of its own, on a fresh ledger."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -8,8 +9,10 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 PEERS = ("DBOS", "DBOS, WAL", "LangGraph")
+DRIVERS = (1, 2, 4)
 RESTARTS = 16
 
 Round = dict[str, float]
@@ -46,10 +49,10 @@ class Bench:
         peak = self.scratch / "peak"
         words = ["time", "-qf", "%M", "-o", peak, *self.contenders[who], work, place, *map(str, numbers)]
         os.sync()
-        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        done = subprocess.run(words, input="", capture_output=True, text=True, check=False)
         if done.returncode not in (0, 128 + 9):
             sys.exit(f"{who} failed at {work}:\n{done.stderr}")
-        return Result(float(done.stdout) if done.stdout else None, 1024 * int(peak.read_text()))
+        return Result(float(done.stdout.split()[-1]) if done.stdout else None, 1024 * int(peak.read_text()))
 
     def seconds(self, who: str, work: str, place: Path, *numbers: int) -> float:
         return self.run(who, work, place, *numbers).seconds or sys.exit(f"{who} gave no time for {work}")
@@ -103,6 +106,34 @@ class Bench:
             got[f"inbox {ended}"] = self.median_of(place, "inbox")
         full = self.after("Rust", "tasks", 64, 500)
         got["scan"], got["replay"] = self.seconds("Rust", "scan", full), self.seconds("Rust", "replay", full)
+        return got
+
+    def on_server(self, server: str) -> Round:
+        """64 runs at once on PostgreSQL, shared between several driving processes."""
+        got: Round = {}
+        for (who, steps), drivers in itertools.product(
+            (("Rust", 100), ("Python", 50), ("DBOS", 10)), DRIVERS
+        ):
+            database = f"d{next(self.serial)}"
+            subprocess.run(["psql", "-qc", f"create database {database}", server], check=True)
+            work = "steps" if who == "DBOS" else "tasks"
+            words = [
+                *self.contenders[who],
+                work,
+                f"{server.rpartition('/')[0]}/{database}",
+                str(64 // drivers),
+                str(steps),
+            ]
+            with contextlib.ExitStack() as stack:
+                started = []
+                for _ in range(drivers):
+                    driver = stack.enter_context(subprocess.Popen(words, stdin=PIPE, stdout=PIPE, text=True))
+                    if not (driver.stdin and driver.stdout and driver.stdout.readline() == "ready\n"):
+                        sys.exit(f"{who} did not start on PostgreSQL")
+                    started.append((driver.stdin, driver.stdout))
+                for go, _ in started:
+                    go.close()
+                got[f"{who} by {drivers}"] = 64 * steps / max(float(told.read()) for _, told in started)
         return got
 
     def executions(self, who: str, fatal: int) -> int:

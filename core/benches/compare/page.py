@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 from matplotlib.ticker import NullLocator, StrMethodFormatter
-from measure import PEERS, RESTARTS, Round
+from measure import DRIVERS, PEERS, RESTARTS, Round
 
 Figure = Callable[[Round], float]
 
@@ -37,7 +37,13 @@ TARGETS: list[tuple[str, str, Figure, str, float]] = [
     ("64 runs, Python", "rate / the fastest peer's", over_peers("Python 64", "64"), "≥", 10),
     ("The command", "a step / a spawn and a synced append", over("spawn", "command"), "≤", 2.5),
     ("Resume after 2,000 steps", "DBOS's time / Rust's", dbos_resume, "≥", 50),
-    ("Resume after 2,000 steps", "Rust's time / LangGraph's", over("Rust resume", "LangGraph resume"), "≤", 2),
+    (
+        "Resume after 2,000 steps",
+        "Rust's time / LangGraph's",
+        over("Rust resume", "LangGraph resume"),
+        "≤",
+        2,
+    ),
     ("5,000 steps in a run, Rust", "a step / one of 500", over("Rust 1", "Rust long"), "≤", 1.3),
     ("5,000 steps, the command", "a step / one of 500", over("command", "command long"), "≤", 1.3),
     ("10,000 ended runs", "a step / one among 1,000", over("among 1000", "among 10000"), "≤", 1.3),
@@ -84,6 +90,16 @@ def absolutes(rounds: list[Round]) -> str:
         f"and the command {median('command')}.\n`inbox` took {median('inbox 1000', 1e3)} ms beside 1,000 "
         f"ended runs, and {median('inbox 10000', 1e3)} ms beside 10,000."
     )
+
+
+def on_server(rounds: list[Round], version: str) -> str:
+    def row(drivers: int) -> list[str]:
+        rust, python, dbos = (f"{who} by {drivers}" for who in ("Rust", "Python", "DBOS"))
+        rates = [number(statistics.median(got[name] for got in rounds)) for name in (rust, python, dbos)]
+        return [str(drivers), *rates, spread(rounds, over(rust, dbos)), spread(rounds, over(python, dbos))]
+
+    header = [f"Drivers of 64 runs on PostgreSQL {version}", "Rust, steps/s", "Python", "DBOS"]
+    return table([*header, "Rust / DBOS (target ≥ 5)", "Python / DBOS"], *map(row, DRIVERS))
 
 
 def label(who: str) -> str:

@@ -1,4 +1,4 @@
-"""DBOS on SQLite. With WAL=1 in the environment, its database is put in WAL mode first."""
+"""DBOS on SQLite, or at a PostgreSQL URL. WAL=1 in the environment puts SQLite in WAL mode."""
 
 import contextlib
 import os
@@ -9,13 +9,15 @@ import contender
 from contender import NUMBERS, PLACE, WORK
 from dbos import DBOS, SetWorkflowID, error
 
-os.makedirs(PLACE, exist_ok=True)
+url = PLACE.replace("postgres://", "postgresql://") if "://" in PLACE else f"sqlite:///{PLACE}/db"
+if url.startswith("sqlite"):
+    os.makedirs(PLACE, exist_ok=True)
 if os.environ.get("WAL"):
     with contextlib.closing(sqlite3.connect(f"{PLACE}/db")) as database:
         database.execute("PRAGMA journal_mode=WAL")
 
 began = time.perf_counter()
-DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{PLACE}/db", "log_level": "CRITICAL"})
+DBOS(config={"name": "bench", "system_database_url": url, "log_level": "CRITICAL"})
 
 
 @DBOS.step()

@@ -1,4 +1,4 @@
-"""LangGraph on SQLite, with every checkpoint written before the next step. The graph is one node in a loop."""
+"""LangGraph on SQLite, with each checkpoint written before the next step, as one node in a loop."""
 
 import contextlib
 import os

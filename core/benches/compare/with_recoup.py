@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import os
 import time
 
 import contender
-import recoup
 from contender import NUMBERS, PLACE, WORK
+
+import recoup
 
 began = time.perf_counter()
 ledger = recoup.open(PLACE)
@@ -47,9 +49,9 @@ async def async_chain(run: recoup.AsyncRun, steps: int) -> None:
 
 
 async def on_tasks(runs: int, steps: int) -> None:
-    await async_chain.run("warm", 1)
-    start = time.perf_counter()
-    await asyncio.gather(*(async_chain.run(f"r{n}", steps) for n in range(runs)))
+    await async_chain.run(f"warm-{os.getpid()}", 1)
+    start = contender.start()
+    await asyncio.gather(*(async_chain.run(f"r{n}-{os.getpid()}", steps) for n in range(runs)))
     print(time.perf_counter() - start)
 
 

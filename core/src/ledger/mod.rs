@@ -273,6 +273,10 @@ impl AsyncLedger {
     }
 
     pub(crate) async fn existing(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
+        // Looking for a run must leave an empty ledger empty.
+        if self.0.secret.get().is_none() && self.store().read(SECRET, 1).await?.is_none() {
+            return Err(Error::NoSuchRun(run.clone()));
+        }
         let journal = self.journal(run).await?;
         journal.peek(|state| state.started).map(|_| journal).ok_or_else(|| Error::NoSuchRun(run.clone()))
     }

@@ -1,5 +1,6 @@
 //! A temporary folder in which the real binary runs, with a clean environment.
 
+use recoup_fixtures::postgres::{PASSWORD, new_ledger};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -23,10 +24,8 @@ pub struct Desk(tempfile::TempDir, pub Option<String>);
 
 impl Desk {
     pub fn new() -> Self {
-        let desk = Self(
-            tempfile::tempdir().unwrap(),
-            std::env::var(SERVER).ok().map(|server| recoup_fixtures::postgres::new_ledger(&server)),
-        );
+        let desk =
+            Self(tempfile::tempdir().unwrap(), std::env::var(SERVER).ok().map(|server| new_ledger(&server)));
         desk.write("hold", HOLD);
         desk
     }
@@ -77,7 +76,9 @@ impl Desk {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("USER", "ops").env("HOME", self.root());
-        command.envs(self.1.iter().map(|ledger| ("RECOUP_LEDGER", ledger)));
+        command.envs(
+            self.1.iter().flat_map(|ledger| [("RECOUP_LEDGER", ledger.as_str()), ("PGPASSWORD", PASSWORD)]),
+        );
         command
     }
 

@@ -136,7 +136,10 @@ fn a_rejected_run_is_compensated_and_a_hosts_run_is_only_tended() {
     desk.recoup("respond demo:1 reject").exits(0);
     let options = recoup::Options::default().tier_with(recoup::Span(500), None);
     let fail = |run: &recoup::Run| run.step("a").call::<()>(|_| Err(recoup::Failure::deterministic("no")));
-    recoup::Ledger::open(desk.path(".recoup")).unwrap().drive("host", options, fail).unwrap();
+    recoup::Ledger::open(desk.1.clone().map_or(desk.path(".recoup"), Into::into))
+        .unwrap()
+        .drive("host", options, fail)
+        .unwrap();
     let _watcher = desk.spawn("watch");
     wait_until("the host's gate parks", || desk.recoup("list").stdout.contains("parked"));
     until_status(&desk, "rejected");

@@ -39,13 +39,15 @@ pub struct Database<'a> {
     /// What replaced streams had in files, which goes once that is synced.
     trash: Vec<PathBuf>,
     pub seal: Option<String>,
+    /// How long it took to open, once the turn had come.
+    pub opening: Duration,
     /// Last, so that sled is closed before the turn is over.
     _turn: Turn,
 }
 
 impl<'a> Database<'a> {
     pub fn open(layout: &'a Layout) -> Result<Self, Error> {
-        let turn = Turn::take(layout)?;
+        let (turn, began) = (Turn::take(layout)?, Instant::now());
         let made = layout.is_made()?;
         let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
             (Some(synced), true) => synced,
@@ -71,6 +73,7 @@ impl<'a> Database<'a> {
             layout,
             seal: seal.map(|why| String::from_utf8_lossy(&why).into_owned()),
             trash: Vec::new(),
+            opening: began.elapsed().min(Duration::from_secs(1)),
             sled,
             log: File::open(&log).at(&log)?,
             head_file: files::open(&layout.head())?,

@@ -87,7 +87,10 @@ impl Writer<'_> {
             if database.is_dirty() && clean.elapsed() >= SYNC_WITHIN {
                 database.sync()?;
             }
-            if (idle || began.elapsed() >= SHORTEST_TURN) && looked.elapsed() >= LOOK_UP_EVERY {
+            // On a loaded machine, a turn shorter than its opening would spend the ledger's time on opening.
+            let had_its_turn =
+                began.elapsed() >= database.opening.max(if idle { Duration::ZERO } else { SHORTEST_TURN });
+            if had_its_turn && looked.elapsed() >= LOOK_UP_EVERY {
                 looked = Instant::now();
                 if worked.elapsed() >= LONGEST_IDLE || Turn::is_wanted(self.layout) {
                     break;
