@@ -28,6 +28,9 @@ mod artifact;
 pub mod cli;
 mod clock;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod host;
 mod ledger;
 mod process;

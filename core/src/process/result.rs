@@ -72,7 +72,7 @@ pub fn object<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String>
 }
 
 /// An artifact or a failure, if the file has one.
-fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
+pub fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
     let file: ResultFile = object(bytes)?;
     file.cost.map(cost).transpose().map_err(|error| format!("cost: {error}"))?;
     match file.failure {

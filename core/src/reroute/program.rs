@@ -103,7 +103,7 @@ impl Listener {
 /// What a door given as `run` may write to `RECOUP_RESULT`. The workspace reads its cost.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ResultFile {
+pub struct ResultFile {
     ending: Option<Category>,
     reason: Option<String>,
     committed: Option<bool>,
@@ -111,7 +111,7 @@ struct ResultFile {
     tokens: Option<u64>,
 }
 
-fn read(bytes: &[u8]) -> Result<ResultFile, String> {
+pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
     let file: ResultFile = result::object(bytes)?;
     file.cost.map(text::cost).transpose().map_err(|error| format!("cost: {error}"))?;
     Ok(file)
