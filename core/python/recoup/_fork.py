@@ -13,7 +13,8 @@ _folders: set[Path] = set()
 
 def guard(owner: object, ledger: _native.Ledger) -> None:
     _open[owner] = ledger
-    _folders.add(Path(ledger.address()).resolve())
+    if home := ledger.home():
+        _folders.add(home.resolve())
 
 
 def _let_go() -> None:

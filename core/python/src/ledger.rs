@@ -23,8 +23,8 @@ impl Ledger {
         Ok(Self(ledger.as_async().clone()))
     }
 
-    fn address(&self) -> String {
-        self.0.address()
+    fn home(&self) -> Option<std::path::PathBuf> {
+        self.0.home().map(Into::into)
     }
 
     /// In a forked child: closing the ledger would give up the parent's lease.

@@ -24,7 +24,7 @@ impl Cli {
             count(total, "execution")
         );
         if !bounds.iter().all(|bound| is_fixed(&bound)) {
-            text += ",\nand those shown for each item (*) and each generated step (?), of which there can be 10,000";
+            text += ",\nand those shown for each item (*) and each generated step (?, or ?/? inside a sub-workflow), of which there can be 10,000";
         }
         let row = |bound: &Bound| {
             vec![bound.path.clone(), count(bound.attempts, "attempt"), count(bound.executions, "execution")]

@@ -21,7 +21,7 @@ mod upkeep;
 mod watch;
 mod what_if;
 
-use crate::{AsyncLedger, Error, Refusal, Stop};
+use crate::{AsyncLedger, Error, Refusal, Stop, text::Secrets};
 use args::{Args, Verb};
 use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -62,10 +62,17 @@ type Finish = Result<Exit, Error>;
 
 /// Runs the command with these arguments, the program's name first. Returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let args = match Args::try_parse_from(arguments) {
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    // A ledger's URL that is typed in the wrong place comes back in an error.
+    let secrets = Secrets::new(words.iter().map(|word| ("", word.trim_start_matches("--ledger="))));
+    let args = match Args::try_parse_from(&arguments) {
         Ok(args) => args,
         Err(error) => {
-            _ = error.print();
+            match secrets.mask(&error.to_string()) {
+                masked if masked == error.to_string() => _ = error.print(),
+                masked => output::say(&masked),
+            }
             return error.exit_code() as u8;
         }
     };
@@ -80,7 +87,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(place) if place.file().contains("/sled-") => tracing::debug!("{panic}"),
         _ => report(panic),
     }));
-    let cli = Cli { ledger: args.ledger, json: args.json };
+    let cli = Cli { ledger: args.ledger, json: args.json, secrets };
     let exit =
         futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));
     exit as u8
@@ -90,6 +97,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 struct Cli {
     ledger: Option<OsString>,
     json: bool,
+    secrets: Secrets,
 }
 
 impl Cli {
@@ -166,7 +174,7 @@ impl Cli {
     }
 
     fn fail(&self, error: &Error) -> Exit {
-        let exit = Exit::of(error);
+        let (exit, message) = (Exit::of(error), self.secrets.mask(&error.to_string()));
         let hint = match error {
             Error::NoSuchRun(_) => "; `recoup list` shows its runs",
             Error::Store(recoup_store::Error::Damaged(_)) => "; see `recoup fsck` and `recoup salvage`",
@@ -174,10 +182,10 @@ impl Cli {
         };
         output::complain(
             if matches!(error, Error::Refused(_)) { "refused" } else { "error" },
-            &format!("{error}{hint}"),
+            &format!("{message}{hint}"),
         );
         if self.json {
-            _ = output::json(&serde_json::json!({ "error": error.to_string(), "exit": exit as u8 }));
+            _ = output::json(&serde_json::json!({ "error": message, "exit": exit as u8 }));
         }
         exit
     }
@@ -186,7 +194,10 @@ impl Cli {
 fn may_hold_a_ledger(place: &std::ffi::OsStr) -> bool {
     match std::fs::read_dir(place) {
         Ok(mut entries) => entries.next().is_some(),
-        Err(error) => error.kind() != ErrorKind::NotFound || place.to_string_lossy().contains("://"),
+        Err(error) => {
+            error.kind() != ErrorKind::NotFound
+                || ["://", "password="].iter().any(|mark| place.to_string_lossy().contains(mark))
+        }
     }
 }
 

@@ -52,6 +52,11 @@ impl Attempt {
         })
     }
 
+    /// A charge can be acknowledged late, when another machine has the run. Its work must not start.
+    pub(super) fn check_wanted(&self) -> Result<(), Halt> {
+        if self.context.0.session.has_lapsed() { Err(Halt::Leaving) } else { Ok(()) }
+    }
+
     /// What the iteration knows.
     pub fn context(&self) -> &Context {
         &self.context
@@ -116,7 +121,8 @@ impl Attempt {
             return Ok(None);
         }
         let (session, gaps) = (self.context.0.session.clone(), self.context.gaps().to_vec());
-        Ok(Some(Self::new(session, self.context.step(), gaps, self.job.take()).await?))
+        let next = Self::new(session, self.context.step(), gaps, self.job.take()).await?;
+        next.check_wanted().map(|()| Some(next))
     }
 
     async fn submit(

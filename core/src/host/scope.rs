@@ -220,6 +220,7 @@ impl Scope {
         permit: Option<SemaphoreGuardArc>,
     ) -> Result<Option<Attempt>, Halt> {
         let attempt = Attempt::new(self.session.clone(), path, gaps, permit).await?;
+        attempt.check_wanted()?;
         match self.ledger().script() {
             Some(script) => script.play(attempt).await,
             None => Ok(Some(attempt)),

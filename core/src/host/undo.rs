@@ -46,7 +46,7 @@ impl Undo {
         &self.work.compensator
     }
 
-    /// Charges one try. `None` means that the run was cancelled meanwhile.
+    /// Charges one try. `None` means that the run was cancelled meanwhile, or is no longer this driver's.
     pub async fn begin(&mut self) -> Result<Option<Compensation>, Error> {
         let (session, work) = (&self.session, &self.work);
         let artifact = session.journal().vault.load(work.artifact).await?;
@@ -55,6 +55,9 @@ impl Undo {
             Err(Error::Refused(Refusal::Ended(_) | Refusal::NotDue { .. })) => return Ok(None),
             charged => charged?,
         };
+        if session.has_lapsed() {
+            return Ok(None);
+        }
         self.until = Some(session.ledger().now() + UNDO_LIMIT);
         self.secrets = super::context::secrets(&inputs);
         Ok(Some(Compensation {

@@ -23,7 +23,7 @@ pub use vault::{Bundle, Sealed};
 use crate::{Error, RunId, clock::Clock, lock, testing::Script};
 use async_lock::OnceCell;
 use recoup_projector::format::{self, Head};
-use recoup_projector::{Command, Commit, Lease, RULES, Time};
+use recoup_projector::{Command, Commit, Event, Lease, RULES, Time};
 use recoup_replay::History;
 use recoup_store::{Append, Change, Durability, Folder, Store, Tail, Tip};
 use std::collections::HashMap;
@@ -77,7 +77,7 @@ impl AsyncLedger {
         let store: Arc<dyn Store> = match place.to_string_lossy() {
             #[cfg(feature = "postgres")]
             url if recoup_store::Postgres::is_named_by(&url) => Arc::new(recoup_store::Postgres::open(&url)?),
-            url if url.contains("://") => {
+            url if url.contains("://") || url.contains("password=") => {
                 let why = "a ledger is a folder or, with the feature `postgres`, a postgres:// URL";
                 return Err(Error::Invalid(why.into()));
             }
@@ -151,8 +151,20 @@ impl AsyncLedger {
 
     /// A run's commits.
     pub async fn history(&self, run: &str) -> Result<History, Error> {
-        let run = self.existing(&run.parse()?).await?.run.clone();
-        Ok(History { commits: self.read(&run, Head::default()).await?.1, run })
+        let run: RunId = run.parse()?;
+        let mut commits = self.read(&run, Head::default()).await?.1;
+        let mut events =
+            commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
+        let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
+            return Err(Error::NoSuchRun(run));
+        };
+        // Only a run that may be overdue is worth folding, to record its deadline.
+        if at + setup.budget.timeout <= self.now()
+            && !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
+        {
+            commits = self.read(&self.existing(&run).await?.run, Head::default()).await?.1;
+        }
+        Ok(History { run, commits })
     }
 
     /// Ends a run, also one that another process drives. Nothing is compensated.
@@ -197,6 +209,11 @@ impl AsyncLedger {
     /// How `--ledger` names this ledger, with no password.
     pub fn address(&self) -> String {
         self.store().address()
+    }
+
+    /// The private folder in which it keeps files on this machine, its locks among them.
+    pub fn home(&self) -> Option<&Path> {
+        self.store().home()
     }
 
     pub(crate) fn clock(&self) -> &Clock {

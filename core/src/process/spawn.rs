@@ -14,6 +14,8 @@ use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
+const SHELL: &std::ffi::CStr = c"/bin/sh";
+
 /// A child that has yet to be waited for.
 pub struct Child(pub Pid);
 
@@ -36,6 +38,8 @@ struct Plan<'a> {
     /// Where the program may be.
     places: Vec<CString>,
     arguments: Vec<*const c_char>,
+    /// The same after `sh`, for a script with no `#!` line.
+    for_a_shell: Vec<*const c_char>,
     environment: Vec<*const c_char>,
     /// Set by a child that could not execute.
     error: Option<io::Error>,
@@ -73,6 +77,7 @@ pub unsafe fn spawn(command: &Command, streams: [OwnedFd; 3], prepare: &dyn Fn()
         folder: text(command.get_current_dir().unwrap_or(Path::new(".")).as_os_str())?,
         places: places.collect::<Result<_, _>>()?,
         arguments: pointers(&arguments),
+        for_a_shell: [vec![SHELL.as_ptr()], pointers(&arguments)].concat(),
         environment: pointers(&environment),
         error: None,
     };
@@ -125,6 +130,10 @@ extern "C" fn execute(plan: *mut c_void) -> c_int {
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
         for place in plan.places.iter().filter(|_| ready) {
             libc::execve(place.as_ptr(), plan.arguments.as_ptr(), plan.environment.as_ptr());
+            if io::Error::last_os_error().raw_os_error() == Some(libc::ENOEXEC) {
+                plan.for_a_shell[1] = place.as_ptr();
+                libc::execve(SHELL.as_ptr(), plan.for_a_shell.as_ptr(), plan.environment.as_ptr());
+            }
             // A program that is there and cannot run says more than the places that lack it.
             error = error
                 .filter(|error| error.kind() != io::ErrorKind::NotFound)

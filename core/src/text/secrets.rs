@@ -11,7 +11,7 @@ static URL_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(://[^/\s:"']*:)[^/\s"]+@"#).expect("the pattern is valid"));
 
 static QUERY_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"([?&]password=)[^&\s"]+"#).expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r#"(\bpassword=)[^&\s"]+"#).expect("the pattern is valid"));
 
 /// Whether a name marks its value as a secret.
 fn is_secret(name: &str) -> bool {
@@ -59,6 +59,13 @@ impl Secrets {
     }
 
     pub fn add(&mut self, name: &str, value: &str) {
+        // As people type it, a URL's password may hold characters that hide it from any pattern.
+        let who =
+            value.split_once("://").and_then(|(_, rest)| rest.split_whitespace().next()?.rsplit_once('@'));
+        let password = who.and_then(|(who, _)| who.split_once(':')).filter(|_| value.starts_with("postgres"));
+        if let Some((_, password)) = password {
+            self.add("password", password);
+        }
         if !is_secret(name) {
             return;
         }
@@ -112,6 +119,12 @@ mod tests {
         assert!(
             ["max_tokens", "keyboard", "KEY_COLUMN", "monkey", "PWD", "bypass"].map(is_secret) == [false; 6]
         );
+    }
+
+    #[test]
+    fn a_ledgers_password_is_masked_however_it_is_written() {
+        let secrets = Secrets::new([("RECOUP_LEDGER", "postgres://ann:ab/cd+Ef9@db/x")]);
+        assert_eq!(secrets.mask("ab/cd+Ef9 db?password=pw&a=b"), "[secret] db?password=[secret]&a=b");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use futures_lite::future::or;
 use futures_util::FutureExt;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use recoup_projector::{Lease, Time};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::{future::pending, pin::pin};
 
 /// Each has its own limit, so that long steps hold no signal up.
@@ -35,7 +35,8 @@ struct Watched {
 
 enum News {
     Changed(Result<Vec<Summary>, Error>),
-    Done(RunId, Chore, Result<(), Error>, Box<Result<Summary, Error>>),
+    /// With how the run then stood, and when its first duty that was not yet due would be.
+    Done(RunId, Chore, Result<(), Error>, Box<Result<Summary, Error>>, Time),
     Alarm,
 }
 
@@ -65,10 +66,21 @@ impl Runner {
         let (mut changes, mut chores) =
             (pin!(changes.take(if once { 1 } else { usize::MAX })), FuturesUnordered::new());
         let (mut runs, mut news) = (BTreeMap::new(), changes.next().await.map_or(News::Alarm, News::Changed));
+        let mut settled = VecDeque::new();
         loop {
             self.take_in(news, &mut runs, &trouble)?;
-            let (started, alarm) = self.start(&mut runs).await?;
+            // Running steps must hear of a lapse or a stop, also while the ledger does not answer.
+            let meanwhile = async {
+                loop {
+                    settled.push_back(unless_over(chores.next()).await);
+                }
+            };
+            let (started, alarm) = or(self.start(&mut runs), meanwhile).await?;
             chores.extend(started.into_iter().map(|(run, chore)| self.perform(run, chore)));
+            if let Some(next) = settled.pop_front() {
+                news = next;
+                continue;
+            }
             let stopping = ledger.stopping().is_some();
             if chores.is_empty() && (once || stopping) {
                 return Ok(());
@@ -91,7 +103,7 @@ impl Runner {
         match news {
             News::Alarm => {}
             News::Changed(changed) => changed?.into_iter().for_each(|summary| update(runs, summary)),
-            News::Done(run, chore, result, summary) => {
+            News::Done(run, chore, result, summary, ahead) => {
                 let (now, failed) =
                     (self.ledger.now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
                 failed.inspect(|error| trouble(&run, error));
@@ -106,9 +118,7 @@ impl Runner {
                 watched.not_before[chore as usize] = match chore {
                     _ if pause.is_some() => now + pause.unwrap_or_default(),
                     // Only its own host can send the signal that it owes.
-                    Chore::Tend if unsettled && !watched.summary.from_file => {
-                        watched.summary.deadline.unwrap_or(Time(u64::MAX))
-                    }
+                    Chore::Tend if unsettled && !watched.summary.from_file => ahead,
                     _ if unsettled => now + LOOK_AGAIN,
                     _ => Time(0),
                 };
@@ -171,8 +181,13 @@ impl Runner {
             Err(Error::Refused(Refusal::Driven(_) | Refusal::Superseded)) => Ok(()),
             result => result,
         };
-        let summary = self.ledger.checkpoint(id).await.map(|checkpoint| Summary::of(checkpoint.state()));
-        News::Done(run, chore, result, Box::new(summary))
+        let (checkpoint, now) = (self.ledger.checkpoint(id).await, self.ledger.now());
+        let ahead = checkpoint.iter().flat_map(|checkpoint| {
+            let duty = checkpoint.state().ladder_duties().map(|(due, _)| due).find(|due| *due > now);
+            duty.into_iter().chain(checkpoint.state().deadline())
+        });
+        let ahead = ahead.min().unwrap_or(Time(u64::MAX));
+        News::Done(run, chore, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
     }
 }
 

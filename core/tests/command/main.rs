@@ -8,6 +8,7 @@ mod desk;
 mod dispatch;
 mod engine_steps;
 mod files;
+mod formats;
 mod gates;
 mod hosts;
 mod ledger;

@@ -65,6 +65,9 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
         run_on(format!("{url}?colour=red"), 2).says("colour"),
         run_on(url.clone(), 3).says("--ledger postgres://recoup@127.0.0.1"),
         run_on(url.replace("//recoup", "//guest"), 4).says("permission denied for table"),
+        desk.recoup(&format!("list {url}")).exits(2),
+        desk.recoup(&format!("status {url}")).exits(2),
+        run_on(format!("host=127.0.0.1 password={PASSWORD}"), 2),
         desk.recoup("export demo").exits(0),
         desk.recoup("logs demo").exits(0),
     ];
@@ -215,6 +218,24 @@ fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
     assert_eq!(desk.lines("ran"), ["1"]);
     desk.release("2");
     wait_until("the other machine completes it", || desk.status()["status"] == "completed");
+}
+
+#[test]
+fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver() {
+    let Some(server) = Server::start() else { return };
+    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=6", server.url()));
+    let desk = desk_on(
+        url.clone(),
+        "step = [{ name = 'ask', approval = 'Go on?' }, { name = 'work', run = 'sh hold work' }]",
+    );
+    desk.run().exits(3);
+    let other = desk.spawn("run flow.toml --id other --wait");
+    other.until_it_says("gate other:1");
+    let _cut_off = desk.spawn(&format!("watch --ledger {}", relay.url(&server, &url)));
+    desk.recoup("respond demo:1 approve").exits(0);
+    let work = desk.held("work");
+    relay.silent.store(true, SeqCst);
+    wait_until("its step is stopped", || !work.lives());
 }
 
 #[test]

@@ -234,3 +234,12 @@ fn work_that_a_verifier_says_has_landed_is_not_done_again() {
     desk.run().exits(3);
     assert_eq!((desk.lines("ran").len(), &desk.gate()["diagnosis"]), (1, &json!("in-doubt")));
 }
+
+#[test]
+fn a_script_with_no_first_line_runs_as_a_shell_would_run_it() {
+    let desk = Desk::with(
+        "[[step]]\nname = 'a'\nrun = 'chmod +x plain'\n[[step]]\nname = 'b'\nrun = ['./plain', 'x y']",
+    );
+    desk.write("plain", "echo \"$1\"");
+    assert_eq!(desk.run().exits(0).stdout, "x y\n");
+}

@@ -30,6 +30,9 @@ impl Address {
             ["?password=", "&password="].iter().find_map(|key| rest.find(key)).unwrap_or(rest.len());
         let (who, place) =
             rest[..before_password].rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
+        if who.split_once('?').is_some_and(|(_, after)| after.contains('=')) {
+            return Err(bad("it is unclear which `@` ends its user; write the others as %40"));
+        }
         let ((user, mut password), (place, query)) =
             (who.split_once(':').unwrap_or((who, "")), place.split_once('?').unwrap_or((place, "")));
         let (mut theirs, mut shown) = (Vec::new(), Vec::new());
@@ -96,5 +99,6 @@ mod tests {
             );
             assert_eq!(address.shown, "postgres://ann@db:5/x?sslmode=disable");
         }
+        assert!(Address::parse("postgres://ann:pw@db/x?application_name=me@box").is_err());
     }
 }

@@ -43,12 +43,19 @@ async fn stay(shared: &Arc<Shared>, channel: &str) -> Answer<()> {
             tell(&theirs, &len.parse().map_or(Change::Any, |len| Change::Stream(stream.into(), len)), own);
         }
     };
-    let session = Session::connect(shared, hear).await?;
-    session.client.batch_execute(&format!("listen \"{}\"", channel.replace('"', ""))).await?;
+    // A connection that stalls is given up while there is still time to renew on another.
+    let patience = shared.address.lease / 4;
+    let listen = async {
+        let session = Session::connect(shared, hear).await?;
+        session.client.batch_execute(&format!("listen \"{}\"", channel.replace('"', ""))).await?;
+        Answer::Ok(session)
+    };
+    let Ok(session) = timeout(patience, listen).await else { return Ok(()) };
+    let session = session?;
     let mut polled = None::<Instant>;
     loop {
         let beat = async { lease::renew(shared, &session).await.and(set_clock(shared, &session).await) };
-        let Ok(beaten) = timeout(shared.address.lease, beat).await else { return Ok(()) };
+        let Ok(beaten) = timeout(patience, beat).await else { return Ok(()) };
         beaten?;
         if polled.is_none_or(|polled| polled.elapsed() >= POLL) {
             polled = Some(Instant::now());

@@ -110,10 +110,11 @@ impl<'a> Link<'a> {
 
     /// Makes a call once.
     pub async fn attempt<T>(&self, call: impl AsyncFnOnce(&Session) -> sql::Answer<T>) -> sql::Answer<T> {
-        let session = self.session().await?;
+        let silent = || Fault::Passing("the server does not answer".into());
+        let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| silent())??;
         timeout(LONGEST_CALL, call(&session)).await.unwrap_or_else(|_| {
             session.reader.abort();
-            Err(Fault::Passing("the server does not answer".into()))
+            Err(silent())
         })
     }
 

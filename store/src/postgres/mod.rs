@@ -15,6 +15,7 @@ use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, pending::R
 use address::Address;
 use futures_util::future::LocalBoxFuture;
 use link::{Link, Session};
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
@@ -146,7 +147,9 @@ impl Store for Postgres {
     }
 
     fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
-        self.ask((expected, why), |session, (expected, why)| Box::pin(session.seal(expected, why)))
+        self.ask((expected, why, Cell::new(false)), |session, (expected, why, again)| {
+            Box::pin(session.seal(expected, why, again.replace(true)))
+        })
     }
 
     fn check(&self) -> Pending<()> {

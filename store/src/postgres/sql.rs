@@ -201,11 +201,13 @@ impl Session {
             .flatten())
     }
 
-    pub async fn seal(&self, expected: &Option<String>, why: &Option<String>) -> Answer<bool> {
-        let sql = "update recoup_ledger set seal = $2 where seal is not distinct from $1 returning true";
-        let sealed = !self.query(sql, &[expected, why]).await?.is_empty();
+    /// On a try that comes `again`, a seal that is already as wanted is the earlier try's work.
+    pub async fn seal(&self, expected: &Option<String>, why: &Option<String>, again: bool) -> Answer<bool> {
+        let sql = "update recoup_ledger set seal = $2
+            where seal is not distinct from $1 or ($3 and seal is not distinct from $2) returning true";
+        let sealed = !self.query(sql, &[expected, why, &again]).await?.is_empty();
         // Waits out any append that began before the seal.
-        self.client.batch_execute("begin; lock table recoup_streams in share mode; commit").await?;
+        self.client.batch_execute("do $$ begin lock table recoup_streams in share mode; end $$").await?;
         Ok(sealed)
     }
 
