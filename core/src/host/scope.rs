@@ -1,14 +1,13 @@
 //! Moving steps on, inside a run or one generation of a sub-workflow.
 
 use super::driver::Session;
-use super::{Attempt, Bundle, Halt, Sealed};
+use super::{Attempt, Bundle, Declaration, Done, Halt, Sealed, Upstream};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
 use async_lock::SemaphoreGuardArc;
 use futures_lite::future::or;
 use recoup_projector::{Command, Completion, Cost, Digest, Event, Kind, Phase, Spec, StepPath};
 use recoup_projector::{Ticket, Time, decide};
-use recoup_store::Blob;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 const DEEPEST: usize = 16;
@@ -27,56 +26,6 @@ pub struct Scope {
 struct Seen {
     names: HashSet<String>,
     upstream: Upstream,
-}
-
-/// What the rules know of all that comes before a step.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Upstream {
-    inputs: Digest,
-    gaps: BTreeSet<StepPath>,
-}
-
-impl Upstream {
-    /// Adds a completed step. The order does not matter, so concurrent steps give one digest.
-    pub fn add(&mut self, done: &Done) {
-        let part = Digest::of([done.path.as_str().as_bytes(), &done.artifact.unwrap_or_default().0]);
-        self.inputs.0.iter_mut().zip(part.0).for_each(|(byte, part)| *byte ^= part);
-        self.gaps.extend(done.gaps.iter().cloned());
-    }
-}
-
-/// A step as its host declares it.
-#[derive(Debug, Clone)]
-pub struct Declaration {
-    path: StepPath,
-    spec: Spec,
-    upstream: Upstream,
-    blob: Option<Blob>,
-}
-
-impl Declaration {
-    /// The step.
-    pub fn path(&self) -> &StepPath {
-        &self.path
-    }
-
-    /// What was said of it.
-    pub fn spec(&self) -> &Spec {
-        &self.spec
-    }
-}
-
-/// A completed step.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Done {
-    /// The step.
-    pub path: StepPath,
-    /// Its artifact's digest.
-    pub artifact: Option<Digest>,
-    /// Whether it was completed on an accepted gap.
-    pub is_gap: bool,
-    /// The accepted gaps in it, beneath it and upstream of it.
-    pub gaps: Vec<StepPath>,
 }
 
 /// Where a step stands.

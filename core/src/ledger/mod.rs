@@ -1,4 +1,4 @@
-//! The ledger: runs, their gates, and what people can do to them.
+//! A handle on a ledger: its store, its clock, its lease, and the runs that it has open.
 
 mod blocking;
 mod changes;
@@ -6,6 +6,7 @@ mod checkpoint;
 mod gate;
 mod journal;
 mod reply;
+mod runs;
 mod summary;
 mod upkeep;
 mod vault;
@@ -23,8 +24,7 @@ pub use vault::{Bundle, Sealed};
 use crate::{Error, RunId, clock::Clock, lock, testing::Script};
 use async_lock::OnceCell;
 use recoup_projector::format::{self, Head};
-use recoup_projector::{Command, Commit, Event, Lease, RULES, Time};
-use recoup_replay::History;
+use recoup_projector::{Commit, Lease, RULES, Time};
 use recoup_store::{Append, Change, Durability, Folder, Store, Tail, Tip};
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -99,79 +99,6 @@ impl AsyncLedger {
             stop: Mutex::new(None),
             stopped: event_listener::Event::new(),
         }))
-    }
-
-    /// Every run, oldest first.
-    pub async fn list(&self) -> Result<Vec<Summary>, Error> {
-        self.summaries(true).await
-    }
-
-    /// The runs that have not ended, oldest first: what a host picks up after a restart.
-    pub async fn unfinished(&self) -> Result<Vec<Summary>, Error> {
-        Ok(self.summaries(false).await?.into_iter().filter(|run| !run.status.has_ended()).collect())
-    }
-
-    pub(crate) async fn summaries(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
-        let mut runs = Vec::new();
-        for (stream, tip) in self
-            .store()
-            .list(closed_too)
-            .await?
-            .into_iter()
-            .filter(|(name, tip)| name != SECRET && tip.len > 0)
-        {
-            let mut summary = Summary::from_label(&stream, &tip.label)?;
-            if summary.deadline.is_some_and(|deadline| deadline <= self.now()) {
-                summary = Summary::of(self.checkpoint(&stream).await?.state());
-            }
-            runs.push(summary);
-        }
-        runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
-        Ok(runs)
-    }
-
-    /// Every open gate.
-    pub async fn inbox(&self) -> Result<Vec<Gate>, Error> {
-        let mut gates = Vec::new();
-        for run in self.summaries(false).await?.into_iter().filter(|run| run.gates > 0) {
-            gates.extend(self.checkpoint(run.run.as_str()).await?.gates().await?);
-        }
-        Ok(gates)
-    }
-
-    /// A run as of now. If its deadline has passed, that is recorded first.
-    pub async fn checkpoint(&self, run: &str) -> Result<Checkpoint, Error> {
-        Ok(Checkpoint::of(self.existing(&run.parse()?).await?))
-    }
-
-    /// A run's checkpoint as of now, with its artifacts.
-    pub async fn status(&self, run: &str) -> Result<RunReport, Error> {
-        self.checkpoint(run).await?.report(true).await
-    }
-
-    /// A run's commits.
-    pub async fn history(&self, run: &str) -> Result<History, Error> {
-        let run: RunId = run.parse()?;
-        let mut commits = self.read(&run, Head::default()).await?.1;
-        let mut events =
-            commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
-        let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
-            return Err(Error::NoSuchRun(run));
-        };
-        // Only a run that may be overdue is worth folding, to record its deadline.
-        if at + setup.budget.timeout <= self.now()
-            && !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
-        {
-            commits = self.read(&self.existing(&run).await?.run, Head::default()).await?.1;
-        }
-        Ok(History { run, commits })
-    }
-
-    /// Ends a run, also one that another process drives. Nothing is compensated.
-    pub async fn cancel(&self, run: &str, by: &str) -> Result<Checkpoint, Error> {
-        let journal = self.existing(&run.parse()?).await?;
-        journal.submit(Command::Cancel { by: by.to_owned() }).await?;
-        Ok(Checkpoint::of(journal))
     }
 
     /// Asks every run that this handle drives, now or later, to leave. They can be resumed.

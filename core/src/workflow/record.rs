@@ -90,7 +90,7 @@ impl Workflow {
         match state.setup.workflow {
             Some(digest) => load(checkpoint, digest).await,
             None => Err(Error::Invalid(format!(
-                "{} has no workflow file; start the program that drives it again",
+                "{} has no workflow file; start the program that drives it again, or for a job, dispatch it again",
                 state.run
             ))),
         }
