@@ -120,8 +120,12 @@ impl Errand<'_> {
             attempt.survey(if fresh.is_some() { fresh } else { self.fingerprint().await }).await?;
         }
         loop {
-            match self.iterate(&mut attempt, &folder, verify).await? {
-                Ok(report) => return self.end(attempt, report).await,
+            let (verdict, workspace) = self.iterate(&mut attempt, &folder, verify).await?;
+            match verdict {
+                // Its processes are gone, so once its word is on the record there is nothing to sweep.
+                Ok(report) => {
+                    return self.end(attempt, report).await.inspect(|_| _ = workspace.map(Workspace::remove));
+                }
                 Err(failure) => match attempt.fail(failure).await? {
                     Some(next) => attempt = next,
                     None => return Ok(None),
@@ -136,7 +140,7 @@ impl Errand<'_> {
         attempt: &mut Attempt,
         folder: &Path,
         verify: &mut V,
-    ) -> Result<Result<Report, Failure>, Error>
+    ) -> Result<(Result<Report, Failure>, Option<Workspace>), Error>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
@@ -165,10 +169,10 @@ impl Errand<'_> {
             }
             _ => verify(call.clone(), report.result.clone()).await,
         };
-        if let Some(iteration) = iteration {
+        if let Some(iteration) = &iteration {
             iteration.workspace.cost().map(|cost| call.context.add_cost(cost));
         }
-        Ok(self.judge(report, verdict, &call))
+        Ok((self.judge(report, verdict, &call), iteration.map(|iteration| iteration.workspace)))
     }
 
     fn judge(&self, report: Report, verdict: Result<(), Failure>, call: &Call) -> Result<Report, Failure> {

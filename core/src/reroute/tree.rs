@@ -5,7 +5,9 @@
 
 use super::git::{git, is_ignored, names, output};
 use recoup_projector::Digest;
-use std::fs::{self, Metadata};
+use rustix::fs::{AtFlags, FileType, statat};
+use std::fs::{self, File, Metadata};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -39,10 +41,10 @@ impl Survey {
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
         let list = |which: &[&str]| {
             let names = names(git(folder, &["ls-files"]).args(which)).ok()?;
-            let mut paths: Vec<_> = names.into_iter().map(|name| folder.join(name)).collect();
+            let mut paths: Vec<PathBuf> = names.into_iter().map(Into::into).collect();
             // A file with a merge conflict is listed once for each side.
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
-            Some((paths.len(), self.shared(&paths)))
+            Some((paths.len(), self.shared(folder, &paths)))
         };
         // git takes as long to find the untracked files as the tracked ones take to look at.
         let (tracked, untracked, head) = thread::scope(|threads| {
@@ -58,47 +60,57 @@ impl Survey {
     }
 
     /// As [`all`](Self::all), on two threads.
-    fn shared(&self, paths: &[PathBuf]) -> Option<Digest> {
+    fn shared(&self, folder: &Path, paths: &[PathBuf]) -> Option<Digest> {
         if paths.len() < SHARE {
-            return self.all(paths);
+            return self.all(folder, paths);
         }
         let (first, second) = paths.split_at(paths.len() / 2);
         thread::scope(|threads| {
-            let second = threads.spawn(|| self.all(second));
-            Some(sum(self.all(first)?, second.join().ok()??))
+            let second = threads.spawn(|| self.all(folder, second));
+            Some(sum(self.all(folder, first)?, second.join().ok()??))
         })
     }
 
     fn plain(&self, folder: &Path, entries: fs::ReadDir) -> Option<Digest> {
-        let paths = entries.map(|entry| Some(folder.join(entry.ok()?.file_name())));
-        self.all(&paths.collect::<Option<Vec<PathBuf>>>()?)
+        let paths = entries.map(|entry| Some(entry.ok()?.file_name().into()));
+        self.all(folder, &paths.collect::<Option<Vec<PathBuf>>>()?)
     }
 
-    fn all(&self, paths: &[PathBuf]) -> Option<Digest> {
-        (self.files.fetch_add(paths.len(), Relaxed) + paths.len() <= MOST_FILES).then_some(())?;
-        paths.iter().try_fold(Digest::default(), |all, path| Some(sum(all, self.one(path)?)))
+    /// Names are looked up from the open folder, which spares each one the way down to it.
+    fn all(&self, folder: &Path, names: &[PathBuf]) -> Option<Digest> {
+        (self.files.fetch_add(names.len(), Relaxed) + names.len() <= MOST_FILES).then_some(())?;
+        let open = File::open(folder).ok()?;
+        names
+            .iter()
+            .try_fold(Digest::default(), |all, name| Some(sum(all, self.one(folder, open.as_fd(), name)?)))
     }
 
     /// What is absent, empty or set aside adds nothing.
-    fn one(&self, path: &Path) -> Option<Digest> {
-        let Ok(file) = fs::symlink_metadata(path) else { return Some(Digest::default()) };
-        let litter = file.len() == 0 && LITTER.iter().any(|name| path.ends_with(name));
-        if litter || self.aside.contains(&identity(&file)) {
+    fn one(&self, folder: &Path, open: BorrowedFd<'_>, name: &Path) -> Option<Digest> {
+        let Ok(file) = statat(open, name, AtFlags::SYMLINK_NOFOLLOW) else { return Some(Digest::default()) };
+        let litter = file.st_size == 0 && LITTER.iter().any(|litter| name.ends_with(litter));
+        if litter || self.aside.contains(&(file.st_dev as _, file.st_ino as _)) {
             return Some(Digest::default());
         }
-        if let Some(entries) = file.is_dir().then(|| fs::read_dir(path).ok()).flatten() {
+        let inner = FileType::from_raw_mode(file.st_mode).is_dir().then(|| folder.join(name));
+        if let Some((path, entries)) = inner.as_ref().and_then(|path| Some((path, fs::read_dir(path).ok()?)))
+        {
             let nested = path.join(".git").exists().then(|| self.repository(path)).flatten();
             return nested.unwrap_or_else(|| self.plain(path, entries));
         }
-        let facts = [
-            file.size() as i64,
-            file.mode().into(),
-            file.ctime(),
-            file.ctime_nsec(),
-            file.mtime(),
-            file.mtime_nsec(),
+        let facts: [i64; 6] = [
+            file.st_size as _,
+            file.st_mode as _,
+            file.st_ctime as _,
+            file.st_ctime_nsec as _,
+            file.st_mtime as _,
+            file.st_mtime_nsec as _,
         ];
-        Some(Digest::of([path.as_os_str().as_bytes(), facts.map(i64::to_le_bytes).as_flattened()]))
+        let (folder, name) = (folder.as_os_str().as_bytes(), name.as_os_str().as_bytes());
+        Some(Digest(
+            blake3::hash(&[folder, b"/", name, b"\0", facts.map(i64::to_le_bytes).as_flattened()].concat())
+                .into(),
+        ))
     }
 }
 
