@@ -41,7 +41,7 @@ impl Survey {
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
         let list = |which: &[&str]| {
             let names = names(git(folder, &["ls-files"]).args(which)).ok()?;
-            let mut paths: Vec<PathBuf> = names.into_iter().map(Into::into).collect();
+            let mut paths = names;
             // A file with a merge conflict is listed once for each side.
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
             Some((paths.len(), self.shared(folder, &paths)))
