@@ -6,8 +6,8 @@
 //! even for a later driver. Other systems fall back on the process group.
 
 use super::spawn::{self, Child};
-use rustix::process::{Pid, Signal, kill_process};
-use std::collections::BTreeSet;
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::Command;
@@ -27,7 +27,7 @@ pub struct Family {
 }
 
 /// A process. Its start time tells it from a later one with the same id.
-type Member = (i32, u64);
+type Member = (Pid, u64);
 
 impl Family {
     pub fn new() -> Self {
@@ -68,24 +68,20 @@ impl Family {
 
     pub fn end_here(&self) {
         let (since, leaders) = (Instant::now(), std::mem::take(&mut *crate::lock(&self.leaders)));
-        let mut told = BTreeSet::new();
+        let mut told = HashSet::new();
         loop {
-            let mut alive = false;
-            for member in system::members(self.mark, &leaders, &told) {
-                let Some(pid) = Pid::from_raw(member.0) else { continue };
-                // One that has become another user cannot be signalled, and is not waited for.
-                alive |= match (told.insert(member), since.elapsed() > GRACE) {
-                    (_, true) => kill_process(pid, Signal::KILL),
-                    (true, false) => {
-                        kill_process(pid, Signal::TERM).and_then(|()| kill_process(pid, Signal::CONT))
-                    }
-                    (false, false) => rustix::process::test_kill_process(pid),
-                }
-                .err()
-                    != Some(rustix::io::Errno::PERM);
-            }
-            if !alive {
+            let mut members = system::members(self.mark, &leaders, &told);
+            // One that has become another user cannot be signalled, and is not waited for.
+            members.retain(|member| test_kill_process(member.0) != Err(rustix::io::Errno::PERM));
+            if members.is_empty() {
                 return;
+            }
+            let late = since.elapsed() > GRACE;
+            members.retain(|member| told.insert(*member) || late);
+            // All stand still first, or a script would see its command end and run its next line,
+            // and a pipe's reader would take half its input for the whole.
+            for signal in [Signal::STOP, if late { Signal::KILL } else { Signal::TERM }, Signal::CONT] {
+                members.iter().for_each(|member| _ = kill_process(member.0, signal));
             }
             std::thread::sleep(
                 (since.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
@@ -97,8 +93,8 @@ impl Family {
 #[cfg(target_os = "linux")]
 mod system {
     use super::{Child, Member};
-    use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal};
-    use std::collections::BTreeSet;
+    use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
+    use std::collections::{HashMap, HashSet};
     use std::{fs, os::fd::OwnedFd};
 
     pub fn mark_self(mark: u64) {
@@ -129,7 +125,7 @@ mod system {
         let (threads, started) = (*fields.get(17)?, fields.get(19)?.parse().ok()?);
         let dead = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
         (!dead).then_some(Process {
-            id: (pid, started),
+            id: (Pid::from_raw(pid)?, started),
             parent: parent.parse().ok()?,
             session: session.parse().ok()?,
         })
@@ -144,7 +140,7 @@ mod system {
     }
 
     /// Those with the mark, in a leader's session or already `known`, and all beneath them.
-    pub fn members(mark: u64, leaders: &[i32], known: &BTreeSet<Member>) -> Vec<Member> {
+    pub fn members(mark: u64, leaders: &[i32], known: &HashSet<Member>) -> Vec<Member> {
         let pids = fs::read_dir("/proc")
             .into_iter()
             .flatten()
@@ -156,16 +152,34 @@ mod system {
         let is_member = |p: &Process| {
             known.contains(&p.id)
                 || (unmarked && leaders.contains(&p.session))
-                || (p.session != 0 && is_marked(p.id.0, &mark))
+                || (p.session != 0 && is_marked(p.id.0.as_raw_pid(), &mark))
         };
         let (mut members, mut others): (Vec<_>, Vec<_>) =
             pids.filter(|pid| *pid != own).filter_map(live).partition(is_member);
         let mut next = 0;
-        while let Some(parent) = members.get(next).map(|member| member.id.0) {
+        while let Some(parent) = members.get(next).map(|member| member.id.0.as_raw_pid()) {
             members.extend(others.extract_if(.., |other| other.parent == parent));
             next += 1;
         }
+        parents_first(members)
+    }
+
+    /// A shell with job control goes on when its command stops, so it must be stopped before that.
+    /// Ids do not give this order, since they wrap around.
+    fn parents_first(mut members: Vec<Process>) -> Vec<Member> {
+        let parents: HashMap<_, _> = members.iter().map(|p| (p.id.0.as_raw_pid(), p.parent)).collect();
+        members.sort_by_cached_key(|member| {
+            let line = std::iter::successors(Some(&member.parent), |pid| parents.get(pid));
+            line.take(parents.len()).count()
+        });
         members.into_iter().map(|member| member.id).collect()
+    }
+
+    #[test]
+    fn a_parent_comes_first_although_ids_wrapped_around() {
+        let process = |(pid, parent)| Process { id: (Pid::from_raw(pid).unwrap(), 0), parent, session: 1 };
+        let order = parents_first([(300, 301), (301, 32767), (32767, 1)].map(process).into());
+        assert_eq!(order.iter().map(|member| member.0.as_raw_pid()).collect::<Vec<_>>(), [32767, 301, 300]);
     }
 }
 
@@ -173,7 +187,7 @@ mod system {
 mod system {
     use super::{Child, Member};
     use rustix::process::{Pid, Signal, kill_process_group};
-    use std::{collections::BTreeSet, os::fd::OwnedFd};
+    use std::{collections::HashSet, os::fd::OwnedFd};
 
     pub fn mark_self(_: u64) {}
 
@@ -181,7 +195,7 @@ mod system {
         None
     }
 
-    pub fn members(_: u64, leaders: &[i32], _: &BTreeSet<Member>) -> Vec<Member> {
+    pub fn members(_: u64, leaders: &[i32], _: &HashSet<Member>) -> Vec<Member> {
         leaders
             .iter()
             .copied()

@@ -75,6 +75,22 @@ fn cancel_stops_a_run_that_another_process_drives() {
 }
 
 #[test]
+fn a_stopped_pipeline_does_not_take_half_its_input_for_the_whole() {
+    // The writer is the first of many to be stopped, and its reader the last.
+    let desk = Desk::with(
+        "step = [{ name = 'work', run = '''
+            mkfifo pipe; sleep 60 > pipe &
+            for n in $(seq 200); do sleep 60 & done
+            (read line < pipe; echo upload >> ran) & sh hold it''' }]",
+    );
+    let driver = desk.start();
+    desk.held("it");
+    desk.recoup("cancel demo").exits(0);
+    driver.finish().exits(1);
+    assert!(desk.lines("ran").is_empty());
+}
+
+#[test]
 fn cancel_ends_what_a_killed_driver_left() {
     let (desk, driver, family) = started();
     driver.kill();
