@@ -5,7 +5,7 @@ import pickle
 from datetime import timedelta
 
 import pytest
-from conftest import attempts
+from conftest import attempts, command
 
 import recoup
 
@@ -230,3 +230,14 @@ def test_a_failure_of_the_hosts_own_class_keeps_its_kind(face):
 
     gate = face.gate(ask, "r")
     assert (gate.diagnosis, gate.message) == ("deterministic", "403")
+
+
+def test_a_secret_inside_an_argument_is_masked(face):
+    @face.step(attempts=1)
+    def connect(cx, config):
+        raise OSError(f"cannot connect with {config}")
+
+    gate = face.gate(connect, "r", {"host": "primary", "auth": {"password": "hush-nested"}})
+    shown = repr(gate) + command("export", "r") + command("logs", "r")
+    assert "'host': 'primary'" in shown
+    assert "hush" not in shown

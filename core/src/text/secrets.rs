@@ -1,6 +1,9 @@
 //! Masking secrets in text before it is recorded.
 
 use regex_lite::Regex;
+use serde_json::Value;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 const MASK: &str = "[secret]";
@@ -43,9 +46,25 @@ fn is_secret(name: &str) -> bool {
     parts.iter().any(marked) || parts.iter().rfind(|part| !part.is_empty()).is_some_and(|part| part == "key")
 }
 
+/// A value that is a JSON object or array, whose fields have names of their own.
+fn structure(value: &str) -> Option<Value> {
+    value.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(value).ok())?
+}
+
+/// Visits each plain value in `json`, saying whether a name on the way to it marks a secret.
+fn each_field(json: &mut Value, secret: bool, visit: &mut impl FnMut(&mut Value, bool)) {
+    match json {
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, field)| each_field(field, secret || is_secret(name), visit));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| each_field(item, secret, visit)),
+        plain => visit(plain, secret),
+    }
+}
+
 /// The values to mask, longest first so that one inside another leaves nothing behind.
 #[derive(Debug, Clone, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
 
 impl Secrets {
     /// The secrets in this process's environment and among these named values.
@@ -59,28 +78,37 @@ impl Secrets {
     }
 
     pub fn add(&mut self, name: &str, value: &str) {
+        self.consider(value, is_secret(name));
+        if let Some(mut json) = structure(value) {
+            each_field(&mut json, is_secret(name), &mut |field, secret| match field {
+                Value::String(text) => self.consider(text, secret),
+                other => self.consider(&other.to_string(), secret),
+            });
+        }
+    }
+
+    fn consider(&mut self, value: &str, secret: bool) {
         // As people type it, a URL's password may hold characters that hide it from any pattern.
         let who =
             value.split_once("://").and_then(|(_, rest)| rest.split_whitespace().next()?.rsplit_once('@'));
         let password = who.and_then(|(who, _)| who.split_once(':')).filter(|_| value.starts_with("postgres"));
         if let Some((_, password)) = password {
-            self.add("password", password);
+            self.consider(password, true);
         }
-        if !is_secret(name) {
+        if !secret {
             return;
         }
         // Output is masked a line at a time, and JSON that a step prints has the value escaped.
-        let quoted = serde_json::Value::from(value.trim()).to_string();
+        let quoted = Value::from(value.trim()).to_string();
         let forms =
             value.split(['\n', '\r']).map(str::trim).chain([value.trim(), &quoted[1..quoted.len() - 1]]);
-        self.0.extend(forms.filter(|form| form.chars().count() >= SHORTEST).map(str::to_owned));
-        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        self.0.dedup();
+        let forms = forms.filter(|form| form.chars().count() >= SHORTEST && !MASK.contains(form));
+        self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
     }
 
     pub fn mask(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        for secret in self.0.iter().filter(|secret| !MASK.contains(secret.as_str())) {
+        for (_, secret) in &self.0 {
             if text.contains(secret) {
                 text = text.replace(secret, MASK);
             }
@@ -96,12 +124,21 @@ impl Secrets {
 
     /// How many bytes at the end of unfinished text could be the start of a secret.
     pub fn reach(&self) -> usize {
-        self.0.first().map_or(0, String::len).max(1024)
+        self.0.first().map_or(0, |(_, longest)| longest.len()).max(1024)
     }
 
     /// A named value as people may see it.
     pub fn show(&self, name: &str, value: &str) -> String {
-        if is_secret(name) { MASK.to_owned() } else { self.mask(value) }
+        if is_secret(name) {
+            return MASK.to_owned();
+        }
+        let (mut json, mut hidden) = (structure(value).unwrap_or_default(), false);
+        each_field(&mut json, false, &mut |field, secret| {
+            if secret {
+                (*field, hidden) = (MASK.into(), true);
+            }
+        });
+        if hidden { self.mask(&json.to_string()) } else { self.mask(value) }
     }
 }
 
@@ -125,6 +162,16 @@ mod tests {
     fn a_ledgers_password_is_masked_however_it_is_written() {
         let secrets = Secrets::new([("RECOUP_LEDGER", "postgres://ann:ab/cd+Ef9@db/x")]);
         assert_eq!(secrets.mask("ab/cd+Ef9 db?password=pw&a=b"), "[secret] db?password=[secret]&a=b");
+    }
+
+    #[test]
+    fn the_fields_of_json_mark_secrets_too() {
+        let config = r#"{"db": [{"host": "primary", "password": "hunter22"}], "credentials": {"pin": 123}}"#;
+        let secrets = Secrets::new([("config", config)]);
+        assert_eq!(secrets.mask("primary refused 'hunter22'"), "primary refused '[secret]'");
+        let shown = r#"{"credentials":{"pin":"[secret]"},"db":[{"host":"primary","password":"[secret]"}]}"#;
+        assert_eq!(secrets.show("config", config), shown);
+        assert_eq!(secrets.show("plain", r#"{"b": 1, "a": 2}"#), r#"{"b": 1, "a": 2}"#);
     }
 
     #[test]
