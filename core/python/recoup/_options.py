@@ -34,9 +34,8 @@ class Tier:
     notify: Callable[[Gate], object] | None = None
 
 
-class WorkflowOptions(TypedDict, total=False):
+class _SharedOptions(TypedDict, total=False):
     name: str
-    generations: int
     backoff: Duration
     optional: bool
     compensate: Callable[[Compensation], object] | None
@@ -46,24 +45,20 @@ class WorkflowOptions(TypedDict, total=False):
     jobs: int
 
 
-class StepOptions(TypedDict, total=False):
-    name: str
+class WorkflowOptions(_SharedOptions, total=False):
+    generations: int
+
+
+class StepOptions(_SharedOptions, total=False):
     attempts: int
     iterations: int
-    backoff: Duration
     timeout: Duration | Sequence[Duration]
     verify: Callable[[Any], object] | None
     irreversible: bool
-    optional: bool
-    compensate: Callable[[Compensation], object] | None
-    budget: Budget
-    tiers: Sequence[Tier]
-    wait: bool
-    jobs: int
 
 
-class AnyOptions(StepOptions, total=False):
-    generations: int
+class AnyOptions(StepOptions, WorkflowOptions):
+    pass
 
 
 class JobOptions(TypedDict, total=False):
