@@ -218,11 +218,16 @@ impl AsyncLedger {
 
     pub(crate) async fn existing(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
         // Looking for a run must leave an empty ledger empty.
-        if self.0.secret.get().is_none() && self.store().read(SECRET, 1).await?.is_none() {
+        if self.0.secret.get().is_none() && self.tip(run.as_str()).await?.is_none() {
             return Err(Error::NoSuchRun(run.clone()));
         }
         let journal = self.journal(run).await?;
         journal.peek(|state| state.started).map(|_| journal).ok_or_else(|| Error::NoSuchRun(run.clone()))
+    }
+
+    /// A stream's end, with none of its commits.
+    async fn tip(&self, stream: &str) -> Result<Option<Tip>, Error> {
+        Ok(self.store().read(stream, u32::MAX.into()).await?.map(|tail| tail.tip))
     }
 
     fn forget(&self, run: &RunId) {

@@ -119,7 +119,7 @@ impl AsyncLedger {
     }
 
     async fn length(&self, stream: &str) -> Result<u64, Error> {
-        Ok(self.store().read(stream, u32::MAX.into()).await?.map_or(0, |tail| tail.tip.len))
+        Ok(self.tip(stream).await?.map_or(0, |tip| tip.len))
     }
 
     /// Puts a stream in another ledger, with these of its blobs.
