@@ -1,9 +1,9 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
-use super::{Call, Engines, Job, Report, files, isolation, program, tree};
-use crate::host::{Attempt, Declaration, Done, Entry, Halt, Interruption, Scope};
+use super::{Call, Engines, Job, Report, files, git, isolation, program, tree};
+use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
-use crate::{Artifact, Error, Failure, Refusal, Stop};
+use crate::{Artifact, Error, Failure, Refusal, Stop, text};
 use blocking::unblock;
 use futures_lite::future::zip;
 use recoup_projector::{Category, Digest, Phase, StepPath, Terms, Word};
@@ -74,7 +74,7 @@ impl Errand<'_> {
         self.scope.until_quiet(self.path()).await;
         let checkpoint = self.scope.checkpoint();
         let Some(step) = checkpoint.state().steps.get(self.path()) else { return Ok(()) };
-        process::sweep(&checkpoint, Some(self.scope), Some(self.path())).await?;
+        process::sweep(&checkpoint, Some(self.path())).await?;
         if matches!(step.phase, Phase::Held(_)) {
             let mut left = Workspace::all(&checkpoint.scratch());
             left.retain(|workspace| workspace.owner().is_some_and(|owner| owner.step == *self.path()));
@@ -83,7 +83,8 @@ impl Errand<'_> {
             self.scope.settle(self.path(), tree, left.iter().any(program::says_landed)).await?;
             left.into_iter().for_each(Workspace::remove);
         }
-        Ok(files::tidy(&self.scope.checkpoint(), self.path()).await?)
+        files::tidy(&self.scope.checkpoint(), self.path()).await;
+        Ok(())
     }
 
     async fn fingerprint(&self) -> Option<Digest> {
@@ -148,11 +149,8 @@ impl Errand<'_> {
         let (job, context, checkpoint) = (self.job, attempt.context().clone(), self.scope.checkpoint());
         let engine = checkpoint.state().steps[self.path()].chain.links.last().map(|link| link.engine.clone());
         let engine = engine.expect("a job's attempt starts on an engine");
-        let iteration = (self.engines.runs_a_program(&engine) || job.verifier.is_some())
-            .then(|| {
-                Iteration::new(&context, &checkpoint.scratch(), folder, &job.needed, job.item.as_deref())
-            })
-            .transpose()?;
+        let runs_a_program = self.engines.runs_a_program(&engine) || job.verifier.is_some();
+        let iteration = runs_a_program.then(|| self.hydrate(&context, folder)).transpose()?;
         let brief = job.briefing(&context, self.is_standalone()).into();
         let call = Call { engine, brief, folder: folder.to_owned(), context };
         let report = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
@@ -163,7 +161,7 @@ impl Errand<'_> {
                 call.context.interruption().map_or(Ok(()), |why| Err(why.into()))
             }
             (Some(iteration), Some(program)) => {
-                let verdict = iteration.verify(program, &report.result).await;
+                let verdict = iteration.verify(program, &report.result, &mut attempt.log).await;
                 iteration.workspace.end_processes().await;
                 verdict
             }
@@ -173,6 +171,15 @@ impl Errand<'_> {
             iteration.workspace.cost().map(|cost| call.context.add_cost(cost));
         }
         Ok((self.judge(report, verdict, &call), iteration.map(|iteration| iteration.workspace)))
+    }
+
+    fn hydrate(&self, context: &Context, folder: &Path) -> Result<Iteration, Error> {
+        let (job, scratch) = (self.job, self.scope.checkpoint().scratch());
+        let mut iteration = Iteration::new(context, &scratch, folder, &job.needed, job.item.as_deref())?;
+        // No value of a card's `env` is ever recorded, so each is a secret whatever its name.
+        self.engines.env_values().for_each(|value| iteration.secrets.add("secret", value));
+        iteration.withheld = if self.is_isolated() { git::WHEREABOUTS } else { &[] };
+        Ok(iteration)
     }
 
     fn judge(&self, report: Report, verdict: Result<(), Failure>, call: &Call) -> Result<Report, Failure> {
@@ -189,7 +196,7 @@ impl Errand<'_> {
         }
     }
 
-    async fn end(&self, attempt: Attempt, report: Report) -> Result<Fresh, Halt> {
+    async fn end(&self, mut attempt: Attempt, report: Report) -> Result<Fresh, Halt> {
         let Report { ending, reason, mut result, committed, tokens, .. } = report;
         let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
         if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
@@ -203,6 +210,9 @@ impl Errand<'_> {
                 files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
             if let Err(why) = unblock(move || isolation.deliver()).await {
                 (word.unapplied, word.reason) = (true, why);
+                // Its answer does not become the artifact, so only the log can keep it.
+                let answer = attempt.context().secrets().mask(&result.text());
+                attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
             }
         }
         if delivers || !self.is_isolated() {

@@ -63,6 +63,15 @@ impl Engines {
         matches!(self.doors.get(engine), Some(Way::Program(..)))
     }
 
+    /// The values of every card's `env`, since one engine may print another's.
+    pub(super) fn env_values(&self) -> impl Iterator<Item = &str> {
+        let envs = self
+            .doors
+            .values()
+            .filter_map(|way| if let Way::Program(_, env) = way { Some(env) } else { None });
+        envs.flatten().map(|(_, value)| value.as_str())
+    }
+
     /// Runs one engine. A program is given the `iteration`'s files.
     pub(super) async fn open(&self, call: &Call, iteration: Option<&Iteration>, log: &mut Log) -> Report {
         let opening = match (self.doors.get(&call.engine), iteration) {

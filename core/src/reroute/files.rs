@@ -1,7 +1,7 @@
 //! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
 
 use super::isolation::Isolation;
-use crate::{Checkpoint, Error};
+use crate::Checkpoint;
 use recoup_projector::{Digest, Phase, StepPath, story};
 use recoup_replay::Record;
 use std::fs;
@@ -46,7 +46,7 @@ pub fn describe(checkpoint: &Checkpoint, path: &StepPath) -> String {
 }
 
 /// Sets the last attempt's worktree aside if that attempt is over, and brings the record up to date.
-pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) -> Result<(), Error> {
+pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
     let (state, step) = (checkpoint.state(), &checkpoint.state().steps[path]);
     let over = !matches!(step.phase, Phase::Running(_) | Phase::Paused(_));
     let isolation = Some(isolation(checkpoint, path, step.used)).filter(|_| over);
@@ -58,9 +58,12 @@ pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) -> Result<(), Error>
         if let Some(Err(why)) = isolation.filter(|it| it.home.exists()).map(|it| it.set_aside()) {
             tracing::warn!(why, "cannot set a worktree aside");
         }
-        mirror.map_or(Ok(()), |(file, record)| write(&file, &record).map_err(Error::io(&file)))
+        // `export` gives the same lines, so a mirror that cannot be written holds no job up.
+        if let Some(Err(error)) = mirror.map(|(file, record)| write(&file, &record)) {
+            tracing::warn!(%error, "cannot write a reroute record");
+        }
     })
-    .await
+    .await;
 }
 
 /// The ledger is the truth and this is its mirror, so it needs no sync.

@@ -2,15 +2,21 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+/// What would turn git to another repository than its folder's. git sets some of them for its hooks.
+pub const WHEREABOUTS: &[&str] =
+    &["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
 
 /// git in `folder`, about the repository that holds it, with no hook or monitor of the user's.
 pub fn git(folder: &Path, words: &[&str]) -> Command {
     let mut command = Command::new("git");
     command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(words);
-    command.current_dir(folder).stdin(Stdio::null());
-    for name in ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"] {
+    // In a group of its own, so that Ctrl-C does not stop it halfway through the user's files.
+    command.current_dir(folder).stdin(Stdio::null()).process_group(0);
+    for name in WHEREABOUTS {
         command.env_remove(name);
     }
     command

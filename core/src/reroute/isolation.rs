@@ -3,17 +3,17 @@
 //! The files are copied, and are compared in a private repository that converts nothing. A checkout
 //! would run them through the user's filters and line endings, and leave out repositories inside.
 
+use super::copying::{copy_all, failed};
+use super::delivery::{all_or_none, look};
 use super::git::{git, is_ignored, line, names, output};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
-use std::thread;
 
 /// git takes no lock while it applies a patch or adds a worktree, so two at once could collide.
 static ALONE: Mutex<()> = Mutex::new(());
@@ -138,24 +138,42 @@ impl Isolation {
     pub fn deliver(&self) -> Result<(), String> {
         let Origin { top, base, .. } = self.origin().ok_or("its worktree is gone")?;
         self.keep(&base)?;
-        let applied = if self.patch.exists() { self.apply(&top, &base) } else { Ok(()) };
+        let applied = self.apply(&top, &base);
         self.remove();
         applied
     }
 
     fn apply(&self, top: &Path, base: &str) -> Result<(), String> {
         let changed = names(&mut self.private(top, &["diff-index", "--cached", "--name-only", base]))?;
+        let touched = self.touched()?;
         let _alone = crate::lock(&ALONE);
-        output(self.private(top, &["apply", "--whitespace=nowarn"]).arg(&self.patch))?;
-        // git writes each file anew, which would open a private one to everybody.
-        for name in changed {
-            let file = fs::symlink_metadata(self.worktree().join(&name)).ok().filter(fs::Metadata::is_file);
-            let is_plain = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);
-            if let Some((file, path)) = file.zip(Some(top.join(name)).filter(is_plain)) {
-                _ = fs::set_permissions(path, file.permissions());
+        let folders = changed.iter().flat_map(|name| name.ancestors().skip(1));
+        let new_folders: BTreeSet<_> = folders.filter(|folder| !top.join(folder).is_dir()).collect();
+        if self.patch.exists() {
+            let apply = || output(self.private(top, &["apply", "--whitespace=nowarn"]).arg(&self.patch));
+            all_or_none(top, &changed, &self.patch.with_extension("originals"), || apply().map(drop))?;
+            fs::remove_file(&self.patch).map_err(failed(&self.patch))?;
+        }
+        // git knows one bit of a mode, and would open what is private to everybody.
+        for name in changed.iter().chain(&touched).map(PathBuf::as_path).chain(new_folders) {
+            if let Some((theirs, ours)) =
+                fs::symlink_metadata(self.worktree().join(name)).ok().zip(look(top, name))
+                && theirs.file_type() == ours.file_type()
+                && theirs.permissions() != ours.permissions()
+            {
+                _ = fs::set_permissions(top.join(name), theirs.permissions());
             }
         }
-        fs::remove_file(&self.patch).map_err(failed(&self.patch))
+        Ok(())
+    }
+
+    /// The files that the engine has done anything to, if only to their modes.
+    fn touched(&self) -> Result<Vec<PathBuf>, String> {
+        let changed = |path: PathBuf| fs::symlink_metadata(path).ok().map(|it| (it.ctime(), it.ctime_nsec()));
+        let (worktree, began) = (self.worktree(), changed(self.home.join("origin.json")));
+        let mut files = names(&mut self.private(&worktree, &["ls-files"]))?;
+        files.retain(|name| changed(worktree.join(name)) >= began);
+        Ok(files)
     }
 
     fn remove(&self) {
@@ -203,39 +221,10 @@ fn files(top: &Path, listed: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
     Ok(found)
 }
 
-fn copy_all(from: &Path, to: &Path, names: &[PathBuf]) -> Result<(), String> {
-    let folders: BTreeSet<_> = names.iter().filter_map(|name| name.parent()).collect();
-    folders.iter().try_for_each(|folder| fs::create_dir_all(to.join(folder)).map_err(failed(folder)))?;
-    let each = |names: &[PathBuf]| {
-        names.iter().try_for_each(|name| copy(&from.join(name), &to.join(name)).map_err(failed(name)))
-    };
-    let (first, second) = names.split_at(names.len() / 2);
-    thread::scope(|threads| {
-        let second = threads.spawn(|| each(second));
-        each(first).and(second.join().expect("copying does not panic"))
-    })
-}
-
-/// A copy keeps its time, so that neither git nor a build tool takes it for new.
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let file = fs::symlink_metadata(from)?;
-    if file.is_symlink() {
-        return symlink(fs::read_link(from)?, to);
-    }
-    let mut copy = File::create_new(to)?;
-    io::copy(&mut File::open(from)?, &mut copy)?;
-    copy.set_permissions(file.permissions())?;
-    copy.set_modified(file.modified()?)
-}
-
 /// Writes a file, in folders that only the user can open.
 fn write(file: &Path, bytes: &[u8]) -> Result<(), String> {
     let made = file
         .parent()
         .map_or(Ok(()), |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder));
     made.and_then(|()| fs::write(file, bytes)).map_err(failed(file))
-}
-
-fn failed<E: std::fmt::Display>(path: &Path) -> impl FnOnce(E) -> String {
-    move |error| format!("{}: {error}", path.display())
 }

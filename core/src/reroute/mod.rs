@@ -17,6 +17,8 @@
 
 pub(crate) mod cards;
 mod carry;
+mod copying;
+mod delivery;
 pub mod dialects;
 mod dispatch;
 mod door;

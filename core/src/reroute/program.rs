@@ -39,11 +39,7 @@ impl ProgramDoor {
             },
         };
         let mut launch = iteration.launch(&program, Workspace::RESULT, call.brief.as_bytes().to_vec());
-        for (name, value) in env {
-            // No value is ever recorded, so each is a secret whatever its name.
-            launch.secrets.add("secret", value);
-            launch.env.push((name.clone(), value.into()));
-        }
+        launch.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
         if let Some(listener) = listener.clone() {
             launch.watch = Some(Box::new(move |stream, bytes| lock(&listener).hear(stream, bytes)));
         }

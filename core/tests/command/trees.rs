@@ -109,11 +109,35 @@ fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
     desk.write("work/notes", "user\n");
     desk.release("first");
     job.finish().exits(1).says("no longer apply").says("patches/demo.1.patch");
+    desk.recoup("logs demo").exits(0).says("| done");
     assert!(desk.read(".recoup/patches/demo.1.patch").contains("+engine"));
     assert_eq!(
         (desk.read("work/notes"), desk.has("work/new"), desk.lines("ran").len()),
         ("user\n".into(), false, 1)
     );
+}
+
+#[test]
+fn a_delivery_that_fails_halfway_leaves_the_users_files_as_they_were() {
+    // git finds the ignored folder in its way only after it has deleted what it is to change.
+    let edits =
+        "mkdir -p a/b; touch a/b/new; echo more | tee -a notes draft > build; git add -f build; echo done";
+    let desk = repository(pair(edits, "true"));
+    sh(&desk, "mkdir build; touch build/object; echo precious > draft; chmod 600 draft");
+    let before = sh(&desk, INVENTORY);
+    dispatch(&desk, "--engine a --isolate go").exits(1).says("patches/demo.1.patch");
+    assert_eq!(sh(&desk, INVENTORY), before);
+    sh(&desk, "rm -r build; git apply ../.recoup/patches/demo.1.patch");
+    assert_eq!(desk.lines("work/draft"), ["precious", "more"]);
+}
+
+#[test]
+fn an_isolated_engine_does_not_reach_the_commit_whose_hook_dispatched_it() {
+    let desk = repository(pair("echo junk > junk; git add -A; exit 1", "echo done"));
+    let hook = "echo 'recoup dispatch --engine a --isolate go' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
+    sh(&desk, &format!("mkdir -p .git/hooks; {hook}; echo mine >> notes; {COMMIT} -am Mine"));
+    assert_eq!(desk.lines("ran"), ["a", "b"]);
+    assert_eq!(sh(&desk, "git show --format= --name-only"), "notes\n");
 }
 
 #[test]
@@ -153,7 +177,8 @@ fn a_change_is_seen_where_git_lists_a_file_twice_or_nothing_at_all() {
 }
 
 /// Every file, link, mode and byte in `work/`, with what git makes of them.
-const INVENTORY: &str = "find . -name .git -prune -o ! -type d -printf '%p %m %l\\n' -type f -exec cksum {} + | sort; git status --short";
+const INVENTORY: &str =
+    "find . -name .git -prune -o -printf '%p %m %l\\n' -type f -exec cksum {} + | sort; git status --short";
 
 #[test]
 fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
@@ -171,6 +196,7 @@ fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
         ),
         ("git update-index --assume-unchanged notes; echo mine >> notes", "echo two >> notes"),
         ("git update-index --split-index; chmod 600 notes", "echo two >> notes; umask 77; echo key > key"),
+        ("true", "chmod 600 notes; mkdir -m 700 own; touch own/page"),
         (&nested, "cat lib/page > copy; echo two >> lib/page; touch lib/new"),
         (
             &format!("{nested}; git submodule -q add ./lib; git submodule absorbgitdirs"),
