@@ -125,8 +125,9 @@ fn crash(place: &str, fatal: u32) -> Result {
 /// Reads, checks and decides again every run. The database is open before the clock starts.
 fn replay(place: &str) -> Result {
     let ledger = Ledger::open(place)?;
-    let runs = ledger.list()?;
-    timed(|| runs.iter().try_for_each(|run| Ok(ledger.history(run.run.as_str())?.replay().map(drop)?)))
+    ledger.unfinished()?;
+    let mut histories = futures_lite::stream::block_on(ledger.as_async().histories());
+    timed(|| histories.try_for_each(|history| Ok(history?.replay().map(drop)?)))
 }
 
 /// Reads the same commits from sled, and does nothing with them.

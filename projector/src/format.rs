@@ -14,7 +14,7 @@ pub const VERSION: u16 = 1;
 const LARGEST_RECORD: usize = 256 << 20;
 
 /// Changes with the layout of [`State`], so that an older snapshot is rebuilt and not misread.
-pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 3";
+pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 4";
 
 /// One command, and all that the rules decided on it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

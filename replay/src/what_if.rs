@@ -202,7 +202,10 @@ impl History {
         let tell = |events: &[Event]| {
             events.iter().filter_map(|event| Some(story::tell(&self.run, event)?.to_string())).collect()
         };
-        let course = course(reach(decided.as_deref().unwrap_or_default()), reach(recorded));
+        let reaches = [decided.as_deref().unwrap_or_default(), recorded].map(reach);
+        // A new attempt in place of a further iteration is another way on, and nobody knows where it leads.
+        let both_go_on = reaches.iter().all(|(_, reach)| *reach >= 4);
+        let course = if both_go_on { Course::Differs } else { course(reaches[0], reaches[1]) };
         // An attempt that was under way goes on to cost something too.
         let after =
             Total { cost: account.total().cost - spent, ..total(&account, |stretch| stretch.seq >= seq) };

@@ -3,7 +3,7 @@
 use super::{Cli, Exit, Finish, output};
 use crate::host::LONGEST_LOG;
 use crate::process::{Owner, Workspace};
-use crate::text::{Secrets, suggestion, tail};
+use crate::text::{suggestion, tail};
 use crate::{Artifact, Checkpoint, Error, Log};
 use recoup_projector::{StepPath, format::Head, story::harmless};
 use recoup_replay::{Account, Attempt, Stretch, Verdict};
@@ -91,7 +91,8 @@ async fn entry(
         checkpoint.artifact(attempt.artifact.filter(|_| last && log.stdout.is_empty())).await?
     {
         log.stdout =
-            secrets(checkpoint, &step).await?.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG));
+            // An artifact is stored as it was printed, so here it is masked as any other output was.
+checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
     }
     let ending = match stretch.verdict {
         _ if !last => Some("not accepted".into()),
@@ -100,16 +101,6 @@ async fn entry(
         Verdict::Done | Verdict::Failed | Verdict::Stopped => Some(stretch.note.clone()),
     };
     Ok(Entry { step, attempt: attempt.number, iteration, log, ending })
-}
-
-/// An artifact is stored as it was printed, so here it is masked as any other output was.
-async fn secrets(checkpoint: &Checkpoint, step: &StepPath) -> Result<Secrets, Error> {
-    let values = checkpoint
-        .journal
-        .vault
-        .load_data(checkpoint.state().scope(step).data.into_values().cloned().collect())
-        .await?;
-    Ok(Secrets::new(values.iter().map(|(name, value)| (name.as_str(), value.as_str()))))
 }
 
 /// Prints only what is new, under a heading whenever the speaker changes.

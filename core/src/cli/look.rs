@@ -1,7 +1,7 @@
 //! `list`, `status` and `history`.
 
 use super::output::{self, count, indent, table};
-use super::{Cli, Exit, Finish, gates, progress, spending, subject};
+use super::{Cli, Exit, Finish, gates, progress, spending};
 use crate::clock::timestamp;
 use crate::{Error, RunReport, Status};
 use recoup_projector::{Departure, State, format::Head, story};
@@ -81,7 +81,7 @@ impl Cli {
     }
 
     pub async fn status(&self, run: &str, at: Option<NonZeroUsize>) -> Finish {
-        if at.is_some() || subject::is_file(run) {
+        if at.is_some() || self.is_file(run).await {
             return self.examine(run, |subject| self.status_of(subject, at)).await;
         }
         let ledger = self.open_for(run).await?;
@@ -154,7 +154,7 @@ impl Cli {
             Subject::Run(history) => Ok(self.show_history(&history)),
             Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?), &record.entries())),
         };
-        if subject::is_file(run) {
+        if self.is_file(run).await {
             return self.examine(run, show).await;
         }
         self.show_history(&self.open_for(run).await?.history(run).await?).map(|()| Exit::Done)

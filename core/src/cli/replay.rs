@@ -3,6 +3,7 @@
 use super::output::{self, count};
 use super::{Cli, Exit, Finish, subject::differs, what_if};
 use crate::Error;
+use futures_util::TryStreamExt;
 use recoup_projector::{Step, StepPath, story};
 use recoup_replay::{Difference, Record, Setting, Subject, write_export};
 use serde_json::json;
@@ -38,18 +39,17 @@ impl Cli {
         self.examine(subject, show).await
     }
 
-    /// One run at a time, so that a large ledger is never loaded at once.
     pub async fn replay_all(&self, settings: &[Setting]) -> Finish {
         let Some(ledger) = self.open_existing().await? else { return self.show_nothing("There is no run") };
         let (mut tally, mut differences) = (what_if::Tally::default(), Vec::new());
-        for run in ledger.list().await? {
-            let history = ledger.history(run.run.as_str()).await?;
+        let mut histories = ledger.histories();
+        while let Some(history) = histories.try_next().await? {
             match history.replay() {
                 Ok(state) => tally.add(
                     &state,
                     Some(history).filter(|_| !settings.is_empty()).and_then(|it| it.what_if(settings)),
                 ),
-                Err(difference) => differences.push((run.run, difference)),
+                Err(difference) => differences.push((history.run, difference)),
             }
         }
         let (mut text, mut json) = match settings {

@@ -2,6 +2,7 @@
 
 use super::output::{count, table};
 use super::{Cli, Exit, Finish};
+use futures_util::TryStreamExt;
 use recoup_replay::Stats;
 use serde_json::json;
 
@@ -21,8 +22,9 @@ impl Cli {
     pub async fn stats(&self) -> Finish {
         let mut stats = Stats::default();
         if let Some(ledger) = self.open_existing().await? {
-            for run in ledger.list().await? {
-                stats.add(&ledger.history(run.run.as_str()).await?, ledger.now());
+            let mut histories = ledger.histories();
+            while let Some(history) = histories.try_next().await? {
+                stats.add(&history, ledger.now());
             }
         }
         let (signatures, steps, waits) = (stats.signatures(), stats.steps(), stats.waits());

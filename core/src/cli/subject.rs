@@ -7,13 +7,21 @@ use serde_json::json;
 use std::io::BufReader;
 use std::path::Path;
 
-/// Whether a `RUN|FILE` argument is a file.
-pub fn is_file(name: &str) -> bool {
-    let path = Path::new(name);
-    !path.is_dir() && (path.exists() || name.parse::<crate::RunId>().is_err())
-}
-
 impl Cli {
+    /// Whether a `RUN|FILE` argument is a file. A bare word that is both, as a run's own script may be, is the run.
+    pub async fn is_file(&self, name: &str) -> bool {
+        let path = Path::new(name);
+        let is_run = async || match self.open_existing().await {
+            Ok(Some(ledger)) => ledger.checkpoint(name).await.is_ok(),
+            _ => false,
+        };
+        match name.parse::<crate::RunId>() {
+            _ if path.is_dir() => false,
+            Ok(_) => path.exists() && (path.extension().is_some() || !is_run().await),
+            Err(_) => true,
+        }
+    }
+
     /// Gives `show` the subject of this name, unless its file or `show` itself finds a difference.
     pub async fn examine(
         &self,
@@ -30,7 +38,7 @@ impl Cli {
     }
 
     async fn subject(&self, name: &str) -> Result<Result<Subject, Difference>, Error> {
-        if !is_file(name) {
+        if !self.is_file(name).await {
             let neither = || Error::Invalid(format!("{name} is neither a file nor a run in the ledger"));
             return match self.open_existing().await?.ok_or_else(neither)?.history(name).await {
                 Err(Error::NoSuchRun(_)) => Err(neither()),

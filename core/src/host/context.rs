@@ -4,7 +4,7 @@ use super::{Interruption, driver::Session};
 use crate::text::{self, Secrets};
 use crate::{Cost, Error, PastFailure, PastResponse, RunId, Span, Stop, lock};
 use futures_lite::future::{block_on, or};
-use recoup_projector::{Command, Datum, Digest, Phase, StepPath, Ticket, Time, variable};
+use recoup_projector::{Command, Datum, Digest, Phase, Scope, StepPath, Ticket, Time, variable};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -22,21 +22,17 @@ pub(super) struct Hydrated {
     generation: u32,
     key: u32,
     inputs: Arc<BTreeMap<String, String>>,
+    secrets: Arc<Secrets>,
     instructions: Vec<String>,
     responses: Vec<PastResponse>,
     failures: Vec<PastFailure>,
     critique: Option<String>,
 }
 
-pub(super) fn secrets(inputs: &BTreeMap<String, String>) -> Secrets {
-    Secrets::new(inputs.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-}
-
 impl Session {
-    /// The run's inputs and the provided values that are in scope for a step.
-    pub(super) async fn inputs(&self, path: &StepPath) -> Result<Arc<BTreeMap<String, String>>, Error> {
-        let data: Vec<Datum> =
-            self.journal().peek(|state| state.scope(path).data.into_values().cloned().collect());
+    /// The run's inputs and the provided values that are in a scope.
+    pub(super) async fn inputs(&self, scope: &Scope<'_>) -> Result<Arc<BTreeMap<String, String>>, Error> {
+        let data: Vec<Datum> = scope.data.values().copied().cloned().collect();
         let key = Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0]));
         if let Some(known) = lock(&self.inputs).get(&key) {
             return Ok(known.clone());
@@ -87,7 +83,8 @@ impl Context {
             responses: PastResponse::all(state, &scope.answers),
             failures: failures.collect(),
             critique,
-            inputs: session.inputs(path).await?,
+            inputs: session.inputs(&scope).await?,
+            secrets: session.journal().given_secrets().await?,
             session,
         })))
     }
@@ -209,6 +206,6 @@ impl Context {
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        secrets(self.inputs())
+        self.0.secrets.and_environment()
     }
 }

@@ -186,11 +186,6 @@ impl Driver {
         journal.submit_with(reload, sealed.blob.into_iter().collect()).await.map(drop)
     }
 
-    /// The top of the run, for settling what a dead driver left.
-    pub fn scope(&self) -> Scope {
-        Scope::root(self.session.clone())
-    }
-
     /// Waits until there is something to do, or leaves.
     pub async fn next(&mut self) -> Result<Turn, Error> {
         let session = self.session.clone();
@@ -221,7 +216,7 @@ impl Driver {
                     }
                 }
             } else if self.worked_at.replace(wakes) != Some(wakes) {
-                return Ok(Turn::Work(self.scope()));
+                return Ok(Turn::Work(Scope::root(session.clone())));
             } else if self.rehearse().await? {
                 continue;
             } else if session.keeper.options.wait {

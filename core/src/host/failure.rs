@@ -96,6 +96,12 @@ impl Failure {
         &self.0.facts
     }
 
+    /// The same of another kind, with no word on whether work landed.
+    pub(crate) fn recast(mut self, kind: FailureKind) -> Self {
+        (self.0.facts.kind, self.0.facts.committed) = (kind, None);
+        self
+    }
+
     /// As it is recorded: masked, signed and cut to size. What is cut goes to the log.
     pub(crate) fn record(self, step: &StepPath, secrets: &Secrets, log: &mut Log) -> rules::Failure {
         let Parts { mut facts, ending, trace } = *self.0;

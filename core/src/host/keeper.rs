@@ -2,7 +2,7 @@
 
 use super::{Failure, Options};
 use crate::ledger::Journal;
-use crate::{AsyncLedger, Checkpoint, Error, Refusal, Span, Stop, lock, text};
+use crate::{AsyncLedger, Checkpoint, Error, Refusal, Span, Stop, lock};
 use async_executor::Executor;
 use futures_lite::future::{block_on, or, zip};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -124,9 +124,9 @@ impl Keeper {
             let error = Some("its sender died".to_owned());
             return journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true);
         }
-        let sender = journal.ledger.lease().await?;
+        let (sender, secrets) = (journal.ledger.lease().await?, journal.secrets().await?);
         journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
-        let error = self.send(about).await?.err().map(|failure| failure.into_error(&text::Secrets::new([])));
+        let error = self.send(about).await?.err().map(|failure| failure.into_error(&secrets));
         journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true)
     }
 

@@ -5,8 +5,8 @@ use super::{Attempt, Bundle, Declaration, Done, Halt, Sealed, Upstream};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
 use async_lock::SemaphoreGuardArc;
 use futures_lite::future::or;
-use recoup_projector::{Command, Completion, Cost, Digest, Event, Kind, Phase, Spec, StepPath};
-use recoup_projector::{Ticket, Time, decide};
+use recoup_projector::{Command, Completion, Digest, Event, Kind, Phase, Spec, StepPath};
+use recoup_projector::{Time, decide};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -267,21 +267,6 @@ impl Scope {
         }
         self.until_quiet(path).await;
         if journal.peek(|state| state.steps[path].phase == Phase::Open) { Err(halted) } else { Ok(()) }
-    }
-
-    /// Records what a dead driver's iteration turns out to have cost.
-    pub async fn charge_lost(
-        &self,
-        step: StepPath,
-        attempt: u32,
-        iteration: u32,
-        total: Cost,
-    ) -> Result<(), Error> {
-        let ticket = Ticket { driver: self.session.number, step, attempt, iteration };
-        match self.session.journal().submit(Command::Charge { ticket, total }).await {
-            Ok(_) | Err(Error::Refused(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
     }
 
     /// Settles a job's held attempt once its processes are gone, with its directory's fingerprint

@@ -24,7 +24,7 @@ pub struct Compensation {
     pub key: String,
     /// Which try this is, from 1.
     pub attempt: u32,
-    /// The run's inputs and the values provided for the step.
+    /// The run's inputs and the provided values, as the work saw them.
     pub inputs: Arc<BTreeMap<String, String>>,
 }
 
@@ -33,7 +33,7 @@ pub struct Undo {
     session: Arc<Session>,
     work: rules::Undo,
     until: Option<Time>,
-    secrets: Secrets,
+    pub(crate) secrets: Secrets,
 }
 
 impl Undo {
@@ -50,7 +50,8 @@ impl Undo {
     pub async fn begin(&mut self) -> Result<Option<Compensation>, Error> {
         let (session, work) = (&self.session, &self.work);
         let artifact = session.journal().vault.load(work.artifact).await?;
-        let inputs = session.inputs(&work.step).await?;
+        let inputs = session.inputs(&session.journal().state().scope_of(work)).await?;
+        self.secrets = session.journal().secrets().await?;
         match session.journal().submit(Command::Compensate { driver: session.number }).await {
             Err(Error::Refused(Refusal::Ended(_) | Refusal::NotDue { .. })) => return Ok(None),
             charged => charged?,
@@ -59,7 +60,6 @@ impl Undo {
             return Ok(None);
         }
         self.until = Some(session.ledger().now() + UNDO_LIMIT);
-        self.secrets = super::context::secrets(&inputs);
         Ok(Some(Compensation {
             run: session.journal().run.clone(),
             step: work.step.clone(),

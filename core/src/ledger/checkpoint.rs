@@ -2,7 +2,9 @@
 
 use super::{Gate, Journal};
 use crate::{Artifact, Error, RunId, Status, clock::timestamp, reroute::Tried, text::amount};
-use recoup_projector::{Completion, Digest, Fate, Phase, State, StepPath, Undoing, format};
+use recoup_projector::{
+    Command, Completion, Cost, Digest, Fate, Phase, State, StepPath, Ticket, Undoing, format,
+};
 use recoup_store::Blob;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -139,11 +141,26 @@ impl Checkpoint {
         Ok(self.journal.ledger.store().attach(self.state.run.as_str(), blob).await?)
     }
 
+    /// Records what such an iteration turns out to have cost, also if the run has ended since.
+    pub async fn keep_cost(
+        &self,
+        step: StepPath,
+        attempt: u32,
+        iteration: u32,
+        total: Cost,
+    ) -> Result<(), Error> {
+        let ticket = Ticket { driver: self.state.drivers, step, attempt, iteration };
+        match self.journal.submit(Command::Charge { ticket, total }).await {
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// A folder on this machine for the files of this run's attempts. It may not exist yet.
     pub fn scratch(&self) -> PathBuf {
         let name = format!("{:.16}", self.journal.vault.digest(b"scratch"));
         match self.journal.ledger.store().home() {
-            Some(folder) => folder.join("work").join(name),
+            Some(folder) => folder.join(crate::process::Workspace::FOLDER).join(name),
             None => std::env::temp_dir().join(format!("recoup-{name}")),
         }
     }

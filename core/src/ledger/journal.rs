@@ -1,8 +1,9 @@
 //! One run in one process. All data takes this path: command, decide, append, apply.
 
-use super::{AsyncLedger, Summary, vault::Vault};
+use super::{AsyncLedger, Summary, secrets::Found, vault::Vault};
 use crate::{Error, Refusal, RunId, lock};
 use event_listener::Event as Bell;
+use futures_util::future::OptionFuture;
 use recoup_projector::format::{self, Head, Snapshot};
 use recoup_projector::{Command, Commit, Event, FailureKind, RULES, State, advance, story};
 use recoup_store::{Append, Blob, Durability, Tip};
@@ -20,8 +21,9 @@ pub(crate) struct Journal {
     pub run: RunId,
     pub vault: Vault,
     current: Mutex<Snapshot>,
-    /// Held from deciding to applying. It guards the position of the last snapshot.
-    writing: async_lock::Mutex<u64>,
+    /// Held from deciding to applying.
+    writing: async_lock::Mutex<Saved>,
+    pub(super) found: async_lock::Mutex<Found>,
     stale: AtomicBool,
     /// Counts the events that let a waiting step go on.
     wakes: AtomicU64,
@@ -35,6 +37,13 @@ pub(crate) struct Journal {
     pub observer: Mutex<Option<Observer>>,
 }
 
+/// The position of the last snapshot, and the work of making it.
+#[derive(Default)]
+struct Saved {
+    at: u64,
+    making: Option<blocking::Task<()>>,
+}
+
 impl Journal {
     pub fn new(ledger: AsyncLedger, run: RunId, vault: Vault) -> Self {
         Self {
@@ -42,7 +51,8 @@ impl Journal {
             ledger,
             run,
             vault,
-            writing: async_lock::Mutex::new(0),
+            writing: async_lock::Mutex::default(),
+            found: async_lock::Mutex::default(),
             stale: AtomicBool::new(true),
             wakes: AtomicU64::new(0),
             flow: Bell::new(),
@@ -113,9 +123,9 @@ impl Journal {
         command: Command,
         blobs: Vec<Blob>,
     ) -> Result<Option<Vec<Event>>, Error> {
-        let mut snapshot_at = self.writing.lock().await;
+        let mut saved = self.writing.lock().await;
         loop {
-            self.catch_up(&mut snapshot_at).await?;
+            self.catch_up(&mut saved.at).await?;
             if !still() {
                 return Ok(None);
             }
@@ -123,7 +133,7 @@ impl Journal {
                 Ok(Some(events)) => {
                     let steps = self.peek(|state| state.steps.size() as u64);
                     // The gap grows with the state, so all snapshots together cost linear time.
-                    self.save_snapshot(&mut snapshot_at, steps.max(4 * SHORTEST_TAIL));
+                    self.save_snapshot(&mut saved, (steps / 2).max(4 * SHORTEST_TAIL));
                     return Ok(Some(events));
                 }
                 Ok(None) => {}
@@ -222,15 +232,21 @@ impl Journal {
 
     /// Saves a snapshot when a driver leaves, so that the next reader has little to fold.
     pub async fn rest(&self) {
-        self.save_snapshot(&mut *self.writing.lock().await, SHORTEST_TAIL);
+        let mut saved = self.writing.lock().await;
+        OptionFuture::from(saved.making.take()).await;
+        self.save_snapshot(&mut saved, SHORTEST_TAIL);
+        OptionFuture::from(saved.making.take()).await;
     }
 
-    fn save_snapshot(&self, snapshot_at: &mut u64, tail: u64) {
-        let current = lock(&self.current);
-        if current.head.seq >= *snapshot_at + tail {
-            *snapshot_at = current.head.seq;
-            // Nothing waits on it: a snapshot that fails to be written is only rebuilt.
-            drop(self.ledger.store().save_snapshot(self.run.as_str(), current.freeze()));
+    fn save_snapshot(&self, saved: &mut Saved, tail: u64) {
+        if self.seq() >= saved.at + tail {
+            let (current, store) = (lock(&self.current).clone(), Arc::downgrade(&self.ledger.0.store));
+            saved.at = current.head.seq;
+            // No step waits on it, and one that fails to be written is only rebuilt.
+            saved.making = Some(blocking::unblock(move || {
+                let bytes = current.freeze();
+                drop(store.upgrade().map(|store| store.save_snapshot(current.state.run.as_str(), bytes)));
+            }));
         }
     }
 }

@@ -7,6 +7,7 @@ mod gate;
 mod journal;
 mod reply;
 mod runs;
+mod secrets;
 mod summary;
 mod upkeep;
 mod vault;
@@ -260,19 +261,29 @@ impl AsyncLedger {
         });
     }
 
-    /// A run's commits after `from`, checked against the end of their chain.
-    pub(crate) async fn read(&self, run: &RunId, from: Head) -> Result<(Head, Vec<Commit>), Error> {
-        let tail = match self.store().read(run.as_str(), from.seq).await? {
-            Some(tail) if tail.tip.len == 0 => return Err(Error::Pruned(run.clone())),
-            tail => tail.unwrap_or_default(),
-        };
-        let head = chained(run.as_str(), from, &tail)?;
-        let decode = |bytes: &Vec<u8>| match format::decode::<Commit>(bytes) {
-            Ok(commit) if commit.rules == RULES => Ok(commit),
-            Ok(commit) => Err(recoup_store::Error::Newer(commit.rules.into()).into()),
-            Err(error) => Err(Error::damaged(format!("a commit of {run}: {error}"))),
-        };
-        Ok((head, tail.commits.iter().map(decode).collect::<Result<_, _>>()?))
+    /// A run's commits after `from`, checked against the end of their chain. The store is asked at once.
+    pub(crate) fn read(
+        &self,
+        run: &RunId,
+        from: Head,
+    ) -> impl Future<Output = Result<(Head, Vec<Commit>), Error>> + use<> {
+        let (tail, run) = (self.store().read(run.as_str(), from.seq), run.clone());
+        async move {
+            let tail = match tail.await? {
+                Some(tail) if tail.tip.len == 0 => return Err(Error::Pruned(run)),
+                tail => tail.unwrap_or_default(),
+            };
+            let head = chained(run.as_str(), from, &tail)?;
+            let mut commits = Vec::with_capacity(tail.commits.len());
+            for bytes in &tail.commits {
+                match format::decode::<Commit>(bytes) {
+                    Ok(commit) if commit.rules == RULES => commits.push(commit),
+                    Ok(commit) => return Err(recoup_store::Error::Newer(commit.rules.into()).into()),
+                    Err(error) => return Err(Error::damaged(format!("a commit of {run}: {error}"))),
+                }
+            }
+            Ok((head, commits))
+        }
     }
 }
 

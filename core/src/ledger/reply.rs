@@ -145,11 +145,8 @@ impl AsyncLedger {
     /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
     pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         let journal = self.existing(&gate.run).await?;
-        let in_scope = journal.peek(|state| {
-            Some(state.scope(&state.gates.get(&gate.number)?.step).data.into_values().cloned().collect())
-        });
-        let values = journal.vault.load_data(in_scope.unwrap_or_default()).await?;
-        let secrets = Secrets::new(values.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let has_words = reply.note.is_some() || matches!(reply.offer(), Offer::Instruct | Offer::Fixed);
+        let secrets = if has_words { journal.secrets().await? } else { Secrets::default() };
         let (answer, blobs) = reply.seal(&journal.vault, secrets)?;
         let sent = answer.response.to_string();
         let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;

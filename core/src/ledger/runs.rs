@@ -2,7 +2,8 @@
 
 use super::{AsyncLedger, Checkpoint, Gate, RunReport, SECRET, Summary};
 use crate::{Error, RunId};
-use recoup_projector::{Command, Event, format::Head};
+use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+use recoup_projector::{Command, Commit, Event, format::Head};
 use recoup_replay::History;
 
 impl AsyncLedger {
@@ -57,7 +58,11 @@ impl AsyncLedger {
     /// A run's commits.
     pub async fn history(&self, run: &str) -> Result<History, Error> {
         let run: RunId = run.parse()?;
-        let mut commits = self.read(&run, Head::default()).await?.1;
+        let (_, commits) = self.read(&run, Head::default()).await?;
+        self.as_of_now(run, commits).await
+    }
+
+    async fn as_of_now(&self, run: RunId, mut commits: Vec<Commit>) -> Result<History, Error> {
         let mut events =
             commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
         let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
@@ -70,6 +75,15 @@ impl AsyncLedger {
             commits = self.read(&self.existing(&run).await?.run, Head::default()).await?.1;
         }
         Ok(History { run, commits })
+    }
+
+    /// Every run's commits, oldest run first. One is read ahead, and no more are held.
+    pub fn histories(&self) -> impl Stream<Item = Result<History, Error>> + Unpin {
+        let each = move |Summary { run, .. }| {
+            Ok(self.read(&run, Head::default()).and_then(move |(_, commits)| self.as_of_now(run, commits)))
+        };
+        let reads = self.list().map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
+        Box::pin(reads.try_buffered(2))
     }
 
     /// Ends a run, also one that another process drives. Nothing is compensated.

@@ -3,12 +3,14 @@
 //! A process group is not enough: tool shells leave it, and a daemon also clears its environment
 //! and outlives its parent. But every descendant inherits resource limits. So each iteration sets
 //! `RLIMIT_LOCKS`, which Linux has long ignored, to a random number, and that marks its family
-//! even for a later driver. Other systems fall back on the process group.
+//! even for a later driver. The outermost mark is also the hard limit, so it stays on the steps of
+//! a recoup that a step runs. Other systems fall back on the process group.
 
 use super::spawn::{self, Child};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use std::collections::HashSet;
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -18,6 +20,8 @@ pub use system::exit_notice;
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+
+const MARKS: Range<u64> = 1 << 60..1 << 62;
 
 #[derive(Debug, Clone)]
 pub struct Family {
@@ -31,7 +35,7 @@ type Member = (Pid, u64);
 
 impl Family {
     pub fn new() -> Self {
-        Self::marked(fastrand::u64(1 << 60..1 << 62))
+        Self::marked(fastrand::u64(MARKS.start..system::outer_mark().unwrap_or(MARKS.end)))
     }
 
     fn marked(mark: u64) -> Self {
@@ -40,7 +44,7 @@ impl Family {
 
     /// The family with this [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
-        u64::from_str_radix(name, 16).ok().filter(|mark| (1 << 60..1 << 62).contains(mark)).map(Self::marked)
+        u64::from_str_radix(name, 16).ok().filter(|mark| MARKS.contains(mark)).map(Self::marked)
     }
 
     pub fn name(&self) -> String {
@@ -92,16 +96,19 @@ impl Family {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::{Child, Member};
+    use super::{Child, MARKS, Member};
     use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
     use std::collections::{HashMap, HashSet};
     use std::{fs, os::fd::OwnedFd};
 
+    /// The mark of the outermost family that this process is in. Only a lower one can be set beneath it.
+    pub fn outer_mark() -> Option<u64> {
+        process::getrlimit(Resource::Locks).maximum.filter(|mark| (MARKS.start + 1..MARKS.end).contains(mark))
+    }
+
     pub fn mark_self(mark: u64) {
-        _ = process::setrlimit(
-            Resource::Locks,
-            Rlimit { current: Some(mark), ..process::getrlimit(Resource::Locks) },
-        );
+        let maximum = process::getrlimit(Resource::Locks).maximum.or(Some(mark));
+        _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), maximum });
         // If the driver is killed, its script does not run on to the next line unwatched.
         _ = process::set_parent_process_death_signal(Some(Signal::KILL));
     }
@@ -136,7 +143,7 @@ mod system {
         limits
             .lines()
             .filter_map(|line| line.strip_prefix("Max file locks"))
-            .any(|line| line.split_whitespace().next() == Some(mark))
+            .any(|line| line.split_whitespace().any(|limit| limit == mark))
     }
 
     /// Those with the mark, in a leader's session or already `known`, and all beneath them.
@@ -148,7 +155,7 @@ mod system {
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let (mark, own) = (mark.to_string(), std::process::id() as i32);
         // Where the mark could be set it is the surer test, since a dead leader's id can be reused.
-        let unmarked = process::getrlimit(Resource::Locks).maximum.is_some();
+        let unmarked = process::getrlimit(Resource::Locks).maximum.is_some_and(|most| most <= MARKS.start);
         let is_member = |p: &Process| {
             known.contains(&p.id)
                 || (unmarked && leaders.contains(&p.session))
@@ -188,6 +195,10 @@ mod system {
     use super::{Child, Member};
     use rustix::process::{Pid, Signal, kill_process_group};
     use std::{collections::HashSet, os::fd::OwnedFd};
+
+    pub fn outer_mark() -> Option<u64> {
+        None
+    }
 
     pub fn mark_self(_: u64) {}
 

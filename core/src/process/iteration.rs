@@ -2,12 +2,13 @@
 
 use super::{Exit, Launch, Program, Workspace, result};
 use crate::host::{Attempt, Context};
-use crate::{Artifact, Error, Failure};
+use crate::{Artifact, Error, Failure, Log, text::Secrets};
 use recoup_projector::{FailureKind, variable};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 /// A larger value is only in the context file, since the environment has little room.
@@ -56,12 +57,15 @@ pub fn value_variables(
     item: Option<&Artifact>,
 ) -> Vec<(String, OsString)> {
     let inputs =
-        inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone()));
-    let fits = |(_, value): &(String, String)| value.len() <= LARGEST_VARIABLE && !value.contains('\0');
+        inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone().into()));
+    // A line may be a file's name, which need not be UTF-8.
+    let bytes =
+        |item: &Artifact| if let Artifact::Text(line) = item { line.clone() } else { item.text().into() };
+    let fits = |(_, value): &(String, Vec<u8>)| value.len() <= LARGEST_VARIABLE && !value.contains(&0);
     inputs
-        .chain(item.map(|item| ("RECOUP_ITEM".into(), item.text())))
+        .chain(item.map(|item| ("RECOUP_ITEM".into(), bytes(item))))
         .filter(fits)
-        .map(|(name, value)| (name, value.into()))
+        .map(|(name, value)| (name, OsString::from_vec(value)))
         .collect()
 }
 
@@ -71,6 +75,9 @@ pub struct Iteration {
     pub workspace: Workspace,
     folder: PathBuf,
     env: Vec<(String, OsString)>,
+    /// As in each of its [`Launch`]es.
+    pub withheld: &'static [&'static str],
+    pub secrets: Secrets,
 }
 
 impl Iteration {
@@ -111,15 +118,22 @@ impl Iteration {
         );
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), env })
+        Ok(Self {
+            context: cx.clone(),
+            workspace,
+            folder: folder.to_owned(),
+            env,
+            withheld: &[],
+            secrets: cx.secrets(),
+        })
     }
 
     /// A start of a program that may report in the file `result`.
     pub fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
-        let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
-        Launch { env, stdin, ..launch }
+        let launch = self.workspace.launch(program, &self.folder, self.secrets.clone());
+        Launch { env, stdin, withheld: self.withheld, ..launch }
     }
 
     /// Runs the step's command, and keeps what it said in the attempt's log.
@@ -132,7 +146,7 @@ impl Iteration {
     }
 
     /// Exit 0 accepts the artifact. A verifier's plain failure is a critique.
-    pub async fn verify(&self, program: &Program, artifact: &Artifact) -> Result<(), Failure> {
+    pub async fn verify(&self, program: &Program, artifact: &Artifact, log: &mut Log) -> Result<(), Failure> {
         let finished = self
             .launch(program, Workspace::VERDICT, artifact.bytes().to_vec())
             .run(self.context.interrupted())
@@ -140,21 +154,23 @@ impl Iteration {
         let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
             return Ok(());
         };
-        let (facts, printed) = (failure.facts(), finished.stdout + &finished.stderr);
+        let facts = failure.facts().clone();
+        log.critique = finished.stdout + &finished.stderr;
+        // The command has run by now, so a verifier cannot vouch that nothing landed.
         Err(match (facts.kind, finished.exit) {
             _ if facts.committed == Some(true) => failure,
-            (FailureKind::Transient, _) if facts.message == finished.stderr => {
-                Failure::new(FailureKind::Critique, printed)
+            // One that asks for a wait has not judged the draft.
+            (FailureKind::Transient, _) if facts.retry_after.is_none() => {
+                let said = if facts.message == finished.stderr { &log.critique } else { &facts.message };
+                let ending =
+                    if said.trim().is_empty() { "its verifier refused it, and said nothing" } else { "" };
+                failure.recast(FailureKind::Critique).message(said).ending(ending)
             }
-            (FailureKind::Transient, _) => Failure::new(FailureKind::Critique, &facts.message),
             (FailureKind::Deterministic, Exit::Code(126 | 127) | Exit::NotStarted(_)) => {
                 Failure::deterministic(format!("its verifier cannot be started: {}", facts.message))
             }
-            // The command has run by now, so a verifier cannot vouch that nothing landed.
-            (kind, _) if facts.committed == Some(false) => {
-                Failure::new(kind, &facts.message).missing(&facts.missing)
-            }
-            _ => failure,
+            (FailureKind::Timeout, _) => failure.ending("in its verifier"),
+            (kind, _) => failure.recast(kind),
         })
     }
 

@@ -9,7 +9,7 @@ mod workspace;
 
 pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
-pub use workspace::{Owner, Workspace, landed, sweep};
+pub use workspace::{Owner, Workspace, carry_over, landed, sweep};
 
 use crate::host::Interruption;
 use crate::{LARGEST_VALUE, text::Secrets};
@@ -28,6 +28,10 @@ use tail::Tail;
 
 /// How long output may trail a command's exit. What it left running may never close the pipe.
 const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
+/// The same for output that is to be an artifact, which may still be on its way through a filter.
+const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
+const CUT_OFF: &str =
+    "recoup: a process that it left running still holds its output, which is read no further\n";
 
 /// What an outer run gave this process, and no child may take for its own.
 const PROTOCOL: [&str; 11] = [
@@ -59,6 +63,8 @@ pub struct Launch {
     pub program: Program,
     pub folder: PathBuf,
     pub env: Vec<(String, OsString)>,
+    /// Variables of this process that it does not get.
+    pub withheld: &'static [&'static str],
     pub stdin: Vec<u8>,
     pub family: Family,
     pub secrets: Secrets,
@@ -98,6 +104,7 @@ impl Launch {
             program,
             folder,
             env: Vec::new(),
+            withheld: &[],
             stdin: Vec::new(),
             family: Family::new(),
             secrets,
@@ -134,7 +141,8 @@ impl Launch {
         command.args(words.iter().skip(1)).current_dir(&self.folder);
         let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
         for (name, _) in std::env::vars_os() {
-            if name.to_str().and_then(|name| name.strip_prefix("RECOUP_")).is_some_and(inherited) {
+            let text = name.to_string_lossy();
+            if text.strip_prefix("RECOUP_").is_some_and(inherited) || self.withheld.contains(&&*text) {
                 command.env_remove(name);
             }
         }
@@ -179,7 +187,7 @@ impl Launch {
             self.family.end_here();
             child.wait();
         }
-        let exit = hearing.until_silence().unwrap_or(exit);
+        let exit = hearing.until_silence(exit == Exit::Code(0)).unwrap_or(exit);
         let [stdout, stderr] = hearing.tails.map(Tail::finish);
         Finished { exit, output: hearing.output, stdout, stderr }
     }
@@ -226,12 +234,15 @@ impl Hearing {
         }
     }
 
-    fn until_silence(&mut self) -> Option<Exit> {
+    fn until_silence(&mut self, succeeded: bool) -> Option<Exit> {
         let since = Instant::now();
         while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
-            let left = TRAILING_OUTPUT.saturating_sub(since.elapsed());
+            let wanted = succeeded && self.watch.is_none() && self.pipes[0].is_some();
+            let left =
+                if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
             self.listen(&[], left);
             if left.is_zero() {
+                self.tails[1].push(if wanted { CUT_OFF } else { "" }.as_bytes());
                 break;
             }
         }

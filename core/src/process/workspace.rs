@@ -1,7 +1,7 @@
 //! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
 
 use super::{Family, Launch, Program};
-use crate::host::{Context, LONGEST_LOG, Scope};
+use crate::host::{Context, LONGEST_LOG};
 use crate::{Checkpoint, Cost, Error, Log, text};
 use recoup_projector::{Phase, StepPath};
 use serde::{Deserialize, Serialize};
@@ -28,18 +28,15 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Where all runs' workspaces are, in a ledger's folder.
+    pub const FOLDER: &str = "work";
     pub const RESULT: &str = "result.json";
     pub const VERDICT: &str = "verdict.json";
 
     pub fn new(scratch: &Path, context: Option<&Context>) -> Result<Self, Error> {
         let family = Family::new();
         let workspace = Self { path: scratch.join(family.name()), family };
-        let artifacts = workspace.path("artifacts");
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&artifacts)
-            .map_err(Error::io(&artifacts))?;
+        make_private(&workspace.path("artifacts"))?;
         if let Some(cx) = context {
             let owner = Owner { step: cx.step().clone(), attempt: cx.attempt(), iteration: cx.iteration() };
             workspace.write(OWNER, serde_json::json!(owner).to_string().as_bytes())?;
@@ -123,14 +120,31 @@ pub fn landed(scratch: &Path) -> Vec<Owner> {
     Workspace::all(scratch).into_iter().filter(says_so).filter_map(|workspace| workspace.owner()).collect()
 }
 
+/// Copies what dead drivers left in one ledger's folder to another's, whose drivers must hear of it.
+pub fn carry_over(from: &Path, to: &Path) -> Result<(), Error> {
+    let runs = fs::read_dir(from.join(Workspace::FOLDER)).into_iter().flatten().flatten();
+    for (run, workspace) in runs.flat_map(|run| {
+        Workspace::all(&run.path()).into_iter().map(move |workspace| (run.file_name(), workspace))
+    }) {
+        let copy = to.join(Workspace::FOLDER).join(run).join(workspace.family.name());
+        make_private(&copy)?;
+        for name in [OWNER, "stdout", "stderr"].into_iter().chain(RESULTS) {
+            if let Some(Ok(bytes)) = workspace.result(name) {
+                fs::write(copy.join(name), bytes).map_err(Error::io(&copy))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn make_private(folder: &Path) -> Result<(), Error> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::io(folder))
+}
+
 /// Settles what dead drivers left of a run on this machine: their processes end, and their
-/// output and, for a `driver`, their cost go on the record. No live driver may have work running
+/// output and cost go on the record. No live driver may have work running
 /// in the run, or in the step if there is `only` one.
-pub async fn sweep(
-    checkpoint: &Checkpoint,
-    driver: Option<&Scope>,
-    only: Option<&StepPath>,
-) -> Result<(), Error> {
+pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(), Error> {
     let scratch = checkpoint.scratch();
     for workspace in Workspace::all(&scratch) {
         let owner = workspace.owner();
@@ -154,8 +168,8 @@ pub async fn sweep(
             if checkpoint.log(&step, attempt, iteration).await? == Log::default() {
                 checkpoint.keep_log(&step, attempt, iteration, &workspace.log()).await?;
             }
-            if let Some((driver, total)) = driver.zip(workspace.cost()) {
-                driver.charge_lost(step, attempt, iteration, total).await?;
+            if let Some(total) = workspace.cost() {
+                checkpoint.keep_cost(step, attempt, iteration, total).await?;
             }
         }
         // What a job's door has said is needed until its held attempt is settled.
@@ -188,9 +202,9 @@ impl Checkpoint {
         if self.state().ending.is_none() || self.is_driven().await? {
             return Ok(());
         }
-        sweep(self, None, None).await?;
+        sweep(self, None).await?;
         for (path, _) in self.state().steps.iter().filter(|(_, step)| !step.chain.links.is_empty()) {
-            crate::reroute::files::tidy(self, path).await?;
+            crate::reroute::files::tidy(self, path).await;
         }
         _ = fs::remove_dir(self.scratch());
         Ok(())

@@ -69,11 +69,16 @@ pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
 impl Secrets {
     /// The secrets in this process's environment and among these named values.
     pub fn new<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut secrets = Self::default();
+        let mut secrets = Self::default().and_environment();
+        values.into_iter().for_each(|(name, value)| secrets.add(name, value));
+        secrets
+    }
+
+    pub fn and_environment(&self) -> Self {
+        let mut secrets = self.clone();
         for (name, value) in std::env::vars_os() {
             secrets.add(&name.to_string_lossy(), &value.to_string_lossy());
         }
-        values.into_iter().for_each(|(name, value)| secrets.add(name, value));
         secrets
     }
 
@@ -91,7 +96,10 @@ impl Secrets {
         // As people type it, a URL's password may hold characters that hide it from any pattern.
         let who =
             value.split_once("://").and_then(|(_, rest)| rest.split_whitespace().next()?.rsplit_once('@'));
-        let password = who.and_then(|(who, _)| who.split_once(':')).filter(|_| value.starts_with("postgres"));
+        let is_port = |after: &str| after.split('/').next().is_some_and(|port| port.parse::<u16>().is_ok());
+        let password = who.and_then(|(who, _)| who.split_once(':')).filter(|(user, password)| {
+            value.starts_with("postgres") || !(user.contains(['/', '[']) || is_port(password))
+        });
         if let Some((_, password)) = password {
             self.consider(password, true);
         }
@@ -159,9 +167,11 @@ mod tests {
     }
 
     #[test]
-    fn a_ledgers_password_is_masked_however_it_is_written() {
+    fn a_urls_password_is_masked_however_it_is_written() {
         let secrets = Secrets::new([("RECOUP_LEDGER", "postgres://ann:ab/cd+Ef9@db/x")]);
         assert_eq!(secrets.mask("ab/cd+Ef9 db?password=pw&a=b"), "[secret] db?password=[secret]&a=b");
+        let secrets = Secrets::new([("a", "amqp://ann:ab/cd+Ef9@db"), ("b", "http://host:80/package@2")]);
+        assert_eq!(secrets.mask("ab/cd+Ef9 80/package"), "[secret] 80/package");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use super::record::{self, Action, Flow, Workflow};
 use super::steps::{Given, Origin, go_through};
 use crate::host::{Options, Undo};
 use crate::process::{self, Launch, Program, Workspace, result, value_variables};
-use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome, text::Secrets};
+use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome};
 
 /// Drives runs of workflow files.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl Runner {
         }
         let checkpoint = driver.checkpoint();
         if checkpoint.state().ending.is_none() {
-            process::sweep(&checkpoint, Some(&driver.scope()), None).await?;
+            process::sweep(&checkpoint, None).await?;
         }
         // Another process may have started or reloaded the run since it was last looked at.
         let (flow, given) = (&Workflow::of(&checkpoint).await?.flow, &Given::default());
@@ -136,11 +136,10 @@ async fn compensate(checkpoint: &Checkpoint, top: &Flow, mut undo: Undo) -> Resu
     ];
     env.extend(texts.map(|(name, text)| (format!("RECOUP_{name}"), text.into())));
     let workspace = Workspace::new(&checkpoint.scratch(), None)?;
-    let secrets = Secrets::new(work.inputs.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     let launch = Launch {
         env,
         stdin: work.artifact.bytes().to_vec(),
-        ..workspace.launch(program, &flow.folder, secrets)
+        ..workspace.launch(program, &flow.folder, undo.secrets.clone())
     };
     let result = result::of_exit(&launch.run(undo.interrupted()).await);
     if result.is_err() {

@@ -112,7 +112,7 @@ impl Task<'_> {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
                 _ => scope.seal_bundle(&Bundle::Map(Needs::by_name(&self.given.needs.steps))),
             };
-            return scope.approval(name, question, shown, upstream);
+            return scope.approval(name, &scope.checkpoint().mask(question).await?, shown, upstream);
         }
         let mut origin = self.given.origin.clone();
         if let Some(item) = self.given.item.as_ref().filter(|_| self.step.compensate.is_some()) {
@@ -174,7 +174,8 @@ impl Task<'_> {
             let span = span.in_scope(|| attempt.span());
             let mut result = iteration.run(program, &mut attempt).instrument(span.clone()).await;
             if let (Ok(artifact), Some(verify)) = (&result, &self.step.verify) {
-                result = iteration.verify(verify, artifact).instrument(span).await.and(result);
+                result =
+                    iteration.verify(verify, artifact, &mut attempt.log).instrument(span).await.and(result);
             }
             let reported = self.report(attempt, &iteration, result).await;
             // If the result did not reach the ledger, the next driver needs what is here.
@@ -284,15 +285,20 @@ impl Task<'_> {
 
 /// The elements of a list, printed or not, or else the non-empty lines of a text.
 fn items(artifact: &Artifact) -> Result<Vec<Arc<Artifact>>, String> {
-    let text = artifact.parse::<Option<String>>().map(Option::unwrap_or_default);
-    let text = text.as_deref().map(|text| text.trim_start_matches('\u{feff}'));
-    let list = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(
-        text.map_or(artifact.bytes(), str::as_bytes),
-    );
+    let string = artifact.parse::<Option<String>>().map(Option::unwrap_or_default);
+    let text = if let Artifact::Text(bytes) = artifact {
+        Ok(&bytes[..])
+    } else {
+        string.as_ref().map(String::as_bytes)
+    };
+    let text = text.map(|text| text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
+    let list = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(text.unwrap_or(artifact.bytes()));
     let items: Box<dyn Iterator<Item = Artifact>> = match (list, text) {
         (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
         (_, Ok(text)) => Box::new(
-            text.lines().filter(|line| !line.trim().is_empty()).map(|line| Artifact::Text(line.into())),
+            text.split(|byte| *byte == b'\n')
+                .filter(|line| !String::from_utf8_lossy(line).trim().is_empty())
+                .map(|line| Artifact::Text(line.strip_suffix(b"\r").unwrap_or(line).into())),
         ),
         (Err(_), Err(_)) => return Err("is neither a list nor text".into()),
     };

@@ -97,3 +97,19 @@ fn a_cancelled_run_undoes_nothing_and_lists_what_stands() {
     assert_eq!(desk.status()["compensations"][0]["status"], json!("standing"));
     assert!(!desk.has("undone"));
 }
+
+#[test]
+fn work_is_undone_with_the_inputs_that_it_was_done_with() {
+    let desk = Desk::with("step = [{ name = 'all', workflow = 'inner.toml', generations = 1 }]");
+    desk.write(
+        "inner.toml",
+        "step = [
+            { name = 'make', run = 'echo $RECOUP_GENERATION', compensate = 'echo $(cat) $RECOUP_INPUT_REGION >> undone' },
+            { name = 'fail', run = 'false', attempts = 1 },
+        ]",
+    );
+    desk.recoup("run flow.toml --id demo --input region=eu").exits(3);
+    desk.recoup("respond demo:1 provide region=us --resume").exits(3);
+    desk.recoup("respond demo:2 reject --resume").exits(1);
+    assert_eq!(desk.lines("undone"), ["2 us", "1 eu"]);
+}

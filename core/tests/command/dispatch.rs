@@ -294,3 +294,38 @@ fn a_mistake_in_the_cards_shows_no_value() {
         assert!(!said.stderr.contains("hunter22"), "{}", said.stderr);
     }
 }
+
+#[test]
+fn a_moved_ledger_still_hears_that_a_lost_attempt_had_landed() {
+    for verb in ["copy", "salvage"] {
+        let says = r#"echo '{"committed": true}' > $RECOUP_RESULT"#;
+        let desk = pair(&format!("{says}; setsid sh $HOME/hold $HOME/first"), "echo done");
+        let job = start(&desk, "--engine a go");
+        let engine = desk.held("first");
+        job.kill();
+        desk.recoup(&format!("{verb} .recoup new")).exits(0);
+        std::fs::remove_dir_all(desk.path(".recoup")).unwrap();
+        std::fs::rename(desk.path("new"), desk.path(".recoup")).unwrap();
+        dispatch(&desk, "--engine a go").exits(1).says("its door says that work landed");
+        assert!(!engine.lives());
+    }
+}
+
+#[test]
+fn the_steps_of_a_recoup_that_a_lost_engine_ran_end_with_it() {
+    let desk = pair("cd $HOME; exec recoup run flow.toml --ledger inner", "echo done");
+    desk.write("flow.toml", "step = [{ name = 'inner', run = 'sh hold it & wait' }]");
+    let job = start(&desk, "--engine a go");
+    let inner = desk.held("it");
+    job.kill();
+    dispatch(&desk, "--engine a go").exits(0);
+    assert!(!inner.lives());
+}
+
+#[test]
+fn one_cards_env_is_masked_when_another_engine_prints_it() {
+    let first = card("a", "cat engines.toml >&2; exit 1");
+    let desk = cards(&format!("{first}{}env.K = 'hush-card'", card("b", "exit 1")));
+    dispatch(&desk, "--engine a go").exits(1);
+    assert!(!desk.recoup("logs demo").says("env.K = '[secret]'").stdout.contains("hush"));
+}

@@ -204,3 +204,20 @@ fn control_sequences_stay_harmless_whoever_wrote_them() {
     assert!(shown >= 18, "only {shown} commands showed the words");
     assert_eq!(desk.recoup("logs demo --json").json()[0]["stderr"], WORDS);
 }
+
+#[test]
+fn a_script_with_a_runs_name_does_not_hide_the_run() {
+    let desk = Desk::with("step = [{ name = 'work', run = 'true' }]");
+    desk.write("demo", "recoup run flow.toml --id demo");
+    desk.run().exits(0);
+    assert_eq!(desk.status()["status"], "completed");
+    desk.recoup("replay ./demo").exits(2).says("line 1");
+}
+
+#[test]
+fn an_attempt_in_place_of_an_iteration_is_not_said_to_save_anything() {
+    let desk = Desk::with("step = [{ name = 'work', run = 'echo $RECOUP_ITERATION', verify = 'grep 2' }]");
+    desk.run().exits(0);
+    let said = desk.recoup("replay demo --set iterations=1").exits(0).says("again in");
+    assert!(!said.stdout.contains("sooner"), "{}", said.stdout);
+}

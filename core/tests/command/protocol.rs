@@ -243,3 +243,38 @@ fn a_script_with_no_first_line_runs_as_a_shell_would_run_it() {
     desk.write("plain", "echo \"$1\"");
     assert_eq!(desk.run().exits(0).stdout, "x y\n");
 }
+
+#[test]
+fn a_verifier_that_asks_for_a_wait_gets_it() {
+    let desk = Desk::with("step = [{ name = 'work', run = 'true', verify = 'cp verdict $RECOUP_RESULT' }]");
+    desk.write("verdict", r#"{"failure": {"message": "429", "retry_after": "4m", "signature": "busy"}}"#);
+    let driver = desk.start();
+    driver.until_it_says("again in 4m");
+    driver.kill();
+    desk.recoup("export demo").says(r#""signature":"busy""#);
+}
+
+#[test]
+fn what_a_verifier_printed_is_kept_whatever_its_verdict() {
+    let desk =
+        Desk::with("step = [{ name = 'work', run = 'true', verify = 'echo first test passed; exit 127' }]");
+    desk.run().exits(3);
+    desk.recoup("logs demo").says("first test passed");
+}
+
+#[test]
+fn output_that_is_still_in_a_filter_at_the_exit_is_waited_for() {
+    let desk = Desk::with("step = [{ name = 'work', run = 'echo late | (sleep 0.4; cat) &' }]");
+    assert_eq!(desk.run().exits(0).stdout, "late\n");
+}
+
+#[test]
+fn an_item_that_is_not_utf8_arrives_as_it_was_printed() {
+    let desk = Desk::with(
+        r#"step = [
+            { name = 'list', run = 'touch $(printf "caf\351"); ls caf*' },
+            { name = 'each', foreach = 'list', run = 'rm "$RECOUP_ITEM"', attempts = 1 },
+        ]"#,
+    );
+    desk.run().exits(0);
+}

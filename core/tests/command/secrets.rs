@@ -65,3 +65,22 @@ fn the_ledger_is_private_and_ignores_itself() {
     assert_eq!(desk.path(".recoup").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_eq!(desk.read(".recoup/.gitignore"), "*\n");
 }
+
+#[test]
+fn a_secret_that_an_artifact_carries_is_masked_at_later_steps_and_in_a_failed_signal() {
+    let desk = Desk::with(
+        r#"budget.attempts = 1
+        tier = [{ notify = "cat carried >&2; exit 1" }]
+        budget.backoff = "1ms"
+        step = [
+            { name = "login", run = "[ $RECOUP_INPUT_TOKEN ] && echo Bearer $RECOUP_INPUT_TOKEN | tee carried" },
+            { name = "use", run = "cat $RECOUP_ARTIFACTS/login >&2; exit 1" },
+        ]"#,
+    );
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 provide token=hush-provided --resume").exits(3);
+    desk.recoup("respond demo:2 instruct not hush-provided").exits(0);
+    let history = desk.recoup("history demo").says("signal failed: Bearer [secret]").says("not [secret]");
+    let shown = history.stdout + &desk.recoup("export demo").stdout + &desk.recoup("logs demo").stdout;
+    assert!(!shown.contains("hush"), "{shown}");
+}

@@ -99,6 +99,17 @@ fn cancel_ends_what_a_killed_driver_left() {
 }
 
 #[test]
+fn cancel_counts_what_a_killed_drivers_step_had_cost() {
+    let desk = Desk::with("step = [{ name = 'work', run = 'cp bill $RECOUP_RESULT; sh hold it' }]");
+    desk.write("bill", r#"{"cost": 3}"#);
+    let driver = desk.start();
+    desk.held("it");
+    driver.kill();
+    desk.recoup("cancel demo").exits(0);
+    assert_eq!(desk.status()["cost"], 3.0);
+}
+
+#[test]
 fn cancel_strips_a_response_that_was_not_used() {
     let desk = Desk::with("step = [{ name = 'work', run = 'false', attempts = 1 }]");
     desk.run().exits(3);

@@ -52,6 +52,7 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
     desk.recoup("fsck --ledger saved").exits(0);
     desk.recoup("backup saved").exits(2).says("name a new ledger");
     desk.recoup("respond demo:1 approve --ledger saved").exits(4).says("it is a backup");
+    desk.recoup("prune --older-than 0s --ledger saved").exits(4).says("it is a backup");
     desk.recoup("salvage saved careful").exits(0).says("demo: may have lost commits. It is now ended");
     desk.recoup("copy saved restored").exits(0);
     assert_eq!(desk.recoup("respond demo:1 approve --resume --ledger restored").exits(0).stdout, "9000\n");

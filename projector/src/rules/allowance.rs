@@ -21,6 +21,22 @@ pub(super) fn check_positive(
         .map_or(Ok(()), |(name, _)| Err(Refusal::Zero(name)))
 }
 
+/// A job's first terms, with only what a later declaration makes safer. Its engines run by their present
+/// cards, so a guarantee that one has dropped is gone.
+fn made_safer(mut first: Spec, later: &Spec) -> Spec {
+    first.irreversible |= later.irreversible;
+    if let (Kind::Job(terms), Some(later)) = (&mut first.kind, later.kind.terms()) {
+        let further: Vec<_> = later.require.iter().filter(|fact| !terms.require.contains(fact)).collect();
+        terms.require.extend(further.into_iter().cloned());
+        terms.isolate |= later.isolate;
+        for (engine, card) in &mut terms.cards {
+            card.guarantees
+                .retain(|fact| later.card(engine).is_some_and(|card| card.guarantees.contains(fact)));
+        }
+    }
+    first
+}
+
 /// Leaves room for a quarter of jitter under the five-minute cap.
 const LONGEST_BACKOFF: Span = Span::minutes(4);
 
@@ -35,7 +51,7 @@ impl Decision<'_> {
         // A job that is a run of its own keeps its first terms, as a run keeps its first budget.
         let first =
             known.map(|step| &step.spec).filter(|spec| spec.kind.terms().is_some_and(|t| t.standalone));
-        let mut spec = first.unwrap_or(spec).clone();
+        let mut spec = first.map_or_else(|| spec.clone(), |first| made_safer(first.clone(), spec));
         let mut allowance = self.asked_for(path, &spec);
         if newcomer {
             (allowance.starts, allowance.escalations) = (0, 0);

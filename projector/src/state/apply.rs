@@ -272,8 +272,8 @@ impl State {
         let Some(step) = self.steps.get(path) else { return };
         let Some(compensator) = step.spec.compensator.clone() else { return };
         let (attempt, key, progress) = (step.used, step.key, Undoing::Due(self.now));
-        let undo =
-            Undo { step: path.clone(), attempt, key, compensator, artifact, in_doubt, tries: 0, progress };
+        let (step, gates) = (path.clone(), self.gates.size() as u32);
+        let undo = Undo { step, attempt, key, gates, compensator, artifact, in_doubt, tries: 0, progress };
         let number = self.undos.last().map_or(1, |(number, _)| number + 1);
         self.undos.insert_mut(number, undo);
         self.unsettled.set(&number, true);
@@ -343,6 +343,7 @@ impl State {
 
     fn respond(&mut self, number: u32, answer: &Answer) {
         self.answered = true;
+        self.provided.set(&number, answer.response.offer() == Offer::Provide);
         self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
         let Some(path) = self.gates.get(&number).map(|gate| gate.step.clone()) else { return };
         self.edit(&path, |s| {

@@ -4,10 +4,12 @@ mod apply;
 mod chain;
 mod given;
 mod query;
+mod scope;
 mod table;
 
 pub use chain::{Chain, Link};
-pub use query::{Duty, Scope, Status};
+pub use query::{Duty, Status};
+pub use scope::Scope;
 pub use table::Table;
 
 use crate::{Cause, Completion, Departure, Ending, Print, Rung, derives::*, words::*};
@@ -52,6 +54,8 @@ pub struct State {
     escalated: Table<u32, ()>,
     /// Gates with a signal or a climb ahead, by when it is due.
     agenda: Table<(Time, u32), ()>,
+    /// The gates whose responses provided data.
+    provided: Table<u32, ()>,
     /// The steps whose work runs.
     running: Table<StepPath, ()>,
     /// The compensations that are due or under way.
@@ -236,6 +240,8 @@ pub struct Undo {
     pub attempt: u32,
     /// The number of that attempt's idempotency key.
     pub key: u32,
+    /// How many gates the run had by then. What was provided at later ones played no part in it.
+    pub(crate) gates: u32,
     /// The host's name for what undoes it.
     pub compensator: String,
     /// What the step handed on.
@@ -284,6 +290,7 @@ impl State {
             parked: Table::default(),
             escalated: Table::default(),
             agenda: Table::default(),
+            provided: Table::default(),
             running: Table::default(),
             unsettled: Table::default(),
         }

@@ -2,7 +2,7 @@
 
 use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo};
 use crate::{About, Departure, Ending, Rung, derives::*, words::*};
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 /// Where a run stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,17 +60,6 @@ pub enum Duty {
     Signal(About),
     /// Pass this gate up the ladder.
     Climb(u32),
-}
-
-/// What people have given to a step, and to the steps that hold it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Scope<'a> {
-    /// The run's inputs and the provided values, by [`variable`]. The latest value wins.
-    pub data: BTreeMap<String, &'a Datum>,
-    /// Instructions, oldest first.
-    pub instructions: Vec<&'a str>,
-    /// The consumed responses with their gates, oldest first.
-    pub answers: Vec<(u32, &'a Answer)>,
 }
 
 impl Gate {
@@ -216,43 +205,6 @@ impl State {
     /// The steps whose work runs just now.
     pub fn running(&self) -> impl Iterator<Item = (&StepPath, &Step)> {
         self.running.keys().map(|path| (path, &self.steps[path]))
-    }
-
-    /// What is in scope for a step.
-    pub fn scope(&self, path: &StepPath) -> Scope<'_> {
-        let mut scope = Scope {
-            data: self.setup.inputs.iter().map(|datum| (variable(&datum.name), datum)).collect(),
-            instructions: Vec::new(),
-            answers: self.answers_of(self.and_holders(path)),
-        };
-        for (_, answer) in &scope.answers {
-            match &answer.response {
-                Response::Provide(data) => scope.data.extend(data.iter().map(|d| (variable(&d.name), d))),
-                Response::Instruct(text) => scope.instructions.push(text),
-                _ => {}
-            }
-        }
-        scope
-    }
-
-    /// A step, and the steps that hold it.
-    pub(crate) fn and_holders(&self, path: &StepPath) -> impl Iterator<Item = &Step> + use<'_> {
-        std::iter::once(path.clone()).chain(path.ancestors()).filter_map(|path| self.steps.get(&path))
-    }
-
-    /// The value that [`scope`](Self::scope) has for one [`variable`].
-    pub(crate) fn value_in_scope(&self, path: &StepPath, name: &str) -> Option<Digest> {
-        let provided = self.and_holders(path).filter_map(|step| step.given.data.get(name));
-        let input = || self.setup.inputs.iter().rfind(|input| variable(&input.name) == name);
-        provided.max_by_key(|(gate, _)| gate).map(|(_, digest)| *digest).or_else(|| Some(input()?.digest))
-    }
-
-    /// The responses that these steps have consumed, oldest first.
-    fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> Vec<(u32, &'a Answer)> {
-        let answer = |number: &u32| Some((*number, self.gates.get(number)?.answer.as_ref()?));
-        let mut answers: Vec<_> = steps.flat_map(|step| &step.responses).filter_map(answer).collect();
-        answers.sort_by_key(|(number, _)| *number);
-        answers
     }
 
     /// The compensation that comes next: the latest work that is not yet settled.

@@ -204,6 +204,30 @@ fn job_of_its_own_ends_with_its_chain_and_keeps_its_first_terms() {
 }
 
 #[test]
+fn job_of_its_own_takes_what_is_safer_in_later_terms() {
+    let safe = || vec!["safe".parse::<Label>().unwrap()];
+    let again = |first: Terms, later: Spec| {
+        let mut s = stage(Terms { standalone: true, ..first });
+        s.dispatch("review", Died).crash().declare("review", later).begin("review");
+        (last_routing(&s).clone(), s.step("review").spec.kind.terms().unwrap().clone())
+    };
+    let demanding = || Terms { require: safe(), ..pair() };
+    let mut guarded = demanding();
+    guarded.cards.iter_mut().for_each(|(_, card)| card.guarantees = safe());
+    let (routing, kept) = again(guarded.clone(), job(guarded.clone()));
+    assert!(matches!(routing.choice, Choice::Next { .. }) && kept.require == safe() && !kept.isolate);
+    // The first has lost its guarantee, and the second asks for one that it never had.
+    for first in [guarded, pair()] {
+        assert_eq!(again(first, job(demanding())).0.choice, Choice::Stop(Stop::NoFitEngine));
+    }
+    assert_eq!(
+        again(pair(), Spec { irreversible: true, ..job(pair()) }).0.choice,
+        Choice::Stop(Stop::Committed)
+    );
+    assert!(again(pair(), job(Terms { isolate: true, ..pair() })).1.isolate);
+}
+
+#[test]
 fn job_stopped_by_a_rejection_is_cancelled_and_undone() {
     let mut s = Stage::new();
     s.declare("review", undoable(job(pair()))).declare("ask", approval());

@@ -9,6 +9,7 @@ use crate::ledger::{AsyncLedger, SECRET, chained};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use recoup_projector::format::Head;
 use recoup_store::{Blob, Tail};
+use std::path::Path;
 
 pub(super) const BACKUP: &str = "it is a backup, and its runs may have gone on since. \
     `recoup copy` restores it as it is; `recoup salvage` restores it with unfinished runs ended";
@@ -29,14 +30,14 @@ impl AsyncLedger {
     /// Moves every run to an empty ledger, with its hashes unchanged, and seals this one. If it is cut
     /// short, the same call again goes on. Gives the number of runs.
     pub async fn copy(&self, to: &Self) -> Result<usize, Error> {
-        self.hand_over(&self.address(), to, async || self.fill(to).await).await
+        self.hand_over((&self.address(), self.home()), to, async || self.fill(to).await).await
     }
 
-    /// Seals this ledger, which people know as `from`, has `fill` fill the other, and only then lets
+    /// Seals this ledger, which people know as `from` and which has that `home`, has `fill` fill the other, and only then lets
     /// that one drive.
     pub(super) async fn hand_over<T>(
         &self,
-        from: &str,
+        (from, home): (&str, Option<&Path>),
         to: &Self,
         fill: impl AsyncFnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
@@ -53,6 +54,9 @@ impl AsyncLedger {
         let filled = async {
             // A driver may have come just before the seal.
             self.check_undriven().await?;
+            if let Some((from, to)) = home.map(Path::to_owned).zip(to.home().map(Path::to_owned)) {
+                blocking::unblock(move || crate::process::carry_over(&from, &to)).await?;
+            }
             fill().await
         }
         .await;

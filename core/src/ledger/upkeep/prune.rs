@@ -15,6 +15,9 @@ impl AsyncLedger {
 
     /// Removes the [`prunable`](Self::prunable) runs, and gives their ids, which stay taken.
     pub async fn prune(&self, older_than: Span) -> Result<Vec<RunId>, Error> {
+        if let Some(why) = self.store().sealed().await? {
+            return Err(recoup_store::Error::Sealed(why).into());
+        }
         let removals =
             stream::iter(self.prunable(older_than).await?).map(|run| self.remove(run)).buffered(AT_ONCE);
         Ok(removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())

@@ -55,20 +55,21 @@ impl AsyncLedger {
         };
         if let Ok(source) = damage(opened.await)? {
             let nothing = Missing { writes: Some(0), ..Missing::default() };
-            return source.hand_over(&source.address(), to, async || source.rescue(to, nothing).await).await;
+            let rescue = async || source.rescue(to, nothing).await;
+            return source.hand_over((&source.address(), source.home()), to, rescue).await;
         }
         let place = std::path::absolute(from.as_ref()).map_err(Error::io(from.as_ref().as_ref()))?;
-        let (address, read) = (place.display().to_string(), place.clone());
+        let (read, sealed) = (place.clone(), place.clone());
         let Remains { store, lost_writes, lengths, copy } =
             blocking::unblock(move || Remains::of(&read)).await?;
         let source = Self::on(Arc::new(store), Clock::System, None);
         let rescue = async || {
             // Only the temporary copy has been sealed so far.
             let why = source.store().sealed().await?.unwrap_or_default();
-            blocking::unblock(move || Remains::seal(&place, &why)).await?;
+            blocking::unblock(move || Remains::seal(&sealed, &why)).await?;
             source.rescue(to, Missing { lengths, writes: lost_writes }).await
         };
-        let salvaged = source.hand_over(&address, to, rescue).await;
+        let salvaged = source.hand_over((&place.display().to_string(), Some(&place)), to, rescue).await;
         blocking::unblock(move || drop((source, copy))).await;
         salvaged
     }
