@@ -123,7 +123,10 @@ impl Printer {
             text.insert_str(0, &format!("{gap}== {}, attempt {}, iteration {}\n", key.0, key.1, key.2));
         }
         if ending.is_none() {
-            self.printed.insert(key, now.map(String::clone));
+            // A workspace can go just before its result is read. What was printed stays printed.
+            let latest =
+                |stream: usize| if now[stream].is_empty() { &known[stream] } else { now[stream] }.clone();
+            self.printed.insert(key, std::array::from_fn(latest));
         }
         output::write(|out| out.write_all(harmless(&text).as_bytes()))
     }

@@ -5,7 +5,7 @@ use crate::{Error, Refusal, RunId, Span, Stop, Summary};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
-use recoup_projector::{Lease, Time};
+use recoup_projector::{Lease, State, Time};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::{future::pending, pin::pin};
 
@@ -14,6 +14,8 @@ const DRIVES_AT_ONCE: usize = 8;
 const TENDS_AT_ONCE: usize = 32;
 /// Nothing tells of another process's death, so the watcher asks this often.
 const LOOK_AGAIN: Span = Span::seconds(1);
+/// How long a new run is left to the process that started it, whose next commit takes it.
+const HEAD_START: Span = Span::seconds(3);
 /// How long a run that cannot be kept is left alone, unless it changes.
 const AFTER_AN_ERROR: Span = Span::minutes(5);
 const AFTER_AN_OUTAGE: Span = Span::seconds(5);
@@ -167,7 +169,11 @@ impl Runner {
         let id = run.as_str();
         let result = async {
             // What was heard of it may be stale, and an operator may have interrupted it since.
-            let checkpoint = self.ledger.checkpoint(id).await?;
+            let mut checkpoint = self.ledger.checkpoint(id).await?;
+            if let State { drivers: 0, started: Some(started), .. } = *checkpoint.state() {
+                self.ledger.clock().sleep_until(started + HEAD_START).await;
+                checkpoint = self.ledger.checkpoint(id).await?;
+            }
             match (chore, Summary::of(checkpoint.state())) {
                 (Chore::Drive, Summary { ready: false, .. }) => {}
                 (Chore::Drive, _) => _ = self.resume(id).await?,

@@ -93,7 +93,7 @@ fn an_attempt_over_budget_pauses_between_iterations_and_keeps_its_critique() {
 
 #[test]
 fn a_run_times_out_at_a_gate_with_no_process_alive() {
-    let desk = Desk::with("budget.timeout = '3s'\nstep = [{ name = 'ask', approval = 'Go on?' }]");
+    let desk = Desk::with("budget.timeout = '6s'\nstep = [{ name = 'ask', approval = 'Go on?' }]");
     desk.run().exits(3);
     wait_until("it has timed out", || desk.recoup("list --json").json()[0]["status"] == "timed-out");
     desk.recoup("respond demo:1 approve").exits(2).says("timed-out");
@@ -104,7 +104,7 @@ fn a_run_times_out_at_a_gate_with_no_process_alive() {
 
 #[test]
 fn the_deadline_stops_a_running_step() {
-    let desk = Desk::with("budget.timeout = '3s'\nstep = [{ name = 'slow', run = 'sh hold it' }]");
+    let desk = Desk::with("budget.timeout = '6s'\nstep = [{ name = 'slow', run = 'sh hold it' }]");
     let driver = desk.start();
     let step = desk.held("it");
     driver.finish().exits(1).says("timed out");

@@ -126,7 +126,7 @@ fn an_engine_that_lingers_after_its_result_has_finished() {
     assert!(!desk.held("linger").lives());
 
     let says_so = r#"echo Done; echo '{"ending": "finished"}' > $RECOUP_RESULT; sh $HOME/hold $HOME/linger"#;
-    let desk = cards(&format!("{}timeout = '3s'", card("a", says_so)));
+    let desk = cards(&format!("{}timeout = '5s'", card("a", says_so)));
     assert_eq!(dispatch(&desk, "--engine a go").exits(0).stdout, "Done\n");
 }
 

@@ -64,7 +64,7 @@ fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
 
 #[test]
 fn the_deadline_stops_every_running_step() {
-    let desk = eight("budget.timeout = '6s'", "");
+    let desk = eight("budget.timeout = '8s'", "");
     let driver = desk.spawn("run flow.toml --id demo --jobs 3");
     let held = ["1", "2", "3"].map(|item| desk.held(item));
     assert_eq!(driver.finish().exits(1).says("timed out").stderr.matches("  stopped").count(), 3);

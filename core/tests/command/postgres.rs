@@ -208,7 +208,7 @@ fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
 #[test]
 fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=9", server.url()));
+    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
     let desk = desk_on(url.clone(), HOLDS);
     let _cut_off = desk.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
     let first = desk.held("1");
@@ -223,7 +223,7 @@ fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
 #[test]
 fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=6", server.url()));
+    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
     let desk = desk_on(
         url.clone(),
         "step = [{ name = 'ask', approval = 'Go on?' }, { name = 'work', run = 'sh hold work' }]",
@@ -241,7 +241,7 @@ fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver(
 #[test]
 fn a_driver_that_is_paused_past_its_lease_has_its_late_result_refused() {
     let Some(server) = Server::start() else { return };
-    let desk = desk_on(format!("{}?lease_seconds=6", server.url()), HOLDS);
+    let desk = desk_on(format!("{}?lease_seconds=12", server.url()), HOLDS);
     let paused = desk.start();
     desk.held("1");
     paused.signal(Signal::STOP);

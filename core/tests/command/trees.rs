@@ -3,7 +3,7 @@
 use crate::desk::{Desk, Said};
 use crate::dispatch::{dispatch, endings, pair, start};
 
-const COMMIT: &str = "git -c user.name=ops -c user.email=ops@example.com commit -q";
+const COMMIT: &str = "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
 
 #[track_caller]
 pub fn sh(desk: &Desk, script: &str) -> String {

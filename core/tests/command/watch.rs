@@ -109,7 +109,7 @@ fn an_interrupted_run_waits_for_resume_and_a_stopped_watchers_does_not() {
 
 #[test]
 fn the_deadline_is_enforced_and_told_of_with_no_driver() {
-    let desk = Desk::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '4s'\n{ASKS}"));
+    let desk = Desk::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '6s'\n{ASKS}"));
     let _watcher = desk.spawn("watch");
     desk.run().exits(3);
     wait_until("on_end is told", || !desk.lines("ended").is_empty());
