@@ -90,9 +90,8 @@ async fn entry(
     if let Artifact::Text(printed) =
         checkpoint.artifact(attempt.artifact.filter(|_| last && log.stdout.is_empty())).await?
     {
-        log.stdout =
-            // An artifact is stored as it was printed, so here it is masked as any other output was.
-checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
+        // An artifact is stored as it was printed, so here it is masked as any other output was.
+        log.stdout = checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
     }
     let ending = match stretch.verdict {
         _ if !last => Some("not accepted".into()),

@@ -27,6 +27,7 @@ use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::time::{Duration, Instant};
 
 /// The exit statuses of the contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -195,8 +196,7 @@ fn may_hold_a_ledger(place: &std::ffi::OsStr) -> bool {
     match std::fs::read_dir(place) {
         Ok(mut entries) => entries.next().is_some(),
         Err(error) => {
-            error.kind() != ErrorKind::NotFound
-                || ["://", "password="].iter().any(|mark| place.to_string_lossy().contains(mark))
+            error.kind() != ErrorKind::NotFound || crate::ledger::is_no_folder(&place.to_string_lossy())
         }
     }
 }
@@ -210,10 +210,15 @@ impl StopOnSignal {
         let hang_up = console::Term::stderr().is_term().then_some(SIGHUP);
         let signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up));
         let (mut signals, ledger) = (signals.map_err(|error| Error::Host(error.into()))?, ledger.clone());
-        Ok(Self(Some((
-            signals.handle(),
-            std::thread::spawn(move || signals.forever().for_each(|_| ledger.stop(how))),
-        ))))
+        let (handle, mut first) = (signals.handle(), None);
+        let hear = move |_| {
+            // Its steps are gone by now, so it only waits for a ledger that does not answer.
+            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(3) {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            ledger.stop(how);
+        };
+        Ok(Self(Some((handle, std::thread::spawn(move || signals.forever().for_each(hear))))))
     }
 }
 

@@ -205,6 +205,10 @@ impl Context {
         .await
     }
 
+    pub(crate) fn checkpoint(&self) -> crate::Checkpoint {
+        crate::Checkpoint::of(self.0.session.journal().clone())
+    }
+
     pub(crate) fn secrets(&self) -> Secrets {
         self.0.secrets.and_environment()
     }

@@ -78,7 +78,7 @@ impl AsyncLedger {
         let store: Arc<dyn Store> = match place.to_string_lossy() {
             #[cfg(feature = "postgres")]
             url if recoup_store::Postgres::is_named_by(&url) => Arc::new(recoup_store::Postgres::open(&url)?),
-            url if url.contains("://") || url.contains("password=") => {
+            url if is_no_folder(&url) => {
                 let why = "a ledger is a folder or, with the feature `postgres`, a postgres:// URL";
                 return Err(Error::Invalid(why.into()));
             }
@@ -285,6 +285,11 @@ impl AsyncLedger {
             Ok((head, commits))
         }
     }
+}
+
+/// Whether a place is meant as a server's address. It may hold a password, and must not become a folder's name.
+pub(crate) fn is_no_folder(place: &str) -> bool {
+    ["://", "password=", "postgres:", "postgresql:"].iter().any(|mark| place.contains(mark))
 }
 
 /// The head after a tail's commits, if that is where its stream ends.

@@ -16,11 +16,12 @@ pub(super) struct Found {
 }
 
 impl Journal {
-    /// The secrets among the run's inputs and provided values. Each value is read once.
+    /// The secrets among the run's inputs and provided values, and the ledger's password. Each value is read once.
     pub async fn given_secrets(&self) -> Result<Arc<Secrets>, Error> {
         let mut found = self.found.lock().await;
         if found.provisions != Some(self.peek(|state| state.provisions())) {
-            let state = self.state();
+            let (state, password) = (self.state(), self.ledger.store().password().unwrap_or_default());
+            Arc::make_mut(&mut found.secrets).add("password", &String::from_utf8_lossy(password));
             let new =
                 state.all_data().filter(|datum| !found.read.contains(&(datum.name.clone(), datum.digest)));
             let new: Vec<_> = new.cloned().collect();

@@ -1,8 +1,9 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
 use super::{Exit, Launch, Program, Workspace, result};
-use crate::host::{Attempt, Context};
-use crate::{Artifact, Error, Failure, Log, text::Secrets};
+use crate::host::{Attempt, Context, Interruption};
+use crate::{Artifact, Error, Failure, Log};
+use futures_lite::future::or;
 use recoup_projector::{FailureKind, variable};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -10,9 +11,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// A larger value is only in the context file, since the environment has little room.
 const LARGEST_VARIABLE: usize = 32 << 10;
+const METER_EVERY: Duration = Duration::from_secs(1);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
 pub struct Needed {
@@ -77,7 +80,6 @@ pub struct Iteration {
     env: Vec<(String, OsString)>,
     /// As in each of its [`Launch`]es.
     pub withheld: &'static [&'static str],
-    pub secrets: Secrets,
 }
 
 impl Iteration {
@@ -118,28 +120,38 @@ impl Iteration {
         );
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        Ok(Self {
-            context: cx.clone(),
-            workspace,
-            folder: folder.to_owned(),
-            env,
-            withheld: &[],
-            secrets: cx.secrets(),
-        })
+        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), env, withheld: &[] })
     }
 
     /// A start of a program that may report in the file `result`.
     pub fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
-        let launch = self.workspace.launch(program, &self.folder, self.secrets.clone());
-        Launch { env, stdin, withheld: self.withheld, ..launch }
+        let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
+        Launch { env, stdin, withheld: self.withheld, prints_artifact: result == Workspace::RESULT, ..launch }
+    }
+
+    /// Returns when its command must stop. Until then, a ledger that other machines share is told what it
+    /// has cost, since they could not read that here if this one died.
+    pub async fn interrupted(&self) -> Interruption {
+        let (cx, checkpoint) = (&self.context, self.context.checkpoint());
+        if checkpoint.journal.ledger.store().folder().is_some() {
+            return cx.interrupted().await;
+        }
+        let meter = async {
+            loop {
+                futures_timer::Delay::new(METER_EVERY).await;
+                if let Some(total) = self.workspace.cost() {
+                    _ = checkpoint.keep_cost(cx.step().clone(), cx.attempt(), cx.iteration(), total).await;
+                }
+            }
+        };
+        or(cx.interrupted(), meter).await
     }
 
     /// Runs the step's command, and keeps what it said in the attempt's log.
     pub async fn run(&self, program: &Program, attempt: &mut Attempt) -> Result<Artifact, Failure> {
-        let finished =
-            self.launch(program, Workspace::RESULT, Vec::new()).run(self.context.interrupted()).await;
+        let finished = self.launch(program, Workspace::RESULT, Vec::new()).run(self.interrupted()).await;
         let judged = result::judge(&finished, &self.workspace, Workspace::RESULT);
         (attempt.log.stdout, attempt.log.stderr) = (finished.stdout, finished.stderr);
         Ok(judged?.unwrap_or(Artifact::Text(finished.output)))
@@ -147,10 +159,8 @@ impl Iteration {
 
     /// Exit 0 accepts the artifact. A verifier's plain failure is a critique.
     pub async fn verify(&self, program: &Program, artifact: &Artifact, log: &mut Log) -> Result<(), Failure> {
-        let finished = self
-            .launch(program, Workspace::VERDICT, artifact.bytes().to_vec())
-            .run(self.context.interrupted())
-            .await;
+        let finished =
+            self.launch(program, Workspace::VERDICT, artifact.bytes().to_vec()).run(self.interrupted()).await;
         let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
             return Ok(());
         };

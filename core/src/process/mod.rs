@@ -30,8 +30,7 @@ use tail::Tail;
 const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
 /// The same for output that is to be an artifact, which may still be on its way through a filter.
 const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
-const CUT_OFF: &str =
-    "recoup: a process that it left running still holds its output, which is read no further\n";
+const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
 
 /// What an outer run gave this process, and no child may take for its own.
 const PROTOCOL: [&str; 11] = [
@@ -66,6 +65,8 @@ pub struct Launch {
     /// Variables of this process that it does not get.
     pub withheld: &'static [&'static str],
     pub stdin: Vec<u8>,
+    /// Whether its standard output may become an artifact.
+    pub prints_artifact: bool,
     pub family: Family,
     pub secrets: Secrets,
     /// A folder in which the output is kept as it comes, in case this process dies.
@@ -106,6 +107,7 @@ impl Launch {
             env: Vec::new(),
             withheld: &[],
             stdin: Vec::new(),
+            prints_artifact: false,
             family: Family::new(),
             secrets,
             mirror: None,
@@ -126,7 +128,8 @@ impl Launch {
             Err(why) => {
                 drop(keep_going);
                 let finished = running.await;
-                let in_time = why == Interruption::Stopped && finished.exit == Exit::Code(0);
+                // It had exited by itself, and only its output was being waited for.
+                let in_time = finished.exit == Exit::Code(0);
                 if in_time { finished } else { Finished { exit: Exit::Interrupted(why), ..finished } }
             }
         }
@@ -187,7 +190,7 @@ impl Launch {
             self.family.end_here();
             child.wait();
         }
-        let exit = hearing.until_silence(exit == Exit::Code(0)).unwrap_or(exit);
+        let exit = hearing.until_silence(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
         let [stdout, stderr] = hearing.tails.map(Tail::finish);
         Finished { exit, output: hearing.output, stdout, stderr }
     }
@@ -234,10 +237,10 @@ impl Hearing {
         }
     }
 
-    fn until_silence(&mut self, succeeded: bool) -> Option<Exit> {
+    fn until_silence(&mut self, is_artifact: bool) -> Option<Exit> {
         let since = Instant::now();
         while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
-            let wanted = succeeded && self.watch.is_none() && self.pipes[0].is_some();
+            let wanted = is_artifact && self.watch.is_none() && self.pipes[0].is_some();
             let left =
                 if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
             self.listen(&[], left);

@@ -152,12 +152,12 @@ pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(
             continue;
         }
         // What a step that completed has left running is its own affair.
-        let completed =
-            |owner: &Owner| {
-                checkpoint.state().steps.get(&owner.step).is_some_and(|step| {
-                    matches!(step.phase, Phase::Done(_, recoup_projector::Completion::Ran))
-                })
-            };
+        let completed = |owner: &Owner| {
+            checkpoint.state().steps.get(&owner.step).is_some_and(|step| {
+                matches!(step.phase, Phase::Done(_, recoup_projector::Completion::Ran))
+                    && step.used == owner.attempt
+            })
+        };
         if !owner.as_ref().is_some_and(completed) {
             workspace.end_processes().await;
         }

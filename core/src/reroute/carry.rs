@@ -80,7 +80,9 @@ impl Errand<'_> {
             left.retain(|workspace| workspace.owner().is_some_and(|owner| owner.step == *self.path()));
             let surveyed = step.chain.links.last().is_some_and(|link| link.survey.is_some());
             let tree = if surveyed { self.fingerprint().await } else { None };
-            self.scope.settle(self.path(), tree, left.iter().any(program::says_landed)).await?;
+            // git may still be bringing its changes to the user's tree.
+            let delivering = files::isolation(&checkpoint, self.path(), step.used).originals().exists();
+            self.scope.settle(self.path(), tree, delivering || left.iter().any(program::says_landed)).await?;
             left.into_iter().for_each(Workspace::remove);
         }
         files::tidy(&self.scope.checkpoint(), self.path()).await;
@@ -176,8 +178,6 @@ impl Errand<'_> {
     fn hydrate(&self, context: &Context, folder: &Path) -> Result<Iteration, Error> {
         let (job, scratch) = (self.job, self.scope.checkpoint().scratch());
         let mut iteration = Iteration::new(context, &scratch, folder, &job.needed, job.item.as_deref())?;
-        // No value of a card's `env` is ever recorded, so each is a secret whatever its name.
-        self.engines.env_values().for_each(|value| iteration.secrets.add("secret", value));
         iteration.withheld = if self.is_isolated() { git::WHEREABOUTS } else { &[] };
         Ok(iteration)
     }
@@ -211,7 +211,7 @@ impl Errand<'_> {
             if let Err(why) = unblock(move || isolation.deliver()).await {
                 (word.unapplied, word.reason) = (true, why);
                 // Its answer does not become the artifact, so only the log can keep it.
-                let answer = attempt.context().secrets().mask(&result.text());
+                let answer = self.engines.secrets(attempt.context()).mask(&result.text());
                 attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
             }
         }

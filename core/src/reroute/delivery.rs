@@ -4,7 +4,8 @@
 //! fails. Those files may hold uncommitted work, so they are copied first.
 
 use super::copying::{copy_all, failed};
-use std::fs::{self, Metadata};
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,9 @@ pub fn look(top: &Path, name: &Path) -> Option<Metadata> {
 }
 
 /// Tells a file or a link from any that takes its place.
-fn stamp(top: &Path, name: &Path) -> Option<(u64, i64, i64)> {
+type Stamp = (u64, i64, i64);
+
+fn stamp(top: &Path, name: &Path) -> Option<Stamp> {
     look(top, name).filter(|it| !it.is_dir()).map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
@@ -28,32 +31,57 @@ pub fn all_or_none(
     originals: &Path,
     change: impl FnOnce() -> Result<(), String>,
 ) -> Result<(), String> {
-    let before: Vec<_> = names.iter().map(|name| (name, stamp(top, name))).collect();
-    let existing: Vec<_> = before.iter().filter_map(|(name, was)| was.map(|_| (*name).clone())).collect();
+    let before = Before::of(top, names);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(originals).map_err(failed(originals))?;
-    let changed = copy_all(top, originals, &existing).and_then(|()| change());
+    let changed = copy_all(top, originals, &before.files(|_| true)).and_then(|()| change());
     if let Err(why) = &changed {
-        let is_touched = |name: &Path, was| stamp(top, name) != was;
-        let lost = before.iter().filter(|(name, was)| was.is_some() && is_touched(name, *was));
-        let lost: Vec<_> = lost.map(|(name, _)| (*name).clone()).collect();
-        let mut written =
-            before.iter().filter(|(name, was)| is_touched(name, *was) && stamp(top, name).is_some());
-        written
-            .try_for_each(|(name, _)| remove(top, name))
-            .and_then(|()| copy_all(originals, top, &lost))
-            .map_err(|also| {
-                let place = originals.display();
-                format!("{why}\nyour files are half changed ({also}), and are kept as they were in {place}")
-            })?;
+        before
+            .restore(names, originals)
+            .map_err(|also| format!("{why}\nyour files are half changed: {also}"))?;
     }
     _ = fs::remove_dir_all(originals);
     changed
 }
 
-/// Removes a file, and the folders that held nothing else.
-fn remove(top: &Path, name: &Path) -> Result<(), String> {
-    fs::remove_file(top.join(name)).map_err(failed(name))?;
-    let mut folders = name.ancestors().skip(1).filter(|folder| folder.parent().is_some());
-    _ = folders.try_for_each(|folder| fs::remove_dir(top.join(folder)));
-    Ok(())
+/// Those of some files that were there, and the folders above them.
+struct Before<'a> {
+    top: &'a Path,
+    stamps: BTreeMap<&'a Path, Stamp>,
+    folders: BTreeMap<&'a Path, Permissions>,
+}
+
+impl<'a> Before<'a> {
+    fn of(top: &'a Path, names: &'a [PathBuf]) -> Self {
+        let stamps = names.iter().filter_map(|name| Some((name.as_path(), stamp(top, name)?))).collect();
+        let mode = |folder| Some((folder, look(top, folder).filter(Metadata::is_dir)?.permissions()));
+        Self {
+            top,
+            stamps,
+            folders: names.iter().flat_map(|name| name.ancestors()).filter_map(mode).collect(),
+        }
+    }
+
+    fn files(&self, wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        self.stamps.keys().filter(|name| wanted(name)).map(PathBuf::from).collect()
+    }
+
+    fn restore(&self, names: &[PathBuf], originals: &Path) -> Result<(), String> {
+        let is_touched = |name: &Path| stamp(self.top, name).as_ref() != self.stamps.get(name);
+        let lost = self.files(is_touched);
+        for name in names.iter().filter(|name| is_touched(name) && stamp(self.top, name).is_some()) {
+            fs::remove_file(self.top.join(name)).map_err(failed(name))?;
+            let mut new = name.ancestors().skip(1).take_while(|folder| !self.folders.contains_key(folder));
+            _ = new.try_for_each(|folder| fs::remove_dir(self.top.join(folder)));
+        }
+        // git removes the folders that it empties, and makes them anew with a mode of its own.
+        for (name, mode) in &self.folders {
+            let folder = self.top.join(name);
+            if look(self.top, name).is_none_or(|now| now.permissions() != *mode) {
+                fs::create_dir_all(&folder)
+                    .and_then(|()| fs::set_permissions(&folder, mode.clone()))
+                    .map_err(failed(name))?;
+            }
+        }
+        copy_all(originals, self.top, &lost)
+    }
 }

@@ -4,7 +4,7 @@ use super::cards::Cards;
 use super::program::ProgramDoor;
 use super::{AsyncDoor, Call, Door, Report};
 use crate::process::Iteration;
-use crate::{Error, Failure, Log};
+use crate::{Context, Error, Failure, Log, text::Secrets};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use recoup_projector::{Card, Category, Engine};
@@ -63,20 +63,22 @@ impl Engines {
         matches!(self.doors.get(engine), Some(Way::Program(..)))
     }
 
-    /// The values of every card's `env`, since one engine may print another's.
-    pub(super) fn env_values(&self) -> impl Iterator<Item = &str> {
-        let envs = self
-            .doors
-            .values()
-            .filter_map(|way| if let Way::Program(_, env) = way { Some(env) } else { None });
-        envs.flatten().map(|(_, value)| value.as_str())
+    /// No value of a card's `env` is ever recorded, so each is a secret whatever its name and whoever prints it.
+    pub(super) fn secrets(&self, context: &Context) -> Secrets {
+        let mut secrets = context.secrets();
+        for way in self.doors.values() {
+            if let Way::Program(_, env) = way {
+                env.iter().for_each(|(_, value)| secrets.add("secret", value));
+            }
+        }
+        secrets
     }
 
     /// Runs one engine. A program is given the `iteration`'s files.
     pub(super) async fn open(&self, call: &Call, iteration: Option<&Iteration>, log: &mut Log) -> Report {
         let opening = match (self.doors.get(&call.engine), iteration) {
             (Some(Way::Program(door, env)), Some(iteration)) => {
-                return door.open(call, env, iteration, log).await;
+                return door.open(call, env, self.secrets(&call.context), iteration, log).await;
             }
             (Some(Way::Blocking(door)), _) => {
                 let (door, call) = (door.clone(), call.clone());

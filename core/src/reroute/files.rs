@@ -42,7 +42,12 @@ pub fn describe(checkpoint: &Checkpoint, path: &StepPath) -> String {
             kept(checkpoint, path, attempt)?.display()
         ))
     });
-    story::chain(chain) + &kept.collect::<String>()
+    let originals =
+        (1..=chain.links.len() as u32).map(|attempt| isolation(checkpoint, path, attempt).originals());
+    let originals = originals.filter(|place| place.exists());
+    let originals =
+        originals.map(|place| format!("Your files as they were are kept in {}\n", place.display()));
+    story::chain(chain) + &kept.chain(originals).collect::<String>()
 }
 
 /// Sets the last attempt's worktree aside if that attempt is over, and brings the record up to date.

@@ -52,6 +52,11 @@ impl Isolation {
         self.home.join("tree")
     }
 
+    /// Where the user's files are kept as they were, while the changes arrive.
+    pub fn originals(&self) -> PathBuf {
+        self.patch.with_extension("originals")
+    }
+
     fn origin(&self) -> Option<Origin> {
         serde_json::from_slice(&fs::read(self.home.join("origin.json")).ok()?).ok()
     }
@@ -145,13 +150,13 @@ impl Isolation {
 
     fn apply(&self, top: &Path, base: &str) -> Result<(), String> {
         let changed = names(&mut self.private(top, &["diff-index", "--cached", "--name-only", base]))?;
-        let touched = self.touched()?;
+        let touched = self.touched(top)?;
         let _alone = crate::lock(&ALONE);
         let folders = changed.iter().flat_map(|name| name.ancestors().skip(1));
         let new_folders: BTreeSet<_> = folders.filter(|folder| !top.join(folder).is_dir()).collect();
         if self.patch.exists() {
             let apply = || output(self.private(top, &["apply", "--whitespace=nowarn"]).arg(&self.patch));
-            all_or_none(top, &changed, &self.patch.with_extension("originals"), || apply().map(drop))?;
+            all_or_none(top, &changed, &self.originals(), || apply().map(drop))?;
             fs::remove_file(&self.patch).map_err(failed(&self.patch))?;
         }
         // git knows one bit of a mode, and would open what is private to everybody.
@@ -167,12 +172,12 @@ impl Isolation {
         Ok(())
     }
 
-    /// The files that the engine has done anything to, if only to their modes.
-    fn touched(&self) -> Result<Vec<PathBuf>, String> {
+    /// The files that the engine has done anything to, if only to their modes, and the user has not.
+    fn touched(&self, top: &Path) -> Result<Vec<PathBuf>, String> {
         let changed = |path: PathBuf| fs::symlink_metadata(path).ok().map(|it| (it.ctime(), it.ctime_nsec()));
         let (worktree, began) = (self.worktree(), changed(self.home.join("origin.json")));
         let mut files = names(&mut self.private(&worktree, &["ls-files"]))?;
-        files.retain(|name| changed(worktree.join(name)) >= began);
+        files.retain(|name| changed(worktree.join(name)) >= began && changed(top.join(name)) < began);
         Ok(files)
     }
 

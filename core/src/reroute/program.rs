@@ -25,6 +25,7 @@ impl ProgramDoor {
         &self,
         call: &Call,
         env: &[(String, String)],
+        secrets: text::Secrets,
         iteration: &Iteration,
         log: &mut Log,
     ) -> Report {
@@ -43,8 +44,8 @@ impl ProgramDoor {
         if let Some(listener) = listener.clone() {
             launch.watch = Some(Box::new(move |stream, bytes| lock(&listener).hear(stream, bytes)));
         }
-        let secrets = launch.secrets.clone();
-        let mut finished = launch.run(call.context.interrupted()).await;
+        launch.secrets = secrets.clone();
+        let mut finished = launch.run(iteration.interrupted()).await;
         iteration.workspace.end_processes().await;
         let report = match (&finished.exit, listener) {
             (Exit::NotStarted(why), _) => Report::new(Category::DoorSick, why).committed(false),

@@ -1,14 +1,16 @@
 //! Masking secrets in text before it is recorded.
 
 use regex_lite::Regex;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 const MASK: &str = "[secret]";
 /// A shorter value would match ordinary words.
 const SHORTEST: usize = 6;
+/// As deep as serde reads JSON.
+const DEEPEST: usize = 128;
 
 static URL_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(://[^/\s:"']*:)[^/\s"]+@"#).expect("the pattern is valid"));
@@ -46,19 +48,21 @@ fn is_secret(name: &str) -> bool {
     parts.iter().any(marked) || parts.iter().rfind(|part| !part.is_empty()).is_some_and(|part| part == "key")
 }
 
-/// A value that is a JSON object or array, whose fields have names of their own.
-fn structure(value: &str) -> Option<Value> {
-    value.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(value).ok())?
-}
-
-/// Visits each plain value in `json`, saying whether a name on the way to it marks a secret.
-fn each_field(json: &mut Value, secret: bool, visit: &mut impl FnMut(&mut Value, bool)) {
-    match json {
-        Value::Object(fields) => {
-            fields.iter_mut().for_each(|(name, field)| each_field(field, secret || is_secret(name), visit));
+/// The plain values in JSON, as they are spelt there, that lie under a name that marks a secret.
+fn secret_fields(json: &str, secret: bool, depth: usize) -> Vec<&str> {
+    let inside = |field, secret| secret_fields(RawValue::get(field), secret, depth + 1);
+    // Tickets, tags and stored objects all have a plain `key`.
+    let marks = |name: &str| is_secret(name) && !name.eq_ignore_ascii_case("key");
+    match json.trim_start().as_bytes().first() {
+        Some(b'{') if depth < DEEPEST => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+            fields.into_iter().flat_map(|(name, field)| inside(field, secret || marks(&name))).collect()
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| each_field(item, secret, visit)),
-        plain => visit(plain, secret),
+        Some(b'[') if depth < DEEPEST => {
+            let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+            items.into_iter().flat_map(|item| inside(item, secret)).collect()
+        }
+        _ => Some(json).into_iter().filter(|_| secret && depth > 0).collect(),
     }
 }
 
@@ -84,11 +88,9 @@ impl Secrets {
 
     pub fn add(&mut self, name: &str, value: &str) {
         self.consider(value, is_secret(name));
-        if let Some(mut json) = structure(value) {
-            each_field(&mut json, is_secret(name), &mut |field, secret| match field {
-                Value::String(text) => self.consider(text, secret),
-                other => self.consider(&other.to_string(), secret),
-            });
+        for spelling in secret_fields(value, is_secret(name), 0) {
+            self.consider(spelling.trim_matches('"'), true);
+            self.consider(&serde_json::from_str::<String>(spelling).unwrap_or_default(), true);
         }
     }
 
@@ -98,7 +100,8 @@ impl Secrets {
             value.split_once("://").and_then(|(_, rest)| rest.split_whitespace().next()?.rsplit_once('@'));
         let is_port = |after: &str| after.split('/').next().is_some_and(|port| port.parse::<u16>().is_ok());
         let password = who.and_then(|(who, _)| who.split_once(':')).filter(|(user, password)| {
-            value.starts_with("postgres") || !(user.contains(['/', '[']) || is_port(password))
+            value.starts_with("postgres")
+                || (password.contains('/') && !user.contains(['/', '[']) && !is_port(password))
         });
         if let Some((_, password)) = password {
             self.consider(password, true);
@@ -140,13 +143,14 @@ impl Secrets {
         if is_secret(name) {
             return MASK.to_owned();
         }
-        let (mut json, mut hidden) = (structure(value).unwrap_or_default(), false);
-        each_field(&mut json, false, &mut |field, secret| {
-            if secret {
-                (*field, hidden) = (MASK.into(), true);
-            }
-        });
-        if hidden { self.mask(&json.to_string()) } else { self.mask(value) }
+        let (mut shown, mut fields) = (value.to_owned(), secret_fields(value, false, 0));
+        // From the end, so that the places of the others hold.
+        fields.sort_by_key(|field| Reverse(field.as_ptr()));
+        for field in fields {
+            let start = field.as_ptr().addr() - value.as_ptr().addr();
+            shown.replace_range(start..start + field.len(), &format!("{MASK:?}"));
+        }
+        self.mask(&shown)
     }
 }
 
@@ -176,12 +180,13 @@ mod tests {
 
     #[test]
     fn the_fields_of_json_mark_secrets_too() {
-        let config = r#"{"db": [{"host": "primary", "password": "hunter22"}], "credentials": {"pin": 123}}"#;
+        let config =
+            r#"{"db": [{"key": "primary", "password": "h\u00fcnter22"}], "credentials": {"pin": 123}}"#;
         let secrets = Secrets::new([("config", config)]);
-        assert_eq!(secrets.mask("primary refused 'hunter22'"), "primary refused '[secret]'");
-        let shown = r#"{"credentials":{"pin":"[secret]"},"db":[{"host":"primary","password":"[secret]"}]}"#;
+        assert_eq!(secrets.mask(r"primary: hünter22, h\u00fcnter22"), "primary: [secret], [secret]");
+        let shown =
+            r#"{"db": [{"key": "primary", "password": "[secret]"}], "credentials": {"pin": "[secret]"}}"#;
         assert_eq!(secrets.show("config", config), shown);
-        assert_eq!(secrets.show("plain", r#"{"b": 1, "a": 2}"#), r#"{"b": 1, "a": 2}"#);
     }
 
     #[test]

@@ -68,6 +68,7 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
         desk.recoup(&format!("list {url}")).exits(2),
         desk.recoup(&format!("status {url}")).exits(2),
         run_on(format!("host=127.0.0.1 password={PASSWORD}"), 2),
+        run_on(url.replace("://", ":/"), 2),
         desk.recoup("export demo").exits(0),
         desk.recoup("logs demo").exits(0),
     ];
@@ -254,6 +255,48 @@ fn a_driver_that_is_paused_past_its_lease_has_its_late_result_refused() {
     desk.release("2");
     wait_until("the other machine completes it", || desk.status()["status"] == "completed");
     assert_eq!(desk.status()["steps"][0]["artifact"], "2\n");
+}
+
+#[test]
+fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
+    let Some(server) = Server::start() else { return };
+    let step = "[ $RECOUP_ATTEMPT = 2 ] && exec echo $RECOUP_COST_LEFT; cp bill $RECOUP_RESULT; sh hold it";
+    let flow =
+        format!("budget = {{ cost = 5, backoff = '1ms' }}\n[[step]]\nname = 'work'\nrun = '{step} & wait'");
+    let desk = desk_on(format!("{}?lease_seconds=12", server.url()), &flow);
+    desk.write("bill", r#"{"cost": 4.5}"#);
+    let driver = desk.start();
+    let left = desk.held("it");
+    wait_until("the ledger has its cost", || desk.status()["cost"] == 4.5);
+    driver.kill();
+    sql(&server.url(), "delete from recoup_leases");
+    assert_eq!(elsewhere(&desk, "other", "resume demo").finish().exits(0).stdout, "0.50\n");
+    assert!(left.lives());
+    desk.recoup("resume demo").exits(0);
+    assert!(!left.lives());
+}
+
+#[test]
+fn the_password_is_masked_where_a_step_prints_it_bare() {
+    let Some(server) = Server::start() else { return };
+    let desk = Desk::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
+    desk.write("found", format!("it is {PASSWORD}"));
+    desk.recoup(&format!("run flow.toml --ledger {}", server.url())).exits(3).says("it is [secret]");
+}
+
+#[test]
+fn a_second_signal_ends_a_driver_whose_server_is_silent() {
+    let Some(server) = Server::start() else { return };
+    let relay = Relay::to(server.port, b"never sent");
+    let desk = desk_on(relay.url(&server, &server.url()), HOLDS);
+    let driver = desk.start();
+    let step = desk.held("1");
+    relay.silent.store(true, SeqCst);
+    driver.signal(Signal::INT);
+    wait_until("its step is stopped", || !step.lives());
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    driver.signal(Signal::INT);
+    driver.finish().exits(130);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Committed work in a job's directory, and isolation.
 
-use crate::desk::{Desk, Said};
+use crate::desk::{Desk, Running, Said};
 use crate::dispatch::{dispatch, endings, pair, start};
 
 const COMMIT: &str = "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
@@ -120,15 +120,46 @@ fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
 #[test]
 fn a_delivery_that_fails_halfway_leaves_the_users_files_as_they_were() {
     // git finds the ignored folder in its way only after it has deleted what it is to change.
-    let edits =
-        "mkdir -p a/b; touch a/b/new; echo more | tee -a notes draft > build; git add -f build; echo done";
+    let edits = "mkdir -p a/b bare; touch a/b/new bare/new; rm aside/page; echo more | tee -a notes draft > build; git add -f build; echo done";
     let desk = repository(pair(edits, "true"));
-    sh(&desk, "mkdir build; touch build/object; echo precious > draft; chmod 600 draft");
+    sh(
+        &desk,
+        "mkdir -m 700 build aside bare; touch build/object aside/page; echo precious > draft; chmod 600 draft",
+    );
     let before = sh(&desk, INVENTORY);
     dispatch(&desk, "--engine a --isolate go").exits(1).says("patches/demo.1.patch");
     assert_eq!(sh(&desk, INVENTORY), before);
     sh(&desk, "rm -r build; git apply ../.recoup/patches/demo.1.patch");
     assert_eq!(desk.lines("work/draft"), ["precious", "more"]);
+}
+
+#[test]
+fn a_mode_that_the_user_changed_meanwhile_stands() {
+    let desk = repository(pair("touch notes; sh $HOME/hold $HOME/first; echo done", "true"));
+    let job = start(&desk, "--engine a --isolate go");
+    desk.held("first");
+    sh(&desk, "chmod 600 notes");
+    desk.release("first");
+    job.finish().exits(0);
+    assert_eq!(sh(&desk, "stat -c %a notes"), "600\n");
+}
+
+#[test]
+fn a_job_whose_driver_dies_in_mid_delivery_is_not_rerouted() {
+    let desk = repository(pair("echo a >> notes; echo done", "echo done"));
+    let git = sh(&desk, "command -v git");
+    desk.write(
+        "slow/git",
+        format!("#!/bin/sh\n[ $5 = apply ] && sh $HOME/hold $HOME/apply\nexec {} \"$@\"", git.trim()),
+    );
+    sh(&desk, "chmod +x ../slow/git");
+    let script =
+        "PATH=$HOME/slow:$PATH exec recoup dispatch --ledger ../.recoup --job demo --engine a --isolate go";
+    let job = Running::start(desk.program("sh").args(["-c", script]).current_dir(desk.path("work")));
+    desk.held("apply");
+    job.kill();
+    dispatch(&desk, "--engine a go").exits(1).says("committed work").says("demo.1.originals");
+    assert_eq!(desk.read(".recoup/patches/demo.1.originals/notes"), "one\n");
 }
 
 #[test]

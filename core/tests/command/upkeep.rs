@@ -147,3 +147,10 @@ fn a_ledger_from_a_newer_version_is_refused_untouched() {
     }
     assert_eq!(contents(), before);
 }
+
+#[test]
+fn a_finished_copy_is_not_made_again_under_the_same_name() {
+    let desk = two_runs();
+    sh(&desk, "recoup copy .recoup moved; mv moved elsewhere");
+    desk.recoup("copy .recoup moved").exits(4).says("its runs have moved");
+}

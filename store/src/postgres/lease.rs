@@ -87,6 +87,11 @@ pub async fn is_alive(shared: &Shared, session: &Session, lease: &str) -> Answer
     let marker =
         shared.home.get().map(|home| home.join("leases").join(lease)).filter(|marker| marker.exists());
     let died_here = marker.is_some_and(|marker| files::is_locked(&marker) == Ok(false));
+    // Asked first, so that looking at a driven run takes no right to write.
+    let sql = "select from recoup_leases where name = $1 and expires >= clock_timestamp()";
+    if !died_here && !session.query(sql, &[&lease]).await?.is_empty() {
+        return Ok(true);
+    }
     let sql = "with dead as (delete from recoup_leases where name = $1 and ($2 or expires < clock_timestamp()) returning name)
         select from recoup_leases where name = $1 and not exists (table dead)";
     Ok(!session.query(sql, &[&lease, &died_here]).await?.is_empty())

@@ -194,6 +194,10 @@ impl Store for Postgres {
         self.shared.address.shown.clone()
     }
 
+    fn password(&self) -> Option<&[u8]> {
+        self.shared.address.config.get_password()
+    }
+
     fn home(&self) -> Option<&Path> {
         self.shared.home.get().map(PathBuf::as_path)
     }

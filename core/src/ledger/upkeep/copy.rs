@@ -22,7 +22,7 @@ impl AsyncLedger {
         if let Some(why) = self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)) {
             return Err(recoup_store::Error::Sealed(why).into());
         }
-        let filling = to.claim(&self.address()).await?;
+        let filling = to.claim(&self.address(), None).await?;
         let runs = self.fill(to).await?;
         to.reseal(Some(&filling), Some(BACKUP)).await.map(|()| runs)
     }
@@ -47,7 +47,7 @@ impl AsyncLedger {
             return Err(recoup_store::Error::Sealed(why.clone()).into());
         }
         self.check_undriven().await?;
-        let filling = to.claim(from).await?;
+        let filling = to.claim(from, seal.as_ref().filter(|why| **why == moved)).await?;
         if seal.is_none() {
             self.reseal(None, Some(&moved)).await?;
         }
@@ -78,10 +78,11 @@ impl AsyncLedger {
         Ok(())
     }
 
-    /// Seals an empty ledger until it is filled, or takes up one that `source` had begun to fill.
+    /// Seals an empty ledger until it is filled, or takes up one that `source` had begun to fill. A source that
+    /// is sealed as `moved` can only do that: another ledger of the same name may already drive its runs.
     ///
     /// Only one process may fill it, or one that failed could unseal the source behind one that finished.
-    async fn claim(&self, source: &str) -> Result<String, Error> {
+    async fn claim(&self, source: &str, moved: Option<&String>) -> Result<String, Error> {
         let (begun, seal) = (format!("{UNFINISHED}{source}, begun by "), self.store().sealed().await?);
         let refusal = |why: &str| Err(Error::Invalid(format!("{} {why}", self.address())));
         if let Some(lease) = seal.as_ref().and_then(|seal| seal.strip_prefix(&begun)) {
@@ -90,6 +91,8 @@ impl AsyncLedger {
             }
         } else if seal.is_some() || self.address() == source || !self.store().list(true).await?.is_empty() {
             return refusal("is in use; name a new ledger");
+        } else if let Some(why) = moved {
+            return Err(recoup_store::Error::Sealed(why.clone()).into());
         }
         let filling = begun + self.lease().await?.as_str();
         self.reseal(seal.as_deref(), Some(&filling)).await.map(|()| filling)

@@ -9,15 +9,15 @@ use recoup_store::{Tail, Tip};
 impl AsyncLedger {
     /// The runs that ended at least this long ago, and have nothing left to signal.
     pub async fn prunable(&self, older_than: Span) -> Result<Vec<RunId>, Error> {
+        if let Some(why) = self.store().sealed().await? {
+            return Err(recoup_store::Error::Sealed(why).into());
+        }
         let old = |run: &Summary| run.is_closed() && run.updated + older_than <= self.now();
         Ok(self.list().await?.into_iter().filter(old).map(|run| run.run).collect())
     }
 
     /// Removes the [`prunable`](Self::prunable) runs, and gives their ids, which stay taken.
     pub async fn prune(&self, older_than: Span) -> Result<Vec<RunId>, Error> {
-        if let Some(why) = self.store().sealed().await? {
-            return Err(recoup_store::Error::Sealed(why).into());
-        }
         let removals =
             stream::iter(self.prunable(older_than).await?).map(|run| self.remove(run)).buffered(AT_ONCE);
         Ok(removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
