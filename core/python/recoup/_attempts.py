@@ -1,5 +1,6 @@
 """One iteration: calling a host's function and its verifier, and saying how that went."""
 
+import inspect
 import json
 import logging
 import traceback
@@ -13,7 +14,7 @@ from ._context import Context
 from ._errors import Deterministic, Error, Failure, Invalid
 from ._options import say
 from ._pace import Interrupted, Pace
-from ._values import store
+from ._values import afresh, store
 
 
 class _Critique(Failure):
@@ -39,6 +40,7 @@ class Task:
             self.value = await pace.attend(self._cycle(pace, Context(context, pace)), context)
         except Exception as error:
             self.error = None if isinstance(error, (_Critique, Interrupted)) else error
+            self._hide_arguments(context)
             return await pace.wait(attempt.fail(_describe(error)))
         except GeneratorExit:
             raise
@@ -49,8 +51,20 @@ class Task:
         self.error = None
         return await pace.wait(attempt.complete(self.value))
 
+    def _hide_arguments(self, context: _native.Context) -> None:
+        """Only a run's arguments are its inputs, and a secret may have come another way."""
+        bound = inspect.signature(self.function).bind(None, *self.args, **self.kwargs)
+        for name, value in bound.arguments.items():
+            with suppress(ValueError, RecursionError):
+                text = (
+                    value
+                    if isinstance(value, str)
+                    else json.dumps(value, default=lambda _: None, skipkeys=True)
+                )
+                context.hide(name, _storable(text))
+
     async def _cycle(self, pace: Pace, cx: Context) -> str:
-        result = await pace.call(self.function, cx, *self.args, **self.kwargs)
+        result = await pace.call(self.function, cx, *afresh(self.args), **afresh(self.kwargs))
         try:
             value = store("its value", result)
         except Invalid as error:

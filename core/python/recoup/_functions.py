@@ -15,7 +15,7 @@ from ._errors import Invalid, OtherInputs, having
 from ._options import AnyOptions, StepOptions, WorkflowOptions, check, listed, say
 from ._pace import BLOCKING, Pace, Work, blocking, finish, is_async, looping
 from ._run import AsyncRun, BaseRun, Driving, Run
-from ._values import CALL, arguments_of, function_of, inputs_of
+from ._values import CALL, afresh, arguments_of, function_of, inputs_of, same_call
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -38,7 +38,10 @@ class Host:
         known = self.compensators.get(name, undo)
         reloaded = inspect.isfunction(undo) and inspect.isfunction(known) and _home(undo) == _home(known)
         if known != undo and not (reloaded and "<" not in undo.__qualname__):
-            raise Invalid(f"two steps named {name} have different compensators; give one another `name`")
+            raise Invalid(
+                f"two steps named {name} have different compensators; give one another `name`, "
+                "or if they are one step, define its compensator at the top of a module"
+            )
         self.compensators[name] = undo
 
 
@@ -64,6 +67,9 @@ class BaseStep:
 
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
+        for helper in ("verify", "compensate"):
+            if (value := options.get(helper)) is not None and not callable(value):
+                raise TypeError(f"{helper} takes a function, not {value!r}")
         self._options = self._options | options
         said: Mapping[str, Any] = self._options
         self._name: str = said["name"]
@@ -99,7 +105,7 @@ class BaseStep:
             raise TypeError(f"{self._name} is a plain workflow, which would block an async one")
 
     def _body(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Callable[[BaseRun], Work[Any]]:
-        return lambda run: run._pace.call(self.function, run, *args, **kwargs)
+        return lambda run: run._pace.call(self.function, run, *afresh(args), **afresh(kwargs))
 
     def _as_step(self, run: BaseRun, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Work[Any]:
         if not isinstance(run, BaseRun):
@@ -123,17 +129,21 @@ class BaseStep:
         if len(args) > len(names) or any(each.kind is each.POSITIONAL_ONLY for each in parameters):
             raise TypeError(f"each argument of a run needs a name, so {self._name} cannot take these")
         inputs = inputs_of(self._name, {**dict(zip(names, args, strict=False)), **kwargs})
+        # As they read back, so that the first pass sees what a resumed one will.
+        args, kwargs = (), arguments_of(inputs)
         body = self._body(args, kwargs) if self._workflow else lambda run: self._as_step(run, args, kwargs)
         driving = Driving(id, pace, self._host.compensators)
         try:
             return await drive(self._host.ledger, driving, inputs, self._options, body)
-        except OtherInputs as refusal:
-            if (
-                CALL not in refusal.names
-                or (was := await self._recorded(pace, id, CALL)).get(CALL) == inputs[CALL]
-            ):
+        except OtherInputs:
+            # An inner run's refusal may be passing through.
+            if (was := await self._recorded(pace, id, None)) == inputs:
                 raise
-            raise self._foreign(id, was, inputs[CALL]) from None
+            if was.get(CALL) != inputs[CALL]:
+                raise self._foreign(id, was, inputs[CALL]) from None
+            if not same_call(inputs, was):
+                raise
+        return await self._as_run(pace, id, (), arguments_of(was))
 
     async def _recorded(self, pace: Pace, id: str, only: str | None) -> dict[str, str]:
         return await pace.wait(self._host.ledger.inputs(id, only))

@@ -101,6 +101,8 @@ async def _open(pace: Pace, door: Callable[[Call], object], call: Call) -> str:
     except Exception as error:
         committed = error.committed if isinstance(error, Failure) else None
         return _said(Report("died", logged(f"the door {call.engine}", error), committed=committed))
+    if call.context.interrupted and not isinstance(result, Report):
+        return _said(Report("died", "it returned after it was asked to stop"))
     if result is None or result == "":
         return _said(Report("died", "it returned nothing"))
     return _said(result if isinstance(result, Report) else Report("finished", result=result))

@@ -14,6 +14,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from . import _native
@@ -55,6 +56,8 @@ def blocking(method: Callable[Concatenate[Any, P], Work[T]]) -> Callable[Concate
 class Threads:
     """The threads that are inside the steps of one scope."""
 
+    halted = False
+
     def __init__(self) -> None:
         self._busy = 0
         self._changed = threading.Condition()
@@ -85,6 +88,7 @@ class Tasks:
     def __init__(self) -> None:
         self._busy: set[asyncio.Task[Any] | None] = set()
         self._emptied = asyncio.Event()
+        self.halted = False
 
     def join(self) -> None:
         self._busy.add(asyncio.current_task())
@@ -103,6 +107,7 @@ class Tasks:
         """A task group cancels its other tasks at the first exception, which would spend their attempts."""
         await asyncio.sleep(0)
         await self.idle()
+        self.halted = True
 
     async def cancel(self) -> None:
         for task in filter(None, self._busy):
@@ -179,7 +184,10 @@ class Looping:
             return function(*args, **kwargs)
 
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        thread = loop.run_in_executor(None, context.run, finish, plain())
+        # In a shared pool, work that has been charged could queue past its time limit or its run's end.
+        own = ThreadPoolExecutor(1)
+        thread = loop.run_in_executor(own, context.run, finish, plain())
+        own.shutdown(wait=False)
         # A thread cannot be cancelled, and the next attempt must not start beside it.
         cancelled = await _outlast(thread)
         result = thread.result()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -59,9 +60,9 @@ async def go_through(driving: Driving, scope: _native.Scope, body: Body) -> tupl
     return (None, run._halt) if run._halt else (store("the workflow's value", value), "")
 
 
-def _is_halt(error: BaseException) -> bool:
+def _is_halt(error: BaseException | None) -> bool:
     if type(error).__name__ == "BaseExceptionGroup":
-        return all(map(_is_halt, error.exceptions))  # type: ignore[attr-defined]
+        return all(map(_is_halt, error.exceptions))  # type: ignore[union-attr]
     return isinstance(error, Halt)
 
 
@@ -84,6 +85,9 @@ class BaseRun:
             raise Invalid(
                 f"{name} was called inside another step; only a workflow's own `run` holds its steps"
             )
+        # A `finally` around a halt must wait for a later pass, and a task group is about to cancel this task.
+        if self._halt and (self._crew.halted or _is_halt(sys.exc_info()[1])):
+            raise Halt(self._halt)
         token = _inside.set((*_inside.get(), self))
         self._crew.join()
         try:

@@ -11,7 +11,7 @@ CALL = "recoup.call"
 _JSON = ": json"
 
 _plain = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-_canonical = json.JSONEncoder(ensure_ascii=False, allow_nan=False, sort_keys=True)
+_spaced = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 def store(what: str, value: object, encoder: json.JSONEncoder = _plain) -> str:
@@ -41,7 +41,7 @@ def inputs_of(function: str, arguments: Mapping[str, object]) -> dict[str, str]:
     """A call as a run's inputs. Two calls have the same inputs only if they are the same call."""
     inputs, names = {}, []
     for name, value in sorted(arguments.items()):
-        text = store(f"the argument {name}", value, _canonical)
+        text = store(f"the argument {name}", value, _spaced)
         inputs[name] = value if isinstance(value, str) else text
         names.append(name if isinstance(value, str) else name + _JSON)
     return {**inputs, CALL: f"{function}({', '.join(names)})"}
@@ -54,6 +54,20 @@ def function_of(inputs: Mapping[str, str]) -> str:
 def arguments_of(inputs: Mapping[str, str]) -> dict[str, Any]:
     names = inputs[CALL].partition("(")[2].removesuffix(")").split(", ")
     return {name: json.loads(text) if name + _JSON in names else text for name, text in given(inputs).items()}
+
+
+def same_call(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    """Whether two runs' inputs differ at most in the order of their dicts."""
+    return one[CALL] == other.get(CALL) and (
+        json.dumps(arguments_of(one), sort_keys=True) == json.dumps(arguments_of(other), sort_keys=True)
+    )
+
+
+def afresh(value: Any) -> Any:
+    """A copy of the plain containers in a value, so that no attempt sees what an earlier one did to them."""
+    if type(value) is dict:
+        return {key: afresh(item) for key, item in value.items()}
+    return type(value)(map(afresh, value)) if type(value) in (list, tuple, set) else value
 
 
 def given(inputs: Mapping[str, str]) -> dict[str, str]:

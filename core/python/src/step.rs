@@ -199,6 +199,10 @@ impl Context {
         Ok(Op::new(charge).uncancellable())
     }
 
+    fn hide(&self, name: &str, value: &str) {
+        self.inner.hide(name, value);
+    }
+
     /// Its task was cancelled, which a function on a thread learns only by asking.
     fn interrupt(&self) {
         self.cancelled.store(true, SeqCst);

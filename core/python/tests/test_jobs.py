@@ -103,3 +103,15 @@ def test_ctrl_c_ends_the_engine_before_the_host_exits(host, call):
     assert process.wait(PATIENCE) == -signal.SIGINT
     stat = Path("/proc", Path("pid").read_text().strip(), "stat")
     assert not stat.exists() or ") Z " in stat.read_text()
+
+
+def test_what_a_plain_door_returns_once_its_time_is_up_is_no_result(ledger):
+    engines = recoup.Engines()
+
+    @engines.door("slow", timeout="50ms")
+    def slow(call):
+        until(lambda: call.context.interrupted)
+        return "half"
+
+    job = ledger.dispatch("j", "go", engine="slow", engines=engines, folder=None)
+    assert (job.status, job.chain[0].ending) == ("failed", "timeout")

@@ -259,3 +259,85 @@ def test_an_accepted_gap_is_none_and_is_seen_downstream(ledger):
         report.run("r")
     ledger.respond("r:1", "accept-gap")
     assert report.run("r") == [None, ["fetch"]]
+
+
+def test_every_pass_and_attempt_sees_the_arguments_as_they_were_first_given(ledger):
+    @ledger.step(backoff="0s")
+    def drain(cx, queue):
+        taken = [queue.popitem() for _ in range(len(queue))]
+        if cx.attempt == 1:
+            raise OSError("down")
+        return taken
+
+    @ledger.workflow
+    def flow(run, queue):
+        taken = drain(run, queue)
+        run.approval("ok", "?")
+        return taken, list(queue)
+
+    with pytest.raises(recoup.Waiting):
+        flow.run("r", {"b": 1, "a": 2})
+    ledger.respond("r:1", "approve")
+    assert flow.run("r", {"a": 2, "b": 1}) == [[["a", 2], ["b", 1]], ["b", "a"]]
+
+
+def test_no_step_starts_while_a_halt_is_on_its_way_out(ledger):
+    ran = []
+    note = ledger.step(lambda cx: ran.append(cx.step))
+
+    @ledger.workflow
+    def guarded(run):
+        try:
+            run.approval("ok", "?")
+        finally:
+            note.using(name="tidy")(run)
+
+    @ledger.workflow
+    async def in_turn(run):
+        turn = asyncio.Semaphore(1)
+
+        async def one(step):
+            async with turn:
+                await step()
+
+        steps = [lambda: run.approval("ok", "?"), lambda: note.using(name="pay", irreversible=True)(run)]
+        tasks = [asyncio.create_task(one(step)) for step in steps]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        tasks[1].cancel()
+        await asyncio.gather(*tasks)
+
+    for id, start in {"a": guarded.run, "b": lambda id: asyncio.run(in_turn.run(id))}.items():
+        with pytest.raises(recoup.Waiting):
+            start(id)
+        assert [step.path for step in ledger.status(id).steps] == ["ok"]
+        ledger.respond(f"{id}:1", "approve")
+        start(id)
+    assert ran == ["tidy", "pay"]
+
+
+def test_plain_steps_of_an_async_run_do_not_queue_once_they_are_charged(ledger):
+    together = threading.Barrier(40, timeout=60)
+    meet = ledger.step(attempts=1)(lambda cx: together.wait())
+
+    @ledger.workflow
+    async def crowd(run):
+        return await asyncio.gather(*(meet.using(name=f"s{n}")(run) for n in range(40)))
+
+    assert sorted(asyncio.run(crowd.run("r"))) == list(range(40))
+
+
+def test_secrets_are_masked_in_questions_and_in_the_arguments_of_inner_steps(ledger):
+    @ledger.step(attempts=1)
+    def call(cx, password):
+        raise KeyError(password)
+
+    @ledger.workflow
+    def flow(run, api_key):
+        run.approval("ok", f"Use {api_key}?")
+        call(run, "hush'in\"ner")
+
+    for message in ["Use [secret]?", "KeyError: '[secret]'"]:
+        with pytest.raises(recoup.Waiting) as waiting:
+            flow.run("r", "hush-input")
+        assert waiting.value.gate.message == message
+        ledger.respond("r:1", "approve")

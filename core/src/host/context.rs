@@ -22,7 +22,7 @@ pub(super) struct Hydrated {
     generation: u32,
     key: u32,
     inputs: Arc<BTreeMap<String, String>>,
-    secrets: Arc<Secrets>,
+    secrets: Mutex<Arc<Secrets>>,
     instructions: Vec<String>,
     responses: Vec<PastResponse>,
     failures: Vec<PastFailure>,
@@ -84,7 +84,7 @@ impl Context {
             failures: failures.collect(),
             critique,
             inputs: session.inputs(&scope).await?,
-            secrets: session.journal().given_secrets().await?,
+            secrets: Mutex::new(session.journal().given_secrets().await?),
             session,
         })))
     }
@@ -205,11 +205,16 @@ impl Context {
         .await
     }
 
+    /// Masks a value in what this iteration records, as it would an input of that name.
+    pub fn hide(&self, name: &str, value: &str) {
+        Arc::make_mut(&mut lock(&self.0.secrets)).add(name, value);
+    }
+
     pub(crate) fn checkpoint(&self) -> crate::Checkpoint {
         crate::Checkpoint::of(self.0.session.journal().clone())
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        self.0.secrets.and_environment()
+        lock(&self.0.secrets).and_environment()
     }
 }

@@ -129,8 +129,11 @@ impl Scope {
         let (session, Declaration { path, spec, upstream, blob }) = (&self.session, step);
         let (journal, gaps) = (session.journal(), upstream.gaps.iter().cloned().collect::<Vec<_>>());
         let (driver, inputs) = (session.number, upstream.inputs);
-        let begin =
+        let mut begin =
             Command::Begin { driver, step: path.clone(), spec: spec.clone(), inputs, gaps: gaps.clone() };
+        if let Command::Begin { spec: Spec { kind: Kind::Approval { question, .. }, .. }, .. } = &mut begin {
+            *question = Box::pin(journal.secrets()).await?.mask(question);
+        }
         loop {
             let (permit, refusal) = self.wait_for_a_job(&begin, &spec.kind).await;
             if self.ledger().stopping().is_some() || session.has_lapsed() {
@@ -307,6 +310,6 @@ pub(super) fn halt(error: Error) -> Halt {
 pub(super) fn left_behind(step: &StepPath) -> Error {
     Error::Invalid(format!(
         "the host finished, but the step {step} has started and not completed; \
-         pass each step's halt up, or if that step was removed, put it back or cancel the run"
+         pass each step's halt up and drop no step that runs, or if that step was removed, put it back or cancel the run"
     ))
 }

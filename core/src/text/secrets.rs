@@ -109,10 +109,14 @@ impl Secrets {
         if !secret {
             return;
         }
-        // Output is masked a line at a time, and JSON that a step prints has the value escaped.
+        // Output is masked a line at a time, and JSON or a Python `repr` has the value escaped.
         let quoted = Value::from(value.trim()).to_string();
-        let forms =
-            value.split(['\n', '\r']).map(str::trim).chain([value.trim(), &quoted[1..quoted.len() - 1]]);
+        let repr = value.trim().replace('\\', r"\\").replace('\'', r"\'");
+        let forms = value.split(['\n', '\r']).map(str::trim).chain([
+            value.trim(),
+            &quoted[1..quoted.len() - 1],
+            &repr,
+        ]);
         let forms = forms.filter(|form| form.chars().count() >= SHORTEST && !MASK.contains(form));
         self.0.extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
     }

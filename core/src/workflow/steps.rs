@@ -112,7 +112,7 @@ impl Task<'_> {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
                 _ => scope.seal_bundle(&Bundle::Map(Needs::by_name(&self.given.needs.steps))),
             };
-            return scope.approval(name, &scope.checkpoint().mask(question).await?, shown, upstream);
+            return scope.approval(name, question, shown, upstream);
         }
         let mut origin = self.given.origin.clone();
         if let Some(item) = self.given.item.as_ref().filter(|_| self.step.compensate.is_some()) {
