@@ -2,6 +2,7 @@
 
 use super::{AsyncLedger, Checkpoint, Gate, RunReport, SECRET, Summary};
 use crate::{Error, RunId};
+use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use recoup_projector::{Command, Commit, Event, format::Head};
 use recoup_replay::History;
@@ -77,13 +78,15 @@ impl AsyncLedger {
         Ok(History { run, commits })
     }
 
-    /// Every run's commits, oldest run first. One is read ahead, and no more are held.
+    /// Every run's commits, oldest run first. A few are read and checked ahead, on other threads.
     pub fn histories(&self) -> impl Stream<Item = Result<History, Error>> + Unpin {
         let each = move |Summary { run, .. }| {
-            Ok(self.read(&run, Head::default()).and_then(move |(_, commits)| self.as_of_now(run, commits)))
+            let read = self.read(&run, Head::default());
+            Ok(blocking::unblock(|| block_on(read))
+                .and_then(move |(_, commits)| self.as_of_now(run, commits)))
         };
         let reads = self.list().map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
-        Box::pin(reads.try_buffered(2))
+        Box::pin(reads.try_buffered(3))
     }
 
     /// Ends a run, also one that another process drives. Nothing is compensated.

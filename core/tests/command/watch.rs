@@ -117,6 +117,15 @@ fn the_deadline_is_enforced_and_told_of_with_no_driver() {
 }
 
 #[test]
+fn a_rejection_with_no_driver_says_what_will_tell_on_end() {
+    let desk = Desk::with(&format!("on_end = 'cat >> ended'\n{ASKS}"));
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 reject").exits(0).says("on_end").says("recoup resume demo");
+    desk.recoup("resume demo").exits(1);
+    assert_eq!(told(&desk, "ended", "status"), ["rejected"]);
+}
+
+#[test]
 fn a_watcher_that_lacks_a_variable_charges_nothing() {
     let desk = Desk::with(&format!("env = ['GH_TOKEN']\non_end = 'cat >> ended'\n{ASKS}"));
     let with_token = |words| Running::start(desk.command(words).env("GH_TOKEN", "set")).finish();
