@@ -9,7 +9,7 @@ mod workspace;
 
 pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
-pub use workspace::{Owner, Workspace, carry_over, landed, sweep};
+pub use workspace::{Janitor, Owner, Workspace, carry_over, landed, sweep};
 
 use crate::host::Interruption;
 use crate::{LARGEST_VALUE, text::Secrets};

@@ -3,6 +3,7 @@
 use super::{Family, Launch, Program};
 use crate::host::{Context, LONGEST_LOG};
 use crate::{Checkpoint, Cost, Error, Log, text};
+use futures_util::future::OptionFuture;
 use recoup_projector::{Phase, StepPath};
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -110,6 +111,22 @@ impl Workspace {
 
     pub fn remove(self) {
         _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+/// Removes workspaces, one at a time, while the next step waits for the disk.
+#[derive(Default)]
+pub struct Janitor(async_lock::Mutex<Option<blocking::Task<()>>>);
+
+impl Janitor {
+    pub async fn remove(&self, workspace: Workspace) {
+        let mut busy = self.0.lock().await;
+        OptionFuture::from(busy.take()).await;
+        *busy = Some(blocking::unblock(|| workspace.remove()));
+    }
+
+    pub async fn finish(&self) {
+        OptionFuture::from(self.0.lock().await.take()).await;
     }
 }
 

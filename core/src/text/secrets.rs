@@ -20,17 +20,12 @@ static QUERY_PASSWORD: LazyLock<Regex> =
 
 /// Whether a name marks its value as a secret.
 fn is_secret(name: &str) -> bool {
-    let mut parts = vec![String::new()];
-    let mut after_lower = false;
+    let (mut words, mut after_lower) = (String::with_capacity(2 * name.len()), false);
     for c in name.chars() {
         if !c.is_alphabetic() || (c.is_uppercase() && after_lower) {
-            parts.push(String::new());
+            words.push(' ');
         }
-        parts
-            .last_mut()
-            .into_iter()
-            .filter(|_| c.is_alphabetic())
-            .for_each(|part| part.extend(c.to_lowercase()));
+        words.extend(c.to_lowercase().filter(|_| c.is_alphabetic()));
         after_lower = c.is_lowercase();
     }
     const MARKS: [&str; 9] = [
@@ -44,8 +39,8 @@ fn is_secret(name: &str) -> bool {
         "credentials",
         "apikey",
     ];
-    let marked = |part: &String| part == "pass" || MARKS.iter().any(|mark| part.ends_with(mark));
-    parts.iter().any(marked) || parts.iter().rfind(|part| !part.is_empty()).is_some_and(|part| part == "key")
+    let marked = |part: &str| part == "pass" || MARKS.iter().any(|mark| part.ends_with(mark));
+    words.split_whitespace().any(marked) || words.split_whitespace().next_back() == Some("key")
 }
 
 /// The plain values in JSON, as they are spelt there, that lie under a name that marks a secret.

@@ -101,6 +101,7 @@ impl Runner {
             })?)
         };
         let outcome = driver.drive(work, |undo| compensate(&checkpoint, flow, undo)).await;
+        given.janitor.finish().await;
         _ = std::fs::remove_dir(checkpoint.scratch());
         driver.checkpoint().sweep().await.and(outcome)
     }

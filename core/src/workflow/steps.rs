@@ -3,7 +3,7 @@
 use super::record::{self, Action, Assignment, Flow, Step};
 use super::{parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
-use crate::process::{Iteration, Needed};
+use crate::process::{Iteration, Janitor, Needed};
 use crate::reroute::{Engines, Errand, accept, cards::Cards};
 use crate::{Artifact, Error, Failure};
 use async_lock::OnceCell;
@@ -33,6 +33,7 @@ pub struct Given {
     needs: Arc<Needs>,
     item: Option<Arc<Artifact>>,
     origin: Origin,
+    pub janitor: Arc<Janitor>,
 }
 
 /// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
@@ -180,7 +181,7 @@ impl Task<'_> {
             let reported = self.report(attempt, &iteration, result).await;
             // If the result did not reach the ledger, the next driver needs what is here.
             if !matches!(reported, Err(Halt::Error(_))) {
-                iteration.workspace.remove();
+                self.given.janitor.remove(iteration.workspace).await;
             }
             next = reported?;
         }
