@@ -159,8 +159,8 @@ fn make_private(folder: &Path) -> Result<(), Error> {
 }
 
 /// Settles what dead drivers left of a run on this machine: their processes end, and their
-/// output and cost go on the record. No live driver may have work running
-/// in the run, or in the step if there is `only` one.
+/// output and cost go on the record. No live driver may have work running in the run, or in the
+/// step if there is `only` one.
 pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(), Error> {
     let scratch = checkpoint.scratch();
     for workspace in Workspace::all(&scratch) {

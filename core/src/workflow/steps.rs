@@ -297,9 +297,9 @@ fn items(artifact: &Artifact) -> Result<Vec<Arc<Artifact>>, String> {
     let items: Box<dyn Iterator<Item = Artifact>> = match (list, text) {
         (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
         (_, Ok(text)) => Box::new(
-            text.split(|byte| *byte == b'\n')
+            text.split(|byte| matches!(byte, b'\n' | b'\r'))
                 .filter(|line| !String::from_utf8_lossy(line).trim().is_empty())
-                .map(|line| Artifact::Text(line.strip_suffix(b"\r").unwrap_or(line).into())),
+                .map(|line| Artifact::Text(line.into())),
         ),
         (Err(_), Err(_)) => return Err("is neither a list nor text".into()),
     };

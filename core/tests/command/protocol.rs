@@ -278,3 +278,12 @@ fn an_item_that_is_not_utf8_arrives_as_it_was_printed() {
     );
     desk.run().exits(0);
 }
+
+#[test]
+fn lines_are_items_however_they_end() {
+    let desk = Desk::with(
+        "step = [{ name = 'list', run = 'cat list' }, { name = 'each', foreach = 'list', run = 'printf $RECOUP_ITEM' }]",
+    );
+    desk.write("list", "\u{feff}a\r\nb\rc\n\n");
+    assert_eq!(desk.run().exits(0).json(), json!(["a", "b", "c"]));
+}

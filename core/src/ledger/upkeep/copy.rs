@@ -33,8 +33,8 @@ impl AsyncLedger {
         self.hand_over((&self.address(), self.home()), to, async || self.fill(to).await).await
     }
 
-    /// Seals this ledger, which people know as `from` and which has that `home`, has `fill` fill the other, and only then lets
-    /// that one drive.
+    /// Seals this ledger, which people know as `from` and which has that `home`, has `fill` fill the
+    /// other, and only then lets that one drive.
     pub(super) async fn hand_over<T>(
         &self,
         (from, home): (&str, Option<&Path>),
