@@ -15,7 +15,7 @@ from ._errors import Invalid, OtherInputs, having
 from ._options import AnyOptions, StepOptions, WorkflowOptions, check, listed, say
 from ._pace import BLOCKING, Pace, Work, blocking, finish, is_async, looping
 from ._run import AsyncRun, BaseRun, Driving, Run
-from ._values import CALL, afresh, arguments_of, function_of, inputs_of, same_call
+from ._values import CALL, afresh, arguments_of, function_of, inputs_of, same_arguments
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -141,7 +141,7 @@ class BaseStep:
                 raise
             if was.get(CALL) != inputs[CALL]:
                 raise self._foreign(id, was, inputs[CALL]) from None
-            if not same_call(inputs, was):
+            if not same_arguments(inputs, was):
                 raise
         return await self._as_run(pace, id, (), arguments_of(was))
 

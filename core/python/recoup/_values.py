@@ -56,11 +56,9 @@ def arguments_of(inputs: Mapping[str, str]) -> dict[str, Any]:
     return {name: json.loads(text) if name + _JSON in names else text for name, text in given(inputs).items()}
 
 
-def same_call(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
-    """Whether two runs' inputs differ at most in the order of their dicts."""
-    return one[CALL] == other.get(CALL) and (
-        json.dumps(arguments_of(one), sort_keys=True) == json.dumps(arguments_of(other), sort_keys=True)
-    )
+def same_arguments(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    """Whether two calls' arguments differ at most in the order of their dicts."""
+    return json.dumps(arguments_of(one), sort_keys=True) == json.dumps(arguments_of(other), sort_keys=True)
 
 
 def afresh(value: Any) -> Any:

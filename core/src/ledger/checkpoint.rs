@@ -159,7 +159,7 @@ impl Checkpoint {
     /// A folder on this machine for the files of this run's attempts. It may not exist yet.
     pub fn scratch(&self) -> PathBuf {
         let name = format!("{:.16}", self.journal.vault.digest(b"scratch"));
-        match self.journal.ledger.store().home() {
+        match self.journal.ledger.home() {
             Some(folder) => folder.join(crate::process::Workspace::FOLDER).join(name),
             None => std::env::temp_dir().join(format!("recoup-{name}")),
         }

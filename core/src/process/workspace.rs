@@ -2,12 +2,11 @@
 
 use super::{Family, Launch, Program};
 use crate::host::{Context, LONGEST_LOG};
-use crate::{Checkpoint, Cost, Error, Log, text};
+use crate::{Checkpoint, Cost, Error, Log, make_private, text};
 use futures_util::future::OptionFuture;
 use recoup_projector::{Phase, StepPath};
 use serde::{Deserialize, Serialize};
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 const OWNER: &str = "owner.json";
@@ -37,7 +36,8 @@ impl Workspace {
     pub fn new(scratch: &Path, context: Option<&Context>) -> Result<Self, Error> {
         let family = Family::new();
         let workspace = Self { path: scratch.join(family.name()), family };
-        make_private(&workspace.path("artifacts"))?;
+        let artifacts = workspace.path("artifacts");
+        make_private(&artifacts).map_err(Error::io(&artifacts))?;
         if let Some(cx) = context {
             let owner = Owner { step: cx.step().clone(), attempt: cx.attempt(), iteration: cx.iteration() };
             workspace.write(OWNER, serde_json::json!(owner).to_string().as_bytes())?;
@@ -144,7 +144,7 @@ pub fn carry_over(from: &Path, to: &Path) -> Result<(), Error> {
         Workspace::all(&run.path()).into_iter().map(move |workspace| (run.file_name(), workspace))
     }) {
         let copy = to.join(Workspace::FOLDER).join(run).join(workspace.family.name());
-        make_private(&copy)?;
+        make_private(&copy).map_err(Error::io(&copy))?;
         for name in [OWNER, "stdout", "stderr"].into_iter().chain(RESULTS) {
             if let Some(Ok(bytes)) = workspace.result(name) {
                 fs::write(copy.join(name), bytes).map_err(Error::io(&copy))?;
@@ -152,10 +152,6 @@ pub fn carry_over(from: &Path, to: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-fn make_private(folder: &Path) -> Result<(), Error> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::io(folder))
 }
 
 /// Settles what dead drivers left of a run on this machine: their processes end, and their

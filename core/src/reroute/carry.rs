@@ -90,8 +90,7 @@ impl Errand<'_> {
     }
 
     async fn fingerprint(&self) -> Option<Digest> {
-        let (folder, ledger) =
-            (self.job.folder.clone()?, self.scope.ledger().store().home().map(PathBuf::from));
+        let (folder, ledger) = (self.job.folder.clone()?, self.scope.ledger().home().map(PathBuf::from));
         // An isolated engine's changes may arrive anywhere in the repository.
         let whole = self.is_isolated();
         let take = move || {

@@ -6,7 +6,7 @@
 use super::copying::{copy_all, failed};
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata, Permissions};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// What is at `name` in `top`, unless a link leads there.
@@ -32,7 +32,7 @@ pub fn all_or_none(
     change: impl FnOnce() -> Result<(), String>,
 ) -> Result<(), String> {
     let before = Before::of(top, names);
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(originals).map_err(failed(originals))?;
+    crate::make_private(originals).map_err(failed(originals))?;
     let changed = copy_all(top, originals, &before.files(|_| true)).and_then(|()| change());
     if let Err(why) = &changed {
         before

@@ -17,7 +17,7 @@ fn name(checkpoint: &Checkpoint, path: &StepPath) -> String {
 }
 
 pub fn isolation(checkpoint: &Checkpoint, path: &StepPath, attempt: u32) -> Isolation {
-    let (scratch, ledger) = (checkpoint.scratch(), checkpoint.journal.ledger.store().home());
+    let (scratch, ledger) = (checkpoint.scratch(), checkpoint.journal.ledger.home());
     let patches = ledger.map_or_else(|| scratch.with_extension("patches"), |ledger| ledger.join("patches"));
     Isolation {
         home: scratch.join(format!("job-{}-{attempt}", Digest::of([path.as_str()]).short())),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
@@ -228,8 +228,6 @@ fn files(top: &Path, listed: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
 
 /// Writes a file, in folders that only the user can open.
 fn write(file: &Path, bytes: &[u8]) -> Result<(), String> {
-    let made = file
-        .parent()
-        .map_or(Ok(()), |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder));
+    let made = file.parent().map_or(Ok(()), crate::make_private);
     made.and_then(|()| fs::write(file, bytes)).map_err(failed(file))
 }

@@ -40,8 +40,7 @@ impl Survey {
     /// The outer `None` means that git does not look here: there is no repository, or it ignores the folder.
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
         let list = |which: &[&str]| {
-            let names = names(git(folder, &["ls-files"]).args(which)).ok()?;
-            let mut paths = names;
+            let mut paths = names(git(folder, &["ls-files"]).args(which)).ok()?;
             // A file with a merge conflict is listed once for each side.
             paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
             Some((paths.len(), self.shared(folder, &paths)))

@@ -82,8 +82,9 @@ impl Secrets {
     }
 
     pub fn add(&mut self, name: &str, value: &str) {
-        self.consider(value, is_secret(name));
-        for spelling in secret_fields(value, is_secret(name), 0) {
+        let secret = is_secret(name);
+        self.consider(value, secret);
+        for spelling in secret_fields(value, secret, 0) {
             self.consider(spelling.trim_matches('"'), true);
             self.consider(&serde_json::from_str::<String>(spelling).unwrap_or_default(), true);
         }
