@@ -31,6 +31,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the same call would be wrong again, as opposed to a fault that may pass.
+    pub fn is_misuse(&self) -> bool {
+        match self {
+            Self::Store(_) | Self::Host(_) | Self::Refused(Refusal::Driven(_) | Refusal::NotDue { .. }) => {
+                false
+            }
+            Self::Refused(_) | Self::NoSuchRun(_) | Self::Pruned(_) | Self::Invalid(_) | Self::File(_) => {
+                true
+            }
+        }
+    }
+
     pub(crate) fn damaged(what: impl Into<String>) -> Self {
         Self::Store(recoup_store::Error::Damaged(what.into()))
     }

@@ -43,7 +43,9 @@ pub use artifact::{Artifact, LARGEST_VALUE};
 pub use error::Error;
 pub use host::{AsyncRun, Context, Failure, Halt, Options, Outcome, Run, Step};
 pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply, Stop, Summary};
-pub use ledger::{Budgets, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport};
+pub use ledger::{
+    Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport,
+};
 pub use ledger::{Finding, Findings, Loss, Salvaged};
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};

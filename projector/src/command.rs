@@ -77,7 +77,8 @@ pub enum About {
     End,
 }
 
-/// A request to a run. `driver` is always the asking driver's place among the run's drivers.
+/// A request to a run. `driver` is always the asking driver's place among the run's drivers. `late` says
+/// why an iteration had been told to stop, if that was before its result came.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "each variant's line says what its fields are")]
@@ -90,20 +91,41 @@ pub enum Command {
     Release { driver: u32, departure: Departure },
     /// Adopt an edited workflow.
     Reload { driver: u32, workflow: Digest, tiers: Vec<Tier> },
-    /// Move a step on, given a digest of its inputs and the gaps upstream of it.
-    Begin { driver: u32, step: StepPath, spec: Spec, inputs: Digest, gaps: Vec<StepPath> },
+    /// Move a step on, given a digest of its inputs and the gaps upstream of it. A host's step may have
+    /// `arguments`, and a job a `folder` that it works in.
+    Begin {
+        driver: u32,
+        step: StepPath,
+        spec: Spec,
+        inputs: Digest,
+        gaps: Vec<StepPath>,
+        arguments: Option<Box<Arguments>>,
+        folder: Option<Digest>,
+    },
     /// The iteration has cost this much so far. Sending it again charges nothing more.
     Charge { ticket: Ticket, total: Cost },
     /// The iteration succeeded, and perhaps `committed` work that cannot be repeated.
-    Complete { ticket: Ticket, artifact: Option<Digest>, cost: Option<Cost>, committed: bool },
+    Complete {
+        ticket: Ticket,
+        artifact: Option<Digest>,
+        cost: Option<Cost>,
+        committed: bool,
+        late: Option<Interruption>,
+    },
     /// The iteration failed.
-    Fail { ticket: Ticket, failure: Failure, cost: Option<Cost> },
+    Fail { ticket: Ticket, failure: Failure, cost: Option<Cost>, late: Option<Interruption> },
     /// The generator made a valid plan, which has steps with these names.
-    Plan { ticket: Ticket, plan: Digest, names: Vec<StepPath>, cost: Option<Cost> },
+    Plan {
+        ticket: Ticket,
+        plan: Digest,
+        names: Vec<StepPath>,
+        cost: Option<Cost>,
+        late: Option<Interruption>,
+    },
     /// The job's working directory has this fingerprint, before the attempt can change it.
     Survey { ticket: Ticket, tree: Option<Digest> },
     /// The job's attempt ended.
-    Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost> },
+    Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost>, late: Option<Interruption> },
     /// The processes of the job's held attempt are gone, and its directory has this fingerprint.
     /// Its door may have left word that work `landed`.
     Settle { driver: u32, step: StepPath, tree: Option<Digest>, landed: bool },
@@ -127,4 +149,15 @@ pub enum Command {
     Compensate { driver: u32 },
     /// Report how that try went.
     Compensated { driver: u32, error: Option<String> },
+    /// The open group's items are known by these digests, in this order. `labels` is the stored list of
+    /// what people call them.
+    List { driver: u32, step: StepPath, items: Vec<Digest>, labels: Option<Digest> },
+    /// The iteration's work has landed, however it ends.
+    Land { ticket: Ticket },
+    /// The host's own code failed between steps.
+    Raise { driver: u32, failure: Failure },
+    /// The host's own code went as far as the steps let it.
+    Pass { driver: u32 },
+    /// The run was restored from a backup, after which it may have gone on.
+    Restore,
 }

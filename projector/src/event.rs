@@ -18,12 +18,27 @@ pub enum Event {
     DriverTook { lease: Lease },
     /// The driver left.
     DriverLeft { departure: Departure },
-    /// A step was met, or met with other facts. A `newcomer` was not in its generator's first plan.
-    Declared { step: StepPath, spec: Spec, allowance: Allowance, inputs: Digest, newcomer: bool },
+    /// A step was met, or met with other facts. A `newcomer` was not in its generator's first plan, or its
+    /// group's first list.
+    Declared {
+        step: StepPath,
+        spec: Spec,
+        allowance: Allowance,
+        inputs: Digest,
+        newcomer: bool,
+        arguments: Option<Box<Arguments>>,
+        folder: Option<Digest>,
+    },
     /// An attempt was charged. `key` numbers its idempotency key.
     AttemptStarted { step: StepPath, attempt: u32, warrant: Warrant, within: Option<Span>, key: u32 },
-    /// A generation was charged. `within` limits its generator.
-    GenerationStarted { step: StepPath, generation: u32, warrant: Warrant, within: Option<Span> },
+    /// A generation was charged. `within` limits its generator. Without a generator, it has a `key` of its own.
+    GenerationStarted {
+        step: StepPath,
+        generation: u32,
+        warrant: Warrant,
+        within: Option<Span>,
+        key: Option<u32>,
+    },
     /// A group's items may start.
     GroupOpened { step: StepPath },
     /// A generation's plan was recorded.
@@ -43,7 +58,7 @@ pub enum Event {
     /// A job's attempt failed, and its working directory has yet to be compared.
     AttemptHeld { step: StepPath, failure: Failure },
     /// A job's attempt ended.
-    Dispatched { step: StepPath, dispatch: Dispatch, reason: String, tokens: Option<u64> },
+    Dispatched { step: StepPath, dispatch: Dispatch, reason: Reason, tokens: Option<u64> },
     /// The run's ending stopped an attempt.
     AttemptStopped { step: StepPath, in_doubt: bool },
     /// The step moved to its next time limit for good.
@@ -102,9 +117,50 @@ pub enum Event {
     /// The work was undone.
     Undone { undo: u32, step: StepPath },
     /// That try failed. It is tried `again` after that wait, or not at all.
-    UndoFailed { undo: u32, step: StepPath, error: String, again: Option<Span> },
+    UndoFailed { undo: u32, step: StepPath, error: Reason, again: Option<Span> },
     /// The run ended.
     Ended { ending: Ending },
+    /// A group's list was its first, or had `new` items. `labels` is the stored list of what people call them.
+    Listed { step: StepPath, new: Vec<Item>, labels: Option<Digest> },
+    /// The running attempt's work has landed.
+    Landed { step: StepPath },
+    /// A step that had started was called with these other arguments.
+    Diverged { step: StepPath, arguments: Box<Arguments> },
+    /// A diverged step keeps its stored value for the rest of the run.
+    ValueKept { step: StepPath },
+    /// A step's work may have been done, though not by any attempt on record.
+    Suspected { step: StepPath, suspicion: Suspicion },
+    /// The work `undo` was done under the same key as the earlier work `into`, so the two are undone as one.
+    UndoMerged { undo: u32, into: u32 },
+    /// The host's own code failed between steps.
+    Raised { failure: Failure },
+    /// That failure is over: the run went on, or a person answered.
+    Recovered,
+    /// The run was restored from a backup.
+    Restored,
+}
+
+/// An item that a group has not met before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Item {
+    /// The keyed digest of its value, or of the field that identifies it.
+    pub id: Digest,
+    /// How many equal items come before it in the list.
+    pub occurrence: u32,
+    /// Its name within the group, for the rest of the run.
+    pub number: u32,
+    /// Its place in this list, from 0.
+    pub place: u32,
+}
+
+/// Why irreversible work that is about to start may have been done already.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Suspicion {
+    /// The run may have come this far after its backup was made.
+    Restored,
+    /// This step, which has diverged, was recorded with the same function and arguments.
+    Repeats(StepPath),
 }
 
 /// What pays for an attempt or a generation.
@@ -131,6 +187,8 @@ pub enum Completion {
     Confirmed,
     /// A person approved.
     Approved,
+    /// A person confirmed that it is the work which another step did.
+    Reused,
 }
 
 /// Why the rules turned to a person.
@@ -155,6 +213,12 @@ pub enum Cause {
     Approval,
     /// The cost limit is reached.
     OverBudget { spent: Cost, limit: Cost },
+    /// The step was approved for this other question, or with this other artifact shown.
+    ApprovedOther { question: String, artifact: Option<Digest> },
+    /// The arguments with these `names` differ. `was` and `now` are the stored arguments of the two calls.
+    Diverged { names: Vec<String>, was: Option<Digest>, now: Option<Digest> },
+    /// The work may have been done already.
+    Suspected(Suspicion),
 }
 
 /// Where a gate stands on the ladder.
@@ -192,8 +256,8 @@ pub enum Ending {
     Rejected { by: String },
     /// The deadline passed.
     TimedOut,
-    /// An operator cancelled it.
-    Cancelled { by: String },
+    /// An operator cancelled it: the one named, or one who stopped its engine.
+    Cancelled { by: Option<String> },
     /// It was one job, and that ended in a failure chain.
     Failed,
 }

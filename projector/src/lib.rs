@@ -15,11 +15,11 @@ pub mod story;
 mod words;
 
 pub use command::{About, Command, Departure, Ticket, Word};
-pub use event::{Cause, Completion, Ending, Event, Print, Rung, Warrant};
+pub use event::{Cause, Completion, Ending, Event, Item, Print, Rung, Suspicion, Warrant};
 pub use format::Commit;
 pub use refusal::Refusal;
-pub use rules::{RULES, SIGNAL_TRIES, UNDO_LIMIT, advance, decide, most_starts};
-pub use state::{Chain, Link, Table, Undo, Undoing};
+pub use rules::{RULES, SIGNAL_TRIES, UNDO_LIMIT, advance, advance_under, decide, most_starts};
+pub use state::{Chain, Link, Listed, Table, Undo, Undoing};
 pub use state::{Duty, Failed, Fate, Gate, Phase, Scope, Signal, Spent, State, Status, Step};
 pub use words::*;
 

@@ -54,6 +54,10 @@ pub enum Refusal {
     CannotClimb,
     #[error("no such signal is owed")]
     NoSignalOwed,
+    #[error("{sent} takes no value at this {diagnosis} gate")]
+    TakesNoValue { sent: Offer, diagnosis: Diagnosis },
+    #[error("{step} began in another folder, and a job belongs to its folder")]
+    OtherFolder { step: StepPath, folder: Option<Digest> },
 }
 
 fn on_retry(sent: Offer, diagnosis: Diagnosis) -> String {

@@ -29,7 +29,7 @@ impl Host {
         let at = self.state.now + Span::seconds(1);
         let events = advance(&mut self.state, &command, at).unwrap();
         self.events += events.len();
-        self.history.commits.push(Commit { rules: RULES, at, command, events });
+        self.history.commits.push(Commit::new(at, command, events));
     }
 
     fn drive(&mut self) {
@@ -44,18 +44,31 @@ impl Host {
             spec,
             inputs: Digest::default(),
             gaps: Vec::new(),
+            arguments: None,
+            folder: None,
         });
         Ticket { driver, attempt: self.state.steps[&step].used, step, iteration: 1 }
     }
 
     fn passes(&mut self, step: &str, spec: Spec) {
         let ticket = self.begin(step, spec);
-        self.send(Command::Complete { ticket, artifact: None, cost: Some(cost("0.01")), committed: false });
+        self.send(Command::Complete {
+            ticket,
+            artifact: None,
+            cost: Some(cost("0.01")),
+            committed: false,
+            late: None,
+        });
     }
 
     fn fails(&mut self, step: &str, round: usize) {
         let ticket = self.begin(step, Spec::default());
-        self.send(Command::Fail { ticket, failure: transient(&format!("failure {round}")), cost: None });
+        self.send(Command::Fail {
+            ticket,
+            failure: transient(&format!("failure {round}")),
+            cost: None,
+            late: None,
+        });
     }
 
     /// Answers the latest gate, and resumes under a new driver.

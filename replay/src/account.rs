@@ -118,16 +118,16 @@ impl Account {
                 self.end(self.attempts.get(step).copied(), Verdict::Done, "planned")
             }
             Event::AttemptHeld { step, failure } if failure.kind == FailureKind::Lost => {
-                self.end(self.attempts.get(step).copied(), Verdict::Lost, &failure.message);
+                self.end(self.attempts.get(step).copied(), Verdict::Lost, &failure.to_string());
             }
             Event::Dispatched { step, dispatch, reason, tokens } => {
                 self.edit(step, |attempt| attempt.tokens = *tokens);
-                self.end_dispatch(step, dispatch.ending, reason);
+                self.end_dispatch(step, dispatch.ending, &reason.to_string());
             }
             Event::AttemptFailed { step, failure, diagnosis, .. }
             | Event::GenerationFailed { step, failure, diagnosis, .. } => {
                 let verdict = if failure.kind == FailureKind::Lost { Verdict::Lost } else { Verdict::Failed };
-                self.end_work(step, verdict, &format!("{diagnosis}: {}", gist(&failure.message)));
+                self.end_work(step, verdict, &format!("{diagnosis}: {}", gist(&failure.to_string())));
             }
             Event::Completed { step, artifact, how: Completion::Ran, .. } => {
                 self.edit(step, |attempt| attempt.artifact = *artifact);
@@ -154,7 +154,9 @@ impl Account {
             }
             Event::UndoStarted { step, .. } => self.undo = Some(self.begin(step, What::Undo)),
             Event::Undone { .. } => self.end(self.undo, Verdict::Done, "undone"),
-            Event::UndoFailed { error, .. } => self.end(self.undo, Verdict::Failed, &gist(error)),
+            Event::UndoFailed { error, .. } => {
+                self.end(self.undo, Verdict::Failed, &gist(&error.to_string()))
+            }
             Event::Compensating { .. } | Event::Ended { .. } => {
                 (0..self.stretches.len())
                     .for_each(|place| self.end(Some(place), Verdict::Stopped, "the run ended"));
@@ -208,7 +210,7 @@ impl Account {
         let verdict = match ending {
             Category::Finished => Verdict::Done,
             Category::Cancelled => Verdict::Stopped,
-            _ if reason == recoup_projector::Failure::lost().message => Verdict::Lost,
+            _ if reason == recoup_projector::Failure::lost().to_string() => Verdict::Lost,
             _ => Verdict::Failed,
         };
         self.end_work(step, verdict, &format!("{ending}: {}", gist(reason)));

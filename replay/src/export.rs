@@ -1,21 +1,21 @@
 //! The export: JSON Lines, one commit a line, then a line with the head.
 
 use crate::{Difference, History};
-use recoup_projector::format::{self, Head};
-use recoup_projector::{Command, Commit, Digest, Event, RULES, RunId, Time};
+use recoup_projector::format::{self, Head, v1};
+use recoup_projector::{Command, Commit, Digest, Event, RunId, Time};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 use std::io::{self, BufRead, Write};
 
+/// A commit in the format that it was written in, so that its hash is the one in the ledger.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct CommitLine<'a> {
+struct CommitLine<C, E> {
     seq: u64,
     format: u16,
     rules: u16,
     at: Time,
-    command: Cow<'a, Command>,
-    events: Cow<'a, [Event]>,
+    command: C,
+    events: E,
     hash: Digest,
 }
 
@@ -65,13 +65,24 @@ pub enum ReadError {
 pub fn write_export(history: &History, mut out: impl Write) -> io::Result<()> {
     let mut head = Head::default();
     for commit in &history.commits {
-        head = head.after(&format::encode(commit));
-        let (command, events) = (Cow::Borrowed(&commit.command), Cow::Borrowed(commit.events.as_slice()));
-        let (seq, hash, rules, at) = (head.seq, head.hash, commit.rules, commit.at);
-        serde_json::to_writer(
-            &mut out,
-            &CommitLine { seq, format: format::VERSION, rules, at, command, events, hash },
-        )?;
+        head = head.after(&commit.bytes());
+        let Head { seq, hash } = head;
+        let Commit { rules, at, .. } = *commit;
+        match commit.in_format_1() {
+            Some(v1::Commit { command, events, .. }) => {
+                serde_json::to_writer(
+                    &mut out,
+                    &CommitLine { seq, format: 1, rules, at, command, events, hash },
+                )?;
+            }
+            None => {
+                let Commit { command, events, .. } = commit;
+                serde_json::to_writer(
+                    &mut out,
+                    &CommitLine { seq, format: format::VERSION, rules, at, command, events, hash },
+                )?;
+            }
+        }
         out.write_all(b"\n")?;
     }
     serde_json::to_writer(&mut out, &HeadLine { head, run: history.run.clone() })?;
@@ -88,7 +99,7 @@ pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
             _ if end.is_some() => return Err(malformed("the head must be the last line".into())),
             Ok(Parsed::Head(found)) => end = Some(found),
             Ok(Parsed::Commit(commit, recorded)) => {
-                head = head.after(&format::encode(&commit));
+                head = head.after(&commit.bytes());
                 if head != recorded {
                     return Err(Difference::BrokenChain { seq: head.seq }.into());
                 }
@@ -132,9 +143,7 @@ pub(crate) fn malformed(line: usize, error: &serde_json::Error) -> ReadError {
 /// A later version's line is told from a malformed one.
 pub(crate) fn check_version(line: usize, text: &str) -> Result<(), ReadError> {
     match serde_json::from_str(text) {
-        Ok(AnyLine { format: Some(format), rules: Some(rules), .. })
-            if (format, rules) != (format::VERSION, RULES) =>
-        {
+        Ok(AnyLine { format: Some(format), rules: Some(rules), .. }) if !format::is_known(format, rules) => {
             Err(ReadError::UnknownVersion { line, format, rules })
         }
         _ => Ok(()),
@@ -142,23 +151,26 @@ pub(crate) fn check_version(line: usize, text: &str) -> Result<(), ReadError> {
 }
 
 fn parse(line: usize, text: &str) -> Result<Parsed, ReadError> {
-    let error = match serde_json::from_str(text) {
-        Ok(CommitLine { seq, format: format::VERSION, rules: RULES, at, command, events, hash }) => {
-            let commit =
-                Commit { rules: RULES, at, command: command.into_owned(), events: events.into_owned() };
-            return Ok(Parsed::Commit(Box::new(commit), Head { seq, hash }));
-        }
-        Ok(CommitLine { format, rules, .. }) => {
-            return Err(ReadError::UnknownVersion { line, format, rules });
-        }
-        Err(error) => error,
-    };
-    check_version(line, text)?;
-    match serde_json::from_str(text) {
-        Ok(AnyLine { head: Some(_), .. }) => {
-            serde_json::from_str(text).map(Parsed::Head).map_err(|error| malformed(line, &error))
-        }
-        Err(error) if error.is_eof() => Ok(Parsed::Unfinished),
-        _ => Err(malformed(line, &error)),
+    // Nearly every line is a commit of the present format, and is then read only once.
+    if let Ok(found) = serde_json::from_str::<CommitLine<Command, Vec<Event>>>(text)
+        && found.format == format::VERSION
+        && format::is_known(found.format, found.rules)
+    {
+        let commit = Commit::new(found.at, found.command, found.events);
+        return Ok(Parsed::Commit(Box::new(commit), Head { seq: found.seq, hash: found.hash }));
     }
+    check_version(line, text)?;
+    let parsed = match serde_json::from_str(text) {
+        Ok(AnyLine { head: Some(_), .. }) => serde_json::from_str(text).map(Parsed::Head),
+        Ok(AnyLine { format: Some(1), .. }) => serde_json::from_str(text).map(of_format_1),
+        Err(error) if error.is_eof() => Ok(Parsed::Unfinished),
+        // It has been found to be no such line. Reading it again says what is wrong with it.
+        _ => serde_json::from_str::<CommitLine<Command, Vec<Event>>>(text).map(|_| Parsed::Unfinished),
+    };
+    parsed.map_err(|error| malformed(line, &error))
+}
+
+fn of_format_1(found: CommitLine<v1::Command, Vec<v1::Event>>) -> Parsed {
+    let CommitLine { seq, rules, at, command, events, hash, .. } = found;
+    Parsed::Commit(Box::new(v1::Commit { rules, at, command, events }.into()), Head { seq, hash })
 }

@@ -3,7 +3,7 @@
 use crate::Difference;
 use crate::export::{ReadError, lines, malformed};
 use recoup_projector::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, reroute};
-use recoup_projector::{Category, Chain, Cost, Engine, Link, RULES, RunId, StepPath, Time, format};
+use recoup_projector::{Category, Chain, Cost, Engine, Link, RULES, Reason, RunId, StepPath, Time, format};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, Write};
 
@@ -56,7 +56,7 @@ impl Record {
                 engine: link.engine.clone(),
                 rerouted_from: chain.rerouted_from(place).cloned(),
                 ending: link.dispatch.as_ref()?.ending,
-                reason: link.reason.clone(),
+                reason: link.reason.to_string(),
                 cost: link.cost,
                 tokens: link.tokens,
                 decision: routing,
@@ -163,7 +163,7 @@ impl Entry {
             survey: None,
             held: None,
             dispatch: Some(dispatch.clone()),
-            reason: self.reason.clone(),
+            reason: Reason::Said(self.reason.clone()),
             cost: self.cost,
             tokens: self.tokens,
         }

@@ -41,7 +41,9 @@ rules! {
     REGENERATION "regeneration" "a generation fails when one of its steps has failed transiently and has no attempt left."
     KEPT "committed work" "a generation that holds committed work is not repeated."
     BREAKER "circuit breaker" "a generation that fails with the signature, inputs and state of the one before parks at once."
-    APPROVAL "approval" "an approval parks until a person answers. Silence never approves."
+    APPROVAL "approval" "an approval parks until a person answers. Silence never approves, and an approval holds only for what was shown."
+    DIVERGENCE "divergence" "a step that has started never returns the value of other arguments, nor runs with them, unless a person says so."
+    EXCEPTION "exception" "a failure of the workflow's own code opens a gate, which closes when the run gets further."
     LADDER "ladder" "a gate that nobody answers passes to its step's next unused tier, and at last parks."
     OFFERS "offers" "the diagnosis decides what may be answered, and a retry in disguise is refused."
     ONE_SHOT "one-shot consumption" "a gate takes one response, which is used once, or stripped when the run ends."
@@ -112,12 +114,19 @@ impl Rule {
             Diagnosis::Transient => TRANSIENT,
             Diagnosis::Approval => APPROVAL,
             Diagnosis::OverBudget => COST,
+            Diagnosis::Diverged => DIVERGENCE,
+            Diagnosis::Exception => EXCEPTION,
         }
     }
 
     fn of_cause(cause: &Cause, diagnosis: Diagnosis) -> Self {
         match cause {
-            Cause::NotRetried | Cause::Approval | Cause::OverBudget { .. } => Self::of_diagnosis(diagnosis),
+            Cause::NotRetried
+            | Cause::Approval
+            | Cause::ApprovedOther { .. }
+            | Cause::Diverged { .. }
+            | Cause::Suspected(_)
+            | Cause::OverBudget { .. } => Self::of_diagnosis(diagnosis),
             Cause::AttemptsSpent { .. } => ATTEMPTS,
             Cause::GenerationsSpent { .. } => GENERATIONS,
             Cause::Breaker => BREAKER,

@@ -79,7 +79,7 @@ impl Stats {
                 failures: 0,
                 runs: 0,
                 step: pattern(step),
-                example: gist(&failure.message),
+                example: gist(&failure.to_string()),
             };
             let alike = self.signatures.entry(signature.clone()).or_insert_with(first);
             alike.failures += 1;

@@ -1,7 +1,7 @@
 //! Deciding everything again, and comparing.
 
 use crate::Rule;
-use recoup_projector::{Commit, Event, Refusal, RunId, State, advance, story};
+use recoup_projector::{Commit, Event, Refusal, RunId, State, advance_under, story};
 use serde::Serialize;
 
 /// A run's commits, in order.
@@ -21,6 +21,14 @@ pub enum Difference {
     #[error("the hash chain is broken at commit {seq}: it was altered, or commits were moved or removed")]
     BrokenChain {
         /// The first commit that does not match.
+        seq: u64,
+    },
+    /// A commit was decided by older rules than the one before it.
+    #[error(
+        "commit {seq} names older rules than the one before it, and a run never goes back to older rules"
+    )]
+    OlderRules {
+        /// That commit.
         seq: u64,
     },
     /// The end is missing.
@@ -63,8 +71,13 @@ impl History {
     /// Folds from nothing, decides every command again, and compares. Gives the final state.
     pub fn replay(&self) -> Result<State, Difference> {
         let mut state = State::new(self.run.clone());
+        let mut rules = 1;
         for (seq, commit) in (1..).zip(&self.commits) {
-            let decided = advance(&mut state, &commit.command, commit.at);
+            if commit.rules < rules {
+                return Err(Difference::OlderRules { seq });
+            }
+            rules = commit.rules;
+            let decided = advance_under(rules, &mut state, &commit.command, commit.at);
             let agrees = decided.as_ref().is_ok_and(|events| *events == commit.events && !events.is_empty());
             if !agrees || state.now != commit.at || state.run != self.run {
                 return Err(self.difference(seq, commit, &state, decided));

@@ -7,7 +7,7 @@ use recoup_projector::reroute::{Choice, Facts, Route, reroute};
 use recoup_projector::{
     Command, Cost, Ending, Event, Kind, Refusal, Rung, Span, Spec, State, StepPath, Time,
 };
-use recoup_projector::{advance, story};
+use recoup_projector::{advance_under, story};
 use serde::Serialize;
 
 /// One other budget: for the run, or in place of one step's own.
@@ -181,7 +181,7 @@ impl History {
                 Some(deadline) => (deadline, Command::Expire),
                 None => (commit.at, adjust(&commit.command, settings)),
             };
-            let decided = advance(&mut state, &command, at);
+            let decided = advance_under(commit.rules, &mut state, &command, at);
             let events = decided.as_deref().unwrap_or_default();
             if decided.is_err() || !events.iter().filter_map(gist).eq(commit.events.iter().filter_map(gist)) {
                 return Some(self.divergence(seq, at, &decided, state.spent.cost));

@@ -11,7 +11,7 @@ fn history(stage: &Stage) -> History {
 /// Adds a commit, and passes the whole through an export so that every hash is right.
 fn forge(stage: &Stage, command: Command, events: Vec<Event>) -> Difference {
     let (mut forged, mut file) = (history(stage), Vec::new());
-    forged.commits.push(Commit { rules: RULES, at: stage.now(), command, events });
+    forged.commits.push(Commit::new(stage.now(), command, events));
     write_export(&forged, &mut file).unwrap();
     read_export(file.as_slice()).unwrap().replay().unwrap_err()
 }
@@ -23,6 +23,8 @@ fn begin() -> Command {
         spec: Spec::default(),
         inputs: Digest::default(),
         gaps: Vec::new(),
+        arguments: None,
+        folder: None,
     }
 }
 
@@ -48,7 +50,12 @@ fn a_response_consumed_twice_breaks_one_shot_consumption() {
 #[test]
 fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
     let (mut s, failure) = (Stage::new(), data_gap(&["orders"]));
-    let fail = Command::Fail { ticket: s.begin("pick").ticket("pick"), failure: failure.clone(), cost: None };
+    let fail = Command::Fail {
+        ticket: s.begin("pick").ticket("pick"),
+        failure: failure.clone(),
+        cost: None,
+        late: None,
+    };
     let failed = Event::AttemptFailed {
         step: path("pick"),
         attempt: 1,

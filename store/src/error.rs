@@ -1,5 +1,6 @@
 //! Why a store cannot be used.
 
+use crate::FORMAT;
 use std::{io, path::Path};
 
 /// Why a store cannot be used.
@@ -12,7 +13,7 @@ pub enum Error {
     #[error("the ledger cannot be used: {0}")]
     Unavailable(String),
     /// A later release wrote it.
-    #[error("the ledger has format {0}, and this recoup knows only format 1; upgrade recoup")]
+    #[error("the ledger has format {0}, and this recoup knows only formats up to {FORMAT}; upgrade recoup")]
     Newer(u32),
     /// The place holds something else.
     #[error("{0} holds other files and is not a ledger; name a new or empty folder")]

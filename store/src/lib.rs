@@ -22,6 +22,10 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
+/// The version of what a ledger holds. One of an earlier version is marked with this before its first new
+/// commit, so that an older build refuses it, and is left as it is while it is only read.
+const FORMAT: u32 = 2;
+
 /// The end of a stream.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tip {

@@ -183,7 +183,7 @@ impl Undo {
         let undo = self.undo.clone();
         Op::new(async move {
             let why = undo.lock().await.as_ref().ok_or(Halt::Leaving)?.interrupted().await;
-            Ok(Failure::from(why).facts().message.clone())
+            Ok(Failure::from(why).facts().to_string())
         })
     }
 

@@ -214,6 +214,6 @@ impl Context {
 
     fn interrupted(&self) -> Op {
         let context = self.inner.clone();
-        Op::new(async move { Ok(Failure::from(context.interrupted().await).facts().message.clone()) })
+        Op::new(async move { Ok(Failure::from(context.interrupted().await).facts().to_string()) })
     }
 }

@@ -2,31 +2,11 @@
 
 use super::driver::Session;
 use super::keeper::CLERK;
-use super::{Context, Failure, Halt, Sealed, scope::halt};
-use crate::{Artifact, Error, Log, Refusal, Span, artifact::check_size, lock};
+use super::{Context, Failure, Halt, Interruption, Sealed, scope::halt};
+use crate::{Artifact, Error, Log, Refusal, artifact::check_size, lock};
 use async_lock::SemaphoreGuardArc;
-use recoup_projector::{self as rules, Command, Cost, Digest, Event, FailureKind, StepPath, Ticket, Word};
+use recoup_projector::{self as rules, Command, Cost, Digest, Event, StepPath, Ticket, Word};
 use std::sync::Arc;
-
-/// Why work must stop before it is done.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Interruption {
-    /// It reached this time limit.
-    Timeout(Span),
-    /// The run is over, or this process is stopping.
-    Stopped,
-}
-
-impl From<Interruption> for Failure {
-    fn from(interruption: Interruption) -> Self {
-        match interruption {
-            Interruption::Timeout(limit) => {
-                Self::new(FailureKind::Timeout, format!("it reached its time limit of {limit}"))
-            }
-            Interruption::Stopped => Self::new(FailureKind::Lost, rules::Failure::lost().message),
-        }
-    }
-}
 
 /// Work that is paid for. Dropping it unreported ends the attempt as lost.
 pub struct Attempt {
@@ -34,6 +14,8 @@ pub struct Attempt {
     /// What the iteration said. It is stored with the result, and must already be masked.
     pub log: Log,
     reported: bool,
+    /// What it had been told when its result came, if the host has said.
+    told: Option<Option<Interruption>>,
     job: Option<SemaphoreGuardArc>,
 }
 
@@ -48,6 +30,7 @@ impl Attempt {
             context: Context::hydrate(session, path, gaps).await?,
             log: Log::default(),
             reported: false,
+            told: None,
             job,
         })
     }
@@ -67,28 +50,45 @@ impl Attempt {
         tracing::info_span!("attempt", attempt = self.context.attempt(), iteration = self.context.iteration())
     }
 
+    /// Says whether the work had been told to stop when its result came. A host that reports a result as soon
+    /// as it has one need not say.
+    pub fn result_came_after(&mut self, stop: Option<Interruption>) {
+        self.told = Some(stop);
+    }
+
+    fn late(&self) -> Option<Interruption> {
+        self.told.unwrap_or_else(|| self.context.interruption())
+    }
+
     fn receipt(&self) -> (Ticket, Option<Cost>) {
         (self.context.0.ticket.clone(), *lock(&self.context.0.cost))
     }
 
-    /// The work succeeded. `committed` says that it must not be repeated blind.
-    pub async fn complete(mut self, artifact: &Artifact, committed: bool) -> Result<(), Halt> {
+    /// The work succeeded. `committed` says that it must not be repeated blind. Gives `false` if the
+    /// result came too late to count.
+    pub async fn complete(mut self, artifact: &Artifact, committed: bool) -> Result<bool, Halt> {
+        let late = self.late();
         if let Err(error) = check_size("the artifact", artifact.bytes().len()) {
             let failure = Failure::deterministic(error.to_string());
-            return self.fail(if committed { failure.committed(true) } else { failure }).await.map(drop);
+            return self.fail(if committed { failure.committed(true) } else { failure }).await.map(|_| false);
         }
         let ((ticket, cost), Sealed { digest, blob }) =
             (self.receipt(), self.context.0.session.journal().vault.seal(artifact));
-        self.submit(Command::Complete { ticket, artifact: digest, cost, committed }, blob).await.map(drop)
+        let events =
+            self.submit(Command::Complete { ticket, artifact: digest, cost, committed, late }, blob).await?;
+        Ok(events.iter().any(|event| matches!(event, Event::Completed { .. })))
     }
 
     /// The generator made a valid plan. `names` are its steps, with those of its sub-workflows.
     pub async fn plan(mut self, plan: &Artifact, names: Vec<StepPath>) -> Result<(), Halt> {
         let ((ticket, cost), Sealed { digest, blob }) =
             (self.receipt(), self.context.0.session.journal().vault.seal(plan));
-        self.submit(Command::Plan { ticket, plan: digest.unwrap_or_default(), names, cost }, blob)
-            .await
-            .map(drop)
+        self.submit(
+            Command::Plan { ticket, plan: digest.unwrap_or_default(), names, cost, late: self.late() },
+            blob,
+        )
+        .await
+        .map(drop)
     }
 
     /// Records the fingerprint of a job's working directory, before the attempt can change it.
@@ -109,14 +109,16 @@ impl Attempt {
             word.signature = said.signature;
         }
         let word = Box::new(Word { artifact: sealed.digest, ..word });
-        self.submit(Command::Report { ticket, word, cost }, sealed.blob).await.map(drop)
+        self.submit(Command::Report { ticket, word, cost, late: self.late() }, sealed.blob).await.map(drop)
     }
 
     /// The work failed. After a critique, the attempt may go on with the iteration returned.
     pub async fn fail(mut self, failure: Failure) -> Result<Option<Self>, Halt> {
         let (ticket, cost) = self.receipt();
-        let failure = failure.record(&ticket.step, &self.context.secrets(), &mut self.log);
-        let events = self.submit(Command::Fail { ticket, failure, cost }, None).await?;
+        let late = self.late();
+        let mut failure = failure.record(&ticket.step, &self.context.secrets(), &mut self.log);
+        failure.after_return = self.context.has_returned();
+        let events = self.submit(Command::Fail { ticket, failure, cost, late }, None).await?;
         if !events.iter().any(|event| matches!(event, Event::IterationStarted { .. })) {
             return Ok(None);
         }
@@ -132,12 +134,20 @@ impl Attempt {
     ) -> Result<Vec<Event>, Halt> {
         let (journal, (ticket, cost)) = (self.context.0.session.journal().clone(), self.receipt());
         let log = self.log.blob(&ticket.step, ticket.attempt, ticket.iteration);
+        let landed = match &command {
+            Command::Fail { failure, .. } => failure.committed == Some(true),
+            Command::Report { word, .. } => word.committed == Some(true),
+            _ => false,
+        };
         let result = journal.submit_with(command, value.into_iter().chain(log.clone()).collect()).await;
         self.reported = true;
-        // An ending has overtaken the result. What was said and spent still belongs on the record.
+        // An ending has overtaken the result. What was said, spent and done still belongs on the record.
         if let Err(Error::Refused(Refusal::Ended(_))) = result {
             if let Some(log) = log {
                 journal.ledger.store().attach(journal.run.as_str(), log).await.map_err(Error::from)?;
+            }
+            if landed {
+                self.context.landed_async().await?;
             }
             if let Some(total) = cost {
                 journal.submit(Command::Charge { ticket, total }).await?;
@@ -151,7 +161,7 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         if !self.reported {
             let (journal, (ticket, cost)) = (self.context.0.session.journal().clone(), self.receipt());
-            let lost = Command::Fail { ticket, failure: rules::Failure::lost(), cost };
+            let lost = Command::Fail { ticket, failure: rules::Failure::lost(), cost, late: None };
             CLERK.spawn(async move { _ = journal.submit(lost).await }).detach();
         }
     }

@@ -2,10 +2,11 @@
 
 use super::{Interruption, driver::Session};
 use crate::text::{self, Secrets};
-use crate::{Cost, Error, PastFailure, PastResponse, RunId, Span, Stop, lock};
+use crate::{Cost, Error, PastFailure, PastResponse, Refusal, RunId, Span, Stop, lock};
 use futures_lite::future::{block_on, or};
 use recoup_projector::{Command, Datum, Digest, Phase, Scope, StepPath, Ticket, Time, variable};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 /// What one iteration of a step knows. Clones are cheap, and share its cost.
@@ -17,6 +18,7 @@ pub(super) struct Hydrated {
     pub ticket: Ticket,
     pub gaps: Vec<StepPath>,
     pub cost: Mutex<Option<Cost>>,
+    returned: AtomicBool,
     /// When the attempt's time limit is reached, and what that limit is.
     limit: Option<(Time, Span)>,
     generation: u32,
@@ -76,6 +78,7 @@ impl Context {
             },
             gaps,
             cost: Mutex::new(None),
+            returned: AtomicBool::new(false),
             limit: until.zip(step.time_limit()),
             generation: generation.map_or(1, |step| step.used),
             key: step.key,
@@ -181,6 +184,30 @@ impl Context {
         let mut cost = lock(&self.0.cost);
         let sum = cost.unwrap_or_default() + amount;
         *cost.insert(sum)
+    }
+
+    /// Says that the work has landed, and waits until that is on disk. If the attempt then fails in any way,
+    /// or its process dies, it is in doubt and is not retried.
+    pub fn landed(&self) -> Result<(), Error> {
+        block_on(self.landed_async())
+    }
+
+    /// As [`landed`](Self::landed), without blocking.
+    pub async fn landed_async(&self) -> Result<(), Error> {
+        match self.0.session.journal().submit(Command::Land { ticket: self.0.ticket.clone() }).await {
+            // Compensation has begun, and takes no further work.
+            Ok(_) | Err(Error::Refused(Refusal::Ended(_))) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// For hosts: the step's own work has returned, so whatever fails from here on is its verifier.
+    pub fn work_returned(&self) {
+        self.0.returned.store(true, SeqCst);
+    }
+
+    pub(super) fn has_returned(&self) -> bool {
+        self.0.returned.load(SeqCst)
     }
 
     /// Why the work should stop, if it should. Long blocking work asks this now and then.

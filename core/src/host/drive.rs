@@ -2,10 +2,12 @@
 
 use super::step::Value;
 use super::{AsyncRun, Driver, Failure, Halt, Options, Outcome, Run, Scope, Turn, Undo};
-use crate::{Artifact, AsyncLedger, Error, Ledger};
+use crate::{Artifact, AsyncLedger, Error, Ledger, lock};
 use futures_lite::future::{block_on, or};
 use futures_util::FutureExt;
-use std::panic::AssertUnwindSafe;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
 use tracing::Instrument;
 
 impl Ledger {
@@ -36,9 +38,25 @@ impl AsyncLedger {
     {
         let options = options.into();
         let mut driver = self.take(id, options.clone()).await?;
-        let work = |scope| body(AsyncRun(scope)).map(|value| Ok(Artifact::of(&value?)?));
-        let outcome = driver.drive(work, |undo| compensate(&options, undo)).await?;
-        Ok(match outcome {
+        let panicked = Mutex::new(None);
+        let halt = |panic: Box<dyn Any + Send>| {
+            let message = Failure::from_panic(&*panic).facts().to_string();
+            *lock(&panicked) = Some(panic);
+            Halt::Error(Error::Host(message.into()))
+        };
+        let work = |scope| {
+            // A blocking body does all its work in the call, and an async one in the future.
+            let called = catch_unwind(AssertUnwindSafe(|| body(AsyncRun(scope))));
+            async move {
+                let value = AssertUnwindSafe(called.map_err(halt)?).catch_unwind().await.map_err(halt)??;
+                Ok(Artifact::of(&value)?)
+            }
+        };
+        let outcome = driver.drive(work, |undo| compensate(&options, undo)).await;
+        if let Some(panic) = lock(&panicked).take() {
+            resume_unwind(panic);
+        }
+        Ok(match outcome? {
             Outcome::Completed(artifact) => Outcome::Completed(artifact.parse().map_err(|error| {
                 Error::Invalid(format!(
                     "the stored result of {id} is not a {}: {error}",

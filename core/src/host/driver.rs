@@ -1,14 +1,16 @@
 //! Being a run's driver, from taking it to leaving it.
 
 use super::keeper::{CLERK, Keeper};
-use super::{Halt, Options, Scope, Undo};
+use super::{Failure, Halt, Options, Scope, Undo};
 use crate::ledger::Journal;
 use crate::process::{self, Owner};
-use crate::{Artifact, AsyncLedger, Checkpoint, Error, Gate, Refusal, Status, Stop, lock};
+use crate::{
+    Artifact, AsyncLedger, Checkpoint, Error, Gate, Log, Refusal, Status, Stop, lock, text::Secrets,
+};
 use futures_lite::future::or;
-use recoup_projector::{Command, Departure, Ending, Failure, Lease, Setup, Ticket, Undoing};
+use recoup_projector::{Command, Departure, Ending, Lease, Setup, StepPath, Ticket, Undoing};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, atomic::Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, atomic::Ordering::SeqCst};
 
 /// Why a driver left.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +47,8 @@ pub(super) struct Session {
     pub jobs: Option<Arc<async_lock::Semaphore>>,
     /// The values in scope that were last loaded. Most steps see the same ones.
     pub inputs: Mutex<HashMap<recoup_projector::Digest, Arc<BTreeMap<String, String>>>>,
+    /// The secrets in the environment, read once since every call's arguments are masked with them.
+    pub environment: OnceLock<Secrets>,
 }
 
 impl Session {
@@ -132,6 +136,7 @@ impl AsyncLedger {
             jobs,
             ahead: Default::default(),
             inputs: Mutex::default(),
+            environment: OnceLock::new(),
         });
         // A rig's driver keeps its run between turns, so that its history has one order.
         if let (Some(seat), None) = (&mut seat, self.script()) {
@@ -147,11 +152,7 @@ async fn pass_on_last_words(journal: &Arc<Journal>) -> Result<(), Error> {
     let checkpoint = Checkpoint::of(journal.clone());
     let (scratch, driver) = (checkpoint.scratch(), checkpoint.state().drivers);
     for Owner { step, attempt, iteration } in blocking::unblock(move || process::landed(&scratch)).await {
-        let (ticket, failure) = (
-            Ticket { driver, step, attempt, iteration },
-            Failure { committed: Some(true), ..Failure::lost() },
-        );
-        match journal.submit(Command::Fail { ticket, failure, cost: None }).await {
+        match journal.submit(Command::Land { ticket: Ticket { driver, step, attempt, iteration } }).await {
             Ok(_) | Err(Error::Refused(_)) => {}
             Err(error) => return Err(error),
         }
@@ -251,7 +252,10 @@ impl Driver {
         let artifact = match result {
             Ok(artifact) => artifact,
             Err(Halt::Error(error)) => return Err(error),
-            Err(Halt::Waiting | Halt::GenerationOver | Halt::Leaving) => return Ok(()),
+            Err(Halt::Leaving) => return Ok(()),
+            Err(Halt::Waiting | Halt::GenerationOver) => {
+                return journal.submit(Command::Pass { driver: self.session.number }).await.map(drop);
+            }
         };
         crate::artifact::check_size("the run's result", artifact.bytes().len())?;
         let sealed = journal.vault.seal(&artifact);
@@ -307,9 +311,17 @@ impl Driver {
         }))
     }
 
+    /// Records that the host's own code failed between steps, so that people hear of it. Leave next.
+    pub async fn raise(&self, failure: Failure) -> Result<(), Error> {
+        let journal = self.session.journal();
+        let failure = failure.record(&StepPath::body(), &journal.secrets().await?, &mut Log::default());
+        unless_ended(journal.submit(Command::Raise { driver: self.session.number, failure }).await)
+    }
+
     /// Leaves on the way out of an error, which a second error must not hide.
     pub async fn abandon(&mut self, error: Error) -> Error {
         if !matches!(error, Error::Store(_)) {
+            _ = self.raise(Failure::transient(error.to_string())).await;
             _ = self.leave().await;
         }
         error

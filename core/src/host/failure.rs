@@ -2,14 +2,15 @@
 
 use crate::text::{Secrets, signature, tail};
 use crate::{Error, Log, Span};
-use recoup_projector::{self as rules, FailureKind, Signature, StepPath};
+use recoup_projector::{self as rules, FailureKind, Interruption, Signature, StepPath};
 
 /// The history keeps this much of a message. The iteration's log has more.
 const LONGEST_MESSAGE: usize = 1500;
 const LONGEST_TOKEN: usize = 200;
 pub(crate) const LONGEST_LOG: usize = 1 << 20;
 
-/// Why an attempt failed. Any error converts into a transient one with `?`.
+/// Why an attempt failed. Any error converts into a transient one with `?`, except that a misuse of
+/// recoup itself is deterministic.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure(Box<Parts>);
 
@@ -25,6 +26,10 @@ impl Failure {
     /// A failure of any kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         let facts = rules::Failure { kind, message: message.into(), ..rules::Failure::default() };
+        Self::of(facts)
+    }
+
+    fn of(facts: rules::Failure) -> Self {
         Self(Box::new(Parts { facts, ending: String::new(), trace: None }))
     }
 
@@ -96,9 +101,9 @@ impl Failure {
         &self.0.facts
     }
 
-    /// The same of another kind, with no word on whether work landed.
+    /// The same, of another kind.
     pub(crate) fn recast(mut self, kind: FailureKind) -> Self {
-        (self.0.facts.kind, self.0.facts.committed) = (kind, None);
+        self.0.facts.kind = kind;
         self
     }
 
@@ -108,7 +113,7 @@ impl Failure {
         if let Some(trace) = trace {
             log.stderr = tail(&secrets.mask(&trace), LONGEST_LOG).to_owned();
         }
-        let text = secrets.mask(&facts.message);
+        let text = secrets.mask(&facts.to_string());
         let text = tail(&text, LONGEST_LOG);
         match facts.kind {
             FailureKind::Critique => log.critique = text.to_owned(),
@@ -127,13 +132,15 @@ impl Failure {
             Some(own) => Signature(token(&own.0)),
             None => signature(step.as_str(), &ending, said),
         });
-        facts.message = shorten(text, &ending);
+        if facts.detail.is_none() {
+            facts.message = shorten(text, &ending);
+        }
         facts
     }
 
     /// As the error of a signal or a compensation is recorded.
     pub(crate) fn into_error(self, secrets: &Secrets) -> String {
-        shorten(&secrets.mask(&self.0.facts.message), &self.0.ending)
+        shorten(&secrets.mask(&self.0.facts.to_string()), &self.0.ending)
     }
 
     pub(crate) fn from_panic(panic: &(dyn std::any::Any + Send)) -> Self {
@@ -161,8 +168,16 @@ fn shorten(message: &str, ending: &str) -> String {
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
         let error = error.into();
+        if let Some(interruption) = error.downcast_ref::<Interruption>() {
+            return Self::of((*interruption).into());
+        }
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::transient(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        let message = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
+        if error.downcast_ref().is_some_and(Error::is_misuse) {
+            Self::deterministic(message)
+        } else {
+            Self::transient(message)
+        }
     }
 }
 

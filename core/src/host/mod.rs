@@ -10,12 +10,14 @@
 //! 3. The attempt is told how its work went.
 
 mod ahead;
+mod arguments;
 mod attempt;
 mod context;
 mod declaration;
 mod drive;
 mod driver;
 mod failure;
+mod items;
 mod keeper;
 mod options;
 mod run;
@@ -24,15 +26,17 @@ mod step;
 mod undo;
 
 pub use crate::ledger::{Bundle, Sealed};
-pub use attempt::{Attempt, Interruption};
+pub use arguments::Arguments;
+pub use attempt::Attempt;
 pub use context::Context;
 pub use declaration::{Declaration, Done, Upstream};
 pub use driver::{Driver, Outcome, Turn};
 pub(crate) use failure::LONGEST_LOG;
 pub use failure::{Failure, Halt};
 pub use options::{Notifier, Options};
+pub use recoup_projector::Interruption;
 pub use run::{AsyncRun, Run};
 pub use scope::{Entry, Scope};
-pub(crate) use step::value_of;
+pub(crate) use step::{Description, value_of};
 pub use step::{Step, Value, Verifier, guard};
 pub use undo::{Compensation, Undo};

@@ -1,8 +1,10 @@
 //! What a run's body is given.
 
 use super::step::Value;
-use super::{Entry, Halt, Scope, Sealed, Step};
+use super::{Entry, Halt, Scope, Step};
+use crate::Artifact;
 use futures_lite::future::block_on;
+use serde::Serialize;
 
 /// Names the steps of a run, or of one generation of a sub-workflow, for a blocking host.
 ///
@@ -30,9 +32,14 @@ impl Run {
         self.step(name).workflow(body)
     }
 
-    /// Goes on only once a person has approved.
+    /// Goes on only once a person has approved. If a later pass asks another question, they are asked again.
     pub fn approval(&self, name: &str, question: &str) -> Result<(), Halt> {
-        block_on(AsyncRun(self.0.clone()).approval(name, question))
+        self.approval_of(name, question, &())
+    }
+
+    /// As [`approval`](Self::approval). The gate shows this value, and the approval holds for no other.
+    pub fn approval_of(&self, name: &str, question: &str, value: &impl Serialize) -> Result<(), Halt> {
+        block_on(AsyncRun(self.0.clone()).approval_of(name, question, value))
     }
 
     /// The untyped protocol beneath.
@@ -61,9 +68,15 @@ impl AsyncRun {
         self.step(name).workflow(body).await
     }
 
-    /// Goes on only once a person has approved.
+    /// Goes on only once a person has approved. If a later pass asks another question, they are asked again.
     pub async fn approval(&self, name: &str, question: &str) -> Result<(), Halt> {
-        match self.0.enter(&self.0.approval(name, question, Sealed::default(), None)?).await? {
+        self.approval_of(name, question, &()).await
+    }
+
+    /// As [`approval`](Self::approval). The gate shows this value, and the approval holds for no other.
+    pub async fn approval_of(&self, name: &str, question: &str, value: &impl Serialize) -> Result<(), Halt> {
+        let shown = self.0.seal(&Artifact::of(value)?)?;
+        match self.0.enter(&self.0.approval(name, question, shown, None)?).await? {
             Entry::Done(_) => Ok(()),
             Entry::Attempt(_) | Entry::Open(_) => unreachable!("an approval has no work and no steps"),
         }

@@ -106,6 +106,8 @@ impl Scope {
             spec,
             upstream: upstream.unwrap_or_else(|| seen.upstream.clone()),
             blob: None,
+            arguments: None,
+            folder: Sealed::default(),
         })
     }
 
@@ -126,14 +128,11 @@ impl Scope {
 
     /// Moves a step on as far as the rules allow, waiting out any backoff.
     pub async fn enter(&self, step: &Declaration) -> Result<Entry, Halt> {
-        let (session, Declaration { path, spec, upstream, blob }) = (&self.session, step);
-        let (journal, gaps) = (session.journal(), upstream.gaps.iter().cloned().collect::<Vec<_>>());
-        let (driver, inputs) = (session.number, upstream.inputs);
-        let mut begin =
-            Command::Begin { driver, step: path.clone(), spec: spec.clone(), inputs, gaps: gaps.clone() };
-        if let Command::Begin { spec: Spec { kind: Kind::Approval { question, .. }, .. }, .. } = &mut begin {
-            *question = Box::pin(journal.secrets()).await?.mask(question);
-        }
+        let Declaration { path, spec, upstream, .. } = step;
+        let session = &self.session;
+        let journal = session.journal();
+        let gaps: Vec<_> = upstream.gaps.iter().cloned().collect();
+        let (begin, blobs) = Box::pin(session.begin(step)).await?;
         loop {
             let (permit, refusal) = self.wait_for_a_job(&begin, &spec.kind).await;
             if self.ledger().stopping().is_some() || session.has_lapsed() {
@@ -141,7 +140,7 @@ impl Scope {
             }
             let decided = match refusal {
                 Some(refusal) => Err(Error::Refused(refusal)),
-                None => Box::pin(journal.submit_with(begin.clone(), blob.iter().cloned().collect())).await,
+                None => Box::pin(journal.submit_with(begin.clone(), blobs.clone())).await,
             };
             match decided {
                 Ok(events) => match journal.peek(|state| state.steps[path].phase) {
@@ -162,6 +161,12 @@ impl Scope {
                 Err(error) => return Err(halt(error)),
             }
         }
+    }
+
+    /// What the rules would say against moving a step on now. Nothing is recorded.
+    pub async fn objection(&self, step: &Declaration) -> Result<Option<Refusal>, Error> {
+        let (begin, _) = self.session.begin(step).await?;
+        Ok(self.session.journal().peek(|state| decide(state, &begin, self.ledger().now())).err())
     }
 
     /// `None` if a test's script has failed the attempt.
@@ -185,7 +190,7 @@ impl Scope {
         begin: &Command,
         kind: &Kind,
     ) -> (Option<SemaphoreGuardArc>, Option<Refusal>) {
-        let works = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Group);
+        let works = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Call | Kind::Group);
         let Some(jobs) = self.session.jobs.as_ref().filter(|_| works) else { return (None, None) };
         match self.session.journal().peek(|state| decide(state, begin, self.ledger().now())) {
             Ok(_) | Err(Refusal::Overdue) => (Some(jobs.acquire_arc().await), None),

@@ -1,6 +1,6 @@
 //! Typed steps: a host's function, its verifier, and its artifact through serde.
 
-use super::{AsyncRun, Context, Done, Entry, Failure, Halt, Interruption, Run, Scope};
+use super::{Arguments, AsyncRun, Context, Declaration, Done, Entry, Failure, Halt, Run, Scope};
 use crate::{Artifact, Error, Span};
 use futures_lite::future::{block_on, or};
 use futures_util::FutureExt;
@@ -15,9 +15,21 @@ use tracing::Instrument;
 #[must_use = "a step does nothing until it is called"]
 pub struct Step<'a, R, V = ()> {
     run: &'a R,
-    name: String,
-    spec: Spec,
+    what: Description,
     verifier: V,
+}
+
+/// What a host has said of a step so far.
+pub(crate) struct Description {
+    pub name: String,
+    pub spec: Spec,
+    pub arguments: Option<Arguments>,
+}
+
+impl Description {
+    pub fn declare(self, scope: &Scope) -> Result<Declaration, Error> {
+        Ok(scope.declare(&self.name, self.spec, None)?.called_with(self.arguments))
+    }
 }
 
 /// Marks a [`Step`] that has a verifier.
@@ -25,41 +37,54 @@ pub struct Verifier<V>(pub(crate) V);
 
 impl<'a, R> Step<'a, R> {
     pub(super) fn new(run: &'a R, name: String) -> Self {
-        Self { run, name, spec: Spec::default(), verifier: () }
+        Self { run, what: Description { name, spec: Spec::default(), arguments: None }, verifier: () }
     }
 
     /// Checks each iteration's value. An `Err` is the critique that the next iteration sees.
     pub fn verify<V>(self, verify: V) -> Step<'a, R, Verifier<V>> {
-        Step { run: self.run, name: self.name, spec: self.spec, verifier: Verifier(verify) }
+        Step { run: self.run, what: self.what, verifier: Verifier(verify) }
     }
 }
 
 impl<'a, R, V> Step<'a, R, V> {
-    pub(crate) fn parts(self) -> (&'a R, String, Spec, V) {
-        (self.run, self.name, self.spec, self.verifier)
+    pub(crate) fn parts(self) -> (&'a R, Description, V) {
+        (self.run, self.what, self.verifier)
+    }
+
+    /// Declares a value that its work depends on. Once it has started, a pass that brings another value opens a
+    /// `diverged` gate. In a later generation, other values give completed work a new idempotency key.
+    pub fn argument(mut self, name: &str, value: &impl Serialize) -> Self {
+        self.what.arguments = Some(self.what.arguments.unwrap_or_default().value(name, value));
+        self
+    }
+
+    /// Declares all its [arguments](Self::argument) at once.
+    pub fn arguments(mut self, arguments: Arguments) -> Self {
+        self.what.arguments = Some(arguments);
+        self
     }
 
     /// Its attempts, over all generations. A limit that is already recorded can only be lowered.
     pub fn attempts(mut self, attempts: u32) -> Self {
-        self.spec.limits.attempts = Some(attempts);
+        self.what.spec.limits.attempts = Some(attempts);
         self
     }
 
     /// Its plan-and-verify cycles in one attempt.
     pub fn iterations(mut self, iterations: u32) -> Self {
-        self.spec.limits.iterations = Some(iterations);
+        self.what.spec.limits.iterations = Some(iterations);
         self
     }
 
     /// Its generations, if it is a sub-workflow.
     pub fn generations(mut self, generations: u32) -> Self {
-        self.spec.limits.generations = Some(generations);
+        self.what.spec.limits.generations = Some(generations);
         self
     }
 
     /// Its first wait between automatic attempts.
     pub fn backoff(mut self, wait: impl Into<Span>) -> Self {
-        self.spec.limits.backoff = Some(wait.into());
+        self.what.spec.limits.backoff = Some(wait.into());
         self
     }
 
@@ -68,25 +93,25 @@ impl<'a, R, V> Step<'a, R, V> {
     /// An async step is dropped at the limit. A blocking one is asked to stop through
     /// [`Context::interruption`], and has timed out whatever it then returns.
     pub fn timeout(mut self, limit: impl Into<Span>) -> Self {
-        self.spec.timeouts.push(limit.into());
+        self.what.spec.timeouts.push(limit.into());
         self
     }
 
     /// It is never retried blind: a failure is in doubt unless it says `committed(false)`.
     pub fn irreversible(mut self) -> Self {
-        self.spec.irreversible = true;
+        self.what.spec.irreversible = true;
         self
     }
 
     /// A person may let the run go on without it. Its value should then be an `Option`.
     pub fn optional(mut self) -> Self {
-        self.spec.optional = true;
+        self.what.spec.optional = true;
         self
     }
 
     /// Names the [compensator](super::Options::compensator) that undoes it if the run is rejected.
     pub fn compensate(mut self, name: impl Into<String>) -> Self {
-        self.spec.compensator = Some(name.into());
+        self.what.spec.compensator = Some(name.into());
         self
     }
 }
@@ -107,7 +132,7 @@ impl Step<'_, Run> {
 
     /// Runs a sub-workflow. `body` is called again for each generation.
     pub fn workflow<T: Value>(self, mut body: impl FnMut(&Run) -> Result<T, Halt>) -> Result<T, Halt> {
-        block_on(regenerate(&self.run.0, &self.name, self.spec, |scope| ready(body(&Run(scope)))))
+        block_on(regenerate(&self.run.0, self.what, |scope| ready(body(&Run(scope)))))
     }
 }
 
@@ -121,13 +146,7 @@ impl<V> Step<'_, Run, Verifier<V>> {
         V: FnMut(&T) -> Result<(), E>,
     {
         let Verifier(mut verify) = self.verifier;
-        block_on(perform(
-            &self.run.0,
-            &self.name,
-            self.spec,
-            |cx| ready(work(&cx)),
-            |value| ready(verify(&value)),
-        ))
+        block_on(perform(&self.run.0, self.what, |cx| ready(work(&cx)), |value| ready(verify(&value))))
     }
 }
 
@@ -137,7 +156,7 @@ impl Step<'_, AsyncRun> {
         self,
         work: impl FnMut(Context) -> F,
     ) -> Result<T, Halt> {
-        perform(&self.run.0, &self.name, self.spec, work, accept).await
+        perform(&self.run.0, self.what, work, accept).await
     }
 
     /// Runs a sub-workflow. `body` is called again for each generation.
@@ -145,7 +164,7 @@ impl Step<'_, AsyncRun> {
         self,
         mut body: impl FnMut(AsyncRun) -> F,
     ) -> Result<T, Halt> {
-        regenerate(&self.run.0, &self.name, self.spec, |scope| body(AsyncRun(scope))).await
+        regenerate(&self.run.0, self.what, |scope| body(AsyncRun(scope))).await
     }
 }
 
@@ -157,14 +176,13 @@ impl<V> Step<'_, AsyncRun, Verifier<V>> {
         G: Future<Output = Result<(), E>>,
         V: FnMut(T) -> G,
     {
-        perform(&self.run.0, &self.name, self.spec, work, self.verifier.0).await
+        perform(&self.run.0, self.what, work, self.verifier.0).await
     }
 }
 
 async fn perform<T: Value, E: Display, F, G>(
     scope: &Scope,
-    name: &str,
-    spec: Spec,
+    what: Description,
     mut work: impl FnMut(Context) -> F,
     mut verify: impl FnMut(T) -> G,
 ) -> Result<T, Halt>
@@ -172,7 +190,7 @@ where
     F: Future<Output = Result<T, Failure>>,
     G: Future<Output = Result<(), E>>,
 {
-    let step = scope.declare(name, spec, None)?;
+    let step = what.declare(scope)?;
     let (span, mut fresh) = (tracing::info_span!("step", path = %step.path()), None);
     loop {
         let mut next = match scope.enter(&step).await? {
@@ -182,17 +200,16 @@ where
         };
         while let Some(attempt) = next.take() {
             let cycle = async {
-                let artifact = storable(&work(attempt.context().clone()).await?)?;
+                let artifact = storable(&work(attempt.context().clone()).await?);
+                attempt.context().work_returned();
+                let artifact = artifact?;
                 let verdict = verify(read_back(&artifact)?).await;
                 verdict
                     .map(|()| artifact)
                     .map_err(|critique| Failure::new(FailureKind::Critique, critique.to_string()))
             };
             match guard(attempt.context(), cycle).instrument(span.in_scope(|| attempt.span())).await {
-                Ok(artifact) => {
-                    attempt.complete(&artifact, false).await?;
-                    fresh = Some(artifact);
-                }
+                Ok(artifact) => fresh = attempt.complete(&artifact, false).await?.then_some(artifact),
                 Err(failure) => next = attempt.fail(failure).await?,
             }
         }
@@ -216,27 +233,17 @@ pub async fn guard<T>(
     context: &Context,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let work = async {
-        let result = AssertUnwindSafe(work)
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|panic| Err(Failure::from_panic(&*panic)));
-        // Blocking work returns in its own time, so it is judged when it does.
-        match (context.interruption(), result) {
-            (_, Err(failure)) if failure.facts().committed == Some(true) => Err(failure),
-            (None, result) | (Some(Interruption::Stopped), result @ Ok(_)) => result,
-            (Some(interruption), _) => Err(interruption.into()),
-        }
-    };
+    let work = AssertUnwindSafe(work).catch_unwind();
+    let work = work.map(|result| result.unwrap_or_else(|panic| Err(Failure::from_panic(&*panic))));
     or(work, async { Err(context.interrupted().await.into()) }).await
 }
 
 async fn regenerate<T: Value, F: Future<Output = Result<T, Halt>>>(
     scope: &Scope,
-    name: &str,
-    spec: Spec,
+    mut what: Description,
     mut body: impl FnMut(Scope) -> F,
 ) -> Result<T, Halt> {
+    let Description { name, spec, .. } = &mut what;
     if spec.irreversible
         || !spec.timeouts.is_empty()
         || spec.limits.attempts.or(spec.limits.iterations).is_some()
@@ -244,7 +251,8 @@ async fn regenerate<T: Value, F: Future<Output = Result<T, Halt>>>(
         let why = "`attempts`, `iterations`, `timeout` and `irreversible` belong on its steps";
         return Err(Error::Invalid(format!("{name} is a sub-workflow: {why}")).into());
     }
-    let step = scope.declare(name, Spec { kind: Kind::Workflow, ..spec }, None)?;
+    spec.kind = Kind::Workflow;
+    let step = what.declare(scope)?;
     loop {
         match scope.enter(&step).await? {
             Entry::Done(done) => return value_of(scope, &done, None).await,

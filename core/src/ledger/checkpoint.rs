@@ -43,6 +43,8 @@ pub struct RunReport {
 pub struct StepReport {
     /// The step.
     pub path: StepPath,
+    /// The item that it is, or lies in.
+    pub item: Option<String>,
     /// `pending`, `running`, `retrying`, `waiting`, `answered`, `failed`, `stopped` or `completed`.
     pub status: &'static str,
     /// Attempts started, or generations for a sub-workflow.
@@ -175,6 +177,7 @@ impl Checkpoint {
         let values = self.artifacts(report.steps.iter().map(digest).collect()).await?;
         for (step, artifact) in report.steps.iter_mut().zip(values) {
             (step.artifact, step.chain) = (artifact, Tried::all(self, &step.path));
+            step.item = self.item(&step.path).await?;
         }
         Ok(report)
     }
@@ -191,9 +194,11 @@ impl RunReport {
 
     fn with_gates(state: &State, gates: Vec<Gate>) -> Self {
         let mut steps: Vec<_> = state.steps.iter().collect();
+        steps.retain(|(path, _)| !path.is_body() || state.exception_gate().is_some());
         steps.sort_by_key(|(_, step)| step.order);
         let steps = steps.into_iter().map(|(path, step)| StepReport {
             path: path.clone(),
+            item: None,
             status: step_status(state, path),
             attempts: step.used,
             artifact: Artifact::Null,
@@ -206,7 +211,7 @@ impl RunReport {
                 Undoing::Due(_) => ("standing", None),
                 Undoing::Running => ("running", None),
                 Undoing::Done => ("undone", None),
-                Undoing::Failed(error) => ("failed", Some(error.clone())),
+                Undoing::Failed(error) => ("failed", Some(error.to_string())),
             };
             UndoReport { step: undo.step.clone(), in_doubt: undo.in_doubt, status, error }
         });

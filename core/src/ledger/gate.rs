@@ -1,6 +1,6 @@
 //! A gate, with all that a person needs in order to answer it.
 
-use super::Checkpoint;
+use super::{Checkpoint, Difference};
 use crate::text::{Secrets, amount, shell_word};
 use crate::{Artifact, Diagnosis, Error, GateId, Offer, RunId, clock::timestamp};
 use recoup_projector::{
@@ -18,6 +18,8 @@ pub struct Gate {
     pub run: RunId,
     /// The step that waits.
     pub step: StepPath,
+    /// The item that the step is, or lies in.
+    pub item: Option<String>,
     /// `escalated` or `parked`.
     pub state: &'static str,
     /// Its tier, unless it is parked.
@@ -36,6 +38,8 @@ pub struct Gate {
     pub missing: Vec<String>,
     /// What an approval shows.
     pub artifacts: Artifact,
+    /// How a diverged call, or an approval that is asked again, differs from the one on record.
+    pub differences: Vec<Difference>,
     /// The step's failures so far, oldest first.
     pub failures: Vec<PastFailure>,
     /// The start of each value in scope. Secrets are hidden.
@@ -93,7 +97,9 @@ pub struct PastResponse {
     pub kind: Offer,
     /// The words of an `instruct` or a `fixed`.
     pub text: Option<String>,
-    /// The names of what a `provide` gave.
+    /// The instruction that it gave, as an `instruct` or along with a `fixed`.
+    pub instruction: Option<String>,
+    /// The names of the data that it gave.
     pub names: Vec<String>,
     /// Who gave it.
     pub by: String,
@@ -107,7 +113,7 @@ impl PastFailure {
             step: failed.origin.as_ref().unwrap_or(path).clone(),
             attempt: failed.attempt,
             diagnosis: failed.diagnosis,
-            message: failed.failure.message.clone(),
+            message: failed.failure.to_string(),
             signature: failed.failure.signature.clone(),
         };
         state.steps.get(path).iter().flat_map(|step| &step.failures).map(past).collect()
@@ -117,13 +123,19 @@ impl PastFailure {
 impl PastResponse {
     pub(crate) fn all(state: &State, answers: &[(u32, &Answer)]) -> Vec<Self> {
         let past = |(gate, answer): &(u32, &Answer)| {
-            let (text, names) = match &answer.response {
-                Response::Instruct(text) | Response::Fixed(text) => (Some(text.clone()), Vec::new()),
-                Response::Provide(data) => (None, data.iter().map(|datum| datum.name.clone()).collect()),
-                _ => (None, Vec::new()),
-            };
-            let (by, note) = (answer.by.clone(), answer.note.clone());
-            Self { gate: state.gate_id(*gate), kind: answer.response.offer(), text, names, by, note }
+            let response = &answer.response;
+            Self {
+                gate: state.gate_id(*gate),
+                kind: response.offer(),
+                text: match response {
+                    Response::Instruct(text) | Response::Fixed { text, .. } => Some(text.clone()),
+                    _ => None,
+                },
+                instruction: response.instruction().map(str::to_owned),
+                names: response.data().iter().map(|datum| datum.name.clone()).collect(),
+                by: answer.by.clone(),
+                note: answer.note.clone(),
+            }
         };
         answers.iter().map(past).collect()
     }
@@ -171,6 +183,12 @@ impl Checkpoint {
             {
                 gate.artifacts = self.artifact(*artifact).await?;
             }
+            gate.item = self.item(path).await?;
+            gate.differences = self.differences(&state.gates[&number]).await?;
+            if gate.diagnosis == Diagnosis::Diverged {
+                gate.message =
+                    gate.differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+            }
             if matches!(state.gates[&number].cause, Cause::Chain(_)) {
                 gate.message = crate::reroute::files::describe(self, path).trim_end().to_owned();
             }
@@ -197,19 +215,23 @@ impl Gate {
             id: state.gate_id(number),
             run: state.run.clone(),
             step: gate.step.clone(),
+            item: None,
             state: if tier.is_some() { "escalated" } else { "parked" },
             tier,
             diagnosis: gate.diagnosis,
             signature: failure.and_then(|failure| failure.signature.clone()),
-            offers: gate.offers.clone(),
+            offers: gate.on_offer().to_vec(),
             message: match (&gate.cause, &step.spec.kind) {
-                (Cause::Approval, Kind::Approval { question, .. }) => question.clone(),
+                (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
+                    question.clone()
+                }
                 (Cause::Chain(_), _) => story::chain(&step.chain),
-                _ => failure.map(|failure| failure.message.clone()).unwrap_or_default(),
+                _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
             why: story::why(&gate.cause, gate.diagnosis),
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,
+            differences: Vec::new(),
             failures: PastFailure::all(state, &gate.step),
             inputs: BTreeMap::new(),
             responses: PastResponse::all(state, &state.scope(&gate.step).answers),

@@ -1,11 +1,11 @@
 //! One run in one process. All data takes this path: command, decide, append, apply.
 
-use super::{AsyncLedger, Summary, secrets::Found, vault::Vault};
+use super::{AsyncLedger, Summary, labels::Lists, secrets::Found, vault::Vault};
 use crate::{Error, Refusal, RunId, lock};
 use event_listener::Event as Bell;
 use futures_util::future::OptionFuture;
-use recoup_projector::format::{self, Head, Snapshot};
-use recoup_projector::{Command, Commit, Event, FailureKind, RULES, State, advance, story};
+use recoup_projector::format::{Head, Snapshot};
+use recoup_projector::{Command, Commit, Event, FailureKind, State, advance, story};
 use recoup_store::{Append, Blob, Durability, Tip};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -23,6 +23,7 @@ pub(crate) struct Journal {
     current: Mutex<Snapshot>,
     /// Held from deciding to applying.
     writing: async_lock::Mutex<Saved>,
+    pub(super) labels: async_lock::Mutex<Lists>,
     pub(super) found: async_lock::Mutex<Found>,
     stale: AtomicBool,
     /// Counts the events that let a waiting step go on.
@@ -52,6 +53,7 @@ impl Journal {
             run,
             vault,
             writing: async_lock::Mutex::default(),
+            labels: async_lock::Mutex::default(),
             found: async_lock::Mutex::default(),
             stale: AtomicBool::new(true),
             wakes: AtomicU64::new(0),
@@ -150,8 +152,8 @@ impl Journal {
         if events.is_empty() {
             return Ok(Some(events));
         }
-        let commit = Commit { rules: RULES, at: state.now, command: command.clone(), events };
-        let bytes = format::encode(&commit);
+        let commit = Commit::new(state.now, command.clone(), events);
+        let bytes = commit.bytes().into_owned();
         let head = head.after(&bytes);
         let summary = Summary::of(&state);
         let tip =
@@ -271,7 +273,13 @@ fn refunds_nothing_if_lost(event: &Event) -> bool {
     use Event::*;
     matches!(
         event,
-        RunStarted { .. } | DriverTook { .. } | Declared { .. } | GroupOpened { .. } | Completed { .. }
+        RunStarted { .. }
+            | DriverTook { .. }
+            | Declared { .. }
+            | GroupOpened { .. }
+            | Listed { .. }
+            | Completed { .. }
+            | UndoMerged { .. }
     )
 }
 

@@ -3,8 +3,10 @@
 mod blocking;
 mod changes;
 mod checkpoint;
+mod difference;
 mod gate;
 mod journal;
+mod labels;
 mod reply;
 mod runs;
 mod secrets;
@@ -15,6 +17,7 @@ mod vault;
 pub use blocking::Ledger;
 pub use changes::{Changes, Gates};
 pub use checkpoint::{Checkpoint, Log, RunReport, StepReport, UndoReport};
+pub use difference::Difference;
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub(crate) use journal::{Journal, Observer};
 pub use reply::{Receipt, Reply};
@@ -24,8 +27,8 @@ pub use vault::{Bundle, Sealed};
 
 use crate::{Error, RunId, clock::Clock, lock, testing::Script};
 use async_lock::OnceCell;
-use recoup_projector::format::{self, Head};
-use recoup_projector::{Commit, Lease, RULES, Time};
+use recoup_projector::format::{Head, Unreadable};
+use recoup_projector::{Commit, Lease, Time};
 use recoup_store::{Append, Change, Durability, Folder, Store, Tail, Tip};
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -276,9 +279,11 @@ impl AsyncLedger {
             let head = chained(run.as_str(), from, &tail)?;
             let mut commits = Vec::with_capacity(tail.commits.len());
             for bytes in &tail.commits {
-                match format::decode::<Commit>(bytes) {
-                    Ok(commit) if commit.rules == RULES => commits.push(commit),
-                    Ok(commit) => return Err(recoup_store::Error::Newer(commit.rules.into()).into()),
+                match Commit::read(bytes) {
+                    Ok(commit) => commits.push(commit),
+                    Err(Unreadable::Newer(version)) => {
+                        return Err(recoup_store::Error::Newer(version.into()).into());
+                    }
                     Err(error) => return Err(Error::damaged(format!("a commit of {run}: {error}"))),
                 }
             }

@@ -12,6 +12,8 @@ const LONGEST_WORDS: usize = 128 << 10;
 #[derive(Debug, Clone)]
 pub struct Reply {
     content: Content,
+    data: Vec<(String, String)>,
+    instruction: Option<String>,
     by: Option<String>,
     note: Option<String>,
 }
@@ -19,7 +21,6 @@ pub struct Reply {
 #[derive(Debug, Clone)]
 enum Content {
     Plain(Response),
-    Data(Vec<(String, String)>),
     Landed(Artifact),
 }
 
@@ -33,7 +34,7 @@ pub struct Receipt {
 
 impl Reply {
     fn new(content: Content) -> Self {
-        Self { content, by: None, note: None }
+        Self { content, data: Vec::new(), instruction: None, by: None, note: None }
     }
 
     /// A fresh attempt.
@@ -43,7 +44,7 @@ impl Reply {
 
     /// A fresh attempt with these named values in scope.
     pub fn provide(data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        Self::new(Content::Data(data.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+        Self::new(Content::Plain(Response::Provide(Vec::new()))).with_data(data)
     }
 
     /// A fresh attempt under a correction.
@@ -53,7 +54,21 @@ impl Reply {
 
     /// A fresh attempt, because this changed outside or the work did not land.
     pub fn fixed(text: impl Into<String>) -> Self {
-        Self::new(Content::Plain(Response::Fixed(text.into())))
+        Self::new(Content::Plain(Response::fixed(text)))
+    }
+
+    /// Gives the attempt that a [`fixed`](Self::fixed) pays for these named values too.
+    pub fn with_data(
+        mut self,
+        data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.data.extend(data.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Gives the attempt that a [`fixed`](Self::fixed) pays for this correction too.
+    pub fn with_instruction(self, text: impl Into<String>) -> Self {
+        Self { instruction: Some(text.into()), ..self }
     }
 
     /// The step completes without running, with a null artifact.
@@ -61,7 +76,8 @@ impl Reply {
         Self::new(Content::Plain(Response::AcceptGap))
     }
 
-    /// The work did land. The step completes without running, with this artifact.
+    /// The work did land. The step completes without running, with this artifact. At a `diverged` gate
+    /// the step keeps its stored value, and the artifact must be null.
     pub fn confirm(artifact: Artifact) -> Self {
         Self::new(Content::Landed(artifact))
     }
@@ -99,7 +115,6 @@ impl Reply {
     pub fn offer(&self) -> Offer {
         match &self.content {
             Content::Plain(response) => response.offer(),
-            Content::Data(_) => Offer::Provide,
             Content::Landed(_) => Offer::Confirm,
         }
     }
@@ -111,27 +126,34 @@ impl Reply {
 
     /// Words go in the history and its exports, so they are masked as a step's messages are.
     fn seal(self, vault: &Vault, mut secrets: Secrets) -> Result<(Answer, Vec<Blob>), Error> {
-        let (response, blobs) = match self.content {
-            Content::Plain(Response::Instruct(text)) => (Response::Instruct(secrets.mask(&text)), Vec::new()),
-            Content::Plain(Response::Fixed(text)) => (Response::Fixed(secrets.mask(&text)), Vec::new()),
-            Content::Plain(response) => (response, Vec::new()),
-            Content::Data(values) => {
-                values.iter().for_each(|(name, value)| secrets.add(name, value));
-                vault.seal_data(&values).map(|(data, blobs)| (Response::Provide(data), blobs))?
+        let offer = self.offer();
+        if offer != Offer::Fixed
+            && (self.instruction.is_some() || (offer != Offer::Provide && !self.data.is_empty()))
+        {
+            return Err(Error::Invalid(format!(
+                "only fixed can carry data or an instruction along, and {offer} cannot"
+            )));
+        }
+        self.data.iter().for_each(|(name, value)| secrets.add(name, value));
+        let (data, mut blobs) = vault.seal_data(&self.data)?;
+        let response = match self.content {
+            Content::Plain(Response::Provide(_)) => Response::Provide(data),
+            Content::Plain(Response::Instruct(text)) => Response::Instruct(secrets.mask(&text)),
+            Content::Plain(Response::Fixed { text, .. }) => {
+                let instruction = self.instruction.map(|text| secrets.mask(&text));
+                Response::Fixed { text: secrets.mask(&text), data, instruction }
             }
+            Content::Plain(response) => response,
             Content::Landed(artifact) => {
                 check_size("the artifact", artifact.bytes().len())?;
                 let sealed = vault.seal(&artifact);
-                (Response::Confirm(sealed.digest), sealed.blob.into_iter().collect())
+                blobs.extend(sealed.blob);
+                Response::Confirm(sealed.digest)
             }
         };
-        let said =
-            if let Response::Instruct(text) | Response::Fixed(text) = &response { Some(text) } else { None };
-        if [said, self.by.as_ref(), self.note.as_ref()]
-            .into_iter()
-            .flatten()
-            .any(|text| text.len() > LONGEST_WORDS)
-        {
+        let fix = if let Response::Fixed { text, .. } = &response { Some(text.as_str()) } else { None };
+        let words = [fix, response.instruction(), self.by.as_deref(), self.note.as_deref()];
+        if words.into_iter().flatten().any(|text| text.len() > LONGEST_WORDS) {
             return Err(Error::Invalid(
                 "a response's words are limited to 128 KiB; send more with `provide`".into(),
             ));

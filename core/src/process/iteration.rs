@@ -131,17 +131,19 @@ impl Iteration {
         Launch { env, stdin, withheld: self.withheld, prints_artifact: result == Workspace::RESULT, ..launch }
     }
 
-    /// Returns when its command must stop. Until then, a ledger that other machines share is told what it
-    /// has cost, since they could not read that here if this one died.
+    /// Returns when its command must stop. Until then, the ledger is told if the work has landed and, if other
+    /// machines share it, what the work has cost, since they could not read that here if this one died.
     pub async fn interrupted(&self) -> Interruption {
-        let (cx, checkpoint) = (&self.context, self.context.checkpoint());
-        if checkpoint.journal.ledger.store().folder().is_some() {
-            return cx.interrupted().await;
-        }
+        let cx = &self.context;
+        let checkpoint = cx.checkpoint();
+        let is_shared = checkpoint.journal.ledger.store().folder().is_none();
         let meter = async {
             loop {
                 futures_timer::Delay::new(METER_EVERY).await;
-                if let Some(total) = self.workspace.cost() {
+                if self.workspace.says_landed() {
+                    _ = cx.landed_async().await;
+                }
+                if let Some(total) = is_shared.then(|| self.workspace.cost()).flatten() {
                     _ = checkpoint.keep_cost(cx.step().clone(), cx.attempt(), cx.iteration(), total).await;
                 }
             }
@@ -152,6 +154,8 @@ impl Iteration {
     /// Runs the step's command, and keeps what it said in the attempt's log.
     pub async fn run(&self, program: &Program, attempt: &mut Attempt) -> Result<Artifact, Failure> {
         let finished = self.launch(program, Workspace::RESULT, Vec::new()).run(self.interrupted()).await;
+        // A command that is told to stop gives no result, so whatever it did give came in time.
+        attempt.result_came_after(None);
         let judged = result::judge(&finished, &self.workspace, Workspace::RESULT);
         (attempt.log.stdout, attempt.log.stderr) = (finished.stdout, finished.stderr);
         Ok(judged?.unwrap_or(Artifact::Text(finished.output)))
@@ -159,6 +163,7 @@ impl Iteration {
 
     /// Exit 0 accepts the artifact. A verifier's plain failure is a critique.
     pub async fn verify(&self, program: &Program, artifact: &Artifact, log: &mut Log) -> Result<(), Failure> {
+        self.context.work_returned();
         let finished =
             self.launch(program, Workspace::VERDICT, artifact.bytes().to_vec()).run(self.interrupted()).await;
         let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
@@ -166,7 +171,6 @@ impl Iteration {
         };
         let facts = failure.facts().clone();
         log.critique = finished.stdout + &finished.stderr;
-        // The command has run by now, so a verifier cannot vouch that nothing landed.
         Err(match (facts.kind, finished.exit) {
             _ if facts.committed == Some(true) => failure,
             // One that asks for a wait has not judged the draft.
@@ -179,8 +183,7 @@ impl Iteration {
             (FailureKind::Deterministic, Exit::Code(126 | 127) | Exit::NotStarted(_)) => {
                 Failure::deterministic(format!("its verifier cannot be started: {}", facts.message))
             }
-            (FailureKind::Timeout, _) => failure.ending("in its verifier"),
-            (kind, _) => failure.recast(kind),
+            _ => failure,
         })
     }
 

@@ -129,7 +129,7 @@ impl Launch {
                 drop(keep_going);
                 let finished = running.await;
                 // It had exited by itself, and only its output was being waited for.
-                let in_time = finished.exit == Exit::Code(0);
+                let in_time = matches!(finished.exit, Exit::Code(_));
                 if in_time { finished } else { Finished { exit: Exit::Interrupted(why), ..finished } }
             }
         }

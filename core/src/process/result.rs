@@ -99,9 +99,10 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
 }
 
 /// A word that work landed counts whatever else is wrong, or the work could be done twice.
+/// A step says it inside its `failure`, and a door beside its `ending`.
 pub fn says_landed(workspace: &Workspace, file: &str) -> bool {
     let said = || serde_json::from_slice::<serde_json::Value>(&workspace.result(file)?.ok()?).ok();
-    said().is_some_and(|said| said["failure"]["committed"] == true)
+    said().is_some_and(|said| said["failure"]["committed"] == true || said["committed"] == true)
 }
 
 /// What a command's run amounts to. `None` means that it succeeded and named no artifact.

@@ -104,6 +104,11 @@ impl Workspace {
         RESULTS.into_iter().filter_map(cost).reduce(|a, b| a + b)
     }
 
+    /// Whether one of its commands has written that its work landed.
+    pub fn says_landed(&self) -> bool {
+        RESULTS.iter().any(|file| super::result::says_landed(self, file))
+    }
+
     /// Ends every process that was started here.
     pub async fn end_processes(&self) {
         self.family.end().await;
@@ -132,9 +137,11 @@ impl Janitor {
 
 /// The iterations that a dead driver left on this machine, whose commands had said that work landed.
 pub fn landed(scratch: &Path) -> Vec<Owner> {
-    let says_so =
-        |workspace: &Workspace| RESULTS.iter().any(|file| super::result::says_landed(workspace, file));
-    Workspace::all(scratch).into_iter().filter(says_so).filter_map(|workspace| workspace.owner()).collect()
+    Workspace::all(scratch)
+        .into_iter()
+        .filter(Workspace::says_landed)
+        .filter_map(|workspace| workspace.owner())
+        .collect()
 }
 
 /// Copies what dead drivers left in one ledger's folder to another's, whose drivers must hear of it.

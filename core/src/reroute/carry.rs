@@ -1,6 +1,6 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
-use super::{Call, Engines, Job, Report, files, git, isolation, program, tree};
+use super::{Call, Engines, Job, Report, files, git, isolation, tree};
 use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
 use crate::{Artifact, Error, Failure, Refusal, Stop, text};
@@ -22,6 +22,9 @@ pub struct Errand<'a> {
 /// before any other step does need not take it again.
 type Fresh = Option<(Digest, u32)>;
 
+/// How an engine ended, and the stop that came before its result or its verifier's, if one did.
+type Ended = (Report, Option<Interruption>);
+
 impl Errand<'_> {
     /// Carries the job from engine to engine, until one finishes or the rules stop it.
     pub async fn carry<V, F>(&self, mut verify: V) -> Result<Done, Halt>
@@ -29,6 +32,7 @@ impl Errand<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
+        self.check_folder().await?;
         let mut fresh = None;
         loop {
             self.tidy().await?;
@@ -46,6 +50,19 @@ impl Errand<'_> {
                 Err(halt) => return self.tidy().await.and(Err(halt)),
             }
         }
+    }
+
+    /// Comes first, since tidying up after an earlier attempt already looks at the folder.
+    async fn check_folder(&self) -> Result<(), Error> {
+        let Some(Refusal::OtherFolder { folder, .. }) = self.scope.objection(self.step).await? else {
+            return Ok(());
+        };
+        let checkpoint = self.scope.checkpoint();
+        let job = if self.is_standalone() { checkpoint.state().run.as_str() } else { self.path().as_str() };
+        let folder = checkpoint.artifact(folder).await?.text();
+        Err(Error::Invalid(format!(
+            "the job {job} began in {folder}, and belongs there; go on with it from that folder"
+        )))
     }
 
     fn path(&self) -> &StepPath {
@@ -82,7 +99,9 @@ impl Errand<'_> {
             let tree = if surveyed { self.fingerprint().await } else { None };
             // git may still be bringing its changes to the user's tree.
             let delivering = files::isolation(&checkpoint, self.path(), step.used).originals().exists();
-            self.scope.settle(self.path(), tree, delivering || left.iter().any(program::says_landed)).await?;
+            self.scope
+                .settle(self.path(), tree, delivering || left.iter().any(Workspace::says_landed))
+                .await?;
             left.into_iter().for_each(Workspace::remove);
         }
         files::tidy(&self.scope.checkpoint(), self.path()).await;
@@ -113,7 +132,7 @@ impl Errand<'_> {
                 Ok(inside) => folder = inside,
                 Err(why) => {
                     let report = Report::new(Category::DoorSick, format!("cannot make its worktree: {why}"));
-                    return self.end(attempt, report.committed(false)).await;
+                    return self.end(attempt, (report.committed(false), None)).await;
                 }
             }
         } else if self.job.folder.is_some() {
@@ -125,8 +144,8 @@ impl Errand<'_> {
             let (verdict, workspace) = self.iterate(&mut attempt, &folder, verify).await?;
             match verdict {
                 // Its processes are gone, so once its word is on the record there is nothing to sweep.
-                Ok(report) => {
-                    return self.end(attempt, report).await.inspect(|_| _ = workspace.map(Workspace::remove));
+                Ok(ended) => {
+                    return self.end(attempt, ended).await.inspect(|_| _ = workspace.map(Workspace::remove));
                 }
                 Err(failure) => match attempt.fail(failure).await? {
                     Some(next) => attempt = next,
@@ -136,13 +155,13 @@ impl Errand<'_> {
         }
     }
 
-    /// One call of the door. `Err` is its verifier's objection, or the loss of this driver.
+    /// One call of the door. `Err` is its verifier's objection.
     async fn iterate<V, F>(
         &self,
         attempt: &mut Attempt,
         folder: &Path,
         verify: &mut V,
-    ) -> Result<(Result<Report, Failure>, Option<Workspace>), Error>
+    ) -> Result<(Result<Ended, Failure>, Option<Workspace>), Error>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
@@ -154,13 +173,11 @@ impl Errand<'_> {
         let iteration = runs_a_program.then(|| self.hydrate(&context, folder)).transpose()?;
         let brief = job.briefing(&context, self.is_standalone()).into();
         let call = Call { engine, brief, folder: folder.to_owned(), context };
-        let report = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
+        let (report, mut late) = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
         report.cost.map(|cost| call.context.add_cost(cost));
+        let verifies = report.ending == Category::Finished && late.is_none();
         let verdict = match (&iteration, &job.verifier) {
-            // Who stopped an engine decides its ending. A result that it had delivered stands.
-            _ if report.ending != Category::Finished => {
-                call.context.interruption().map_or(Ok(()), |why| Err(why.into()))
-            }
+            _ if !verifies => Ok(()),
             (Some(iteration), Some(program)) => {
                 let verdict = iteration.verify(program, &report.result, &mut attempt.log).await;
                 iteration.workspace.end_processes().await;
@@ -168,10 +185,18 @@ impl Errand<'_> {
             }
             _ => verify(call.clone(), report.result.clone()).await,
         };
+        if verifies && (job.is_verified || verdict.is_err()) {
+            late = call.context.interruption();
+        }
         if let Some(iteration) = &iteration {
             iteration.workspace.cost().map(|cost| call.context.add_cost(cost));
         }
-        Ok((self.judge(report, verdict, &call), iteration.map(|iteration| iteration.workspace)))
+        let ended = match verdict {
+            Err(failure) if late.is_none() && report.committed == Some(true) => Err(failure.committed(true)),
+            Err(failure) if late.is_none() => Err(failure),
+            _ => Ok((report, late)),
+        };
+        Ok((ended, iteration.map(|iteration| iteration.workspace)))
     }
 
     fn hydrate(&self, context: &Context, folder: &Path) -> Result<Iteration, Error> {
@@ -181,27 +206,20 @@ impl Errand<'_> {
         Ok(iteration)
     }
 
-    fn judge(&self, report: Report, verdict: Result<(), Failure>, call: &Call) -> Result<Report, Failure> {
-        let Err(failure) = verdict else { return Ok(report) };
-        let committed = report.committed.filter(|landed| *landed);
-        let stopped = |ending, reason: &str| {
-            Ok(Report { committed, tokens: report.tokens, ..Report::new(ending, reason) })
-        };
-        let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
-        match call.context.interruption() {
-            Some(Interruption::Timeout(_)) => stopped(Category::Timeout, ""),
-            Some(Interruption::Stopped) if by_operator => stopped(Category::Cancelled, "it was interrupted"),
-            _ => Err(committed.into_iter().fold(failure, Failure::committed)),
-        }
-    }
-
-    async fn end(&self, mut attempt: Attempt, report: Report) -> Result<Fresh, Halt> {
+    async fn end(&self, mut attempt: Attempt, (report, late): Ended) -> Result<Fresh, Halt> {
+        attempt.result_came_after(late);
         let Report { ending, reason, mut result, committed, tokens, .. } = report;
         let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
         if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
             (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
         }
-        let delivers = self.is_isolated() && word.ending == Category::Finished;
+        let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
+        if by_operator && late == Some(Interruption::Stopped) {
+            word.ending = Category::Cancelled;
+            word.reason = "it was interrupted".into();
+            word.committed = committed.filter(|landed| *landed);
+        }
+        let delivers = self.is_isolated() && word.ending == Category::Finished && late.is_none();
         if delivers {
             // From here on a crash could leave the user's tree half changed.
             attempt.survey(self.fingerprint().await).await?;
@@ -209,10 +227,12 @@ impl Errand<'_> {
                 files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
             if let Err(why) = unblock(move || isolation.deliver()).await {
                 (word.unapplied, word.reason) = (true, why);
-                // Its answer does not become the artifact, so only the log can keep it.
-                let answer = self.engines.secrets(attempt.context()).mask(&result.text());
-                attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
             }
+        }
+        if word.ending == Category::Finished && (word.unapplied || late.is_some()) {
+            // Its answer does not become the artifact, so only the log can keep it.
+            let answer = self.engines.secrets(attempt.context()).mask(&result.text());
+            attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
         }
         if delivers || !self.is_isolated() {
             // The store has closed during a long attempt. A read opens it while the files are looked at.

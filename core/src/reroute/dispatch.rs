@@ -1,13 +1,14 @@
 //! Dispatching a job: as a run of its own, or as a step.
 
 use super::{Call, Dispatched, Engines, Errand, Job, outcome::STEP};
-use crate::host::{Done, Halt, Scope, Value, Verifier, guard, value_of};
+use crate::host::{Description, Done, Halt, Scope, Value, Verifier, guard, value_of};
 use crate::{Artifact, AsyncLedger, AsyncRun, Budget, Error, Failure, Ledger, Options, Outcome};
 use crate::{Run, Span, Step, Stop};
 use futures_lite::future::block_on;
 use recoup_projector::{FailureKind, Kind, Spec, Terms};
 use std::fmt::Display;
 use std::future::ready;
+use std::os::unix::ffi::OsStrExt;
 
 impl Ledger {
     /// Sends a job to an engine, and on to the next fit one for as long as the rules allow.
@@ -38,7 +39,8 @@ impl AsyncLedger {
         let options = options.budget(Budget { timeout, ..Budget::default() }).inputs([("brief", &job.brief)]);
         let (job, terms) = (&job, &Terms { standalone: true, ..terms });
         let work = |scope| async move {
-            let done = carry(&scope, STEP, Spec::default(), (engines, job, terms), accept).await?;
+            let what = Description { name: STEP.into(), spec: Spec::default(), arguments: None };
+            let done = carry(&scope, what, (engines, job, terms), accept).await?;
             Ok(scope.checkpoint().artifact(done.artifact).await?)
         };
         let outcome = self.take(id, options).await?.drive(work, |_| ready(Ok(false))).await?;
@@ -55,48 +57,60 @@ pub(crate) fn accept(_: Call, _: Artifact) -> std::future::Ready<Result<(), Fail
     ready(Ok(()))
 }
 
+fn unverified(_: Call, _: Artifact) -> std::future::Ready<Result<(), String>> {
+    ready(Ok(()))
+}
+
 async fn carry<F: Future<Output = Result<(), Failure>>>(
     scope: &Scope,
-    name: &str,
-    mut spec: Spec,
+    mut what: Description,
     (engines, job, terms): (&Engines, &Job, &Terms),
     verify: impl FnMut(Call, Artifact) -> F,
 ) -> Result<Done, Halt> {
+    let spec = &mut what.spec;
     spec.kind = Kind::Job(Box::new(terms.clone()));
     spec.irreversible |= job.irreversible;
     spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
-    Errand { scope, step: &scope.declare(name, spec, None)?, engines, job }.carry(verify).await
+    let folder = job.folder.as_ref().map(|folder| Artifact::Text(folder.as_os_str().as_bytes().into()));
+    let step = what.declare(scope)?.working_in(scope.seal(&folder.unwrap_or_default())?);
+    Errand { scope, step: &step, engines, job }.carry(verify).await
 }
 
 /// Runs a job as a step of a host, with its result read as a `T`.
 async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
-    (scope, name, mut spec): (&Scope, &str, Spec),
+    scope: &Scope,
+    mut what: Description,
     engines: &Engines,
     mut job: Job,
     verify: impl Fn(Call, Artifact) -> G,
 ) -> Result<T, Halt> {
-    match std::mem::take(&mut spec.timeouts)[..] {
+    match std::mem::take(&mut what.spec.timeouts)[..] {
         [] => {}
         [limit] => job = job.timeout(limit),
         _ => {
             return Err(Error::Invalid(format!(
-                "{name} is a job: rising ceilings belong on its engines' cards"
+                "{} is a job: rising ceilings belong on its engines' cards",
+                what.name
             ))
             .into());
         }
     }
+    let arguments = what.arguments.take().unwrap_or_default();
+    what.arguments =
+        Some(if arguments.has("brief") { arguments } else { arguments.value("brief", &job.brief) });
     let ((job, terms), verify) = (job.check(engines).await?, &verify);
     let judge = |call: Call, result| async move {
         let critique = |critique: E| Failure::new(FailureKind::Critique, critique.to_string());
         guard(&call.context, async { verify(call.clone(), result).await.map_err(critique) }).await
     };
-    value_of(scope, &carry(scope, name, spec, (engines, &job, &terms), judge).await?, None).await
+    value_of(scope, &carry(scope, what, (engines, &job, &terms), judge).await?, None).await
 }
 
 impl Step<'_, Run> {
     /// Runs the step as a job. Its attempts are the job's dispatches, and its value is the result.
     pub fn dispatch<T: Value>(self, engines: &Engines, job: Job) -> Result<T, Halt> {
-        self.verify(|_: &Call, _: &Artifact| Ok::<_, String>(())).dispatch(engines, job)
+        let (run, what, ()) = self.parts();
+        block_on(perform(run.scope(), what, engines, job, unverified))
     }
 }
 
@@ -106,17 +120,17 @@ impl<V> Step<'_, Run, Verifier<V>> {
     where
         V: Fn(&Call, &Artifact) -> Result<(), E>,
     {
-        let (run, name, spec, Verifier(verify)) = self.parts();
-        block_on(perform((run.scope(), &name, spec), engines, job, |call, result| {
-            ready(verify(&call, &result))
-        }))
+        let (run, what, Verifier(verify)) = self.parts();
+        let job = job.verified();
+        block_on(perform(run.scope(), what, engines, job, |call, result| ready(verify(&call, &result))))
     }
 }
 
 impl Step<'_, AsyncRun> {
     /// Runs the step as a job. Its attempts are the job's dispatches, and its value is the result.
     pub async fn dispatch<T: Value>(self, engines: &Engines, job: Job) -> Result<T, Halt> {
-        self.verify(|_, _| ready(Ok::<_, String>(()))).dispatch(engines, job).await
+        let (run, what, ()) = self.parts();
+        perform(run.scope(), what, engines, job, unverified).await
     }
 }
 
@@ -127,7 +141,7 @@ impl<V> Step<'_, AsyncRun, Verifier<V>> {
         V: Fn(Call, Artifact) -> G,
         G: Future<Output = Result<(), E>>,
     {
-        let (run, name, spec, Verifier(verify)) = self.parts();
-        perform((run.scope(), &name, spec), engines, job, verify).await
+        let (run, what, Verifier(verify)) = self.parts();
+        perform(run.scope(), what, engines, job.verified(), verify).await
     }
 }

@@ -3,6 +3,7 @@
 use super::cards::Cards;
 use super::program::ProgramDoor;
 use super::{AsyncDoor, Call, Door, Report};
+use crate::host::Interruption;
 use crate::process::Iteration;
 use crate::{Context, Error, Failure, Log, text::Secrets};
 use futures_lite::future::or;
@@ -74,8 +75,14 @@ impl Engines {
         secrets
     }
 
-    /// Runs one engine. A program is given the `iteration`'s files.
-    pub(super) async fn open(&self, call: &Call, iteration: Option<&Iteration>, log: &mut Log) -> Report {
+    /// Runs one engine, and says if it was told to stop before its result came. A program is given the
+    /// `iteration`'s files.
+    pub(super) async fn open(
+        &self,
+        call: &Call,
+        iteration: Option<&Iteration>,
+        log: &mut Log,
+    ) -> (Report, Option<Interruption>) {
         let opening = match (self.doors.get(&call.engine), iteration) {
             (Some(Way::Program(door, env)), Some(iteration)) => {
                 return door.open(call, env, self.secrets(&call.context), iteration, log).await;
@@ -88,9 +95,15 @@ impl Engines {
                 let stopped = call.context.interrupted().map(|_| Report::new(Category::Died, ""));
                 or(async { door.open(call.clone()).await }, stopped).boxed()
             }
-            _ => return Report::new(Category::DoorSick, "this process has no door for it").committed(false),
+            _ => {
+                return (
+                    Report::new(Category::DoorSick, "this process has no door for it").committed(false),
+                    None,
+                );
+            }
         };
         let died = |panic: Box<_>| Report::new(Category::Died, &Failure::from_panic(&*panic).facts().message);
-        AssertUnwindSafe(opening).catch_unwind().await.unwrap_or_else(died)
+        let report = AssertUnwindSafe(opening).catch_unwind().await.unwrap_or_else(died);
+        (report, call.context.interruption())
     }
 }

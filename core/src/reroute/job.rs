@@ -28,6 +28,8 @@ pub struct Job {
     pub(crate) needed: Arc<Needed>,
     pub(crate) item: Option<Arc<Artifact>>,
     pub(crate) verifier: Option<Program>,
+    /// Whether its host checks each result with a function.
+    pub(super) is_verified: bool,
 }
 
 impl Job {
@@ -88,6 +90,10 @@ impl Job {
     /// Its engines touch no files, so no directory is compared.
     pub fn without_folder(self) -> Self {
         Self { folder: None, ..self }
+    }
+
+    pub(super) fn verified(self) -> Self {
+        Self { is_verified: true, ..self }
     }
 
     /// Finds every mistake before anything is spent. Gives the job with its folder resolved.

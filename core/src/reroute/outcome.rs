@@ -92,7 +92,7 @@ impl Tried {
         let tried = |(place, link): (usize, &Link)| Self {
             engine: link.engine.clone(),
             ending: link.dispatch.as_ref().map(|end| end.ending),
-            reason: link.reason.clone(),
+            reason: link.reason.to_string(),
             rerouted_from: step.chain.rerouted_from(place).cloned(),
             passed_over: passed_over(step.chain.before(place)),
             committed: link.dispatch.as_ref().is_some_and(|end| end.has_committed(step.spec.irreversible)),

@@ -2,6 +2,7 @@
 
 use super::dialects::{self, Dialect, Heard, Stream};
 use super::{Call, Report};
+use crate::host::Interruption;
 use crate::process::{Exit, Finished, Iteration, Program, Workspace, result};
 use crate::{Artifact, LARGEST_VALUE, Log, lock, text};
 use recoup_projector::Category;
@@ -20,7 +21,7 @@ pub enum ProgramDoor {
 }
 
 impl ProgramDoor {
-    /// Returns once all the engine's processes are gone.
+    /// Returns once all the engine's processes are gone, with the stop that came before its result, if one did.
     pub(super) async fn open(
         &self,
         call: &Call,
@@ -28,14 +29,16 @@ impl ProgramDoor {
         secrets: text::Secrets,
         iteration: &Iteration,
         log: &mut Log,
-    ) -> Report {
+    ) -> (Report, Option<Interruption>) {
         let (program, listener) = match self {
             Self::Run(program) => (program.clone(), None),
             Self::BuiltIn { name, args } => match dialects::dialect(name) {
                 Some(dialect) => (Program::Arguments(dialect.arguments(args)), Some(Listener::new(dialect))),
                 None => {
-                    return Report::new(Category::DoorSick, format!("there is no door {name}"))
-                        .committed(false);
+                    return (
+                        Report::new(Category::DoorSick, format!("there is no door {name}")).committed(false),
+                        None,
+                    );
                 }
             },
         };
@@ -45,7 +48,20 @@ impl ProgramDoor {
             launch.watch = Some(Box::new(move |stream, bytes| lock(&listener).hear(stream, bytes)));
         }
         launch.secrets = secrets.clone();
-        let mut finished = launch.run(iteration.interrupted()).await;
+        let mut had_ended = false;
+        let stop = async {
+            let why = iteration.interrupted().await;
+            had_ended = match &listener {
+                Some(listener) => lock(listener).has_ended,
+                None => said(&iteration.workspace).is_ok_and(|said| said.ending.is_some()),
+            };
+            why
+        };
+        let mut finished = launch.run(stop).await;
+        let late = match finished.exit {
+            Exit::Interrupted(why) if !had_ended => Some(why),
+            _ => None,
+        };
         iteration.workspace.end_processes().await;
         let report = match (&finished.exit, listener) {
             (Exit::NotStarted(why), _) => Report::new(Category::DoorSick, why).committed(false),
@@ -53,7 +69,7 @@ impl ProgramDoor {
             (_, None) => of_command(&mut finished, &iteration.workspace),
         };
         (log.stdout, log.stderr) = (finished.stdout, finished.stderr);
-        Report { reason: secrets.mask(&report.reason), ..report }
+        (Report { reason: secrets.mask(&report.reason), ..report }, late)
     }
 }
 
@@ -61,11 +77,13 @@ impl ProgramDoor {
 struct Listener {
     dialect: Box<dyn Dialect>,
     unfinished: [Vec<u8>; 2],
+    /// Whether the engine has given its final result.
+    has_ended: bool,
 }
 
 impl Listener {
     fn new(dialect: Box<dyn Dialect>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { dialect, unfinished: Default::default() }))
+        Arc::new(Mutex::new(Self { dialect, unfinished: Default::default(), has_ended: false }))
     }
 
     /// Says how much longer the engine may live, once that is limited.
@@ -83,6 +101,7 @@ impl Listener {
                 line.clear();
             }
         }
+        self.has_ended |= heard.contains(&Heard::Result);
         let life = |heard| match heard {
             Heard::Nothing => None,
             Heard::Result => Some(LINGER),
@@ -114,18 +133,16 @@ pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
     Ok(file)
 }
 
-/// A door's word that work landed counts whatever else is wrong, or the work could be done twice.
-pub(super) fn says_landed(workspace: &Workspace) -> bool {
-    let bytes = workspace.result(Workspace::RESULT).and_then(Result::ok).unwrap_or_default();
-    serde_json::from_slice::<serde_json::Value>(&bytes).is_ok_and(|said| said["committed"] == true)
+fn said(workspace: &Workspace) -> Result<ResultFile, String> {
+    workspace.result(Workspace::RESULT).map_or_else(|| Ok(ResultFile::default()), |bytes| read(&bytes?))
 }
 
 fn of_command(finished: &mut Finished, workspace: &Workspace) -> Report {
-    let said = match workspace.result(Workspace::RESULT).map(|bytes| read(&bytes?)).transpose() {
-        Ok(said) => said.unwrap_or_default(),
+    let said = match said(workspace) {
+        Ok(said) => said,
         Err(why) => {
             let report = Report::new(Category::DoorSick, format!("its result file cannot be read: {why}"));
-            return Report { committed: says_landed(workspace).then_some(true), ..report };
+            return Report { committed: workspace.says_landed().then_some(true), ..report };
         }
     };
     let failure =

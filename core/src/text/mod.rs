@@ -1,5 +1,6 @@
 //! Text that people write, and text that is kept of what steps print.
 
+mod canonical;
 mod diagnostic;
 pub(crate) mod fields;
 #[cfg(feature = "cli")]
@@ -7,9 +8,10 @@ pub(crate) mod schema;
 mod secrets;
 mod signature;
 
+pub(crate) use canonical::canonical;
 pub use diagnostic::Diagnostic;
 pub(crate) use diagnostic::{Source, suggestion};
-pub(crate) use secrets::Secrets;
+pub(crate) use secrets::{Secrets, is_secret};
 pub(crate) use signature::signature;
 
 use recoup_projector::{BadCost, Cost, Span};
@@ -42,6 +44,14 @@ pub(crate) fn amount(cost: Cost) -> f64 {
 pub(crate) fn tail(text: &str, bytes: usize) -> &str {
     let start = text.len().saturating_sub(bytes);
     (start..).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
+/// The start of some text, at most this many characters of it, with a mark if more follows.
+pub(crate) fn start(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
 }
 
 /// A word as a shell would need it typed.

@@ -19,7 +19,7 @@ static QUERY_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(\bpassword=)[^&\s"]+"#).expect("the pattern is valid"));
 
 /// Whether a name marks its value as a secret.
-fn is_secret(name: &str) -> bool {
+pub fn is_secret(name: &str) -> bool {
     let (mut words, mut after_lower) = (String::with_capacity(2 * name.len()), false);
     for c in name.chars() {
         if !c.is_alphabetic() || (c.is_uppercase() && after_lower) {

@@ -92,3 +92,16 @@ fn cycle(steps: &[Step]) -> Option<Vec<usize>> {
     round.rotate_left(first);
     Some(round)
 }
+
+/// Whether `later` is the step `earlier`, or needs it through any chain of steps.
+pub fn leads_to(steps: &[Step], earlier: usize, later: usize) -> bool {
+    let mut seen = std::collections::HashSet::new();
+    let mut next = vec![later];
+    while let Some(place) = next.pop() {
+        if place == earlier {
+            return true;
+        }
+        next.extend(steps[place].needs.iter().filter(|need| seen.insert(**need)));
+    }
+    false
+}

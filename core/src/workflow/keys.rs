@@ -43,6 +43,11 @@ const STEP: &[Key] = &[
     key("wall", Duration, "A limit on the time of the job's attempts together."),
     key("needs", Texts, "The steps that must complete first. The default is the step above."),
     key("foreach", Text, "Runs the step once for each element, or non-empty line, of this step's artifact."),
+    key(
+        "item_id",
+        Text,
+        "The field that identifies each JSON item. By default an item is known by its whole value.",
+    ),
     key("verify", Program, "Reads the artifact. Exit 0 accepts it; otherwise its output is the critique."),
     key("compensate", Program, "Undoes the step if the run is rejected. Reads the artifact."),
     key("timeout", Durations, "A time limit for each attempt, or a rising list of them."),
@@ -60,6 +65,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
         "run",
         &[
             "foreach",
+            "item_id",
             "verify",
             "compensate",
             "timeout",
@@ -70,8 +76,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "backoff",
         ],
     ),
-    ("workflow", &["foreach", "compensate", "optional", "generations", "backoff"]),
-    ("generate", &["foreach", "compensate", "timeout", "optional", "generations", "backoff"]),
+    ("workflow", &["foreach", "item_id", "compensate", "optional", "generations", "backoff"]),
+    ("generate", &["foreach", "item_id", "compensate", "timeout", "optional", "generations", "backoff"]),
     (
         "engine",
         &[
@@ -82,6 +88,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "isolate",
             "wall",
             "foreach",
+            "item_id",
             "verify",
             "compensate",
             "timeout",
@@ -91,7 +98,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "attempts",
         ],
     ),
-    ("approval", &["foreach"]),
+    ("approval", &["foreach", "item_id"]),
 ];
 
 pub fn of_a_step() -> impl Iterator<Item = &'static str> {

@@ -2,6 +2,7 @@
 
 mod bound;
 mod graph;
+mod items;
 pub(crate) mod keys;
 mod notify;
 mod parse;

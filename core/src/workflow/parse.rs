@@ -128,10 +128,14 @@ impl Reader {
         if let Some(field) = fields.get("timeout").filter(|_| !timeouts.is_sorted_by(|a, b| a < b)) {
             return Err(field.error("these time limits do not rise", "make each longer than the one before"));
         }
+        if let Some(field) = fields.get("item_id").filter(|_| fields.get("foreach").is_none()) {
+            return Err(field.error("this step has no items", "`item_id` goes with `foreach`"));
+        }
         Ok(Step {
             name,
             needs: Vec::new(),
             foreach: None,
+            item_id: fields.read("item_id", Field::text)?,
             action: match kind.name() {
                 "run" => Action::Run(kind.program()?),
                 "generate" => Action::Generate(kind.program()?),

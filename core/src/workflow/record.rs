@@ -42,6 +42,8 @@ pub(super) struct Step {
     /// Places among the same file's steps.
     pub needs: Vec<usize>,
     pub foreach: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item_id: Option<String>,
     pub action: Action,
     pub verify: Option<Program>,
     pub compensate: Option<Program>,
@@ -142,6 +144,7 @@ impl Flow {
         self.steps.iter().zip(&edited.steps).find_map(|(was, is)| {
             let changes = [
                 ("`needs`", was.needs != is.needs || was.foreach != is.foreach),
+                ("`item_id`", was.item_id != is.item_id),
                 ("the limits", was.limits != is.limits),
                 ("`irreversible`", was.irreversible != is.irreversible),
                 ("`optional`", was.optional != is.optional),

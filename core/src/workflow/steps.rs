@@ -1,14 +1,15 @@
 //! Going through a workflow's steps, once.
 
+use super::items::{self, Item};
 use super::record::{self, Action, Assignment, Flow, Step};
-use super::{parse, schedule::schedule};
+use super::{graph, parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
 use crate::process::{Iteration, Janitor, Needed};
 use crate::reroute::{Engines, Errand, accept, cards::Cards};
 use crate::{Artifact, Error, Failure};
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture};
-use recoup_projector::{Digest, Kind, Spec};
+use recoup_projector::{Digest, Kind, Spec, StepPath};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -32,6 +33,8 @@ pub struct Given {
     /// What the first steps see.
     needs: Arc<Needs>,
     item: Option<Arc<Artifact>>,
+    /// The digest of that item's value.
+    item_digest: Option<Digest>,
     origin: Origin,
     pub janitor: Arc<Janitor>,
 }
@@ -42,6 +45,8 @@ struct Needs {
     steps: Vec<Done>,
     /// The one whose items are fanned out.
     source: Option<String>,
+    /// The names of that one and of those that come after it, whose artifacts change with the list.
+    with_the_list: Vec<String>,
     loaded: OnceCell<Arc<Needed>>,
 }
 
@@ -61,9 +66,19 @@ impl Needs {
 }
 
 impl Given {
-    fn upstream(&self) -> Upstream {
+    /// What a step is given, but for the artifacts of these needs.
+    fn upstream(&self, left_out: &[String]) -> Upstream {
         let mut upstream = Upstream::default();
-        self.needs.steps.iter().for_each(|done| upstream.add(done));
+        for done in &self.needs.steps {
+            if left_out.iter().any(|name| name == done.path.name()) {
+                upstream.add_gaps(done);
+            } else {
+                upstream.add(done);
+            }
+        }
+        if let Some(item) = self.item_digest {
+            upstream.add_value(item);
+        }
         upstream
     }
 }
@@ -83,7 +98,9 @@ pub fn go_through<'a>(
             if !step.needs.is_empty() {
                 let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
                 let source = step.foreach.map(|place| flow.steps[place].name.clone());
-                given.needs = Arc::new(Needs { steps, source, loaded: OnceCell::new() });
+                let follows_list = |need: &&usize| step.foreach.is_some_and(|list| graph::leads_to(&flow.steps, list, **need));
+                let with_the_list = step.needs.iter().filter(follows_list).map(|need| flow.steps[*need].name.clone()).collect();
+                given.needs = Arc::new(Needs { steps, source, with_the_list, loaded: OnceCell::new() });
             }
             let task = Task { scope, flow, step, given, declared: &declared[place], engines };
             async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
@@ -107,7 +124,9 @@ struct Task<'a> {
 
 impl Task<'_> {
     async fn declare(&self, name: &str) -> Result<Declaration, Error> {
-        let (scope, upstream) = (self.scope, Some(self.given.upstream()));
+        let scope = self.scope;
+        // An item is the same work whatever else is in its list.
+        let upstream = Some(self.given.upstream(&self.given.needs.with_the_list));
         if let Action::Approval(question) = &self.step.action {
             let shown = match &self.given.item {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
@@ -243,7 +262,8 @@ impl Task<'_> {
     async fn fan_out(&self) -> Result<Done, Halt> {
         let needed = self.given.needs.load(self.scope).await?;
         let items = needed.source.as_ref().map_or(Ok(Vec::new()), |name| {
-            items(&needed.artifacts[name]).map_err(|why| format!("the artifact of {name} {why}"))
+            items::of(&needed.artifacts[name], self.step.item_id.as_deref())
+                .map_err(|why| format!("the artifact of {name} {why}"))
         });
         if self.declared.get().is_none() {
             // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
@@ -255,14 +275,16 @@ impl Task<'_> {
             _ = self.declared.set(Box::new(self.scope.declare(
                 &self.step.name,
                 spec,
-                Some(self.given.upstream()),
+                Some(self.given.upstream(&[])),
             )?));
         }
         loop {
             match self.scope.enter(self.declared.wait()).await? {
                 Entry::Done(done) => return Ok(done),
                 Entry::Attempt(attempt) => {
-                    _ = attempt.fail(Failure::deterministic(items.clone().err().unwrap_or_default())).await?
+                    _ = attempt
+                        .fail(Failure::deterministic(items.as_ref().err().cloned().unwrap_or_default()))
+                        .await?
                 }
                 Entry::Open(inside) => {
                     let artifact = self.each(&inside, items.as_deref().unwrap_or_default()).await;
@@ -272,41 +294,33 @@ impl Task<'_> {
         }
     }
 
-    async fn each(&self, inside: &Scope, items: &[Arc<Artifact>]) -> Result<Sealed, Halt> {
+    async fn each(&self, inside: &Scope, items: &[Item]) -> Result<Sealed, Halt> {
+        self.adopt_places(inside).await?;
+        let names = &inside.list(&ids(items)).await?;
         let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
         let start = |place: usize, _: &[Option<Done>]| {
-            let given = Given { item: Some(items[place].clone()), ..self.given.clone() };
+            let item = &items[place].value;
+            let item_digest = Some(inside.digest(&items::spelling(item)));
+            let given = Given { item: Some(item.clone()), item_digest, ..self.given.clone() };
             let task = Task { scope: inside, given, declared: &declared[place], ..*self };
-            async move { task.run(&(place + 1).to_string()).await }.boxed()
+            async move { task.run(&names[place]).await }.boxed()
         };
         let done = schedule(inside, vec![&[]; items.len()], start).await?;
         Ok(inside.seal_bundle(&Bundle::List(done.iter().map(|item| item.artifact).collect())))
     }
+
+    /// Items that format 1 numbered by place are listed as they were then, so that each keeps its number.
+    async fn adopt_places(&self, inside: &Scope) -> Result<(), Halt> {
+        let checkpoint = inside.checkpoint();
+        let group = inside.path().filter(|group| checkpoint.state().has_unlisted_items(group));
+        let Some((group, source)) = group.zip(self.given.needs.source.as_ref()) else { return Ok(()) };
+        let source = StepPath::under(self.scope.path(), source)?;
+        let list = items::list_by_place(&checkpoint, group, &source).await?;
+        let earlier = items::of(&list, self.step.item_id.as_deref()).unwrap_or_default();
+        inside.list(&ids(&earlier)).await.map(drop)
+    }
 }
 
-/// The elements of a list, printed or not, or else the non-empty lines of a text.
-fn items(artifact: &Artifact) -> Result<Vec<Arc<Artifact>>, String> {
-    let string = artifact.parse::<Option<String>>().map(Option::unwrap_or_default);
-    let text = if let Artifact::Text(bytes) = artifact {
-        Ok(&bytes[..])
-    } else {
-        string.as_ref().map(String::as_bytes)
-    };
-    let text = text.map(|text| text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
-    let list = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(text.unwrap_or(artifact.bytes()));
-    let items: Box<dyn Iterator<Item = Artifact>> = match (list, text) {
-        (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
-        (_, Ok(text)) => Box::new(
-            text.split(|byte| matches!(byte, b'\n' | b'\r'))
-                .filter(|line| !String::from_utf8_lossy(line).trim().is_empty())
-                .map(|line| Artifact::Text(line.into())),
-        ),
-        (Err(_), Err(_)) => return Err("is neither a list nor text".into()),
-    };
-    let items: Vec<_> = items.take(parse::MOST_STEPS + 1).map(Arc::new).collect();
-    if items.len() > parse::MOST_STEPS {
-        Err("has more than the limit of 10,000 items".into())
-    } else {
-        Ok(items)
-    }
+fn ids(items: &[Item]) -> Vec<&[u8]> {
+    items.iter().map(|item| item.id.as_slice()).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::audit::{audit, desk_with};
 use crate::strace::{Call, calls, hex, strace, text};
-use recoup::projector::{Commit, Event, format};
+use recoup::projector::{Commit, Event};
 
 const TRACED: &str =
     "-xx -s 1000000 -e signal=none -e trace=/^(p?write(64)?|f(data)?sync|rename.*|mkdir.*|execve)$";
@@ -39,7 +39,7 @@ impl Trace {
     }
 
     fn first_write(&self, commit: &Commit, place: impl Fn(&Call) -> bool) -> &Call {
-        let bytes = hex(&format::encode(commit));
+        let bytes = hex(&commit.bytes());
         self.0.iter().find(|call| call.writes() && place(call) && call.data.contains(&bytes)).unwrap()
     }
 

@@ -1,6 +1,6 @@
 //! Which limits hold for a step, and how long it waits between attempts.
 
-use super::{Decision, Verdict};
+use super::{Call, Decision, Verdict};
 use crate::{Event, Phase, Refusal, Step, words::*};
 
 /// The most attempts or generations that a step with this `limit` can start with no person's
@@ -42,7 +42,8 @@ const LONGEST_BACKOFF: Span = Span::minutes(4);
 
 impl Decision<'_> {
     /// Records what the host says of a step, if that is news.
-    pub(super) fn declare(&mut self, path: &StepPath, spec: &Spec, inputs: Digest) {
+    pub(super) fn declare(&mut self, call: Call<'_>) {
+        let Call { path, spec, inputs, arguments, folder } = call;
         let known = self.state.steps.get(path);
         // A plan that gives an old name another kind has made a new step, with new steps inside.
         let recast =
@@ -65,8 +66,28 @@ impl Decision<'_> {
         if spec.irreversible {
             allowance.iterations = 1;
         }
-        if known.is_none_or(|step| (&step.spec, step.allowance, step.inputs) != (&spec, allowance, inputs)) {
-            self.emit(Event::Declared { step: path.clone(), spec, allowance, inputs, newcomer });
+        let recorded = known
+            .map(|step| (&step.spec, step.allowance, step.inputs, step.arguments.as_deref(), step.folder));
+        if recorded != Some((&spec, allowance, inputs, arguments, folder)) {
+            let arguments = arguments.cloned().map(Box::new);
+            self.emit(Event::Declared {
+                step: path.clone(),
+                spec,
+                allowance,
+                inputs,
+                newcomer,
+                arguments,
+                folder,
+            });
+        }
+    }
+
+    /// An open sub-workflow keeps its inputs. It adopts the arguments that its value will be made from, and
+    /// whether it regenerates.
+    pub(super) fn declare_open(&mut self, call: Call<'_>) {
+        let step = self.step(call.path);
+        if (&step.spec.kind, step.arguments.as_deref()) != (&call.spec.kind, call.arguments) {
+            self.declare(Call { inputs: step.inputs, ..call });
         }
     }
 
@@ -85,10 +106,12 @@ impl Decision<'_> {
         let pick =
             |own: Option<u32>, run: u32| own.map_or(run, |own| if clamped { own.min(run) } else { own });
         Allowance {
-            starts: if spec.kind.regenerates() {
-                pick(limits.generations, budget.generations)
-            } else {
-                pick(limits.attempts, budget.attempts)
+            starts: match spec.kind {
+                Kind::Call => 1,
+                Kind::Workflow | Kind::Generated => pick(limits.generations, budget.generations),
+                Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => {
+                    pick(limits.attempts, budget.attempts)
+                }
             },
             iterations: pick(limits.iterations, budget.iterations),
             escalations: budget.escalations,
@@ -100,12 +123,13 @@ impl Decision<'_> {
         path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
     }
 
-    /// A new name is no new budget. Items have no names in a plan, so they follow their group.
+    /// A new name is no new budget. Items have no names in a plan, so they follow their group's first list.
     fn is_newcomer(&self, path: &StepPath) -> bool {
         let Some(parent) = path.parent().map(|parent| self.step(&parent)) else { return false };
         let first_plan = self.generator_of(path).and_then(|generator| generator.names.as_ref());
         let unnamed = first_plan.is_some_and(|names| names.binary_search(&self.as_planned(path)).is_err());
-        parent.newcomer || (unnamed && parent.spec.kind != Kind::Group)
+        let late = self.state.listed(path).is_some_and(|listed| listed.late);
+        parent.newcomer || late || (unnamed && parent.spec.kind != Kind::Group)
     }
 
     /// A step's path as a plan names it: without the items that it lies in.

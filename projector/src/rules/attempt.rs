@@ -1,34 +1,45 @@
 //! When work may start, what it costs, and how it completes.
 
-use super::{Decision, Verdict, allowance::check_positive};
+use super::{Call, Decision, Verdict, allowance::check_positive};
 use crate::{Cause, Completion, Event, Phase, Refusal, Step, Ticket, Warrant, words::*};
 
 impl Decision<'_> {
-    pub(super) fn begin(&mut self, driver: u32, path: &StepPath, spec: &Spec, inputs: Digest) -> Verdict {
+    pub(super) fn begin(&mut self, driver: u32, call: Call<'_>) -> Verdict {
+        let Call { path, spec, .. } = call;
         self.check_driver(driver)?;
         self.check_active()?;
         check_positive(spec.limits.iterations, spec.limits.attempts, spec.limits.generations)?;
         let failing = self.check_holders(path)?;
         self.check_kind(path, &spec.kind)?;
-        let known = self.state.steps.get(path);
-        let phase = known.map_or(Phase::Idle, |step| step.phase);
-        match (phase, failing) {
-            (Phase::Open, _) => return Ok(()),
-            (Phase::Done(..), _) => return Err(Refusal::Completed(path.clone())),
-            (Phase::Running(_) | Phase::Stopped, _) => return Err(Refusal::StillRunning(path.clone())),
-            (Phase::Held(_), _) => return Err(Refusal::Held(path.clone())),
-            (Phase::Gated(gate), _) => return Err(Refusal::AtGate(self.state.gate_id(gate))),
-            (_, Some(holder)) => return Err(Refusal::GenerationOver(holder)),
-            (Phase::Backoff(due), None) => self.check_due(due)?,
-            (Phase::Exhausted, None) => return Err(Refusal::GenerationOver(path.clone())),
-            (Phase::Idle | Phase::Paused(_) | Phase::Paid(_), None) => {}
+        self.check_folder(call)?;
+        let phase = self.state.steps.get(path).map_or(Phase::Idle, |step| step.phase);
+        match (phase, self.difference(call), failing) {
+            (Phase::Open, ..) => self.declare_open(call),
+            (Phase::Done(..), None, _) => return Err(Refusal::Completed(path.clone())),
+            (Phase::Running(_) | Phase::Stopped, ..) => return Err(Refusal::StillRunning(path.clone())),
+            (Phase::Held(_), ..) => return Err(Refusal::Held(path.clone())),
+            (Phase::Gated(gate), ..) => return Err(Refusal::AtGate(self.state.gate_id(gate))),
+            (.., Some(holder)) => return Err(Refusal::GenerationOver(holder)),
+            (Phase::Exhausted, ..) => return Err(Refusal::GenerationOver(path.clone())),
+            (_, Some(cause), None) => self.ask_about(call, cause),
+            (Phase::Backoff(due), None, None) => {
+                self.check_due(due)?;
+                self.move_on(call, phase)?;
+            }
+            (Phase::Idle | Phase::Paused(_) | Phase::Paid(_), None, None) => self.move_on(call, phase)?,
         }
-        let gap_stands = phase == Phase::Idle && known.is_some_and(|step| step.gap == Some(inputs));
+        Ok(())
+    }
+
+    fn move_on(&mut self, call: Call<'_>, phase: Phase) -> Verdict {
+        let Call { path, spec, .. } = call;
+        let gap_stands = phase == Phase::Idle && self.gap_stands(call);
         let spends = !gap_stands && !matches!(spec.kind, Kind::Approval { .. } | Kind::Group);
         if let Some(gate) = self.state.budget_gate.filter(|_| spends) {
             return Err(Refusal::AtGate(self.state.gate_id(gate)));
         }
-        self.declare(path, spec, inputs);
+        self.recover();
+        self.declare(call);
         match (&spec.kind, phase) {
             (Kind::Approval { .. }, _) => self.open_gate(path, Diagnosis::Approval, Cause::Approval),
             (Kind::Group, _) => self.emit(Event::GroupOpened { step: path.clone() }),
@@ -37,6 +48,14 @@ impl Decision<'_> {
             _ => self.start_attempt(path),
         }
         Ok(())
+    }
+
+    /// An accepted gap holds while the step is given what it was given then.
+    fn gap_stands(&self, call: Call<'_>) -> bool {
+        let Some(step) = self.state.steps.get(call.path) else { return false };
+        let calls = step.arguments.as_deref().zip(call.arguments);
+        step.gap == Some(call.inputs)
+            && calls.is_none_or(|(was, now)| self.differing(call.path, was, now).is_empty())
     }
 
     /// Every step that holds this one must be open. Returns one whose generation is failing.
@@ -63,6 +82,9 @@ impl Decision<'_> {
     }
 
     fn start_attempt(&mut self, path: &StepPath) {
+        if let Some(suspicion) = self.suspicion(path) {
+            return self.suspect(path, suspicion);
+        }
         if !self.afford(path) {
             return;
         }
@@ -75,7 +97,6 @@ impl Decision<'_> {
         };
         let step = self.step(path);
         let (number, limit) = (step.used + 1, step.allowance.starts);
-        let regenerates = step.spec.kind.regenerates();
         let warrant = match step.phase {
             Phase::Paid(gate) => Warrant::Response { gate, limit },
             _ if step.used < limit => Warrant::Budget { limit },
@@ -87,20 +108,19 @@ impl Decision<'_> {
             self.consume_for_attempt(gate);
         }
         let step = path.clone();
-        self.emit(if regenerates {
-            Event::GenerationStarted { step, generation: number, warrant, within }
-        } else {
-            Event::AttemptStarted { step, attempt: number, warrant, within, key: self.key(path) }
+        let key = self.key(path);
+        self.emit(match self.step(path).spec.kind {
+            // Each generation wants a new plan, so a generator's key is the generation's number.
+            Kind::Generated => {
+                Event::GenerationStarted { step, generation: number, warrant, within, key: None }
+            }
+            Kind::Workflow | Kind::Call => {
+                Event::GenerationStarted { step, generation: number, warrant, within, key: Some(key) }
+            }
+            Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => {
+                Event::AttemptStarted { step, attempt: number, warrant, within, key }
+            }
         });
-    }
-
-    /// The key moves on with each completion, datum and instruction, but never while in doubt.
-    fn key(&self, path: &StepPath) -> u32 {
-        let step = self.step(path);
-        if step.doubts > 0 {
-            return step.key;
-        }
-        step.completions + self.state.and_holders(path).map(|step| step.given.count).sum::<u32>()
     }
 
     pub(super) fn next_iteration(&mut self, path: &StepPath) {
@@ -137,6 +157,32 @@ impl Decision<'_> {
         Ok(())
     }
 
+    /// The word that work has landed stands, however its attempt ends.
+    pub(super) fn land(&mut self, ticket: &Ticket) -> Verdict {
+        let stopped = self.check_unsettled(ticket)?;
+        let step = self.step(&ticket.step);
+        if step.landed {
+            return Ok(());
+        }
+        let doubts_now = stopped && step.doubts == 0;
+        self.emit(Event::Landed { step: ticket.step.clone() });
+        if doubts_now {
+            self.emit(Event::AttemptStopped { step: ticket.step.clone(), in_doubt: true });
+        }
+        Ok(())
+    }
+
+    /// The iteration must be running or, if the run's ending has stopped it, still in time to be undone.
+    /// Says whether it was stopped.
+    fn check_unsettled(&self, ticket: &Ticket) -> Verdict<bool> {
+        let step = self.ticketed(ticket)?;
+        let stopped = step.phase == Phase::Stopped && step.driver == ticket.driver;
+        if !stopped || self.state.undos.values().any(|undo| undo.tries > 0) {
+            self.check_running(ticket)?;
+        }
+        Ok(stopped)
+    }
+
     pub(super) fn book(&mut self, path: &StepPath, total: Option<Cost>) {
         let so_far = self.step(path).iteration_cost;
         if let Some(total) = total.filter(|total| so_far < Some(*total)) {
@@ -150,23 +196,25 @@ impl Decision<'_> {
         artifact: Option<Digest>,
         cost: Option<Cost>,
         committed: bool,
+        late: Option<Interruption>,
     ) -> Verdict {
-        let (path, step) = (&ticket.step, self.ticketed(ticket)?);
-        // Work that finished before its stop reached it has landed, and compensation must know.
-        let landed = step.phase == Phase::Stopped && step.driver == ticket.driver;
-        let undoing = landed && self.state.undos.values().any(|undo| undo.tries > 0);
-        if !landed || undoing {
-            self.check_running(ticket)?;
-        }
+        let stopped = self.check_unsettled(ticket)?;
+        let path = &ticket.step;
+        let step = self.step(path);
         if step.spec.kind != Kind::Task {
             return Err(Refusal::Unfinished(path.clone()));
         }
-        let irreversible = step.spec.irreversible;
+        let has_landed = step.spec.irreversible || step.landed;
         self.book(path, cost);
-        if landed && irreversible {
+        // No step will use the value of one that the run's ending stopped, but compensation needs it.
+        if let Some(why) = late.filter(|_| !stopped) {
+            self.end_late(path, why, committed);
+            return Ok(());
+        }
+        if stopped && has_landed {
             self.emit(Event::DoubtLifted { step: path.clone() });
         }
-        let committed = committed || irreversible;
+        let committed = committed || has_landed;
         self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed });
         self.end_failing_generations(path);
         Ok(())
@@ -178,7 +226,7 @@ impl Decision<'_> {
             step: path.clone(),
             artifact,
             how,
-            committed: how == Completion::Confirmed,
+            committed: matches!(how, Completion::Confirmed | Completion::Reused),
         });
     }
 }

@@ -64,7 +64,7 @@ impl Decision<'_> {
             self.end_attempt(path, Failure::lost());
         }
         if self.state.next_undo().is_some_and(|(_, undo)| undo.progress == Undoing::Running) {
-            self.end_undo(Some(&Failure::lost().message));
+            self.end_undo(Some(Reason::Interrupted(Interruption::Stopped)));
         }
     }
 }

@@ -11,6 +11,7 @@ impl Decision<'_> {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_done(None)?;
+        self.recover();
         self.end(Ending::Completed { artifact });
         self.emit(Event::DriverLeft { departure: Departure::Idle });
         Ok(())
@@ -28,7 +29,7 @@ impl Decision<'_> {
         match self.state.status() {
             Status::Cancelled => {}
             status if status.has_ended() => return Err(Refusal::Ended(status)),
-            _ => self.end(Ending::Cancelled { by: by.to_owned() }),
+            _ => self.end(Ending::Cancelled { by: Some(by.to_owned()) }),
         }
         Ok(())
     }
@@ -63,7 +64,9 @@ impl Decision<'_> {
         };
         let stopped = self.state.steps.iter().filter(|(_, step)| unfinished(step));
         for path in stopped.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            let in_doubt = self.cancel_dispatch(&path) || self.step(&path).spec.irreversible;
+            let left_work = self.cancel_dispatch(&path);
+            let step = self.step(&path);
+            let in_doubt = left_work || step.spec.irreversible || step.landed;
             self.emit(Event::AttemptStopped { step: path, in_doubt });
         }
         let gates = self.state.gates.iter().filter_map(|(&gate, state)| match state.fate {
@@ -104,18 +107,18 @@ impl Decision<'_> {
         if self.state.next_undo().is_none_or(|(_, undo)| undo.progress != Undoing::Running) {
             return Err(Refusal::Superseded);
         }
-        self.end_undo(error);
+        self.end_undo(error.map(|error| Reason::Said(error.to_owned())));
         Ok(())
     }
 
-    pub(super) fn end_undo(&mut self, error: Option<&str>) {
+    pub(super) fn end_undo(&mut self, error: Option<Reason>) {
         let Some((number, undo)) = self.state.next_undo() else { return };
         let step = undo.step.clone();
         let wait = self.backoff(step.as_str(), self.step(&step).allowance.backoff, undo.tries);
         let again = (undo.tries < self.undo_tries(&step)).then_some(wait);
         self.emit(match error {
             None => Event::Undone { undo: number, step },
-            Some(error) => Event::UndoFailed { undo: number, step, error: error.to_owned(), again },
+            Some(error) => Event::UndoFailed { undo: number, step, error, again },
         });
     }
 

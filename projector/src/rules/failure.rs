@@ -13,19 +13,29 @@ fn diagnose(failure: &Failure, irreversible: bool) -> Diagnosis {
         FailureKind::Timeout => (Diagnosis::Timeout, false),
         FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => (Diagnosis::Transient, false),
     };
-    let vouched = can_vouch && failure.committed == Some(false);
+    // Only the work itself can say so, and not whatever fails after it has returned.
+    let vouched = can_vouch && !failure.after_return && failure.committed == Some(false);
     if failure.committed == Some(true) || (irreversible && !vouched) { Diagnosis::InDoubt } else { diagnosis }
 }
 
 impl Decision<'_> {
-    pub(super) fn fail(&mut self, ticket: &Ticket, failure: &Failure, cost: Option<Cost>) -> Verdict {
+    pub(super) fn fail(
+        &mut self,
+        ticket: &Ticket,
+        failure: &Failure,
+        cost: Option<Cost>,
+        late: Option<Interruption>,
+    ) -> Verdict {
         let (path, step) = (&ticket.step, self.check_running(ticket)?);
         let iterates = failure.kind == FailureKind::Critique
+            && !step.landed
             && !step.spec.kind.regenerates()
             && step.iteration < step.allowance.iterations
             && diagnose(failure, step.spec.irreversible) == Diagnosis::Transient;
         self.book(path, cost);
-        if iterates {
+        if let Some(why) = late.filter(|why| failure.kind != Failure::from(*why).kind) {
+            self.end_late(path, why, failure.committed == Some(true));
+        } else if iterates {
             let critique = failure.message.clone();
             self.emit(Event::Critiqued { step: path.clone(), iteration: ticket.iteration, critique });
             self.next_iteration(path);
@@ -36,11 +46,19 @@ impl Decision<'_> {
         Ok(())
     }
 
+    /// What comes after an attempt was told to stop may be partial. All that counts of it is that work landed.
+    pub(super) fn end_late(&mut self, path: &StepPath, why: Interruption, landed: bool) {
+        self.end_attempt(path, Failure { committed: landed.then_some(true), ..why.into() });
+    }
+
     pub(super) fn end_attempt(&mut self, path: &StepPath, mut failure: Failure) {
         if failure.kind == FailureKind::Lost {
             failure.signature = None;
         }
         let step = self.step(path);
+        if step.landed {
+            failure.committed = Some(true);
+        }
         if step.spec.kind.terms().is_some() {
             return self.hold(path, failure);
         }
@@ -92,7 +110,9 @@ impl Decision<'_> {
     /// A sub-workflow's own step that has failed transiently fails its generation. Any other escalates.
     pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
         let (used, limit) = (self.step(path).used, self.step(path).allowance.starts);
-        let in_generation = path.parent().is_some_and(|parent| self.step(&parent).spec.kind.regenerates());
+        let in_generation = path
+            .parent()
+            .is_some_and(|parent| matches!(self.step(&parent).spec.kind, Kind::Workflow | Kind::Generated));
         if in_generation && diagnosis == Diagnosis::Transient {
             self.emit(Event::Exhausted { step: path.clone(), used, limit });
             self.end_failing_generations(path);

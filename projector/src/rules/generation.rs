@@ -22,6 +22,7 @@ impl Decision<'_> {
         plan: Digest,
         names: &[StepPath],
         cost: Option<Cost>,
+        late: Option<Interruption>,
     ) -> Verdict {
         let (path, kind) = (&ticket.step, &self.check_running(ticket)?.spec.kind);
         if *kind != Kind::Generated {
@@ -34,6 +35,10 @@ impl Decision<'_> {
         let mut names = names.to_vec();
         names.sort();
         self.book(path, cost);
+        if let Some(why) = late {
+            self.end_late(path, why, false);
+            return Ok(());
+        }
         self.emit(Event::Planned { step: path.clone(), plan, names });
         self.end_failing_generations(path);
         Ok(())
@@ -55,7 +60,7 @@ impl Decision<'_> {
     /// Every step that has started directly inside `holder`, or at the top, must have completed.
     pub(super) fn check_done(&self, holder: Option<&StepPath>) -> Verdict {
         let unfinished = |(path, step): &(&StepPath, &Step)| {
-            let waits = step.ran || matches!(step.phase, Phase::Gated(_));
+            let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_body());
             waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
         };
         let first = match holder {

@@ -2,7 +2,7 @@
 
 use super::{Decision, Verdict};
 use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Stop, Tree, reroute};
-use crate::{Cause, Completion, Ending, Event, Link, Phase, Refusal, Ticket, Word, story, words::*};
+use crate::{Cause, Completion, Ending, Event, Link, Phase, Refusal, Ticket, Word, words::*};
 
 impl Decision<'_> {
     /// Picks the engine of the attempt that is about to start. `None` means that the job has stopped.
@@ -64,11 +64,25 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn report(&mut self, ticket: &Ticket, word: &Word, cost: Option<Cost>) -> Verdict {
+    pub(super) fn report(
+        &mut self,
+        ticket: &Ticket,
+        word: &Word,
+        cost: Option<Cost>,
+        late: Option<Interruption>,
+    ) -> Verdict {
         self.check_running(ticket)?;
         self.link(&ticket.step)?;
         self.book(&ticket.step, cost);
-        self.end_dispatch(&ticket.step, word);
+        match late {
+            // An operator's interrupt is the one stop that a host names itself.
+            Some(why) if why != Interruption::Stopped || word.ending != Category::Cancelled => {
+                let (stopped, reason) =
+                    word_for(Failure { committed: word.committed, ..why.into() }, word.tree);
+                self.end_dispatch(&ticket.step, &Word { tokens: word.tokens, ..stopped }, reason);
+            }
+            _ => self.end_dispatch(&ticket.step, word, Reason::Said(word.reason.clone())),
+        }
         Ok(())
     }
 
@@ -78,7 +92,8 @@ impl Decision<'_> {
         if self.link(path).is_ok_and(|link| link.survey.is_some() || failure.kind == FailureKind::Lost) {
             self.emit(Event::AttemptHeld { step: path.clone(), failure });
         } else {
-            self.end_dispatch(path, &word_for(failure, None));
+            let (word, reason) = word_for(failure, None);
+            self.end_dispatch(path, &word, reason);
         }
     }
 
@@ -93,20 +108,24 @@ impl Decision<'_> {
         self.check_active()?;
         let held = self.state.steps.get(path).filter(|step| matches!(step.phase, Phase::Held(_)));
         let failure = held.and_then(|step| step.chain.links.last()?.held.clone());
-        let word = word_for(failure.ok_or(Refusal::Superseded)?, tree);
-        self.end_dispatch(path, &Word { committed: word.committed.or(landed.then_some(true)), ..word });
+        let (word, reason) = word_for(failure.ok_or(Refusal::Superseded)?, tree);
+        self.end_dispatch(
+            path,
+            &Word { committed: word.committed.or(landed.then_some(true)), ..word },
+            reason,
+        );
         Ok(())
     }
 
     /// Records the attempt that the run's ending stops. Returns whether it may have left work.
     pub(super) fn cancel_dispatch(&mut self, path: &StepPath) -> bool {
-        let word = Word { reason: "the run ended".into(), ..Word::of(Category::Cancelled) };
-        let Some(dispatch) = self.record_dispatch(path, &word) else { return false };
+        let word = Word::of(Category::Cancelled);
+        let Some(dispatch) = self.record_dispatch(path, &word, Reason::RunEnded) else { return false };
         self.route(path, Paid::Budget);
         dispatch.has_committed(false)
     }
 
-    fn record_dispatch(&mut self, path: &StepPath, word: &Word) -> Option<Dispatch> {
+    fn record_dispatch(&mut self, path: &StepPath, word: &Word, reason: Reason) -> Option<Dispatch> {
         let (step, link) = (self.step(path), self.link(path).ok()?);
         let left = step.time_left(self.now);
         let dispatch = Dispatch {
@@ -115,7 +134,7 @@ impl Decision<'_> {
             had: link.within,
             took: Span(link.within.0.saturating_sub(left.unwrap_or_default().0)),
             ending: word.ending,
-            committed: word.committed,
+            committed: if step.landed { Some(true) } else { word.committed },
             tree: match (link.survey, word.tree) {
                 _ if word.unapplied => Tree::Unapplied,
                 (None, _) => Tree::Untouched,
@@ -124,17 +143,21 @@ impl Decision<'_> {
                 (Some(_), _) => Tree::Unknown,
             },
         };
-        let (step, reason, tokens) = (path.clone(), word.reason.clone(), word.tokens);
-        self.emit(Event::Dispatched { step, dispatch: dispatch.clone(), reason, tokens });
+        self.emit(Event::Dispatched {
+            step: path.clone(),
+            dispatch: dispatch.clone(),
+            reason,
+            tokens: word.tokens,
+        });
         Some(dispatch)
     }
 
-    fn end_dispatch(&mut self, path: &StepPath, word: &Word) {
-        let Some(dispatch) = self.record_dispatch(path, word) else { return };
+    fn end_dispatch(&mut self, path: &StepPath, word: &Word, reason: Reason) {
+        let Some(dispatch) = self.record_dispatch(path, word, reason.clone()) else { return };
         let (step, attempt) = (path.clone(), self.step(path).used);
         let diagnosis = self.diagnose_chain(path).unwrap_or(Diagnosis::Transient);
         if !dispatch.delivered() {
-            let failure = failure_of(&dispatch, word);
+            let failure = failure_of(&dispatch, word, reason);
             self.emit(Event::AttemptFailed { step: step.clone(), attempt, failure, diagnosis });
         }
         match self.route(path, Paid::Budget) {
@@ -168,9 +191,9 @@ impl Decision<'_> {
     }
 
     fn stop_chain(&mut self, path: &StepPath, stop: Stop, diagnosis: Diagnosis) {
-        let standalone = self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone);
+        let standalone = self.is_standalone(path);
         match stop {
-            Stop::Cancelled if standalone => self.end(Ending::Cancelled { by: "an operator".into() }),
+            Stop::Cancelled if standalone => self.end(Ending::Cancelled { by: None }),
             _ if standalone => self.end(Ending::Failed),
             _ => self.give_up(path, diagnosis, Cause::Chain(stop)),
         }
@@ -178,7 +201,7 @@ impl Decision<'_> {
 }
 
 /// A crash and spent iterations count as `died`. A verifier that cannot judge is a sick door.
-fn word_for(failure: Failure, tree: Option<Digest>) -> Word {
+fn word_for(failure: Failure, tree: Option<Digest>) -> (Word, Reason) {
     let ending = match failure.kind {
         FailureKind::Transient | FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => {
             Category::Died
@@ -188,11 +211,20 @@ fn word_for(failure: Failure, tree: Option<Digest>) -> Word {
     };
     // Only the door can vouch that nothing landed.
     let committed = failure.committed.filter(|landed| *landed);
-    Word { reason: failure.message, signature: failure.signature, committed, tree, ..Word::of(ending) }
+    let reason = match (failure.detail, failure.kind) {
+        (Some(Detail::Interrupted(why)), _) => Reason::Interrupted(why),
+        (_, FailureKind::Critique) => Reason::NotAccepted(failure.message),
+        _ => Reason::Said(failure.message),
+    };
+    (Word { signature: failure.signature, committed, tree, ..Word::of(ending) }, reason)
 }
 
-fn failure_of(dispatch: &Dispatch, word: &Word) -> Failure {
-    let message = story::with_reason(format!("{} {}", dispatch.engine, dispatch.ending), &word.reason);
-    let (signature, committed) = (word.signature.clone(), word.committed);
-    Failure { kind: FailureKind::Engine, message, signature, committed, ..Failure::default() }
+fn failure_of(dispatch: &Dispatch, word: &Word, reason: Reason) -> Failure {
+    Failure {
+        kind: FailureKind::Engine,
+        signature: word.signature.clone(),
+        committed: dispatch.committed,
+        detail: Some(Detail::Engine { engine: dispatch.engine.clone(), ending: dispatch.ending, reason }),
+        ..Failure::default()
+    }
 }

@@ -1,36 +1,46 @@
 //! Gates: what they offer, how they climb, and how people hear of them.
 
 use super::{Decision, Verdict};
-use crate::{About, Cause, Event, Fate, Refusal, Rung, words::*};
+use crate::{About, Cause, Event, Fate, Gate, Refusal, Rung, words::*};
 
 /// How often a signal is tried.
 pub const SIGNAL_TRIES: u32 = 3;
 
-/// The diagnosis decides what may be answered.
-fn offers(diagnosis: Diagnosis, optional: bool) -> Vec<Offer> {
-    use Offer::*;
-    let (mut offers, may_skip) = match diagnosis {
-        Diagnosis::Transient => (vec![Retry, Provide, Instruct, Fixed], optional),
-        Diagnosis::DataGap => (vec![Provide, Instruct], true),
-        Diagnosis::Deterministic | Diagnosis::Timeout => (vec![Provide, Instruct, Fixed], optional),
-        Diagnosis::InDoubt => (vec![Provide, Instruct, Fixed, Confirm], false),
-        Diagnosis::Approval => (vec![Approve], false),
-        Diagnosis::OverBudget => (vec![Grant], false),
-    };
-    offers.extend(may_skip.then_some(AcceptGap));
-    offers.push(Reject);
-    offers
+/// Any other answer would repeat work that may have landed, with nobody's word that it did not.
+const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
+
+impl Gate {
+    /// What may be answered now. A gate in doubt that rules 1 opened offered more.
+    pub fn on_offer(&self) -> &[Offer] {
+        if self.diagnosis == Diagnosis::InDoubt { &OFFERS_IN_DOUBT } else { &self.offers }
+    }
 }
 
 impl Decision<'_> {
     pub(super) fn open_gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
-        let rung = match cause {
-            Cause::Breaker | Cause::Approval | Cause::OverBudget { .. } => Rung::Parked,
-            _ => self.next_rung(path),
-        };
-        let (gate, offers) =
-            (self.state.gates.size() as u32 + 1, offers(diagnosis, self.step(path).spec.optional));
+        let rung = if cause.asks() || cause == Cause::Breaker { Rung::Parked } else { self.next_rung(path) };
+        let gate = self.state.gates.size() as u32 + 1;
+        let offers = self.offers(path, diagnosis);
         self.emit(Event::GateOpened { gate, step: path.clone(), diagnosis, cause, rung, offers });
+    }
+
+    /// The diagnosis decides what may be answered.
+    fn offers(&self, path: &StepPath, diagnosis: Diagnosis) -> Vec<Offer> {
+        use Offer::*;
+        let optional = self.step(path).spec.optional;
+        let (mut offers, may_skip) = match diagnosis {
+            Diagnosis::InDoubt => return OFFERS_IN_DOUBT.into(),
+            Diagnosis::Diverged => return self.offers_when_diverged(path),
+            Diagnosis::Transient => (vec![Retry, Provide, Instruct, Fixed], optional),
+            Diagnosis::DataGap => (vec![Provide, Instruct], true),
+            Diagnosis::Deterministic | Diagnosis::Timeout => (vec![Provide, Instruct, Fixed], optional),
+            Diagnosis::Approval => (vec![Approve], false),
+            Diagnosis::OverBudget => (vec![Grant], false),
+            Diagnosis::Exception => (vec![Retry, Fixed], false),
+        };
+        offers.extend(may_skip.then_some(AcceptGap));
+        offers.push(Reject);
+        offers
     }
 
     /// The step's next unused tier. A step that has parked once parks from then on.

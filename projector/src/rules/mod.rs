@@ -7,11 +7,16 @@ mod allowance;
 mod attempt;
 mod driver;
 mod ending;
+mod exception;
 mod failure;
 mod generation;
+mod identity;
+mod items;
 mod job;
+mod key;
 mod ladder;
 mod response;
+mod version_1;
 
 pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
@@ -20,7 +25,7 @@ pub use ladder::SIGNAL_TRIES;
 use crate::{Command, Event, Refusal, State, Step, words::*};
 
 /// The version of these rules, recorded with each commit.
-pub const RULES: u16 = 1;
+pub const RULES: u16 = 2;
 
 /// Decides a command. No events means that what it asks for is already so.
 pub fn decide(state: &State, command: &Command, now: Time) -> Result<Vec<Event>, Refusal> {
@@ -29,8 +34,22 @@ pub fn decide(state: &State, command: &Command, now: Time) -> Result<Vec<Event>,
 
 /// Decides a command and applies its events. A refusal leaves the state as it was.
 pub fn advance(state: &mut State, command: &Command, now: Time) -> Result<Vec<Event>, Refusal> {
-    let mut decision = Decision { now: now.max(state.now), state, events: Vec::new() };
+    advance_under(RULES, state, command, now)
+}
+
+/// As [`advance`], by that version of the rules. A commit is replayed under the rules that decided it.
+pub fn advance_under(
+    rules: u16,
+    state: &mut State,
+    command: &Command,
+    now: Time,
+) -> Result<Vec<Event>, Refusal> {
+    let mut decision =
+        Decision { under_rules_1: rules == 1, now: now.max(state.now), state, events: Vec::new() };
     decision.judge(command)?;
+    if !decision.under_rules_1 && !decision.events.is_empty() {
+        decision.merge_undos();
+    }
     Ok(decision.events)
 }
 
@@ -41,6 +60,17 @@ struct Decision<'a> {
     state: &'a mut State,
     now: Time,
     events: Vec<Event>,
+    under_rules_1: bool,
+}
+
+/// What a host says of a step when it asks to move it on.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    path: &'a StepPath,
+    spec: &'a Spec,
+    inputs: Digest,
+    arguments: Option<&'a Arguments>,
+    folder: Option<Digest>,
 }
 
 impl Decision<'_> {
@@ -57,17 +87,20 @@ impl Decision<'_> {
             Command::Drive { lease, dead } => self.drive(lease, dead.as_ref()),
             Command::Release { driver, departure } => self.release(*driver, *departure),
             Command::Reload { driver, workflow, tiers } => self.reload(*driver, *workflow, tiers),
-            Command::Begin { driver, step, spec, inputs, gaps: _ } => {
-                self.begin(*driver, step, spec, *inputs)
-            }
+            Command::Begin { driver, step, spec, inputs, gaps: _, arguments, folder } => self.begin(
+                *driver,
+                Call { path: step, spec, inputs: *inputs, arguments: arguments.as_deref(), folder: *folder },
+            ),
             Command::Charge { ticket, total } => self.charge(ticket, *total),
-            Command::Complete { ticket, artifact, cost, committed } => {
-                self.complete(ticket, *artifact, *cost, *committed)
+            Command::Complete { ticket, artifact, cost, committed, late } => {
+                self.complete(ticket, *artifact, *cost, *committed, *late)
             }
-            Command::Fail { ticket, failure, cost } => self.fail(ticket, failure, *cost),
-            Command::Plan { ticket, plan, names, cost } => self.plan(ticket, *plan, names, *cost),
+            Command::Fail { ticket, failure, cost, late } => self.fail(ticket, failure, *cost, *late),
+            Command::Plan { ticket, plan, names, cost, late } => {
+                self.plan(ticket, *plan, names, *cost, *late)
+            }
             Command::Survey { ticket, tree } => self.survey(ticket, *tree),
-            Command::Report { ticket, word, cost } => self.report(ticket, word, *cost),
+            Command::Report { ticket, word, cost, late } => self.report(ticket, word, *cost, *late),
             Command::Settle { driver, step, tree, landed } => self.settle(*driver, step, *tree, *landed),
             Command::Conclude { driver, step, artifact } => self.conclude(*driver, step, *artifact),
             Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
@@ -79,10 +112,16 @@ impl Decision<'_> {
             Command::Cancel { by } => self.cancel(by),
             Command::Compensate { driver } => self.compensate(*driver),
             Command::Compensated { driver, error } => self.compensated(*driver, error.as_deref()),
+            Command::List { driver, step, items, labels } => self.list(*driver, step, items, *labels),
+            Command::Land { ticket } => self.land(ticket),
+            Command::Raise { driver, failure } => self.raise(*driver, failure),
+            Command::Pass { driver } => self.pass(*driver),
+            Command::Restore => self.restore(),
         }
     }
 
     fn emit(&mut self, event: Event) {
+        let event = if self.under_rules_1 { self.as_in_rules_1(event) } else { event };
         self.state.apply(&event, self.now);
         self.events.push(event);
     }
@@ -90,6 +129,11 @@ impl Decision<'_> {
     /// A step that an earlier check, or an earlier event, has shown to exist.
     fn step(&self, path: &StepPath) -> &Step {
         &self.state.steps[path]
+    }
+
+    /// Whether a step is a job that is a run of its own, and so has nobody to ask.
+    fn is_standalone(&self, path: &StepPath) -> bool {
+        self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone)
     }
 
     fn check_active(&self) -> Verdict {

@@ -1,7 +1,7 @@
 //! Responses: what is accepted, and how each is used exactly once.
 
 use super::{Decision, Verdict};
-use crate::{Completion, Event, Fate, Gate, Refusal, story::list, words::*};
+use crate::{Cause, Completion, Event, Fate, Gate, Phase, Refusal, Suspicion, story::list, words::*};
 use std::collections::BTreeMap;
 
 impl Decision<'_> {
@@ -34,17 +34,19 @@ impl Decision<'_> {
 
     /// A response that starts no attempt is consumed as it is submitted.
     fn act_on(&mut self, gate: u32, path: &StepPath, answer: &Answer) {
-        if !matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed)
-        {
-            self.emit(Event::Consumed { gate });
+        let pays =
+            matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed);
+        if pays && !path.is_body() {
+            return;
         }
+        self.emit(Event::Consumed { gate });
         match &answer.response {
-            Response::Retry | Response::Provide(_) | Response::Instruct(_) | Response::Fixed(_) => {}
-            Response::AcceptGap => self.settle_as(path, None, Completion::Gap),
-            Response::Confirm(artifact) => {
-                self.emit(Event::DoubtLifted { step: path.clone() });
-                self.settle_as(path, *artifact, Completion::Confirmed);
+            // The host's own code has no attempts to pay for.
+            Response::Retry | Response::Provide(_) | Response::Instruct(_) | Response::Fixed { .. } => {
+                self.emit(Event::Recovered)
             }
+            Response::AcceptGap => self.settle_as(path, None, Completion::Gap),
+            Response::Confirm(artifact) => self.confirm(gate, path, *artifact),
             Response::Approve => {
                 if let Kind::Approval { artifact, .. } = self.step(path).spec.kind {
                     self.settle_as(path, artifact, Completion::Approved);
@@ -52,6 +54,28 @@ impl Decision<'_> {
             }
             Response::Grant(limit) => self.emit(Event::Granted { limit: *limit }),
             Response::Reject => self.reject(&answer.by),
+        }
+    }
+
+    fn confirm(&mut self, gate: u32, path: &StepPath, artifact: Option<Digest>) {
+        let cause = self.state.gates[&gate].cause.clone();
+        if let Cause::Diverged { .. } = cause {
+            return self.emit(Event::ValueKept { step: path.clone() });
+        }
+        self.emit(Event::DoubtLifted { step: path.clone() });
+        match cause {
+            Cause::Suspected(Suspicion::Repeats(other)) if self.step(&other).committed => {
+                self.settle_as(path, artifact.or(self.step(&other).artifact), Completion::Reused);
+            }
+            _ => self.settle_as(path, artifact, Completion::Confirmed),
+        }
+    }
+
+    /// A response that was to pay for an attempt is used up by the gate that opens in its place. What it
+    /// gave stays in scope.
+    pub(super) fn consume_pending(&mut self, path: &StepPath) {
+        if let Phase::Paid(gate) = self.step(path).phase {
+            self.consume_for_attempt(gate);
         }
     }
 
@@ -67,9 +91,19 @@ impl Decision<'_> {
     }
 
     fn check_response(&self, gate: &Gate, response: &Response) -> Verdict {
-        let (sent, spent, offers) = (response.offer(), self.state.spent.cost, gate.offers.clone());
+        let sent = response.offer();
+        let spent = self.state.spent.cost;
+        let offers = if self.under_rules_1 { gate.offers.clone() } else { gate.on_offer().to_vec() };
         if !offers.contains(&sent) {
             return Err(Refusal::NotOffered { sent, diagnosis: gate.diagnosis, offers });
+        }
+        let has_no_use = match gate.diagnosis {
+            Diagnosis::Diverged => matches!(response, Response::Confirm(Some(_))),
+            Diagnosis::Exception => !response.data().is_empty() || response.instruction().is_some(),
+            _ => false,
+        };
+        if has_no_use {
+            return Err(Refusal::TakesNoValue { sent, diagnosis: gate.diagnosis });
         }
         if matches!(response, Response::Grant(limit) if *limit <= spent) {
             return Err(Refusal::GrantTooSmall { spent });
@@ -80,7 +114,11 @@ impl Decision<'_> {
     /// Why a response would start an attempt that differs in nothing from a plain retry.
     fn disguise(&self, gate: &Gate, response: &Response) -> Option<String> {
         match response {
-            Response::Instruct(text) | Response::Fixed(text) if text.trim().is_empty() => {
+            Response::Instruct(text)
+            | Response::Fixed { text, .. }
+            | Response::Fixed { instruction: Some(text), .. }
+                if text.trim().is_empty() =>
+            {
                 Some("it is empty".into())
             }
             Response::Instruct(text)

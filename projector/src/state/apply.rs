@@ -3,8 +3,8 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Failed, Fate, Gate, Link, Phase, Signal, State, Step, Undo, Undoing};
-use crate::{About, Cause, Completion, Ending, Event, Rung, words::*};
+use super::{Divergence, Failed, Fate, Link, Phase, State, Step, Undoing, keys::Work};
+use crate::{Completion, Ending, Event, Suspicion, words::*};
 
 impl State {
     /// Folds in one event that was decided at `at`.
@@ -26,16 +26,21 @@ impl State {
             Event::DriverLeft { departure } => {
                 (self.driver, self.departure, self.answered) = (None, Some(*departure), false);
             }
-            Event::Declared { step, spec, allowance, inputs, newcomer } => {
-                self.declare(step, spec, *allowance, *inputs, *newcomer);
+            Event::Declared { step, spec, allowance, inputs, newcomer, arguments, folder } => {
+                self.meet(step, *allowance);
+                self.edit(step, |s| {
+                    s.spec = spec.clone();
+                    s.allowance = *allowance;
+                    s.inputs = *inputs;
+                    s.newcomer = *newcomer;
+                    s.arguments = arguments.clone();
+                    s.folder = *folder;
+                });
             }
             Event::AttemptStarted { step, within, key, .. } => self.start_work(step, *within, Some(*key)),
-            Event::GenerationStarted { step, within, .. } => self.start_generation(step, *within),
+            Event::GenerationStarted { step, within, key, .. } => self.start_generation(step, *within, *key),
             Event::GroupOpened { step } => self.edit(step, |s| (s.phase, s.ran) = (Phase::Open, true)),
-            Event::Planned { step, plan, names } => self.edit(step, |s| {
-                (s.phase, s.plan) = (Phase::Open, Some(*plan));
-                s.names.get_or_insert_with(|| names.as_slice().into());
-            }),
+            Event::Planned { step, plan, names } => self.plan(step, *plan, names),
             Event::Critiqued { step, critique, .. } => self.edit(step, |s| {
                 s.critique = Some(critique.clone());
                 s.phase = Phase::Paused(s.time_left(now));
@@ -97,16 +102,28 @@ impl State {
             Event::UndoStarted { undo, attempt, .. } => {
                 self.edit_undo(*undo, |u| (u.tries, u.progress) = (*attempt, Undoing::Running));
             }
-            Event::Undone { undo, .. } => self.edit_undo(*undo, |u| u.progress = Undoing::Done),
+            Event::Undone { undo, .. } => self.undone(*undo),
             Event::UndoFailed { undo, error, again, .. } => self.edit_undo(*undo, |u| {
                 u.progress =
                     again.map_or_else(|| Undoing::Failed(error.clone()), |wait| Undoing::Due(now + wait));
             }),
             Event::Ended { ending } => self.end(ending),
+            Event::Listed { step, new, labels } => self.list(step, new, *labels),
+            Event::Landed { step } => self.edit(step, |s| s.landed = true),
+            Event::Diverged { step, arguments } => self.diverge(step, arguments),
+            Event::ValueKept { step } => self.edit(step, |s| {
+                s.phase = s.divergence.take().map_or(s.phase, |divergence| divergence.phase);
+                s.keeps_value = true;
+            }),
+            Event::Suspected { step, suspicion } => self.suspect(step, suspicion),
+            Event::UndoMerged { undo, into } => self.merge_undo(*undo, *into),
+            Event::Raised { failure } => self.raise(failure),
+            Event::Recovered => self.edit(&StepPath::body(), |s| s.phase = Phase::Idle),
+            Event::Restored => self.restores += 1,
         }
     }
 
-    fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut Step)) {
+    pub(super) fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut Step)) {
         let Some(step) = self.steps.get_mut(path) else { return };
         let ran = matches!(step.phase, Phase::Running(_));
         change(step);
@@ -125,49 +142,11 @@ impl State {
         self.edit_link(path, |link| link.held = Some(failure.clone()));
     }
 
-    fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut Undo)) {
-        let Some(undo) = self.undos.get_mut(&number) else { return };
-        change(undo);
-        self.unsettled.set(&number, matches!(undo.progress, Undoing::Due(_) | Undoing::Running));
-    }
-
-    /// Changes a gate, and keeps the sets that index gates in step with it.
-    fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut Gate)) {
-        let Some(gate) = self.gates.get_mut(&number) else { return };
-        if let Some(due) = gate.due() {
-            self.agenda.set(&(due, number), false);
-        }
-        change(gate);
-        if let Some(due) = gate.due() {
-            self.agenda.set(&(due, number), true);
-        }
-        let (open, parked) = (gate.fate == Fate::Open, gate.rung == Rung::Parked);
-        self.parked.set(&number, open && parked);
-        self.escalated.set(&number, open && !parked);
-    }
-
-    fn edit_signal(&mut self, about: About, change: impl FnOnce(&mut Signal)) {
-        match about {
-            About::Gate(gate) => self.edit_gate(gate, |gate| change(&mut gate.signal)),
-            About::End => change(&mut self.farewell),
-        }
-    }
-
-    fn declare(
-        &mut self,
-        path: &StepPath,
-        spec: &Spec,
-        allowance: Allowance,
-        inputs: Digest,
-        newcomer: bool,
-    ) {
+    fn meet(&mut self, path: &StepPath, allowance: Allowance) {
         if !self.steps.contains_key(path) {
             let step = Step::new(self.steps.size() as u32, Spec::default(), allowance);
             self.steps.insert_mut(path.clone(), step);
         }
-        self.edit(path, |s| {
-            (s.spec, s.allowance, s.inputs, s.newcomer) = (spec.clone(), allowance, inputs, newcomer)
-        });
     }
 
     fn start_work(&mut self, path: &StepPath, within: Option<Span>, key: Option<u32>) {
@@ -179,17 +158,21 @@ impl State {
             s.phase = Phase::Running(within.map(|span| now + span));
             (s.ran, s.iteration, s.driver, s.key) = (true, 1, driver, key.unwrap_or(s.used));
             (s.priced, s.iteration_cost, s.critique) = (false, None, None);
+            s.landed = false;
+            s.divergence = None;
             if s.spec.kind.terms().is_some() {
                 s.chain.start(now);
             }
         });
+        self.record_work(path, false);
     }
 
-    fn start_generation(&mut self, path: &StepPath, within: Option<Span>) {
+    fn start_generation(&mut self, path: &StepPath, within: Option<Span>, key: Option<u32>) {
         let beneath: Vec<_> = self.beneath(path).map(|(path, _)| path.clone()).collect();
         for path in &beneath {
             self.edit(path, |s| {
                 (s.ran, s.failing) = (false, None);
+                s.divergence = None;
                 // A generation that was abandoned did not fail, so the next has none to repeat.
                 if s.phase == Phase::Open {
                     s.print = None;
@@ -203,8 +186,42 @@ impl State {
         if self.steps.get(path).is_some_and(|step| step.spec.kind == Kind::Generated) {
             self.start_work(path, within, None);
         } else {
-            self.edit(path, |s| (s.phase, s.ran, s.used) = (Phase::Open, true, s.used + 1));
+            self.edit(path, |s| {
+                s.phase = Phase::Open;
+                s.ran = true;
+                s.used += 1;
+                s.key = key.unwrap_or(s.key);
+                s.divergence = None;
+            });
+            self.record_work(path, false);
         }
+    }
+
+    /// Notes what a step's present key stands for.
+    fn record_work(&mut self, path: &StepPath, completed: bool) {
+        let given = self.given_count(path);
+        let revisions = self.revisions;
+        self.edit(path, |s| {
+            let arguments = s.arguments.clone();
+            s.keys.record(Work {
+                key: s.key,
+                completed,
+                inputs: Some(s.inputs),
+                arguments,
+                given,
+                revisions,
+            });
+        });
+    }
+
+    fn plan(&mut self, path: &StepPath, plan: Digest, names: &[StepPath]) {
+        let earlier = self.steps.get(path).and_then(|step| step.plan);
+        self.revisions += u32::from(earlier.is_some_and(|earlier| earlier != plan));
+        self.edit(path, |s| {
+            s.phase = Phase::Open;
+            s.plan = Some(plan);
+            s.names.get_or_insert_with(|| names.into());
+        });
     }
 
     fn iterate(&mut self, path: &StepPath, iteration: u32) {
@@ -259,107 +276,53 @@ impl State {
 
     fn lift_doubt(&mut self, path: &StepPath) {
         self.edit(path, |s| s.doubts = s.doubts.saturating_sub(1));
-        let Some(step) = self.steps.get(path) else { return };
-        let latest =
-            |(_, undo): &(&u32, &Undo)| undo.in_doubt && undo.step == *path && undo.attempt == step.used;
-        if let Some(number) = self.undos.iter().rev().find(latest).map(|(number, _)| *number) {
-            self.undos.remove_mut(&number);
-            self.unsettled.set(&number, false);
+        self.drop_doubtful_undo(path);
+    }
+
+    fn suspect(&mut self, path: &StepPath, suspicion: &Suspicion) {
+        self.edit(path, |s| s.ran = true);
+        match suspicion {
+            Suspicion::Restored => self.doubt(path),
+            // The work in question is the other step's, and is undone with that.
+            Suspicion::Repeats(_) => self.edit(path, |s| {
+                s.doubts += 1;
+                s.asked_about = s.arguments.as_deref().map(Arguments::fingerprint);
+            }),
         }
     }
 
-    fn note_undo(&mut self, path: &StepPath, artifact: Option<Digest>, in_doubt: bool) {
-        let Some(step) = self.steps.get(path) else { return };
-        let Some(compensator) = step.spec.compensator.clone() else { return };
-        let (attempt, key, progress) = (step.used, step.key, Undoing::Due(self.now));
-        let (step, gates) = (path.clone(), self.gates.size() as u32);
-        let undo = Undo { step, attempt, key, gates, compensator, artifact, in_doubt, tries: 0, progress };
-        let number = self.undos.last().map_or(1, |(number, _)| number + 1);
-        self.undos.insert_mut(number, undo);
-        self.unsettled.set(&number, true);
+    fn diverge(&mut self, path: &StepPath, arguments: &Arguments) {
+        if let Some(recorded) = self.steps.get(path).and_then(|step| step.arguments.as_ref()) {
+            self.diverged.insert_mut(recorded.fingerprint(), path.clone());
+        }
+        self.edit(path, |s| {
+            let phase = s.divergence.as_ref().map_or(s.phase, |earlier| earlier.phase);
+            s.divergence = Some(Box::new(Divergence { phase, arguments: arguments.clone() }));
+        });
+    }
+
+    fn raise(&mut self, failure: &Failure) {
+        let body = StepPath::body();
+        let earlier = self.steps.get(&body).map_or(0, |step| step.failures.len() as u32);
+        self.fail(&body, earlier + 1, None, failure, Diagnosis::Exception);
     }
 
     fn complete(&mut self, path: &StepPath, artifact: Option<Digest>, how: Completion, committed: bool) {
+        let revised =
+            self.steps.get(path).is_some_and(|step| step.completions > 0 && step.artifact != artifact);
+        self.revisions += u32::from(revised);
         self.edit(path, |s| {
             s.phase = Phase::Done(artifact, how);
+            s.artifact = artifact;
+            s.divergence = None;
             s.committed |= committed || s.doubts > 0;
             s.gap = (how == Completion::Gap).then_some(s.inputs);
             (s.doubts, s.print) = (0, None);
             s.completions += 1;
         });
         if matches!(how, Completion::Ran | Completion::Confirmed) {
+            self.record_work(path, true);
             self.note_undo(path, artifact, false);
-        }
-    }
-
-    fn open_gate(
-        &mut self,
-        number: u32,
-        path: &StepPath,
-        diagnosis: Diagnosis,
-        cause: &Cause,
-        offers: &[Offer],
-    ) {
-        let gate = Gate {
-            step: path.clone(),
-            diagnosis,
-            cause: cause.clone(),
-            offers: offers.to_vec(),
-            opened: self.now,
-            rung: Rung::Parked,
-            since: self.now,
-            signal: Signal::default(),
-            answer: None,
-            fate: Fate::Open,
-        };
-        self.gates.insert_mut(number, gate);
-        if diagnosis == Diagnosis::OverBudget {
-            self.budget_gate = Some(number);
-        } else {
-            self.edit(path, |s| s.phase = Phase::Gated(number));
-        }
-    }
-
-    fn place(&mut self, number: u32, rung: Rung) {
-        let (now, notify) = (self.now, self.tier_for(rung).notify);
-        let signal = Signal { due: notify.then_some(now), ..Signal::default() };
-        self.edit_gate(number, |g| (g.rung, g.since, g.signal) = (rung, now, signal));
-        let Some(gate) = self.gates.get(&number) else { return };
-        if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::OverBudget) {
-            self.edit(&gate.step.clone(), |s| match rung {
-                Rung::Tier { .. } => s.escalations += 1,
-                Rung::Parked => s.has_parked = true,
-            });
-        }
-    }
-
-    fn signal_sent(&mut self, about: About) {
-        self.edit_signal(about, |s| (s.due, s.sender, s.error) = (None, None, None));
-        // The wait runs from when a person was told, so that a late signal costs them no time.
-        if let (About::Gate(gate), now) = (about, self.now) {
-            self.edit_gate(gate, |g| g.since = now);
-        }
-    }
-
-    fn respond(&mut self, number: u32, answer: &Answer) {
-        self.answered = true;
-        self.provided.set(&number, answer.response.offer() == Offer::Provide);
-        self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
-        let Some(path) = self.gates.get(&number).map(|gate| gate.step.clone()) else { return };
-        self.edit(&path, |s| {
-            if s.phase == Phase::Gated(number) {
-                s.phase = Phase::Paid(number);
-            }
-        });
-    }
-
-    fn consume(&mut self, number: u32) {
-        self.edit_gate(number, |g| g.fate = Fate::Consumed);
-        if let Some(gate) = self.gates.get(&number).filter(|gate| gate.diagnosis != Diagnosis::OverBudget)
-            && let Some(step) = self.steps.get_mut(&gate.step)
-        {
-            step.responses.push(number);
-            gate.answer.iter().for_each(|answer| step.given.add(number, &answer.response));
         }
     }
 

@@ -30,8 +30,8 @@ pub struct Link {
     pub held: Option<Failure>,
     /// How it ended.
     pub dispatch: Option<Dispatch>,
-    /// What its door said, for people.
-    pub reason: String,
+    /// Why it ended, for people.
+    pub reason: Reason,
     /// What it cost, if its door said.
     pub cost: Option<Cost>,
     /// The tokens that it used, if its door said.
@@ -67,7 +67,7 @@ impl Chain {
             survey: None,
             held: None,
             dispatch: None,
-            reason: String::new(),
+            reason: Reason::default(),
             cost: None,
             tokens: None,
         });

@@ -19,24 +19,19 @@ pub struct Given {
 
 impl Given {
     pub fn add(&mut self, gate: u32, response: &Response) {
-        match response {
-            Response::Provide(data) => {
-                for datum in data {
-                    self.data.insert_mut(variable(&datum.name), (gate, datum.digest));
-                }
-                self.note(Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0])));
+        let data = response.data();
+        if !data.is_empty() {
+            for datum in data {
+                self.data.insert_mut(variable(&datum.name), (gate, datum.digest));
             }
-            Response::Instruct(text) => {
-                self.instructions.insert_mut(text.trim().to_owned(), ());
-                self.note(Digest::of([text]));
-            }
-            Response::Fixed(_) => self.fixes += 1,
-            Response::Retry
-            | Response::AcceptGap
-            | Response::Confirm(_)
-            | Response::Approve
-            | Response::Grant(_)
-            | Response::Reject => {}
+            self.note(Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0])));
+        }
+        if let Some(text) = response.instruction() {
+            self.instructions.insert_mut(text.trim().to_owned(), ());
+            self.note(Digest::of([text]));
+        }
+        if response.offer() == Offer::Fixed {
+            self.fixes += 1;
         }
     }
 

@@ -2,12 +2,17 @@
 
 mod apply;
 mod chain;
+mod gates;
 mod given;
+pub(crate) mod items;
+pub(crate) mod keys;
 mod query;
 mod scope;
 mod table;
+mod undo;
 
 pub use chain::{Chain, Link};
+pub use items::Listed;
 pub use query::{Duty, Status};
 pub use scope::Scope;
 pub use table::Table;
@@ -60,6 +65,14 @@ pub struct State {
     running: Table<StepPath, ()>,
     /// The compensations that are due or under way.
     unsettled: Table<u32, ()>,
+    /// The compensations whose key an earlier one has, each with that one.
+    pub(crate) repeated_undos: Table<u32, u32>,
+    /// The steps that have diverged, by the fingerprint of the call that they had recorded.
+    pub(crate) diverged: Table<Digest, StepPath>,
+    /// How often a step has completed with another artifact than before, or been given another plan.
+    pub(crate) revisions: u32,
+    /// How often the run has been restored from a backup.
+    pub restores: u32,
 }
 
 /// What a run has spent.
@@ -82,10 +95,18 @@ pub struct Step {
     pub spec: Spec,
     /// The limits that hold for it.
     pub allowance: Allowance,
-    /// Whether a generator named it only in a later plan.
+    /// Whether it was named only in a later plan or list.
     pub newcomer: bool,
     /// The digest of what it was last given.
     pub inputs: Digest,
+    /// What it was last called with, if its host said.
+    pub arguments: Option<Box<Arguments>>,
+    /// The other call that it has met since it last started.
+    pub(crate) divergence: Option<Box<Divergence>>,
+    /// Whether a person has said that it keeps its stored value, whatever it is called with.
+    pub keeps_value: bool,
+    /// For a job: its stored working directory.
+    pub folder: Option<Digest>,
     /// Where it stands.
     pub phase: Phase,
     /// Attempts or generations started.
@@ -120,8 +141,19 @@ pub struct Step {
     pub gap: Option<Digest>,
     /// How often it has completed.
     pub completions: u32,
+    /// The artifact that it last completed with.
+    pub(crate) artifact: Option<Digest>,
     /// The number of its latest attempt's idempotency key.
     pub key: u32,
+    pub(crate) keys: keys::Keys,
+    /// Its work in [`State::undos`], oldest first.
+    undos: Vec<u32>,
+    /// Whether its latest attempt has said that its work landed.
+    pub landed: bool,
+    /// The run's count of restores when a person last said whether its work had landed.
+    pub(crate) restores: u32,
+    /// The fingerprint of the call about which a person has been asked whether it repeats another.
+    pub(crate) asked_about: Option<Digest>,
     /// Attempts since its last completion that may have landed.
     pub doubts: u32,
     /// Whether it has completed work that must not be repeated blind.
@@ -136,6 +168,17 @@ pub struct Step {
     pub plan: Option<Digest>,
     /// For a generated sub-workflow: the steps of its first plan, sorted.
     pub names: Option<std::sync::Arc<[StepPath]>>,
+    /// For a group: the items that it has met, once it has had a list.
+    pub(crate) items: Option<items::Items>,
+}
+
+/// A call that differs from the one which a step recorded.
+#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub(crate) struct Divergence {
+    /// Where the step stood before.
+    pub phase: Phase,
+    /// The arguments that its gate shows.
+    pub arguments: Arguments,
 }
 
 /// Where a step stands.
@@ -187,7 +230,7 @@ pub struct Gate {
     pub diagnosis: Diagnosis,
     /// Why the rules did not go on alone.
     pub cause: Cause,
-    /// What may be answered.
+    /// What could be answered when it opened. [`Gate::on_offer`] says what may be now.
     pub offers: Vec<Offer>,
     /// When it opened.
     pub opened: Time,
@@ -214,7 +257,7 @@ pub enum Fate {
     Consumed,
     /// The run ended before its response was used.
     Stripped,
-    /// The run ended before anyone answered.
+    /// The run ended, or got past an exception, before anyone answered.
     Closed,
 }
 
@@ -264,7 +307,7 @@ pub enum Undoing {
     /// The work is undone.
     Done,
     /// Every try failed, the last with this error.
-    Failed(String),
+    Failed(Reason),
 }
 
 impl State {
@@ -293,6 +336,10 @@ impl State {
             provided: Table::default(),
             running: Table::default(),
             unsettled: Table::default(),
+            repeated_undos: Table::default(),
+            diverged: Table::default(),
+            revisions: 0,
+            restores: 0,
         }
     }
 }
@@ -305,6 +352,10 @@ impl Step {
             allowance,
             newcomer: false,
             inputs: Digest::default(),
+            arguments: None,
+            divergence: None,
+            keeps_value: false,
+            folder: None,
             phase: Phase::Idle,
             used: 0,
             iteration: 0,
@@ -322,7 +373,13 @@ impl Step {
             given: given::Given::default(),
             gap: None,
             completions: 0,
+            artifact: None,
             key: 0,
+            keys: keys::Keys::default(),
+            undos: Vec::new(),
+            landed: false,
+            restores: 0,
+            asked_about: None,
             doubts: 0,
             committed: false,
             chain: Chain::default(),
@@ -330,6 +387,7 @@ impl Step {
             print: None,
             plan: None,
             names: None,
+            items: None,
         }
     }
 }

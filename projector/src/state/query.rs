@@ -1,7 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
 use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo};
-use crate::{About, Departure, Ending, Rung, derives::*, words::*};
+use crate::{About, Cause, Departure, Ending, Rung, derives::*, words::*};
 use std::fmt;
 
 /// Where a run stands.
@@ -60,6 +60,16 @@ pub enum Duty {
     Signal(About),
     /// Pass this gate up the ladder.
     Climb(u32),
+}
+
+impl Cause {
+    /// Whether it is a question for a person, where nothing has failed. Such a gate uses no tier.
+    pub fn asks(&self) -> bool {
+        matches!(
+            self,
+            Self::Approval | Self::ApprovedOther { .. } | Self::Diverged { .. } | Self::OverBudget { .. }
+        )
+    }
 }
 
 impl Gate {
@@ -155,9 +165,15 @@ impl State {
         open
     }
 
+    /// The open gate of an exception between steps.
+    pub fn exception_gate(&self) -> Option<u32> {
+        let Phase::Gated(gate) = self.steps.get(&StepPath::body())?.phase else { return None };
+        (self.gates[&gate].fate == Fate::Open).then_some(gate)
+    }
+
     /// The failure that opened a gate that is still open.
     pub fn failure_at(&self, gate: &Gate) -> Option<&Failed> {
-        let asks = matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::OverBudget);
+        let asks = gate.cause.asks() || matches!(gate.cause, Cause::Suspected(_));
         self.steps.get(&gate.step).filter(|_| !asks)?.failures.last()
     }
 

@@ -35,12 +35,8 @@ impl State {
 
     /// The run's inputs, and every value that was provided to any of its steps.
     pub fn all_data(&self) -> impl Iterator<Item = &Datum> {
-        let provided =
-            self.provided.keys().filter_map(|gate| match &self.gates.get(gate)?.answer.as_ref()?.response {
-                Response::Provide(data) => Some(data),
-                _ => None,
-            });
-        self.setup.inputs.iter().chain(provided.flatten())
+        let answers = self.provided.keys().filter_map(|gate| self.gates.get(gate)?.answer.as_ref());
+        self.setup.inputs.iter().chain(answers.flat_map(|answer| answer.response.data()))
     }
 
     fn scope_from<'a>(&'a self, answers: Vec<(u32, &'a Answer)>) -> Scope<'a> {
@@ -50,11 +46,8 @@ impl State {
             answers,
         };
         for (_, answer) in &scope.answers {
-            match &answer.response {
-                Response::Provide(data) => scope.data.extend(data.iter().map(|d| (variable(&d.name), d))),
-                Response::Instruct(text) => scope.instructions.push(text),
-                _ => {}
-            }
+            scope.data.extend(answer.response.data().iter().map(|datum| (variable(&datum.name), datum)));
+            scope.instructions.extend(answer.response.instruction());
         }
         scope
     }
@@ -62,6 +55,11 @@ impl State {
     /// A step, and the steps that hold it.
     pub(crate) fn and_holders(&self, path: &StepPath) -> impl Iterator<Item = &Step> + use<'_> {
         std::iter::once(path.clone()).chain(path.ancestors()).filter_map(|path| self.steps.get(&path))
+    }
+
+    /// How often people have given data or an instruction that reaches a step.
+    pub(crate) fn given_count(&self, path: &StepPath) -> u32 {
+        self.and_holders(path).map(|step| step.given.count).sum()
     }
 
     /// The value that [`scope`](Self::scope) has for one [`variable`].

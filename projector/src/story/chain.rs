@@ -150,7 +150,8 @@ pub fn chain(chain: &Chain) -> String {
     let mut text = String::new();
     for (place, link) in chain.links.iter().enumerate() {
         let ending = link.dispatch.as_ref().map_or("running".into(), Dispatch::to_string);
-        let line = with_reason(format!("{}  {:width$}  {ending}", place + 1, link.engine), &link.reason);
+        let line =
+            with_reason(format!("{}  {:width$}  {ending}", place + 1, link.engine), &link.reason.to_string());
         text += &format!("{}{line}\n", passed(chain.before(place)));
     }
     let Some(last) = chain.before(chain.links.len()) else { return text };

@@ -1,13 +1,14 @@
 //! Events in plain words, one line each.
 
 mod chain;
+mod reasons;
 mod transcript;
 
 pub use chain::{chain, evidence, remedies};
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, Stop};
-use crate::{About, Cause, Completion, Departure, Ending, Event, Rung, Warrant, words::*};
+use crate::{About, Cause, Completion, Departure, Ending, Event, Rung, Suspicion, Warrant, words::*};
 use std::fmt::{self, Display};
 
 /// Joins items with commas, and counts those past the twentieth.
@@ -91,7 +92,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::DriverLeft { departure: Departure::Interrupted } => line(run, "interrupted".into()),
         Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
         Event::Declared { step, newcomer: true, .. } => {
-            line(step, "not in the first plan, so its budgets start spent".into())
+            line(step, "not in the first plan or list, so its budgets start spent".into())
         }
         Event::Declared { .. }
         | Event::Consumed { .. }
@@ -100,7 +101,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::AttemptStarted { step, attempt, warrant, within, .. } => {
             line(step, started(run, "attempt", *attempt, *warrant, *within))
         }
-        Event::GenerationStarted { step, generation, warrant, within } => {
+        Event::GenerationStarted { step, generation, warrant, within, .. } => {
             line(step, started(run, "generation", *generation, *warrant, *within))
         }
         Event::Planned { step, names, .. } => line(step, format!("planned {}", list(names))),
@@ -114,7 +115,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Routed { route, .. } if route.routing.choice == Choice::Stop(Stop::Finished) => None,
         Event::Routed { step, route } => line(step, route.to_string()),
         Event::Dispatched { step, dispatch, reason, .. } => {
-            line(step, with_reason(format!("{} {dispatch}", dispatch.engine), reason))
+            line(step, with_reason(format!("{} {dispatch}", dispatch.engine), &reason.to_string()))
         }
         Event::Surveyed { .. } | Event::AttemptHeld { .. } => None,
         Event::Scheduled { wait: Span(0), .. } => None,
@@ -125,7 +126,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Scheduled { step, wait, .. } => line(step, format!("again in {wait}")),
         Event::Exhausted { step, .. } => line(step, "no attempt left, so its generation fails".into()),
         Event::GenerationFailed { step, generation, origin, failure, .. } => {
-            line(step, format!("generation {generation} failed at {origin}: {}", gist(&failure.message)))
+            line(step, format!("generation {generation} failed at {origin}: {}", gist(&failure.to_string())))
         }
         Event::GenerationKept { step, committed } => {
             line(step, format!("not regenerated: {committed} has committed work"))
@@ -149,8 +150,18 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
             line(step, format!("compensation, try {attempt}/{limit}"))
         }
         Event::Undone { step, .. } => line(step, "undone".into()),
-        Event::UndoFailed { step, error, again, .. } => line(step, tried("compensation", error, *again)),
+        Event::UndoFailed { step, error, again, .. } => {
+            line(step, tried("compensation", &error.to_string(), *again))
+        }
         Event::Ended { ending } => line(run, ending.to_string()),
+        Event::Listed { .. } | Event::Diverged { .. } | Event::UndoMerged { .. } | Event::Recovered => None,
+        Event::Landed { step } => line(step, "its work has landed".into()),
+        Event::ValueKept { step } => line(step, "keeps its stored value".into()),
+        Event::Suspected { step, .. } => line(step, "not started: its work may have been done".into()),
+        Event::Raised { failure } => {
+            line(run, with_reason("its workflow failed between steps".into(), &failure.to_string()))
+        }
+        Event::Restored => line(run, "restored from a backup".into()),
     }
 }
 
@@ -172,7 +183,7 @@ fn failed(failure: &Failure, diagnosis: Diagnosis) -> String {
     if !failure.missing.is_empty() {
         text += &format!(", missing {}", list(&failure.missing));
     }
-    match gist(&failure.message) {
+    match gist(&failure.to_string()) {
         gist if gist.is_empty() => text,
         gist => format!("{text} — {gist}"),
     }
@@ -192,6 +203,7 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
             Diagnosis::InDoubt => "work that may have landed is not retried blind",
             Diagnosis::DataGap => "a data gap is not retried",
             Diagnosis::Timeout => "a timeout is not retried at the same limit",
+            Diagnosis::Exception => "the workflow's own code failed between steps",
             _ => "a deterministic failure is not retried",
         }
         .into(),
@@ -205,6 +217,16 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         Cause::Chain(stop) => stop.to_string(),
         Cause::Approval => "it needs approval".into(),
         Cause::OverBudget { spent, limit } => format!("{spent} is spent, and the cost limit is {limit}"),
+        Cause::ApprovedOther { .. } => "what was approved is not what is asked now".into(),
+        Cause::Diverged { names, .. } => {
+            format!("it has started, and is now called with another {}", list(names))
+        }
+        Cause::Suspected(Suspicion::Restored) => {
+            "the run was restored from a backup, and may have done this since".into()
+        }
+        Cause::Suspected(Suspicion::Repeats(other)) => {
+            format!("{other} was recorded with the same function and arguments")
+        }
     }
 }
 
@@ -224,6 +246,7 @@ impl Display for Completion {
             Self::Gap => "completed on an accepted gap",
             Self::Confirmed => "completed, as confirmed",
             Self::Approved => "approved",
+            Self::Reused => "completed, as the work that another step did",
         })
     }
 }
@@ -234,7 +257,8 @@ impl Display for Ending {
             Self::Completed { .. } => f.write_str("completed"),
             Self::Rejected { by } => write!(f, "rejected by {}", gist(by)),
             Self::TimedOut => f.write_str("timed out"),
-            Self::Cancelled { by } => write!(f, "cancelled by {}", gist(by)),
+            Self::Cancelled { by: None } => f.write_str("cancelled by an operator"),
+            Self::Cancelled { by: Some(by) } => write!(f, "cancelled by {}", gist(by)),
             Self::Failed => f.write_str("failed"),
         }
     }
@@ -243,12 +267,19 @@ impl Display for Ending {
 /// Shows the names of provided data, never its values.
 impl Display for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |text: &str| format!("\"{}\"", gist(&text.replace('\n', " ")));
+        let names = list(&self.data().iter().map(|datum| &datum.name).collect::<Vec<_>>());
         write!(f, "{}", self.offer())?;
         match self {
-            Self::Provide(data) => {
-                write!(f, " {}", list(&data.iter().map(|datum| &datum.name).collect::<Vec<_>>()))
+            Self::Provide(_) => write!(f, " {names}"),
+            Self::Instruct(text) => write!(f, " {}", quoted(text)),
+            Self::Fixed { text, data, instruction } => {
+                write!(f, " {}", quoted(text))?;
+                if !data.is_empty() {
+                    write!(f, " with {names}")?;
+                }
+                instruction.iter().try_for_each(|text| write!(f, " and the instruction {}", quoted(text)))
             }
-            Self::Instruct(text) | Self::Fixed(text) => write!(f, " \"{}\"", gist(&text.replace('\n', " "))),
             Self::Grant(limit) => write!(f, " {limit}"),
             Self::Retry | Self::AcceptGap | Self::Confirm(_) | Self::Approve | Self::Reject => Ok(()),
         }

@@ -114,6 +114,8 @@ pub enum Kind {
     Group,
     /// Work for an engine. Each attempt is one dispatch.
     Job(Box<Terms>),
+    /// A sub-workflow that is gone through once: a step that fails in it asks a person itself.
+    Call,
 }
 
 impl Kind {
@@ -126,7 +128,7 @@ impl Kind {
 
     /// Whether the step's attempts are generations.
     pub fn regenerates(&self) -> bool {
-        matches!(self, Self::Workflow | Self::Generated)
+        matches!(self, Self::Workflow | Self::Generated | Self::Call)
     }
 
     /// The kind's name, with its article.
@@ -134,7 +136,7 @@ impl Kind {
         match self {
             Self::Task => "a task",
             Self::Approval { .. } => "an approval",
-            Self::Workflow => "a sub-workflow",
+            Self::Workflow | Self::Call => "a sub-workflow",
             Self::Generated => "a generated sub-workflow",
             Self::Group => "a group of items",
             Self::Job(_) => Self::JOB,

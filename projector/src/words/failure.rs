@@ -1,6 +1,6 @@
 //! What a failed attempt reports, and what the rules make of it.
 
-use super::Span;
+use super::{Category, Engine, Span};
 use crate::derives::*;
 use std::fmt;
 
@@ -35,12 +35,12 @@ pub enum FailureKind {
     Engine,
 }
 
-/// The facts of one failure. No rule reads `message`.
+/// The facts of one failure. No rule reads `message`, and it is shown through [`Display`](fmt::Display).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
 pub struct Failure {
     /// How it failed.
     pub kind: FailureKind,
-    /// For people.
+    /// What the host or the step said, for people.
     pub message: String,
     /// For the breaker. A lost attempt has none.
     pub signature: Option<Signature>,
@@ -52,13 +52,67 @@ pub struct Failure {
     pub state: Option<String>,
     /// Whether the work landed, if the step knows.
     pub committed: Option<bool>,
+    /// Whether the work itself had returned by then, so that this is its verifier's failure.
+    pub after_return: bool,
+    /// What the ledger itself knows of it.
+    pub detail: Option<Detail>,
+}
+
+/// A fact about a failure that is put into words only when it is shown.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "each variant's line says what its fields are")]
+pub enum Detail {
+    /// The attempt was stopped from outside.
+    Interrupted(Interruption),
+    /// A job's engine ended like this.
+    Engine { engine: Engine, ending: Category, reason: Reason },
+}
+
+/// Why work must stop before it is done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interruption {
+    /// It reached this time limit.
+    Timeout(Span),
+    /// The run is over, or its driver is stopping or gone.
+    Stopped,
+}
+
+/// Why an engine's attempt or a try at a compensation ended as it did. No rule reads it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// What its door or its host said.
+    Said(String),
+    /// It was stopped from outside.
+    Interrupted(Interruption),
+    /// The run ended.
+    RunEnded,
+    /// Its verifier refused every draft, the last with this critique.
+    NotAccepted(String),
+}
+
+impl Default for Reason {
+    fn default() -> Self {
+        Self::Said(String::new())
+    }
 }
 
 impl Failure {
     /// The failure of an attempt whose driver went away.
     pub fn lost() -> Self {
-        let message = "its driver died or was interrupted".to_owned();
-        Self { kind: FailureKind::Lost, message, ..Self::default() }
+        Interruption::Stopped.into()
+    }
+}
+
+impl From<Interruption> for Failure {
+    fn from(interruption: Interruption) -> Self {
+        let kind = match interruption {
+            Interruption::Timeout(_) => FailureKind::Timeout,
+            Interruption::Stopped => FailureKind::Lost,
+        };
+        Self { kind, detail: Some(Detail::Interrupted(interruption)), ..Self::default() }
     }
 }
 
@@ -82,6 +136,10 @@ pub enum Diagnosis {
     Approval,
     /// The run's cost limit is reached.
     OverBudget,
+    /// A step that has started was called with other arguments.
+    Diverged,
+    /// The host's own code failed between steps.
+    Exception,
 }
 
 impl Diagnosis {
@@ -95,6 +153,8 @@ impl Diagnosis {
             Self::Transient => "the failure may pass, so a retry may help",
             Self::Approval => "nothing has failed: the step waits for a decision",
             Self::OverBudget => "nothing can start until the cost limit is raised",
+            Self::Diverged => "nothing has failed: the step was called with other arguments",
+            Self::Exception => "the workflow is called again whenever its program drives the run",
         }
     }
 }
@@ -109,6 +169,8 @@ impl fmt::Display for Diagnosis {
             Self::Transient => "transient",
             Self::Approval => "approval",
             Self::OverBudget => "over-budget",
+            Self::Diverged => "diverged",
+            Self::Exception => "exception",
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The words of the rules, as types.
 
+mod arguments;
 mod budget;
 mod digest;
 mod engine;
@@ -8,10 +9,11 @@ mod names;
 mod quantities;
 mod response;
 
+pub use arguments::Arguments;
 pub use budget::{Allowance, Budget, Kind, Limits, Setup, Spec, Tier};
 pub use digest::Digest;
 pub use engine::{Card, Category, Terms};
-pub use failure::{Diagnosis, Failure, FailureKind, Signature};
+pub use failure::{Detail, Diagnosis, Failure, FailureKind, Interruption, Reason, Signature};
 pub use names::{BadName, Engine, GateId, Label, Lease, RunId, StepPath, check_name, variable};
 pub use quantities::{BadCost, Cost, Span, Time};
 pub use response::{Answer, Datum, Offer, Response};

@@ -4,6 +4,8 @@ use crate::derives::*;
 use std::{fmt, str::FromStr};
 
 const LONGEST_NAME: usize = 200;
+/// No step can have this name, since it holds brackets.
+const BODY: &str = "(workflow)";
 
 /// Why some text cannot be a name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -81,11 +83,29 @@ pub struct StepPath(String);
 impl TryFrom<String> for StepPath {
     type Error = BadName;
     fn try_from(path: String) -> Result<Self, BadName> {
+        if path == BODY {
+            return Ok(Self(path));
+        }
         path.split('/').try_for_each(check_name).map(|()| Self(path))
     }
 }
 
 impl StepPath {
+    /// Stands for a host's own code between its steps, at the gate that an exception there opens.
+    pub fn body() -> Self {
+        Self(BODY.to_owned())
+    }
+
+    /// Whether this is [`body`](Self::body), and so no real step.
+    pub fn is_body(&self) -> bool {
+        self.0 == BODY
+    }
+
+    /// The item with this number in this group.
+    pub fn item(&self, number: u32) -> Self {
+        self.child(&number.to_string())
+    }
+
     /// The step `name` inside `parent`, or at the top.
     pub fn under(parent: Option<&Self>, name: &str) -> Result<Self, BadName> {
         check_name(name)?;

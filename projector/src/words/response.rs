@@ -26,10 +26,17 @@ pub enum Response {
     /// A fresh attempt under this correction.
     Instruct(String),
     /// A fresh attempt: this changed outside, or the work did not land.
-    Fixed(String),
+    Fixed {
+        /// What changed.
+        text: String,
+        /// Data for that attempt, as with `Provide`.
+        data: Vec<Datum>,
+        /// A correction for that attempt, as with `Instruct`.
+        instruction: Option<String>,
+    },
     /// The step completes without running, with a null artifact.
     AcceptGap,
-    /// The work did land. The step completes with this artifact.
+    /// The work did land, and the step completes with this artifact. Or a diverged step keeps its value.
     Confirm(Option<Digest>),
     /// The approval step completes.
     Approve,
@@ -40,13 +47,35 @@ pub enum Response {
 }
 
 impl Response {
+    /// A `fixed` that carries nothing but its words.
+    pub fn fixed(text: impl Into<String>) -> Self {
+        Self::Fixed { text: text.into(), data: Vec::new(), instruction: None }
+    }
+
+    /// The data that it puts in scope.
+    pub fn data(&self) -> &[Datum] {
+        match self {
+            Self::Provide(data) | Self::Fixed { data, .. } => data,
+            _ => &[],
+        }
+    }
+
+    /// The instruction that it puts in scope.
+    pub fn instruction(&self) -> Option<&str> {
+        match self {
+            Self::Instruct(text) => Some(text),
+            Self::Fixed { instruction, .. } => instruction.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The class of this response.
     pub fn offer(&self) -> Offer {
         match self {
             Self::Retry => Offer::Retry,
             Self::Provide(_) => Offer::Provide,
             Self::Instruct(_) => Offer::Instruct,
-            Self::Fixed(_) => Offer::Fixed,
+            Self::Fixed { .. } => Offer::Fixed,
             Self::AcceptGap => Offer::AcceptGap,
             Self::Confirm(_) => Offer::Confirm,
             Self::Approve => Offer::Approve,

@@ -12,16 +12,16 @@ fn gated() -> Stage {
 }
 
 fn head(commits: &[Commit]) -> Head {
-    commits.iter().fold(Head::default(), |head, commit| head.after(&encode(commit)))
+    commits.iter().fold(Head::default(), |head, commit| head.after(&commit.bytes()))
 }
 
 #[test]
 fn a_commit_reads_back_only_from_exactly_its_bytes() {
     for commit in gated().commits() {
-        let bytes = encode(commit);
-        assert_eq!(decode::<Commit>(&bytes).as_ref(), Ok(commit));
-        assert!((0..bytes.len()).all(|cut| decode::<Commit>(&bytes[..cut]).is_err()));
-        assert!(decode::<Commit>(&[&bytes[..], &[0]].concat()).is_err());
+        let bytes = commit.bytes();
+        assert_eq!(Commit::read(&bytes).as_ref(), Ok(commit));
+        assert!((0..bytes.len()).all(|cut| Commit::read(&bytes[..cut]).is_err()));
+        assert!(Commit::read(&[&bytes[..], &[0]].concat()).is_err());
     }
 }
 

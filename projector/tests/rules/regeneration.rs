@@ -72,7 +72,7 @@ fn work_that_commits_while_a_generation_fails_keeps_it() {
     let mut s = with_build(one_attempt());
     s.begin("build").begin("build/edit").fails("build/test", transient("HTTP 503"));
     let ticket = s.ticket("build/edit");
-    s.send(Command::Complete { ticket, artifact: None, cost: None, committed: true });
+    s.send(Command::Complete { ticket, artifact: None, cost: None, committed: true, late: None });
     assert_eq!(s.gate(1).cause, Cause::Committed { step: path("build/edit") });
     history!(s, "What counts is the work committed by the time that the generation would end.");
 }

@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
             Event::Exhausted { step, .. } => self.spent(step)?,
             Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis } => {
                 let from = self.sources.step(origin).failures.last().copied().unwrap_or(self.seq);
-                self.basis.fact(format!("{origin} failed: {}", gist(&failure.message)), &[from]);
+                self.basis.fact(format!("{origin} failed: {}", gist(&failure.to_string())), &[from]);
                 self.breaker(
                     step,
                     *generation,
@@ -227,7 +227,7 @@ impl<'a> Reader<'a> {
         let step = self.used(path)?;
         let last = step.failures.last()?;
         self.basis.fact(
-            format!("its last failure was {}: {}", last.diagnosis, gist(&last.failure.message)),
+            format!("its last failure was {}: {}", last.diagnosis, gist(&last.failure.to_string())),
             &self.sources.step(path).failures,
         );
         self.basis.unless(match step.chain.routes.last() {
@@ -296,6 +296,10 @@ impl<'a> Reader<'a> {
             Cause::Approval => {
                 let Kind::Approval { question, .. } = &step.spec.kind else { return None };
                 self.basis.fact(format!("the step asks: {}", gist(question)), &sources.declared);
+                return Some(());
+            }
+            Cause::ApprovedOther { .. } | Cause::Diverged { .. } | Cause::Suspected(_) => {
+                self.basis.fact(why(cause, diagnosis), &sources.declared);
                 return Some(());
             }
             Cause::OverBudget { spent, .. } => {

@@ -44,8 +44,8 @@ impl Answer {
                 .last_decision()
                 .filter(|_| !matches!(status, Status::Completed | Status::Running))),
             sentence: sentence(state, gate.map(|(_, gate)| gate), account),
-            failure: failed.filter(|(_, it)| !it.failure.message.trim().is_empty()).map(|(step, it)| {
-                format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.message))
+            failure: failed.filter(|(_, it)| !it.failure.to_string().trim().is_empty()).map(|(step, it)| {
+                format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.to_string()))
             }),
             besides: [responses(state), gaps(state), compensation(state)].into_iter().flatten().collect(),
         }
@@ -72,13 +72,14 @@ impl Answer {
                 (Status::Running, html! { var { (job) } " has not ended." })
             }
         };
-        let failed = last.filter(|last| status != Status::Completed && !last.reason.trim().is_empty());
+        let failed =
+            last.filter(|last| status != Status::Completed && !last.reason.to_string().trim().is_empty());
         Self {
             status,
             tone: tone(status),
             decided_at: Some(ends.len() as u64).filter(|_| status != Status::Completed),
             sentence,
-            failure: failed.map(|last| format!("{}: {}", last.engine, gist(&last.reason))),
+            failure: failed.map(|last| format!("{}: {}", last.engine, gist(&last.reason.to_string()))),
             besides: (!ends.is_empty()).then(|| format!("In turn: {}.", list(&ends))).into_iter().collect(),
         }
     }

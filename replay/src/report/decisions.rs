@@ -52,24 +52,26 @@ fn tone(commit: &Commit) -> &'static str {
     }
 }
 
-fn message(event: &Event) -> Option<&String> {
+fn message(event: &Event) -> Option<String> {
     match event {
-        Event::AttemptFailed { failure, .. } | Event::GenerationFailed { failure, .. } => {
-            Some(&failure.message)
+        Event::AttemptFailed { failure, .. }
+        | Event::GenerationFailed { failure, .. }
+        | Event::Raised { failure } => Some(failure.to_string()),
+        Event::Dispatched { reason, .. } | Event::UndoFailed { error: reason, .. } => {
+            Some(reason.to_string())
         }
-        Event::Critiqued { critique: text, .. }
-        | Event::Dispatched { reason: text, .. }
-        | Event::UndoFailed { error: text, .. }
-        | Event::SignalFailed { error: text, .. } => Some(text),
+        Event::Critiqued { critique: text, .. } | Event::SignalFailed { error: text, .. } => {
+            Some(text.clone())
+        }
         Event::Declared { spec, .. } => match &spec.kind {
-            recoup_projector::Kind::Approval { question, .. } => Some(question),
+            recoup_projector::Kind::Approval { question, .. } => Some(question.clone()),
             _ => None,
         },
         Event::Responded { answer, .. } => match &answer.response {
-            recoup_projector::Response::Instruct(text) | recoup_projector::Response::Fixed(text) => {
-                Some(text)
+            recoup_projector::Response::Instruct(text) | recoup_projector::Response::Fixed { text, .. } => {
+                Some(text.clone())
             }
-            _ => answer.note.as_ref(),
+            _ => answer.note.clone(),
         },
         _ => None,
     }
@@ -98,7 +100,7 @@ impl Decisions {
                 tone: tone(commit),
                 decisions: Vec::new(),
                 remarks: remarks.filter_map(|event| story::tell(run, event)).collect(),
-                message: commit.events.iter().find_map(message).map(|it| end_of(it)).unwrap_or_default(),
+                message: commit.events.iter().find_map(message).map(|it| end_of(&it)).unwrap_or_default(),
             };
             (seq, told)
         };
@@ -116,7 +118,8 @@ impl Decisions {
             if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize))
             {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
-                (told.tone, told.message) = (if failed { "failed" } else { "" }, end_of(&link.reason));
+                (told.tone, told.message) =
+                    (if failed { "failed" } else { "" }, end_of(&link.reason.to_string()));
             }
             told.decisions.push(decision);
         }

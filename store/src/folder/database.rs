@@ -3,7 +3,7 @@
 use super::head::{Head, Synced};
 use super::spool::{Spool, Write};
 use super::{files, keys, layout::Layout, notices::Notices, turn::Turn};
-use crate::{Append, Blob, Change, Error, Tail, Tip, error::At};
+use crate::{Append, Blob, Change, Error, FORMAT, Tail, Tip, error::At};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -39,6 +39,8 @@ pub struct Database<'a> {
     /// What replaced streams had in files, which goes once that is synced.
     trash: Vec<PathBuf>,
     pub seal: Option<String>,
+    /// Whether its format file names an earlier version.
+    outdated: bool,
     /// How long it took to open, once the turn had come.
     pub opening: Duration,
     /// Last, so that sled is closed before the turn is over.
@@ -48,7 +50,8 @@ pub struct Database<'a> {
 impl<'a> Database<'a> {
     pub fn open(layout: &'a Layout) -> Result<Self, Error> {
         let (turn, began) = (Turn::take(layout)?, Instant::now());
-        let made = layout.is_made()?;
+        let format = layout.format()?;
+        let made = format.is_some();
         let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
             (Some(synced), true) => synced,
             (None, true) => return Err(Error::Damaged("its head file is missing or cannot be read".into())),
@@ -72,6 +75,7 @@ impl<'a> Database<'a> {
         let mut database = Self {
             layout,
             seal: seal.map(|why| String::from_utf8_lossy(&why).into_owned()),
+            outdated: format.is_some_and(|format| format < FORMAT),
             trash: Vec::new(),
             opening: began.elapsed().min(Duration::from_secs(1)),
             sled,
@@ -96,7 +100,15 @@ impl<'a> Database<'a> {
         [self.layout.sled().join("conf"), self.layout.sled(), self.layout.head()]
             .iter()
             .try_for_each(|path| files::sync(path))?;
-        self.layout.mark_made()
+        self.layout.write_format()
+    }
+
+    fn upgrade(&mut self) -> Result<(), Error> {
+        if self.outdated {
+            self.layout.write_format()?;
+            self.outdated = false;
+        }
+        Ok(())
     }
 
     /// Finishes what a process that died in its turn had begun.
@@ -129,6 +141,7 @@ impl<'a> Database<'a> {
         if !tip.follows(before.as_ref()) {
             return Ok(false);
         }
+        self.upgrade()?;
         let blobs: Vec<_> =
             blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
         self.staged.extend(blobs);
@@ -155,6 +168,7 @@ impl<'a> Database<'a> {
         if before.as_ref().map_or(0, |before| before.len) != expected {
             return Ok(false);
         }
+        self.upgrade()?;
         self.apply()?;
         let old = [self.keys(&keys::commits(&stream))?, self.keys(&keys::blob(&stream, &[]))?];
         self.staged.extend(old.into_iter().flatten().map(|key| (key, None)));

@@ -1,13 +1,11 @@
 //! What lies where in a ledger's folder, and its format version.
 
 use super::files;
-use crate::{Error, error::At};
+use crate::{Error, FORMAT, error::At};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-
-const FORMAT: &str = "recoup ledger 1\n";
 
 /// The folder, and a number that tells this handle on it from others.
 pub struct Layout(PathBuf, pub u64);
@@ -39,20 +37,25 @@ impl Layout {
 
     /// Whether the format file, the last to be made, is there.
     pub fn is_made(&self) -> Result<bool, Error> {
+        Ok(self.format()?.is_some())
+    }
+
+    pub fn format(&self) -> Result<Option<u32>, Error> {
         let path = self.0.join("format");
         let text = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => String::from_utf8_lossy(&bytes.at(&path)?).into_owned(),
         };
         match text.strip_prefix("recoup ledger ").and_then(|version| version.trim_end().parse().ok()) {
-            Some(1) => Ok(true),
-            Some(version @ 2..) => Err(Error::Newer(version)),
+            Some(version @ 1..=FORMAT) => Ok(Some(version)),
+            Some(version @ 1..) => Err(Error::Newer(version)),
             _ => Err(Error::Damaged(format!("{} names no format", path.display()))),
         }
     }
 
-    pub fn mark_made(&self) -> Result<(), Error> {
-        files::replace_synced(&self.0.join("format"), FORMAT.as_bytes())
+    /// The file is replaced whole, so a kill leaves either the old version or the new.
+    pub fn write_format(&self) -> Result<(), Error> {
+        files::replace_synced(&self.0.join("format"), format!("recoup ledger {FORMAT}\n").as_bytes())
     }
 
     pub fn root(&self) -> &Path {

@@ -37,7 +37,7 @@ impl Remains {
         drop(turn);
         let head = head_in_sled(&layout)?;
         fs::write(layout.head(), Synced { head, spill: 0 }.encode()).at(copy.path())?;
-        layout.mark_made()?;
+        layout.write_format()?;
         let lost_writes = recorded
             .map(|recorded| recorded.head)
             .filter(|recorded| recorded.position != head.position || *recorded == head)

@@ -2,7 +2,7 @@
 
 use super::{Shared, sql};
 use crate::Error;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -45,6 +45,8 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 /// One connection, and the statements that it has prepared.
 pub struct Session {
     pub client: Client,
+    /// Whether it has seen the ledger marked with the present format.
+    pub upgraded: Cell<bool>,
     prepared: RefCell<HashMap<&'static str, Statement>>,
     reader: tokio::task::JoinHandle<()>,
 }
@@ -64,7 +66,7 @@ impl Session {
                 }
             }
         });
-        let session = Self { client, prepared: RefCell::default(), reader };
+        let session = Self { client, upgraded: Cell::new(false), prepared: RefCell::default(), reader };
         session.client.batch_execute(sql::SETTINGS).await?;
         Ok(session)
     }

@@ -1,7 +1,7 @@
 //! What is asked of the database. Each call is one transaction, and is safe to make twice.
 
 use super::link::{Fault, Session};
-use crate::{Append, Blob, Error, Tail, Tip};
+use crate::{Append, Blob, Error, FORMAT, Tail, Tip};
 use std::collections::HashSet;
 use tokio_postgres::Row;
 
@@ -92,10 +92,21 @@ impl Session {
         }
         let row = self.client.query_opt("select * from recoup_ledger", &[]).await?;
         let row = row.ok_or(Fault::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
-        match row.try_get::<_, i32>("format")? {
-            1 => Ok(row.try_get("id")?),
-            newer => Err(Fault::Final(Error::Newer(newer as u32))),
+        match row.try_get::<_, i32>("format")? as u32 {
+            format @ 1..=FORMAT => self.upgraded.set(format == FORMAT),
+            newer => return Err(Fault::Final(Error::Newer(newer))),
         }
+        Ok(row.try_get("id")?)
+    }
+
+    /// Marks the ledger with the present format, before anything of that format is written to it.
+    async fn upgrade(&self) -> Answer<()> {
+        if !self.upgraded.get() {
+            let sql = "update recoup_ledger set format = $1 where format < $1 and seal is null";
+            self.query(sql, &[&(FORMAT as i32)]).await?;
+            self.upgraded.set(self.sealed().await?.is_none());
+        }
+        Ok(())
     }
 
     /// The database's time, in milliseconds.
@@ -106,6 +117,7 @@ impl Session {
 
     /// Appends to distinct streams, and names those that took it.
     pub async fn append(&self, group: &[Append]) -> Answer<HashSet<String>> {
+        self.upgrade().await?;
         let blobs: Vec<_> =
             group.iter().flat_map(|append| append.blobs.iter().map(|blob| (&append.stream, blob))).collect();
         let tips = column(group, |append| &append.tip);
@@ -184,6 +196,7 @@ impl Session {
     }
 
     pub async fn replace(&self, stream: &str, expected: u64, Tail { commits, tip }: &Tail) -> Answer<bool> {
+        self.upgrade().await?;
         let (expected, len, hash) = (expected as i64, tip.len as i64, &tip.hash[..]);
         Ok(!self
             .query(REPLACE, &[&stream, &expected, &len, &hash, &tip.closed, &tip.label, commits])

@@ -4,7 +4,7 @@ create table recoup_ledger (
     id text not null default replace(gen_random_uuid()::text, '-', ''),
     seal text
 );
-insert into recoup_ledger (format) values (1);
+insert into recoup_ledger (format) values (2);
 
 create table recoup_streams (
     name text collate "C" primary key,

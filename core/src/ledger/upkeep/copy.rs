@@ -3,11 +3,11 @@
 //! Two ledgers that could both drive one run would each spend its budget. So whichever must not
 //! drive is sealed: it can be read, and takes no commit.
 
-use super::{AT_ONCE, prune::gone};
+use super::{AT_ONCE, extended, prune::gone};
 use crate::Error;
 use crate::ledger::{AsyncLedger, SECRET, chained};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use recoup_projector::format::Head;
+use recoup_projector::{Command, State, format::Head};
 use recoup_store::{Blob, Tail};
 use std::path::Path;
 
@@ -23,14 +23,17 @@ impl AsyncLedger {
             return Err(recoup_store::Error::Sealed(why).into());
         }
         let filling = to.claim(&self.address(), None).await?;
-        let runs = self.fill(to).await?;
+        let runs = self.fill(to, false).await?;
         to.reseal(Some(&filling), Some(BACKUP)).await.map(|()| runs)
     }
 
     /// Moves every run to an empty ledger, with its hashes unchanged, and seals this one. If it is cut
     /// short, the same call again goes on. Gives the number of runs.
+    ///
+    /// If this is a backup, its unfinished runs may have gone on since, so their irreversible steps are in doubt.
     pub async fn copy(&self, to: &Self) -> Result<usize, Error> {
-        self.hand_over((&self.address(), self.home()), to, async || self.fill(to).await).await
+        let restores = self.store().sealed().await?.as_deref() == Some(BACKUP);
+        self.hand_over((&self.address(), self.home()), to, async || self.fill(to, restores).await).await
     }
 
     /// Seals this ledger, which people know as `from` and which has that `home`, has `fill` fill the
@@ -105,13 +108,16 @@ impl AsyncLedger {
         Err(Error::Invalid(format!("{} is sealed, or another process is copying it", self.address())))
     }
 
-    async fn fill(&self, to: &Self) -> Result<usize, Error> {
+    async fn fill(&self, to: &Self, restores: bool) -> Result<usize, Error> {
         // Or a ledger that had lost a run would become one that seems whole.
         self.store().check().await?;
         let one = async |stream: String| {
-            let tail = self.store().read(&stream, 0).await?.unwrap_or_default();
+            let mut tail = self.store().read(&stream, 0).await?.unwrap_or_default();
             chained(&stream, Head::default(), &tail)?;
             let is_run = stream != SECRET && tail.tip.len > 0;
+            if restores && is_run && !tail.tip.closed {
+                tail = self.restored(&stream, to).await?;
+            }
             // Listed after the commits are read, so that all they name is among them.
             let keys = self.store().blob_keys(&stream).await?;
             self.send(to, &stream, tail, keys).await?;
@@ -123,6 +129,15 @@ impl AsyncLedger {
         };
         let streams = stream::iter(self.store().list(true).await?).map(|(stream, _)| one(stream));
         Ok(streams.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().sum())
+    }
+
+    async fn restored(&self, stream: &str, to: &Self) -> Result<Tail, Error> {
+        let mut state = State::new(stream.parse()?);
+        let (_, commits) = self.read(&state.run, Head::default()).await?;
+        for commit in &commits {
+            commit.events.iter().for_each(|event| state.apply(event, commit.at));
+        }
+        Ok(extended(commits, state, Some(Command::Restore), to.now()))
     }
 
     async fn length(&self, stream: &str) -> Result<u64, Error> {

@@ -4,7 +4,7 @@ use super::copy::UNFINISHED;
 use crate::ledger::{AsyncLedger, SECRET, Summary, vault};
 use crate::{Error, RunId};
 use recoup_projector::format::{Head, Snapshot};
-use recoup_projector::{Commit, Digest, Ending, Event, Kind, Response, State};
+use recoup_projector::{Commit, Digest, Ending, Event, Kind, State};
 use recoup_replay::History;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -87,7 +87,7 @@ impl AsyncLedger {
             if tip.len == history.commits.len() as u64 && tip.label != Summary::of(&state).label() {
                 findings.damage.push(about("its summary disagrees with its history".into()));
             }
-            match snapshot.map(|bytes| Snapshot::thaw(&bytes)) {
+            match snapshot.filter(|bytes| !Snapshot::is_outdated(bytes)).map(|bytes| Snapshot::thaw(&bytes)) {
                 Some(None) => {
                     findings.harmless.push(about("its snapshot cannot be read, and will be rebuilt".into()))
                 }
@@ -146,18 +146,22 @@ fn named_values(commits: &[Commit]) -> BTreeMap<Vec<u8>, String> {
                     .for_each(|input| name(Some(input.digest), format!("the input {}", input.name)));
             }
             Event::Reloaded { workflow, .. } => name(Some(*workflow), "its reloaded workflow".into()),
-            Event::Declared { step, spec, .. } => {
+            Event::Declared { step, spec, arguments, folder, .. } => {
+                name(arguments.as_ref().and_then(|call| call.shown), format!("the arguments of {step}"));
+                name(*folder, format!("the folder of {step}"));
                 if let Kind::Approval { artifact, .. } = spec.kind {
                     name(artifact, format!("what {step} shows"));
                 }
             }
+            Event::Diverged { step, arguments } => {
+                name(arguments.shown, format!("the other arguments of {step}"))
+            }
+            Event::Listed { step, labels, .. } => name(*labels, format!("the items of {step}")),
             Event::Planned { step, plan, .. } => name(Some(*plan), format!("a plan of {step}")),
             Event::Completed { step, artifact, .. } => name(*artifact, format!("the artifact of {step}")),
             Event::Responded { answer, .. } => {
-                if let Response::Provide(data) = &answer.response {
-                    data.iter().for_each(|datum| {
-                        name(Some(datum.digest), format!("the provided value {}", datum.name))
-                    });
+                for datum in answer.response.data() {
+                    name(Some(datum.digest), format!("the provided value {}", datum.name));
                 }
             }
             Event::Ended { ending: Ending::Completed { artifact } } => name(*artifact, "its result".into()),

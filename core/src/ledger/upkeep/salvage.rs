@@ -1,14 +1,14 @@
 //! A way forward from a damaged ledger.
 
 use super::copy::BACKUP;
+use super::extended;
 use super::fsck::{Examined, damage};
 use super::prune::gone;
 use crate::clock::Clock;
-use crate::ledger::{AsyncLedger, SECRET, Summary, vault};
+use crate::ledger::{AsyncLedger, SECRET, vault};
 use crate::{Error, RunId};
-use recoup_projector::format::{self, Head};
-use recoup_projector::{Command, Commit, RULES, advance};
-use recoup_store::{Blob, Remains, Tail, Tip};
+use recoup_projector::Command;
+use recoup_store::{Blob, Remains};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -118,7 +118,7 @@ impl AsyncLedger {
         doubted: bool,
     ) -> Result<Option<Loss>, Error> {
         let stream = run.as_str();
-        let Examined { mut history, mut state, sound, spoiled } = match damage(self.examine(&run).await)? {
+        let Examined { history, state, sound, spoiled } = match damage(self.examine(&run).await)? {
             Ok(examined) if !examined.history.commits.is_empty() => examined,
             unreadable => {
                 self.send(to, stream, gone(), Vec::new()).await?;
@@ -131,21 +131,8 @@ impl AsyncLedger {
         lost.extend((short > 0).then(|| format!("commits {} to {}", has + 1, has + short)));
         let stuck = spoiled.keys().any(|key| !key.starts_with(b"log "));
         let ends = state.ending.is_none() && (doubted || short > 0 || stuck);
-        for command in
-            [Command::Expire, Command::Cancel { by: "salvage".into() }].into_iter().filter(|_| ends)
-        {
-            if let Some(events) =
-                advance(&mut state, &command, to.now()).ok().filter(|events| !events.is_empty())
-            {
-                history.commits.push(Commit { rules: RULES, at: state.now, command, events });
-            }
-        }
-        let commits: Vec<_> = history.commits.iter().map(format::encode).collect();
-        let (head, summary) =
-            (commits.iter().fold(Head::default(), |head, bytes| head.after(bytes)), Summary::of(&state));
-        let tip =
-            Tip { len: head.seq, hash: head.hash.0, closed: summary.is_closed(), label: summary.label() };
-        self.send(to, stream, Tail { commits, tip }, sound).await?;
+        let cancel = ends.then(|| Command::Cancel { by: "salvage".into() });
+        self.send(to, stream, extended(history.commits, state, cancel, to.now()), sound).await?;
         for key in spoiled.into_keys().filter(|key| !key.starts_with(b"log ")) {
             to.store().attach(stream, Blob { key, bytes: vault::LOST.to_vec() }).await?;
         }

@@ -1,0 +1,81 @@
+//! What a host's step is called with, so that it never returns the value of another call.
+
+use super::driver::Session;
+use crate::text::{self, Secrets, canonical, is_secret};
+use crate::{Artifact, Error};
+use recoup_projector as rules;
+use recoup_store::Blob;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// A gate shows this much of one argument. All of it is compared.
+const LONGEST_SHOWN: usize = 64 << 10;
+
+/// The arguments of one call. Secrets among them are neither compared nor stored.
+#[derive(Debug, Clone, Default)]
+pub struct Arguments {
+    function: String,
+    /// `None` stands for one that is not compared.
+    values: BTreeMap<String, Option<Artifact>>,
+    partial: bool,
+}
+
+impl Arguments {
+    /// A call of the function with this name, with no argument yet.
+    pub fn of(function: impl Into<String>) -> Self {
+        Self { function: function.into(), ..Self::default() }
+    }
+
+    /// Adds an argument. One that JSON cannot hold counts as [`unstorable`](Self::unstorable).
+    pub fn value(mut self, name: impl Into<String>, value: &impl Serialize) -> Self {
+        let Ok(value) = Artifact::of(value) else { return self.unstorable(name) };
+        self.values.insert(name.into(), Some(value));
+        self
+    }
+
+    /// Adds an argument that may differ from call to call without making it other work.
+    pub fn ignored(mut self, name: impl Into<String>) -> Self {
+        self.values.insert(name.into(), None);
+        self
+    }
+
+    /// Adds an argument that cannot be compared. The steps before it then stand in for it, when the rules
+    /// ask whether a later generation's work is the same.
+    pub fn unstorable(mut self, name: impl Into<String>) -> Self {
+        self.partial = true;
+        self.ignored(name)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.values.contains_key(name)
+    }
+}
+
+impl Session {
+    /// The digests that the rules compare, and the values for a gate to show.
+    pub(super) async fn seal_arguments(
+        &self,
+        call: &Arguments,
+    ) -> Result<(rules::Arguments, Option<Blob>), Error> {
+        let vault = &self.journal().vault;
+        let given = self.journal().given_secrets().await?;
+        let environment = self.environment.get_or_init(|| Secrets::new([]));
+        let mut values = BTreeMap::new();
+        let mut shown = BTreeMap::new();
+        for (name, value) in &call.values {
+            let Some(value) = value.as_ref().filter(|_| !is_secret(name)) else {
+                values.insert(name.clone(), None);
+                continue;
+            };
+            let json =
+                environment.mask(&given.show(name, &canonical(&String::from_utf8_lossy(value.bytes()))));
+            values.insert(name.clone(), Some(vault.digest(format!("argument {json}").as_bytes())));
+            shown.insert(name, text::start(&json, LONGEST_SHOWN));
+        }
+        let stored =
+            if shown.is_empty() { Artifact::Null } else { Artifact::of(&shown).expect("text is JSON") };
+        let sealed = vault.seal(&stored);
+        let function = call.function.clone();
+        Ok((rules::Arguments { function, values, partial: call.partial, shown: sealed.digest }, sealed.blob))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a gate shows when a later pass has brought other values than those on record.
+
+use super::Checkpoint;
+use crate::{Artifact, Error, text};
+use recoup_projector::{Cause, Digest, Gate, Kind};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// One line shows this much of each side, and this much of what they share before they part.
+const SHOWN: usize = 120;
+const LEAD: usize = 30;
+
+/// One thing that is not as it was: an argument, or an approval's `question` or `artifacts`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Difference {
+    /// Which.
+    pub name: String,
+    /// What is on record. Null if the call had no such argument.
+    pub was: Artifact,
+    /// What the later pass brought.
+    pub now: Artifact,
+}
+
+/// Long values are shown from just before the place where they part.
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [was, now] = [&self.was, &self.now].map(|value| String::from_utf8_lossy(value.bytes()));
+        let shared = was.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
+        let skipped = if shared > SHOWN - LEAD { shared - LEAD } else { 0 };
+        let mark = if skipped > 0 { "…" } else { "" };
+        let part = |value: &str| text::start(&value.chars().skip(skipped).collect::<String>(), SHOWN);
+        write!(f, "{} was {mark}{}, and is now {mark}{}", self.name, part(&was), part(&now))
+    }
+}
+
+impl Checkpoint {
+    pub(super) async fn differences(&self, gate: &Gate) -> Result<Vec<Difference>, Error> {
+        let mut differences = Vec::new();
+        let mut add = |name: &str, was, now| differences.push(Difference { name: name.into(), was, now });
+        match (&gate.cause, &self.state().steps[&gate.step].spec.kind) {
+            (Cause::Diverged { names, was, now }, _) => {
+                let was = self.arguments(*was).await?;
+                let now = self.arguments(*now).await?;
+                names.iter().for_each(|name| add(name, argument(&was, name), argument(&now, name)));
+            }
+            (
+                Cause::ApprovedOther { question: asked, artifact: shown },
+                Kind::Approval { question, artifact },
+            ) => {
+                if asked != question {
+                    add("question", string(asked), string(question));
+                }
+                if shown != artifact {
+                    add("artifacts", self.artifact(*shown).await?, self.artifact(*artifact).await?);
+                }
+            }
+            _ => {}
+        }
+        Ok(differences)
+    }
+
+    /// Each argument as JSON text.
+    async fn arguments(&self, stored: Option<Digest>) -> Result<BTreeMap<String, String>, Error> {
+        let arguments = self.artifact(stored).await?.parse::<Option<_>>();
+        Ok(arguments
+            .map_err(|error| Error::damaged(format!("a step's arguments: {error}")))?
+            .unwrap_or_default())
+    }
+}
+
+fn argument(arguments: &BTreeMap<String, String>, name: &str) -> Artifact {
+    let Some(json) = arguments.get(name) else { return Artifact::Null };
+    // One that was cut short, or had a number masked, is no longer JSON.
+    RawValue::from_string(json.clone()).map_or_else(|_| Artifact::Text(json.clone().into()), Artifact::from)
+}
+
+fn string(text: &str) -> Artifact {
+    Artifact::of(&text).expect("text is JSON")
+}

@@ -1,0 +1,46 @@
+//! Idempotency keys: the same work has the same key.
+
+use super::Decision;
+use crate::state::keys::Work;
+use crate::{Event, Step, words::*};
+
+impl Decision<'_> {
+    /// The number of the key for a step's next attempt.
+    pub(super) fn key(&self, path: &StepPath) -> u32 {
+        let step = self.step(path);
+        if step.doubts > 0 {
+            return step.key;
+        }
+        let standing = &step.keys.standing;
+        let same = standing.iter().rfind(|work| self.is_same_work(step, work));
+        let keeps = |work: &&Work| {
+            if work.completed {
+                return same.is_some();
+            }
+            // Unfinished work may have landed, so only a person's word makes it other work.
+            work.given == self.state.given_count(path) && step.divergence.is_none()
+        };
+        same.or(standing.last()).filter(keeps).map_or(step.keys.next, |work| work.key)
+    }
+
+    fn is_same_work(&self, step: &Step, work: &Work) -> bool {
+        if let (Some(was), Some(is)) = (&work.arguments, &step.arguments) {
+            if was.differences(is).next().is_some() {
+                return false;
+            }
+            if !was.partial && !is.partial {
+                return true;
+            }
+        }
+        // A host's inputs are the steps that happened to complete first, which varies among steps that run
+        // at once. So they count as other inputs only if some artifact or plan has really changed.
+        work.inputs.is_none_or(|inputs| inputs == step.inputs) || work.revisions == self.state.revisions
+    }
+
+    /// Work is compensated once for each key.
+    pub(super) fn merge_undos(&mut self) {
+        while let Some((&undo, &into)) = self.state.repeated_undos.first() {
+            self.emit(Event::UndoMerged { undo, into });
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The part of the fold that keeps gates, their signals and their responses.
+
+use super::{Fate, Gate, Phase, Signal, State};
+use crate::{About, Cause, Rung, words::*};
+
+impl State {
+    /// Changes a gate, and keeps the sets that index gates in step with it.
+    pub(super) fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut Gate)) {
+        let Some(gate) = self.gates.get_mut(&number) else { return };
+        if let Some(due) = gate.due() {
+            self.agenda.set(&(due, number), false);
+        }
+        change(gate);
+        if let Some(due) = gate.due() {
+            self.agenda.set(&(due, number), true);
+        }
+        let (open, parked) = (gate.fate == Fate::Open, gate.rung == Rung::Parked);
+        self.parked.set(&number, open && parked);
+        self.escalated.set(&number, open && !parked);
+    }
+
+    pub(super) fn edit_signal(&mut self, about: About, change: impl FnOnce(&mut Signal)) {
+        match about {
+            About::Gate(gate) => self.edit_gate(gate, |gate| change(&mut gate.signal)),
+            About::End => change(&mut self.farewell),
+        }
+    }
+
+    pub(super) fn open_gate(
+        &mut self,
+        number: u32,
+        path: &StepPath,
+        diagnosis: Diagnosis,
+        cause: &Cause,
+        offers: &[Offer],
+    ) {
+        let gate = Gate {
+            step: path.clone(),
+            diagnosis,
+            cause: cause.clone(),
+            offers: offers.to_vec(),
+            opened: self.now,
+            rung: Rung::Parked,
+            since: self.now,
+            signal: Signal::default(),
+            answer: None,
+            fate: Fate::Open,
+        };
+        self.gates.insert_mut(number, gate);
+        if diagnosis == Diagnosis::OverBudget {
+            self.budget_gate = Some(number);
+        } else {
+            self.edit(path, |s| s.phase = Phase::Gated(number));
+        }
+    }
+
+    pub(super) fn place(&mut self, number: u32, rung: Rung) {
+        let (now, notify) = (self.now, self.tier_for(rung).notify);
+        let signal = Signal { due: notify.then_some(now), ..Signal::default() };
+        self.edit_gate(number, |g| (g.rung, g.since, g.signal) = (rung, now, signal));
+        let Some(gate) = self.gates.get(&number) else { return };
+        if !gate.cause.asks() {
+            self.edit(&gate.step.clone(), |s| match rung {
+                Rung::Tier { .. } => s.escalations += 1,
+                Rung::Parked => s.has_parked = true,
+            });
+        }
+    }
+
+    pub(super) fn signal_sent(&mut self, about: About) {
+        self.edit_signal(about, |s| (s.due, s.sender, s.error) = (None, None, None));
+        // The wait runs from when a person was told, so that a late signal costs them no time.
+        if let (About::Gate(gate), now) = (about, self.now) {
+            self.edit_gate(gate, |g| g.since = now);
+        }
+    }
+
+    pub(super) fn respond(&mut self, number: u32, answer: &Answer) {
+        self.answered = true;
+        self.provided.set(&number, !answer.response.data().is_empty());
+        self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
+        let Some(Gate { step, diagnosis, .. }) = self.gates.get(&number).cloned() else { return };
+        let restores = self.restores;
+        self.edit(&step, |s| {
+            if diagnosis == Diagnosis::InDoubt {
+                s.restores = restores;
+            }
+            if s.phase == Phase::Gated(number) {
+                s.phase = Phase::Paid(number);
+            }
+        });
+    }
+
+    pub(super) fn consume(&mut self, number: u32) {
+        self.edit_gate(number, |g| g.fate = Fate::Consumed);
+        if let Some(gate) = self.gates.get(&number).filter(|gate| gate.diagnosis != Diagnosis::OverBudget)
+            && let Some(step) = self.steps.get_mut(&gate.step)
+        {
+            step.responses.push(number);
+            gate.answer.iter().for_each(|answer| step.given.add(number, &answer.response));
+        }
+    }
+}

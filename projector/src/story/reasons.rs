@@ -1,0 +1,41 @@
+//! Failures and reasons in words. Events hold only the facts, so these can be reworded freely.
+
+use super::with_reason;
+use crate::words::*;
+use std::fmt::{self, Display};
+
+impl Display for Interruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Timeout(limit) => write!(f, "it reached its time limit of {limit}"),
+            Self::Stopped => f.write_str("its driver died or was interrupted"),
+        }
+    }
+}
+
+impl std::error::Error for Interruption {}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Said(text) | Self::NotAccepted(text) => f.write_str(text),
+            Self::Interrupted(why) => why.fmt(f),
+            Self::RunEnded => f.write_str("the run ended"),
+        }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            None => f.write_str(&self.message),
+            Some(Detail::Interrupted(why @ Interruption::Timeout(_))) if self.after_return => {
+                write!(f, "{why} (in its verifier)")
+            }
+            Some(Detail::Interrupted(why)) => why.fmt(f),
+            Some(Detail::Engine { engine, ending, reason }) => {
+                f.write_str(&with_reason(format!("{engine} {ending}"), &reason.to_string()))
+            }
+        }
+    }
+}
