@@ -1,12 +1,102 @@
 //! What each format version stored. These fixtures are never made again: a later release must open them.
 
+mod going_on;
+mod reading;
+mod variants;
+
 use crate::desk::{Desk, Said};
+use recoup_fixtures::postgres::Server;
+use serde_json::Value;
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
+
+/// A desk whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
+struct Corpus {
+    desk: Desk,
+    runs: Vec<Recorded>,
+    server: Option<Server>,
+}
+
+/// A run as it stood when the corpus was recorded.
+struct Recorded {
+    id: String,
+    status: String,
+    commits: usize,
+    head: String,
+    /// Its recorded export, on the desk.
+    export: String,
+}
+
+impl Corpus {
+    fn in_folder() -> Self {
+        let mut desk = Desk::new();
+        let unpack = r#"for name in ledger backup exports; do tar -xzf "$0/corpus/$name.tar.gz"; done"#;
+        Said::by(desk.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
+        desk.1 = Some(desk.path("ledger").display().to_string());
+        Self { desk, runs: recorded("heads.txt", "exports"), server: None }
+    }
+
+    fn in_postgres() -> Option<Self> {
+        if !cfg!(feature = "postgres") {
+            return None;
+        }
+        let server = Server::start()?;
+        let Self { mut desk, mut runs, .. } = Self::in_folder();
+        let restore = r#"gzip -dc "$0/corpus/postgres.sql.gz" | psql -Xq -v ON_ERROR_STOP=1 "$1""#;
+        Said::by(desk.program("sh").args(["-ec", restore, FORMAT_1, &server.url()])).exits(0);
+        desk.1 = Some(server.url());
+        runs.extend(recorded("postgres-heads.txt", "postgres-exports"));
+        Some(Self { desk, runs, server: Some(server) })
+    }
+
+    fn on_both_stores() -> impl Iterator<Item = Self> {
+        std::iter::once(Self::in_folder()).chain(std::iter::once_with(Self::in_postgres).flatten())
+    }
+
+    /// Asserts that a run's history begins with the recorded commits, and gives its export.
+    #[track_caller]
+    fn export_keeps_hashes(&self, run: &Recorded) -> String {
+        let export = self.desk.recoup(&format!("export {} --history", run.id)).exits(0).stdout;
+        let recorded = hashes(&self.desk.read(&run.export));
+        assert_eq!((recorded.len(), recorded.last()), (run.commits, Some(&run.head)), "{}", run.id);
+        assert!(hashes(&export).starts_with(&recorded), "{} has other hashes:\n{export}", run.id);
+        export
+    }
+}
+
+fn corpus_file(name: &str) -> String {
+    std::fs::read_to_string(format!("{FORMAT_1}/corpus/{name}")).unwrap()
+}
+
+fn recorded(heads: &str, exports: &str) -> Vec<Recorded> {
+    let parse = |line: &str| {
+        let fields: Vec<_> = line.split(' ').map(str::to_owned).collect();
+        let [id, status, commits, head] = fields.try_into().unwrap();
+        let export = format!("{exports}/{id}.jsonl");
+        Recorded { id, status, commits: commits.parse().unwrap(), head, export }
+    };
+    corpus_file(heads).lines().map(parse).collect()
+}
+
+/// The lines of an export, less the head.
+fn commits(export: &str) -> impl Iterator<Item = Value> {
+    let lines = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines.filter(|line| line.get("seq").is_some())
+}
+
+fn hashes(export: &str) -> Vec<String> {
+    commits(export).map(|commit| commit["hash"].as_str().unwrap().to_owned()).collect()
+}
 
 /// The ledger has `done`, which completed; `parked`, at a data gap; the job `job`; and `pruned`.
 fn format_1() -> Desk {
-    let (desk, folder) = (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1"));
-    Said::by(desk.program("sh").args(["-c", r#"tar -xzf "$0/ledger.tar.gz" && cp "$0"/*.jsonl ."#, folder]))
-        .exits(0);
+    let desk = Desk::new();
+    Said::by(desk.program("sh").args([
+        "-c",
+        r#"tar -xzf "$0/ledger.tar.gz" && cp "$0"/*.jsonl ."#,
+        FORMAT_1,
+    ]))
+    .exits(0);
     desk
 }
 
