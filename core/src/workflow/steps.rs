@@ -126,7 +126,12 @@ impl Task<'_> {
     async fn declare(&self, name: &str) -> Result<Declaration, Error> {
         let scope = self.scope;
         // An item is the same work whatever else is in its list.
-        let upstream = Some(self.given.upstream(&self.given.needs.with_the_list));
+        let mut upstream = self.given.upstream(&self.given.needs.with_the_list);
+        // A later plan may give an old name another command, and that is other work.
+        if self.given.origin.plan.is_some() {
+            upstream.add_value(scope.digest(record::store(&self.step.action)?.bytes()));
+        }
+        let upstream = Some(upstream);
         if let Action::Approval(question) = &self.step.action {
             let shown = match &self.given.item {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,

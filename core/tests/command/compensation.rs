@@ -75,11 +75,11 @@ fn work_in_doubt_is_stopped_and_undone_under_its_own_key() {
 fn each_generation_is_undone_by_its_own_plan() {
     let desk = Desk::with(
         "budget = { attempts = 1, generations = 2, backoff = '1ms' }
-        step = [{ name = 'plan', generate = 'sed s/N/plan$RECOUP_GENERATION/ plan.toml' }]",
+        step = [{ name = 'plan', generate = 'sed s/N/plan$RECOUP_GENERATION/g plan.toml' }]",
     );
     desk.write(
         "plan.toml",
-        "step = [{ name = 'a', run = 'true', compensate = 'echo N >> undone' }, { name = 'b', run = 'false' }]",
+        "step = [{ name = 'a', run = 'echo N', compensate = 'echo N >> undone' }, { name = 'b', run = 'false' }]",
     );
     desk.run().exits(3);
     desk.recoup("respond demo:1 reject --resume").exits(1);
@@ -111,5 +111,5 @@ fn work_is_undone_with_the_inputs_that_it_was_done_with() {
     desk.recoup("run flow.toml --id demo --input region=eu").exits(3);
     desk.recoup("respond demo:1 provide region=us --resume").exits(3);
     desk.recoup("respond demo:2 reject --resume").exits(1);
-    assert_eq!(desk.lines("undone"), ["2 us", "1 eu"]);
+    assert_eq!(desk.lines("undone"), ["1 eu"], "the second generation had the same key");
 }

@@ -122,3 +122,33 @@ fn an_export_and_a_reroute_record_of_format_1_replay() {
     desk.recoup("replay done.jsonl").exits(0).says("it is completed");
     desk.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
 }
+
+#[test]
+fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look() {
+    for Corpus { desk, server, .. } in Corpus::on_both_stores() {
+        let format = || match &server {
+            Some(server) => recoup_fixtures::postgres::sql(&server.url(), "select format from recoup_ledger"),
+            None => desk.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
+        };
+        for words in ["list", "inbox", "status approval", "export approval"] {
+            desk.recoup(words).exits(0);
+        }
+        assert_eq!(format(), "1");
+        desk.recoup("respond approval:1 approve").exits(0);
+        assert_eq!(format(), "2");
+        desk.recoup("respond doubt:1 instruct again").exits(2).says("it offers confirm, fixed, reject");
+    }
+}
+
+/// `items.sh` made this ledger. Its run billed ash, elm and oak by their places, and elm's reply was lost.
+#[test]
+fn items_that_format_1_knew_by_place_keep_their_keys_when_the_list_changes() {
+    let desk = Desk::new();
+    let unpack = r#"mkdir -p /tmp/recoup-format-1/items && tar -xzf "$0/items.tar.gz""#;
+    Said::by(desk.program("sh").args(["-c", unpack, FORMAT_1])).exits(0);
+    let mut resume = desk.command("respond items:1 retry --resume");
+    Said::by(resume.env("LIST", "yew oak elm").env("BANK", desk.path("bank"))).exits(0);
+    let mut billed: Vec<_> = desk.lines("bank").iter().map(|line| line[33..].to_owned()).collect();
+    billed.sort();
+    assert_eq!(billed, ["sub/bill/1 ash", "sub/bill/2 elm", "sub/bill/3 oak", "sub/bill/4 yew"]);
+}

@@ -11,6 +11,7 @@ mod files;
 mod formats;
 mod gates;
 mod hosts;
+mod identity;
 mod ledger;
 mod manual;
 mod parallel;

@@ -27,8 +27,17 @@ fn elsewhere(desk: &Desk, machine: &str, words: &str) -> Running {
 #[test]
 fn the_recovery_scenarios_hold_there_too() {
     let Some(server) = Server::start() else { return };
-    let modules =
-        ["budgets", "compensation", "crashes", "gates", "parallel", "responses", "stopping", "watch"];
+    let modules = [
+        "budgets",
+        "compensation",
+        "crashes",
+        "gates",
+        "identity",
+        "parallel",
+        "responses",
+        "stopping",
+        "watch",
+    ];
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     let output = again
         .args(modules.map(|module| format!("{module}::")))

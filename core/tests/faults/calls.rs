@@ -133,3 +133,26 @@ fn an_unfinished_backup_is_never_taken_for_a_whole_one() {
     desk.recoup("backup half").exits(0);
     assert_eq!(histories(&desk, "half"), histories(&desk, ".recoup"));
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_kill_at_any_point_of_an_upgrade_leaves_a_whole_ledger_that_says_its_format() {
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
+    each(&["pwrite64", "write", "fsync", "fdatasync", "/^rename"], |call| {
+        sweep(|n| {
+            let desk = Desk::new();
+            sh(&desk, &format!("tar -xzf '{stored}/ledger.tar.gz' && cp '{stored}/done.jsonl' ."));
+            let answer = "respond parked:1 provide line=1999";
+            if with_fault(&desk, call, "signal=KILL", &n.to_string(), answer).is_none() {
+                return false;
+            }
+            let format = desk.read(".recoup/format");
+            desk.recoup("fsck").exits(0).says("sound: 3 runs");
+            let has_new_commits = desk.recoup("export parked").exits(0).stdout.contains(r#""format":2"#);
+            assert!(format == "recoup ledger 2\n" || !has_new_commits, "{format}");
+            assert_eq!(desk.recoup("export done").exits(0).stdout, desk.read("done.jsonl"));
+            assert_eq!(desk.recoup(&format!("{answer} --resume")).exits(0).stdout, "bob picks 1999\n");
+            true
+        });
+    });
+}

@@ -14,6 +14,7 @@ macro_rules! history {
 
 mod asynchronous;
 mod edits;
+mod identity;
 mod jobs;
 mod stories;
 

@@ -1,0 +1,262 @@
+//! Work is known by what it is: items, keys, landed work, late results, folders and restored backups.
+
+use crate::desk::{Desk, Said, wait_until};
+use crate::dispatch::{card, cards, start};
+use serde_json::json;
+
+/// A sub-workflow that bills the items in `list.N` in generation N, and fails while `list.N+1` exists.
+/// The provider in `pay` takes each key once.
+fn billing(options: &str, lists: &[&str]) -> Desk {
+    let desk =
+        Desk::with("budget.backoff = '1ms'\n[[step]]\nname = 'sub'\nworkflow = 'sub.toml'\ngenerations = 4");
+    desk.write(
+        "sub.toml",
+        format!(
+            r#"[[step]]
+            name = "list"
+            run = "cat list.$RECOUP_GENERATION"
+            [[step]]
+            name = "bill"
+            foreach = "list"
+            run = "sh pay"
+            {options}
+            [[step]]
+            name = "last"
+            attempts = 1
+            run = "echo $RECOUP_GENERATION >&2; [ ! -e list.$((RECOUP_GENERATION + 1)) ]""#
+        ),
+    );
+    desk.write("pay", PAY);
+    (1..).zip(lists).for_each(|(generation, list)| desk.write(&format!("list.{generation}"), list));
+    desk
+}
+
+const PAY: &str = r#"grep -qs $RECOUP_KEY bank || echo $RECOUP_KEY $RECOUP_STEP "$RECOUP_ITEM" $RECOUP_INPUT_CARD >> bank
+printf %s "$RECOUP_ITEM"
+"#;
+
+/// What the provider has taken, without the keys.
+fn billed(desk: &Desk) -> Vec<String> {
+    let mut lines: Vec<_> = desk.lines("bank").iter().map(|line| line[33..].replace("sub/", "")).collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn an_item_is_billed_once_however_later_generations_order_the_list() {
+    let desk = billing("", &["ash\nelm\nash\n", "oak\nelm\n", "\u{feff}elm\r\nash\r\n\r\nash\r\nash\r\n"]);
+    let result = desk.run().exits(0).json();
+    assert_eq!(result["bill"], json!(["elm", "ash", "ash", "ash"]));
+    assert_eq!(billed(&desk), ["bill/1 ash", "bill/2 elm", "bill/3 ash", "bill/4 oak", "bill/5 ash"]);
+    desk.recoup("fsck").exits(0);
+}
+
+#[test]
+fn a_json_item_is_the_same_however_it_is_laid_out() {
+    let desk = billing("", &[r#"[{"a":1,"b":"é"},"x",7]"#, r#"[7, "\u0078", { "b": "\u00e9", "a": 1 }]"#]);
+    desk.run().exits(0);
+    assert_eq!(billed(&desk), [r#"bill/1 {"a":1,"b":"é"}"#, "bill/2 x", "bill/3 7"]);
+}
+
+#[test]
+fn an_item_keeps_its_number_by_its_id_and_its_key_by_its_value() {
+    let lines = "{\"id\":2,\"sum\":9}\n{\"id\":1,\"sum\":5}";
+    let desk = billing("item_id = 'id'", &[r#"[{"id":1,"sum":5},{"id":2,"sum":6}]"#, lines]);
+    desk.run().exits(0);
+    let expected = [r#"bill/1 {"id":1,"sum":5}"#, r#"bill/2 {"id":2,"sum":6}"#, r#"bill/2 {"id":2,"sum":9}"#];
+    assert_eq!(billed(&desk), expected);
+}
+
+#[test]
+fn a_missing_or_repeated_id_is_a_deterministic_failure_and_nothing_is_billed() {
+    for (list, message) in [
+        (r#"[{"id":1},{"name":"b"}]"#, "has no `id` in item 2"),
+        (r#"[{"id":null}]"#, "has no `id` in item 1"),
+        ("ash", "has no `id` in item 1"),
+        (r#"[{"id":"a"},{"id":"b"},{"id":"a","n":2}]"#, "the same `id`, a, in items 1 and 3"),
+    ] {
+        let desk = billing("item_id = 'id'", &[list]);
+        desk.run().exits(3).says(message);
+        assert_eq!(desk.gate()["diagnosis"], "deterministic");
+        assert!(!desk.has("bank"));
+    }
+    let desk = Desk::with("[[step]]\nname = 'a'\nrun = 'true'\nitem_id = 'id'");
+    desk.run().exits(2).says("`item_id` goes with `foreach`");
+}
+
+#[test]
+fn a_second_fan_out_over_the_list_is_not_moved_by_the_first_ones_results() {
+    let desk =
+        billing("[[step]]\nname = 'mail'\nforeach = 'list'\nrun = 'sh pay'", &["ash\nelm", "elm\nash"]);
+    desk.run().exits(0);
+    assert_eq!(billed(&desk), ["bill/1 ash", "bill/2 elm", "mail/1 ash", "mail/2 elm"]);
+}
+
+#[test]
+fn the_steps_of_an_items_sub_workflow_keep_their_keys() {
+    let desk =
+        billing("[[step]]\nname = 'each'\nforeach = 'list'\nworkflow = 'each.toml'", &["ash\nelm", "elm"]);
+    desk.write("each.toml", "step = [{ name = 'a', run = 'sh pay' }, { name = 'b', run = 'sh pay' }]");
+    desk.run().exits(0);
+    assert_eq!(billed(&desk)[2..], ["each/1/a ash", "each/1/b ash", "each/2/a elm", "each/2/b elm"]);
+}
+
+#[test]
+fn provided_data_stays_with_its_item() {
+    let desk = billing("", &["ash\nelm", "elm\nash"]);
+    let gap = r#"[ $RECOUP_ITEM$RECOUP_INPUT_CARD = elm ] && echo '{"failure": {"kind": "data-gap"}}' > $RECOUP_RESULT && exit"#;
+    desk.write("pay", format!("{gap}\n{PAY}"));
+    desk.run().exits(3);
+    assert_eq!(desk.gate()["item"], "elm");
+    desk.recoup("respond demo:1 provide card=visa --resume").exits(0);
+    assert_eq!(billed(&desk), ["bill/1 ash", "bill/2 elm visa"]);
+}
+
+#[test]
+fn an_item_that_a_later_list_adds_has_its_budgets_spent() {
+    let desk = billing("", &["ash", "new\nash"]);
+    desk.write("pay", "echo $RECOUP_ITEM >> ran; [ $RECOUP_ITEM = ash ]");
+    desk.run().exits(3);
+    assert_eq!(desk.lines("ran").iter().filter(|item| *item == "new").count(), 1);
+    let gate = desk.gate();
+    assert_eq!([&gate["step"], &gate["item"], &gate["state"]], ["sub/bill/2", "new", "parked"]);
+}
+
+#[test]
+fn completed_work_keeps_its_key_until_it_is_given_other_inputs_and_is_undone_once_for_each() {
+    let desk = Desk::with(
+        r#"budget = { backoff = "1ms", generations = 4 }
+        step = [{ name = "sub", workflow = "sub.toml" }, { name = "ask", approval = "Keep?" }]"#,
+    );
+    desk.write(
+        "sub.toml",
+        r#"step = [
+            { name = "sum", run = "[ $RECOUP_GENERATION = 3 ] && echo 9 || echo 5" },
+            { name = "pay", run = "echo $RECOUP_KEY >> keys; cat $RECOUP_ARTIFACTS/sum", compensate = "cat >> undone" },
+            { name = "last", attempts = 1, run = "echo $RECOUP_GENERATION >&2; [ $RECOUP_GENERATION = 4 ]" },
+        ]"#,
+    );
+    desk.run().exits(3);
+    let keys = desk.lines("keys");
+    assert_eq!(keys.iter().map(|key| *key == keys[0]).collect::<Vec<_>>(), [true, true, false, true]);
+    desk.recoup("respond demo:1 reject --resume").exits(1);
+    assert_eq!(desk.lines("undone"), ["9", "5"]);
+}
+
+#[test]
+fn an_instruction_to_a_sub_workflow_moves_only_the_keys_of_steps_that_had_not_completed() {
+    let desk = Desk::with("step = [{ name = 'sub', workflow = 'sub.toml', generations = 1 }]");
+    desk.write(
+        "sub.toml",
+        r#"step = [
+            { name = "pay", run = "echo $RECOUP_KEY >> pay" },
+            { name = "mail", attempts = 1, run = "echo $RECOUP_KEY >> mail; [ $RECOUP_GENERATION = 2 ]" },
+        ]"#,
+    );
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 instruct politely --resume").exits(0);
+    assert_eq!(desk.lines("pay")[0], desk.lines("pay")[1]);
+    assert_ne!(desk.lines("mail")[0], desk.lines("mail")[1]);
+}
+
+#[test]
+fn a_verifier_cannot_say_that_nothing_landed() {
+    for failure in [r#""retry_after": "1ms""#, r#""kind": "data-gap""#, r#""kind": "deterministic""#] {
+        let desk = Desk::with(
+            "[[step]]\nname = 'pay'\nrun = 'echo >> paid'\nverify = 'cp said $RECOUP_RESULT'\nirreversible = true",
+        );
+        desk.write("said", format!(r#"{{"failure": {{"committed": false, {failure}}}}}"#));
+        desk.run().exits(3);
+        assert_eq!(desk.gate()["offers"], json!(["confirm", "fixed", "reject"]));
+        desk.recoup("respond demo:1 instruct checking").exits(2);
+        desk.recoup("respond demo:1 provide sum=5").exits(2);
+        desk.run().exits(3);
+        assert_eq!(desk.lines("paid").len(), 1);
+    }
+}
+
+#[test]
+fn the_word_that_work_landed_reaches_the_ledger_while_the_attempt_runs() {
+    let step =
+        r#"run = '''echo >> paid; echo '{"failure": {"committed": true}}' > $RECOUP_RESULT; sh hold pay'''"#;
+    let door = r#"[engine.a]
+        run = '''echo >> $HOME/paid; echo '{"committed": true}' > $RECOUP_RESULT; cd $HOME; sh hold pay'''"#;
+    for step in [step, "engine = 'a'\nbrief = 'Pay.'"] {
+        let desk = Desk::with(&format!("[[step]]\nname = 'pay'\n{step}"));
+        desk.write("engines.toml", door);
+        let driver = desk.start();
+        desk.held("pay");
+        wait_until("the ledger has the word", || {
+            desk.recoup("history demo").stdout.contains("its work has landed")
+        });
+        driver.kill();
+        // Another machine would not have the attempt's files.
+        Said::by(desk.program("find").args([".", "-name", "result.json", "-delete"])).exits(0);
+        desk.run().exits(3);
+        assert_eq!(desk.gate()["diagnosis"], "in-doubt");
+        assert_eq!(desk.lines("paid").len(), 1);
+    }
+}
+
+#[test]
+fn an_engines_result_counts_only_if_it_was_there_before_the_stop() {
+    let finish = r#"echo answer; echo "{\"ending\": \"finished\"}" > $RECOUP_RESULT"#;
+    let ending = |door: String| {
+        let desk = cards(&format!("{}timeout = '2s'", card("a", &door)));
+        start(&desk, "--engine a --json x").finish().json()["chain"][0]["ending"].clone()
+    };
+    assert_eq!(ending(format!("{finish}; sleep 30")), "finished");
+    assert_eq!(ending(format!("trap '{finish}; exit 0' TERM; sleep 30 & wait")), "timeout");
+}
+
+#[test]
+fn a_job_is_refused_in_any_folder_but_its_own() {
+    let desk =
+        cards(&card("a", "[ $RECOUP_ATTEMPT = 2 ] || (cd $HOME; sh hold a); echo mine > file; echo done"));
+    desk.write(
+        "work/engines.toml",
+        format!(
+            "{}fallback = ['b']\n{}",
+            desk.read("work/engines.toml"),
+            card("b", "echo mine > file; echo done")
+        ),
+    );
+    desk.write("other/engines.toml", desk.read("work/engines.toml"));
+    desk.write("other/file", "theirs");
+    let driver = start(&desk, "--engine a x");
+    desk.held("a");
+    driver.kill();
+    let mut elsewhere = desk.command("dispatch --ledger ../.recoup --job demo --engine a x");
+    Said::by(elsewhere.current_dir(desk.path("other")))
+        .exits(2)
+        .says(&format!("began in {}", desk.path("work").display()));
+    start(&desk, "--engine a x").finish().exits(0);
+    assert_eq!([desk.read("work/file"), desk.read("other/file")], ["mine\n", "theirs"]);
+}
+
+#[test]
+fn a_restored_backup_doubts_the_irreversible_work_that_it_does_not_know_to_be_done() {
+    let mut desk = Desk::with(
+        r#"step = [
+            { name = "deposit", run = "echo deposit >> ran", irreversible = true },
+            { name = "ask", approval = "Go on?" },
+            { name = "draft", run = "echo draft >> ran" },
+            { name = "pay", run = "echo pay >> ran", irreversible = true },
+            { name = "ship", run = "echo ship >> ran; [ $(grep -c ship ran) = 2 ]", irreversible = true },
+        ]"#,
+    );
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 approve").exits(0);
+    desk.recoup("backup saved").exits(0);
+    desk.run().exits(3);
+    // A ledger in PostgreSQL is restored into another, and a folder into a folder.
+    let restored = Desk::new();
+    desk.1 = Some(restored.1.clone().unwrap_or("restored".into()));
+    Said::by(desk.command("copy saved").args(&desk.1)).exits(0);
+    desk.run().exits(3).says("restored from a backup");
+    assert_eq!([&desk.gate()["step"], &desk.gate()["diagnosis"]], ["pay", "in-doubt"]);
+    desk.recoup("respond demo:2 confirm --resume").exits(3);
+    desk.recoup("respond demo:3 fixed unshipped --resume").exits(0);
+    assert_eq!(desk.lines("ran"), ["deposit", "draft", "pay", "ship", "draft", "ship"]);
+    desk.recoup("fsck").exits(0);
+}
