@@ -168,8 +168,8 @@ fn a_missing_head_is_damage() {
 #[test]
 fn a_newer_format_and_a_foreign_folder_are_refused() {
     let folder = filled(1);
-    fs::write(folder.path().join("format"), "recoup ledger 2\n").unwrap();
-    assert_eq!(length(folder.path()), Err(Error::Newer(2)));
+    fs::write(folder.path().join("format"), "recoup ledger 3\n").unwrap();
+    assert_eq!(length(folder.path()), Err(Error::Newer(3)));
 
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("notes.txt"), "mine").unwrap();

@@ -84,7 +84,7 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
     said.iter().for_each(|said| {
         assert!(!(said.stdout.clone() + &said.stderr).contains(PASSWORD), "{}", said.stderr)
     });
-    sql(&url, "update recoup_ledger set format = 2");
+    sql(&url, "update recoup_ledger set format = 3");
     desk.recoup("list").exits(4).says("upgrade recoup");
 }
 

@@ -55,7 +55,8 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
     desk.recoup("prune --older-than 0s --ledger saved").exits(4).says("it is a backup");
     desk.recoup("salvage saved careful").exits(0).says("demo: may have lost commits. It is now ended");
     desk.recoup("copy saved restored").exits(0);
-    assert_eq!(desk.recoup("respond demo:1 approve --resume --ledger restored").exits(0).stdout, "9000\n");
+    desk.recoup("respond demo:1 approve --resume --ledger restored").exits(3).says("in-doubt");
+    assert_eq!(desk.recoup("respond demo:2 fixed unpublished --resume --ledger restored").exits(0).stdout, "9000\n");
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn a_lost_artifact_is_named_and_never_stood_in_for() {
 #[test]
 fn a_ledger_from_a_newer_version_is_refused_untouched() {
     let desk = two_runs();
-    desk.write(".recoup/format", "recoup ledger 2\n");
+    desk.write(".recoup/format", "recoup ledger 3\n");
     let contents = || sh(&desk, "find .recoup -printf '%p %s %T@\\n' | sort");
     let before = contents();
     for words in [

@@ -141,7 +141,7 @@ fn damage_is_harmless_or_reported_and_a_salvage_refunds_nothing() {
         for (words, whole) in READERS.iter().zip(&whole) {
             let said = desk.recoup(words);
             if said.stderr.contains("upgrade recoup") {
-                // One bit turns format 1 into 3, 5 or 9.
+                // One bit turns format 2 into 3 or 6.
                 return assert_eq!((path.as_str(), said.code), ("format", Some(4)));
             } else if said.code == Some(0) {
                 assert!(desk.steady(&said.stdout) == *whole, "{words} shows something else");

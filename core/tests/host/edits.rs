@@ -62,7 +62,8 @@ fn a_step_that_waits_cannot_be_dropped_or_ignored() {
     let rig = Rig::new();
     gate(drive(&rig, |run| run.approval("ask", "Go on?")));
     assert!(error(drive(&rig, |run| named(run, "a"))).contains("the step ask has started and not completed"));
-    assert_eq!(rig.ledger().inbox().unwrap().len(), 1);
+    let open: Vec<_> = rig.ledger().inbox().unwrap().iter().map(|gate| gate.diagnosis).collect();
+    assert_eq!(open, [Diagnosis::Approval, Diagnosis::Exception]);
 }
 
 #[test]
