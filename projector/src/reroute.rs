@@ -66,8 +66,10 @@ pub enum Tree {
     Changed,
     /// It could not be compared.
     Unknown,
-    /// The engine finished in isolation, but its changes no longer apply.
+    /// As `SetAside`, under rules 1, which took it for work that may have landed.
     Unapplied,
+    /// The engine finished in isolation, but its changes no longer apply. None of them has landed.
+    SetAside,
 }
 
 /// A decision, and its basis.
@@ -109,6 +111,8 @@ pub enum Stop {
     WallSpent,
     /// No candidate passes the filters.
     NoFitEngine,
+    /// A workspace could not be made or set up.
+    Unprepared,
 }
 
 /// The fact that excludes a candidate.
@@ -175,7 +179,7 @@ impl Dispatch {
 
     /// Whether its result reached the caller.
     pub fn delivered(&self) -> bool {
-        self.ending == Category::Finished && self.tree != Tree::Unapplied
+        self.ending == Category::Finished && !matches!(self.tree, Tree::Unapplied | Tree::SetAside)
     }
 }
 
@@ -203,9 +207,13 @@ impl Facts {
         match self.history.last() {
             _ if self.person_answered() => None,
             Some(last) if last.tree == Tree::Unapplied => Some(Stop::Unapplied),
+            Some(last) if last.tree == Tree::SetAside && (own_budget || self.committed().is_some()) => {
+                Some(Stop::Unapplied)
+            }
             Some(last) if last.ending == Category::Finished => own_budget.then_some(Stop::Finished),
             Some(last) if last.ending == Category::Cancelled => Some(Stop::Cancelled),
             Some(last) if last.ending == Category::DoorSick => Some(Stop::DoorSick),
+            Some(last) if last.ending == Category::Unprepared => Some(Stop::Unprepared),
             _ if self.committed().is_some() => Some(Stop::Committed),
             _ if !own_budget => None,
             _ if self.history.len() >= self.max_attempts as usize => Some(Stop::AttemptsSpent),
@@ -256,7 +264,8 @@ impl Facts {
                 | Category::Died
                 | Category::Exhausted
                 | Category::Cancelled
-                | Category::DoorSick => {}
+                | Category::DoorSick
+                | Category::Unprepared => {}
             }
         }
         Ok(gets)

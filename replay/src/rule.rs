@@ -99,7 +99,7 @@ impl Rule {
         match choice {
             Choice::Next { .. } | Choice::Stop(Stop::NoFitEngine) => FIT,
             Choice::Stop(Stop::Finished) => DELIVERED,
-            Choice::Stop(Stop::Cancelled | Stop::DoorSick) => STOP_WORD,
+            Choice::Stop(Stop::Cancelled | Stop::DoorSick | Stop::Unprepared) => STOP_WORD,
             Choice::Stop(Stop::Committed | Stop::Unapplied) => LANDED,
             Choice::Stop(Stop::AttemptsSpent | Stop::WallSpent) => JOB_BUDGET,
         }

@@ -70,6 +70,7 @@ class JobOptions(TypedDict, total=False):
     timeout: Duration
     irreversible: bool
     isolate: bool
+    setup: str
     folder: str | os.PathLike[str] | None
 
 

@@ -88,6 +88,7 @@ class Tried:
     cost: float | None
     tokens: int | None
     patch: str | None
+    originals: str | None
 
 
 @dataclass(frozen=True)

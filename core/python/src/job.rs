@@ -110,6 +110,7 @@ struct Terms {
     timeout: Option<Duration>,
     irreversible: bool,
     isolate: bool,
+    setup: Option<String>,
     folder: Option<PathBuf>,
 }
 
@@ -123,6 +124,7 @@ fn describe(brief: String, terms: &str) -> Result<reroute::Job, Fault> {
     job = terms.attempts.into_iter().fold(job, Job::max_attempts);
     job = terms.wall.into_iter().fold(job, Job::wall);
     job = terms.timeout.into_iter().fold(job, Job::timeout);
+    job = terms.setup.into_iter().fold(job, Job::setup);
     job = if terms.irreversible { job.irreversible() } else { job };
     Ok(if terms.isolate { job.isolate() } else { job })
 }

@@ -267,9 +267,12 @@ pub struct Dispatch {
     /// Count a failure as committed work unless its door says otherwise
     #[arg(long)]
     pub irreversible: bool,
-    /// Give each attempt its own git worktree, and keep only the finished one's changes
+    /// Give each attempt a private view of the repository, and keep only the finished one's changes
     #[arg(long)]
     pub isolate: bool,
+    /// A shell line that prepares each isolated workspace, such as `npm ci`
+    #[arg(long, value_name = "COMMAND")]
+    pub setup: Option<String>,
     /// The most attempts
     #[arg(long, value_name = "N", default_value_t = crate::Budget::default().attempts)]
     pub max_attempts: u32,

@@ -43,6 +43,7 @@ impl Dispatch {
         job = self.need.into_iter().fold(job, Job::need);
         job = self.touches.into_iter().fold(job, Job::touches);
         job = self.wall.into_iter().fold(job, Job::wall);
+        job = self.setup.into_iter().fold(job, Job::setup);
         job = if self.irreversible { job.irreversible() } else { job };
         Ok(if self.isolate { job.isolate() } else { job })
     }

@@ -6,6 +6,7 @@
 //! even for a later driver. The outermost mark is also the hard limit, so it stays on the steps of
 //! a recoup that a step runs. Other systems fall back on the process group.
 
+use super::mount::Mounting;
 use super::spawn::{self, Child};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use std::collections::HashSet;
@@ -53,10 +54,16 @@ impl Family {
 
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
-    pub fn spawn(&self, command: &Command, streams: [OwnedFd; 3]) -> io::Result<Child> {
+    pub fn spawn(
+        &self,
+        command: &Command,
+        streams: [OwnedFd; 3],
+        mounting: Option<&Mounting>,
+    ) -> io::Result<Child> {
         let join = || {
             _ = rustix::process::setsid();
             system::mark_self(self.mark);
+            mounting.map_or(Ok(()), Mounting::enter)
         };
         // SAFETY: `join` makes only system calls. It neither allocates nor locks.
         let child = unsafe { spawn::spawn(command, streams, &join) }?;

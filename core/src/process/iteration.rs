@@ -1,6 +1,6 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
-use super::{Exit, Launch, Program, Workspace, result};
+use super::{Exit, Launch, Place, Program, Workspace, result};
 use crate::host::{Attempt, Context, Interruption};
 use crate::{Artifact, Error, Failure, Log};
 use futures_lite::future::or;
@@ -77,6 +77,7 @@ pub struct Iteration {
     context: Context,
     pub workspace: Workspace,
     folder: PathBuf,
+    place: Place,
     env: Vec<(String, OsString)>,
     /// As in each of its [`Launch`]es.
     pub withheld: &'static [&'static str],
@@ -120,7 +121,14 @@ impl Iteration {
         );
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), env, withheld: &[] })
+        let place = Place::default();
+        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), place, env, withheld: &[] })
+    }
+
+    /// From now on its programs start there. They still reach its own files.
+    pub fn move_to(&mut self, folder: &Path, place: &Place) {
+        self.folder = folder.to_owned();
+        self.place = place.reaching(self.workspace.folder());
     }
 
     /// A start of a program that may report in the file `result`.
@@ -128,7 +136,14 @@ impl Iteration {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
         let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
-        Launch { env, stdin, withheld: self.withheld, prints_artifact: result == Workspace::RESULT, ..launch }
+        Launch {
+            env,
+            stdin,
+            place: self.place.clone(),
+            withheld: self.withheld,
+            prints_artifact: result == Workspace::RESULT,
+            ..launch
+        }
     }
 
     /// Returns when its command must stop. Until then, the ledger is told if the work has landed and, if other

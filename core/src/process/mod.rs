@@ -2,6 +2,8 @@
 
 mod family;
 mod iteration;
+mod mount;
+mod place;
 pub mod result;
 mod spawn;
 mod tail;
@@ -9,6 +11,8 @@ mod workspace;
 
 pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
+pub use mount::Overlay;
+pub use place::{Moves, Place};
 pub use workspace::{Janitor, Owner, Workspace, carry_over, landed, sweep};
 
 use crate::host::Interruption;
@@ -61,6 +65,7 @@ pub enum Program {
 pub struct Launch {
     pub program: Program,
     pub folder: PathBuf,
+    pub place: Place,
     pub env: Vec<(String, OsString)>,
     /// Variables of this process that it does not get.
     pub withheld: &'static [&'static str],
@@ -104,6 +109,7 @@ impl Launch {
         Self {
             program,
             folder,
+            place: Place::default(),
             env: Vec::new(),
             withheld: &[],
             stdin: Vec::new(),
@@ -135,21 +141,33 @@ impl Launch {
         }
     }
 
+    /// Runs a short program of recoup's own to its end, on this thread.
+    pub fn run_here(self) -> Finished {
+        match io::pipe() {
+            Ok((stop, _keep_going)) => self.supervise(&stop),
+            Err(error) => Finished::not_started(error.to_string()),
+        }
+    }
+
     fn command(&self) -> Command {
         let words = match &self.program {
             Program::Shell(line) => &["/bin/sh".to_owned(), "-c".to_owned(), line.clone()][..],
             Program::Arguments(words) => words,
         };
-        let mut command = Command::new(words.first().map_or("", String::as_str));
-        command.args(words.iter().skip(1)).current_dir(&self.folder);
+        let mut words = words.iter().map(|word| self.place.moves.in_text(word.as_ref()));
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).current_dir(&self.folder);
         let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
-        for (name, _) in std::env::vars_os() {
+        for (name, value) in std::env::vars_os() {
             let text = name.to_string_lossy();
             if text.strip_prefix("RECOUP_").is_some_and(inherited) || self.withheld.contains(&&*text) {
                 command.env_remove(name);
+            } else if !self.place.moves.is_empty() {
+                command.env(name, self.place.moves.in_variable(&value));
             }
         }
-        command.env("PWD", &self.folder).envs(self.env.iter().map(|(name, value)| (name, value)));
+        command.env("PWD", &self.folder);
+        command.envs(self.env.iter().map(|(name, value)| (name, self.place.moves.in_variable(value))));
         command
     }
 
@@ -157,8 +175,9 @@ impl Launch {
     fn start(&mut self, command: &Command) -> io::Result<(Child, [PipeReader; 2])> {
         let ((their_input, mut input), (output, their_output), (errors, their_errors)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let child =
-            self.family.spawn(command, [their_input.into(), their_output.into(), their_errors.into()])?;
+        let streams = [their_input.into(), their_output.into(), their_errors.into()];
+        let mounting = self.place.overlay.as_ref().map(Overlay::mounting).transpose()?;
+        let child = self.family.spawn(command, streams, mounting.as_ref())?;
         let bytes = std::mem::take(&mut self.stdin);
         if !bytes.is_empty() {
             // A program need not read its input, so this write may fail or never end.

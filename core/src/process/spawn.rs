@@ -32,7 +32,7 @@ impl Child {
 
 /// All that the child needs, since it must not allocate.
 struct Plan<'a> {
-    prepare: &'a dyn Fn(),
+    prepare: &'a dyn Fn() -> io::Result<()>,
     streams: [c_int; 3],
     folder: CString,
     /// Where the program may be.
@@ -50,7 +50,11 @@ struct Plan<'a> {
 /// # Safety
 ///
 /// `prepare` runs in the child, on this process's memory. It may make system calls and nothing else.
-pub unsafe fn spawn(command: &Command, streams: [OwnedFd; 3], prepare: &dyn Fn()) -> io::Result<Child> {
+pub unsafe fn spawn(
+    command: &Command,
+    streams: [OwnedFd; 3],
+    prepare: &dyn Fn() -> io::Result<()>,
+) -> io::Result<Child> {
     let mut variables: BTreeMap<_, _> =
         std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
     variables.extend(command.get_envs().map(|(name, value)| (name.to_owned(), value.map(OsStr::to_owned))));
@@ -122,7 +126,10 @@ extern "C" fn execute(plan: *mut c_void) -> c_int {
                 libc::signal(signal, libc::SIG_IGN);
             }
         }
-        (plan.prepare)();
+        if let Err(error) = (plan.prepare)() {
+            plan.error = Some(error);
+            libc::_exit(127)
+        }
         let ready = (0..).zip(plan.streams).all(|(standard, own)| libc::dup2(own, standard) >= 0)
             && libc::chdir(plan.folder.as_ptr()) == 0;
         let (mut none, mut error) = (MaybeUninit::uninit(), (!ready).then(io::Error::last_os_error));

@@ -53,6 +53,10 @@ impl Workspace {
         fs::read_dir(scratch).into_iter().flatten().flatten().filter_map(of).collect()
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.path
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -95,13 +99,22 @@ impl Workspace {
 
     /// The last cost that each of its commands wrote, whatever else is wrong with their results.
     pub fn cost(&self) -> Option<Cost> {
+        RESULTS.into_iter().filter_map(|name| self.cost_in(name)).reduce(|a, b| a + b)
+    }
+
+    fn cost_in(&self, name: &str) -> Option<Cost> {
         #[derive(Deserialize)]
         struct Priced {
             cost: f64,
         }
-        let cost =
-            |name| text::cost(serde_json::from_slice::<Priced>(&self.result(name)?.ok()?).ok()?.cost).ok();
-        RESULTS.into_iter().filter_map(cost).reduce(|a, b| a + b)
+        text::cost(serde_json::from_slice::<Priced>(&self.result(name)?.ok()?).ok()?.cost).ok()
+    }
+
+    /// Clears the way for a second verdict. Gives what the first one cost.
+    pub fn withdraw_verdict(&self) -> Option<Cost> {
+        let cost = self.cost_in(Self::VERDICT);
+        _ = fs::remove_file(self.path(Self::VERDICT));
+        cost
     }
 
     /// Whether one of its commands has written that its work landed.

@@ -1,6 +1,8 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
-use super::{Call, Engines, Job, Report, files, git, isolation, tree};
+use super::isolated::{Isolated, Setback, Verified, some_of};
+use super::isolation::{self, Places, Worker};
+use super::{Call, Engines, Job, Report, files, tree};
 use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
 use crate::{Artifact, Error, Failure, Refusal, Stop, text};
@@ -22,8 +24,44 @@ pub struct Errand<'a> {
 /// before any other step does need not take it again.
 type Fresh = Option<(Digest, u32)>;
 
-/// How an engine ended, and the stop that came before its result or its verifier's, if one did.
-type Ended = (Report, Option<Interruption>);
+/// How an attempt ends.
+struct Ended {
+    report: Report,
+    /// The stop that came before its result or its verifier's, if one did.
+    late: Option<Interruption>,
+    /// In isolation, the work to deliver, or why it no longer applies.
+    work: Option<Result<Verified, String>>,
+}
+
+impl Ended {
+    fn of(report: Report, late: Option<Interruption>) -> Self {
+        Self { report, late, work: None }
+    }
+
+    /// `report` is the engine's, if it has run. `Err` is its verifier's objection.
+    fn after(setback: Setback, report: Option<Report>) -> Result<Self, Failure> {
+        let finished = |report: Option<Report>| report.unwrap_or_else(|| Report::new(Category::Finished, ""));
+        match setback {
+            Setback::Refused(failure) => Err(finished(report).objection(failure)),
+            Setback::Unprepared(why) => Ok(Self::of(Report::unprepared(why, report), None)),
+            Setback::Conflict(why) => Ok(Self { work: Some(Err(why)), ..Self::of(finished(report), None) }),
+            Setback::Stopped(why) => Ok(Self::of(finished(report), Some(why))),
+        }
+    }
+}
+
+impl Report {
+    /// Only an engine that was never started is known to have done nothing.
+    fn unprepared(why: String, finished: Option<Self>) -> Self {
+        let Some(report) = finished else { return Self::new(Category::Unprepared, why).committed(false) };
+        let committed = report.committed.filter(|landed| *landed);
+        Self { ending: Category::Unprepared, reason: why, committed, ..report }
+    }
+
+    fn objection(&self, failure: Failure) -> Failure {
+        if self.committed == Some(true) { failure.committed(true) } else { failure }
+    }
+}
 
 impl Errand<'_> {
     /// Carries the job from engine to engine, until one finishes or the rules stop it.
@@ -33,9 +71,20 @@ impl Errand<'_> {
         F: Future<Output = Result<(), Failure>>,
     {
         self.check_folder().await?;
+        let isolated = Isolated::new(self.job);
+        let done = self.attempts(&isolated, &mut verify).await;
+        isolated.close().await;
+        done
+    }
+
+    async fn attempts<V, F>(&self, isolated: &Isolated<'_>, verify: &mut V) -> Result<Done, Halt>
+    where
+        V: FnMut(Call, Artifact) -> F,
+        F: Future<Output = Result<(), Failure>>,
+    {
         let mut fresh = None;
         loop {
-            self.tidy().await?;
+            self.tidy(isolated).await?;
             let attempt = match self.scope.enter(self.step).await {
                 Ok(Entry::Done(done)) => return Ok(done),
                 Ok(Entry::Attempt(attempt)) => attempt,
@@ -44,10 +93,10 @@ impl Errand<'_> {
                 Err(halt) => return Err(halt),
             };
             let span = tracing::info_span!("step", path = %self.path()).in_scope(|| attempt.span());
-            match self.attempt(attempt, fresh, &mut verify).instrument(span).await {
+            match self.attempt(attempt, fresh, isolated, verify).instrument(span).await {
                 Ok(tree) => fresh = tree,
                 Err(halt @ Halt::Error(_)) => return Err(halt),
-                Err(halt) => return self.tidy().await.and(Err(halt)),
+                Err(halt) => return self.tidy(isolated).await.and(Err(halt)),
             }
         }
     }
@@ -87,7 +136,7 @@ impl Errand<'_> {
     }
 
     /// Finishes with the last attempt, whoever made it: its processes, its directory and its files.
-    async fn tidy(&self) -> Result<(), Halt> {
+    async fn tidy(&self, isolated: &Isolated<'_>) -> Result<(), Halt> {
         self.scope.until_quiet(self.path()).await;
         let checkpoint = self.scope.checkpoint();
         let Some(step) = checkpoint.state().steps.get(self.path()) else { return Ok(()) };
@@ -97,15 +146,22 @@ impl Errand<'_> {
             left.retain(|workspace| workspace.owner().is_some_and(|owner| owner.step == *self.path()));
             let surveyed = step.chain.links.last().is_some_and(|link| link.survey.is_some());
             let tree = if surveyed { self.fingerprint().await } else { None };
-            // git may still be bringing its changes to the user's tree.
-            let delivering = files::isolation(&checkpoint, self.path(), step.used).originals().exists();
+            let delivering = files::originals(&checkpoint, self.path(), step.used).is_some();
             self.scope
                 .settle(self.path(), tree, delivering || left.iter().any(Workspace::says_landed))
                 .await?;
             left.into_iter().for_each(Workspace::remove);
         }
-        files::tidy(&self.scope.checkpoint(), self.path()).await;
+        let checkpoint = self.scope.checkpoint();
+        if self.is_isolated() && files::is_over(checkpoint.state().steps[self.path()].phase) {
+            isolated.set_aside(self.places(step.used)).await;
+        }
+        files::tidy(&checkpoint, self.path()).await;
         Ok(())
+    }
+
+    fn places(&self, attempt: u32) -> Places {
+        files::places(&self.scope.checkpoint(), self.path(), attempt)
     }
 
     async fn fingerprint(&self) -> Option<Digest> {
@@ -119,33 +175,43 @@ impl Errand<'_> {
         unblock(take).await
     }
 
-    async fn attempt<V, F>(&self, mut attempt: Attempt, fresh: Fresh, verify: &mut V) -> Result<Fresh, Halt>
+    async fn attempt<V, F>(
+        &self,
+        mut attempt: Attempt,
+        fresh: Fresh,
+        isolated: &Isolated<'_>,
+        verify: &mut V,
+    ) -> Result<Fresh, Halt>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let mut folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
-        if self.is_isolated() {
-            let isolation =
-                files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
-            match unblock(move || isolation.enter(&folder)).await {
-                Ok(inside) => folder = inside,
-                Err(why) => {
-                    let report = Report::new(Category::DoorSick, format!("cannot make its worktree: {why}"));
-                    return self.end(attempt, (report.committed(false), None)).await;
-                }
-            }
-        } else if self.job.folder.is_some() {
+        if !self.is_isolated() && self.job.folder.is_some() {
             let fresh =
                 fresh.filter(|(_, then)| then + 1 == self.attempts_of_the_run()).map(|(tree, _)| tree);
             attempt.survey(if fresh.is_some() { fresh } else { self.fingerprint().await }).await?;
         }
         loop {
-            let (verdict, workspace) = self.iterate(&mut attempt, &folder, verify).await?;
+            let context = attempt.context().clone();
+            let call = self.call(context.clone());
+            let runs_a_program = self.engines.runs_a_program(&call.engine) || self.job.verifier.is_some();
+            let (verdict, iteration) = if self.is_isolated() {
+                let mut iteration = self.hydrate(&context, &call.folder)?;
+                (
+                    self.in_isolation(&mut attempt, call, &mut iteration, isolated, verify).await,
+                    Some(iteration),
+                )
+            } else {
+                let iteration = runs_a_program.then(|| self.hydrate(&context, &call.folder)).transpose()?;
+                (self.in_place(&mut attempt, call, iteration.as_ref(), verify).await, iteration)
+            };
+            let workspace = iteration.map(|iteration| iteration.workspace);
+            workspace.as_ref().and_then(Workspace::cost).map(|cost| context.add_cost(cost));
             match verdict {
                 // Its processes are gone, so once its word is on the record there is nothing to sweep.
                 Ok(ended) => {
-                    return self.end(attempt, ended).await.inspect(|_| _ = workspace.map(Workspace::remove));
+                    let ended = self.end(attempt, ended, isolated).await;
+                    return ended.inspect(|_| _ = workspace.map(Workspace::remove));
                 }
                 Err(failure) => match attempt.fail(failure).await? {
                     Some(next) => attempt = next,
@@ -155,29 +221,44 @@ impl Errand<'_> {
         }
     }
 
+    fn call(&self, context: Context) -> Call {
+        let checkpoint = self.scope.checkpoint();
+        let link = checkpoint.state().steps[self.path()].chain.links.last();
+        Call {
+            engine: link.expect("a job's attempt starts on an engine").engine.clone(),
+            brief: self.job.briefing(&context, self.is_standalone()).into(),
+            folder: self.job.folder.clone().unwrap_or_else(|| ".".into()),
+            context,
+        }
+    }
+
+    async fn open(&self, call: &Call, iteration: Option<&Iteration>, attempt: &mut Attempt) -> Ended {
+        let (mut report, late) = self.engines.open(call, iteration, &mut attempt.log).await;
+        report.cost.map(|cost| call.context.add_cost(cost));
+        if report.ending == Category::Unprepared {
+            report.ending = Category::DoorSick;
+            report.reason = "`unprepared` is not an ending that a door can report".into();
+        }
+        Ended::of(report, late)
+    }
+
     /// One call of the door. `Err` is its verifier's objection.
-    async fn iterate<V, F>(
+    async fn in_place<V, F>(
         &self,
         attempt: &mut Attempt,
-        folder: &Path,
+        call: Call,
+        iteration: Option<&Iteration>,
         verify: &mut V,
-    ) -> Result<(Result<Ended, Failure>, Option<Workspace>), Error>
+    ) -> Result<Ended, Failure>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let (job, context, checkpoint) = (self.job, attempt.context().clone(), self.scope.checkpoint());
-        let engine = checkpoint.state().steps[self.path()].chain.links.last().map(|link| link.engine.clone());
-        let engine = engine.expect("a job's attempt starts on an engine");
-        let runs_a_program = self.engines.runs_a_program(&engine) || job.verifier.is_some();
-        let iteration = runs_a_program.then(|| self.hydrate(&context, folder)).transpose()?;
-        let brief = job.briefing(&context, self.is_standalone()).into();
-        let call = Call { engine, brief, folder: folder.to_owned(), context };
-        let (report, mut late) = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
-        report.cost.map(|cost| call.context.add_cost(cost));
-        let verifies = report.ending == Category::Finished && late.is_none();
-        let verdict = match (&iteration, &job.verifier) {
-            _ if !verifies => Ok(()),
+        let Ended { report, mut late, .. } = self.open(&call, iteration, attempt).await;
+        if report.ending != Category::Finished || late.is_some() {
+            return Ok(Ended::of(report, late));
+        }
+        let verdict = match (iteration, &self.job.verifier) {
             (Some(iteration), Some(program)) => {
                 let verdict = iteration.verify(program, &report.result, &mut attempt.log).await;
                 iteration.workspace.end_processes().await;
@@ -185,28 +266,76 @@ impl Errand<'_> {
             }
             _ => verify(call.clone(), report.result.clone()).await,
         };
-        if verifies && (job.is_verified || verdict.is_err()) {
+        if self.job.is_verified || verdict.is_err() {
             late = call.context.interruption();
         }
-        if let Some(iteration) = &iteration {
-            iteration.workspace.cost().map(|cost| call.context.add_cost(cost));
+        match verdict {
+            Err(failure) if late.is_none() => Err(report.objection(failure)),
+            _ => Ok(Ended::of(report, late)),
         }
-        let ended = match verdict {
-            Err(failure) if late.is_none() && report.committed == Some(true) => Err(failure.committed(true)),
-            Err(failure) if late.is_none() => Err(failure),
-            _ => Ok((report, late)),
+    }
+
+    /// As [`in_place`](Self::in_place).
+    async fn in_isolation<V, F>(
+        &self,
+        attempt: &mut Attempt,
+        mut call: Call,
+        iteration: &mut Iteration,
+        isolated: &Isolated<'_>,
+        verify: &mut V,
+    ) -> Result<Ended, Failure>
+    where
+        V: FnMut(Call, Artifact) -> F,
+        F: Future<Output = Result<(), Failure>>,
+    {
+        let door = if self.engines.runs_a_program(&call.engine) { Worker::Program } else { Worker::Function };
+        let places = (self.places(call.context.attempt()), self.scope.ledger().home().map(PathBuf::from));
+        call.folder = match isolated.enter(places, door, iteration, &mut attempt.log).await {
+            Ok(folder) => folder,
+            Err(setback) => return Ended::after(setback, None),
         };
-        Ok((ended, iteration.map(|iteration| iteration.workspace)))
+        let ended = self.open(&call, Some(iteration), attempt).await;
+        if ended.report.ending != Category::Finished || ended.late.is_some() {
+            return Ok(ended);
+        }
+        match isolated.verify((&call, &ended.report.result), verify, iteration, &mut attempt.log).await {
+            Ok(verified) => Ok(Ended { work: Some(Ok(verified)), ..ended }),
+            Err(setback) => Ended::after(setback, Some(ended.report)),
+        }
     }
 
     fn hydrate(&self, context: &Context, folder: &Path) -> Result<Iteration, Error> {
-        let (job, scratch) = (self.job, self.scope.checkpoint().scratch());
-        let mut iteration = Iteration::new(context, &scratch, folder, &job.needed, job.item.as_deref())?;
-        iteration.withheld = if self.is_isolated() { git::WHEREABOUTS } else { &[] };
-        Ok(iteration)
+        let scratch = self.scope.checkpoint().scratch();
+        Iteration::new(context, &scratch, folder, &self.job.needed, self.job.item.as_deref())
     }
 
-    async fn end(&self, mut attempt: Attempt, (report, late): Ended) -> Result<Fresh, Halt> {
+    /// Brings verified work to the user's tree, and says in `word` how that went.
+    async fn deliver(
+        &self,
+        attempt: &Attempt,
+        verified: &Verified,
+        isolated: &Isolated<'_>,
+        word: &mut Word,
+    ) -> Result<(), Halt> {
+        // From here on a crash could leave the user's tree half changed.
+        attempt.survey(self.fingerprint().await).await?;
+        let places = self.places(attempt.context().attempt());
+        let originals = places.originals();
+        let changes = verified.changes.clone();
+        match isolated.with(move |it| it.deliver(&changes, &places)).await {
+            Ok(kept) if kept.is_empty() => {}
+            Ok(kept) => word.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
+            Err(undelivered) => {
+                word.unapplied = true;
+                word.reason = undelivered.why;
+                word.committed = undelivered.is_partial.then_some(true).or(word.committed);
+            }
+        }
+        Ok(())
+    }
+
+    async fn end(&self, mut attempt: Attempt, ended: Ended, isolated: &Isolated<'_>) -> Result<Fresh, Halt> {
+        let Ended { report, late, work } = ended;
         attempt.result_came_after(late);
         let Report { ending, reason, mut result, committed, tokens, .. } = report;
         let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
@@ -219,17 +348,20 @@ impl Errand<'_> {
             word.reason = "it was interrupted".into();
             word.committed = committed.filter(|landed| *landed);
         }
-        let delivers = self.is_isolated() && word.ending == Category::Finished && late.is_none();
-        if delivers {
-            // From here on a crash could leave the user's tree half changed.
-            attempt.survey(self.fingerprint().await).await?;
-            let isolation =
-                files::isolation(&self.scope.checkpoint(), self.path(), attempt.context().attempt());
-            if let Err(why) = unblock(move || isolation.deliver()).await {
-                (word.unapplied, word.reason) = (true, why);
+        let work = work.filter(|_| word.ending == Category::Finished);
+        let delivers = matches!(work, Some(Ok(_)));
+        match &work {
+            Some(Ok(verified)) => self.deliver(&attempt, verified, isolated, &mut word).await?,
+            Some(Err(conflict)) => {
+                word.unapplied = true;
+                word.reason = conflict.clone();
             }
+            None => {}
         }
-        if word.ending == Category::Finished && (word.unapplied || late.is_some()) {
+        let is_spare = word.unapplied || late.is_some();
+        if (word.ending == Category::Finished && is_spare)
+            || (word.ending == Category::Unprepared && result != Artifact::Null)
+        {
             // Its answer does not become the artifact, so only the log can keep it.
             let answer = self.engines.secrets(attempt.context()).mask(&result.text());
             attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();

@@ -14,7 +14,7 @@ pub struct Call {
     pub engine: Engine,
     /// The brief, followed by the inputs, artifacts, instructions and critique that are in scope.
     pub brief: Arc<str>,
-    /// Where to work: the job's working directory, or its place in the attempt's own worktree.
+    /// Where to work: the job's working directory, or its place in the attempt's own copy.
     pub folder: PathBuf,
     /// What any step knows. Long blocking work asks it for an [`interruption`](Context::interruption).
     pub context: Context,

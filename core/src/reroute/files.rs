@@ -1,6 +1,6 @@
 //! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
 
-use super::isolation::Isolation;
+use super::isolation::{self, Places};
 use crate::Checkpoint;
 use recoup_projector::{Digest, Phase, StepPath, story};
 use recoup_replay::Record;
@@ -16,20 +16,33 @@ fn name(checkpoint: &Checkpoint, path: &StepPath) -> String {
     }
 }
 
-pub fn isolation(checkpoint: &Checkpoint, path: &StepPath, attempt: u32) -> Isolation {
-    let (scratch, ledger) = (checkpoint.scratch(), checkpoint.journal.ledger.home());
+pub fn places(checkpoint: &Checkpoint, path: &StepPath, attempt: u32) -> Places {
+    let scratch = checkpoint.scratch();
+    let ledger = checkpoint.journal.ledger.home();
     let patches = ledger.map_or_else(|| scratch.with_extension("patches"), |ledger| ledger.join("patches"));
-    Isolation {
-        home: scratch.join(format!("job-{}-{attempt}", Digest::of([path.as_str()]).short())),
+    let job = format!("job-{}", Digest::of([path.as_str()]).short());
+    Places {
+        abandoned: scratch.join(format!("{job}-{attempt}")),
+        link: scratch.join(job),
         patch: patches.join(format!("{}.{attempt}.patch", name(checkpoint, path))),
     }
 }
 
 /// Where an attempt's changes were kept, if they were set aside on this machine.
 pub fn kept(checkpoint: &Checkpoint, path: &StepPath, attempt: u32) -> Option<PathBuf> {
-    let Isolation { home, patch } = isolation(checkpoint, path, attempt);
+    let Places { abandoned, patch, .. } = places(checkpoint, path, attempt);
     let ended = checkpoint.state().steps[path].chain.links.get(attempt as usize - 1)?.dispatch.is_some();
-    [patch, home.join("tree")].into_iter().find(|place| ended && place.exists())
+    [patch, abandoned.join("tree")].into_iter().find(|place| ended && place.exists())
+}
+
+/// Where the files that an attempt's delivery replaced were kept, if any were on this machine.
+pub fn originals(checkpoint: &Checkpoint, path: &StepPath, attempt: u32) -> Option<PathBuf> {
+    Some(places(checkpoint, path, attempt).originals()).filter(|place| place.exists())
+}
+
+/// Whether the step's last attempt is over, so that its changes can be set aside.
+pub fn is_over(phase: Phase) -> bool {
+    !matches!(phase, Phase::Running(_) | Phase::Paused(_))
 }
 
 /// A job's chain for a person, with where its changes were kept.
@@ -42,27 +55,21 @@ pub fn describe(checkpoint: &Checkpoint, path: &StepPath) -> String {
             kept(checkpoint, path, attempt)?.display()
         ))
     });
-    let originals =
-        (1..=chain.links.len() as u32).map(|attempt| isolation(checkpoint, path, attempt).originals());
-    let originals = originals.filter(|place| place.exists());
+    let originals = (1..=chain.links.len() as u32).filter_map(|attempt| originals(checkpoint, path, attempt));
     let originals =
         originals.map(|place| format!("Your files as they were are kept in {}\n", place.display()));
     story::chain(chain) + &kept.chain(originals).collect::<String>()
 }
 
-/// Sets the last attempt's worktree aside if that attempt is over, and brings the record up to date.
+/// Clears away the views that a dead driver left, if their attempt is over, and brings the record up to date.
 pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
     let (state, step) = (checkpoint.state(), &checkpoint.state().steps[path]);
-    let over = !matches!(step.phase, Phase::Running(_) | Phase::Paused(_));
-    let isolation = Some(isolation(checkpoint, path, step.used)).filter(|_| over);
+    let places = is_over(step.phase).then(|| places(checkpoint, path, step.used));
     let file = checkpoint.journal.ledger.store().folder().map(|ledger| ledger.join("reroutes"));
     let file = file.map(|folder| folder.join(format!("{}.jsonl", name(checkpoint, path))));
     let mirror = file.zip(Record::of(&state.run, path, &step.chain));
     blocking::unblock(move || {
-        // A worktree that cannot be made a patch stays where it is, and the chain says where.
-        if let Some(Err(why)) = isolation.filter(|it| it.home.exists()).map(|it| it.set_aside()) {
-            tracing::warn!(why, "cannot set a worktree aside");
-        }
+        places.inspect(isolation::clear_away);
         // `export` gives the same lines, so a mirror that cannot be written holds no job up.
         if let Some(Err(error)) = mirror.map(|(file, record)| write(&file, &record)) {
             tracing::warn!(%error, "cannot write a reroute record");

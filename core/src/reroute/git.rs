@@ -1,6 +1,7 @@
 //! Asking git.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,33 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>, String> {
     }
 }
 
+/// What a command prints when it is given `input`. Exit 1 is an answer, as from `check-ignore`.
+pub fn answer(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, String> {
+    let cannot = |error| format!("cannot run git: {error}");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(cannot)?;
+    let mut pipe = child.stdin.take().expect("its input is a pipe");
+    let output = std::thread::scope(|threads| {
+        threads.spawn(move || pipe.write_all(input));
+        child.wait_with_output().map_err(cannot)
+    })?;
+    match output.status.code() {
+        Some(0 | 1) => Ok(output.stdout),
+        _ => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
+    }
+}
+
+/// Names as git reads them with `-z`.
+pub fn joined<'a>(names: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    names.into_iter().flat_map(|name| [name.as_os_str().as_bytes(), b"\0"]).collect::<Vec<_>>().concat()
+}
+
+/// Names as git prints them with `-z`.
+pub fn split(listing: &[u8]) -> impl Iterator<Item = &Path> {
+    let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| Path::new(OsStr::from_bytes(name)))
+}
+
 /// The one line that a command prints.
 pub fn line(command: &mut Command) -> Result<String, String> {
     Ok(String::from_utf8_lossy(&output(command)?).trim_end_matches('\n').to_owned())
@@ -44,8 +72,7 @@ pub fn names(command: &mut Command) -> Result<Vec<PathBuf>, String> {
     if listing == b"./\0" {
         return Err("it is a submodule that is not checked out".into());
     }
-    let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+    Ok(split(&listing).map(PathBuf::from).collect())
 }
 
 pub fn is_ignored(folder: &Path) -> bool {

@@ -23,6 +23,7 @@ pub struct Job {
     pub(super) max_attempts: Option<u32>,
     pub(super) irreversible: bool,
     isolate: bool,
+    pub(crate) setup: Option<Program>,
     /// `None` if it works on no files.
     pub(super) folder: Option<PathBuf>,
     pub(crate) needed: Arc<Needed>,
@@ -77,9 +78,14 @@ impl Job {
         Self { irreversible: true, ..self }
     }
 
-    /// Each attempt works in its own git worktree, and only a finished one's changes reach the folder.
+    /// Each attempt works in a private view of the repository, and only a finished one's changes reach the folder.
     pub fn isolate(self) -> Self {
         Self { isolate: true, ..self }
+    }
+
+    /// A shell line that prepares each isolated workspace. Nothing that it makes is delivered.
+    pub fn setup(self, line: impl Into<String>) -> Self {
+        Self { setup: Some(Program::Shell(line.into())), ..self }
     }
 
     /// Its working directory. A change there during a failed attempt counts as committed work.
@@ -105,6 +111,8 @@ impl Job {
             return invalid("the brief is empty");
         } else if self.max_attempts == Some(0) || [self.wall, self.timeout].contains(&Some(Span(0))) {
             return invalid("a job needs at least one attempt, and some time for it");
+        } else if self.setup.is_some() && !self.isolate {
+            return invalid("`setup` prepares an isolated workspace, and this job is not isolated");
         }
         match (self.folder.take(), self.isolate) {
             (None, true) => return invalid("a job without a folder cannot be isolated"),

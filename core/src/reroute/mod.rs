@@ -17,14 +17,13 @@
 
 pub(crate) mod cards;
 mod carry;
-mod copying;
-mod delivery;
 pub mod dialects;
 mod dispatch;
 mod door;
 mod engines;
 pub(crate) mod files;
 mod git;
+mod isolated;
 pub(crate) mod isolation;
 mod job;
 mod outcome;

@@ -51,6 +51,8 @@ pub struct Tried {
     pub tokens: Option<u64>,
     /// Where its changes were set aside.
     pub patch: Option<PathBuf>,
+    /// Where the files that its delivery replaced are kept, if git does not hold them.
+    pub originals: Option<PathBuf>,
 }
 
 /// A candidate that was not fit.
@@ -100,6 +102,7 @@ impl Tried {
             cost: link.cost.map(amount),
             tokens: link.tokens,
             patch: files::kept(checkpoint, path, place as u32 + 1),
+            originals: files::originals(checkpoint, path, place as u32 + 1),
         };
         step.chain.links.iter().enumerate().map(tried).collect()
     }

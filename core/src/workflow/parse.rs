@@ -198,6 +198,10 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
             field.error("an engine step takes one time limit", "put rising ceilings on the engines' cards")
         );
     }
+    let isolate = fields.read("isolate", Field::flag)?.unwrap_or_default();
+    if let Some(field) = fields.get("setup").filter(|_| !isolate) {
+        return Err(field.error("`setup` prepares an isolated workspace", "add isolate = true"));
+    }
     let brief = fields.read("brief", Field::text)?;
     Ok(Assignment {
         engines,
@@ -205,7 +209,8 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         require: fields.read_each("require", Field::word)?,
         need: fields.read_each("need", Field::word)?,
         touches: fields.read_each("touches", Field::word)?,
-        isolate: fields.read("isolate", Field::flag)?.unwrap_or_default(),
+        isolate,
+        setup: fields.read("setup", Field::program)?,
         wall: fields.read("wall", Field::time_limit)?,
     })
 }

@@ -72,6 +72,8 @@ pub(super) struct Assignment {
     pub need: Vec<String>,
     pub touches: Vec<String>,
     pub isolate: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Program>,
     pub wall: Option<Span>,
 }
 
@@ -164,15 +166,15 @@ impl Flow {
 }
 
 impl Step {
-    /// What a job says besides its brief.
+    /// What a job says besides its brief and its `setup`, which can be reloaded.
     fn facts(&self) -> Option<Assignment> {
         let Action::Engine(job) = &self.action else { return None };
-        Some(Assignment { brief: String::new(), ..job.clone() })
+        Some(Assignment { brief: String::new(), setup: None, ..job.clone() })
     }
 
     /// Its job, in this working directory.
     pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, wall } = assignment;
+        let Assignment { engines, brief, require, need, touches, isolate, setup, wall } = assignment;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
@@ -180,6 +182,7 @@ impl Step {
         job = wall.iter().copied().fold(job, Job::wall);
         job = self.timeouts.iter().copied().fold(job, Job::timeout);
         job.verifier = self.verify.clone();
+        job.setup = setup.clone();
         if *isolate { job.isolate() } else { job }
     }
 

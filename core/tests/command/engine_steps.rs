@@ -43,7 +43,7 @@ fn the_engine_gets_the_brief_and_then_all_that_is_in_scope() {
 }
 
 #[test]
-fn iterations_stay_on_their_engine_and_in_its_worktree() {
+fn iterations_stay_on_their_engine_and_in_its_workspace() {
     let second = "grep -c 'want 2' >> $HOME/critiques; echo b >> notes; echo done";
     let desk = repository(pair("echo a >> notes; echo done", second));
     let flow = r#"[[step]]
@@ -105,6 +105,7 @@ fn a_mistake_in_an_engine_step_points_at_its_line() {
         ("engine = 'a'", "no brief"),
         ("engine = 'a'\nbrief = 'Go.'\ntimeout = ['1m', '2m']", "one time limit"),
         ("engine = 'a'\nbrief = 'Go.'\nisolate = true", "needs a git repository"),
+        ("engine = 'a'\nbrief = 'Go.'\nsetup = 'true'", "add isolate = true"),
         ("run = 'true'\nisolate = true", "`isolate` does not apply"),
     ];
     for (keys, message) in mistakes {

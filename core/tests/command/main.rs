@@ -12,6 +12,7 @@ mod formats;
 mod gates;
 mod hosts;
 mod identity;
+mod isolation;
 mod ledger;
 mod manual;
 mod parallel;

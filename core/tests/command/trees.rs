@@ -1,9 +1,11 @@
 //! Committed work in a job's directory, and isolation.
 
-use crate::desk::{Desk, Running, Said};
+use crate::desk::{Desk, Said};
 use crate::dispatch::{dispatch, endings, pair, start};
+use crate::isolation::Way;
 
-const COMMIT: &str = "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
+pub const COMMIT: &str =
+    "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
 
 #[track_caller]
 pub fn sh(desk: &Desk, script: &str) -> String {
@@ -82,8 +84,8 @@ fn in_isolation_only_the_finished_engines_changes_arrive() {
     assert_eq!(desk.lines("work/notes"), ["one", "mine", "b"]);
     assert_eq!(std::fs::read(desk.path("work/blob")).unwrap(), [0, 255]);
     assert_eq!(
-        sh(&desk, "git status --short; git log --format=%s; git worktree list | wc -l"),
-        " M notes\nA  staged\n?? blob\nStart\n1\n"
+        sh(&desk, "git status --short; git log --format=%s; ls $HOME/.cache/recoup"),
+        " M notes\nA  staged\n?? blob\nStart\n"
     );
     assert!(desk.read(job["chain"][0]["patch"].as_str().unwrap()).contains("\n+a\n"));
 }
@@ -119,17 +121,17 @@ fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
 
 #[test]
 fn a_delivery_that_fails_halfway_leaves_the_users_files_as_they_were() {
-    // git finds the ignored folder in its way only after it has deleted what it is to change.
-    let edits = "mkdir -p a/b bare; touch a/b/new bare/new; rm aside/page; echo more | tee -a notes draft > build; git add -f build; echo done";
+    // The last file to arrive finds a folder in its way, which holds something ignored.
+    let edits = "mkdir -p a/b bare; touch a/b/new bare/new; rm aside/page; rm -r out; echo more | tee -a notes draft > out; echo done";
     let desk = repository(pair(edits, "true"));
     sh(
         &desk,
-        "mkdir -m 700 build aside bare; touch build/object aside/page; echo precious > draft; chmod 600 draft",
+        "mkdir -m 700 out aside bare; touch out/build aside/page; echo precious > draft; chmod 600 draft",
     );
     let before = sh(&desk, INVENTORY);
     dispatch(&desk, "--engine a --isolate go").exits(1).says("patches/demo.1.patch");
     assert_eq!(sh(&desk, INVENTORY), before);
-    sh(&desk, "rm -r build; git apply ../.recoup/patches/demo.1.patch");
+    sh(&desk, "rm -r out; git apply ../.recoup/patches/demo.1.patch");
     assert_eq!(desk.lines("work/draft"), ["precious", "more"]);
 }
 
@@ -142,24 +144,6 @@ fn a_mode_that_the_user_changed_meanwhile_stands() {
     desk.release("first");
     job.finish().exits(0);
     assert_eq!(sh(&desk, "stat -c %a notes"), "600\n");
-}
-
-#[test]
-fn a_job_whose_driver_dies_in_mid_delivery_is_not_rerouted() {
-    let desk = repository(pair("echo a >> notes; echo done", "echo done"));
-    let git = sh(&desk, "command -v git");
-    desk.write(
-        "slow/git",
-        format!("#!/bin/sh\n[ $5 = apply ] && sh $HOME/hold $HOME/apply\nexec {} \"$@\"", git.trim()),
-    );
-    sh(&desk, "chmod +x ../slow/git");
-    let script =
-        "PATH=$HOME/slow:$PATH exec recoup dispatch --ledger ../.recoup --job demo --engine a --isolate go";
-    let job = Running::start(desk.program("sh").args(["-c", script]).current_dir(desk.path("work")));
-    desk.held("apply");
-    job.kill();
-    dispatch(&desk, "--engine a go").exits(1).says("committed work").says("demo.1.originals");
-    assert_eq!(desk.read(".recoup/patches/demo.1.originals/notes"), "one\n");
 }
 
 #[test]
@@ -189,7 +173,7 @@ fn an_isolated_attempt_that_is_lost_is_set_aside_too() {
         }
         assert_eq!(desk.read("work/notes"), if cancelled { "one\n" } else { "one\nb\n" });
         assert!(desk.read(".recoup/patches/demo.1.patch").contains("+a"));
-        assert_eq!(sh(&desk, "git worktree list | wc -l"), "1\n");
+        assert_eq!(sh(&desk, "ls $HOME/.cache/recoup"), "");
     }
 }
 
@@ -208,7 +192,7 @@ fn a_change_is_seen_where_git_lists_a_file_twice_or_nothing_at_all() {
 }
 
 /// Every file, link, mode and byte in `work/`, with what git makes of them.
-const INVENTORY: &str =
+pub const INVENTORY: &str =
     "find . -name .git -prune -o -printf '%p %m %l\\n' -type f -exec cksum {} + | sort; git status --short";
 
 #[test]
@@ -251,18 +235,20 @@ fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
         ),
     ];
     for (setup, edit) in cases {
-        let [in_place, isolated] = ["", "--isolate"].map(|flag| {
+        let ways = [("", Way::Mounted), ("--isolate", Way::Mounted), ("--isolate", Way::Copied)];
+        let [in_place, mounted, copied] = ways.map(|(flag, way)| {
             let desk = repository(pair(&format!("set -e; {edit}; echo done"), "true"));
             sh(&desk, setup);
-            dispatch(&desk, &format!("--engine a {flag} go")).exits(0);
+            way.start(&desk, &format!("recoup dispatch --engine a {flag} go")).finish().exits(0);
             sh(&desk, INVENTORY)
         });
-        assert_eq!(isolated, in_place, "{setup}");
+        assert_eq!(mounted, in_place, "{setup}");
+        assert_eq!(copied, in_place, "{setup}");
     }
 }
 
 #[test]
-fn a_new_repository_and_a_file_added_by_force_arrive_from_isolation() {
+fn a_new_repository_arrives_from_isolation_and_a_file_added_by_force_does_not() {
     let desk = repository(pair(
         &format!(
             "git init -q lib; (cd lib; echo one > page; git add .; {COMMIT} -m Lib); echo two > build; git add -f build; echo done"
@@ -270,7 +256,8 @@ fn a_new_repository_and_a_file_added_by_force_arrive_from_isolation() {
         "true",
     ));
     dispatch(&desk, "--engine a --isolate go").exits(0);
-    assert_eq!([desk.lines("work/lib/page"), desk.lines("work/build")], [["one"], ["two"]]);
+    assert_eq!(desk.lines("work/lib/page"), ["one"]);
+    assert!(!desk.has("work/build"));
 }
 
 #[test]

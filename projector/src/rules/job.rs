@@ -136,7 +136,8 @@ impl Decision<'_> {
             ending: word.ending,
             committed: if step.landed { Some(true) } else { word.committed },
             tree: match (link.survey, word.tree) {
-                _ if word.unapplied => Tree::Unapplied,
+                _ if word.unapplied && self.under_rules_1 => Tree::Unapplied,
+                _ if word.unapplied => Tree::SetAside,
                 (None, _) => Tree::Untouched,
                 (Some(Some(before)), Some(after)) if before == after => Tree::Same,
                 (Some(Some(_)), Some(_)) => Tree::Changed,
@@ -185,7 +186,9 @@ impl Decision<'_> {
         Some(match facts.history.last()?.ending {
             _ if facts.committed().is_some() => Diagnosis::InDoubt,
             Category::Timeout => Diagnosis::Timeout,
-            Category::Refused | Category::Cancelled | Category::DoorSick => Diagnosis::Deterministic,
+            Category::Refused | Category::Cancelled | Category::DoorSick | Category::Unprepared => {
+                Diagnosis::Deterministic
+            }
             Category::Finished | Category::Died | Category::Exhausted => Diagnosis::Transient,
         })
     }

@@ -63,6 +63,7 @@ fn name_of(ending: Category) -> &'static str {
         Category::Refused => "refused",
         Category::Cancelled => "cancelled",
         Category::DoorSick => "door-sick",
+        Category::Unprepared => "unprepared",
     }
 }
 

@@ -17,6 +17,7 @@ impl Display for Stop {
             Self::AttemptsSpent => "the job has had all its attempts",
             Self::WallSpent => "the job has had all its time",
             Self::NoFitEngine => "no fit engine is left",
+            Self::Unprepared => "the workspace could not be prepared, which no other engine would mend",
         })
     }
 }
@@ -43,6 +44,7 @@ impl Display for Dispatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ending {
             Category::Timeout => write!(f, "timed out after {}", self.took),
+            Category::Unprepared => write!(f, "had no workspace after {}", self.took),
             ending => write!(f, "{ending} after {}", self.took),
         }
     }
@@ -76,7 +78,7 @@ pub fn evidence(dispatch: &Dispatch) -> &'static str {
         Tree::Unknown => "the working directory could not be compared",
         Tree::Unapplied => "its changes were kept as a patch",
         _ if dispatch.committed == Some(true) => "its door says that work landed",
-        Tree::Untouched | Tree::Same => {
+        Tree::Untouched | Tree::Same | Tree::SetAside => {
             "the job is irreversible, and its door did not say `committed: false`"
         }
     }
@@ -95,7 +97,13 @@ pub fn remedies(route: &Route) -> Vec<String> {
     let last = facts.history.last().map(|last| last.engine.as_str()).unwrap_or_default();
     match stop {
         Stop::Finished | Stop::Cancelled => Vec::new(),
-        Stop::Unapplied => vec!["applying the patch by hand".into()],
+        Stop::Unapplied if facts.terms.standalone || facts.committed().is_some() => {
+            vec!["applying the patch by hand".into()]
+        }
+        Stop::Unapplied => vec!["another attempt, which starts from the files as they are now".into()],
+        Stop::Unprepared => {
+            vec![format!("a {} that prepares the workspace, or mending what is named above", option("setup"))]
+        }
         Stop::DoorSick => vec![format!("mending the door of {last}")],
         Stop::Committed => match facts.committed().map(|past| past.tree) {
             Some(Tree::Changed) if !facts.terms.isolate => {

@@ -23,6 +23,8 @@ pub enum Category {
     Cancelled,
     /// The door is broken: no such program, bad flags, no credentials.
     DoorSick,
+    /// Its isolated workspace could not be made or set up. The host says this, and no door does.
+    Unprepared,
 }
 
 impl fmt::Display for Category {
@@ -35,6 +37,7 @@ impl fmt::Display for Category {
             Self::Refused => "refused",
             Self::Cancelled => "cancelled",
             Self::DoorSick => "door-sick",
+            Self::Unprepared => "unprepared",
         })
     }
 }
@@ -88,7 +91,7 @@ pub struct Terms {
     pub touches: Vec<Label>,
     /// The limit on its attempts' time together, if the caller sets one.
     pub wall: Option<Span>,
-    /// Whether each attempt works in a worktree of its own.
+    /// Whether each attempt works in a view of its own.
     pub isolate: bool,
     /// Whether it is a run of its own, which ends with its chain and asks nobody.
     pub standalone: bool,

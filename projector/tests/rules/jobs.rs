@@ -62,7 +62,9 @@ fn job_work_counts_as_committed_by_any_evidence() {
         (false, said(Some(true)), true),
         (false, Word { committed: Some(false), ..word(Died, "edited") }, true),
         (false, unreadable, true),
-        (false, Word { unapplied: true, ..word(Finished, "clean") }, true),
+        (false, Word { unapplied: true, ..word(Finished, "clean") }, false),
+        (false, Word { unapplied: true, committed: Some(true), ..word(Finished, "clean") }, true),
+        (true, Word { unapplied: true, ..word(Finished, "clean") }, true),
         (true, said(None), true),
         (true, said(Some(false)), false),
     ];
@@ -251,4 +253,22 @@ fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
     let driver = s.state().drivers;
     s.send(Command::Settle { driver, step: path("review"), tree: None, landed: true });
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
+}
+
+#[test]
+fn job_whose_changes_no_longer_apply_can_be_tried_again() {
+    let mut s = stage(pair());
+    s.begin("review").report("review", Word { unapplied: true, ..word(Finished, "clean") });
+    assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
+    s.respond(1, Response::Retry).dispatch("review", Finished);
+    history!(s, "Changes that did not apply have not landed, so their job is not in doubt.");
+}
+
+#[test]
+fn job_without_a_workspace_goes_to_no_other_engine() {
+    let mut s = stage(pair());
+    s.dispatch("review", Unprepared);
+    assert_eq!(s.gate(1).diagnosis, Diagnosis::Deterministic);
+    s.respond(1, fixed("mended the setup")).dispatch("review", Finished);
+    history!(s, "A failure of `setup` stops the chain, and the same engine gets the job once it is mended.");
 }

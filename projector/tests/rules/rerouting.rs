@@ -25,7 +25,9 @@ fn check_follows(next: &Dispatch, past: &Dispatch, terms: &Terms, irreversible: 
                 "past a fence"
             );
         }
-        Category::Finished | Category::Cancelled | Category::DoorSick => panic!("on after {}", past.ending),
+        Category::Finished | Category::Cancelled | Category::DoorSick | Category::Unprepared => {
+            panic!("on after {}", past.ending)
+        }
     }
 }
 

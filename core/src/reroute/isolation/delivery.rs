@@ -1,0 +1,188 @@
+//! Changing the user's files, all or none.
+//!
+//! The files to be replaced are put on the disk elsewhere first, and each new one takes its place by a
+//! rename. So whenever this process dies, every file is whole, and none of the user's is lost.
+
+use super::Project;
+use super::changes::Changes;
+use super::disk::{
+    self, failed, folders_above, is_file_or_link, look, make_folder, remove_all, set_mode, sync,
+};
+use super::listing::Listing;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// Why changes did not arrive.
+pub struct Undelivered {
+    pub why: String,
+    /// Whether some arrived all the same, and could not be taken back.
+    pub is_partial: bool,
+}
+
+impl From<String> for Undelivered {
+    fn from(why: String) -> Self {
+        Self { why, is_partial: false }
+    }
+}
+
+/// The first of the files to be changed that is no longer as in `base`.
+pub fn overtaken<'a>(top: &Path, base: &Listing, changes: &'a Changes) -> Option<&'a PathBuf> {
+    changes.names().find(|name| {
+        let now = look(top, name).filter(|it| !it.is_dir());
+        now.as_ref().map(disk::Stamp::of).as_ref() != base.files.get(name.as_os_str())
+    })
+}
+
+/// Makes the changes in the user's tree, which must still be `base` wherever they touch it. What they
+/// replace is left in `originals`.
+pub fn deliver(
+    project: &Project,
+    base: &Listing,
+    changes: &Changes,
+    originals: &Path,
+) -> Result<(), Undelivered> {
+    let top = &project.top;
+    let mut delivery = Delivery { top, originals, done: Vec::new() };
+    let made = keep(top, changes, originals).and_then(|()| match overtaken(top, base, changes) {
+        Some(name) => Err(format!("{} was changed meanwhile", name.display())),
+        None => delivery.make(changes, &project.prefix),
+    });
+    let Err(why) = made else { return Ok(()) };
+    if let Err(also) = delivery.undo() {
+        return Err(Undelivered {
+            why: format!("{why}\nyour files are half changed: {also}"),
+            is_partial: true,
+        });
+    }
+    remove_all(originals);
+    Err(why.into())
+}
+
+fn keep(top: &Path, changes: &Changes, originals: &Path) -> Result<(), String> {
+    make_folder(originals)?;
+    let there: Vec<_> =
+        changes.names().filter(|name| look(top, name).as_ref().is_some_and(is_file_or_link)).collect();
+    for name in &there {
+        let copy = originals.join(name);
+        copy.parent().map(make_folder).transpose()?;
+        disk::own_like(&copy, &disk::copy(&top.join(name), &copy).map_err(failed(name))?);
+        sync(&copy)?;
+    }
+    sync_folders(originals, there.into_iter())?;
+    originals.parent().map_or(Ok(()), sync)
+}
+
+fn sync_folders<'a>(root: &Path, names: impl Iterator<Item = &'a PathBuf>) -> Result<(), String> {
+    let folders: BTreeSet<_> = names.flat_map(|name| name.ancestors().skip(1)).collect();
+    folders.iter().map(|folder| root.join(folder)).filter(|it| it.is_dir()).try_for_each(|it| sync(&it))
+}
+
+/// Removes from `originals` all but the `precious` names, and the folder too if that empties it.
+pub fn keep_only(originals: &Path, changes: &Changes, precious: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let kept = changes.names().filter(|name| look(originals, name).as_ref().is_some_and(is_file_or_link));
+    let (kept, spare): (Vec<_>, Vec<_>) = kept.cloned().partition(|name| precious.contains(name));
+    for name in spare {
+        _ = fs::remove_file(originals.join(&name));
+        _ = name.ancestors().skip(1).try_for_each(|folder| fs::remove_dir(originals.join(folder)));
+    }
+    _ = fs::remove_dir(originals);
+    kept
+}
+
+enum Done {
+    /// The original is in its folder.
+    Replaced(PathBuf),
+    Made(PathBuf),
+    MadeFolder(PathBuf),
+    RemovedFolder(PathBuf, fs::Metadata),
+}
+
+struct Delivery<'a> {
+    top: &'a Path,
+    originals: &'a Path,
+    done: Vec<Done>,
+}
+
+impl Delivery<'_> {
+    fn make(&mut self, changes: &Changes, job_folder: &Path) -> Result<(), String> {
+        for name in &changes.deleted {
+            fs::remove_file(self.top.join(name)).map_err(failed(name))?;
+            self.done.push(Done::Replaced(name.clone()));
+        }
+        for name in &changes.written {
+            for folder in folders_above(name) {
+                if !look(self.top, folder).is_some_and(|it| it.is_dir()) {
+                    fs::create_dir(self.top.join(folder)).map_err(failed(folder))?;
+                    self.done.push(Done::MadeFolder(folder.to_owned()));
+                    set_mode(&self.top.join(folder), changes.mode_of(folder)?)?;
+                }
+            }
+            let old = look(self.top, name);
+            if old.as_ref().is_some_and(fs::Metadata::is_dir) {
+                self.remove_empty_folders(name)?;
+            }
+            let old = old.filter(|it| !it.is_dir());
+            put(&changes.files.join(name), &self.top.join(name), old.as_ref(), Some(SystemTime::now()))?;
+            self.done.push(if old.is_some() {
+                Done::Replaced(name.clone())
+            } else {
+                Done::Made(name.clone())
+            });
+        }
+        // As git does, but the folder that the user is in stays.
+        for name in &changes.deleted {
+            let mut folders = name.ancestors().skip(1).take_while(|folder| !job_folder.starts_with(folder));
+            _ = folders.try_for_each(|folder| self.remove_folder(folder));
+        }
+        sync_folders(self.top, changes.names())
+    }
+
+    fn remove_empty_folders(&mut self, folder: &Path) -> Result<(), String> {
+        for (name, file) in disk::entries(self.top, folder).map_err(failed(folder))? {
+            if file.is_dir() {
+                self.remove_empty_folders(&name)?;
+            }
+        }
+        self.remove_folder(folder)
+    }
+
+    fn remove_folder(&mut self, name: &Path) -> Result<(), String> {
+        let folder = look(self.top, name).ok_or("it is gone")?;
+        fs::remove_dir(self.top.join(name)).map_err(failed(name))?;
+        self.done.push(Done::RemovedFolder(name.to_owned(), folder));
+        Ok(())
+    }
+
+    fn undo(self) -> Result<(), String> {
+        self.done.iter().rev().try_for_each(|done| match done {
+            Done::Replaced(name) => {
+                let original = self.originals.join(name);
+                put(&original, &self.top.join(name), original.symlink_metadata().ok().as_ref(), None)
+            }
+            Done::Made(name) => fs::remove_file(self.top.join(name)).map_err(failed(name)),
+            Done::MadeFolder(name) => fs::remove_dir(self.top.join(name)).map_err(failed(name)),
+            Done::RemovedFolder(name, folder) => {
+                fs::create_dir(self.top.join(name)).map_err(failed(name))?;
+                disk::own_like(&self.top.join(name), folder);
+                set_mode(&self.top.join(name), disk::mode(folder))
+            }
+        })
+    }
+}
+
+/// Puts a copy of `from` at `to` in one step.
+fn put(from: &Path, to: &Path, owner: Option<&fs::Metadata>, time: Option<SystemTime>) -> Result<(), String> {
+    let new = to.with_file_name(format!(".recoup-{:016x}", fastrand::u64(..)));
+    let put = disk::copy(from, &new).and_then(|file| {
+        owner.inspect(|owner| disk::own_like(&new, owner));
+        if file.is_file() {
+            let open = File::open(&new)?;
+            time.map(|time| open.set_modified(time)).transpose()?;
+            open.sync_all()?;
+        }
+        fs::rename(&new, to)
+    });
+    put.inspect_err(|_| _ = fs::remove_file(&new)).map_err(failed(to))
+}
