@@ -45,7 +45,8 @@ pub struct StepReport {
     pub path: StepPath,
     /// The item that it is, or lies in.
     pub item: Option<String>,
-    /// `pending`, `running`, `retrying`, `waiting`, `answered`, `failed`, `stopped` or `completed`.
+    /// `pending`, `running`, `retrying`, `waiting`, `answered`, `failed`, `stopped` or `completed`; or
+    /// `dropped`, if what holds it completed with a list or a plan that no longer had it.
     pub status: &'static str,
     /// Attempts started, or generations for a sub-workflow.
     pub attempts: u32,
@@ -232,8 +233,12 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
     let in_force =
         || path.ancestors().all(|holder| state.steps[&holder].phase == Phase::Open) && state.is_active();
     let works = |phase| matches!(phase, Phase::Running(_) | Phase::Backoff(_) | Phase::Paid(_));
+    let left_out = || {
+        path.ancestors().any(|holder| matches!(state.steps[&holder].phase, Phase::Done(_, Completion::Ran)))
+    };
     match state.steps[path].phase {
         Phase::Done(..) => "completed",
+        Phase::Idle | Phase::Backoff(_) | Phase::Paid(_) if left_out() => "dropped",
         Phase::Exhausted => "failed",
         Phase::Idle => "pending",
         Phase::Gated(gate) if state.gates[&gate].fate == Fate::Open => "waiting",

@@ -23,15 +23,24 @@ pub struct Difference {
     pub now: Artifact,
 }
 
-/// Long values are shown from just before the place where they part.
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Difference {
+    /// What was and what is, each cut short. Long values are shown from just before the place where they part.
+    pub(crate) fn sides(&self) -> [String; 2] {
         let [was, now] = [&self.was, &self.now].map(|value| String::from_utf8_lossy(value.bytes()));
         let shared = was.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
         let skipped = if shared > SHOWN - LEAD { shared - LEAD } else { 0 };
         let mark = if skipped > 0 { "…" } else { "" };
-        let part = |value: &str| text::start(&value.chars().skip(skipped).collect::<String>(), SHOWN);
-        write!(f, "{} was {mark}{}, and is now {mark}{}", self.name, part(&was), part(&now))
+        [was, now].map(|value| {
+            let rest: String = value.chars().skip(skipped).collect();
+            format!("{mark}{}", text::start(&rest, SHOWN))
+        })
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [was, now] = self.sides();
+        write!(f, "{} was {was}, and is now {now}", self.name)
     }
 }
 

@@ -56,6 +56,9 @@ pub struct Gate {
     pub signal_error: Option<String>,
     /// One command for each offer. Words in capitals are to be filled in.
     pub commands: Vec<String>,
+    /// The facts behind `why`, on which it depends what an offer does here.
+    #[serde(skip)]
+    pub(crate) cause: Cause,
 }
 
 /// What a step, and its run, have left.
@@ -250,6 +253,7 @@ impl Gate {
             climbs,
             signal_error: gate.signal.error.clone(),
             commands: Vec::new(),
+            cause: gate.cause.clone(),
         }
     }
 }

@@ -20,6 +20,8 @@ pub use checkpoint::{Checkpoint, Log, RunReport, StepReport, UndoReport};
 pub use difference::Difference;
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub(crate) use journal::{Journal, Observer};
+#[cfg(feature = "cli")]
+pub(crate) use labels::Lists;
 pub use reply::{Receipt, Reply};
 pub use summary::Summary;
 pub use upkeep::{Finding, Findings, Loss, Salvaged};

@@ -32,8 +32,12 @@ impl AsyncLedger {
     ///
     /// If this is a backup, its unfinished runs may have gone on since, so their irreversible steps are in doubt.
     pub async fn copy(&self, to: &Self) -> Result<usize, Error> {
-        let restores = self.store().sealed().await?.as_deref() == Some(BACKUP);
+        let restores = self.is_backup().await?;
         self.hand_over((&self.address(), self.home()), to, async || self.fill(to, restores).await).await
+    }
+
+    pub(crate) async fn is_backup(&self) -> Result<bool, Error> {
+        Ok(self.store().sealed().await?.as_deref() == Some(BACKUP))
     }
 
     /// Seals this ledger, which people know as `from` and which has that `home`, has `fill` fill the
