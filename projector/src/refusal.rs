@@ -42,7 +42,7 @@ pub enum Refusal {
     NoSuchGate { gate: GateId, open: Vec<GateId> },
     #[error("a gate takes one response, and {by} has answered {gate} with {won}")]
     Answered { gate: GateId, won: Offer, by: String },
-    #[error("{gate} closed when the run became {status}, and takes no response")]
+    #[error("{gate} closed when the run {}, and takes no response", closing(*.status))]
     Closed { gate: GateId, status: Status },
     #[error("{sent} is not offered at this {diagnosis} gate{}; it offers {}", on_retry(*.sent, *.diagnosis), list(.offers))]
     NotOffered { sent: Offer, diagnosis: Diagnosis, offers: Vec<Offer> },
@@ -58,6 +58,14 @@ pub enum Refusal {
     TakesNoValue { sent: Offer, diagnosis: Diagnosis },
     #[error("{step} began in another folder, and a job belongs to its folder")]
     OtherFolder { step: StepPath, folder: Option<Digest> },
+}
+
+/// Only an exception's gate closes while its run goes on.
+fn closing(status: Status) -> String {
+    match status {
+        Status::Running | Status::Escalated | Status::Parked => "got further".into(),
+        status => format!("became {status}"),
+    }
 }
 
 fn on_retry(sent: Offer, diagnosis: Diagnosis) -> String {
