@@ -3,7 +3,9 @@
 use crate::{Attempt, Record, Stretch, Total, Verdict, What};
 use recoup_projector::reroute::Choice;
 use recoup_projector::{Category, story::gist};
-use recoup_projector::{Commit, Completion, Engine, Event, FailureKind, StepPath, Time};
+use recoup_projector::{
+    Commit, Completion, Engine, Event, FailureKind, Interruption, Reason, StepPath, Time,
+};
 use std::collections::{BTreeMap, HashMap};
 
 /// Everything that took time, in the order that it began.
@@ -21,6 +23,9 @@ pub struct Account {
     generations: HashMap<StepPath, usize>,
     gates: HashMap<u32, usize>,
     undo: Option<usize>,
+    /// How many exceptions there have been, and the place of the latest one's gate.
+    exceptions: u32,
+    exception_gate: Option<usize>,
     engines: HashMap<StepPath, Engine>,
     generated: HashMap<StepPath, bool>,
 }
@@ -43,7 +48,7 @@ impl Account {
             account.begin_attempt(&entry.step, entry.attempt);
             account.until = entry.at + took;
             account.edit(&entry.step, |attempt| (attempt.cost, attempt.tokens) = (entry.cost, entry.tokens));
-            account.end_dispatch(&entry.step, entry.ending, &entry.reason);
+            account.end_dispatch(&entry.step, entry.ending, &entry.why());
         }
         account
     }
@@ -122,7 +127,7 @@ impl Account {
             }
             Event::Dispatched { step, dispatch, reason, tokens } => {
                 self.edit(step, |attempt| attempt.tokens = *tokens);
-                self.end_dispatch(step, dispatch.ending, &reason.to_string());
+                self.end_dispatch(step, dispatch.ending, reason);
             }
             Event::AttemptFailed { step, failure, diagnosis, .. }
             | Event::GenerationFailed { step, failure, diagnosis, .. } => {
@@ -148,7 +153,16 @@ impl Account {
             Event::GateOpened { gate, step, diagnosis, .. } => {
                 let place = self.begin(step, What::Gate(*gate, *diagnosis));
                 self.gates.insert(*gate, place);
+                if step.is_body() {
+                    self.exception_gate = Some(place);
+                }
             }
+            Event::Raised { failure } => {
+                self.exceptions += 1;
+                let place = self.begin(&StepPath::body(), What::Exception(self.exceptions));
+                self.end(Some(place), Verdict::Failed, &format!("exception: {}", gist(&failure.to_string())));
+            }
+            Event::Recovered => self.end(self.exception_gate, Verdict::Stopped, "the run got further"),
             Event::Responded { gate, answer } => {
                 self.end(self.gates.get(gate).copied(), Verdict::Done, &answer.to_string())
             }
@@ -206,14 +220,14 @@ impl Account {
         }
     }
 
-    fn end_dispatch(&mut self, step: &StepPath, ending: Category, reason: &str) {
+    fn end_dispatch(&mut self, step: &StepPath, ending: Category, reason: &Reason) {
         let verdict = match ending {
             Category::Finished => Verdict::Done,
             Category::Cancelled => Verdict::Stopped,
-            _ if reason == recoup_projector::Failure::lost().to_string() => Verdict::Lost,
+            _ if *reason == Reason::Interrupted(Interruption::Stopped) => Verdict::Lost,
             _ => Verdict::Failed,
         };
-        self.end_work(step, verdict, &format!("{ending}: {}", gist(reason)));
+        self.end_work(step, verdict, &format!("{ending}: {}", gist(&reason.to_string())));
     }
 
     fn end_work(&mut self, step: &StepPath, verdict: Verdict, note: &str) {

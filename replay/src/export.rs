@@ -1,9 +1,10 @@
-//! The export: JSON Lines, one commit a line, then a line with the head.
+//! The export: JSON Lines, one commit a line, then a line with the head and any labels.
 
-use crate::{Difference, History};
+use crate::{Difference, History, Labels};
 use recoup_projector::format::{self, Head, v1};
-use recoup_projector::{Command, Commit, Digest, Event, RunId, Time};
+use recoup_projector::{Command, Commit, Digest, Event, RunId, StepPath, Time};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 
 /// A commit in the format that it was written in, so that its hash is the one in the ledger.
@@ -23,6 +24,8 @@ struct CommitLine<C, E> {
 struct HeadLine {
     head: Head,
     run: RunId,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<StepPath, String>,
 }
 
 /// The fields that any version's line has.
@@ -61,8 +64,13 @@ pub enum ReadError {
     Differs(#[from] Difference),
 }
 
-/// Writes a history as an export.
-pub fn write_export(history: &History, mut out: impl Write) -> io::Result<()> {
+/// Writes a history as an export, which holds none of the run's data.
+pub fn write_export(history: &History, out: impl Write) -> io::Result<()> {
+    write_labelled_export(history, &Labels::default(), out)
+}
+
+/// As [`write_export`], with the items' labels in the last line, outside the hash chain.
+pub fn write_labelled_export(history: &History, labels: &Labels, mut out: impl Write) -> io::Result<()> {
     let mut head = Head::default();
     for commit in &history.commits {
         head = head.after(&commit.bytes());
@@ -85,12 +93,19 @@ pub fn write_export(history: &History, mut out: impl Write) -> io::Result<()> {
         }
         out.write_all(b"\n")?;
     }
-    serde_json::to_writer(&mut out, &HeadLine { head, run: history.run.clone() })?;
+    serde_json::to_writer(
+        &mut out,
+        &HeadLine { head, run: history.run.clone(), labels: labels.steps.clone() },
+    )?;
     out.write_all(b"\n")
 }
 
 /// Reads an export, and checks its hash chain against its head.
 pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
+    read_labelled_export(input).map(|(history, _)| history)
+}
+
+pub(crate) fn read_labelled_export(input: impl BufRead) -> Result<(History, Labels), ReadError> {
     let (mut commits, mut head, mut end) = (Vec::new(), Head::default(), None::<HeadLine>);
     let mut lines = lines(input).peekable();
     while let Some((line, text)) = lines.next().transpose()? {
@@ -114,7 +129,11 @@ pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
         _ if commits.is_empty() => {
             Err(ReadError::Malformed { line: 1, why: "the file holds no commit".into() })
         }
-        Some(end) if end.head == head => Ok(History { run: end.run, commits }),
+        Some(end) if end.head == head => {
+            let history = History { run: end.run, commits };
+            let labels = Labels::new(&history, end.labels);
+            Ok((history, labels))
+        }
         Some(end) if end.head.seq <= head.seq => Err(Difference::BrokenChain { seq: head.seq }.into()),
         _ => Err(Difference::Cut { after: head.seq }.into()),
     }
@@ -152,20 +171,20 @@ pub(crate) fn check_version(line: usize, text: &str) -> Result<(), ReadError> {
 
 fn parse(line: usize, text: &str) -> Result<Parsed, ReadError> {
     // Nearly every line is a commit of the present format, and is then read only once.
-    if let Ok(found) = serde_json::from_str::<CommitLine<Command, Vec<Event>>>(text)
-        && found.format == format::VERSION
-        && format::is_known(found.format, found.rules)
-    {
-        let commit = Commit::new(found.at, found.command, found.events);
-        return Ok(Parsed::Commit(Box::new(commit), Head { seq: found.seq, hash: found.hash }));
-    }
+    let mistake = match serde_json::from_str::<CommitLine<Command, Vec<Event>>>(text) {
+        Ok(found) if found.format == format::VERSION && format::is_known(found.format, found.rules) => {
+            let commit = Commit::new(found.at, found.command, found.events);
+            return Ok(Parsed::Commit(Box::new(commit), Head { seq: found.seq, hash: found.hash }));
+        }
+        other => other.err(),
+    };
     check_version(line, text)?;
-    let parsed = match serde_json::from_str(text) {
-        Ok(AnyLine { head: Some(_), .. }) => serde_json::from_str(text).map(Parsed::Head),
-        Ok(AnyLine { format: Some(1), .. }) => serde_json::from_str(text).map(of_format_1),
-        Err(error) if error.is_eof() => Ok(Parsed::Unfinished),
-        // It has been found to be no such line. Reading it again says what is wrong with it.
-        _ => serde_json::from_str::<CommitLine<Command, Vec<Event>>>(text).map(|_| Parsed::Unfinished),
+    let parsed = match (serde_json::from_str(text), mistake) {
+        (Ok(AnyLine { head: Some(_), .. }), _) => serde_json::from_str(text).map(Parsed::Head),
+        // The only other commit that has a known version is one of format 1.
+        (Ok(AnyLine { format: Some(1), .. }), _) | (_, None) => serde_json::from_str(text).map(of_format_1),
+        (Err(error), _) if error.is_eof() => Ok(Parsed::Unfinished),
+        (_, Some(mistake)) => Err(mistake),
     };
     parsed.map_err(|error| malformed(line, &error))
 }

@@ -6,6 +6,7 @@
 mod account;
 mod explain;
 mod export;
+mod labels;
 mod record;
 #[cfg(feature = "report")]
 mod report;
@@ -19,7 +20,8 @@ mod what_if;
 
 pub use account::Account;
 pub use explain::{Basis, Explanation, Fact};
-pub use export::{ReadError, read_export, write_export};
+pub use export::{ReadError, read_export, write_export, write_labelled_export};
+pub use labels::{Labels, one_line, with_item};
 pub use record::{Entry, Record};
 pub use rule::Rule;
 pub use stats::{Attempts, Failures, Stats, Waits};

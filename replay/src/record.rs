@@ -1,11 +1,15 @@
 //! The reroute record: one line for each attempt of a job, with the facts that its decision read.
 
-use crate::Difference;
 use crate::export::{ReadError, lines, malformed};
+use crate::{Difference, History};
 use recoup_projector::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, reroute};
 use recoup_projector::{Category, Chain, Cost, Engine, Link, RULES, Reason, RunId, StepPath, Time, format};
+use recoup_projector::{Event, Interruption};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, Write};
+
+/// Format 1 had no fact for a lost attempt, and stored these words as its reason.
+const LOST_IN_FORMAT_1: &str = "its driver died or was interrupted";
 
 /// A job's attempts, in order.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +35,9 @@ pub struct Entry {
     pub ending: Category,
     /// What its door said. No decision reads it.
     pub reason: String,
+    /// What stopped it from outside, if anything did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    interrupted: Option<Interruption>,
     /// What it cost, if its door said.
     pub cost: Option<Cost>,
     /// The tokens that it used, if its door said.
@@ -57,6 +64,10 @@ impl Record {
                 rerouted_from: chain.rerouted_from(place).cloned(),
                 ending: link.dispatch.as_ref()?.ending,
                 reason: link.reason.to_string(),
+                interrupted: match link.reason {
+                    Reason::Interrupted(why) => Some(why),
+                    _ => None,
+                },
                 cost: link.cost,
                 tokens: link.tokens,
                 decision: routing,
@@ -66,6 +77,19 @@ impl Record {
             })
         };
         Some(Self(chain.links.iter().enumerate().map_while(entry).collect())).filter(|it| !it.0.is_empty())
+    }
+
+    /// Gives each line the versions of the commit in which its attempt ended, so that an old record is
+    /// written as it was then.
+    pub fn as_decided_in(mut self, history: &History) -> Self {
+        let job = self.0[0].step.clone();
+        let ends = |event: &Event| matches!(event, Event::Dispatched { step, .. } if *step == job);
+        let endings = history.commits.iter().filter(|commit| commit.events.iter().any(ends));
+        for (entry, commit) in self.0.iter_mut().zip(endings) {
+            entry.format = if commit.in_format_1().is_some() { 1 } else { format::VERSION };
+            entry.rules = commit.rules;
+        }
+        self
     }
 
     /// Its attempts. There is at least one.
@@ -135,6 +159,17 @@ pub(crate) fn tell(route: &Route) -> String {
 }
 
 impl Entry {
+    /// Why it ended as it did, as a fact where the record has one.
+    pub(crate) fn why(&self) -> Reason {
+        match self.interrupted {
+            Some(why) => Reason::Interrupted(why),
+            None if self.format == 1 && self.reason == LOST_IN_FORMAT_1 => {
+                Reason::Interrupted(Interruption::Stopped)
+            }
+            None => Reason::Said(self.reason.clone()),
+        }
+    }
+
     /// A job of its own keeps its first terms. A step's may be reloaded.
     fn is_of_the_job(&self, first: &Self) -> bool {
         let [own, then] = [&self.facts, &first.facts].map(|it| (&it.terms, it.irreversible, it.max_attempts));
@@ -163,7 +198,7 @@ impl Entry {
             survey: None,
             held: None,
             dispatch: Some(dispatch.clone()),
-            reason: Reason::Said(self.reason.clone()),
+            reason: self.why(),
             cost: self.cost,
             tokens: self.tokens,
         }

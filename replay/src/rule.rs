@@ -2,6 +2,7 @@
 
 use recoup_projector::reroute::{Choice, Stop};
 use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, Refusal, State, Warrant};
+use recoup_projector::{Kind, Suspicion};
 use serde::Serialize;
 use std::fmt;
 
@@ -41,7 +42,16 @@ rules! {
     REGENERATION "regeneration" "a generation fails when one of its steps has failed transiently and has no attempt left."
     KEPT "committed work" "a generation that holds committed work is not repeated."
     BREAKER "circuit breaker" "a generation that fails with the signature, inputs and state of the one before parks at once."
-    APPROVAL "approval" "an approval parks until a person answers. Silence never approves, and an approval holds only for what was shown."
+    APPROVAL "approval" "an approval parks until a person answers. Silence never approves."
+    AS_SHOWN "approval as shown" "an approval holds only for the question and the values that were shown."
+    REPEAT "repeated call" "an irreversible call with the function and arguments that a diverged step recorded may be that step's work, so it is in doubt."
+    RESTORE "restored backup" "a run may have gone on after its backup was made, so the irreversible steps that the backup does not know to be done are in doubt."
+    LANDING "landed work" "a running attempt's word that its work has landed stands, however the attempt ends."
+    LATENESS "lateness" "a result that comes after its attempt was told to stop may be partial, so the attempt counts as timed out or lost."
+    ITEMS "items" "an item is known by its value, and keeps its number, key and budgets however a later list orders it."
+    NEWCOMER "no new budget" "a step that the first plan did not name, or an item that the first list did not have, begins with its budgets spent."
+    UNDO_ONCE "one compensation" "work is compensated once for each idempotency key."
+    CALL "call" "a workflow that another calls does not regenerate unless its generations are set. Its steps escalate on their own."
     DIVERGENCE "divergence" "a step that has started never returns the value of other arguments, nor runs with them, unless a person says so."
     EXCEPTION "exception" "a failure of the workflow's own code opens a gate, which closes when the run gets further."
     LADDER "ladder" "a gate that nobody answers passes to its step's next unused tier, and at last parks."
@@ -80,6 +90,15 @@ impl Rule {
             Event::Exhausted { .. } | Event::GenerationFailed { .. } => REGENERATION,
             Event::GenerationKept { .. } => KEPT,
             Event::Completed { how: Completion::Ran, .. } => COMPLETION,
+            Event::Completed { how: Completion::Reused, .. } => REPEAT,
+            Event::Declared { newcomer: true, .. } => NEWCOMER,
+            Event::Listed { .. } => ITEMS,
+            Event::Landed { .. } => LANDING,
+            Event::Diverged { .. } | Event::ValueKept { .. } => DIVERGENCE,
+            Event::Suspected { suspicion, .. } => Self::of_suspicion(suspicion),
+            Event::UndoMerged { .. } => UNDO_ONCE,
+            Event::Raised { .. } | Event::Recovered => EXCEPTION,
+            Event::Restored => RESTORE,
             Event::GateOpened { cause, diagnosis, .. } => Self::of_cause(cause, *diagnosis),
             Event::GateClimbed { .. } => LADDER,
             Event::Responded { .. } => OFFERS,
@@ -93,6 +112,24 @@ impl Rule {
             },
             _ => return None,
         })
+    }
+
+    /// As [`of`](Self::of), knowing the state before the event, and whether its command's result came late.
+    pub(crate) fn behind(event: &Event, state: &State, late: bool) -> Option<Self> {
+        let rule = Self::of(event)?;
+        let is_call = |step| state.steps.get(step).is_some_and(|step| step.spec.kind == Kind::Call);
+        Some(match event {
+            Event::AttemptFailed { .. } if late => LATENESS,
+            Event::GenerationStarted { step, .. } if rule == GENERATIONS && is_call(step) => CALL,
+            _ => rule,
+        })
+    }
+
+    fn of_suspicion(suspicion: &Suspicion) -> Self {
+        match suspicion {
+            Suspicion::Restored => RESTORE,
+            Suspicion::Repeats(_) => REPEAT,
+        }
     }
 
     pub(crate) fn of_choice(choice: &Choice) -> Self {
@@ -121,12 +158,11 @@ impl Rule {
 
     fn of_cause(cause: &Cause, diagnosis: Diagnosis) -> Self {
         match cause {
-            Cause::NotRetried
-            | Cause::Approval
-            | Cause::ApprovedOther { .. }
-            | Cause::Diverged { .. }
-            | Cause::Suspected(_)
-            | Cause::OverBudget { .. } => Self::of_diagnosis(diagnosis),
+            Cause::NotRetried | Cause::Approval | Cause::Diverged { .. } | Cause::OverBudget { .. } => {
+                Self::of_diagnosis(diagnosis)
+            }
+            Cause::ApprovedOther { .. } => AS_SHOWN,
+            Cause::Suspected(suspicion) => Self::of_suspicion(suspicion),
             Cause::AttemptsSpent { .. } => ATTEMPTS,
             Cause::GenerationsSpent { .. } => GENERATIONS,
             Cause::Breaker => BREAKER,
@@ -142,9 +178,12 @@ impl Rule {
         let unearned =
             recorded.iter().any(|event| matches!(event, Event::Consumed { .. }) && !events.contains(event));
         match decided {
-            Err(Refusal::NotOffered { .. } | Refusal::Disguised { .. } | Refusal::GrantTooSmall { .. }) => {
-                OFFERS
-            }
+            Err(
+                Refusal::NotOffered { .. }
+                | Refusal::Disguised { .. }
+                | Refusal::GrantTooSmall { .. }
+                | Refusal::TakesNoValue { .. },
+            ) => OFFERS,
             Err(Refusal::NoSuchGate { .. } | Refusal::Answered { .. } | Refusal::Closed { .. }) => ONE_SHOT,
             Err(Refusal::Overdue) => DEADLINE,
             _ if unearned => ONE_SHOT,

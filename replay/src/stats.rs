@@ -71,8 +71,13 @@ impl Stats {
     pub fn add(&mut self, history: &History, now: Time) {
         self.runs += 1;
         let mut seen = BTreeSet::new();
+        let body = StepPath::body();
         for event in history.commits.iter().flat_map(|commit| &commit.events) {
-            let Event::AttemptFailed { step, failure, .. } = event else { continue };
+            let (step, failure) = match event {
+                Event::AttemptFailed { step, failure, .. } => (step, failure),
+                Event::Raised { failure } => (&body, failure),
+                _ => continue,
+            };
             let Some(signature) = &failure.signature else { continue };
             let first = || Failures {
                 signature: signature.clone(),
@@ -101,7 +106,7 @@ impl Stats {
                     let wait = stretch.to.unwrap_or(now) - stretch.from;
                     self.waits.entry(diagnosis).or_default().push((wait, stretch.verdict));
                 }
-                What::Generation(_) | What::Backoff | What::Undo => {}
+                What::Generation(_) | What::Backoff | What::Undo | What::Exception(_) => {}
             }
         }
     }

@@ -36,6 +36,8 @@ pub enum What {
     Gate(u32, Diagnosis),
     /// A try at a compensation.
     Undo,
+    /// This failure of the workflow's own code, from 1. It takes no time.
+    Exception(u32),
 }
 
 /// What is known of one attempt.
@@ -68,7 +70,7 @@ pub enum Verdict {
     Failed,
     /// Its driver went away. When the work really stopped is unknown.
     Lost,
-    /// The run's ending, or its generation's, overtook it.
+    /// The run's ending, or its generation's, overtook it. Or the run got past an exception's gate.
     Stopped,
 }
 

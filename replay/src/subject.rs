@@ -1,6 +1,6 @@
 //! What a post-mortem starts from: a run's history, or a job's reroute record.
 
-use crate::{History, ReadError, Record, read_export};
+use crate::{History, Labels, ReadError, Record, export::read_labelled_export};
 use serde::{Deserialize, de::IgnoredAny};
 use std::io::{BufRead, Read};
 
@@ -15,7 +15,12 @@ pub enum Subject {
 
 impl Subject {
     /// Reads an export or a reroute record. The first line tells which.
-    pub fn read(mut input: impl BufRead) -> Result<Self, ReadError> {
+    pub fn read(input: impl BufRead) -> Result<Self, ReadError> {
+        Self::read_labelled(input).map(|(subject, _)| subject)
+    }
+
+    /// As [`read`](Self::read), with the labels that the file has.
+    pub fn read_labelled(mut input: impl BufRead) -> Result<(Self, Labels), ReadError> {
         #[derive(Deserialize)]
         struct Line {
             facts: Option<IgnoredAny>,
@@ -33,8 +38,10 @@ impl Subject {
         }
         let whole = start.chain(input);
         match serde_json::from_str(&text(&start)) {
-            Ok(Line { facts: Some(_) }) => Record::read(whole).map(Self::Job),
-            _ => read_export(whole).map(Self::Run),
+            Ok(Line { facts: Some(_) }) => {
+                Record::read(whole).map(|record| (Self::Job(record), Labels::default()))
+            }
+            _ => read_labelled_export(whole).map(|(history, labels)| (Self::Run(history), labels)),
         }
     }
 }

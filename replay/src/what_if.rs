@@ -102,6 +102,11 @@ fn adjust_step(spec: &mut Spec, limit: Limit) {
     match (limit, &mut spec.kind) {
         (Limit::Iterations(count), _) => spec.limits.iterations = Some(count),
         (Limit::Attempts(count), _) => spec.limits.attempts = Some(count),
+        // Setting its generations is what makes a call a sub-workflow that regenerates.
+        (Limit::Generations(count), Kind::Call) => {
+            spec.kind = Kind::Workflow;
+            spec.limits.generations = Some(count);
+        }
         (Limit::Generations(count), _) => spec.limits.generations = Some(count),
         (Limit::Backoff(span), _) => spec.limits.backoff = Some(span),
         (Limit::Wall(span), Kind::Job(terms)) => terms.wall = Some(span),

@@ -1,8 +1,8 @@
 //! Reroute records of random jobs.
 
 use recoup_fixtures::{props::path, simulator};
-use recoup_projector::story;
-use recoup_replay::Record;
+use recoup_projector::{Chain, Interruption, Reason, story};
+use recoup_replay::{Account, Record, Verdict};
 
 #[test]
 fn every_random_job_replays_from_its_record() {
@@ -17,4 +17,21 @@ fn every_random_job_replays_from_its_record() {
         let replayed = Record::read(file.as_slice()).unwrap().replay();
         assert_eq!(replayed.map(|chain| story::chain(&chain)), Ok(story::chain(chain)), "seed {seed}");
     });
+}
+
+#[test]
+fn a_record_knows_a_lost_attempt_by_its_facts_and_not_by_its_words() {
+    let was_lost = Reason::Interrupted(Interruption::Stopped);
+    let mut jobs = (0..100).map(|seed| simulator::random_job(seed).0);
+    let stage =
+        jobs.find(|it| it.step("job").chain.links.first().is_some_and(|it| it.reason == was_lost)).unwrap();
+    let verdict = |chain: &Chain| {
+        let mut file = Vec::new();
+        Record::of(&stage.state().run, &path("job"), chain).unwrap().write(&mut file).unwrap();
+        Account::of_record(&Record::read(file.as_slice()).unwrap()).stretches[0].verdict
+    };
+    let mut chain = stage.step("job").chain.clone();
+    assert_eq!(verdict(&chain), Verdict::Lost);
+    chain.links[0].reason = Reason::Said(was_lost.to_string());
+    assert_eq!(verdict(&chain), Verdict::Failed);
 }

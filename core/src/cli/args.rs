@@ -146,6 +146,9 @@ pub enum Verb {
         /// Print a job's whole history, as for any run
         #[arg(long, conflicts_with = "step")]
         history: bool,
+        /// Add what each item is called. Without this an export holds none of the run's data
+        #[arg(long, conflicts_with = "step")]
+        labels: bool,
     },
     /// Decide everything again, and compare with the record
     Replay {
@@ -175,7 +178,7 @@ pub enum Verb {
         /// A new ledger
         to: OsString,
     },
-    /// Move a ledger with its hashes unchanged, and leave the old one unable to drive
+    /// Move a ledger with its hashes unchanged, and leave the old one unable to drive; or restore a backup
     Copy {
         /// The ledger to read
         from: OsString,
@@ -228,9 +231,8 @@ pub struct Respond {
     /// NAME=VALUE for provide; TEXT for instruct, fixed and confirm; the new limit for grant
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
     pub values: Vec<String>,
-    /// Provide a text file's content
-    #[arg(long = "file", value_name = "NAME=PATH")]
-    pub files: Vec<String>,
+    #[command(flatten)]
+    pub extras: Extras,
     /// Who answers [default: the user]
     #[arg(long, value_name = "NAME")]
     pub by: Option<String>,
@@ -240,6 +242,20 @@ pub struct Respond {
     /// Also drive the run on, unless another process does, and exit as resume
     #[arg(long)]
     pub resume: bool,
+}
+
+/// What a response carries besides its words.
+#[derive(clap::Args)]
+pub struct Extras {
+    /// With provide or fixed: provide a text file's content
+    #[arg(long = "file", value_name = "NAME=PATH")]
+    pub files: Vec<String>,
+    /// With fixed: provide this data too
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub provide: Vec<String>,
+    /// With fixed: give this instruction too
+    #[arg(long, value_name = "TEXT")]
+    pub instruct: Option<String>,
 }
 
 #[derive(clap::Args)]

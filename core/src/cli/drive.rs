@@ -150,7 +150,7 @@ pub async fn with_progress<T>(
     options: Options,
     drive: impl AsyncFnOnce(Options) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new());
+    let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new(ledger));
     let shown = progress.clone();
     let outcome = drive(options.observe(move |state, commit| shown.show(state, commit))).await;
     progress.finish();

@@ -3,14 +3,14 @@
 use super::output::{indent, table};
 use super::{Cli, Finish};
 use crate::Error;
-use recoup_replay::{Explanation, Fact, Subject};
+use recoup_replay::{Explanation, Fact, Subject, with_item};
 
 impl Cli {
     pub async fn explain(&self, subject: &str, seq: Option<u64>) -> Finish {
-        let show = |subject| {
+        let show = |subject, labels| {
             let (all, last) = match &subject {
                 Subject::Run(history) => {
-                    history.replay().map(|_| (history.explain(), history.last_decision()))?
+                    history.replay().map(|_| (history.explain_labelled(&labels), history.last_decision()))?
                 }
                 Subject::Job(record) => {
                     (record.explain(&record.replay()?), Some(record.entries().len() as u64))
@@ -40,7 +40,7 @@ fn nothing_at(seq: u64, all: &[Explanation]) -> String {
     )
 }
 
-fn tell(Explanation { seq, at, subject, decision, rule, basis }: &Explanation) -> String {
+fn tell(Explanation { seq, at, subject, item, decision, rule, basis }: &Explanation) -> String {
     let fact = |Fact { text, from }: &Fact| match from.iter().map(|seq| format!("#{seq}")).collect::<Vec<_>>()
     {
         from if from.is_empty() => text.clone(),
@@ -59,5 +59,6 @@ fn tell(Explanation { seq, at, subject, decision, rule, basis }: &Explanation) -
         let labels = [label].into_iter().chain(std::iter::repeat(""));
         rows.extend(labels.zip(lines).map(|(label, line)| vec![label.to_owned(), line.clone()]));
     }
+    let subject = with_item(subject, item.as_deref());
     format!("#{seq}  {at}  {subject}  {decision}\n{}", indent(&table(&rows), "  "))
 }

@@ -1,12 +1,15 @@
 //! Gates, for a tired person: what failed, whether a retry will help, and what to type.
 
 use super::output::{self, count, indent, table};
-use super::{Cli, Exit, Finish};
+use super::{Cli, Exit, Finish, offers};
 use crate::{Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
-use recoup_projector::story::list;
+use recoup_projector::{Cause, story::list};
+use recoup_replay::{one_line, with_item};
 use std::collections::BTreeMap;
 
 const LINES_SHOWN: usize = 8;
+const MEMBERS_SHOWN: usize = 20;
+const THE_REST: &str = "    … the rest is in `recoup inbox --json`\n";
 const LONGEST_RANGE: u32 = 100_000;
 
 impl Cli {
@@ -22,49 +25,106 @@ impl Cli {
 
     /// Gates that failed alike are shown once, with commands that answer them all.
     pub fn gates(&self, ledger: &AsyncLedger, gates: &[Gate]) -> String {
-        let mut groups = BTreeMap::<_, (usize, Vec<&Gate>)>::new();
-        for (place, gate) in gates.iter().enumerate() {
-            // Approvals, grants and work in doubt each need a look of their own.
-            let alone = gate.signature.is_none() || gate.diagnosis == Diagnosis::InDoubt;
-            let likeness =
-                (gate.diagnosis, &gate.signature, &gate.offers, &gate.missing, alone.then_some(place));
-            groups.entry(likeness).or_insert((place, Vec::new())).1.push(gate);
-        }
-        let mut groups: Vec<_> = groups.into_values().collect();
-        groups.sort_by_key(|(place, _)| *place);
         let flag = self.ledger_flag(ledger);
-        let text = |(_, group): &(usize, Vec<&Gate>)| {
-            format!("{}\n{}", describe(group), commands(group, flag.as_deref()))
+        let text = |group: &Vec<&Gate>| {
+            format!("{}\n{}", describe(group), offers::commands(group[0], &write_ids(group), flag.as_deref()))
         };
-        groups.iter().map(text).collect::<Vec<_>>().join("\n")
+        groups(gates).iter().map(text).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// The gates that failed alike, together, in the order of the first of each.
+pub fn groups<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Vec<&'a Gate>> {
+    let mut groups = BTreeMap::<_, (usize, Vec<&Gate>)>::new();
+    for (place, gate) in gates.into_iter().enumerate() {
+        // Approvals, grants, diverged calls and work in doubt each need a look of their own.
+        let alone = gate.signature.is_none() || gate.diagnosis == Diagnosis::InDoubt;
+        let likeness = (gate.diagnosis, &gate.signature, &gate.offers, &gate.missing, alone.then_some(place));
+        groups.entry(likeness).or_insert((place, Vec::new())).1.push(gate);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|(place, _)| *place);
+    groups.into_iter().map(|(_, group)| group).collect()
 }
 
 pub fn describe(group: &[&Gate]) -> String {
     let gate = group[0];
-    let rung = gate.tier.map_or("parked".into(), |tier| format!("on tier {tier}"));
     let mut text = match group {
-        [_] => format!("{}  {}  {}, {rung}\n", gate.id, gate.step, gate.diagnosis),
-        _ => {
-            let steps: Vec<_> = group.iter().map(|gate| format!("{} ({})", gate.step, gate.id)).collect();
-            format!("{} alike  {}\n  {}\n", count(group.len(), "gate"), gate.diagnosis, list(&steps))
-        }
+        [_] => heading(gate),
+        _ => format!("{} alike  {}\n{}", count(group.len(), "gate"), gate.diagnosis, members(group)),
     };
-    let lines: Vec<_> = gate.message.lines().collect();
-    text += &indent(&lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n"), "  | ");
-    text += &shown(&gate.artifacts);
+    // A diverged gate's message is its differences, which are laid out below.
+    if gate.diagnosis != Diagnosis::Diverged {
+        let lines: Vec<_> = gate.message.lines().collect();
+        text += &indent(&lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n"), "  | ");
+    }
+    text + &shown(&gate.artifacts) + &differences(gate) + &facts(gate)
+}
+
+fn heading(gate: &Gate) -> String {
+    let rung = gate.tier.map_or("parked".into(), |tier| format!("on tier {tier}"));
+    let step = with_item(&gate.step, gate.item.as_deref());
+    let mut text = format!("{}  {step}  {}, {rung}\n", gate.id, gate.diagnosis);
+    // What the heading has no room for may be all that tells two items apart.
+    if let Some(item) = gate.item.as_deref().map(one_line).filter(|item| !step.contains(item)) {
+        text += &format!("  item: {item}\n");
+    }
+    text
+}
+
+fn members(group: &[&Gate]) -> String {
+    if group.iter().all(|gate| gate.item.is_none()) {
+        let steps: Vec<_> = group.iter().map(|gate| format!("{} ({})", gate.step, gate.id)).collect();
+        return format!("  {}\n", list(&steps));
+    }
+    let row = |gate: &&Gate| {
+        let item = one_line(gate.item.as_deref().unwrap_or_default());
+        vec![format!("  {}", gate.id), gate.step.to_string(), item]
+    };
+    let mut text = table(&group.iter().take(MEMBERS_SHOWN).map(row).collect::<Vec<_>>());
+    if group.len() > MEMBERS_SHOWN {
+        text +=
+            &format!("  … and {} more, which are in `recoup inbox --json`\n", group.len() - MEMBERS_SHOWN);
+    }
+    text
+}
+
+/// What is on record, above what a later pass has brought.
+fn differences(gate: &Gate) -> String {
+    let before = if gate.diagnosis == Diagnosis::Approval { "approved" } else { "was" };
+    let mut text = String::new();
+    let mut is_cut = false;
+    for difference in &gate.differences {
+        let [was, now] = difference.sides();
+        is_cut |= was.as_bytes() != difference.was.bytes() || now.as_bytes() != difference.now.bytes();
+        text += &format!("  {} changed:\n", one_line(&difference.name));
+        text +=
+            &table(&[vec![format!("    {before}"), one_line(&was)], vec!["    now".into(), one_line(&now)]]);
+    }
+    if is_cut {
+        text += THE_REST;
+    }
+    text
+}
+
+fn facts(gate: &Gate) -> String {
     let mut facts = Vec::new();
     let mut fact = |name: &str, value: String| {
         facts.extend((!value.is_empty()).then(|| vec![format!("  {name}"), value]))
     };
     fact("missing", list(&gate.missing));
-    if gate.diagnosis != Diagnosis::Approval {
+    if gate.cause != Cause::Approval {
         fact("why", gate.why.clone());
+    }
+    // Where no attempt has failed, nobody looks for a retry.
+    if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::Diverged)
+        && !matches!(gate.cause, Cause::Suspected(_))
+    {
         let verdict = if gate.offers.contains(&Offer::Retry) { "offered" } else { "not offered" };
         fact("retry", format!("{verdict}: {}", gate.diagnosis.on_retry()));
     }
     fact(
-        "tried",
+        if gate.diagnosis == Diagnosis::Approval { "earlier" } else { "tried" },
         list(&gate.responses.iter().map(|past| format!("{} by {}", past.kind, past.by)).collect::<Vec<_>>()),
     );
     fact("left", budgets(gate));
@@ -76,7 +136,7 @@ pub fn describe(group: &[&Gate]) -> String {
             .map(|error| format!("failed: {}", error.replace('\n', " ")))
             .unwrap_or_default(),
     );
-    text + &table(&facts)
+    table(&facts)
 }
 
 /// The start of each artifact that an approval is about.
@@ -85,54 +145,26 @@ fn shown(artifacts: &Artifact) -> String {
         let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
         let start: Vec<String> =
             text.lines().take(LINES_SHOWN * 3).map(|line| line.chars().take(300).collect()).collect();
-        let more = if start.join("\n").len() < text.trim_end().len() {
-            "    … the rest is in `recoup inbox --json`\n"
-        } else {
-            ""
-        };
+        let more = if start.join("\n").len() < text.trim_end().len() { THE_REST } else { "" };
         format!("  {name}:\n{}{more}", indent(&start.join("\n"), "    "))
     };
     match artifacts.parse().unwrap_or_default() {
         serde_json::Value::Null => String::new(),
         serde_json::Value::Object(parts) => parts.iter().map(|(name, value)| one(name, value)).collect(),
-        item => one("item", &item),
+        value => one("value", &value),
     }
 }
 
 fn budgets(gate: &Gate) -> String {
     let (budgets, mut parts) = (&gate.budgets, Vec::new());
-    if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::OverBudget) {
-        parts.extend([count(budgets.attempts_left, budgets.unit), count(budgets.escalations_left, "tier")]);
+    if !gate.cause.asks() {
+        // The workflow's own code has no attempts.
+        parts.extend((!gate.step.is_body()).then(|| count(budgets.attempts_left, budgets.unit)));
+        parts.push(count(budgets.escalations_left, "tier"));
     }
     parts.extend(budgets.cost_left.map(|left| format!("{left:.2} to spend")));
     parts.extend(budgets.deadline.as_ref().map(|deadline| format!("time until {deadline}")));
     parts.join(", ")
-}
-
-pub fn meaning(offer: Offer, diagnosis: Diagnosis) -> &'static str {
-    match offer {
-        Offer::Retry => "try once more",
-        Offer::Provide => "try again with this data",
-        Offer::Instruct => "try again under a correction",
-        Offer::Fixed if diagnosis == Diagnosis::InDoubt => "it did not land: try again",
-        Offer::Fixed => "something changed outside: try again",
-        Offer::AcceptGap => "go on without this step",
-        Offer::Confirm => "it did land: go on",
-        Offer::Approve => "go on",
-        Offer::Grant => "set a higher cost limit",
-        Offer::Reject => "end the run, and undo what can be undone",
-    }
-}
-
-fn commands(group: &[&Gate], ledger: Option<&str>) -> String {
-    let (gate, ids) = (group[0], write_ids(group));
-    let row = |offer: &Offer| {
-        vec![
-            format!("  {}", gate.command(&ids, *offer, ledger)),
-            format!("# {}", meaning(*offer, gate.diagnosis)),
-        ]
-    };
-    table(&gate.offers.iter().map(row).collect::<Vec<_>>())
 }
 
 /// A large group is written in ranges, since one argument has room for only a few thousand names.

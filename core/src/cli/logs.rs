@@ -6,7 +6,7 @@ use crate::process::{Owner, Workspace};
 use crate::text::{suggestion, tail};
 use crate::{Artifact, Checkpoint, Error, Log};
 use recoup_projector::{StepPath, format::Head, story::harmless};
-use recoup_replay::{Account, Attempt, Stretch, Verdict};
+use recoup_replay::{Account, Attempt, Stretch, Verdict, What, with_item};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -17,6 +17,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 #[derive(Serialize)]
 struct Entry {
     step: StepPath,
+    item: Option<String>,
     attempt: u32,
     iteration: u32,
     #[serde(flatten)]
@@ -44,21 +45,33 @@ impl Cli {
             let commits;
             (head, commits) = ledger.read(&checkpoint.state().run, head).await?;
             commits.iter().for_each(|commit| account.add(commit));
-            let wanted = |(it, _): &(&Stretch, _)| {
-                step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step))
-            };
+            // Those commits may have listed items since the last look.
+            checkpoint = ledger.checkpoint(run).await?;
+            let wanted =
+                |it: &&Stretch| step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step));
             let live: Vec<_> = Workspace::all(&checkpoint.scratch())
                 .into_iter()
                 .filter_map(|it| Some((it.owner()?, it)))
                 .collect();
-            for (stretch, attempt) in account.attempts().filter(wanted) {
-                for iteration in 1..=attempt.iterations {
-                    let key = (stretch.step.clone(), attempt.number, iteration);
-                    if !ended.contains(&key) {
-                        let entry = entry(&checkpoint, &live, (stretch, attempt), iteration).await?;
-                        ended.extend(entry.ending.as_ref().map(|_| key.clone()));
-                        if self.json { all.push(entry) } else { printer.print(key, &entry)? }
+            for stretch in account.stretches.iter().filter(wanted) {
+                let (number, iterations) = match &stretch.what {
+                    What::Attempt(attempt) => (attempt.number, attempt.iterations),
+                    What::Exception(number) => (*number, 1),
+                    _ => continue,
+                };
+                for iteration in 1..=iterations {
+                    let key = (stretch.step.clone(), number, iteration);
+                    if ended.contains(&key) {
+                        continue;
                     }
+                    let entry = match &stretch.what {
+                        What::Attempt(attempt) => {
+                            entry(&checkpoint, &live, (stretch, attempt), iteration).await?
+                        }
+                        _ => exception(&checkpoint, stretch, number),
+                    };
+                    ended.extend(entry.ending.as_ref().map(|_| key.clone()));
+                    if self.json { all.push(entry) } else { printer.print(key, &entry)? }
                 }
             }
             if !goes_on {
@@ -99,7 +112,34 @@ async fn entry(
         Verdict::Lost => Some("lost".into()),
         Verdict::Done | Verdict::Failed | Verdict::Stopped => Some(stretch.note.clone()),
     };
-    Ok(Entry { step, attempt: attempt.number, iteration, log, ending })
+    // What was printed is worth showing also where a salvage has lost the labels.
+    let item = checkpoint.item(&step).await.ok().flatten();
+    Ok(Entry { step, item, attempt: attempt.number, iteration, log, ending })
+}
+
+/// A failure of the workflow's own code has no output but its message.
+fn exception(checkpoint: &Checkpoint, stretch: &Stretch, number: u32) -> Entry {
+    let body = checkpoint.state().steps.get(&stretch.step);
+    let failed = body.and_then(|body| body.failures.get(number as usize - 1));
+    let stderr = failed.map(|failed| failed.failure.to_string()).unwrap_or_default();
+    Entry {
+        step: stretch.step.clone(),
+        item: None,
+        attempt: number,
+        iteration: 1,
+        log: Log { stderr, ..Log::default() },
+        ending: Some(stretch.note.clone()),
+    }
+}
+
+impl Entry {
+    fn heading(&self) -> String {
+        let Self { step, item, attempt, iteration, .. } = self;
+        if step.is_body() {
+            return format!("{step}, exception {attempt}");
+        }
+        format!("{}, attempt {attempt}, iteration {iteration}", with_item(step, item.as_deref()))
+    }
 }
 
 /// Prints only what is new, under a heading whenever the speaker changes.
@@ -110,7 +150,8 @@ struct Printer {
 }
 
 impl Printer {
-    fn print(&mut self, key: Key, Entry { log, ending, .. }: &Entry) -> Result<(), Error> {
+    fn print(&mut self, key: Key, entry: &Entry) -> Result<(), Error> {
+        let Entry { log, ending, .. } = entry;
         let (mut text, known) = (String::new(), self.printed.remove(&key).unwrap_or_default());
         let now = [&log.stdout, &log.stderr, &log.critique];
         for ((label, known), now) in ["out", "err", "critique"].into_iter().zip(&known).zip(now) {
@@ -119,7 +160,7 @@ impl Printer {
         text.extend(ending.iter().map(|ending| format!("--> {ending}\n")));
         if !text.is_empty() && self.speaker.as_ref() != Some(&key) {
             let gap = if self.speaker.replace(key.clone()).is_some() { "\n" } else { "" };
-            text.insert_str(0, &format!("{gap}== {}, attempt {}, iteration {}\n", key.0, key.1, key.2));
+            text.insert_str(0, &format!("{gap}== {}\n", entry.heading()));
         }
         if ending.is_none() {
             // A workspace can go just before its result is read. What was printed stays printed.

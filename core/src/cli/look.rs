@@ -1,12 +1,13 @@
 //! `list`, `status` and `history`.
 
 use super::output::{self, count, indent, table};
-use super::{Cli, Exit, Finish, gates, progress, spending};
+use super::{Cli, Exit, Finish, gates, labels, progress, spending};
 use crate::clock::timestamp;
 use crate::{Error, RunReport, Status};
 use recoup_projector::{Departure, State, format::Head, story};
-use recoup_replay::{Account, Difference, History, Subject};
+use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 /// How a run stands, and what it has spent, in one line.
@@ -25,12 +26,14 @@ pub fn headline(state: &State) -> String {
 pub fn compensations(report: &RunReport) -> String {
     let matters =
         !matches!(report.status, Status::Running | Status::Escalated | Status::Parked | Status::Completed);
+    let items: HashMap<_, _> = report.steps.iter().map(|step| (&step.path, step.item.as_deref())).collect();
     let standing =
         report.compensations.iter().filter(|undo| matters && undo.status != "undone").map(|undo| {
             let doubt = if undo.in_doubt { " (in doubt)" } else { "" };
             let error =
                 undo.error.as_ref().map(|error| format!(": its compensation failed: {}", story::gist(error)));
-            format!("  {}{doubt}{}\n", undo.step, error.unwrap_or_default())
+            let step = with_item(&undo.step, items.get(&undo.step).copied().flatten());
+            format!("  {step}{doubt}{}\n", error.unwrap_or_default())
         });
     let standing: String = standing.collect();
     if standing.is_empty() {
@@ -82,7 +85,7 @@ impl Cli {
 
     pub async fn status(&self, run: &str, at: Option<NonZeroUsize>) -> Finish {
         if at.is_some() || self.is_file(run).await {
-            return self.examine(run, |subject| self.status_of(subject, at)).await;
+            return self.examine(run, |subject, labels| self.status_of(subject, &labels, at)).await;
         }
         let ledger = self.open_for(run).await?;
         let checkpoint = ledger.checkpoint(run).await?;
@@ -98,7 +101,12 @@ impl Cli {
     }
 
     /// From a history alone, which has no artifacts, and no gate that can be answered.
-    fn status_of(&self, subject: Subject, at: Option<NonZeroUsize>) -> Result<Result<(), Error>, Difference> {
+    fn status_of(
+        &self,
+        subject: Subject,
+        labels: &Labels,
+        at: Option<NonZeroUsize>,
+    ) -> Result<Result<(), Error>, Difference> {
         let mut history = match subject {
             Subject::Run(history) => history,
             Subject::Job(_) if at.is_some() => {
@@ -116,7 +124,13 @@ impl Cli {
         }
         history.commits.truncate(at);
         let state = history.replay()?;
-        let report = RunReport::of(&state);
+        let mut report = RunReport::of(&state);
+        for step in &mut report.steps {
+            step.item = labels.item(step.path.as_str()).map(str::to_owned);
+        }
+        for gate in &mut report.gates {
+            gate.item = labels.item(gate.step.as_str()).map(str::to_owned);
+        }
         let gates: Vec<_> = report.gates.iter().map(|gate| gates::describe(&[gate])).collect();
         Ok(self.show_status(&state, &report, &Account::of(&history.commits), &gates.join("\n")))
     }
@@ -150,19 +164,19 @@ impl Cli {
     }
 
     pub async fn history(&self, run: &str) -> Finish {
-        let show = |subject| match subject {
-            Subject::Run(history) => Ok(self.show_history(&history)),
+        let show = |subject, labels| match subject {
+            Subject::Run(history) => Ok(self.show_history(&history, &labels)),
             Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?), &record.entries())),
         };
         if self.is_file(run).await {
             return self.examine(run, show).await;
         }
-        self.show_history(&self.open_for(run).await?.history(run).await?).map(|()| Exit::Done)
+        let ledger = self.open_for(run).await?;
+        let history = ledger.history(run).await?;
+        self.show_history(&history, &labels::of(&ledger, &history).await).map(|()| Exit::Done)
     }
 
-    fn show_history(&self, history: &History) -> Result<(), Error> {
-        let mut state = State::new(history.run.clone());
-        state.started = history.commits.first().map(|commit| commit.at);
+    fn show_history(&self, history: &History, labels: &Labels) -> Result<(), Error> {
         let events = (1u64..)
             .zip(&history.commits)
             .flat_map(|(seq, commit)| commit.events.iter().map(move |event| (seq, commit, event)));
@@ -170,12 +184,16 @@ impl Cli {
             let entry = |(seq, commit, event): (u64, &recoup_projector::Commit, _)| {
                 let line = story::tell(&history.run, event);
                 let (subject, text) = line.map(|line| (line.subject, line.text)).unzip();
-                json!({ "seq": seq, "at": timestamp(commit.at), "subject": subject, "text": text, "event": event })
+                let item = subject.as_deref().and_then(|subject| labels.item(subject));
+                let at = timestamp(commit.at);
+                json!({ "seq": seq, "at": at, "subject": subject, "item": item, "text": text, "event": event })
             };
             output::json(&events.map(entry).collect::<Vec<_>>())
         } else {
             let lines = events.filter_map(|(seq, commit, event)| {
-                Some(format!("{seq:>4} {}\n", progress::line(&state, commit, event)?))
+                let mut line = story::tell(&history.run, event)?;
+                line.subject = labels.name(&line.subject);
+                Some(format!("{seq:>4} {}\n", progress::line(commit.at - history.commits[0].at, &line)))
             });
             output::text(&lines.collect::<String>())
         }

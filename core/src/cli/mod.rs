@@ -6,8 +6,10 @@ mod dispatch;
 mod drive;
 mod explain;
 mod gates;
+mod labels;
 mod logs;
 mod look;
+mod offers;
 mod output;
 mod progress;
 mod replay;
@@ -129,7 +131,7 @@ impl Cli {
             Verb::Explain { subject, seq } => self.explain(&subject, seq).await,
             Verb::Report { subject, output } => self.report(&subject, output.as_deref()).await,
             Verb::Stats => self.stats().await,
-            Verb::Export { run, step, history } => self.export(&run, step, history).await,
+            Verb::Export { run, step, history, labels } => self.export(&run, step, history, labels).await,
             Verb::Replay { subject: Some(subject), set, .. } => self.replay(&subject, &set).await,
             Verb::Replay { subject: None, set, .. } => self.replay_all(&set).await,
         }
@@ -179,6 +181,7 @@ impl Cli {
         let hint = match error {
             Error::NoSuchRun(_) => "; `recoup list` shows its runs",
             Error::Store(recoup_store::Error::Damaged(_)) => "; see `recoup fsck` and `recoup salvage`",
+            Error::Refused(refusal) => offers::hint(refusal),
             _ => "",
         };
         output::complain(

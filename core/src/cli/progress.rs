@@ -1,8 +1,10 @@
 //! Progress: a line for each event and, on a terminal, a live line of what runs.
 
-use crate::lock;
+use super::labels::Live;
+use crate::{AsyncLedger, lock};
 use indicatif::{ProgressBar, ProgressStyle};
-use recoup_projector::{Commit, Diagnosis, Ending, Event, State, StepPath, story};
+use recoup_projector::{Commit, Diagnosis, Ending, Event, Span, State, StepPath, story};
+use recoup_replay::with_item;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
@@ -13,29 +15,30 @@ pub struct Progress {
     /// Hidden unless standard error is a terminal.
     live: ProgressBar,
     running: Arc<Mutex<BTreeSet<StepPath>>>,
+    labels: Arc<Live>,
 }
 
 /// One event as a line of a history, with its time since the run's start.
-pub fn line(state: &State, commit: &Commit, event: &Event) -> Option<String> {
-    let elapsed = commit.at - state.started.unwrap_or(commit.at);
-    story::tell(&state.run, event).map(|line| format!("{elapsed:>7}  {line}"))
+pub fn line(elapsed: Span, line: &story::Line) -> String {
+    format!("{elapsed:>7}  {line}")
 }
 
 impl Progress {
-    pub fn new() -> Self {
+    pub fn new(ledger: &AsyncLedger) -> Self {
         let style = ProgressStyle::with_template("{elapsed:>5} {spinner}  {wide_msg}")
             .expect("the template is valid");
         let live = ProgressBar::new_spinner().with_style(style);
         if !live.is_hidden() {
             live.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { live, running: Arc::default() }
+        Self { live, running: Arc::default(), labels: Arc::new(Live::new(ledger)) }
     }
 
     pub fn show(&self, state: &State, commit: &Commit) {
         let mut lines = String::new();
-        for event in &commit.events {
-            lines.extend(line(state, commit, event).map(|line| format!("{}\n", tint(event).apply_to(line))));
+        let elapsed = commit.at - state.started.unwrap_or(commit.at);
+        for (event, told) in self.labels.lines(state, commit) {
+            lines += &format!("{}\n", tint(event).apply_to(line(elapsed, &told)));
         }
         self.live.suspend(|| _ = std::io::stderr().write_all(lines.as_bytes()));
         if !self.live.is_hidden() {
@@ -54,8 +57,9 @@ impl Progress {
             }
         }
         running.retain(|step| matches!(state.steps[step].phase, recoup_projector::Phase::Running(_)));
+        let name = |step| with_item(step, self.labels.item(state, step).as_deref());
         match (running.is_empty(), state.open_gate_count()) {
-            (false, _) => format!("running {}", story::list(&running.iter().collect::<Vec<_>>())),
+            (false, _) => format!("running {}", story::list(&running.iter().map(name).collect::<Vec<_>>())),
             (true, 0) => "waiting".into(),
             (true, _) => "waiting for a person; `recoup inbox` shows how to answer".into(),
         }
@@ -76,7 +80,7 @@ fn tint(event: &Event) -> console::Style {
         Event::GateOpened { .. } | Event::GateClimbed { .. } | Event::Critiqued { .. } => style.yellow(),
         Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::Ended { .. } => style.red(),
         Event::Dispatched { dispatch, .. } if !dispatch.delivered() => style.red(),
-        Event::SignalFailed { .. } | Event::UndoFailed { .. } => style.red(),
+        Event::SignalFailed { .. } | Event::UndoFailed { .. } | Event::Raised { .. } => style.red(),
         _ => style,
     }
 }

@@ -5,11 +5,11 @@ use super::{Cli, Exit, Finish, subject::differs, what_if};
 use crate::Error;
 use futures_util::TryStreamExt;
 use recoup_projector::{Step, StepPath, story};
-use recoup_replay::{Difference, Record, Setting, Subject, write_export};
+use recoup_replay::{Difference, Labels, Record, Setting, Subject, write_labelled_export};
 use serde_json::json;
 
 impl Cli {
-    pub async fn export(&self, run: &str, step: Option<StepPath>, whole: bool) -> Finish {
+    pub async fn export(&self, run: &str, step: Option<StepPath>, whole: bool, labelled: bool) -> Finish {
         let ledger = self.open_for(run).await?;
         let (checkpoint, history) = (ledger.checkpoint(run).await?, ledger.history(run).await?);
         let is_wanted = |(path, it): &(&StepPath, &Step)| match &step {
@@ -18,17 +18,20 @@ impl Cli {
         };
         let job = checkpoint.state().steps.iter().find(is_wanted);
         match (job.and_then(|(path, job)| Record::of(&history.run, path, &job.chain)), step) {
-            (Some(record), _) => output::write(|out| record.write(out))?,
+            (Some(record), _) => output::write(|out| record.as_decided_in(&history).write(out))?,
             (None, Some(step)) => {
                 return Err(Error::Invalid(format!("no engine has ended an attempt at {step}")));
             }
-            (None, None) => output::write(|out| write_export(&history, out))?,
+            (None, None) => {
+                let items = if labelled { checkpoint.items().await? } else { Default::default() };
+                output::write(|out| write_labelled_export(&history, &Labels::new(&history, items), out))?;
+            }
         }
         Ok(Exit::Done)
     }
 
     pub async fn replay(&self, subject: &str, settings: &[Setting]) -> Finish {
-        let show = |subject| {
+        let show = |subject, _| {
             let said = if settings.is_empty() {
                 Ok(agreement(&subject)?)
             } else {

@@ -17,6 +17,6 @@ impl Cli {
                 .map_err(|error| Error::Invalid(format!("cannot write {}: {error}", path.display())))?;
             self.show(&format!("Wrote {}.", path.display()), &json!({ "file": path.to_string_lossy() }))
         };
-        self.examine(subject, |subject| subject.report().map(deliver)).await
+        self.examine(subject, |subject, labels| subject.report_labelled(&labels).map(deliver)).await
     }
 }

@@ -1,11 +1,13 @@
 //! `respond`.
 
-use super::args::{Driving, Respond, pair};
-use super::{Cli, Exit, Finish, gates, output};
+use super::args::{Driving, Extras, Respond, pair};
+use super::{Cli, Exit, Finish, gates, offers, output};
 use crate::{
-    Artifact, AsyncLedger, Error, Gate, GateId, LARGEST_VALUE, Offer, Refusal, Reply, RunId, Status,
+    Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, LARGEST_VALUE, Offer, Refusal, Reply, RunId,
+    Status,
 };
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Read};
 
 fn invalid<T>(why: impl Into<String>) -> Result<T, Error> {
@@ -24,20 +26,29 @@ fn read_file(word: &str) -> Result<(String, String), Error> {
     Ok((name, text.trim_start_matches('\u{feff}').to_owned()))
 }
 
-fn reply(response: &str, values: &[String], files: &[String]) -> Result<Reply, Error> {
-    if response != "provide" && !files.is_empty() {
-        return invalid("--file goes with provide");
+/// The data in `NAME=VALUE` words, which follow `flag`, and in files.
+fn data(words: &[String], flag: &str, files: &[String]) -> Result<Vec<(String, String)>, Error> {
+    words.iter().map(|word| pair(word, flag)).chain(files.iter().map(|word| read_file(word))).collect()
+}
+
+fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Error> {
+    let Extras { files, provide, instruct } = extras;
+    if !matches!(response, "provide" | "fixed") && !files.is_empty() {
+        return invalid("--file goes with provide or fixed");
+    }
+    if response != "fixed" && (!provide.is_empty() || instruct.is_some()) {
+        return invalid("--provide and --instruct go with fixed");
     }
     Ok(match (response, values) {
-        ("provide", _) => {
-            let data = values
-                .iter()
-                .map(|word| pair(word, "provide"))
-                .chain(files.iter().map(|word| read_file(word)));
-            Reply::provide(data.collect::<Result<Vec<_>, _>>()?)
-        }
+        ("provide", _) => Reply::provide(data(values, "provide", files)?),
         ("instruct", _) => Reply::instruct(values.join(" ")),
-        ("fixed", _) => Reply::fixed(values.join(" ")),
+        ("fixed", _) => {
+            let fixed = Reply::fixed(values.join(" ")).with_data(data(provide, "--provide", files)?);
+            match instruct {
+                Some(text) => fixed.with_instruction(text),
+                None => fixed,
+            }
+        }
         ("confirm", []) => Reply::confirm(Artifact::Null),
         ("confirm", _) => Reply::confirm(Artifact::Text(values.join(" ").into())),
         ("grant", [amount]) => Reply::grant(amount.parse()?),
@@ -59,8 +70,13 @@ fn prompt(question: &str) -> Result<String, Error> {
     }
 }
 
+/// An empty line is no answer.
+fn prompt_if_any(question: &str) -> Result<Option<String>, Error> {
+    Ok(Some(prompt(question)?).filter(|text| !text.is_empty()))
+}
+
 /// Asks a person, showing only what every one of these gates offers.
-fn ask(open: &[&Gate]) -> Result<Reply, Error> {
+fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
     let gate = open[0];
     let offers: Vec<_> =
         gate.offers.iter().filter(|offer| open.iter().all(|other| other.offers.contains(offer))).collect();
@@ -71,12 +87,14 @@ fn ask(open: &[&Gate]) -> Result<Reply, Error> {
             recoup_projector::story::list(&offers)
         ));
     }
+    let groups = gates::groups(open.iter().copied());
     let row = |(number, offer): (usize, &&Offer)| {
-        vec![format!("  {number}"), offer.to_string(), gates::meaning(**offer, gate.diagnosis).into()]
+        let meanings: BTreeSet<_> = groups.iter().map(|group| offers::meaning(**offer, group[0])).collect();
+        vec![format!("  {number}"), offer.to_string(), Vec::from_iter(meanings).join("; or ")]
     };
     output::say(&format!(
         "{}\n{}",
-        gates::describe(open),
+        groups.iter().map(|group| gates::describe(group)).collect::<Vec<_>>().join("\n"),
         output::table(&(1..).zip(&offers).map(row).collect::<Vec<_>>())
     ));
     let offer = loop {
@@ -96,15 +114,21 @@ fn ask(open: &[&Gate]) -> Result<Reply, Error> {
             .map(|name| Ok(format!("{name}={}", prompt(&format!("{name}: "))?)))
             .collect::<Result<_, Error>>()?,
         Offer::Instruct => vec![prompt("The instruction: ")?],
+        Offer::Fixed if gate.diagnosis == Diagnosis::InDoubt => {
+            let text = prompt("How you know: ")?;
+            extras.provide.extend(prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")?);
+            if extras.instruct.is_none() {
+                extras.instruct = prompt_if_any("An instruction, if it needs one: ")?;
+            }
+            vec![text]
+        }
         Offer::Fixed => vec![prompt("What changed: ")?],
         Offer::Grant => vec![prompt("The new cost limit: ")?],
-        Offer::Confirm => Some(prompt("Its artifact, if it has one: ")?)
-            .into_iter()
-            .filter(|text| !text.is_empty())
-            .collect(),
+        Offer::Confirm if gate.diagnosis == Diagnosis::Diverged => Vec::new(),
+        Offer::Confirm => Vec::from_iter(prompt_if_any("Its artifact, if it has one: ")?),
         Offer::Retry | Offer::AcceptGap | Offer::Approve | Offer::Reject => Vec::new(),
     };
-    reply(&offer.to_string(), &values, &[])
+    reply(&offer.to_string(), &values, &extras)
 }
 
 impl Cli {
@@ -112,7 +136,7 @@ impl Cli {
         let ids = gates::read_ids(&args.gates)?;
         let ledger = self.open_for(ids[0].run.as_str()).await?;
         let mut reply = match &args.response {
-            Some(response) => reply(response, &args.values, &args.files)?,
+            Some(response) => reply(response, &args.values, &args.extras)?,
             None => {
                 let inbox = ledger.inbox().await?;
                 let find = |id: &GateId| {
@@ -121,7 +145,7 @@ impl Cli {
                         .find(|gate| gate.id == *id)
                         .ok_or_else(|| Error::Invalid(format!("{id} is not an open gate")))
                 };
-                ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?)?
+                ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?, args.extras)?
             }
         };
         reply = args.by.into_iter().fold(reply, Reply::by);
@@ -150,7 +174,8 @@ impl Cli {
                     return Err(self.with_open_gates(&ledger, error).await);
                 }
                 Err(error) => {
-                    output::complain("refused", &format!("{id}: {error}"));
+                    let hint = if let Error::Refused(refusal) = &error { offers::hint(refusal) } else { "" };
+                    output::complain("refused", &format!("{id}: {error}{hint}"));
                     results.push(json!({ "gate": id, "result": "refused", "error": error.to_string() }));
                     exit = Exit::BadInput;
                     continue;

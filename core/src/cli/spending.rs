@@ -3,8 +3,8 @@
 use super::output::{count, table};
 use crate::text::amount;
 use crate::{RunReport, Span};
-use recoup_projector::State;
-use recoup_replay::{Account, Attempt, Stretch, Total, Verdict};
+use recoup_projector::{Kind, State};
+use recoup_replay::{Account, Attempt, Stretch, Total, Verdict, with_item};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -67,12 +67,16 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
     account.attempts().for_each(|attempt| attempts.entry(&attempt.0.step).or_default().push(attempt));
     let mut rows = vec![["STEP", "STATUS", "TRIES", "TIME", "COST"].map(String::from).to_vec()];
     for step in &report.steps {
-        let noun = if state.steps[&step.path].spec.kind.regenerates() { "generation" } else { "attempt" };
+        let noun = match state.steps[&step.path].spec.kind {
+            Kind::Call => "call",
+            Kind::Workflow | Kind::Generated => "generation",
+            Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => "attempt",
+        };
         let tries = if step.attempts == 0 { String::new() } else { count(step.attempts, noun) };
         let (time, cost) =
             totals.get(&step.path).map(|total| (total.time_text(), total.cost_text())).unwrap_or_default();
         rows.push(vec![
-            step.path.to_string(),
+            with_item(&step.path, step.item.as_deref()),
             if step.gap { "gap accepted" } else { step.status }.into(),
             tries,
             time,

@@ -1,8 +1,8 @@
 //! What a post-mortem is about: a file, or else a run in the ledger.
 
-use super::{Cli, Exit, Finish, output};
+use super::{Cli, Exit, Finish, labels, output};
 use crate::Error;
-use recoup_replay::{Difference, ReadError, Subject};
+use recoup_replay::{Difference, Labels, ReadError, Subject};
 use serde_json::json;
 use std::io::BufReader;
 use std::path::Path;
@@ -22,13 +22,13 @@ impl Cli {
         }
     }
 
-    /// Gives `show` the subject of this name, unless its file or `show` itself finds a difference.
+    /// Gives `show` the subject of this name and its labels, unless its file or `show` itself finds a difference.
     pub async fn examine(
         &self,
         name: &str,
-        show: impl FnOnce(Subject) -> Result<Result<(), Error>, Difference>,
+        show: impl FnOnce(Subject, Labels) -> Result<Result<(), Error>, Difference>,
     ) -> Finish {
-        match self.subject(name).await?.and_then(show) {
+        match self.subject(name).await?.and_then(|(subject, labels)| show(subject, labels)) {
             Ok(shown) => shown.map(|()| Exit::Done),
             Err(difference) if self.json => output::json(&differs(&difference)).map(|()| Exit::NotCompleted),
             Err(difference) => {
@@ -37,18 +37,21 @@ impl Cli {
         }
     }
 
-    async fn subject(&self, name: &str) -> Result<Result<Subject, Difference>, Error> {
+    async fn subject(&self, name: &str) -> Result<Result<(Subject, Labels), Difference>, Error> {
         if !self.is_file(name).await {
             let neither = || Error::Invalid(format!("{name} is neither a file nor a run in the ledger"));
-            return match self.open_existing().await?.ok_or_else(neither)?.history(name).await {
-                Err(Error::NoSuchRun(_)) => Err(neither()),
-                history => history.map(|history| Ok(Subject::Run(history))),
+            let ledger = self.open_existing().await?.ok_or_else(neither)?;
+            let history = match ledger.history(name).await {
+                Err(Error::NoSuchRun(_)) => return Err(neither()),
+                history => history?,
             };
+            let labels = labels::of(&ledger, &history).await;
+            return Ok(Ok((Subject::Run(history), labels)));
         }
         let file = std::fs::File::open(name)
             .map_err(|error| Error::Invalid(format!("cannot read {name}: {error}")))?;
-        match Subject::read(BufReader::new(file)) {
-            Ok(subject) => Ok(Ok(subject)),
+        match Subject::read_labelled(BufReader::new(file)) {
+            Ok(read) => Ok(Ok(read)),
             Err(ReadError::Differs(difference)) => Ok(Err(difference)),
             Err(error) => Err(Error::Invalid(format!("{name}: {error}"))),
         }

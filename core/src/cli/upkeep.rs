@@ -66,14 +66,19 @@ impl Cli {
 
     pub async fn copy(&self, from: OsString, to: OsString) -> Finish {
         let (from, to) = (source(&from).await?, AsyncLedger::open(to).await?);
+        let restored = from.is_backup().await?;
         let runs = from.copy(&to).await?;
-        let text = format!(
-            "Moved {} to {}. {} can still be read, but not driven.",
-            count(runs, "run"),
-            to.address(),
-            from.address()
-        );
-        self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
+        let copied = format!("{} to {}", count(runs, "run"), to.address());
+        let text = if restored {
+            format!(
+                "Restored {copied}.\n\
+                Unfinished runs may have gone on after the backup was made, so their irreversible steps are in doubt.\n\
+                Each waits at a gate before it starts: `confirm` if its work was done, or `fixed` if it was not."
+            )
+        } else {
+            format!("Moved {copied}. {} can still be read, but not driven.", from.address())
+        };
+        self.show(&text, &json!({ "runs": runs, "restored": restored })).map(|()| Exit::Done)
     }
 
     pub async fn salvage(&self, from: OsString, to: OsString) -> Finish {

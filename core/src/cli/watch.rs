@@ -1,17 +1,17 @@
 //! `watch`.
 
 use super::args::Driving;
-use super::{Cli, Exit, Finish, StopOnSignal, output};
+use super::{Cli, Exit, Finish, StopOnSignal, labels::Live, output};
 use crate::workflow::Runner;
 use crate::{Error, RunId, Stop, clock::timestamp, lock};
-use recoup_projector::{Commit, State, story};
+use recoup_projector::{Commit, State};
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 
 /// Lines for a log file, in which many runs speak.
-fn log(state: &State, commit: &Commit) {
-    for line in commit.events.iter().filter_map(|event| story::tell(&state.run, event)) {
+fn log(labels: &Live, state: &State, commit: &Commit) {
+    for (_, line) in labels.lines(state, commit) {
         let named = line.subject.split(':').next() == Some(state.run.as_str());
         output::say(&format!(
             "{}  {}{line}",
@@ -32,6 +32,8 @@ impl Cli {
         if let Some(ledger) = if once { self.open_existing().await? } else { Some(self.open().await?) } {
             // Not an operator's word on any one run, so the next watcher resumes them.
             let _signals = StopOnSignal::new(&ledger, Stop::Now)?;
+            let labels = Live::new(&ledger);
+            let log = move |state: &State, commit: &Commit| log(&labels, state, commit);
             Runner::new(&ledger, Driving { jobs, wait: false }.options().observe(log))
                 .watch(once, trouble)
                 .await?;

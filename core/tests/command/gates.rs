@@ -32,7 +32,7 @@ fn each_diagnosis_says_what_failed_and_what_to_type() {
 fn gates_that_failed_alike_are_shown_once_and_answered_together() {
     let desk = Desk::with(
         "step = [
-            { name = 'list', run = 'seq 3' },
+            { name = 'list', run = 'echo acme; echo globex; echo initech' },
             { name = 'each', foreach = 'list', attempts = 1, run = '[ -e up ] || ! echo down >&2' },
         ]",
     );
@@ -41,6 +41,26 @@ fn gates_that_failed_alike_are_shown_once_and_answered_together() {
     desk.write("up", "");
     desk.recoup("respond demo:1,demo:9 retry").exits(2).says("demo:1: retry taken").says("no gate demo:9");
     desk.recoup("respond demo:2,demo:3 retry --resume").exits(0);
+}
+
+#[test]
+fn a_restored_backup_says_what_is_in_doubt_and_what_each_answer_means() {
+    let desk = Desk::with(
+        "step = [{ name = 'ask', approval = 'Pay?' }, { name = 'pay', irreversible = true, run = 'touch paid' }]",
+    );
+    desk.run().exits(3);
+    desk.recoup("backup saved").exits(0);
+    desk.recoup("copy saved restored")
+        .exits(0)
+        .says("Restored 1 run")
+        .says("irreversible steps are in doubt");
+    let restored = |words: &str| desk.recoup(&format!("{words} --ledger restored"));
+    restored("explain demo").says("it needs approval");
+    restored("respond demo:1 approve --resume").exits(3);
+    insta::assert_snapshot!(desk.steady(&restored("inbox").stdout));
+    restored("explain demo").says("restored backup: ").says("a backup that was made after it had completed");
+    restored("respond demo:2 confirm --resume").exits(0);
+    assert!(!desk.has("paid"));
 }
 
 #[test]

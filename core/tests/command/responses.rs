@@ -118,7 +118,7 @@ fn an_instruction_stays_in_scope_and_cannot_be_given_twice() {
     assert_eq!(context["instructions"], json!(["be brief"]));
     assert_eq!(
         context["responses"][1],
-        json!({ "gate": "demo:2", "kind": "fixed", "text": "the limit", "names": [], "by": "ops", "note": "raised" })
+        json!({ "gate": "demo:2", "kind": "fixed", "text": "the limit", "instruction": null, "names": [], "by": "ops", "note": "raised" })
     );
     assert_eq!(context["failures"][1]["message"], "too long");
 }
@@ -141,7 +141,7 @@ fn only_an_optional_step_can_be_skipped_after_a_plain_failure() {
 #[test]
 fn committed_work_is_not_retried_and_can_be_confirmed() {
     let desk = failing(r#"{"committed": true}"#, "attempts = 3");
-    assert_eq!(desk.gate()["offers"], json!(["provide", "instruct", "fixed", "confirm", "reject"]));
+    assert_eq!(desk.gate()["offers"], json!(["confirm", "fixed", "reject"]));
     desk.recoup("respond demo:1 confirm PR-7 --resume").exits(0);
     assert_eq!(desk.json("after")["artifacts"], json!({ "work": "PR-7" }));
     assert_eq!(desk.lines("keys").len(), 1);
@@ -154,8 +154,29 @@ fn an_irreversible_step_is_retried_only_on_its_own_word() {
     assert_eq!((desk.lines("keys").len(), &desk.gate()["diagnosis"]), (3, &json!("transient")));
     let desk = failing("{}", keys);
     assert_eq!((desk.lines("keys").len(), &desk.gate()["diagnosis"]), (1, &json!("in-doubt")));
-    desk.recoup("respond demo:1 provide more=data --resume").exits(3);
+    desk.recoup("respond demo:1 fixed unpaid --resume").exits(3);
     assert_eq!(desk.lines("keys")[0], desk.lines("keys")[1]);
+}
+
+#[test]
+fn in_doubt_only_fixed_carries_data_and_an_instruction() {
+    let desk = failing("{}", "irreversible = true");
+    desk.recoup("respond demo:1 provide iban=DE02").exits(2).says(r#"fixed "TEXT" --provide NAME=VALUE"#);
+    desk.recoup("respond demo:1,demo:1 instruct wait").exits(2).says(r#"fixed "TEXT" --instruct "TEXT""#);
+    desk.recoup("respond demo:1 confirm --provide iban=DE02").exits(2).says("go with fixed");
+    desk.recoup("respond demo:1 confirm --file memo=flow.toml").exits(2).says("with provide or fixed");
+    desk.recoup("respond demo:1 fixed unpaid --provide iban").exits(2).says("--provide takes NAME=VALUE");
+    assert_eq!(desk.lines("keys").len(), 1);
+    desk.write("mended", "");
+    desk.write("memo", "for May");
+    let words = "fixed paid=no --provide iban=DE02 --provide bic=X --file memo=memo --instruct slowly";
+    desk.recoup(&format!("respond demo:1 {words} --resume")).exits(0);
+    let context = desk.json("work");
+    assert_eq!(context["inputs"], json!({ "iban": "DE02", "bic": "X", "memo": "for May" }));
+    assert_eq!(context["instructions"], json!(["slowly"]));
+    assert_eq!(context["responses"][0]["text"], "paid=no");
+    let explained = crate::labels::explain(&desk, "attempt-started", Some("work"));
+    explained.says("key moves on, since a person has given it data or an instruction");
 }
 
 #[test]

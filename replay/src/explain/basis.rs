@@ -1,27 +1,42 @@
 //! The facts behind each kind of decision, read from the state just before it.
 
-use super::{Basis, routes, sources::Sources};
+use super::{Basis, held_to_the_end, routes, sources::Sources};
 use recoup_projector::story::{gist, list, why};
-use recoup_projector::{
-    Cause, Diagnosis, Ending, Event, Failure, FailureKind, Fate, Print, Rung, State, Step,
-};
-use recoup_projector::{Kind, StepPath, Time, Warrant};
+use recoup_projector::{Category, Command, Commit, Completion, Interruption, Kind, StepPath, Warrant};
+use recoup_projector::{Cause, Diagnosis, Ending, Event, Failure, FailureKind, Print, Rung, State, Step};
 
 /// The commit that starts a run, and so sets its budget.
 const START: &[u64] = &[1];
 
-pub fn of(event: &Event, state: &State, sources: &Sources, (seq, now): (u64, Time)) -> Basis {
-    let mut reader = Reader { basis: Basis::default(), state, sources, seq, now };
+pub fn of(event: &Event, state: &State, sources: &Sources, (seq, commit): (u64, &Commit)) -> Basis {
+    let mut reader = Reader { basis: Basis::default(), state, sources, seq, commit };
     reader.read(event);
+    if let Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::Routed { .. } = event
+        && late(&commit.command).is_some()
+    {
+        reader.basis.fact("its result came after it was told to stop", &[seq]);
+        reader.basis.unless("a result that was there before it was told to stop");
+    }
     reader.basis
 }
 
-struct Reader<'a> {
-    basis: Basis,
-    state: &'a State,
-    sources: &'a Sources,
-    seq: u64,
-    now: Time,
+/// What had stopped the attempt, if this command brings a result that came after that. An attempt that only
+/// reports the stop itself has no result.
+pub fn late(command: &Command) -> Option<Interruption> {
+    match command {
+        Command::Complete { late, .. } | Command::Plan { late, .. } => *late,
+        Command::Fail { late, failure, .. } => late.filter(|why| failure.kind != Failure::from(*why).kind),
+        Command::Report { late, word, .. } => late.filter(|_| word.ending == Category::Finished),
+        _ => None,
+    }
+}
+
+pub(super) struct Reader<'a> {
+    pub basis: Basis,
+    pub state: &'a State,
+    pub sources: &'a Sources,
+    pub seq: u64,
+    pub commit: &'a Commit,
 }
 
 fn noun(step: &Step) -> &'static str {
@@ -29,16 +44,18 @@ fn noun(step: &Step) -> &'static str {
 }
 
 impl<'a> Reader<'a> {
-    fn step(&self, path: &StepPath) -> Option<&'a Step> {
+    pub fn step(&self, path: &StepPath) -> Option<&'a Step> {
         self.state.steps.get(path)
     }
 
     /// A history that does not replay may name a step that it never declared. That gives no fact.
     fn read(&mut self, event: &Event) -> Option<()> {
         match event {
-            Event::AttemptStarted { step, warrant, .. } | Event::GenerationStarted { step, warrant, .. } => {
-                self.start(step, *warrant)?;
+            Event::AttemptStarted { step, warrant, key, .. } => {
+                self.start(step, *warrant);
+                self.key(step, *key)?;
             }
+            Event::GenerationStarted { step, warrant, .. } => self.start(step, *warrant)?,
             Event::IterationStarted { step, iteration, limit } => {
                 let critique = gist(self.step(step)?.critique.as_deref().unwrap_or_default());
                 self.basis.fact(
@@ -78,17 +95,16 @@ impl<'a> Reader<'a> {
                 );
             }
             Event::GenerationKept { committed, .. } => self.committed(committed),
-            Event::Completed { step, .. } => self.basis.fact(
-                "its host reported success",
-                &[self.sources.step(step).starts.last().copied()?, self.seq],
-            ),
+            Event::Completed { step, how: Completion::Ran, .. } => self.completion(step)?,
             Event::GateOpened { step, diagnosis, cause, rung, .. } => {
                 self.gate(step, *diagnosis, cause, *rung)?
             }
             Event::GateClimbed { gate, rung } => {
                 let (open, from) = (self.state.gates.get(gate)?, self.sources.gate(*gate));
-                self.basis
-                    .fact(format!("nobody answered for {} on {}", self.now - open.since, open.rung), from);
+                self.basis.fact(
+                    format!("nobody answered for {} on {}", self.commit.at - open.since, open.rung),
+                    from,
+                );
                 self.basis.unless("a response within the tier's wait");
                 self.ladder(&open.step, *rung)?;
             }
@@ -106,7 +122,16 @@ impl<'a> Reader<'a> {
                 format!("it was {ending}"),
                 &[self.sources.rejection.first().copied().unwrap_or(self.seq)],
             ),
-            _ => {}
+            _ => self.read_identity(event)?,
+        }
+        Some(())
+    }
+
+    fn completion(&mut self, path: &StepPath) -> Option<()> {
+        let start = self.sources.step(path).starts.last().copied()?;
+        self.basis.fact("its host reported success", &[start, self.seq]);
+        if !self.state.is_active() {
+            self.basis.fact("the run's ending had stopped it, so this counts only for compensation", &[]);
         }
         Some(())
     }
@@ -114,7 +139,7 @@ impl<'a> Reader<'a> {
     fn used(&mut self, path: &StepPath) -> Option<&'a Step> {
         let (step, sources) = (self.step(path)?, self.sources.step(path));
         self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
-        let new = if step.newcomer { ", since its generator's first plan did not name it" } else { "" };
+        let new = if step.newcomer { ", since it was not in the first plan or list" } else { "" };
         self.basis.fact(format!("{} allowed: {}{new}", noun(step), step.allowance.starts), &sources.declared);
         Some(step)
     }
@@ -132,6 +157,12 @@ impl<'a> Reader<'a> {
     }
 
     fn start(&mut self, path: &StepPath, warrant: Warrant) -> Option<()> {
+        if self.step(path)?.spec.kind == Kind::Call && !matches!(warrant, Warrant::Response { .. }) {
+            self.basis
+                .fact("it is called with no `generations` of its own", &self.sources.step(path).declared);
+            self.basis.unless("`generations` on the workflow that is called");
+            return Some(());
+        }
         let step = self.used(path)?;
         self.cost();
         match warrant {
@@ -144,9 +175,10 @@ impl<'a> Reader<'a> {
                 self.basis.unless("no response, which would have left the gate open");
             }
             Warrant::FirstInGeneration { .. } => {
-                let holder = path
-                    .ancestors()
-                    .find(|holder| self.step(holder).is_some_and(|it| it.spec.kind.regenerates()))?;
+                let holder = path.ancestors().find(|holder| {
+                    self.step(holder)
+                        .is_some_and(|it| matches!(it.spec.kind, Kind::Workflow | Kind::Generated))
+                })?;
                 let began = self.sources.step(&holder).starts.last().copied()?;
                 self.basis.fact(format!("it has not run in this generation of {holder}"), &[began]);
                 self.basis.unless(format!("no further generation of {holder}"));
@@ -186,14 +218,20 @@ impl<'a> Reader<'a> {
             FailureKind::Lost => "its driver died or was interrupted".into(),
         };
         self.basis.fact(reported, &[seq]);
-        failure
-            .committed
-            .into_iter()
-            .for_each(|said| self.basis.fact(format!("it said `committed: {said}`"), &[seq]));
+        if step.landed {
+            self.basis.fact("it said while it ran that its work had landed", &self.sources.step(path).landed);
+        } else if let Some(said) = failure.committed {
+            self.basis.fact(format!("it said `committed: {said}`"), &[seq]);
+        }
+        if failure.after_return {
+            self.basis.fact("its work had returned, and a verifier cannot say that nothing landed", &[seq]);
+        }
         if step.spec.irreversible {
             self.basis.fact("it is irreversible", declared);
         }
         self.basis.unless(match diagnosis {
+            Diagnosis::InDoubt if step.landed => "an attempt that completes".into(),
+            Diagnosis::InDoubt if failure.after_return => "a verifier that accepts the work".into(),
             Diagnosis::InDoubt => "a failure of its own that says `committed: false`".into(),
             Diagnosis::Timeout => "a longer time limit, or a rising list of them".into(),
             Diagnosis::DataGap if !failure.missing.is_empty() => {
@@ -231,7 +269,7 @@ impl<'a> Reader<'a> {
             &self.sources.step(path).failures,
         );
         self.basis.unless(match step.chain.routes.last() {
-            _ if step.newcomer => "a name from its generator's first plan".into(),
+            _ if step.newcomer => "a name from the first plan, or an item from the first list".into(),
             Some(route) => recoup_projector::story::remedies(route).join("; or "),
             None => format!("{} above {}", noun(step), step.used),
         });
@@ -275,6 +313,10 @@ impl<'a> Reader<'a> {
     fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
         let (step, sources) = (self.step(path)?, self.sources.step(path));
         match cause {
+            Cause::NotRetried if path.is_body() => {
+                let failure = gist(&step.failures.last()?.failure.to_string());
+                self.basis.fact(format!("its code failed: {failure}"), sources.failures.last_chunk::<1>()?);
+            }
             Cause::NotRetried => self.basis.fact(
                 format!("its failure was diagnosed as {diagnosis}"),
                 sources.failures.last_chunk::<1>()?,
@@ -298,10 +340,11 @@ impl<'a> Reader<'a> {
                 self.basis.fact(format!("the step asks: {}", gist(question)), &sources.declared);
                 return Some(());
             }
-            Cause::ApprovedOther { .. } | Cause::Diverged { .. } | Cause::Suspected(_) => {
-                self.basis.fact(why(cause, diagnosis), &sources.declared);
-                return Some(());
+            Cause::ApprovedOther { question, artifact } => {
+                return self.approved_other(path, question, *artifact);
             }
+            Cause::Diverged { names, .. } => return self.diverged(path, names),
+            Cause::Suspected(suspicion) => self.suspicion(path, suspicion),
             Cause::OverBudget { spent, .. } => {
                 self.cost();
                 self.basis.unless(format!("a cost limit above {spent}"));
@@ -332,10 +375,10 @@ impl<'a> Reader<'a> {
         match &gate.answer {
             Some(answer) => self.basis.fact(format!("no attempt had used its response: {answer}"), from),
             None => {
-                self.basis.fact(
-                    format!("it offers {}, and had waited {}", list(&gate.offers), self.now - gate.opened),
-                    from,
-                );
+                // Rules 1 took all that a gate in doubt had opened with.
+                let offers = if self.commit.rules == 1 { &gate.offers } else { gate.on_offer() };
+                let waited = self.commit.at - gate.opened;
+                self.basis.fact(format!("it offers {}, and had waited {waited}", list(offers)), from);
                 self.basis.unless("a response that is not on offer, or an earlier one by someone else");
             }
         }
@@ -344,7 +387,10 @@ impl<'a> Reader<'a> {
 
     fn deadline(&mut self) {
         self.basis.fact(format!("the run's timeout is {}", self.state.setup.budget.timeout), START);
-        for (number, gate) in self.state.gates.iter().filter(|(_, gate)| gate.fate == Fate::Closed).take(8) {
+        let state = self.state;
+        for (number, gate) in
+            state.gates.iter().filter(|(number, _)| held_to_the_end(state, **number)).take(8)
+        {
             let text = format!(
                 "nobody answered {} at {}: {}",
                 self.state.gate_id(*number),

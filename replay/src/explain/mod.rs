@@ -1,12 +1,14 @@
 //! Why each decision fell as it did: the rule, the facts that it read, and what would have changed it.
 
 mod basis;
+mod identity;
 mod routes;
 mod sources;
 
-use crate::{History, Record, Rule};
+use crate::{History, Labels, Record, Rule};
 use recoup_projector::reroute::Route;
-use recoup_projector::{Event, Span, State, story};
+use recoup_projector::story::{self, Line, count};
+use recoup_projector::{Event, Fate, Phase, Span, State, StepPath};
 use serde::Serialize;
 use sources::Sources;
 
@@ -19,6 +21,8 @@ pub struct Explanation {
     pub at: Span,
     /// The step, gate or run that it is about.
     pub subject: String,
+    /// The item that its step is or lies in, if the history came with labels.
+    pub item: Option<String>,
     /// What was decided.
     pub decision: String,
     /// The rule that spoke.
@@ -58,31 +62,59 @@ impl Basis {
     }
 }
 
+/// Whether a gate was still unanswered when its run ended. An exception's may have closed before that.
+pub(crate) fn held_to_the_end(state: &State, number: u32) -> bool {
+    let gate = &state.gates[&number];
+    let waits = |step: &recoup_projector::Step| step.phase == Phase::Gated(number);
+    gate.fate == Fate::Closed && (!gate.step.is_body() || state.steps.get(&gate.step).is_some_and(waits))
+}
+
+/// A decision in words, also one that a history has no line for.
+fn line(event: &Event, state: &State) -> Option<Line> {
+    let (step, text) = match event {
+        Event::Listed { step, new, .. } => {
+            (step.clone(), format!("numbers {}", count(new.len(), "new item")))
+        }
+        Event::UndoMerged { into, .. } => {
+            (state.undos.get(into)?.step.clone(), "shares its compensation with its earlier work".into())
+        }
+        Event::Recovered => (StepPath::body(), "is past its exception".into()),
+        _ => return story::tell(&state.run, event),
+    };
+    Some(Line { subject: step.to_string(), text })
+}
+
 impl History {
     /// Every decision, in order. It takes the history at its word: [`replay`](Self::replay) checks it.
     pub fn explain(&self) -> Vec<Explanation> {
-        self.explain_only(|_| true)
+        self.explain_labelled(&Labels::default())
+    }
+
+    /// As [`explain`](Self::explain), with each decision's item.
+    pub fn explain_labelled(&self, labels: &Labels) -> Vec<Explanation> {
+        self.explain_only(labels, |_| true)
     }
 
     /// The decisions of the commits that are `wanted`.
-    pub(crate) fn explain_only(&self, wanted: impl Fn(u64) -> bool) -> Vec<Explanation> {
-        let (mut state, mut sources, mut all) =
-            (State::new(self.run.clone()), Sources::default(), Vec::new());
+    pub(crate) fn explain_only(&self, labels: &Labels, wanted: impl Fn(u64) -> bool) -> Vec<Explanation> {
+        let mut state = State::new(self.run.clone());
+        let mut sources = Sources::default();
+        let mut all = Vec::new();
         for (seq, commit) in (1..).zip(&self.commits) {
+            let late = basis::late(&commit.command).is_some();
             for event in &commit.events {
-                if let Some((rule, line)) = Rule::of(event)
-                    .filter(|_| wanted(seq))
-                    .and_then(|rule| Some((rule, story::tell(&self.run, event)?)))
+                if wanted(seq)
+                    && let Some(rule) = Rule::behind(event, &state, late)
+                    && let Some(line) = line(event, &state)
                 {
-                    let basis = basis::of(event, &state, &sources, (seq, commit.at));
-                    let at = commit.at - state.started.unwrap_or(commit.at);
                     all.push(Explanation {
                         seq,
-                        at,
+                        at: commit.at - state.started.unwrap_or(commit.at),
+                        item: labels.item(&line.subject).map(str::to_owned),
                         subject: line.subject,
                         decision: line.text,
                         rule,
-                        basis,
+                        basis: basis::of(event, &state, &sources, (seq, commit)),
                     });
                 }
                 sources.note(seq, event, &state);
@@ -92,10 +124,15 @@ impl History {
         all
     }
 
-    /// The last commit that decided the run's course. A climb only repeats a question.
+    /// The last commit that decided the run's course. A climb only repeats a question, and a list, a landing
+    /// or a restore only bears on what comes next.
     pub fn last_decision(&self) -> Option<u64> {
-        let decides =
-            |event: &Event| !matches!(event, Event::GateClimbed { .. }) && Rule::of(event).is_some();
+        let decides = |event: &Event| match event {
+            Event::GateClimbed { .. } | Event::Listed { .. } | Event::Landed { .. } | Event::Restored => {
+                false
+            }
+            _ => Rule::of(event).is_some(),
+        };
         self.commits
             .iter()
             .rposition(|commit| commit.events.iter().any(decides))
@@ -117,6 +154,7 @@ impl Record {
                 seq: seq as u64,
                 at: ended.map(|ended| ended - entries[0].at).unwrap_or_default(),
                 subject: entries[0].step.to_string(),
+                item: None,
                 decision: route.to_string(),
                 rule: Rule::of_choice(&route.routing.choice),
                 basis: routes::of(route, &(1..=seq as u64).collect::<Vec<_>>(), &[]),

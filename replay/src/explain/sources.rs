@@ -1,6 +1,6 @@
 //! The commits that the state's facts came from.
 
-use recoup_projector::{Diagnosis, Event, Rung, State, StepPath};
+use recoup_projector::{Completion, Event, State, StepPath};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Sources {
     pub charges: Vec<u64>,
     pub grant: Option<u64>,
     pub rejection: Vec<u64>,
+    pub restores: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -23,6 +24,15 @@ pub struct OfStep {
     pub completions: Vec<u64>,
     /// Where it took a tier, or parked.
     pub rungs: Vec<u64>,
+    /// For a group: its first list, and each later one that had new items.
+    pub lists: Vec<u64>,
+    /// For an item: the list that first had it.
+    pub listed: Vec<u64>,
+    pub landed: Vec<u64>,
+    pub divergences: Vec<u64>,
+    /// By the number of each idempotency key: where it was last used, and where its work completed.
+    pub keys: HashMap<u32, u64>,
+    pub completed_keys: HashMap<u32, u64>,
 }
 
 impl Sources {
@@ -47,19 +57,32 @@ impl Sources {
         }
         match event {
             Event::Declared { step, .. } => self.of(step).declared = vec![seq],
-            Event::AttemptStarted { step, .. } | Event::GenerationStarted { step, .. } => {
-                self.of(step).starts.push(seq)
+            Event::AttemptStarted { step, key, .. } => {
+                self.of(step).starts.push(seq);
+                self.of(step).keys.insert(*key, seq);
             }
+            Event::GenerationStarted { step, .. } => self.of(step).starts.push(seq),
             Event::AttemptFailed { step, .. } | Event::GenerationFailed { step, .. } => {
                 self.of(step).failures.push(seq)
             }
             Event::Dispatched { step, .. } => self.of(step).dispatches.push(seq),
-            Event::Completed { step, .. } => self.of(step).completions.push(seq),
-            Event::GateOpened {
-                diagnosis: Diagnosis::Approval | Diagnosis::OverBudget,
-                rung: Rung::Parked,
-                ..
-            } => {}
+            Event::Completed { step, how, .. } => {
+                self.of(step).completions.push(seq);
+                if let (Completion::Ran | Completion::Confirmed, Some(done)) = (how, state.steps.get(step)) {
+                    self.of(step).completed_keys.insert(done.key, seq);
+                }
+            }
+            Event::Listed { step, new, .. } => {
+                self.of(step).lists.push(seq);
+                for item in new {
+                    self.of(&step.item(item.number)).listed.push(seq);
+                }
+            }
+            Event::Landed { step } => self.of(step).landed = vec![seq],
+            Event::Diverged { step, .. } => self.of(step).divergences.push(seq),
+            Event::Raised { .. } => self.of(&StepPath::body()).failures.push(seq),
+            Event::Restored => self.restores.push(seq),
+            Event::GateOpened { cause, .. } if cause.asks() => {}
             Event::GateOpened { step, .. } => self.of(step).rungs.push(seq),
             Event::GateClimbed { gate, .. } => {
                 state.gates.get(gate).into_iter().for_each(|gate| self.of(&gate.step).rungs.push(seq));

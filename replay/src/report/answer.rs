@@ -1,12 +1,13 @@
 //! The answer that the page opens with: why it ended or waits, at what cost, and who answered what.
 
 use super::{Decisions, keep, left_out, prose};
-use crate::{Account, History, Stretch, Verdict, What};
+use crate::{Account, History, Labels, Stretch, Verdict, What, explain::held_to_the_end};
 use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Stop};
 use recoup_projector::story::{count, gist, list, why};
 use recoup_projector::{
-    Chain, Completion, Departure, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State, Status, Undoing,
+    Cause, Chain, Completion, Departure, Diagnosis, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State,
+    Status, Suspicion, Undoing,
 };
 
 const MOST_GATES: usize = 50;
@@ -26,13 +27,15 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn of_run(history: &History, state: &State, account: &Account) -> Self {
+    pub fn of_run(history: &History, state: &State, account: &Account, labels: &Labels) -> Self {
         let (gate, status) = (deciding_gate(state), state.status());
         let opening = gate.filter(|(_, gate)| gate.fate == Fate::Open).and_then(|(number, _)| {
             account.stretches.iter().find(|it| matches!(it.what, What::Gate(gate, _) if gate == number))
         });
         let job = state.steps.values().find(|step| step.spec.kind.terms().is_some_and(|it| it.standalone));
-        if let Some(job) = job.filter(|_| matches!(status, Status::Completed | Status::Failed)) {
+        let last_route = job.and_then(|job| job.chain.routes.last());
+        let stopped = last_route.is_some_and(|route| matches!(route.routing.choice, Choice::Stop(_)));
+        if let Some(job) = job.filter(|_| stopped && matches!(status, Status::Completed | Status::Failed)) {
             let decided_at = history.last_decision().filter(|_| status == Status::Failed);
             return Self { decided_at, ..Self::of_job(&state.run, &job.chain) };
         }
@@ -43,11 +46,18 @@ impl Answer {
             decided_at: opening.map(|it| it.seq).or(history
                 .last_decision()
                 .filter(|_| !matches!(status, Status::Completed | Status::Running))),
-            sentence: sentence(state, gate.map(|(_, gate)| gate), account),
+            sentence: sentence(state, gate.map(|(_, gate)| gate), account, labels),
             failure: failed.filter(|(_, it)| !it.failure.to_string().trim().is_empty()).map(|(step, it)| {
-                format!("{}: {}", it.origin.as_ref().unwrap_or(step), gist(&it.failure.to_string()))
+                format!(
+                    "{}: {}",
+                    labels.name(it.origin.as_ref().unwrap_or(step)),
+                    gist(&it.failure.to_string())
+                )
             }),
-            besides: [responses(state), gaps(state), compensation(state)].into_iter().flatten().collect(),
+            besides: [responses(state, labels), gaps(state, labels), compensation(state, labels)]
+                .into_iter()
+                .flatten()
+                .collect(),
         }
     }
 
@@ -119,25 +129,29 @@ fn tone(status: Status) -> &'static str {
 
 /// The gate that the run waits at, was rejected at, or timed out at. A parked one comes first.
 fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
-    let decides = |gate: &Gate| match state.status() {
+    let decides = |number: u32, gate: &Gate| match state.status() {
         Status::Rejected | Status::Compensating => {
             gate.answer.as_ref().is_some_and(|answer| answer.response.offer() == Offer::Reject)
         }
-        _ => matches!(gate.fate, Fate::Open | Fate::Closed),
+        _ => gate.fate == Fate::Open || held_to_the_end(state, number),
     };
-    let gates = state.gates.iter().filter(|(_, gate)| decides(gate));
+    let gates = state.gates.iter().filter(|(number, gate)| decides(**number, gate));
     gates.min_by_key(|(_, gate)| gate.rung != Rung::Parked).map(|(number, gate)| (*number, gate))
 }
 
-fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
-    let at =
-        gate.map(|gate| html! { " at " var { (gate.step) } " because " (why(&gate.cause, gate.diagnosis)) });
+fn sentence(state: &State, gate: Option<&Gate>, account: &Account, labels: &Labels) -> Markup {
+    let at = gate.map(|gate| {
+        html! {
+            @if !gate.step.is_body() { " at " var { (labels.name(&gate.step)) } }
+            " because " (why(&gate.cause, gate.diagnosis))
+        }
+    });
     let busy =
         state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Running(_) | Phase::Stopped));
     let meanwhile = match (&at, busy.collect::<Vec<_>>().as_slice()) {
         (Some(at), _) => html! { " while it waited" (at) },
         (None, []) => html! {},
-        (None, [(one, _)]) => html! { " while " var { (one) } " ran" },
+        (None, [(one, _)]) => html! { " while " var { (labels.name(one)) } " ran" },
         (None, many) => html! { " while " (many.len()) " steps ran" },
     };
     let failed = account.attempts().filter(|(it, _)| matches!(it.verdict, Verdict::Failed | Verdict::Lost));
@@ -148,6 +162,10 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
         },
         (Some(Ending::TimedOut), ..) => {
             html! { "reached its timeout of " (state.setup.budget.timeout) (meanwhile) }
+        }
+        // A job that fails otherwise is told by its chain.
+        (Some(Ending::Failed), ..) => {
+            html! { "stopped because " (why(&Cause::Suspected(Suspicion::Restored), Diagnosis::InDoubt)) }
         }
         (Some(ending), ..) => html! { "was " (ending) (meanwhile) },
         (None, Some(by), _) => html! { "was rejected by " (gist(by)) (meanwhile) },
@@ -164,13 +182,13 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account) -> Markup {
     html! { var { (state.run) } " " (did) "." }
 }
 
-fn responses(state: &State) -> Option<String> {
+fn responses(state: &State, labels: &Labels) -> Option<String> {
     let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
     let told = given.iter().rev().take(MOST_TOLD).rev();
     let tell = |(gate, answer): &(&Gate, &recoup_projector::Answer)| {
         let said = answer.response.to_string();
         let stop = if said.ends_with(".\"") { "" } else { "." };
-        format!("At {}, {} answered: {said}{stop}", gate.step, gist(&answer.by))
+        format!("At {}, {} answered: {said}{stop}", labels.name(&gate.step), gist(&answer.by))
     };
     let told = told.map(tell).collect::<Vec<_>>().join(" ");
     let answered = match given.len() {
@@ -185,18 +203,22 @@ fn responses(state: &State) -> Option<String> {
     })
 }
 
-fn gaps(state: &State) -> Option<String> {
+fn gaps(state: &State, labels: &Labels) -> Option<String> {
     let gaps = state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Done(_, Completion::Gap)));
-    let gaps: Vec<_> = gaps.map(|(path, _)| path).collect();
+    let gaps: Vec<_> = gaps.map(|(path, _)| labels.name(path)).collect();
     (!gaps.is_empty()).then(|| format!("It went on without {}.", list(&gaps)))
 }
 
-fn compensation(state: &State) -> Option<String> {
+fn compensation(state: &State, labels: &Labels) -> Option<String> {
     if state.is_active() || state.status() == Status::Completed || state.undos.is_empty() {
         return None;
     }
-    let standing: Vec<_> =
-        state.undos.values().filter(|undo| undo.progress != Undoing::Done).map(|undo| &undo.step).collect();
+    let standing: Vec<_> = state
+        .undos
+        .values()
+        .filter(|undo| undo.progress != Undoing::Done)
+        .map(|undo| labels.name(&undo.step))
+        .collect();
     Some(match standing.as_slice() {
         [] => "All work that has a compensation was undone.".into(),
         steps => format!("The work of {} is not undone.", list(steps)),
@@ -204,7 +226,7 @@ fn compensation(state: &State) -> Option<String> {
 }
 
 /// Each gate, with its response.
-pub fn gates(account: &Account, decisions: &Decisions) -> Markup {
+pub fn gates(account: &Account, decisions: &Decisions, labels: &Labels) -> Markup {
     let gate = |stretch| match stretch {
         &Stretch { what: What::Gate(number, diagnosis), .. } => Some((stretch, number, diagnosis)),
         _ => None,
@@ -219,11 +241,14 @@ pub fn gates(account: &Account, decisions: &Decisions) -> Markup {
                     thead { tr { th { "Gate" } th { "Response" } th.number { "Waited" } } }
                     @for (gate, number, diagnosis) in gates {
                         tr {
-                            td { (gate.step) small { "gate " (number) ", " (diagnosis) " " (decisions.link(gate.seq)) } }
+                            td {
+                                (labels.name(&gate.step))
+                                small { "gate " (number) ", " (diagnosis) " " (decisions.link(gate.seq)) }
+                            }
                             @match (gate.verdict, gate.ended_by) {
                                 (Verdict::Done, Some(seq)) => td { (gate.note) " " (decisions.link(seq)) },
                                 (Verdict::Open, _) => td.quiet { "none yet" },
-                                _ => td.quiet { "none: the run ended" },
+                                _ => td.quiet { "none: " (gate.note) },
                             }
                             td.number { @if let Some(time) = gate.time() { (time) } @else { "still open" } }
                         }

@@ -1,7 +1,7 @@
 //! Budgets burning down, on the timeline's axis.
 
 use super::{axis::Axis, keep, left_out};
-use crate::{History, Record};
+use crate::{History, Labels, Record};
 use maud::{Markup, html};
 use recoup_projector::{Cost, Event, Rung, Span, State, StepPath, Time};
 use std::collections::HashMap;
@@ -110,7 +110,7 @@ impl Burn {
         self.levels.iter().fold((0.0, 0.0), |(top, bottom), (_, level)| (level.max(top), level.min(bottom)))
     }
 
-    fn render(&self, axis: &Axis) -> Markup {
+    fn render(&self, axis: &Axis, labels: &Labels) -> Markup {
         let (top, bottom) = self.range();
         let y = |level: f64| 100.0 * (top - level) / (top - bottom).max(1.0);
         let mut steps: Vec<_> = self
@@ -128,7 +128,7 @@ impl Burn {
         html! {
             div.row.burn {
                 div.name {
-                    span { @if let Some(step) = &self.step { (step) " " } b { (self.noun) } }
+                    span { @if let Some(step) = &self.step { (labels.name(step)) " " } b { (self.noun) } }
                     small { (self.caption) }
                 }
                 svg viewBox={ "0 0 " (COLUMNS) " 100" } preserveAspectRatio="none" aria-hidden="true" {
@@ -141,7 +141,7 @@ impl Burn {
     }
 }
 
-pub fn render(burns: &[Burn], axis: &Axis) -> Markup {
+pub fn render(burns: &[Burn], axis: &Axis, labels: &Labels) -> Markup {
     let mut burns: Vec<_> = burns.iter().collect();
     let dropped = keep(&mut burns, MOST_BUDGETS, |burn| (burn.step.is_none(), burn.levels.len()));
     html! {
@@ -150,7 +150,7 @@ pub fn render(burns: &[Burn], axis: &Axis) -> Markup {
             @if burns.is_empty() {
                 p.note { "No step needed a second attempt or a tier, and no cost was reported." }
             } @else {
-                (axis.chart(html! { @for burn in &burns { (burn.render(axis)) } }))
+                (axis.chart(html! { @for burn in &burns { (burn.render(axis, labels)) } }))
                 ul.legend {
                     @if burns.iter().any(|burn| burn.noun != RISING) { li.left { "what is left" } }
                     @if burns.iter().any(|burn| burn.noun == RISING) { li.left.rising { "what is spent" } }

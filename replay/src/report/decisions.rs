@@ -1,7 +1,7 @@
 //! The commits, each opening to the basis of its decisions.
 
 use super::{keep, left_out, prose};
-use crate::{Explanation, History, Record, Rule};
+use crate::{Explanation, History, Labels, Record, Rule};
 use maud::{Markup, html};
 use recoup_projector::story::{self, Line, count};
 use recoup_projector::{Chain, Commit, Event, Span};
@@ -43,7 +43,10 @@ fn tone(commit: &Commit) -> &'static str {
     } else if has(|event| {
         matches!(
             event,
-            Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::UndoFailed { .. }
+            Event::AttemptFailed { .. }
+                | Event::GenerationFailed { .. }
+                | Event::UndoFailed { .. }
+                | Event::Raised { .. }
         )
     }) {
         "failed"
@@ -85,9 +88,11 @@ fn end_of(message: &str) -> String {
 }
 
 impl Decisions {
-    pub fn of_run(history: &History, foremost: Option<u64>) -> Self {
+    pub fn of_run(history: &History, labels: &Labels, foremost: Option<u64>) -> Self {
         let (run, last) = (&history.run, history.commits.len() as u64);
-        let tells = |commit: &Commit| commit.events.iter().any(|event| story::tell(run, event).is_some());
+        let is_told = |event: &Event| Rule::of(event).is_some() || story::tell(run, event).is_some();
+        let tells = |commit: &Commit| commit.events.iter().any(is_told);
+        let labelled = |line: Line| Line { subject: labels.name(&line.subject), ..line };
         let mut shown: Vec<_> = (1..).zip(&history.commits).filter(|(_, commit)| tells(commit)).collect();
         let dropped = keep(&mut shown, MOST_COMMITS, |(seq, commit)| {
             let at_an_end = *seq <= AT_EACH_END || last - seq < AT_EACH_END;
@@ -99,13 +104,14 @@ impl Decisions {
                 at: commit.at - history.commits[0].at,
                 tone: tone(commit),
                 decisions: Vec::new(),
-                remarks: remarks.filter_map(|event| story::tell(run, event)).collect(),
+                remarks: remarks.filter_map(|event| story::tell(run, event)).map(labelled).collect(),
                 message: commit.events.iter().find_map(message).map(|it| end_of(&it)).unwrap_or_default(),
             };
             (seq, told)
         };
         let mut commits: BTreeMap<_, _> = shown.into_iter().map(tell).collect();
-        for decision in history.explain_only(|seq| commits.contains_key(&seq)) {
+        for mut decision in history.explain_only(labels, |seq| commits.contains_key(&seq)) {
+            decision.subject = labels.name(&decision.subject);
             commits.entry(decision.seq).or_default().decisions.push(decision);
         }
         Self { commits, dropped, foremost, numbers: "Each number is a commit's, as in recoup history." }

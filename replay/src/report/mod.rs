@@ -7,7 +7,7 @@ mod decisions;
 mod spending;
 mod timeline;
 
-use crate::{Account, Difference, History, Record, Subject};
+use crate::{Account, Difference, History, Labels, Record, Subject};
 use answer::Answer;
 use axis::Axis;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -27,9 +27,14 @@ impl Subject {
     ///
     /// The page's size is bounded. Of a long history it shows what matters most, and says what it leaves out.
     pub fn report(&self) -> Result<String, Difference> {
+        self.report_labelled(&Labels::default())
+    }
+
+    /// As [`report`](Self::report), with each step's item beside its path.
+    pub fn report_labelled(&self, labels: &Labels) -> Result<String, Difference> {
         let page = match self {
-            Self::Run(history) => Page::of_run(history)?,
-            Self::Job(record) => Page::of_job(record)?,
+            Self::Run(history) => Page::of_run(history, labels)?,
+            Self::Job(record) => Page::of_job(record, labels)?,
         };
         // Control characters would hide or reorder text here, as they do in a terminal.
         Ok(harmless(&page.render().into_string()))
@@ -39,6 +44,7 @@ impl Subject {
 /// All that the page tells, whether of a run or of a job.
 struct Page<'a> {
     name: &'a RunId,
+    labels: &'a Labels,
     /// What the replay checked, such as `47 commits`.
     replayed: String,
     answer: Answer,
@@ -49,24 +55,26 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn of_run(history: &'a History) -> Result<Self, Difference> {
+    fn of_run(history: &'a History, labels: &'a Labels) -> Result<Self, Difference> {
         let (state, account) = (history.replay()?, Account::of(&history.commits));
-        let answer = Answer::of_run(history, &state, &account);
+        let answer = Answer::of_run(history, &state, &account, labels);
         Ok(Self {
             name: &history.run,
+            labels,
             replayed: count(history.commits.len(), "commit"),
             pins: Pin::of_run(history),
             burns: Burn::of_run(history, &state),
-            decisions: Decisions::of_run(history, answer.decided_at),
+            decisions: Decisions::of_run(history, labels, answer.decided_at),
             answer,
             account,
         })
     }
 
-    fn of_job(record: &'a Record) -> Result<Self, Difference> {
+    fn of_job(record: &'a Record, labels: &'a Labels) -> Result<Self, Difference> {
         let (chain, account) = (record.replay()?, Account::of_record(record));
         Ok(Self {
             name: &record.entries()[0].job,
+            labels,
             replayed: count(record.entries().len(), "attempt"),
             answer: Answer::of_job(&record.entries()[0].job, &chain),
             pins: Pin::of_job(record),
@@ -77,7 +85,7 @@ impl<'a> Page<'a> {
     }
 
     fn render(&self) -> Markup {
-        let Self { name, account, decisions, .. } = self;
+        let Self { name, labels, account, decisions, .. } = self;
         let (axis, style) = (Axis::of(account), harmless(STYLE));
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
@@ -104,10 +112,10 @@ impl<'a> Page<'a> {
                         (self.answer.render(account, decisions))
                     }
                     main {
-                        (timeline::render(account, &self.pins, &axis, decisions))
-                        (budgets::render(&self.burns, &axis))
-                        (answer::gates(account, decisions))
-                        (spending::render(account, decisions))
+                        (timeline::render(account, &self.pins, &axis, decisions, labels))
+                        (budgets::render(&self.burns, &axis, labels))
+                        (answer::gates(account, decisions, labels))
+                        (spending::render(account, decisions, labels))
                         (decisions.render())
                     }
                     footer {

@@ -1,16 +1,22 @@
 //! Cost and time by step, engine and attempt.
 
 use super::{Decisions, axis::percent, keep, left_out, sort_by_step};
-use crate::{Account, Total};
+use crate::{Account, Labels, Total, labels::short};
 use maud::{Markup, html};
 use recoup_projector::{StepPath, story::count};
 
 const MOST_STEPS: usize = 40;
 const MOST_ATTEMPTS: usize = 300;
 
-/// A step's path, with its holders in the background.
-pub fn name(step: &StepPath) -> Markup {
-    html! { span { @if let Some(parent) = step.parent() { span.quiet { (parent) "/" } wbr; } (step.name()) } }
+/// A step's path, with its holders in the background, and its item.
+pub fn name(step: &StepPath, labels: &Labels) -> Markup {
+    html! {
+        span {
+            @if let Some(parent) = step.parent() { span.quiet { (parent) "/" } wbr; }
+            (step.name())
+            @if let Some(item) = labels.item(step.as_str()) { " (" (short(item)) ")" }
+        }
+    }
 }
 
 /// Cells for time and cost, each with its share of the whole.
@@ -34,14 +40,16 @@ fn head(first: &str, second: &str) -> Markup {
     html! { thead { tr { th { (first) } th.number { (second) } th.number.measure { "Time" } th.number.measure { "Cost" } } } }
 }
 
-fn by_step(account: &Account, whole: &Total) -> Markup {
+fn by_step(account: &Account, whole: &Total, labels: &Labels) -> Markup {
     let mut steps = Vec::from_iter(account.by_step());
     let dropped = keep(&mut steps, MOST_STEPS, |(_, total)| (total.cost, total.time));
     sort_by_step(&mut steps, account, |(step, _)| step);
     html! {
         table {
             (head("Step", "Attempts"))
-            @for (step, total) in &steps { tr { td { (name(step)) } td.number { (total.attempts) } (cells(total, whole)) } }
+            @for (step, total) in &steps {
+                tr { td { (name(step, labels)) } td.number { (total.attempts) } (cells(total, whole)) }
+            }
             @if steps.len() > 1 {
                 tfoot { tr {
                     td { "All" } td.number { (whole.attempts) }
@@ -70,7 +78,7 @@ fn by_engine(account: &Account, whole: &Total) -> Markup {
     }
 }
 
-fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions) -> Markup {
+fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions, labels: &Labels) -> Markup {
     let mut attempts: Vec<_> = account.attempts().collect();
     let dropped = keep(&mut attempts, MOST_ATTEMPTS, |(stretch, attempt)| (attempt.cost, stretch.time()));
     html! {
@@ -81,7 +89,7 @@ fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions) -> Markup
                 @for (stretch, attempt) in attempts {
                     tr {
                         td {
-                            (name(&stretch.step)) @if let Some(engine) = &attempt.engine { " on " (engine) }
+                            (name(&stretch.step, labels)) @if let Some(engine) = &attempt.engine { " on " (engine) }
                             small { (stretch.note) " " (decisions.link(stretch.ended_by.unwrap_or(stretch.seq))) }
                         }
                         td.number { (attempt.number) } (cells(&Total::default().with((stretch, attempt)), whole))
@@ -93,13 +101,15 @@ fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions) -> Markup
     }
 }
 
-pub fn render(account: &Account, decisions: &Decisions) -> Markup {
+pub fn render(account: &Account, decisions: &Decisions, labels: &Labels) -> Markup {
     let whole = account.total();
     html! {
         @if whole.attempts > 0 {
             section #spending {
                 h2 { "Cost and time" }
-                (by_step(account, &whole)) (by_engine(account, &whole)) (by_attempt(account, &whole, decisions))
+                (by_step(account, &whole, labels))
+                (by_engine(account, &whole))
+                (by_attempt(account, &whole, decisions, labels))
                 p.note {
                     "A step's row includes the steps inside it, and times add up also where steps ran at once."
                     @if whole.unpriced + whole.untimed > 0 {

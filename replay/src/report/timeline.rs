@@ -2,7 +2,7 @@
 
 use super::axis::{Axis, percent};
 use super::{Decisions, keep, sort_by_step};
-use crate::{Account, History, Record, Stretch, Verdict, What};
+use crate::{Account, History, Labels, Record, Stretch, Verdict, What};
 use maud::{Markup, html};
 use recoup_projector::reroute::{Choice, Paid};
 use recoup_projector::story::count;
@@ -72,7 +72,7 @@ struct Mark {
 }
 
 impl Mark {
-    fn of(stretch: &Stretch, (from, to): (Time, Option<Time>), axis: &Axis) -> Self {
+    fn of(stretch: &Stretch, (from, to): (Time, Option<Time>), axis: &Axis, labels: &Labels) -> Self {
         let tone = match stretch.verdict {
             Verdict::Done => "done",
             Verdict::Failed => "failed",
@@ -95,6 +95,7 @@ impl Mark {
                 ("gate", "", String::new(), format!("gate {number} ({diagnosis})"))
             }
             What::Undo => ("undo", tone, "undo".into(), "compensation".into()),
+            What::Exception(_) => ("attempt", tone, String::new(), "between steps".into()),
         };
         let took = stretch.time().map(|time| format!(", {time}")).unwrap_or_default();
         let note = if stretch.verdict == Verdict::Open { "not ended" } else { &stretch.note };
@@ -104,7 +105,9 @@ impl Mark {
             left: axis.place(from),
             right: to.map_or(100.0, |to| axis.place(to)),
             label,
-            title: format!("{}, {name}{took}: {note}", stretch.step).trim_end_matches([':', ' ']).into(),
+            title: format!("{}, {name}{took}: {note}", labels.name(&stretch.step))
+                .trim_end_matches([':', ' '])
+                .into(),
             // The decision that ended work says most about it, and the one that opened a gate.
             seq: stretch.ended_by.filter(|_| kind != "gate").unwrap_or(stretch.seq),
             joined: 0,
@@ -156,10 +159,10 @@ struct Lane<'a> {
     marks: Vec<Mark>,
 }
 
-fn lanes<'a>(account: &'a Account, pins: &'a [Pin], axis: &Axis) -> Vec<Lane<'a>> {
+fn lanes<'a>(account: &'a Account, pins: &'a [Pin], axis: &Axis, labels: &Labels) -> Vec<Lane<'a>> {
     let mut marks = BTreeMap::<_, Vec<_>>::new();
     for stretch in &account.stretches {
-        let spells = stretch.spells().map(|spell| Mark::of(stretch, spell, axis));
+        let spells = stretch.spells().map(|spell| Mark::of(stretch, spell, axis, labels));
         marks.entry(&stretch.step).or_default().extend(spells);
     }
     pins.iter().for_each(|pin| marks.entry(&pin.step).or_default().push(Mark::of_pin(pin, axis)));
@@ -193,8 +196,14 @@ fn row(name: Markup, marks: Vec<Mark>, decisions: &Decisions) -> Markup {
     html! { div.row.lane { div.name { (name) } svg { @for mark in &marks { (mark.render(decisions)) } } } }
 }
 
-pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decisions) -> Markup {
-    let lanes = lanes(account, pins, axis);
+pub fn render(
+    account: &Account,
+    pins: &[Pin],
+    axis: &Axis,
+    decisions: &Decisions,
+    labels: &Labels,
+) -> Markup {
+    let lanes = lanes(account, pins, axis, labels);
     let drawn: BTreeSet<_> =
         lanes.iter().flat_map(|lane| &lane.marks).flat_map(|it| [it.kind, it.tone]).collect();
     let mut own: Vec<_> = lanes.iter().collect();
@@ -208,7 +217,7 @@ pub fn render(account: &Account, pins: &[Pin], axis: &Axis, decisions: &Decision
     let crowded = shared || own.iter().any(|lane| lane.marks.len() > COLUMNS);
     let rest = count(others.len(), "other step");
     let rows = html! {
-        @for Lane { step, marks } in own { (row(super::spending::name(step), marks, decisions)) }
+        @for Lane { step, marks } in own { (row(super::spending::name(step, labels), marks, decisions)) }
         @if !others.is_empty() {
             (row(html! { i { (rest) } }, others.into_iter().flat_map(|lane| lane.marks).collect(), decisions))
         }

@@ -77,18 +77,13 @@ fn recorded_reroute_records_replay_and_so_do_new_ones() {
             // A job's record is `JOB.jsonl`, and a step's is `RUN/STEP.jsonl`.
             let name = file.trim_start_matches("reroutes/").trim_end_matches(".jsonl");
             let again = desk.recoup(&format!("export {}", name.replacen('/', " --step ", 1))).exits(0).stdout;
-            assert_eq!(decisions(&again), decisions(&desk.read(file)), "{file}");
+            assert_eq!(again, desk.read(file), "{file}");
             desk.write("again.jsonl", again);
             for file in [file, "again.jsonl"] {
                 assert_eq!(desk.recoup(&format!("replay {file} --json")).exits(0).json()["agrees"], true);
             }
         }
     }
-}
-
-fn decisions(record: &str) -> Vec<[Value; 3]> {
-    let lines = record.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    lines.map(|line| ["engine", "ending", "decision"].map(|key| line[key].clone())).collect()
 }
 
 #[test]

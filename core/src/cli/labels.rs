@@ -1,0 +1,64 @@
+//! Which item a line is about: of a run that is looked at, and of one that is being driven.
+
+use super::output;
+use crate::ledger::Lists;
+use crate::{AsyncLedger, GateId, RunId, lock};
+use futures_lite::future::block_on;
+use recoup_projector::story::{self, Line};
+use recoup_projector::{Commit, Event, State, StepPath};
+use recoup_replay::{History, Labels, with_item};
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+/// A history can be told without its values, so a ledger that has lost them only loses the labels.
+pub async fn of(ledger: &AsyncLedger, history: &History) -> Labels {
+    let mut events = history.commits.iter().flat_map(|commit| &commit.events);
+    if !events.any(|event| matches!(event, Event::Listed { .. })) {
+        return Labels::default();
+    }
+    match async { ledger.checkpoint(history.run.as_str()).await?.items().await }.await {
+        Ok(items) => Labels::new(history, items),
+        Err(error) => {
+            output::say(&format!("note: items are shown by number alone, since {error}"));
+            Labels::default()
+        }
+    }
+}
+
+/// Tells commits as they are made.
+pub struct Live {
+    ledger: AsyncLedger,
+    lists: Mutex<HashMap<RunId, Lists>>,
+}
+
+impl Live {
+    pub fn new(ledger: &AsyncLedger) -> Self {
+        Self { ledger: ledger.clone(), lists: Mutex::default() }
+    }
+
+    /// A step's item. An observer cannot wait, so it blocks for the one read that each list needs.
+    pub fn item(&self, state: &State, step: &StepPath) -> Option<String> {
+        let mut all = lock(&self.lists);
+        let lists = all.entry(state.run.clone()).or_default();
+        block_on(self.ledger.item(lists, state, step)).ok().flatten()
+    }
+
+    /// A commit's events that have a line, each with its item in its subject.
+    pub fn lines<'a>(&self, state: &State, commit: &'a Commit) -> Vec<(&'a Event, Line)> {
+        let mut lines = Vec::new();
+        for event in &commit.events {
+            let Some(line) = story::tell(&state.run, event) else { continue };
+            let step = match line.subject.parse::<GateId>() {
+                Ok(id) => state.gates.get(&id.number).map(|gate| gate.step.clone()),
+                Err(_) => line.subject.parse().ok(),
+            };
+            let item = step.and_then(|step| self.item(state, &step));
+            lines.push((event, Line { subject: with_item(&line.subject, item.as_deref()), ..line }));
+        }
+        // A watcher outlives any number of runs.
+        if state.driver.is_none() {
+            lock(&self.lists).remove(&state.run);
+        }
+        lines
+    }
+}

@@ -1,0 +1,56 @@
+//! What each response does at a gate, and the command that gives it.
+
+use super::output::table;
+use crate::{Diagnosis, Gate, Offer, Refusal};
+use recoup_projector::{Cause, Suspicion};
+
+pub fn meaning(offer: Offer, gate: &Gate) -> String {
+    let text = match (offer, &gate.cause, gate.diagnosis) {
+        (Offer::Confirm, Cause::Suspected(Suspicion::Repeats(other)), _) => {
+            return format!("it is the work that {other} did: go on without running it");
+        }
+        (Offer::Fixed, Cause::Suspected(Suspicion::Repeats(_)), _) => "it is other work: run it",
+        (Offer::Confirm, Cause::Suspected(Suspicion::Restored), _) => "it was done: go on without running it",
+        (Offer::Fixed, Cause::Suspected(Suspicion::Restored), _) => "it was not done: run it",
+        (Offer::Confirm, _, Diagnosis::Diverged) => {
+            "do not run it: keep the stored value for the rest of the run"
+        }
+        (Offer::Fixed, _, Diagnosis::Diverged) => "run it with the arguments that it has now",
+        (Offer::Retry, _, Diagnosis::Exception) => "have the workflow called again",
+        (Offer::Fixed, _, Diagnosis::Exception) => "the cause is mended: have the workflow called again",
+        (Offer::Fixed, _, Diagnosis::InDoubt) => "it did not land: try again",
+        (Offer::Approve, Cause::ApprovedOther { .. }, _) => "go on with what is shown now",
+        (Offer::Retry, ..) => "try once more",
+        (Offer::Provide, ..) => "try again with this data",
+        (Offer::Instruct, ..) => "try again under a correction",
+        (Offer::Fixed, ..) => "something changed outside: try again",
+        (Offer::AcceptGap, ..) => "go on without this step",
+        (Offer::Confirm, ..) => "it did land: go on",
+        (Offer::Approve, ..) => "go on",
+        (Offer::Grant, ..) => "set a higher cost limit",
+        (Offer::Reject, ..) => "end the run, and undo what can be undone",
+    };
+    text.to_owned()
+}
+
+/// A command for each offer of the gates `ids`, which are like this one.
+pub fn commands(gate: &Gate, ids: &str, ledger: Option<&str>) -> String {
+    let row = |offer: &Offer| {
+        vec![format!("  {}", gate.command(ids, *offer, ledger)), format!("# {}", meaning(*offer, gate))]
+    };
+    let mut text = table(&gate.offers.iter().map(row).collect::<Vec<_>>());
+    if gate.diagnosis == Diagnosis::InDoubt {
+        text += "  To mend its input too, add --provide NAME=VALUE, --file NAME=PATH or --instruct \"TEXT\" to fixed.\n";
+    }
+    text
+}
+
+/// What to type instead, to follow a refusal's own words.
+pub fn hint(refusal: &Refusal) -> &'static str {
+    let Refusal::NotOffered { sent, diagnosis: Diagnosis::InDoubt, .. } = refusal else { return "" };
+    match sent {
+        Offer::Provide => "; if the work did not land, answer: fixed \"TEXT\" --provide NAME=VALUE",
+        Offer::Instruct => "; if the work did not land, answer: fixed \"TEXT\" --instruct \"TEXT\"",
+        _ => "",
+    }
+}
