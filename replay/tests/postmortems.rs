@@ -133,5 +133,5 @@ fn no_budget_is_said_to_help_a_step_that_the_first_plan_did_not_name() {
     s.begin("build").plan("build", &["a"]).fails("build/a", transient("one"));
     s.begin("build").plan("build", &["b"]).fails("build/b", transient("two"));
     let spent = history(&s).explain().into_iter().rfind(|it| it.subject == "build/b").unwrap();
-    assert_eq!(spent.basis.otherwise, ["a name from its generator's first plan"]);
+    assert_eq!(spent.basis.otherwise, ["a name from the first plan, or an item from the first list"]);
 }
