@@ -33,6 +33,7 @@ fn the_recovery_scenarios_hold_there_too() {
         "crashes",
         "gates",
         "identity",
+        "labels",
         "parallel",
         "responses",
         "stopping",
