@@ -14,8 +14,6 @@ pub struct Attempt {
     /// What the iteration said. It is stored with the result, and must already be masked.
     pub log: Log,
     reported: bool,
-    /// What it had been told when its result came, if the host has said.
-    told: Option<Option<Interruption>>,
     job: Option<SemaphoreGuardArc>,
 }
 
@@ -30,7 +28,6 @@ impl Attempt {
             context: Context::hydrate(session, path, gaps).await?,
             log: Log::default(),
             reported: false,
-            told: None,
             job,
         })
     }
@@ -53,11 +50,11 @@ impl Attempt {
     /// Says whether the work had been told to stop when its result came. A host that reports a result as soon
     /// as it has one need not say.
     pub fn result_came_after(&mut self, stop: Option<Interruption>) {
-        self.told = Some(stop);
+        self.context.result_came_after(stop);
     }
 
     fn late(&self) -> Option<Interruption> {
-        self.told.unwrap_or_else(|| self.context.interruption())
+        self.context.late()
     }
 
     fn receipt(&self) -> (Ticket, Option<Cost>) {

@@ -19,6 +19,8 @@ pub(super) struct Hydrated {
     pub gaps: Vec<StepPath>,
     pub cost: Mutex<Option<Cost>>,
     returned: AtomicBool,
+    /// What it had been told when its result came, if the host has said.
+    told: Mutex<Option<Option<Interruption>>>,
     /// When the attempt's time limit is reached, and what that limit is.
     limit: Option<(Time, Span)>,
     generation: u32,
@@ -79,6 +81,7 @@ impl Context {
             gaps,
             cost: Mutex::new(None),
             returned: AtomicBool::new(false),
+            told: Mutex::new(None),
             limit: until.zip(step.time_limit()),
             generation: generation.map_or(1, |step| step.used),
             key: step.key,
@@ -208,6 +211,17 @@ impl Context {
 
     pub(super) fn has_returned(&self) -> bool {
         self.0.returned.load(SeqCst)
+    }
+
+    /// For hosts: whether the work, or then its verifier, had been told to stop when its result came. A host
+    /// that hands a result on as soon as it has one need not say.
+    pub fn result_came_after(&self, stop: Option<Interruption>) {
+        *lock(&self.0.told) = Some(stop);
+    }
+
+    pub(crate) fn late(&self) -> Option<Interruption> {
+        let told = *lock(&self.0.told);
+        told.unwrap_or_else(|| self.interruption())
     }
 
     /// Why the work should stop, if it should. Long blocking work asks this now and then.

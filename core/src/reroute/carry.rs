@@ -186,7 +186,7 @@ impl Errand<'_> {
             _ => verify(call.clone(), report.result.clone()).await,
         };
         if verifies && (job.is_verified || verdict.is_err()) {
-            late = call.context.interruption();
+            late = call.context.late();
         }
         if let Some(iteration) = &iteration {
             iteration.workspace.cost().map(|cost| call.context.add_cost(cost));

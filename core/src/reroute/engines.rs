@@ -104,6 +104,6 @@ impl Engines {
         };
         let died = |panic: Box<_>| Report::new(Category::Died, &Failure::from_panic(&*panic).facts().message);
         let report = AssertUnwindSafe(opening).catch_unwind().await.unwrap_or_else(died);
-        (report, call.context.interruption())
+        (report, call.context.late())
     }
 }
