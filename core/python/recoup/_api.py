@@ -27,7 +27,17 @@ from ._functions import AsyncStep, Step
 from ._jobs import Call, Engines, Report
 from ._ledger import AsyncLedger, Ledger, open
 from ._options import Budget, Tier
-from ._records import Compensation, Dispatched, Gate, PastFailure, PastResponse, RunReport, StepReport, Tried
+from ._records import (
+    Compensation,
+    Difference,
+    Dispatched,
+    Gate,
+    PastFailure,
+    PastResponse,
+    RunReport,
+    StepReport,
+    Tried,
+)
 from ._run import AsyncRun, Run
 
 __all__ = [
@@ -42,6 +52,7 @@ __all__ = [
     "Context",
     "DataGap",
     "Deterministic",
+    "Difference",
     "Disguised",
     "Dispatched",
     "Driven",

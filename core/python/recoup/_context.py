@@ -77,6 +77,17 @@ class Context:
         """As `charge`, and returns once the cost is on disk."""
         await looping().wait(self._native.charge(amount))
 
+    def landed(self) -> None:
+        """Says that the work has landed, and returns once that is on disk.
+
+        If the attempt then fails in any way, or its process dies, it is in doubt and is not retried.
+        """
+        self._native.landed().wait()
+
+    async def landed_async(self) -> None:
+        """As `landed`, without blocking the event loop."""
+        await looping().wait(self._native.landed())
+
 
 def _on_a_loop() -> bool:
     try:

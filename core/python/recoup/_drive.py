@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from . import _native
-from ._attempts import logged
 from ._errors import Ended, Error, NeedsCompensator, Stopped, Unusable, Waiting, having
+from ._failures import headline, leaves, logged
 from ._options import AnyOptions, Tier, say
 from ._pace import Pace
 from ._records import Compensation, Gate, read
@@ -57,9 +57,11 @@ async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> t
                 turn = await wait(driver.leave())
     except Unusable:
         raise
-    except Exception:
-        with suppress(Error):
-            await wait(driver.leave())
+    except BaseException as error:
+        # A task group may bring an exception out together with a halt.
+        if any(isinstance(leaf, Exception) for leaf in leaves(error)):
+            with suppress(Error):
+                await wait(driver.abandon(headline(error)))
         raise
     return turn
 
@@ -71,7 +73,7 @@ async def _undo(driving: Driving, undo: _native.Undo) -> None:
     facts, artifact = map(json.loads, begun)
     work, why = Compensation(**facts | {"artifact": artifact, "inputs": given(facts["inputs"])}), None
     try:
-        await pace.attend(pace.call(driving.compensators[undo.compensator], work), undo)
+        await pace.attend(pace.call(driving.compensators[undo.compensator], [work], {}), undo)
     except Exception as error:
         why = logged(f"the compensator of {work.step}", error)
     await pace.wait(undo.finish(why))
@@ -81,7 +83,7 @@ async def _signal(pace: Pace, signals: _native.Mailbox, tiers: Sequence[Tier]) -
     while request := await pace.wait(signals.next()):
         (tier, gate), why = request.take(), None
         try:
-            await pace.call(tiers[tier].notify, read(Gate, json.loads(gate)))
+            await pace.call(tiers[tier].notify, [read(Gate, json.loads(gate))], {})
         except Exception as error:
             why = logged("a tier's notify", error)
         request.reply(json.dumps(why))

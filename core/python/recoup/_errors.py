@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from typing import cast
 
 from ._records import Gate
 
@@ -33,7 +34,9 @@ class Failure(Exception):
         state: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.missing = [missing] if isinstance(missing, str) else list(missing)
+        # A flaw is reported with the failure. Raising it here would lose `committed`.
+        several = isinstance(missing, Iterable) and not isinstance(missing, str)
+        self.missing = list(missing) if several else [cast(str, missing)]
         self.retry_after = retry_after
         self.committed = committed
         self.signature = signature

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
-from . import _native
+from . import _arguments, _native
 from ._attempts import Task
 from ._drive import drive
 from ._errors import Invalid, OtherInputs, having
@@ -73,6 +73,8 @@ class BaseStep:
         self._options = self._options | options
         said: Mapping[str, Any] = self._options
         self._name: str = said["name"]
+        self._ignore: list[str] = listed(said.get("ignore", ()))
+        _arguments.check_ignored(self._name, self._signature, self._ignore)
         if "compensate" in options:
             self._compensator = self._name if said["compensate"] else None
         timeouts = [] if said.get("timeout") is None else listed(said["timeout"])
@@ -89,9 +91,12 @@ class BaseStep:
         other._adopt(options)
         return other
 
-    def _check(self, pace: Pace, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        """A call that cannot work is refused before it is charged."""
-        self._signature.bind(None, *args, **kwargs)
+    def _check(self, pace: Pace, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A call that cannot work is refused before it is charged. Returns its arguments by name."""
+        try:
+            bound = self._signature.bind(None, *args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{self._name}: {error}") from None
         if pace is BLOCKING:
             tiers = self._options.get("tiers", ())
             helpers = [
@@ -103,19 +108,24 @@ class BaseStep:
                 raise TypeError(f"{self._name} has an async function, which a plain run cannot await")
         elif self._workflow and not is_async(self.function):
             raise TypeError(f"{self._name} is a plain workflow, which would block an async one")
+        # The first is the context or the run, unless `*args` holds the others too.
+        return bound if next(iter(bound.values())) else dict(list(bound.items())[1:])
 
     def _body(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Callable[[BaseRun], Work[Any]]:
-        return lambda run: run._pace.call(self.function, run, *afresh(args), **afresh(kwargs))
+        return lambda run: run._pace.call(self.function, (run, *afresh(args)), afresh(kwargs))
 
     def _as_step(self, run: BaseRun, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Work[Any]:
         if not isinstance(run, BaseRun):
             raise TypeError(
                 f"call {self._name}(run, …) in a workflow, or {self._name}.run(id, …) outside one"
             )
-        self._check(run._pace, args, kwargs)
+        # The work gets what was declared, whatever the workflow does to its lists before the step starts.
+        args, kwargs = afresh(args), afresh(kwargs)
+        bound = self._check(run._pace, args, kwargs)
+        arguments = _arguments.declare(self.function, self._signature, bound, self._ignore)
 
         def work() -> Work[Any]:
-            step = run._scope.step(self._name, self._spec)
+            step = run._scope.step(self._name, self._spec, arguments, run._driving.regenerates)
             if self._workflow:
                 return run._regenerate(step, self._body(args, kwargs))
             return run._perform(step, Task(self.function, args, kwargs, self._options.get("verify")))
@@ -132,7 +142,8 @@ class BaseStep:
         # As they read back, so that the first pass sees what a resumed one will.
         args, kwargs = (), arguments_of(inputs)
         body = self._body(args, kwargs) if self._workflow else lambda run: self._as_step(run, args, kwargs)
-        driving = Driving(id, pace, self._host.compensators)
+        generations = getattr(self._options.get("budget"), "generations", None)
+        driving = Driving(id, pace, self._host.compensators, generations is not None)
         try:
             return await drive(self._host.ledger, driving, inputs, self._options, body)
         except OtherInputs:
@@ -162,9 +173,9 @@ class AsyncStep(BaseStep, Generic[P, T]):
     def _pace(self) -> Pace:
         return looping()
 
-    async def __call__(self, run: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def __call__(self, run: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> Work[T]:
         """Runs it as a step of `run` until it completes, or returns its stored value if it has."""
-        return cast(T, await self._as_step(run, args, kwargs))
+        return self._as_step(run, args, kwargs)
 
     async def run(self, id: str, /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Starts the run `id`, or resumes it, and returns its value. Raises `Waiting` at a gate.

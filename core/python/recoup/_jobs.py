@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _native
-from ._attempts import judge, logged
+from ._attempts import call_in, judge
 from ._context import Context
-from ._errors import Failure, Invalid
+from ._errors import Invalid
+from ._failures import committed, is_misuse, leaves, logged
 from ._options import Card, JobOptions, check, listed, say
 from ._pace import BLOCKING, Pace, is_async
 from ._values import store
@@ -97,26 +98,29 @@ async def _open(pace: Pace, door: Callable[[Call], object], call: Call) -> str:
     if pace is BLOCKING and is_async(door):
         return _said(Report("door-sick", "it is async, and a plain run cannot await it", committed=False))
     try:
-        result = await pace.attend(pace.call(door, call), call.context._native)
+        result = await pace.attend(call_in(call.context, door, call), call.context._native)
     except Exception as error:
-        committed = error.committed if isinstance(error, Failure) else None
-        return _said(Report("died", logged(f"the door {call.engine}", error), committed=committed))
-    if call.context.interrupted and not isinstance(result, Report):
-        return _said(Report("died", "it returned after it was asked to stop"))
+        why, sick = logged(f"the door {call.engine}", error), any(map(is_misuse, leaves(error)))
+        return _said(Report("door-sick" if sick else "died", why, committed=committed(error)))
     if result is None or result == "":
         return _said(Report("died", "it returned nothing"))
-    return _said(result if isinstance(result, Report) else Report("finished", result=result))
+    report = result if isinstance(result, Report) else Report("finished", result=result)
+    # This much stands even if the rest of the report cannot be read.
+    if report.committed:
+        await pace.wait(call.context._native.landed())
+    return _said(report)
 
 
 def _said(report: Report) -> str:
     try:
         return store("its result", vars(report))
     except Invalid as error:
-        return json.dumps(vars(Report("died", str(error), committed=report.committed, cost=report.cost)))
+        died = Report("died", str(error), committed=report.committed, cost=report.cost)
+        return json.dumps(vars(died), default=repr)
 
 
 async def _verdict(pace: Pace, verify: Verifier, call: Call, result: object) -> str | None:
     try:
-        return await pace.attend(judge(pace, verify, call, result), call.context._native)
+        return await pace.attend(judge(call.context, verify, call, result), call.context._native)
     except Exception as error:
         return logged("the verifier", error)

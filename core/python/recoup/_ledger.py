@@ -6,7 +6,7 @@ import getpass
 import json
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from . import _fork, _jobs, _native
@@ -63,14 +63,26 @@ class AsyncLedger:
             yield read(Gate, json.loads(await self._pace.wait(gates.next())))
 
     async def respond(
-        self, gate: str, kind: Offer, value: object = None, *, by: str | None = None, note: str | None = None
+        self,
+        gate: str,
+        kind: Offer,
+        value: object = None,
+        *,
+        data: Mapping[str, str] | None = None,
+        instruction: str | None = None,
+        by: str | None = None,
+        note: str | None = None,
     ) -> bool:
         """Answers a gate. Returns `False` if it had already taken this very response.
 
         `value` is a dict of text for `provide`, text for `instruct` and `fixed`, the new limit for
-        `grant`, and the step's value for `confirm`. What the rules refuse raises a `Refused`.
+        `grant`, and the step's value for `confirm`. A `fixed` may carry `data` and an `instruction` too.
+        What the rules refuse raises a `Refused`.
         """
-        return await self._pace.wait(self._native.respond(gate, kind, store("the response", value), by, note))
+        along = store("the response", dict(data or {})), instruction
+        return await self._pace.wait(
+            self._native.respond(gate, kind, store("the response", value), along, by, note)
+        )
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""

@@ -36,6 +36,7 @@ class Tier:
 
 class _SharedOptions(TypedDict, total=False):
     name: str
+    ignore: str | Sequence[str]
     backoff: Duration
     optional: bool
     compensate: Callable[[Compensation], object] | None
@@ -89,7 +90,7 @@ def check(options: Mapping[str, object], shape: type, of: str) -> None:
         raise TypeError(f"{name} is not an option of {of}; it has {', '.join(shape.__annotations__)}")
 
 
-def listed(value: object) -> list[object]:
+def listed(value: object) -> list[Any]:
     """One value, or several."""
     return list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
 

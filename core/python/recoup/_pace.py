@@ -13,8 +13,9 @@ import inspect
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from . import _native
@@ -24,6 +25,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
 Watched = _native.Context | _native.Undo
+# Called the moment that a function ends, and on its thread: a busy loop may hear of it much later.
+Ended = Callable[[], object] | None
 
 
 class Interrupted(Exception):
@@ -32,6 +35,13 @@ class Interrupted(Exception):
 
 def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _then(ended: Ended) -> ExitStack:
+    stack = ExitStack()
+    if ended:
+        stack.callback(ended)
+    return stack
 
 
 def finish(work: Work[T]) -> T:
@@ -123,15 +133,22 @@ class Blocking:
     async def wait(self, op: _native.Op[T]) -> T:
         return op.wait()
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
+    async def call(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        ended: Ended = None,
+    ) -> Any:
+        with _then(ended):
+            result = function(*args, **kwargs)
         if inspect.iscoroutine(result):
             result.close()
             raise Deterministic(f"{result.__qualname__} is async, and a plain run cannot await it")
         return result
 
     async def attend(self, work: Work[T], watched: Watched) -> T:
-        """Blocking work returns in its own time, and is judged when it does."""
+        """Blocking work cannot be cancelled, and returns in its own time."""
         return await work
 
     def background(self, work: Work[None]) -> Callable[[], object]:
@@ -176,12 +193,20 @@ class Looping:
             raise answer
         return cast(T, answer)
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def call(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        ended: Ended = None,
+    ) -> Any:
         if is_async(function):
-            return await function(*args, **kwargs)
+            with _then(ended):
+                return await function(*args, **kwargs)
 
         async def plain() -> Any:
-            return function(*args, **kwargs)
+            with _then(ended):
+                return function(*args, **kwargs)
 
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
         # In a shared pool, work that has been charged could queue past its time limit or its run's end.
@@ -191,10 +216,13 @@ class Looping:
         # A thread cannot be cancelled, and the next attempt must not start beside it.
         cancelled = await _outlast(thread)
         result = thread.result()
-        if cancelled and inspect.iscoroutine(result):
-            result.close()
-            raise asyncio.CancelledError
-        return await result if inspect.isawaitable(result) else result
+        if not inspect.isawaitable(result):
+            return result
+        with _then(ended):
+            if cancelled and inspect.iscoroutine(result):
+                result.close()
+                raise asyncio.CancelledError
+            return await result
 
     async def attend(self, work: Work[T], watched: Watched) -> T:
         """Cancels the work if it is interrupted, and in any case waits until it has ended."""

@@ -25,6 +25,7 @@ class PastResponse:
     gate: str
     kind: str
     text: str | None
+    instruction: str | None
     names: list[str]
     by: str
     note: str | None
@@ -41,12 +42,22 @@ class Budgets:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """An argument, or an approval's `question` or `artifacts`, that is not as it is on record."""
+
+    name: str
+    was: Any
+    now: Any
+
+
+@dataclass(frozen=True)
 class Gate:
     """An open question to a person. `commands` holds one command line for each of its `offers`."""
 
     id: str
     run: str
     step: str
+    item: str | None
     state: str
     tier: int | None
     diagnosis: str
@@ -56,6 +67,7 @@ class Gate:
     why: str
     missing: list[str]
     artifacts: Any
+    differences: list[Difference]
     failures: list[PastFailure]
     inputs: dict[str, str]
     responses: list[PastResponse]
@@ -120,6 +132,7 @@ class StepReport:
     """One step of a run."""
 
     path: str
+    item: str | None
     status: str
     attempts: int
     artifact: Any

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from . import _jobs, _native
 from ._attempts import Task
 from ._errors import Halt, Invalid
-from ._options import JobOptions, say
+from ._failures import leaves
+from ._options import JobOptions, listed, say
 from ._pace import BLOCKING, Pace, Work, blocking
 from ._values import store
 
@@ -33,6 +34,8 @@ class Driving:
     id: str
     pace: Pace
     compensators: Mapping[str, Callable[..., object]]
+    # Whether its budget names `generations`.
+    regenerates: bool
     # The last exception of each step that has not completed.
     causes: dict[str, Exception] = field(default_factory=dict)
 
@@ -61,9 +64,7 @@ async def go_through(driving: Driving, scope: _native.Scope, body: Body) -> tupl
 
 
 def _is_halt(error: BaseException | None) -> bool:
-    if type(error).__name__ == "BaseExceptionGroup":
-        return all(map(_is_halt, error.exceptions))  # type: ignore[union-attr]
-    return isinstance(error, Halt)
+    return error is not None and all(isinstance(leaf, Halt) for leaf in leaves(error))
 
 
 class BaseRun:
@@ -126,7 +127,7 @@ class AsyncRun(BaseRun):
     """What an async workflow is given. Pass it to a step as the step's first argument."""
 
     async def approval(self, name: str, question: str, *, show: object = None) -> None:
-        """Goes on only once a person has approved. The gate has `show` as its `artifacts`."""
+        """Goes on only once a person has approved this question and `show`, the gate's `artifacts`."""
         shown = store("what an approval shows", show)
         await self._within(name, lambda: self._pace.wait(self._scope.approval(name, question, shown).enter()))
 
@@ -140,12 +141,16 @@ class AsyncRun(BaseRun):
         verify: _jobs.Verifier | None = None,
         iterations: int | None = None,
         optional: bool = False,
+        ignore: str | Sequence[str] = (),
         **options: Unpack[JobOptions],
     ) -> Any:
         """Runs a job as the step `name`, and returns its result. A critique goes back to the same engine."""
         known, terms = engines or _jobs.Engines(), _jobs.terms(engine, options)
         spec = _native.Spec(say(iterations=iterations, optional=optional))
-        job = _native.Job.as_step(self._scope, name, spec, bool(verify), known._native, brief, terms)
+        for other in set(listed(ignore)) - {"brief"}:
+            raise Invalid(f"{name} has no argument {other!r} to ignore; a job has only its brief")
+        step = self._scope, name, spec, _native.Arguments("", [], listed(ignore))
+        job = _native.Job.as_step(step, bool(verify), known._native, brief, terms)
         result, _ = await self._within(name, lambda: _jobs.carry(self._pace, job, known, verify))
         return json.loads(result)
 

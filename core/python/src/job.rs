@@ -2,7 +2,7 @@
 
 use crate::answer::Fault;
 use crate::mailbox::{Mailbox, Request};
-use crate::step::{Context, Spec};
+use crate::step::{Arguments, Context, Spec};
 use crate::words::{Duration, json};
 use crate::{ledger::Ledger, op::Op, run::Scope};
 use futures_lite::future::{Boxed, FutureExt, or};
@@ -171,22 +171,28 @@ impl Job {
 
     #[staticmethod]
     fn as_step(
-        scope: &Scope,
-        name: String,
-        spec: &Spec,
+        step: (PyRef<'_, Scope>, String, PyRef<'_, Spec>, PyRef<'_, Arguments>),
         verified: bool,
         engines: &Engines,
         brief: String,
         terms: &str,
     ) -> Result<Self, Fault> {
+        let (scope, name, spec, arguments) = step;
         let (mailbox, spec, job) = (Mailbox::new(), spec.0.clone(), describe(brief, terms)?);
         let (engines, place) = (engines.asking(&mailbox)?, Place::Step(scope.0.clone(), name.clone()));
         let (run, verifier) = (AsyncRun::from(scope.0.clone()), verified.then(|| mailbox.clone()));
+        let arguments = arguments.0.clone();
         let work = async move {
-            let mut step = run.step(name).verify(|call, result| verify(verifier.clone(), call, result));
+            let mut step = run.step(name).arguments(arguments);
             step = spec.limits.iterations.into_iter().fold(step, recoup::Step::iterations);
             step = if spec.optional { step.optional() } else { step };
-            let result: Box<RawValue> = step.dispatch(&engines, job).await?;
+            let result: Box<RawValue> = match verifier {
+                Some(verifier) => {
+                    let step = step.verify(|call, result| verify(verifier.clone(), call, result));
+                    step.dispatch(&engines, job).await?
+                }
+                None => step.dispatch(&engines, job).await?,
+            };
             Ok(Next::Ended((result.get().to_owned(), String::new())))
         };
         Ok(Self { mailbox, work: Arc::new(Some(work.boxed()).into()), place })
@@ -222,8 +228,7 @@ impl Job {
     }
 }
 
-async fn verify(verifier: Option<Mailbox>, call: reroute::Call, result: Artifact) -> Result<(), String> {
-    let Some(verifier) = verifier else { return Ok(()) };
+async fn verify(verifier: Mailbox, call: reroute::Call, result: Artifact) -> Result<(), String> {
     let result = serde_json::to_string(&result).map_err(|error| error.to_string())?;
     let reply = verifier.ask(Call::new(call, Some(result))).await.unwrap_or_default();
     from_str::<Option<String>>(&reply).map_err(|error| error.to_string())?.map_or(Ok(()), Err)

@@ -93,11 +93,16 @@ impl Ledger {
         gate: &str,
         kind: &str,
         value: String,
+        along: (String, Option<String>),
         by: Option<String>,
         note: Option<String>,
     ) -> Result<Op, Fault> {
         let (ledger, gate) = (self.0.clone(), gate.parse::<GateId>().map_err(Fault::invalid)?);
         let reply = by.into_iter().fold(reply(serde_json::from_value(kind.into())?, value)?, Reply::by);
+        let (data, instruction) = along;
+        let data: BTreeMap<String, String> =
+            from_str(&data).map_err(|_| Fault::invalid("data takes a dict of str"))?;
+        let reply = instruction.into_iter().fold(reply.with_data(data), Reply::with_instruction);
         let reply = note.into_iter().fold(reply, Reply::note);
         Ok(Op::new(async move { Ok(!ledger.respond(&gate, reply).await?.repeated) }))
     }

@@ -23,7 +23,7 @@ mod _native {
         mailbox::{Mailbox, Request},
         op::{Bell, Op},
         run::{Driver, Scope, Undo},
-        step::{Attempt, Context, Spec, Step},
+        step::{Arguments, Attempt, Context, Spec, Step},
     };
     use pyo3::prelude::*;
     use std::io::Write;

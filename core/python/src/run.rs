@@ -1,13 +1,14 @@
 //! Driving a run: its turns, its scopes and its compensations.
 
 use crate::answer::Fault;
-use crate::step::{Spec, Step};
+use crate::step::{Arguments, Spec, Step};
 use crate::words::{self, Duration, Limits, json};
 use crate::{mailbox::Mailbox, op::Op};
 use futures_lite::FutureExt;
 use pyo3::prelude::*;
 use recoup::host::{self, Notifier, Turn};
-use recoup::{Artifact, Failure, Gate, Halt, Options, Outcome};
+use recoup::projector::Kind;
+use recoup::{Artifact, Budget, Failure, Gate, Halt, Options, Outcome};
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -113,6 +114,18 @@ impl Driver {
         Op::new(async move { Next::left(driver.lock().await.as_mut().ok_or(Halt::Leaving)?.leave().await?) })
     }
 
+    /// Records an exception between steps, tells people of it, and stops driving.
+    fn abandon(&self, message: String) -> Op {
+        let driver = self.0.clone();
+        Op::new(async move {
+            let mut driver = driver.lock().await;
+            let driver = driver.as_mut().ok_or(Halt::Leaving)?;
+            let raised = driver.raise(Failure::transient(message)).await;
+            driver.leave().await?;
+            Ok(raised?)
+        })
+    }
+
     /// Stops driving at once.
     fn close(&self) -> Op {
         let driver = self.0.clone();
@@ -129,8 +142,14 @@ pub struct Scope(pub host::Scope);
 
 #[pymethods]
 impl Scope {
-    fn step(&self, name: &str, spec: &Spec) -> Result<Step, Fault> {
-        Ok(Step::new(&self.0, self.0.declare(name, spec.0.clone(), None)?))
+    /// With `regenerates`, the budget that this driver was given names `generations`. The one on record may too.
+    fn step(&self, name: &str, spec: &Spec, arguments: &Arguments, regenerates: bool) -> Result<Step, Fault> {
+        let mut spec = spec.0.clone();
+        let recorded = || self.0.checkpoint().state().setup.budget.generations;
+        if spec.kind == Kind::Call && (regenerates || recorded() != Budget::default().generations) {
+            spec.kind = Kind::Workflow;
+        }
+        Ok(Step::new(&self.0, self.0.declare(name, spec, None)?.called_with(Some(arguments.0.clone()))))
     }
 
     fn approval(&self, name: &str, question: &str, shown: String) -> Result<Step, Fault> {

@@ -4,13 +4,14 @@ use crate::answer::Fault;
 use crate::words::{self, Duration, amount, json};
 use crate::{lock, op::Op, run::Scope};
 use pyo3::prelude::*;
-use recoup::host::{self, Declaration, guard};
+use recoup::host::{self, Declaration, Interruption};
 use recoup::projector::{self as rules, Kind, Limits};
 use recoup::{Artifact, Failure, Halt, Span};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// What is declared of a step. It is read once, when the function is decorated.
 #[pyclass(frozen)]
@@ -37,13 +38,42 @@ impl Spec {
         let said: Said = serde_json::from_str(said)?;
         let Said { attempts, iterations, generations, irreversible, optional, .. } = said;
         Ok(Self(rules::Spec {
-            kind: if said.workflow { Kind::Workflow } else { Kind::default() },
+            kind: match (said.workflow, generations) {
+                (false, _) => Kind::Task,
+                (true, None) => Kind::Call,
+                (true, Some(_)) => Kind::Workflow,
+            },
             limits: Limits { attempts, iterations, generations, backoff: said.backoff.map(Span::from) },
             timeouts: said.timeouts.into_iter().map(Span::from).collect(),
             irreversible,
             optional,
             compensator: said.compensator,
         }))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Arguments(pub host::Arguments);
+
+#[pymethods]
+impl Arguments {
+    /// Each argument comes with as much of it as can be compared, as JSON, and whether that is all of it.
+    #[new]
+    fn new(
+        function: String,
+        named: Vec<(String, Option<String>, bool)>,
+        ignored: Vec<String>,
+    ) -> Result<Self, Fault> {
+        let mut call = ignored.into_iter().fold(host::Arguments::of(function), host::Arguments::ignored);
+        for (name, json, whole) in named {
+            if !whole {
+                call = call.unstorable(&name);
+            }
+            if let Some(json) = json {
+                call = call.value(name, &RawValue::from_string(json)?);
+            }
+        }
+        Ok(Self(call))
     }
 }
 
@@ -103,11 +133,12 @@ impl Attempt {
     fn report(&self, result: Result<Artifact, Failure>) -> Op {
         let (step, context, attempt) = (self.step.clone(), self.context.clone(), lock(&self.attempt).take());
         let report = async move {
-            let (attempt, _after_charges) = (attempt.ok_or(Halt::Leaving)?, context.charging.lock().await);
-            match guard(&context.inner, async { result }).await {
+            let attempt = attempt.ok_or(Halt::Leaving)?;
+            let _after_charges = context.charging.lock().await;
+            match result {
                 Ok(artifact) => {
-                    attempt.complete(&artifact, false).await?;
-                    step.advance(artifact.bytes().len() <= recoup::LARGEST_VALUE).await.map(Some)
+                    let counts = attempt.complete(&artifact, false).await?;
+                    if counts { step.advance(true).await.map(Some) } else { Ok(None) }
                 }
                 Err(failure) => {
                     Ok(attempt.fail(failure).await?.map(|next| Entry::Attempt(Self::new(&step, next))))
@@ -128,8 +159,9 @@ impl Attempt {
         self.report(Err(words::failure(failure)))
     }
 
-    fn lose(&self) -> Op {
-        self.report(Err(host::Interruption::Stopped.into()))
+    /// It was cut short, and has no result.
+    fn stop(&self) -> Op {
+        self.report(Err(self.context.stop().unwrap_or(Interruption::Stopped).into()))
     }
 }
 
@@ -140,11 +172,22 @@ pub struct Context {
     /// Each charge records the total so far, so they must land in order.
     charging: Arc<async_lock::Mutex<()>>,
     cancelled: Arc<AtomicBool>,
+    /// The stop that its work was cancelled for.
+    alarm: Arc<OnceLock<Interruption>>,
 }
 
 impl Context {
     pub fn new(context: &host::Context) -> Self {
-        Self { inner: context.clone(), charging: Arc::default(), cancelled: Arc::default() }
+        Self {
+            inner: context.clone(),
+            charging: Arc::default(),
+            cancelled: Arc::default(),
+            alarm: Arc::default(),
+        }
+    }
+
+    fn stop(&self) -> Option<Interruption> {
+        self.alarm.get().copied().or_else(|| self.inner.interruption())
     }
 }
 
@@ -199,6 +242,19 @@ impl Context {
         Ok(Op::new(charge).uncancellable())
     }
 
+    fn landed(&self) -> Op {
+        let context = self.inner.clone();
+        Op::new(async move { Ok(context.landed_async().await?) }).uncancellable()
+    }
+
+    fn work_returned(&self) {
+        self.inner.work_returned();
+    }
+
+    fn result_came(&self) {
+        self.inner.result_came_after(self.stop());
+    }
+
     fn hide(&self, name: &str, value: &str) {
         self.inner.hide(name, value);
     }
@@ -209,11 +265,14 @@ impl Context {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.cancelled.load(SeqCst) || self.inner.interruption().is_some()
+        self.cancelled.load(SeqCst) || self.stop().is_some()
     }
 
     fn interrupted(&self) -> Op {
-        let context = self.inner.clone();
-        Op::new(async move { Ok(Failure::from(context.interrupted().await).facts().to_string()) })
+        let context = self.clone();
+        Op::new(async move {
+            let why = context.inner.interrupted().await;
+            Ok(Failure::from(*context.alarm.get_or_init(|| why)).facts().to_string())
+        })
     }
 }

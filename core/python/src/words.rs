@@ -5,6 +5,7 @@ use recoup::projector::FailureKind;
 use recoup::{Artifact, Budget, Cost, Failure, Span};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::value::RawValue;
+use std::collections::{BTreeSet, HashSet};
 
 pub fn artifact(json: String) -> Result<Artifact, Fault> {
     Ok(RawValue::from_string(json)?.into())
@@ -75,31 +76,36 @@ impl Limits {
     }
 }
 
-#[derive(Deserialize)]
+/// A group of exceptions may give a fact several times.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Facts {
     kind: FailureKind,
     message: String,
-    #[serde(default)]
     missing: Vec<String>,
-    retry_after: Option<Duration>,
-    signature: Option<String>,
-    state: Option<String>,
+    retry_after: Vec<Duration>,
+    signature: BTreeSet<String>,
+    state: BTreeSet<String>,
     committed: Option<bool>,
     trace: Option<String>,
 }
 
 /// A failure that cannot be read is a deterministic one that names the cause, as for a command.
 pub fn failure(json: &str) -> Failure {
-    let facts: Facts = match serde_json::from_str(json) {
+    let mut facts: Facts = match serde_json::from_str(json) {
         Ok(facts) => facts,
         Err(error) => {
             return Failure::deterministic(format!("its failure cannot be read: {}", complaint(&error)));
         }
     };
+    let mut named = HashSet::new();
+    facts.missing.retain(|name| named.insert(name.clone()));
+    let joined = |tokens: BTreeSet<String>| tokens.into_iter().reduce(|all, token| format!("{all}, {token}"));
+    let longest = facts.retry_after.into_iter().map(Span::from).max();
     let mut failure = Failure::new(facts.kind, facts.message).missing(facts.missing);
-    failure = facts.retry_after.into_iter().fold(failure, Failure::retry_after);
-    failure = facts.signature.into_iter().fold(failure, Failure::signature);
-    failure = facts.state.into_iter().fold(failure, Failure::state);
+    failure = longest.into_iter().fold(failure, Failure::retry_after);
+    failure = joined(facts.signature).into_iter().fold(failure, Failure::signature);
+    failure = joined(facts.state).into_iter().fold(failure, Failure::state);
     failure = facts.committed.into_iter().fold(failure, Failure::committed);
     facts.trace.into_iter().fold(failure, Failure::trace)
 }

@@ -1,8 +1,11 @@
 import asyncio
 import inspect
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -13,6 +16,8 @@ import recoup
 
 COMMAND = str(Path(sys.executable).with_name("recoup"))
 PATIENCE = 60
+# Read now, since each test begins by clearing such variables.
+NO_SKIPS = "RECOUP_NO_SKIPS" in os.environ
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +28,42 @@ def desk(tmp_path, monkeypatch):
         if name.startswith(("RECOUP_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The URL of a new PostgreSQL server, less a database."""
+    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    if not initdb:
+        assert not NO_SKIPS, "PostgreSQL is not installed"
+        pytest.skip("PostgreSQL is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    # PostgreSQL does not run as root.
+    user = os.getuid() or 65534
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, user, -1)
+
+        def run(program, *words):
+            words = [Path(initdb).with_name(program), "-D", "data", *words]
+            subprocess.run(words, cwd=folder, user=user, check=True)
+
+        run("initdb", "-U", "recoup", "-A", "trust", "-E", "UTF8", "--no-sync")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k '' -N 500")
+        yield f"postgres://recoup@127.0.0.1:{port}"
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(params=["folder", "postgres"])
+def each_store(request, desk, monkeypatch, tmp_path):
+    """Points this process, and those that it starts, at an empty ledger of each kind."""
+    place = str(tmp_path / ".recoup")
+    if request.param == "postgres":
+        url, schema = request.getfixturevalue("server") + "/postgres", f"s{os.urandom(8).hex()}"
+        subprocess.run(["psql", "-Xq", "-c", f"create schema {schema}", url], check=True)
+        place = f"{url}?options=-csearch_path%3D{schema}"
+    monkeypatch.setenv("RECOUP_LEDGER", place)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture
@@ -46,6 +87,35 @@ class Face:
             return self.ledger.step(**{"backoff": "0s", **options})(awaiting if self.is_async else function)
 
         return decorate
+
+    def workflow(self, **options):
+        """For a generator that yields each call that an async workflow would await."""
+
+        def decorate(function):
+            def plain(*args, **kwargs):
+                calls, value = function(*args, **kwargs), None
+                try:
+                    while True:
+                        value = calls.send(value)
+                except StopIteration as stop:
+                    return stop.value
+
+            async def awaiting(*args, **kwargs):
+                calls, value = function(*args, **kwargs), None
+                try:
+                    while True:
+                        value = await calls.send(value)
+                except StopIteration as stop:
+                    return stop.value
+
+            body = awaiting if self.is_async else plain
+            body.__signature__, body.__name__ = inspect.signature(function), function.__name__
+            return self.ledger.workflow(**{"backoff": "0s", **options})(body)
+
+        return decorate
+
+    def dispatch(self, *args, **kwargs):
+        return self((self.ledger.aio if self.is_async else self.ledger).dispatch(*args, **kwargs))
 
     def __call__(self, result):
         return asyncio.run(result) if self.is_async else result

@@ -11,10 +11,6 @@ from conftest import PATIENCE, until
 import recoup
 
 
-def dispatch(face, *args, **kwargs):
-    return face((face.ledger.aio if face.is_async else face.ledger).dispatch(*args, **kwargs))
-
-
 def test_a_job_passes_from_a_program_through_python_doors(face, caplog):
     Path("cards.toml").write_text('[engine.shell]\nrun = "exit 1"\nfallback = ["broken", "spent", "local"]\n')
     engines = recoup.Engines("cards.toml")
@@ -22,7 +18,7 @@ def test_a_job_passes_from_a_program_through_python_doors(face, caplog):
     engines.door("spent", fallback="local")(lambda call: recoup.Report("exhausted", "no quota", cost=0.25))
     engines.door("local")(lambda call: {"said": call.brief.upper(), "in": str(call.folder)})
 
-    job = dispatch(face, "j", "hello", engine="shell", engines=engines, attempts=4)
+    job = face.dispatch("j", "hello", engine="shell", engines=engines, attempts=4)
     assert (job.status, job.result) == ("finished", {"said": "HELLO", "in": os.getcwd()})
     assert [(tried.engine, tried.ending, tried.cost) for tried in job.chain] == [
         ("shell", "died", None),
@@ -31,14 +27,14 @@ def test_a_job_passes_from_a_program_through_python_doors(face, caplog):
         ("local", "finished", None),
     ]
     assert "Traceback" in caplog.text
-    assert dispatch(face, "j", "hello", engine="shell", engines=engines, attempts=4) == job
+    assert face.dispatch("j", "hello", engine="shell", engines=engines, attempts=4) == job
 
 
 def test_committed_work_is_not_rerouted(face):
     engines = recoup.Engines()
     engines.door("messy")(lambda call: (call.folder / "half-done").touch())
     engines.door("next")(lambda call: "never")
-    job = dispatch(face, "j", "go", engine=["messy", "next"], engines=engines)
+    job = face.dispatch("j", "go", engine=["messy", "next"], engines=engines)
     assert (job.status, [tried.committed for tried in job.chain]) == ("failed", [True])
     assert job.stop.message in str(job)
 

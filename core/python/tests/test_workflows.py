@@ -53,7 +53,9 @@ def test_a_sub_workflow_regenerates_until_the_breaker_trips(face, ledger, echo):
     async def outer_async(run):
         return await inner(run)
 
-    inner = ledger.workflow(name="inner", backoff="0s")(inner_async if face.is_async else inner_plain)
+    inner = ledger.workflow(name="inner", backoff="0s", generations=3)(
+        inner_async if face.is_async else inner_plain
+    )
     outer = ledger.workflow(name="outer")(outer_async if face.is_async else lambda run: inner(run))
     gate = face.gate(outer, "r")
     assert (gate.step, gate.diagnosis, gate.state) == ("inner", "deterministic", "parked")
@@ -203,7 +205,9 @@ def test_a_graceful_stop_spends_no_budget(ledger, echo):
 def test_a_changed_host_never_gets_another_steps_value(ledger, echo):
     def version(*names):
         def body(run):
-            values = {name: echo.using(name=name)(run, f"{name} of {len(names)}") for name in names}
+            values = {
+                name: echo.using(name=name, ignore="value")(run, f"{name} of {len(names)}") for name in names
+            }
             run.approval("go", "Go?")
             return values
 

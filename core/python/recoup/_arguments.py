@@ -1,0 +1,97 @@
+"""What a step is called with, spelt alike in every process so that the rules can compare it."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from datetime import date, time, timedelta
+from enum import Enum
+from inspect import Parameter, Signature
+from numbers import Number
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+from . import _native
+from ._errors import Invalid
+
+_OPAQUE = "<not compared>"
+_AS_TEXT = (Number, Enum, date, time, timedelta, UUID, PurePath, range)
+
+
+def check_ignored(step: str, signature: Signature, ignore: Collection[str]) -> None:
+    """A misspelt name must not pass. Only `**kwargs` could bring any."""
+    parameters = list(signature.parameters.values())[1:]
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
+    for name in ignore:
+        if not isinstance(name, str) or not (takes_any or any(each.name == name for each in parameters)):
+            raise Invalid(f"{step} has no argument {name!r} to ignore")
+
+
+def declare(
+    function: Callable[..., object], signature: Signature, bound: Mapping[str, Any], ignore: Collection[str]
+) -> _native.Arguments:
+    """A call, by the names of its arguments. One that has its default value is left out."""
+    named = []
+    for name, value in bound.items():
+        parameter = signature.parameters[name]
+        if name in ignore or value is parameter.default:
+            continue
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            # A keyword may be spelt like a parameter that takes no keyword.
+            for key in value.keys() - ignore:
+                named.append((f"{name}.{key}" if key in signature.parameters else key, *_spell(value[key])))
+        elif (spelt := _spell(value)) != _spell(parameter.default) or not spelt[1]:
+            named.append((name, *spelt))
+    qualname = getattr(function, "__qualname__", type(function).__qualname__)
+    return _native.Arguments(qualname, named, list(ignore))
+
+
+def _spell(value: object) -> tuple[str | None, bool]:
+    """As much of a value as can be compared, as JSON, and whether that is all of it."""
+    opaque: list[object] = []
+    try:
+        plain = _plain(value, opaque)
+        return None if plain is _OPAQUE else json.dumps(plain, sort_keys=True), not opaque
+    except Exception:
+        # It holds itself, say, or a field that was never set. The step may still have a use for it.
+        return None, False
+
+
+def _plain(value: Any, opaque: list[object]) -> object:
+    if value is None or isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, dict):
+        return {_text(_plain(key, opaque)): _plain(item, opaque) for key, item in value.items()}
+    if (names := _fields(value)) is not None:
+        return {"class": type(value).__name__} | {
+            name: _plain(getattr(value, name), opaque) for name in names
+        }
+    if isinstance(value, (list, tuple, deque)):
+        return [_plain(item, opaque) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted((_plain(item, opaque) for item in value), key=json.dumps)
+    if isinstance(value, (bytes, bytearray)):
+        return f"{len(value)} bytes, SHA-256 {hashlib.sha256(value).hexdigest()}"
+    if isinstance(value, _AS_TEXT):
+        return str(value)
+    opaque.append(value)
+    return _OPAQUE
+
+
+def _text(key: object) -> str:
+    return key if isinstance(key, str) else json.dumps(key)
+
+
+def _fields(value: object) -> Collection[str] | None:
+    """The fields of a dataclass, a named tuple, a namespace or a Pydantic model."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.compare]
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    names = getattr(kind, "_fields" if isinstance(value, tuple) else "model_fields", None)
+    return names if isinstance(names, (tuple, dict)) else None
