@@ -27,8 +27,17 @@ fn elsewhere(desk: &Desk, machine: &str, words: &str) -> Running {
 #[test]
 fn the_recovery_scenarios_hold_there_too() {
     let Some(server) = Server::start() else { return };
-    let modules =
-        ["budgets", "compensation", "crashes", "gates", "parallel", "responses", "stopping", "watch"];
+    let modules = [
+        "budgets",
+        "compensation",
+        "crashes",
+        "gates",
+        "identity",
+        "parallel",
+        "responses",
+        "stopping",
+        "watch",
+    ];
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     let output = again
         .args(modules.map(|module| format!("{module}::")))
@@ -75,7 +84,7 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
     said.iter().for_each(|said| {
         assert!(!(said.stdout.clone() + &said.stderr).contains(PASSWORD), "{}", said.stderr)
     });
-    sql(&url, "update recoup_ledger set format = 2");
+    sql(&url, "update recoup_ledger set format = 3");
     desk.recoup("list").exits(4).says("upgrade recoup");
 }
 
