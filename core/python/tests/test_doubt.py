@@ -185,7 +185,7 @@ def test_a_misuse_of_recoup_is_deterministic(face, ledger):
     assert [face.gate(start, start.__name__).diagnosis for start in (nested, checked)] == [
         "deterministic"
     ] * 2
-    face(job(face, lambda call: call.context.charge(-1)).run("job"))
+    assert face.gate(job(face, lambda call: call.context.charge(-1)), "job").diagnosis == "deterministic"
     assert ledger.status("job").steps[0].chain[0].ending == "door-sick"
 
 
@@ -223,6 +223,8 @@ def test_a_result_that_came_in_time_counts_though_the_loop_was_busy(ledger, kind
             return "in time"
 
         async def awaiting(given):
+            # Work that never suspends is reported before the loop can turn to anything else.
+            await asyncio.sleep(0)
             return plain(given)
 
         work, engines = plain if on_a_thread else awaiting, recoup.Engines()
