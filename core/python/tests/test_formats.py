@@ -6,10 +6,7 @@ import inspect
 import json
 import os
 import runpy
-import shutil
-import socket
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,10 +16,6 @@ import recoup
 
 FORMAT_1 = Path(__file__).parents[3] / "fixtures/formats/1"
 CORPUS = FORMAT_1 / "corpus"
-# PostgreSQL does not run as root.
-SERVER_USER = 65534 if os.getuid() == 0 else None
-# Read now, since each test begins by clearing such variables.
-NO_SKIPS = "RECOUP_NO_SKIPS" in os.environ
 
 # What the engine made of its brief, to which the run's inputs had been added.
 SORTED = "## ## Input: Input: apple apple fig fig pear pear recoup.call sorting(words) words"
@@ -39,35 +32,12 @@ UNFINISHED = [
         "shipped, paid 5",
     ),
     ("py-sub-approval", "visit", [("approve",)], ["checkout/pay 1 new"], "paid 5"),
-    ("py-sub-failed", "shop", [("retry",)], ["order/price 4 new", "order/ship 5 26f768b9"], "shipped, tea"),
+    ("py-sub-failed", "shop", [("retry",)], ["order/price 4 691d0271", "order/ship 5 26f768b9"], "shipped, tea"),
     ("py-killed", "crashing", [("fixed", "nothing landed")], ["crash 2 fe1f8323"], "survived"),
     ("py-stopped", "stopping", [], ["price 1 new"], {"item": "tea", "total": 5}),
     ("py-engine", "sorting", [("approve",)], [], SORTED),
     ("py-gap", "title", [("provide", {"tone": "calm"})], ["title 2 new", "title 2 new"], "Tides"),
 ]
-
-
-@pytest.fixture(scope="module")
-def server():
-    """The URL of a new PostgreSQL server, less a database."""
-    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
-    if not initdb:
-        assert "RECOUP_NO_SKIPS" not in NO_SKIPS
-        pytest.skip("PostgreSQL is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
-        port = reserved.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if SERVER_USER:
-            os.chown(folder, SERVER_USER, SERVER_USER)
-
-        def run(program, *words):
-            words = [Path(initdb).with_name(program), "-D", "data", *words]
-            subprocess.run(words, cwd=folder, user=SERVER_USER, check=True)
-
-        run("initdb", "-U", "recoup", "-A", "trust", "-E", "UTF8", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k ''")
-        yield f"postgres://recoup@127.0.0.1:{port}"
-        run("pg_ctl", "stop", "-m", "immediate")
 
 
 @pytest.fixture(params=["folder", "postgres"])

@@ -56,7 +56,10 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
     desk.recoup("salvage saved careful").exits(0).says("demo: may have lost commits. It is now ended");
     desk.recoup("copy saved restored").exits(0);
     desk.recoup("respond demo:1 approve --resume --ledger restored").exits(3).says("in-doubt");
-    assert_eq!(desk.recoup("respond demo:2 fixed unpublished --resume --ledger restored").exits(0).stdout, "9000\n");
+    assert_eq!(
+        desk.recoup("respond demo:2 fixed unpublished --resume --ledger restored").exits(0).stdout,
+        "9000\n"
+    );
 }
 
 #[test]
