@@ -267,7 +267,7 @@ impl Errand<'_> {
             _ => verify(call.clone(), report.result.clone()).await,
         };
         if self.job.is_verified || verdict.is_err() {
-            late = call.context.interruption();
+            late = call.context.late();
         }
         match verdict {
             Err(failure) if late.is_none() => Err(report.objection(failure)),

@@ -140,7 +140,7 @@ impl<'a> Isolated<'a> {
                 }
                 // A program that is told to stop cannot pass, but a function can.
                 let may_be_late = self.job.is_verified || verdict.is_err();
-                if let Some(why) = call.context.interruption().filter(|_| may_be_late) {
+                if let Some(why) = call.context.late().filter(|_| may_be_late) {
                     return Err(Setback::Stopped(why));
                 }
             }
