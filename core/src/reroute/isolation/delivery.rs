@@ -1,7 +1,7 @@
 //! Changing the user's files, all or none.
 //!
 //! The files to be replaced are put on the disk elsewhere first, and each new one takes its place by a
-//! rename. So whenever this process dies, every file is whole, and none of the user's is lost.
+//! rename. So whenever this process dies, none of the user's is lost.
 
 use super::Project;
 use super::changes::Changes;
@@ -11,6 +11,8 @@ use super::disk::{
 use super::listing::Listing;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -123,13 +125,10 @@ impl Delivery<'_> {
             if old.as_ref().is_some_and(fs::Metadata::is_dir) {
                 self.remove_empty_folders(name)?;
             }
-            let old = old.filter(|it| !it.is_dir());
-            put(&changes.files.join(name), &self.top.join(name), old.as_ref(), Some(SystemTime::now()))?;
-            self.done.push(if old.is_some() {
-                Done::Replaced(name.clone())
-            } else {
-                Done::Made(name.clone())
-            });
+            // Noted first, since a write that fails may have begun.
+            let replaces = old.is_some_and(|it| !it.is_dir());
+            self.done.push(if replaces { Done::Replaced(name.clone()) } else { Done::Made(name.clone()) });
+            put(&changes.files.join(name), &self.top.join(name), Some(SystemTime::now()))?;
         }
         // As git does, but the folder that the user is in stays.
         for name in &changes.deleted {
@@ -157,10 +156,9 @@ impl Delivery<'_> {
 
     fn undo(self) -> Result<(), String> {
         self.done.iter().rev().try_for_each(|done| match done {
-            Done::Replaced(name) => {
-                let original = self.originals.join(name);
-                put(&original, &self.top.join(name), original.symlink_metadata().ok().as_ref(), None)
-            }
+            Done::Replaced(name) if is_same(&self.originals.join(name), &self.top.join(name)) => Ok(()),
+            Done::Replaced(name) => put(&self.originals.join(name), &self.top.join(name), None),
+            Done::Made(name) if look(self.top, name).is_none() => Ok(()),
             Done::Made(name) => fs::remove_file(self.top.join(name)).map_err(failed(name)),
             Done::MadeFolder(name) => fs::remove_dir(self.top.join(name)).map_err(failed(name)),
             Done::RemovedFolder(name, folder) => {
@@ -172,16 +170,32 @@ impl Delivery<'_> {
     }
 }
 
-/// Puts a copy of `from` at `to` in one step.
-fn put(from: &Path, to: &Path, owner: Option<&fs::Metadata>, time: Option<SystemTime>) -> Result<(), String> {
+/// Whether a file still has the time and the size that its copy took from it.
+fn is_same(copy: &Path, file: &Path) -> bool {
+    let facts = |path: &Path| path.symlink_metadata().ok().map(|it| (it.mtime(), it.mtime_nsec(), it.len()));
+    facts(copy) == facts(file)
+}
+
+/// Puts a copy of `from` at `to` in one step. It has the owner of what it replaces.
+fn put(from: &Path, to: &Path, time: Option<SystemTime>) -> Result<(), String> {
     let new = to.with_file_name(format!(".recoup-{:016x}", fastrand::u64(..)));
+    let old = to.symlink_metadata().ok();
     let put = disk::copy(from, &new).and_then(|file| {
-        owner.inspect(|owner| disk::own_like(&new, owner));
-        if file.is_file() {
-            let open = File::open(&new)?;
-            time.map(|time| open.set_modified(time)).transpose()?;
-            open.sync_all()?;
+        // What is put back has its own time and owner.
+        old.as_ref().or(time.is_none().then_some(&file)).inspect(|owner| disk::own_like(&new, owner));
+        if !file.is_file() {
+            return fs::rename(&new, to);
         }
+        let mut copy = File::open(&new)?;
+        // Only root can give a file away, so another user's is written where it is. Its original is kept.
+        let owner = copy.metadata()?.uid();
+        let is_anothers = old.as_ref().is_some_and(|old| old.is_file() && old.uid() != owner);
+        if is_anothers && let Ok(mut theirs) = File::create(to) {
+            fs::remove_file(&new)?;
+            return io::copy(&mut copy, &mut theirs).and_then(|_| theirs.sync_all());
+        }
+        time.map(|time| copy.set_modified(time)).transpose()?;
+        copy.sync_all()?;
         fs::rename(&new, to)
     });
     put.inspect_err(|_| _ = fs::remove_file(&new)).map_err(failed(to))

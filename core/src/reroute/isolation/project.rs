@@ -52,6 +52,11 @@ impl Project {
         })
     }
 
+    /// The job's folder in a view.
+    pub fn folder_in(&self, root: &Path) -> PathBuf {
+        root.components().chain(self.prefix.components()).collect()
+    }
+
     /// `None` before the first commit.
     pub fn head(&self) -> Option<String> {
         line(&mut git(&self.top, &["rev-parse", "-q", "--verify", "HEAD"])).ok()

@@ -232,7 +232,7 @@ impl View {
                 _ = File::open(self.root.join(name)).and_then(|file| file.set_modified(SystemTime::now()));
             }
         }
-        let folder = self.root.join(&project.prefix);
+        let folder = project.folder_in(&self.root);
         fs::create_dir_all(&folder).map_err(failed(&folder))?;
         if !self.is_mounted {
             return Ok(Site {
@@ -247,7 +247,7 @@ impl View {
             spare: self.home.join("spare"),
             binds: vec![(project.objects.clone(), self.home.join("lent"))],
         };
-        let folder = project.top.components().chain(project.prefix.components()).collect();
+        let folder = project.folder_in(&project.top);
         Ok(Site { folder, place: Place { overlay: Some(overlay), moves: Moves::default() } })
     }
 
