@@ -66,6 +66,7 @@ rules! {
     FIT "fit" "a job goes to the first candidate that passes every filter, and to each engine once."
     STOP_WORD "stop-words" "a cancelled job or a sick door is never rerouted."
     LANDED "committed work" "a job whose work has landed, or may have, is never rerouted."
+    WORKSPACE "isolation" "a job stops if its workspace cannot be prepared, or its changes no longer apply."
     JOB_BUDGET "job budgets" "a job's attempts are limited in number, and in time together."
     DELIVERED "delivery" "a job ends when an engine delivers."
     RECORD "the record" "a commit holds exactly what the rules decide on its command, at its time."
@@ -136,8 +137,9 @@ impl Rule {
         match choice {
             Choice::Next { .. } | Choice::Stop(Stop::NoFitEngine) => FIT,
             Choice::Stop(Stop::Finished) => DELIVERED,
-            Choice::Stop(Stop::Cancelled | Stop::DoorSick | Stop::Unprepared) => STOP_WORD,
-            Choice::Stop(Stop::Committed | Stop::Unapplied) => LANDED,
+            Choice::Stop(Stop::Cancelled | Stop::DoorSick) => STOP_WORD,
+            Choice::Stop(Stop::Committed) => LANDED,
+            Choice::Stop(Stop::Unapplied | Stop::Unprepared) => WORKSPACE,
             Choice::Stop(Stop::AttemptsSpent | Stop::WallSpent) => JOB_BUDGET,
         }
     }
