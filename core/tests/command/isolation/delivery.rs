@@ -106,6 +106,10 @@ fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
             arrived.push(holds("work/new/page", "a"));
             assert!(!arrived.contains(&false) || desk.read(kept("patch")).contains("new/page"), "{at}");
             assert!(!arrived.contains(&true) || desk.lines("ran") == ["a"], "{at}");
+            // The delivery was on the record, and only the views were being removed.
+            if job["chain"][0]["ending"] == "finished" {
+                break;
+            }
         }
     }
     assert!(kills > 12, "only {kills} kills");
