@@ -189,9 +189,9 @@ pub trait Store: Send + Sync {
         self.folder().map(|folder| folder.display().to_string()).unwrap_or_default()
     }
 
-    /// The password that it was opened with, for masking.
-    fn password(&self) -> Option<&[u8]> {
-        None
+    /// The passwords that it was opened with, for masking.
+    fn passwords(&self) -> Vec<&str> {
+        Vec::new()
     }
 
     /// The folder that the store is in, if it is in one.

@@ -20,8 +20,10 @@ impl Journal {
     pub async fn given_secrets(&self) -> Result<Arc<Secrets>, Error> {
         let mut found = self.found.lock().await;
         if found.provisions != Some(self.peek(|state| state.provisions())) {
-            let (state, password) = (self.state(), self.ledger.store().password().unwrap_or_default());
-            Arc::make_mut(&mut found.secrets).add("password", &String::from_utf8_lossy(password));
+            let state = self.state();
+            for password in self.ledger.store().passwords() {
+                Arc::make_mut(&mut found.secrets).add("password", password);
+            }
             let new =
                 state.all_data().filter(|datum| !found.read.contains(&(datum.name.clone(), datum.digest)));
             let new: Vec<_> = new.cloned().collect();

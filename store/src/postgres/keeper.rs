@@ -1,9 +1,9 @@
 //! The second connection: it renews the lease, reads the clock, and hears of changes.
 
-use super::link::Session;
-use super::{Shared, lease, sql::Answer};
+use super::{Shared, dial, lease, link::Link, session::Session, sql::Answer};
 use crate::{Change, lock};
 use futures_util::future::join;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
@@ -24,18 +24,18 @@ fn tell(shared: &Shared, change: &Change, own: bool) {
 }
 
 /// Never returns. A handle that only asks and answers never needs it.
-pub async fn keep(shared: &Arc<Shared>, channel: &str) {
+pub async fn keep(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) {
     shared.wanted.notified().await;
     let connected = async {
         loop {
-            _ = stay(shared, channel).await;
+            _ = stay(shared, link, channel).await;
             sleep(RECONNECT).await;
         }
     };
     join(connected, fence(shared)).await;
 }
 
-async fn stay(shared: &Arc<Shared>, channel: &str) -> Answer<()> {
+async fn stay(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) -> Answer<()> {
     let theirs = shared.clone();
     let hear = move |payload: &str| {
         let own = payload.lines().next() == Some(&theirs.name);
@@ -45,23 +45,50 @@ async fn stay(shared: &Arc<Shared>, channel: &str) -> Answer<()> {
     };
     // A connection that stalls is given up while there is still time to renew on another.
     let patience = shared.address.lease / 4;
-    let listen = async {
-        let session = Session::connect(shared, hear).await?;
-        session.client.batch_execute(&format!("listen \"{}\"", channel.replace('"', ""))).await?;
-        Answer::Ok(session)
-    };
-    let Ok(session) = timeout(patience, listen).await else { return Ok(()) };
-    let session = session?;
+    let session = dial::connect(shared, patience.min(shared.address.connect_within), hear).await?;
+    if session.direct {
+        let listen = format!("listen \"{}\"", channel.replace('"', ""));
+        let Ok(listening) = timeout(patience, session.script(&listen)).await else { return Ok(()) };
+        listening?;
+    }
     let mut polled = None::<Instant>;
+    let mut seen = None;
     loop {
-        let beat = async { lease::renew(shared, &session).await.and(set_clock(shared, &session).await) };
-        let Ok(beaten) = timeout(patience, beat).await else { return Ok(()) };
+        let Ok(beaten) = timeout(patience, beat(link, &session, &mut seen)).await else { return Ok(()) };
         beaten?;
         if polled.is_none_or(|polled| polled.elapsed() >= POLL) {
             polled = Some(Instant::now());
             tell(shared, &Change::Any, false);
         }
         sleep(BEAT).await;
+    }
+}
+
+async fn beat(link: &Link<'_>, session: &Session, seen: &mut Option<HashMap<String, u64>>) -> Answer<()> {
+    // A handle that cannot commit must not keep its runs from others.
+    link.check().await?;
+    lease::renew(link.shared, session).await?;
+    set_clock(link.shared, session).await?;
+    // Behind a pooler `LISTEN` would stay on a session that others use, so the keeper looks instead.
+    if !session.direct {
+        let now = session.lengths().await?;
+        if let Some(before) = seen.take() {
+            tell_differences(link.shared, before, &now);
+        }
+        *seen = Some(now);
+    }
+    Ok(())
+}
+
+fn tell_differences(shared: &Shared, mut before: HashMap<String, u64>, now: &HashMap<String, u64>) {
+    for (stream, len) in now {
+        if before.remove(stream) != Some(*len) {
+            tell(shared, &Change::Stream(stream.clone(), *len), false);
+        }
+    }
+    // A stream leaves the list by the commit that closes it.
+    for (stream, len) in before {
+        tell(shared, &Change::Stream(stream, len + 1), false);
     }
 }
 

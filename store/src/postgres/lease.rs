@@ -3,13 +3,12 @@
 //! Others take a lease for dead once the database says that it has expired. Its holder gives up
 //! well before that, by its own clock, which leaves it time to stop its steps.
 
-use super::link::{Link, Session};
-use super::{Shared, sql::Answer};
+use super::{Shared, link::Link, session::Session, sql::Answer};
 use crate::folder::files::{self, Marker};
 use crate::{Error, lock};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::sync::Mutex;
+use std::sync::{Mutex, atomic::Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A step has two seconds between SIGTERM and SIGKILL.
@@ -56,6 +55,7 @@ pub async fn take(link: &Link<'_>) -> Result<String, Error> {
     if let Some((name, _)) = shared.lease.current() {
         return Ok(name);
     }
+    shared.must_write.store(true, Relaxed);
     let name = format!("{}{:08x}", files::unique(), fastrand::u32(..));
     // With no marker, this process's death is known only when the lease expires.
     let folder = shared.home.get().map(|home| home.join("leases"));
@@ -91,6 +91,10 @@ pub async fn is_alive(shared: &Shared, session: &Session, lease: &str) -> Answer
     let sql = "select from recoup_leases where name = $1 and expires >= clock_timestamp()";
     if !died_here && !session.query(sql, &[&lease]).await?.is_empty() {
         return Ok(true);
+    }
+    // A handle that only looks cannot act on the answer: one that drives has left any read-only server.
+    if !session.writable && !shared.must_write.load(Relaxed) {
+        return Ok(false);
     }
     let sql = "with dead as (delete from recoup_leases where name = $1 and ($2 or expires < clock_timestamp()) returning name)
         select from recoup_leases where name = $1 and not exists (table dead)";

@@ -1,36 +1,55 @@
 //! A connection that is made again when it breaks.
 
-use super::{Shared, sql};
+use super::{Shared, dial, session::Session, sql};
 use crate::Error;
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
-use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
 /// How long a server that was reachable may be away, as in a restart, before a call gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long one call may go unanswered before its connection is taken for broken.
-const LONGEST_CALL: Duration = Duration::from_secs(120);
+pub const LONGEST_CALL: Duration = Duration::from_secs(120);
 
 /// Why a call failed.
 pub enum Fault {
     /// Its connection broke, or it lost a deadlock. It may or may not have taken effect.
     Passing(String),
+    /// The server takes no writes, as in a failover.
+    ReadOnly(String),
     /// The server refused it.
     Refused(String),
     Final(Error),
 }
 
+impl Fault {
+    pub fn silence() -> Self {
+        Self::Passing("the server does not answer".into())
+    }
+
+    /// Whether to wait and try again. A handle that has only ever met read-only servers is in no failover.
+    pub fn may_pass(&self, shared: &Shared) -> bool {
+        match self {
+            Self::Passing(_) => true,
+            Self::ReadOnly(_) => shared.has_met_writer.load(Relaxed),
+            Self::Refused(_) | Self::Final(_) => false,
+        }
+    }
+}
+
 impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
-        // The classes are connection errors, rolled-back transactions, and a server that stops or starts.
-        let passing = error
-            .code()
-            .is_none_or(|code| ["08", "40", "57P"].iter().any(|class| code.code().starts_with(class)));
-        if passing { Self::Passing(describe(&error)) } else { Self::Refused(describe(&error)) }
+        // Connection errors, rolled-back transactions, a server that stops or starts, one that is full,
+        // and a transaction that stalled.
+        const PASSING: [&str; 5] = ["08", "40", "57P", "53300", "25P03"];
+        let why = describe(&error);
+        match error.code().map(|code| code.code()) {
+            Some("25006") => Self::ReadOnly(why),
+            Some(code) if !PASSING.iter().any(|class| code.starts_with(class)) => Self::Refused(why),
+            _ => Self::Passing(why),
+        }
     }
 }
 
@@ -42,82 +61,44 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
     )
 }
 
-/// One connection, and the statements that it has prepared.
-pub struct Session {
-    pub client: Client,
-    /// Whether it has seen the ledger marked with the present format.
-    pub upgraded: Cell<bool>,
-    prepared: RefCell<HashMap<&'static str, Statement>>,
-    reader: tokio::task::JoinHandle<()>,
-}
-
-impl Session {
-    /// `hear` is given each notification's payload.
-    pub async fn connect(shared: &Shared, hear: impl Fn(&str) + Send + 'static) -> Result<Self, Fault> {
-        let address = &shared.address;
-        let within = address.config.get_connect_timeout().copied().unwrap_or(PATIENCE);
-        let connected = timeout(within, address.config.connect(address.tls.connector.clone())).await;
-        let (client, mut connection) =
-            connected.map_err(|_| Fault::Passing("the server does not answer".into()))??;
-        let reader = tokio::spawn(async move {
-            while let Some(Ok(message)) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
-                if let AsyncMessage::Notification(notification) = message {
-                    hear(notification.payload());
-                }
-            }
-        });
-        let session = Self { client, upgraded: Cell::new(false), prepared: RefCell::default(), reader };
-        session.client.batch_execute(sql::SETTINGS).await?;
-        Ok(session)
-    }
-
-    pub async fn prepare(&self, sql: &'static str) -> Result<Statement, Fault> {
-        let known = self.prepared.borrow().get(sql).cloned();
-        let statement = match known {
-            Some(statement) => return Ok(statement),
-            None => self.client.prepare(sql).await?,
-        };
-        Ok(self.prepared.borrow_mut().entry(sql).or_insert(statement).clone())
-    }
-
-    pub async fn query(&self, sql: &'static str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Fault> {
-        Ok(self.client.query(&self.prepare(sql).await?, values).await?)
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.reader.abort();
-    }
-}
-
 /// The connection for a handle's calls. Calls that are under way together are pipelined on it.
 pub struct Link<'a> {
     pub shared: &'a Shared,
     session: tokio::sync::Mutex<Option<Rc<Session>>>,
+    /// Whether its last try at connecting failed.
+    lost: Cell<bool>,
 }
 
 impl<'a> Link<'a> {
     pub fn new(shared: &'a Shared) -> Self {
-        Self { shared, session: None.into() }
+        Self { shared, session: None.into(), lost: Cell::new(false) }
     }
 
     async fn session(&self) -> Result<Rc<Session>, Fault> {
         let mut session = self.session.lock().await;
-        match session.as_ref().filter(|session| !session.client.is_closed()) {
-            Some(open) => Ok(open.clone()),
-            None => Ok(session.insert(Session::connect(self.shared, |_| {}).await?.into()).clone()),
+        let suits = |it: &Session| it.is_open() && (it.writable || !self.shared.must_write.load(Relaxed));
+        if let Some(open) = session.as_ref().filter(|it| suits(it)) {
+            return Ok(open.clone());
         }
+        *session = None;
+        let connected = dial::connect(self.shared, self.shared.address.connect_within, |_: &str| {}).await;
+        self.lost.set(connected.is_err());
+        Ok(session.insert(connected?.into()).clone())
+    }
+
+    /// Fails while calls can get no connection.
+    pub async fn check(&self) -> sql::Answer<()> {
+        if self.lost.get() { self.session().await.map(drop) } else { Ok(()) }
     }
 
     /// Makes a call once.
     pub async fn attempt<T>(&self, call: impl AsyncFnOnce(&Session) -> sql::Answer<T>) -> sql::Answer<T> {
-        let silent = || Fault::Passing("the server does not answer".into());
-        let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| silent())??;
-        timeout(LONGEST_CALL, call(&session)).await.unwrap_or_else(|_| {
-            session.reader.abort();
-            Err(silent())
-        })
+        let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| Fault::silence())??;
+        let answer = timeout(LONGEST_CALL, call(&session)).await;
+        if matches!(answer, Err(_) | Ok(Err(Fault::ReadOnly(_)))) {
+            session.close();
+        }
+        answer.unwrap_or_else(|_| Err(Fault::silence()))
     }
 
     /// Makes a call until it is answered, or the server has been away too long.
@@ -125,8 +106,8 @@ impl<'a> Link<'a> {
         let since = Instant::now();
         loop {
             match self.attempt(&mut call).await {
-                Err(Fault::Passing(why)) if since.elapsed() < PATIENCE => {
-                    tracing::warn!(why, "trying the ledger again");
+                Err(fault) if fault.may_pass(self.shared) && since.elapsed() < PATIENCE => {
+                    tracing::warn!(why = %self.error(fault), "trying the ledger again");
                     sleep((since.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)))
                         .await;
                 }
@@ -137,7 +118,7 @@ impl<'a> Link<'a> {
 
     pub fn error(&self, fault: Fault) -> Error {
         match fault {
-            Fault::Passing(why) | Fault::Refused(why) => {
+            Fault::Passing(why) | Fault::ReadOnly(why) | Fault::Refused(why) => {
                 Error::Unavailable(format!("{}: {why}", self.shared.address.shown))
             }
             Fault::Final(error) => error,

@@ -4,9 +4,12 @@
 //! its calls, and one that keeps its lease and hears of changes.
 
 mod address;
+mod dial;
 mod keeper;
 mod lease;
 mod link;
+mod schema;
+mod session;
 mod sql;
 mod tls;
 mod worker;
@@ -14,9 +17,11 @@ mod worker;
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, pending::Reply};
 use address::Address;
 use futures_util::future::LocalBoxFuture;
-use link::{Link, Session};
+use link::Link;
+use session::Session;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -33,6 +38,13 @@ pub struct Postgres {
 /// What the handle, its worker and its keeper all see.
 struct Shared {
     address: Address,
+    /// What the first connection found.
+    ledger: OnceLock<schema::Ledger>,
+    /// Which of the address's servers last suited.
+    last_server: Mutex<Option<usize>>,
+    /// Whether a read-only server will no longer do: it drives, watches, or has met one that takes writes.
+    must_write: AtomicBool,
+    has_met_writer: AtomicBool,
     home: OnceLock<PathBuf>,
     /// The database's time in milliseconds, and when it was so.
     clock: Mutex<(u64, Instant)>,
@@ -55,6 +67,10 @@ impl Postgres {
     pub fn open(url: &str) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             address: Address::parse(url)?,
+            ledger: OnceLock::new(),
+            last_server: Mutex::default(),
+            must_write: AtomicBool::new(false),
+            has_met_writer: AtomicBool::new(false),
             home: OnceLock::new(),
             clock: Mutex::new((0, Instant::now())),
             lease: lease::Holding::default(),
@@ -167,6 +183,7 @@ impl Store for Postgres {
     }
 
     fn subscribe(&self, listener: Listener, own_too: bool) {
+        self.shared.must_write.store(true, Relaxed);
         crate::lock(&self.shared.listeners).push((listener, own_too));
         self.shared.wanted.notify_one();
     }
@@ -194,8 +211,8 @@ impl Store for Postgres {
         self.shared.address.shown.clone()
     }
 
-    fn password(&self) -> Option<&[u8]> {
-        self.shared.address.config.get_password()
+    fn passwords(&self) -> Vec<&str> {
+        self.shared.address.servers.iter().filter_map(|server| server.password.as_deref().ok()).collect()
     }
 
     fn home(&self) -> Option<&Path> {

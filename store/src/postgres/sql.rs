@@ -1,24 +1,14 @@
 //! What is asked of the database. Each call is one transaction, and is safe to make twice.
 
-use super::link::{Fault, Session};
+use super::{link::Fault, session::Session};
 use crate::{Append, Blob, Error, FORMAT, Tail, Tip};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use tokio_postgres::Row;
 
 pub type Answer<T> = Result<T, Fault>;
 
-/// A commit must be on the server's disk when it is acknowledged, whatever the server's default.
-/// Plans are made while the tables are small, and must still suit them when they are not.
-pub const SETTINGS: &str = "
-    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
-    set default_transaction_isolation = 'read committed';
-    set plan_cache_mode = force_generic_plan;
-    set enable_seqscan = off;
-    set enable_hashjoin = off;
-    set enable_mergejoin = off;
-    set jit = off";
-
 /// Each stream's end moves only from where its append expects it, and only then is the rest written.
+/// Without `any($1)`, a plan made on a table that is known to be tiny reads every stream.
 const APPEND: &str = "
     with asked as (
         select * from unnest($1::text[], $2::int8[], $3::bytea[], $4::bool[], $5::bytea[], $6::bytea[])
@@ -29,7 +19,8 @@ const APPEND: &str = "
         on conflict do nothing returning name
     ), grown as (
         update recoup_streams s set (len, hash, closed, label) = (asked.len, asked.hash, asked.closed, asked.label)
-        from asked where s.name = asked.name and s.len = asked.len - 1 and s.len > 0 returning s.name
+        from asked where s.name = any($1) and s.name = asked.name and s.len = asked.len - 1 and s.len > 0
+        returning s.name
     ), won as (
         select array(table made union all table grown) as names
     ), commits as (
@@ -76,29 +67,6 @@ fn column<'a, T, V>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Vec<V> {
 }
 
 impl Session {
-    /// Makes the tables if need be, and gives the ledger's id.
-    pub async fn enter(&self) -> Answer<String> {
-        let exists =
-            "select from pg_tables where schemaname = current_schema() and tablename = 'recoup_ledger'";
-        if self.client.query(exists, &[]).await?.is_empty() {
-            // Of several processes that come at once, one makes them and the others find them made.
-            let lock = "perform pg_advisory_xact_lock(hashtext('recoup ' || current_schema()))";
-            let tables = include_str!("tables.sql");
-            self.client
-                .batch_execute(&format!(
-                    "do $$ begin {lock}; if not exists ({exists}) then {tables} end if; end $$"
-                ))
-                .await?;
-        }
-        let row = self.client.query_opt("select * from recoup_ledger", &[]).await?;
-        let row = row.ok_or(Fault::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
-        match row.try_get::<_, i32>("format")? as u32 {
-            format @ 1..=FORMAT => self.upgraded.set(format == FORMAT),
-            newer => return Err(Fault::Final(Error::Newer(newer))),
-        }
-        Ok(row.try_get("id")?)
-    }
-
     /// Marks the ledger with the present format, before anything of that format is written to it.
     async fn upgrade(&self) -> Answer<()> {
         if !self.upgraded.get() {
@@ -142,7 +110,7 @@ impl Session {
     pub async fn landed(&self, group: &[Append]) -> Answer<Vec<String>> {
         let sql =
             "select stream from unnest($1::text[], $2::int8[], $3::bytea[]) as asked (stream, seq, bytes)
-            join recoup_commits using (stream, seq, bytes)";
+            join recoup_commits c using (stream, seq, bytes) where c.stream = any($1)";
         let (names, lens) =
             (column(group, |append| &append.stream), column(group, |append| append.tip.len as i64));
         let rows = self.query(sql, &[&names, &lens, &column(group, |append| &append.commit)]).await?;
@@ -169,6 +137,12 @@ impl Session {
             "select * from recoup_streams where not closed"
         };
         self.query(sql, &[]).await?.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
+    }
+
+    /// How many commits each live stream has.
+    pub async fn lengths(&self) -> Answer<HashMap<String, u64>> {
+        let rows = self.query("select name, len from recoup_streams where not closed", &[]).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)? as u64))).collect()
     }
 
     pub async fn attach(&self, stream: &str, blob: &Blob) -> Answer<()> {
@@ -220,7 +194,7 @@ impl Session {
             where seal is not distinct from $1 or ($3 and seal is not distinct from $2) returning true";
         let sealed = !self.query(sql, &[expected, why, &again]).await?.is_empty();
         // Waits out any append that began before the seal.
-        self.client.batch_execute("do $$ begin lock table recoup_streams in share mode; end $$").await?;
+        self.script("lock table recoup_streams in share mode").await?;
         Ok(sealed)
     }
 

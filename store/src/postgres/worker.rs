@@ -29,15 +29,11 @@ pub enum Job {
 
 pub async fn run(shared: &Arc<Shared>, jobs: UnboundedReceiver<Job>, opened: impl FnOnce(Result<(), Error>)) {
     let link = Link::new(shared);
-    let entered = link.attempt(async |session| {
-        keeper::set_clock(shared, session).await?;
-        session.enter().await
-    });
-    let id = match entered.await {
-        Ok(id) => id,
-        Err(fault) => return opened(Err(link.error(fault))),
-    };
-    shared.home.get_or_init(|| home().join("recoup").join(&id));
+    if let Err(fault) = link.attempt(async |session| keeper::set_clock(shared, session).await).await {
+        return opened(Err(link.error(fault)));
+    }
+    let id = &shared.ledger.get().expect("the first connection finds the ledger").id;
+    shared.home.get_or_init(|| home().join("recoup").join(id));
     opened(Ok(()));
     let mut worker = Worker {
         link: &link,
@@ -48,7 +44,7 @@ pub async fn run(shared: &Arc<Shared>, jobs: UnboundedReceiver<Job>, opened: imp
     let channel = worker.channel.clone();
     tokio::select! {
         () = worker.serve(jobs) => {}
-        () = keeper::keep(shared, &channel) => {}
+        () = keeper::keep(shared, &link, &channel) => {}
     }
     let farewell = async {
         worker.announce().await;

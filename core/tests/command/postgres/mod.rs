@@ -1,5 +1,9 @@
 //! The command on a real PostgreSQL server. A desk's `HOME` stands for its machine.
 
+mod failover;
+mod parameters;
+mod tls;
+
 use crate::desk::{self, Desk, Running, Said, wait_until};
 use recoup::{AsyncLedger, Options, Status, workflow};
 use recoup_fixtures::postgres::{PASSWORD, Server, new_ledger, sql};
@@ -90,28 +94,16 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
 }
 
 #[test]
-fn tls_is_as_the_url_asks() {
+fn a_run_is_watched_and_answered_through_a_transaction_pooler() {
     let Some(server) = Server::start() else { return };
-    let folder = server.run(
-        r#"make() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$name -keyout $name.key -out $name.crt "$@"; }
-        make ours; make other; make server -CA ours.crt -CAkey ours.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-        mv server.* data; echo 'ssl = on' >> data/postgresql.conf; echo 'hostssl all all all scram-sha-256' > data/pg_hba.conf
-        pg_ctl restart -D data -l log > log2; pwd"#,
-    );
-    let cases = [
-        ("127.0.0.1", "", 0),
-        ("127.0.0.1", "sslmode=require", 0),
-        ("127.0.0.1", "sslmode=disable", 4),
-        ("127.0.0.1", "sslmode=verify-full", 4),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert=@/ours.crt", 0),
-        ("127.0.0.1", "sslmode=require&sslrootcert=@/other.crt", 4),
-        ("localhost", "sslmode=verify-ca&sslrootcert=@/ours.crt", 0),
-        ("localhost", "sslmode=verify-full&sslrootcert=@/ours.crt", 4),
-    ];
-    for (host, query, exit) in cases {
-        let url = format!("{}?{}", server.url().replace("127.0.0.1", host), query.replace('@', &folder));
-        assert_eq!(desk_on(url, "").recoup("list").code, Some(exit), "{host} {query}");
-    }
+    let Some(pooler) = server.pooler("default_pool_size = 2") else { return };
+    let desk = desk_on(pooler.url(), ASKS);
+    desk.run().exits(3);
+    let _watcher = elsewhere(&desk, "other", "watch");
+    desk.recoup("respond demo:1 approve").exits(0);
+    wait_until("the watcher completes it", || desk.status()["status"] == "completed");
+    desk.recoup("fsck").exits(0);
+    desk.recoup(&format!("copy {} back", pooler.url())).exits(0).says("Moved 1 run");
 }
 
 #[test]

@@ -1,0 +1,174 @@
+//! Finding, among the URL's servers, one that suits.
+
+use super::address::{Address, Server, Wanted};
+use super::link::{Fault, describe};
+use super::{Shared, session::Session, sql::Answer};
+use std::error::Error as _;
+use std::net::IpAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::time::timeout;
+use tokio_postgres::AsyncMessage;
+use tokio_postgres::config::{LoadBalanceHosts, SslMode};
+use tokio_postgres::error::SqlState;
+
+/// What is given each notification's payload.
+pub trait Hear: Fn(&str) + Clone + Send + 'static {}
+impl<T: Fn(&str) + Clone + Send + 'static> Hear for T {}
+
+enum Fit {
+    Best,
+    /// It will do if no other does.
+    Spare,
+    Unfit(&'static str),
+}
+
+fn fit(shared: &Shared, session: &Session) -> Fit {
+    let must_write = shared.must_write.load(Relaxed);
+    match shared.address.wanted {
+        Wanted::Primary if session.standby => Fit::Unfit("the server is a read-only standby"),
+        Wanted::Standby if !session.standby => Fit::Unfit("the server is not a standby"),
+        Wanted::ReadOnly if session.writable => Fit::Unfit("the server is not read-only"),
+        wanted if !session.writable && (must_write || wanted == Wanted::ReadWrite) => {
+            Fit::Unfit("the server is read-only")
+        }
+        Wanted::Any | Wanted::Primary if !session.writable => Fit::Spare,
+        Wanted::PreferStandby if !session.standby && !must_write => Fit::Spare,
+        _ => Fit::Best,
+    }
+}
+
+/// Connects to the ledger. Each address of each server has `within` to answer.
+pub async fn connect(shared: &Shared, within: Duration, hear: impl Hear) -> Answer<Session> {
+    let mut spare = None;
+    let mut faults = Vec::new();
+    for index in order(shared) {
+        let server = &shared.address.servers[index];
+        let ips = in_time(within, addresses(server)).await.unwrap_or_else(|fault| {
+            faults.push((server, fault));
+            Vec::new()
+        });
+        for ip in ips {
+            match in_time(within, reach(shared, server, ip, hear.clone())).await {
+                Ok(session) => match fit(shared, &session) {
+                    Fit::Best => return settle(shared, index, session).await,
+                    Fit::Spare => _ = spare.get_or_insert((index, session)),
+                    Fit::Unfit(why) => faults.push((server, Fault::ReadOnly(why.into()))),
+                },
+                Err(fault) => faults.push((server, fault)),
+            }
+        }
+    }
+    match spare {
+        Some((index, session)) => settle(shared, index, session).await,
+        None => Err(together(shared, faults)),
+    }
+}
+
+/// The server that last suited comes first, which keeps a handle's two connections together.
+fn order(shared: &Shared) -> Vec<usize> {
+    let mut order: Vec<_> = (0..shared.address.servers.len()).collect();
+    if shared.address.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+        fastrand::shuffle(&mut order);
+    }
+    let last = *crate::lock(&shared.last_server);
+    order.sort_by_key(|index| Some(*index) != last);
+    order
+}
+
+async fn in_time<T>(within: Duration, work: impl Future<Output = Answer<T>>) -> Answer<T> {
+    timeout(within, work).await.unwrap_or_else(|_| Err(Fault::silence()))
+}
+
+/// A socket has no address.
+async fn addresses(server: &Server) -> Answer<Vec<Option<IpAddr>>> {
+    if server.ip.is_some() || server.host.starts_with(['/', '@']) {
+        return Ok(vec![server.ip]);
+    }
+    match tokio::net::lookup_host((server.host.as_str(), server.port)).await {
+        Ok(found) => Ok(found.map(|address| Some(address.ip())).collect()),
+        Err(error) => Err(Fault::Passing(error.to_string())),
+    }
+}
+
+/// A later connection must find the very ledger that the first one did.
+async fn reach(shared: &Shared, server: &Server, ip: Option<IpAddr>, hear: impl Hear) -> Answer<Session> {
+    let mut session = open(&shared.address, server, ip, hear).await?;
+    if let Some(ledger) = shared.ledger.get() {
+        session.keep_to(&ledger.schema);
+        if session.identify().await? != ledger.id {
+            return Err(Fault::Refused("the server now holds another ledger".into()));
+        }
+    }
+    Ok(session)
+}
+
+async fn open(address: &Address, server: &Server, ip: Option<IpAddr>, hear: impl Hear) -> Answer<Session> {
+    let mut config = address.config.clone();
+    config.port(server.port);
+    match (ip, server.host.strip_prefix('@')) {
+        (Some(ip), _) => config.host(&server.host).hostaddr(ip).ssl_mode(address.tls.mode),
+        (None, Some(name)) => config.host_path(format!("\0{name}")).ssl_mode(SslMode::Disable),
+        (None, None) => config.host_path(&server.host).ssl_mode(SslMode::Disable),
+    };
+    if let Ok(password) = &server.password {
+        config.password(password);
+    }
+    let mut connected = config.connect(address.tls.connector.clone()).await;
+    if address.tls.optional && ip.is_some() && connected.as_ref().is_err_and(may_be_against_tls) {
+        connected =
+            config.ssl_mode(SslMode::Disable).connect(address.tls.connector.clone()).await.or(connected);
+    }
+    let (client, mut connection) = connected.map_err(|error| match &server.password {
+        Err(why) if describe(&error).ends_with("password missing") => {
+            Fault::Refused(format!("the server wants a password: PGPASSWORD is not set, and {why}"))
+        }
+        _ => error.into(),
+    })?;
+    let reader = tokio::spawn(async move {
+        while let Some(Ok(message)) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
+            if let AsyncMessage::Notification(notification) = message {
+                hear(notification.payload());
+            }
+        }
+    });
+    Session::greet(client, reader, config.get_application_name().unwrap_or_default()).await
+}
+
+/// Whether the handshake failed, or `pg_hba.conf` has no line for it.
+fn may_be_against_tls(error: &tokio_postgres::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref());
+    cause.is_some_and(|cause| cause.is::<rustls::Error>())
+        || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+}
+
+async fn settle(shared: &Shared, index: usize, mut session: Session) -> Answer<Session> {
+    if shared.ledger.get().is_none() {
+        let ledger = session.enter(shared.address.search_path()).await?;
+        shared.ledger.get_or_init(|| ledger);
+    }
+    if session.writable {
+        // A standby may lag, so it could show less than this handle has already seen.
+        shared.must_write.store(true, Relaxed);
+        shared.has_met_writer.store(true, Relaxed);
+    }
+    *crate::lock(&shared.last_server) = Some(index);
+    Ok(session)
+}
+
+/// One fault that tells of each server, and is worth waiting out if any of them is.
+fn together(shared: &Shared, faults: Vec<(&Server, Fault)>) -> Fault {
+    let mut passing = false;
+    let mut reasons = Vec::new();
+    for (server, fault) in faults {
+        passing |= fault.may_pass(shared);
+        let why = match fault {
+            Fault::Passing(why) | Fault::ReadOnly(why) | Fault::Refused(why) => why,
+            Fault::Final(_) => return fault,
+        };
+        let alone = shared.address.servers.len() == 1;
+        reasons.push(if alone { why } else { format!("{} port {}: {why}", server.host, server.port) });
+    }
+    reasons.dedup();
+    if passing { Fault::Passing(reasons.join("; ")) } else { Fault::Refused(reasons.join("; ")) }
+}
