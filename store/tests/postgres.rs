@@ -202,6 +202,13 @@ fn handles_race_through_a_pooler_with_many_calls_in_flight() {
 }
 
 #[test]
+fn a_pooler_in_session_mode_serves_too() {
+    let Some(server) = Server::start() else { return };
+    let Some(pooler) = server.pooler("pool_mode = session") else { return };
+    use_every_call(&Postgres::open(&pooler.url()).unwrap(), "a");
+}
+
+#[test]
 fn a_pooler_that_drops_the_schema_is_refused() {
     let Some(server) = Server::start() else { return };
     let query = new_ledger(&server.url()).replace(&server.url(), "");
