@@ -42,7 +42,7 @@ pub enum Refusal {
     NoSuchGate { gate: GateId, open: Vec<GateId> },
     #[error("a gate takes one response, and {by} has answered {gate} with {won}")]
     Answered { gate: GateId, won: Offer, by: String },
-    #[error("{gate} closed when the run became {status}, and takes no response")]
+    #[error("{gate} closed when the run {}, and takes no response", on_closing(*.status))]
     Closed { gate: GateId, status: Status },
     #[error("{sent} is not offered at this {diagnosis} gate{}; it offers {}", on_retry(*.sent, *.diagnosis), list(.offers))]
     NotOffered { sent: Offer, diagnosis: Diagnosis, offers: Vec<Offer> },
@@ -64,5 +64,13 @@ fn on_retry(sent: Offer, diagnosis: Diagnosis) -> String {
     match sent {
         Offer::Retry => format!(": {}", diagnosis.on_retry()),
         _ => String::new(),
+    }
+}
+
+/// While a run goes on, only the gate of an exception can have closed.
+fn on_closing(status: Status) -> String {
+    match status {
+        Status::Running | Status::Escalated | Status::Parked => "got past its exception".into(),
+        _ => format!("became {status}"),
     }
 }

@@ -11,16 +11,15 @@ impl Decision<'_> {
         if step.doubts > 0 {
             return step.key;
         }
+        let given = self.state.given_count(path);
+        // A person's data or instruction makes other work of what had not completed.
+        let stands = |work: &&Work| work.completed || work.given == given;
         let standing = &step.keys.standing;
-        let same = standing.iter().rfind(|work| self.is_same_work(step, work));
-        let keeps = |work: &&Work| {
-            if work.completed {
-                return same.is_some();
-            }
-            // Unfinished work may have landed, so only a person's word makes it other work.
-            work.given == self.state.given_count(path) && step.divergence.is_none()
-        };
-        same.or(standing.last()).filter(keeps).map_or(step.keys.next, |work| work.key)
+        let same = standing.iter().filter(stands).rfind(|work| self.is_same_work(step, work));
+        // Unfinished work may have landed, so other inputs take its key unless a person has seen them.
+        let unfinished =
+            standing.last().filter(stands).filter(|work| !work.completed && step.divergence.is_none());
+        same.or(unfinished).map_or(step.keys.next, |work| work.key)
     }
 
     fn is_same_work(&self, step: &Step, work: &Work) -> bool {
