@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The row that speaks for a step. A sub-workflow that is written in a file has none.
 fn row<'a>(bounds: &'a [Bound], step: &StepPath) -> Option<&'a Bound> {
-    // The item `a/1` is the fan-out `a-1` in the files.
+    // A bound speaks for all items alike, and nested fan-outs are one in the files.
     let mut names: Vec<String> = Vec::new();
     for name in step.as_str().split('/') {
         match names.last_mut().filter(|_| name.parse::<u32>().is_ok()) {
-            Some(group) => *group = format!("{}-{name}/*", group.trim_end_matches("/*")),
+            Some(group) => *group = format!("{}/*", group.trim_end_matches("/*")),
             None => names.push(name.into()),
         }
     }

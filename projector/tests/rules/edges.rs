@@ -109,7 +109,7 @@ fn undoing_a_sub_workflow_gets_attempts_and_not_generations() {
     let mut s = Stage::with(Budget { attempts: 2, generations: 5, ..Budget::default() });
     s.declare("build", undoable(spec(Kind::Workflow))).begin("build").conclude("build");
     s.fails("b", deterministic("no")).respond(1, Response::Reject).undo(Some("down")).undo(Some("down"));
-    assert_eq!(s.state().undos[&1].progress, Undoing::Failed("down".into()));
+    assert_eq!(s.state().undos[&1].progress, Undoing::Failed(Reason::Said("down".into())));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn an_ending_stops_a_job_between_its_iterations() {
     let mut s = with_job(Stage::with(Budget { cost: Some(cost("1")), ..Budget::default() }));
     s.begin("job").survey("job", "clean").charge("job", "1").fail("job", critique("wrong")).cancel();
     let Step { phase, doubts, chain, .. } = s.step("job");
-    assert_eq!((*phase, *doubts, chain.links[0].reason.as_str()), (Phase::Stopped, 1, "the run ended"));
+    assert_eq!((*phase, *doubts, &chain.links[0].reason), (Phase::Stopped, 1, &Reason::RunEnded));
 }
 
 #[test]

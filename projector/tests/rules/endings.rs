@@ -2,14 +2,6 @@
 
 use crate::prelude::*;
 
-fn undone(stage: &Stage) -> Vec<&str> {
-    let steps = stage.events().filter_map(|event| match event {
-        Event::Undone { step, .. } => Some(step.as_str()),
-        _ => None,
-    });
-    steps.collect()
-}
-
 /// A run with the approval `review`, in which these steps have a compensator.
 fn with_undoable(budget: Budget, steps: &[&str]) -> Stage {
     let mut stage = Stage::with(budget);
@@ -76,17 +68,18 @@ fn a_rejection_undoes_the_latest_work_first() {
 }
 
 #[test]
-fn every_generation_and_every_doubt_is_undone() {
+fn every_key_and_every_doubt_is_undone() {
     let mut s = with_build(with_undoable(Budget { attempts: 1, ..Budget::default() }, &["build/branch"]));
     s.declare("pay", undoable(irreversible()));
+    s.call_with("build/branch", call("branch", &[("name", "one")]));
     s.begin("build").passes("build/branch").fails("build/test", transient("HTTP 503"));
+    s.note("the branch has another name").call_with("build/branch", call("branch", &[("name", "two")]));
     s.begin("build").passes("build/branch").passes("build/test").conclude("build");
-    s.fails("pay", transient("no reply")).respond(1, fixed("it did not land"));
-    s.fails("pay", transient("no reply")).respond(2, instruct("use the other bank"));
-    s.fails("pay", transient("no reply")).respond(3, Response::Reject);
-    s.undo(None).undo(None).undo(None).undo(None).compensate();
-    assert_eq!(undone(&s), ["pay", "pay", "build/branch", "build/branch"]);
-    history!(s, "Each completion and each attempt left in doubt is undone, but not one that did not land.");
+    s.fails("pay", transient("no reply")).respond(1, fixed_with("it did not land", "bank", "other"));
+    s.fails("pay", transient("no reply")).respond(2, Response::Reject);
+    s.undo(None).undo(None).undo(None).compensate();
+    assert_eq!(undone(&s), ["pay", "build/branch", "build/branch"]);
+    history!(s, "The work of each key is undone, in doubt or not, but not an attempt that did not land.");
 }
 
 #[test]
@@ -107,7 +100,7 @@ fn a_compensation_that_keeps_failing_does_not_hold_up_the_rest() {
     s.passes("branch").passes("pull-request").begin("review").respond(1, Response::Reject);
     s.undo(Some("HTTP 500")).compensate().crash().undo(Some("HTTP 500")).undo(None).compensate();
     let undo = &s.state().undos[&2];
-    assert_eq!((undo.tries, &undo.progress), (3, &Undoing::Failed("HTTP 500".into())));
+    assert_eq!((undo.tries, &undo.progress), (3, &Undoing::Failed(Reason::Said("HTTP 500".into()))));
     assert_eq!(undone(&s), ["branch"]);
     history!(s, "A compensation gets three tries, a crashed one included, and then the next goes on.");
 }

@@ -13,6 +13,8 @@ fn world(attempts: u32, steps: Vec<(&'static str, Spec)>) -> World {
         responses: vec![Response::Retry, fixed("mended"), Response::Reject],
         gates: 1,
         crashes: 1,
+        restores: 0,
+        calls: vec![None],
     }
 }
 
@@ -77,4 +79,23 @@ fn a_job_for_two_engines() {
         (Vec::new(), vec![Category::Finished, Category::Died, Category::Timeout]);
     world.responses = vec![fixed("mended")];
     assert_eq!(most(&world), [2 + 1]);
+}
+
+#[test]
+fn a_step_that_is_called_in_two_ways() {
+    let mut world = world(1, vec![("w", spec(Kind::Workflow)), ("w/a", undoable(Spec::default()))]);
+    world.calls = vec![Some(call("f", &[("x", "1")])), Some(call("f", &[("x", "2")]))];
+    world.responses = vec![fixed("mended"), Response::Confirm(None), Response::Reject];
+    world.gates = 2;
+    world.crashes = 0;
+    assert_eq!(most(&world), [2 + 2, 1 + 1 + 2]);
+}
+
+#[test]
+fn an_irreversible_step_in_a_run_that_is_restored() {
+    let mut world = world(1, vec![("pay", undoable(irreversible()))]);
+    world.responses = vec![fixed("it did not land"), Response::Confirm(None), Response::Reject];
+    world.gates = 2;
+    world.restores = 1;
+    assert_eq!(most(&world), [1 + 2]);
 }

@@ -46,11 +46,11 @@ fn job_tries_each_engine_once_until_a_person_pays() {
 fn job_with_committed_work_is_in_doubt_until_fixed() {
     let mut s = stage(pair());
     s.begin("review").survey("review", "clean").report("review", word(Died, "edited"));
-    s.respond(1, instruct("finish what is there")).dispatch("review", Died);
-    s.respond(2, fixed("reverted the edits")).dispatch("review", Died);
-    let diagnoses = [1, 2, 3].map(|gate| s.gate(gate).diagnosis);
-    assert_eq!(diagnoses, [Diagnosis::InDoubt, Diagnosis::InDoubt, Diagnosis::Transient]);
-    history!(s, "An engine's edits stand for the job's later attempts, until a person answers `fixed`.");
+    s.respond(1, instruct("finish what is there")).refused();
+    s.respond(1, fixed("reverted the edits")).dispatch("review", Died).dispatch("review", Died);
+    let diagnoses = [1, 2].map(|gate| s.gate(gate).diagnosis);
+    assert_eq!(diagnoses, [Diagnosis::InDoubt, Diagnosis::Transient]);
+    history!(s, "An engine's edits hold the job until a person answers `fixed`.");
 }
 
 #[test]
@@ -251,4 +251,36 @@ fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
     let driver = s.state().drivers;
     s.send(Command::Settle { driver, step: path("review"), tree: None, landed: true });
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
+}
+
+#[test]
+fn job_belongs_to_its_folder_until_it_completes() {
+    let mut s = stage(pair());
+    s.work_in("review", "first").dispatch("review", Died);
+    let refusal = s.work_in("review", "second").begin("review").refused();
+    assert_eq!(refusal, Refusal::OtherFolder { step: path("review"), folder: Some(digest("first")) });
+    s.work_in("review", "first").dispatch("review", Finished);
+    assert_eq!(s.work_in("review", "second").begin("review").refused(), Refusal::Completed(path("review")));
+    history!(s, "A job that has started is refused from another folder. Its result can be read from any.");
+}
+
+#[test]
+fn job_takes_a_folder_when_it_has_none_or_starts_afresh() {
+    let mut s = with_build(one_attempt());
+    s.declare("build/review", Spec { limits: attempts(2).limits, ..job(pair()) });
+    s.begin("build").dispatch("build/review", Died);
+    s.work_in("build/review", "first").dispatch("build/review", Died);
+    s.begin("build").work_in("build/review", "second").begin("build/review");
+    assert_eq!(s.step("build/review").folder, Some(digest("second")));
+}
+
+#[test]
+fn job_that_is_run_again_with_other_arguments_may_move() {
+    let mut s = stage(pair());
+    s.work_in("review", "first")
+        .call_with("review", call("", &[("brief", "one")]))
+        .dispatch("review", Finished);
+    s.work_in("review", "second").call_with("review", call("", &[("brief", "two")])).begin("review");
+    s.respond(1, fixed("another project")).begin("review");
+    assert_eq!(s.step("review").folder, Some(digest("second")));
 }

@@ -15,23 +15,33 @@ macro_rules! history {
     };
 }
 
+mod approvals;
 mod breaker;
 mod budgets;
+mod calls;
 mod diagnosis;
+mod divergence;
+mod doubt;
 mod edges;
 mod endings;
+mod exceptions;
 mod exhaustive;
 mod format;
 mod generated;
 mod incidents;
+mod items;
 mod jobs;
+mod keys;
 mod ladder;
+mod lateness;
 mod offers;
 mod regeneration;
 mod rerouting;
 mod responses;
+mod restores;
 mod resume;
 mod simulation;
+mod versions;
 mod words;
 
 mod prelude {
@@ -61,5 +71,35 @@ mod prelude {
             _ => None,
         };
         stage.events().filter_map(key).collect()
+    }
+
+    /// The steps whose work was undone, in order.
+    pub fn undone(stage: &Stage) -> Vec<&str> {
+        let steps = stage.events().filter_map(|event| match event {
+            Event::Undone { step, .. } => Some(step.as_str()),
+            _ => None,
+        });
+        steps.collect()
+    }
+
+    /// Fails the open generation of `build` in a way that no earlier one failed, and starts the next.
+    pub fn regenerate(stage: &mut Stage) -> &mut Stage {
+        let failure = transient(&format!("HTTP 50{}", stage.executions("build")));
+        stage.keeps_failing("build/test", failure).begin("build")
+    }
+
+    /// A job that goes to `codex`, and then to `claude`.
+    pub fn two_engines() -> Terms {
+        terms(&["codex"], [("codex", card(10, &["claude"])), ("claude", card(20, &[]))])
+    }
+
+    /// The texts in a run's events that none of its commands gave, names of steps apart.
+    pub fn own_words(stage: &Stage) -> Vec<String> {
+        let texts = |debug: String| debug.split('"').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
+        let given: Vec<_> = stage.commits().iter().map(|commit| &commit.command).collect();
+        let given: std::collections::BTreeSet<_> = texts(format!("{given:?}")).into_iter().collect();
+        let mut own = texts(format!("{:?}", stage.events().collect::<Vec<_>>()));
+        own.retain(|text| !text.is_empty() && !given.contains(text) && text != StepPath::body().as_str());
+        own
     }
 }

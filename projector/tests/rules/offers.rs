@@ -2,16 +2,16 @@
 
 use crate::prelude::*;
 
-const DIAGNOSES: [Diagnosis; 7] = {
+const DIAGNOSES: [Diagnosis; 9] = {
     use Diagnosis::*;
-    [Transient, DataGap, Deterministic, Timeout, InDoubt, Approval, OverBudget]
+    [Transient, DataGap, Deterministic, Timeout, InDoubt, Approval, OverBudget, Diverged, Exception]
 };
 
 fn at_gate(diagnosis: Diagnosis, optional: bool) -> Stage {
     let limit = (diagnosis == Diagnosis::OverBudget).then_some(Cost(0));
     let mut s = Stage::with(Budget { attempts: 1, cost: limit, ..Budget::default() });
     let spec = if diagnosis == Diagnosis::Approval { approval() } else { Spec::default() };
-    s.declare("step", Spec { optional, ..spec }).begin("step");
+    s.declare("step", Spec { optional, ..spec }).call_with("step", call("f", &[("x", "1")])).begin("step");
     match diagnosis {
         Diagnosis::Transient => s.fail("step", transient("HTTP 503")),
         Diagnosis::DataGap => s.fail("step", data_gap(&[])),
@@ -19,6 +19,8 @@ fn at_gate(diagnosis: Diagnosis, optional: bool) -> Stage {
         Diagnosis::Timeout => s.fail("step", timeout()),
         Diagnosis::InDoubt => s.fail("step", Failure { committed: Some(true), ..transient("no reply") }),
         Diagnosis::Approval | Diagnosis::OverBudget => &mut s,
+        Diagnosis::Diverged => s.complete("step").call_with("step", call("f", &[("x", "2")])).begin("step"),
+        Diagnosis::Exception => s.complete("step").raise("KeyError"),
     };
     assert_eq!(s.gate(1).diagnosis, diagnosis);
     s
@@ -40,15 +42,15 @@ fn row(response: &Response, optional: bool) -> String {
 fn the_diagnosis_decides_what_may_be_answered() {
     // The response, where it is taken, and where it is taken if the step is optional.
     let table = [
-        (Response::Retry, "x......", "x......"),
-        (provide("a", "1"), "xxxxx..", "xxxxx.."),
-        (instruct("do less"), "xxxxx..", "xxxxx.."),
-        (fixed("restarted"), "x.xxx..", "x.xxx.."),
-        (Response::AcceptGap, ".x.....", "xxxx..."),
-        (Response::Confirm(None), "....x..", "....x.."),
-        (Response::Approve, ".....x.", ".....x."),
-        (Response::Grant(cost("1")), "......x", "......x"),
-        (Response::Reject, "xxxxxxx", "xxxxxxx"),
+        (Response::Retry, "x.......x", "x.......x"),
+        (provide("a", "1"), "xxxx.....", "xxxx....."),
+        (instruct("do less"), "xxxx.....", "xxxx....."),
+        (fixed("restarted"), "x.xxx..xx", "x.xxx..xx"),
+        (Response::AcceptGap, ".x.......", "xxxx....."),
+        (Response::Confirm(None), "....x..x.", "....x..x."),
+        (Response::Approve, ".....x...", ".....x..."),
+        (Response::Grant(cost("1")), "......x..", "......x.."),
+        (Response::Reject, "xxxxxxxxx", "xxxxxxxxx"),
     ];
     for (response, plain, optional) in table {
         assert_eq!([row(&response, false), row(&response, true)], [plain, optional], "{response}");

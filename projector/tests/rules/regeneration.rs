@@ -103,11 +103,11 @@ fn only_fixed_says_that_work_in_doubt_did_not_land() {
     let committed = || Failure { committed: Some(true), ..transient("no reply") };
     s.begin("build").fails("build/edit", committed()).respond(1, fixed("nothing was written"));
     s.passes("build/edit").fails("build/test", transient("HTTP 500"));
-    s.begin("build").fails("build/edit", committed()).respond(2, instruct("finish the edit"));
-    s.passes("build/edit").fails("build/test", transient("HTTP 503"));
+    s.begin("build").fails("build/edit", committed()).respond(2, Response::Confirm(None));
+    s.fails("build/test", transient("HTTP 503"));
     assert_eq!(s.executions("build"), 2);
     assert_eq!(s.gate(3).cause, Cause::Committed { step: path("build/edit") });
-    history!(s, "After fixed the sub-workflow may regenerate; after instruct the work counts as committed.");
+    history!(s, "After fixed the sub-workflow may regenerate; after confirm the work counts as committed.");
 }
 
 #[test]

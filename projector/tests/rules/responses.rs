@@ -105,28 +105,3 @@ fn data_is_in_scope_for_its_step_and_beneath_it() {
     assert_eq!(steps.map(seen), ["TARGET TOKEN", "TOKEN", "TOKEN", ""]);
     history!(s, "Data stays with its step's path into the next generation, and no sibling sees it.");
 }
-
-#[test]
-fn the_key_moves_on_only_with_new_work() {
-    let mut s = with_build(one_attempt());
-    s.begin("build");
-    for (gate, response) in (1..).zip([fixed("restarted"), provide("a", "1"), instruct("do less")]) {
-        s.fails("build/post", deterministic("HTTP 400")).respond(gate, response);
-    }
-    s.passes("build/post").fails("build/test", transient("HTTP 503")).begin("build").begin("build/post");
-    assert_eq!(keys(&s, "build/post"), [0, 0, 1, 2, 3]);
-    history!(
-        s,
-        "The idempotency key is kept after a fix, and new after data, an instruction or a completion."
-    );
-}
-
-#[test]
-fn the_key_stays_while_the_work_is_in_doubt() {
-    let mut s = Stage::new();
-    s.declare("pay", irreversible()).fails("pay", transient("no reply"));
-    s.respond(1, provide("account", "42")).fails("pay", transient("no reply"));
-    s.respond(2, instruct("use the other bank")).passes("pay");
-    assert_eq!(keys(&s, "pay"), [0, 0, 0]);
-    history!(s, "New data does not change the idempotency key of work that may have landed.");
-}

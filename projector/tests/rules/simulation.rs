@@ -2,11 +2,11 @@
 
 use crate::prelude::*;
 
-use recoup_fixtures::simulator::{each_seed, seeds, simulate};
+use recoup_fixtures::simulator::{each_seed, fault_under, seeds, simulate};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 14] = [
+const SIGHTS: [&str; 23] = [
     "the breaker tripped",
     "not regenerated",
     "not in the first plan",
@@ -19,6 +19,15 @@ const SIGHTS: [&str; 14] = [
     "retry in disguise",
     "superseded",
     "undone",
+    "what was approved is not what is asked now",
+    "is now called with another",
+    "keeps its stored value",
+    "same function and arguments",
+    "may have done this since",
+    "its work has landed",
+    "failed between steps",
+    "reached its time limit",
+    "and the instruction",
     "demo  timed out",
     "demo  completed",
 ];
@@ -42,4 +51,21 @@ fn a_seed_repeats_its_run() {
     let commits = |seed| -> Vec<Commit> { simulate(seed).commits().to_vec() };
     assert_eq!(commits(7), commits(7));
     assert_ne!(commits(7), commits(8));
+}
+
+#[test]
+fn the_audit_finds_what_rules_1_got_wrong() {
+    let mut unseen = BTreeSet::from(["takes effect twice", "takes an unfit response"]);
+    for fault in (0..400).filter_map(|seed| fault_under(1, seed)) {
+        unseen.retain(|sight| !fault.contains(sight));
+        if unseen.is_empty() {
+            return;
+        }
+    }
+    panic!("the audit never said {unseen:?}");
+}
+
+#[test]
+fn no_event_holds_a_sentence_of_ours() {
+    each_seed(60, |seed| assert_eq!(own_words(&simulate(seed)), [""; 0], "seed {seed}"));
 }
