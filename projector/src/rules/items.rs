@@ -26,11 +26,10 @@ impl Decision<'_> {
             if known.is_some_and(|known| known.numbers.contains_key(&(id, occurrence))) {
                 continue;
             }
-            number += 1;
             // Items that were recorded by place alone may hold numbers past the end of the first list.
-            while known.is_some() && self.state.steps.contains_key(&path.item(number)) {
-                number += 1;
-            }
+            let is_free =
+                |number: &u32| known.is_none() || !self.state.steps.contains_key(&path.item(*number));
+            number = (number + 1..).find(is_free).expect("a group has fewer steps than there are numbers");
             new.push(Item { id, occurrence, number, place });
         }
         if known.is_none() || !new.is_empty() {

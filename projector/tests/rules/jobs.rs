@@ -284,3 +284,10 @@ fn job_that_is_run_again_with_other_arguments_may_move() {
     s.respond(1, fixed("another project")).begin("review");
     assert_eq!(s.step("review").folder, Some(digest("second")));
 }
+
+#[test]
+fn job_that_its_verifier_refuses_to_the_end_says_so_as_a_fact() {
+    let mut s = Stage::with(Budget { iterations: 1, ..Budget::default() });
+    s.declare("review", job(pair())).begin("review").fail("review", critique("no tests"));
+    assert_eq!(s.step("review").chain.links[0].reason, Reason::NotAccepted("no tests".into()));
+}

@@ -55,12 +55,27 @@ fn an_instruction_that_rules_1_took_in_doubt_is_honoured_under_its_key() {
     s.fails("pay", transient("no reply")).respond(1, instruct("use the other bank"));
     s.under_rules(2).passes("pay").begin("review").respond(2, Response::Reject).undo(None).compensate();
     assert_eq!((keys(&s, "pay"), undone(&s)), (vec![0, 0], vec!["pay"]));
+    assert!(!s.events().any(|event| matches!(event, Event::DoubtLifted { .. })));
     let undo = &s.state().undos[&1];
     assert_eq!((undo.in_doubt, undo.artifact), (false, Some(digest("pay"))));
     history!(
         s,
         "The pending answer is not lost. Its attempt has the frozen key, and the two are undone as one."
     );
+}
+
+#[test]
+fn work_that_rules_1_went_on_with_in_doubt_still_counts_as_committed() {
+    let mut s = under(1);
+    s.declare("job", job(two_engines()))
+        .begin("job")
+        .survey("job", "clean")
+        .report("job", word(Died, "edited"));
+    s.fails("edit", Failure { committed: Some(true), ..transient("no reply") });
+    s.respond(1, instruct("finish what is there")).respond(2, instruct("finish the edit"));
+    s.under_rules(2).passes("edit").dispatch("job", Died).respond(3, fixed("reverted")).dispatch("job", Died);
+    assert_eq!([3, 4].map(|gate| s.gate(gate).diagnosis), [Diagnosis::InDoubt, Diagnosis::Transient]);
+    assert!(s.step("edit").committed);
 }
 
 #[test]
