@@ -42,7 +42,7 @@ pub enum Refusal {
     NoSuchGate { gate: GateId, open: Vec<GateId> },
     #[error("a gate takes one response, and {by} has answered {gate} with {won}")]
     Answered { gate: GateId, won: Offer, by: String },
-    #[error("{gate} closed when the run {}, and takes no response", on_closing(*.status))]
+    #[error("{gate} closed when the run {}, and takes no response", closing(*.status))]
     Closed { gate: GateId, status: Status },
     #[error("{sent} is not offered at this {diagnosis} gate{}; it offers {}", on_retry(*.sent, *.diagnosis), list(.offers))]
     NotOffered { sent: Offer, diagnosis: Diagnosis, offers: Vec<Offer> },
@@ -60,17 +60,17 @@ pub enum Refusal {
     OtherFolder { step: StepPath, folder: Option<Digest> },
 }
 
+/// Only an exception's gate closes while its run goes on.
+fn closing(status: Status) -> String {
+    match status {
+        Status::Running | Status::Escalated | Status::Parked => "got further".into(),
+        status => format!("became {status}"),
+    }
+}
+
 fn on_retry(sent: Offer, diagnosis: Diagnosis) -> String {
     match sent {
         Offer::Retry => format!(": {}", diagnosis.on_retry()),
         _ => String::new(),
-    }
-}
-
-/// While a run goes on, only the gate of an exception can have closed.
-fn on_closing(status: Status) -> String {
-    match status {
-        Status::Running | Status::Escalated | Status::Parked => "got past its exception".into(),
-        _ => format!("became {status}"),
     }
 }
