@@ -20,16 +20,17 @@ impl Decision<'_> {
             .get(path)
             .filter(|step| step.phase == Phase::Open && step.spec.kind == Kind::Group);
         let known = group.ok_or_else(|| Refusal::GenerationOver(path.clone()))?.items.as_ref();
-        let mut number = known.and_then(|known| known.listed.last()).map_or(0, |(number, _)| *number);
+        // Items that were recorded by place alone may hold numbers past the end of the first list.
+        let inside = self.state.beneath(path).filter(|(step, _)| step.parent().as_ref() == Some(path));
+        let started = inside.filter_map(|(step, _)| step.name().parse::<u32>().ok());
+        let highest = known.and_then(|known| known.listed.keys().copied().chain(started).max());
+        let mut number = highest.unwrap_or(0);
         let mut new = Vec::new();
         for (place, (id, occurrence)) in (0..).zip(with_occurrences(ids)) {
             if known.is_some_and(|known| known.numbers.contains_key(&(id, occurrence))) {
                 continue;
             }
-            // Items that were recorded by place alone may hold numbers past the end of the first list.
-            let is_free =
-                |number: &u32| known.is_none() || !self.state.steps.contains_key(&path.item(*number));
-            number = (number + 1..).find(is_free).expect("a group has fewer steps than there are numbers");
+            number = number.saturating_add(1);
             new.push(Item { id, occurrence, number, place });
         }
         if known.is_none() || !new.is_empty() {
