@@ -13,6 +13,7 @@ mod gates;
 mod host_gates;
 mod hosts;
 mod identity;
+mod isolation;
 mod labels;
 mod ledger;
 mod manual;
