@@ -227,7 +227,11 @@ impl Account {
             _ if *reason == Reason::Interrupted(Interruption::Stopped) => Verdict::Lost,
             _ => Verdict::Failed,
         };
-        self.end_work(step, verdict, &format!("{ending}: {}", gist(&reason.to_string())));
+        let note = match reason {
+            Reason::NotAccepted(critique) => format!("did not satisfy its verifier: {}", gist(critique)),
+            _ => format!("{ending}: {}", gist(&reason.to_string())),
+        };
+        self.end_work(step, verdict, &note);
     }
 
     fn end_work(&mut self, step: &StepPath, verdict: Verdict, note: &str) {

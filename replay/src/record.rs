@@ -38,6 +38,9 @@ pub struct Entry {
     /// What stopped it from outside, if anything did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     interrupted: Option<Interruption>,
+    /// Its verifier's last critique, if that refused every draft.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    not_accepted: Option<String>,
     /// What it cost, if its door said.
     pub cost: Option<Cost>,
     /// The tokens that it used, if its door said.
@@ -64,6 +67,10 @@ impl Record {
                 rerouted_from: chain.rerouted_from(place).cloned(),
                 ending: link.dispatch.as_ref()?.ending,
                 reason: link.reason.to_string(),
+                not_accepted: match &link.reason {
+                    Reason::NotAccepted(critique) => Some(critique.clone()),
+                    _ => None,
+                },
                 interrupted: match link.reason {
                     Reason::Interrupted(why) => Some(why),
                     _ => None,
@@ -161,6 +168,9 @@ pub(crate) fn tell(route: &Route) -> String {
 impl Entry {
     /// Why it ended as it did, as a fact where the record has one.
     pub(crate) fn why(&self) -> Reason {
+        if let Some(critique) = &self.not_accepted {
+            return Reason::NotAccepted(critique.clone());
+        }
         match self.interrupted {
             Some(why) => Reason::Interrupted(why),
             None if self.format == 1 && self.reason == LOST_IN_FORMAT_1 => {

@@ -15,7 +15,11 @@ fn every_random_job_replays_from_its_record() {
         let mut file = Vec::new();
         record.write(&mut file).unwrap();
         let replayed = Record::read(file.as_slice()).unwrap().replay();
-        assert_eq!(replayed.map(|chain| story::chain(&chain)), Ok(story::chain(chain)), "seed {seed}");
+        assert_eq!(
+            replayed.map(|chain| story::chain(&chain, None)),
+            Ok(story::chain(chain, None)),
+            "seed {seed}"
+        );
     });
 }
 

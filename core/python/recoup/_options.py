@@ -71,6 +71,8 @@ class JobOptions(TypedDict, total=False):
     timeout: Duration
     irreversible: bool
     isolate: bool
+    branch: str
+    base: str
     setup: str
     folder: str | os.PathLike[str] | None
 

@@ -110,6 +110,8 @@ struct Terms {
     timeout: Option<Duration>,
     irreversible: bool,
     isolate: bool,
+    branch: Option<String>,
+    base: Option<String>,
     setup: Option<String>,
     folder: Option<PathBuf>,
 }
@@ -124,6 +126,8 @@ fn describe(brief: String, terms: &str) -> Result<reroute::Job, Fault> {
     job = terms.attempts.into_iter().fold(job, Job::max_attempts);
     job = terms.wall.into_iter().fold(job, Job::wall);
     job = terms.timeout.into_iter().fold(job, Job::timeout);
+    job = terms.branch.into_iter().fold(job, Job::branch);
+    job = terms.base.into_iter().fold(job, Job::base);
     job = terms.setup.into_iter().fold(job, Job::setup);
     job = if terms.irreversible { job.irreversible() } else { job };
     Ok(if terms.isolate { job.isolate() } else { job })

@@ -286,6 +286,12 @@ pub struct Dispatch {
     /// Give each attempt a private view of the repository, and keep only the finished one's changes
     #[arg(long)]
     pub isolate: bool,
+    /// Isolate, and deliver the work as a commit on this branch, leaving the working tree alone
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// The revision that the branch starts from, in place of HEAD
+    #[arg(long, value_name = "REVISION")]
+    pub base: Option<String>,
     /// A shell line that prepares each isolated workspace, such as `npm ci`
     #[arg(long, value_name = "COMMAND")]
     pub setup: Option<String>,

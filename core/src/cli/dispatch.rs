@@ -6,8 +6,8 @@ use super::output::{self, table};
 use super::{Cli, Exit, Finish};
 use crate::process::Program;
 use crate::reroute::cards::{Cards, Entry};
-use crate::reroute::{Job, program::ProgramDoor};
-use crate::{Error, LARGEST_VALUE, Options, RunId, artifact::check_size};
+use crate::reroute::{Job, branch::Delivered, program::ProgramDoor};
+use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId, artifact::check_size};
 use recoup_projector::{Engine, story::list};
 use serde_json::json;
 use std::io::Read;
@@ -43,6 +43,8 @@ impl Dispatch {
         job = self.need.into_iter().fold(job, Job::need);
         job = self.touches.into_iter().fold(job, Job::touches);
         job = self.wall.into_iter().fold(job, Job::wall);
+        job = self.branch.into_iter().fold(job, Job::branch);
+        job = self.base.into_iter().fold(job, Job::base);
         job = self.setup.into_iter().fold(job, Job::setup);
         job = if self.irreversible { job.irreversible() } else { job };
         Ok(if self.isolate { job.isolate() } else { job })
@@ -53,6 +55,7 @@ impl Cli {
     pub async fn dispatch(&self, args: Dispatch) -> Finish {
         let id = args.job.clone().unwrap_or_else(|| fresh_id("job"));
         id.parse::<RunId>()?;
+        let has_branch = args.branch.is_some();
         let engines = cards(args.engines.as_deref())?.engines()?;
         // A mistake must not leave a ledger behind.
         let (job, _) = args.job()?.check(&engines).await?;
@@ -67,7 +70,13 @@ impl Cli {
         }
         match ended.stop {
             _ if self.json => output::json(&ended)?,
-            None => output::artifact(&ended.result)?,
+            None => match ended.result.parse::<Delivered>().ok().filter(|_| has_branch) {
+                Some(Delivered { branch, commit, answer, .. }) => {
+                    output::artifact(&Artifact::Text(answer.into()))?;
+                    output::say(&format!("The work is on the branch {branch}, at {commit:.12}."));
+                }
+                None => output::artifact(&ended.result)?,
+            },
             Some(_) => output::text(&format!("The job {id} failed.\n{ended}"))?,
         }
         Ok(match ended.stop {

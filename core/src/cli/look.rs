@@ -113,7 +113,7 @@ impl Cli {
                 return Ok(Err(Error::Invalid("--at needs a run or an export".into())));
             }
             Subject::Job(record) => {
-                let (chain, account) = (story::chain(&record.replay()?), Account::of_record(&record));
+                let (chain, account) = (story::chain(&record.replay()?, None), Account::of_record(&record));
                 let json = json!({ "job": record.entries()[0].job, "spending": spending::to_json(&account) });
                 return Ok(self.show(&(chain + &spending::engines(&account)), &json));
             }
@@ -166,7 +166,7 @@ impl Cli {
     pub async fn history(&self, run: &str) -> Finish {
         let show = |subject, labels| match subject {
             Subject::Run(history) => Ok(self.show_history(&history, &labels)),
-            Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?), &record.entries())),
+            Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?, None), &record.entries())),
         };
         if self.is_file(run).await {
             return self.examine(run, show).await;

@@ -89,7 +89,10 @@ fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Differenc
             let (job, chain) = (&record.entries()[0].job, record.replay()?);
             let decided = count(chain.links.len(), "attempt");
             (
-                format!("The replay agrees: {decided} of {job} decided the same.\n{}", story::chain(&chain)),
+                format!(
+                    "The replay agrees: {decided} of {job} decided the same.\n{}",
+                    story::chain(&chain, None)
+                ),
                 json!({ "job": job, "agrees": true, "attempts": chain.links.len() }),
             )
         }

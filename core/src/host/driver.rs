@@ -210,7 +210,15 @@ impl Driver {
                         Undoing::Due(due) if due > ledger.now() => {
                             or(ledger.clock().sleep_until(due), ledger.stopped(Stop::Gracefully)).await;
                         }
-                        _ => return Ok(Turn::Undo(Undo::new(session.clone(), undo.clone()))),
+                        _ => {
+                            let mut undo = Undo::new(session.clone(), undo.clone());
+                            if !undo.is_only_a_branch() {
+                                return Ok(Turn::Undo(undo));
+                            }
+                            if undo.begin().await?.is_some() {
+                                undo.finish(Ok(())).await?;
+                            }
+                        }
                     },
                     None => {
                         unless_ended(journal.submit(Command::Compensate { driver: session.number }).await)?
@@ -304,7 +312,7 @@ impl Driver {
             (Some(_), _) => Outcome::Ended(state.status()),
             (None, _) if stop.is_some() => Outcome::Stopped,
             (None, Some((_, undo))) if !state.is_active() => {
-                Outcome::NeedsCompensator(undo.compensator.clone())
+                Outcome::NeedsCompensator(crate::reroute::branch::split(&undo.compensator).1.to_owned())
             }
             (None, _) if state.open_gate_count() == 0 => Outcome::Stopped,
             (None, _) => Outcome::Waiting(checkpoint.gates().await?),

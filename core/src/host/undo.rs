@@ -2,8 +2,9 @@
 
 use super::driver::{Session, unless_ended};
 use super::{Failure, Interruption};
+use crate::reroute::branch;
 use crate::text::Secrets;
-use crate::{Artifact, Error, Refusal, RunId, Stop};
+use crate::{Artifact, Checkpoint, Error, Refusal, RunId, Stop};
 use futures_lite::future::or;
 use recoup_projector::{self as rules, Command, StepPath, Time, UNDO_LIMIT};
 use std::collections::BTreeMap;
@@ -43,7 +44,12 @@ impl Undo {
 
     /// The name that the step gave.
     pub fn compensator(&self) -> &str {
-        &self.work.compensator
+        branch::split(&self.work.compensator).1
+    }
+
+    /// Whether all there is to undo is a job's branch, which needs no host.
+    pub(super) fn is_only_a_branch(&self) -> bool {
+        matches!(branch::split(&self.work.compensator), (Some(_), ""))
     }
 
     /// Charges one try. `None` means that the run was cancelled meanwhile, or is no longer this driver's.
@@ -87,8 +93,12 @@ impl Undo {
         .await
     }
 
-    /// Reports how the try went.
-    pub async fn finish(self, result: Result<(), Failure>) -> Result<(), Error> {
+    /// Reports how the try went. Once the host's part has worked, a job's branch is taken back too.
+    pub async fn finish(self, mut result: Result<(), Failure>) -> Result<(), Error> {
+        if let (Ok(()), Some(stored)) = (&result, branch::split(&self.work.compensator).0) {
+            let checkpoint = Checkpoint::of(self.session.journal().clone());
+            result = branch::take_back(&checkpoint, stored).await?.map_err(Failure::transient);
+        }
         let error = result.err().map(|failure| failure.into_error(&self.secrets));
         unless_ended(
             self.session.journal().submit(Command::Compensated { driver: self.session.number, error }).await,

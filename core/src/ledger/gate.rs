@@ -228,7 +228,7 @@ impl Gate {
                 (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
                     question.clone()
                 }
-                (Cause::Chain(_), _) => story::chain(&step.chain),
+                (Cause::Chain(_), _) => story::chain(&step.chain, Some(&step.spec)),
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
             why: story::why(&gate.cause, gate.diagnosis),

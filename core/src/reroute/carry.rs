@@ -1,5 +1,6 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
+use super::branch::{Branch, Outset};
 use super::isolated::{Isolated, Setback, Verified, some_of};
 use super::isolation::{self, Places, Worker};
 use super::{Call, Engines, Job, Report, files, tree};
@@ -71,7 +72,7 @@ impl Errand<'_> {
         F: Future<Output = Result<(), Failure>>,
     {
         self.check_folder().await?;
-        let isolated = Isolated::new(self.job);
+        let isolated = Isolated::new(self.job, Branch::of(self.scope, self.path(), self.job).await?);
         let done = self.attempts(&isolated, &mut verify).await;
         isolated.close().await;
         done
@@ -146,7 +147,11 @@ impl Errand<'_> {
             left.retain(|workspace| workspace.owner().is_some_and(|owner| owner.step == *self.path()));
             let surveyed = step.chain.links.last().is_some_and(|link| link.survey.is_some());
             let tree = if surveyed { self.fingerprint().await } else { None };
-            let delivering = files::originals(&checkpoint, self.path(), step.used).is_some();
+            let attempt = step.used;
+            let delivering = match isolated.branch.clone() {
+                Some(branch) => unblock(move || branch.holds(attempt)).await,
+                None => files::originals(&checkpoint, self.path(), attempt).is_some(),
+            };
             self.scope
                 .settle(self.path(), tree, delivering || left.iter().any(Workspace::says_landed))
                 .await?;
@@ -168,9 +173,10 @@ impl Errand<'_> {
         let (folder, ledger) = (self.job.folder.clone()?, self.scope.ledger().home().map(PathBuf::from));
         // An isolated engine's changes may arrive anywhere in the repository.
         let whole = self.is_isolated();
+        let relay = files::relay(&self.scope.checkpoint(), self.path());
         let take = move || {
             let folder = if whole { isolation::top(&folder).ok()? } else { folder };
-            tree::fingerprint(&folder, ledger.as_deref())
+            tree::fingerprint(&folder, ledger.as_deref(), &relay)
         };
         unblock(take).await
     }
@@ -334,6 +340,31 @@ impl Errand<'_> {
         Ok(())
     }
 
+    /// Brings verified work to the job's branch. Gives the job's artifact, or why the branch stays as it is.
+    async fn commit(
+        &self,
+        context: &Context,
+        verified: &Verified,
+        isolated: &Isolated<'_>,
+        (branch, outset): (Branch, Outset),
+        result: &Artifact,
+    ) -> Result<Result<Artifact, String>, Error> {
+        // A commit's message travels further than the ledger does.
+        let secrets = self.engines.secrets(context);
+        let subject =
+            secrets.mask(&self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref()));
+        let message = format!("{subject}\n\n{}\n", secrets.mask(result.text().trim()));
+        let answer = result.text();
+        let attempt = context.attempt();
+        let changes = verified.changes.clone();
+        let deliver = isolated.with(move |isolation| {
+            let delivered = branch.deliver(&outset, &changes, attempt, &message, answer)?;
+            isolation.forget();
+            Ok(Artifact::of(&delivered).expect("text is JSON"))
+        });
+        Ok(deliver.await)
+    }
+
     async fn end(&self, mut attempt: Attempt, ended: Ended, isolated: &Isolated<'_>) -> Result<Fresh, Halt> {
         let Ended { report, late, work } = ended;
         attempt.result_came_after(late);
@@ -349,9 +380,20 @@ impl Errand<'_> {
             word.committed = committed.filter(|landed| *landed);
         }
         let work = work.filter(|_| word.ending == Category::Finished);
-        let delivers = matches!(work, Some(Ok(_)));
+        let delivers = matches!(work, Some(Ok(_))) && isolated.branch.is_none();
         match &work {
-            Some(Ok(verified)) => self.deliver(&attempt, verified, isolated, &mut word).await?,
+            Some(Ok(verified)) => match isolated.destination() {
+                None => self.deliver(&attempt, verified, isolated, &mut word).await?,
+                Some(destination) => {
+                    match self.commit(attempt.context(), verified, isolated, destination, &result).await? {
+                        Ok(delivered) => result = delivered,
+                        Err(why) => {
+                            word.unapplied = true;
+                            word.reason = why;
+                        }
+                    }
+                }
+            },
             Some(Err(conflict)) => {
                 word.unapplied = true;
                 word.reason = conflict.clone();

@@ -5,7 +5,7 @@ use crate::host::{Description, Done, Halt, Scope, Value, Verifier, guard, value_
 use crate::{Artifact, AsyncLedger, AsyncRun, Budget, Error, Failure, Ledger, Options, Outcome};
 use crate::{Run, Span, Step, Stop};
 use futures_lite::future::block_on;
-use recoup_projector::{FailureKind, Kind, Spec, Terms};
+use recoup_projector::{FailureKind, Spec, StepPath, Terms};
 use std::fmt::Display;
 use std::future::ready;
 use std::os::unix::ffi::OsStrExt;
@@ -36,7 +36,7 @@ impl AsyncLedger {
         let (job, terms) = job.check(engines).await?;
         // The job's own budgets bound it. The run's deadline only clears away one that was abandoned.
         let timeout = Span(Budget::default().timeout.0.saturating_add(terms.wall_time().0));
-        let options = options.budget(Budget { timeout, ..Budget::default() }).inputs([("brief", &job.brief)]);
+        let options = options.budget(Budget { timeout, ..Budget::default() }).inputs(job.identity());
         let (job, terms) = (&job, &Terms { standalone: true, ..terms });
         let work = |scope| async move {
             let what = Description { name: STEP.into(), spec: Spec::default(), arguments: None };
@@ -68,7 +68,7 @@ async fn carry<F: Future<Output = Result<(), Failure>>>(
     verify: impl FnMut(Call, Artifact) -> F,
 ) -> Result<Done, Halt> {
     let spec = &mut what.spec;
-    spec.kind = Kind::Job(Box::new(terms.clone()));
+    job.specify(scope, &StepPath::under(scope.path(), &what.name)?, terms.clone(), spec).await?;
     spec.irreversible |= job.irreversible;
     spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
     let folder = job.folder.as_ref().map(|folder| Artifact::Text(folder.as_os_str().as_bytes().into()));
@@ -95,9 +95,13 @@ async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
             .into());
         }
     }
-    let arguments = what.arguments.take().unwrap_or_default();
-    what.arguments =
-        Some(if arguments.has("brief") { arguments } else { arguments.value("brief", &job.brief) });
+    let mut arguments = what.arguments.take().unwrap_or_default();
+    for (name, value) in job.identity() {
+        if !arguments.has(name) {
+            arguments = arguments.value(name, &value);
+        }
+    }
+    what.arguments = Some(arguments);
     let ((job, terms), verify) = (job.check(engines).await?, &verify);
     let judge = |call: Call, result| async move {
         let critique = |critique: E| Failure::new(FailureKind::Critique, critique.to_string());

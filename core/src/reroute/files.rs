@@ -1,6 +1,7 @@
 //! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
 
 use super::isolation::{self, Places};
+use super::relay::Relay;
 use crate::Checkpoint;
 use recoup_projector::{Digest, Phase, StepPath, story};
 use recoup_replay::Record;
@@ -13,6 +14,20 @@ fn name(checkpoint: &Checkpoint, path: &StepPath) -> String {
     match state.steps[path].spec.kind.terms() {
         Some(terms) if terms.standalone => state.run.to_string(),
         _ => format!("{}/{path}", state.run),
+    }
+}
+
+/// How to know recoup's own lines about a job's latest attempt.
+pub fn relay(checkpoint: &Checkpoint, path: &StepPath) -> Relay {
+    let state = checkpoint.state();
+    let step = &state.steps[path];
+    let within = step.time_limit().unwrap_or_default();
+    Relay {
+        notes: checkpoint.scratch().join(format!("files-{}", Digest::of([path.as_str()]).short())),
+        lines: vec![
+            vec![format!("  {}  started", state.run)],
+            vec![format!("  {path} "), format!("  attempt {}", step.used), format!(", within {within}")],
+        ],
     }
 }
 
@@ -58,7 +73,8 @@ pub fn describe(checkpoint: &Checkpoint, path: &StepPath) -> String {
     let originals = (1..=chain.links.len() as u32).filter_map(|attempt| originals(checkpoint, path, attempt));
     let originals =
         originals.map(|place| format!("Your files as they were are kept in {}\n", place.display()));
-    story::chain(chain) + &kept.chain(originals).collect::<String>()
+    story::chain(chain, Some(&checkpoint.state().steps[path].spec))
+        + &kept.chain(originals).collect::<String>()
 }
 
 /// Clears away the views that a dead driver left, if their attempt is over, and brings the record up to date.
@@ -68,7 +84,11 @@ pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
     let file = checkpoint.journal.ledger.store().folder().map(|ledger| ledger.join("reroutes"));
     let file = file.map(|folder| folder.join(format!("{}.jsonl", name(checkpoint, path))));
     let mirror = file.zip(Record::of(&state.run, path, &step.chain));
+    let goes_on =
+        matches!(step.phase, Phase::Running(_) | Phase::Paused(_) | Phase::Held(_) | Phase::Backoff(_));
+    let notes = (!goes_on || !state.is_active()).then(|| relay(checkpoint, path).notes);
     blocking::unblock(move || {
+        notes.map(fs::remove_file);
         places.inspect(isolation::clear_away);
         // `export` gives the same lines, so a mirror that cannot be written holds no job up.
         if let Some(Err(error)) = mirror.map(|(file, record)| write(&file, &record)) {

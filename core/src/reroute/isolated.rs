@@ -1,5 +1,6 @@
 //! An isolated iteration around its engine: the workspace before, and the verification after.
 
+use super::branch::{Branch, Outset};
 use super::isolation::{Changes, Isolation, Lock, Movement, Places, Site, Start, Worker};
 use super::{Call, Job, git};
 use crate::host::{Context, Interruption};
@@ -42,14 +43,28 @@ pub struct Verified {
 /// A job's isolation, from its first isolated attempt on.
 pub struct Isolated<'a> {
     job: &'a Job,
+    pub branch: Option<Branch>,
+    /// Where that branch stood when the views were made.
+    outset: Mutex<Option<Outset>>,
     isolation: Arc<Mutex<Option<Isolation>>>,
     /// Where the engine works.
     site: Mutex<Option<Site>>,
 }
 
 impl<'a> Isolated<'a> {
-    pub fn new(job: &'a Job) -> Self {
-        Self { job, isolation: Arc::default(), site: Mutex::default() }
+    pub fn new(job: &'a Job, branch: Option<Branch>) -> Self {
+        Self { job, branch, outset: Mutex::default(), isolation: Arc::default(), site: Mutex::default() }
+    }
+
+    /// The job's branch, and where it stood when the work began.
+    pub fn destination(&self) -> Option<(Branch, Outset)> {
+        self.branch.clone().zip(lock(&self.outset).clone())
+    }
+
+    async fn start(&self) -> Result<Start, String> {
+        let Some(branch) = self.branch.clone() else { return Ok(Start::WorkingTree) };
+        let outset = unblock(move || branch.outset()).await?;
+        Ok(Start::Commit(lock(&self.outset).insert(outset).commit.clone()))
     }
 
     /// Works on the files, on a thread that may block.
@@ -73,7 +88,8 @@ impl<'a> Isolated<'a> {
         iteration.withheld = git::WHEREABOUTS;
         if lock(&self.isolation).is_none() {
             let folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
-            let open = move || Isolation::open(&places.link, &folder, ledger.as_deref(), Start::WorkingTree);
+            let start = self.start().await?;
+            let open = move || Isolation::open(&places.link, &folder, ledger.as_deref(), start);
             let isolation = unblock(open).await?;
             *lock(&self.isolation) = Some(isolation);
         }

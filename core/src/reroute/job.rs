@@ -1,13 +1,18 @@
 //! What a caller says of a job, and the brief that its engine gets.
 
+use super::branch::{self, Branch};
 use super::{Engines, cards, isolation};
+use crate::host::Scope;
 use crate::process::{Needed, Program};
 use crate::{Artifact, Context, Error, Span, artifact::check_size};
-use recoup_projector::{BadName, Engine, Terms, variable};
+use recoup_projector::{BadName, Engine, Kind, Spec, StepPath, Terms, variable};
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
+
+/// What git's own tools show of a commit's first line.
+const LONGEST_SUBJECT: usize = 72;
 
 /// A brief, and the facts that decide which engines may have it.
 #[derive(Clone, Default)]
@@ -23,6 +28,8 @@ pub struct Job {
     pub(super) max_attempts: Option<u32>,
     pub(super) irreversible: bool,
     isolate: bool,
+    pub(super) branch: Option<String>,
+    pub(super) base: Option<String>,
     pub(crate) setup: Option<Program>,
     /// `None` if it works on no files.
     pub(super) folder: Option<PathBuf>,
@@ -83,6 +90,26 @@ impl Job {
         Self { isolate: true, ..self }
     }
 
+    /// Isolates it, starts it from `HEAD`, and delivers its verified work as a commit on this branch. The working
+    /// tree is left alone. `{run}` in the name is filled in. The result is an object with the `branch`, the
+    /// `commit`, the engine's `answer` and the `diff`.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        Self { branch: Some(name.into()), ..self.isolate() }
+    }
+
+    /// The revision that a job with a [`branch`](Self::branch) starts from, in place of `HEAD`.
+    pub fn base(self, revision: impl Into<String>) -> Self {
+        Self { base: Some(revision.into()), ..self }
+    }
+
+    /// What makes it this job and no other, by name.
+    pub(super) fn identity(&self) -> Vec<(&'static str, &str)> {
+        let mut parts = vec![("brief", self.brief.as_str())];
+        parts.extend(self.branch.as_deref().map(|name| ("branch", name)));
+        parts.extend(self.base.as_deref().map(|revision| ("base", revision)));
+        parts
+    }
+
     /// A shell line that prepares each isolated workspace. Nothing that it makes is delivered.
     pub fn setup(self, line: impl Into<String>) -> Self {
         Self { setup: Some(Program::Shell(line.into())), ..self }
@@ -113,6 +140,13 @@ impl Job {
             return invalid("a job needs at least one attempt, and some time for it");
         } else if self.setup.is_some() && !self.isolate {
             return invalid("`setup` prepares an isolated workspace, and this job is not isolated");
+        } else if self.base.is_some() && self.branch.is_none() {
+            return invalid("`base` says where a branch starts, and this job has no branch");
+        } else if self.branch.as_ref().is_some_and(|name| name.contains(branch::name::ITEM)) {
+            return invalid("{item} is filled in only under a workflow file's `foreach`");
+        }
+        if let Some(name) = self.branch.clone() {
+            blocking::unblock(move || branch::name::check(&name)).await.map_err(Error::Invalid)?;
         }
         match (self.folder.take(), self.isolate) {
             (None, true) => return invalid("a job without a folder cannot be isolated"),
@@ -128,6 +162,31 @@ impl Job {
             }
         }
         Ok((self, terms))
+    }
+
+    /// Tells the rules what it is. `path` is its step.
+    pub(crate) async fn specify(
+        &self,
+        scope: &Scope,
+        path: &StepPath,
+        terms: Terms,
+        spec: &mut Spec,
+    ) -> Result<(), Error> {
+        // The terms have it on every card. This is how a remedy knows where it came from.
+        spec.timeouts = Vec::from_iter(self.timeout);
+        if let Some(branch) = Branch::of(scope, path, self).await?.filter(|_| !terms.standalone) {
+            branch.undo_with(scope, spec).await?;
+        }
+        spec.kind = Kind::Job(Box::new(terms));
+        Ok(())
+    }
+
+    /// The first line of the commit that delivers it.
+    pub(super) fn subject(&self, item: Option<&str>) -> String {
+        let first = self.brief.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+        let subject =
+            item.map_or_else(|| first.to_owned(), |item| format!("{}: {first}", item.replace('\n', " ")));
+        crate::text::start(&subject, LONGEST_SUBJECT)
     }
 
     pub(crate) fn terms(&self, known: &Engines) -> Result<Terms, Error> {

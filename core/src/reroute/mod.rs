@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod branch;
 pub(crate) mod cards;
 mod carry;
 pub mod dialects;
@@ -28,6 +29,7 @@ pub(crate) mod isolation;
 mod job;
 mod outcome;
 pub(crate) mod program;
+mod relay;
 mod tree;
 
 pub(crate) use carry::Errand;

@@ -129,7 +129,7 @@ impl Dispatched {
             reason,
             message: reason.to_string(),
             passed_over: passed_over(last),
-            remedies: last.map(story::remedies).unwrap_or_default(),
+            remedies: last.map(|last| story::remedies(last, step.map(|step| &step.spec))).unwrap_or_default(),
         });
         let (result, chain) = (checkpoint.artifact(artifact).await?, Tried::all(checkpoint, &path));
         Ok(Self { job: state.run.clone(), status, result, chain, stop, text })

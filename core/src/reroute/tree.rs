@@ -4,6 +4,7 @@
 //! any write moves a file's change time, which no program can set back.
 
 use super::git::{git, is_ignored, names, output};
+use super::relay::{Part, Relay};
 use recoup_projector::Digest;
 use rustix::fs::{AtFlags, FileType, statat};
 use std::fs::{self, File, Metadata};
@@ -11,6 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
@@ -24,16 +26,22 @@ const LITTER: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
 type Identity = (u64, u64);
 
 /// `None` if the directory cannot be compared.
-pub fn fingerprint(folder: &Path, ledger: Option<&Path>) -> Option<Digest> {
+pub fn fingerprint(folder: &Path, ledger: Option<&Path>, relay: &Relay) -> Option<Digest> {
     let mut aside = own_output();
     aside.extend(ledger.and_then(|ledger| fs::metadata(ledger).ok()).as_ref().map(identity));
-    let survey = Survey { aside, files: AtomicUsize::new(0) };
-    survey.repository(folder).or_else(|| Some(survey.plain(folder, fs::read_dir(folder).ok()?)))?
+    let survey =
+        Survey { aside, files: AtomicUsize::new(0), parts: relay.may_be_in_use().then(Mutex::default) };
+    let digest =
+        survey.repository(folder).or_else(|| Some(survey.plain(folder, fs::read_dir(folder).ok()?)))??;
+    let Some(parts) = &survey.parts else { return Some(digest) };
+    Some(relay.steady(std::mem::take(&mut crate::lock(parts))).into_iter().fold(digest, sum))
 }
 
 struct Survey {
     aside: Vec<Identity>,
     files: AtomicUsize,
+    /// If the files' shares are wanted one by one, they are here and not in the sums.
+    parts: Option<Mutex<Vec<Part>>>,
 }
 
 impl Survey {
@@ -89,7 +97,7 @@ impl Survey {
         let Ok(file) = statat(open, name, AtFlags::SYMLINK_NOFOLLOW) else { return Some(Digest::default()) };
         let litter = file.st_size == 0 && LITTER.iter().any(|litter| name.ends_with(litter));
         if litter || self.aside.contains(&(file.st_dev as _, file.st_ino as _)) {
-            return Some(Digest::default());
+            return Some(self.share(folder, name, None));
         }
         let inner = FileType::from_raw_mode(file.st_mode).is_dir().then(|| folder.join(name));
         if let Some((path, entries)) = inner.as_ref().and_then(|path| Some((path, fs::read_dir(path).ok()?)))
@@ -105,11 +113,15 @@ impl Survey {
             file.st_mtime as _,
             file.st_mtime_nsec as _,
         ];
-        let (folder, name) = (folder.as_os_str().as_bytes(), name.as_os_str().as_bytes());
-        Some(Digest(
-            blake3::hash(&[folder, b"/", name, b"\0", facts.map(i64::to_le_bytes).as_flattened()].concat())
-                .into(),
-        ))
+        let place = [folder.as_os_str().as_bytes(), b"/", name.as_os_str().as_bytes(), b"\0"].concat();
+        let digest = blake3::hash(&[&place, facts.map(i64::to_le_bytes).as_flattened()].concat());
+        Some(self.share(folder, name, Some(Digest(digest.into()))))
+    }
+
+    fn share(&self, folder: &Path, name: &Path, share: Option<Digest>) -> Digest {
+        let Some(parts) = &self.parts else { return share.unwrap_or_default() };
+        crate::lock(parts).push((folder.join(name), share));
+        Digest::default()
     }
 }
 

@@ -198,7 +198,11 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
             field.error("an engine step takes one time limit", "put rising ceilings on the engines' cards")
         );
     }
-    let isolate = fields.read("isolate", Field::flag)?.unwrap_or_default();
+    let branch = branch(fields)?;
+    let isolate = fields.read("isolate", Field::flag)?.unwrap_or(branch.is_some());
+    if let Some(field) = fields.get("isolate").filter(|_| branch.is_some() && !isolate) {
+        return Err(field.error("a step with a `branch` is always isolated", "remove this line"));
+    }
     if let Some(field) = fields.get("setup").filter(|_| !isolate) {
         return Err(field.error("`setup` prepares an isolated workspace", "add isolate = true"));
     }
@@ -211,8 +215,25 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         touches: fields.read_each("touches", Field::word)?,
         isolate,
         setup: fields.read("setup", Field::program)?,
+        branch,
+        base: fields.read("base", Field::text)?,
         wall: fields.read("wall", Field::time_limit)?,
     })
+}
+
+fn branch(fields: &Fields<'_>) -> Read<Option<String>> {
+    let Some(field) = fields.get("branch") else {
+        return match fields.get("base") {
+            Some(base) => Err(base.error("`base` says where a branch starts", "add branch = \"…\"")),
+            None => Ok(None),
+        };
+    };
+    let name = field.text()?;
+    reroute::branch::name::check(&name).map_err(|why| field.error(&why, "write it like \"fix/{item}\""))?;
+    if fields.get("foreach").is_some() && !name.contains(reroute::branch::name::ITEM) {
+        return Err(field.error("every item would deliver to this one branch", "put {item} in its name"));
+    }
+    Ok(Some(name))
 }
 
 /// The one key that says what a step does. A key that would mean nothing to it is refused.

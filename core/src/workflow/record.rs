@@ -74,6 +74,10 @@ pub(super) struct Assignment {
     pub isolate: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     pub wall: Option<Span>,
 }
 
@@ -174,13 +178,16 @@ impl Step {
 
     /// Its job, in this working directory.
     pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, setup, wall } = assignment;
+        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall } =
+            assignment;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
         job = touches.iter().fold(job, Job::touches);
         job = wall.iter().copied().fold(job, Job::wall);
         job = self.timeouts.iter().copied().fold(job, Job::timeout);
+        job = branch.iter().fold(job, Job::branch);
+        job = base.iter().fold(job, Job::base);
         job.verifier = self.verify.clone();
         job.setup = setup.clone();
         if *isolate { job.isolate() } else { job }

@@ -146,8 +146,9 @@ impl Task<'_> {
         let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(origin).to_string());
         let mut spec = self.step.spec(compensator);
         if let Action::Engine(assignment) = &self.step.action {
-            let terms = self.step.job(assignment, &self.flow.folder).terms(self.engines().await?)?;
-            (spec.kind, spec.timeouts) = (Kind::Job(Box::new(terms)), Vec::new());
+            let job = self.step.job(assignment, &self.flow.folder);
+            let terms = job.terms(self.engines().await?)?;
+            job.specify(scope, &StepPath::under(scope.path(), name)?, terms, &mut spec).await?;
         }
         scope.declare(name, spec, upstream)
     }

@@ -1,5 +1,6 @@
 //! What an isolated engine and its verifier see, and what arrives. Each holds with an overlay and with a copy.
 
+mod branches;
 mod delivery;
 mod projects;
 mod views;

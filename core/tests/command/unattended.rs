@@ -14,24 +14,21 @@ fn copy_of(example: &str) -> Desk {
 }
 
 #[test]
-fn the_overnight_task_is_fixed_approved_and_committed_once() {
+fn the_overnight_backlog_gives_each_ticket_a_branch_and_leaves_the_users_edits_alone() {
     let desk = copy_of("overnight");
-    sh(
-        &desk,
-        "git init -q; git config user.name ops; git config user.email ops@example.com; git add .; git commit -qm Start",
-    );
+    sh(&desk, "git init -q; git add .; git -c user.name=ops -c user.email=ops@example.com commit -qm Start");
+    sh(&desk, "echo '# mine' >> calc.sh");
     let said =
         desk.recoup("run work/overnight.toml --id demo").exits(3).says("rerouted from quick to careful");
-    said.says("not accepted: the total of 40 and 2 is 80").says("+echo $(($1 + $2))");
+    said.says("not accepted: add 40 2 is 80").says("+add() { echo $(($1 + $2)); }");
+    for gate in 1..=3 {
+        desk.recoup(&format!("respond demo:{gate} approve")).exits(0);
+    }
     desk.recoup("watch --once").exits(0);
-    assert_eq!(sh(&desk, "git log --format=%s"), "Start\n");
-    desk.recoup("respond demo:1 approve").exits(0);
-    (0..2).for_each(|_| _ = desk.recoup("watch --once").exits(0));
-    assert_eq!(
-        sh(&desk, "sh test.sh; git status --short; git log --format=%s"),
-        "Make the test pass\nStart\n"
-    );
-    assert_eq!(desk.status()["status"], "completed");
+    assert_eq!(desk.recoup("resume demo").exits(0).stdout, "demo/add\ndemo/half\ndemo/usage\n");
+    let changed =
+        sh(&desk, "for it in add half usage; do git diff --numstat HEAD demo/$it; done; git status --short");
+    assert_eq!(changed, "1\t1\tcalc.sh\n1\t1\tcalc.sh\n1\t0\tUSAGE.md\n M calc.sh\n");
 }
 
 #[test]

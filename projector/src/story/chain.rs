@@ -50,6 +50,16 @@ impl Display for Dispatch {
     }
 }
 
+/// How an attempt ended, and why. For the rules, an engine whose drafts were all refused has died.
+pub fn ended(dispatch: &Dispatch, reason: &Reason) -> String {
+    match reason {
+        Reason::NotAccepted(critique) => {
+            with_reason(format!("did not satisfy its verifier in {}", dispatch.took), critique)
+        }
+        _ => with_reason(dispatch.to_string(), &reason.to_string()),
+    }
+}
+
 impl Routing {
     /// The candidates passed over for a reason that the chain itself does not show.
     pub fn unfit(&self) -> impl Iterator<Item = &(Engine, Unfit)> {
@@ -84,8 +94,8 @@ pub fn evidence(dispatch: &Dispatch) -> &'static str {
     }
 }
 
-/// What would have let a stopped job go on.
-pub fn remedies(route: &Route) -> Vec<String> {
+/// What would have let a stopped job go on. Its `spec`, which a reroute record lacks, says which settings applied.
+pub fn remedies(route: &Route, spec: Option<&Spec>) -> Vec<String> {
     let (Route { facts, routing }, Choice::Stop(stop)) = (route, &route.routing.choice) else {
         return Vec::new();
     };
@@ -114,6 +124,11 @@ pub fn remedies(route: &Route) -> Vec<String> {
             }
             _ => vec!["a person's look at what has landed".into()],
         },
+        Stop::AttemptsSpent
+            if spec.is_some_and(|spec| spec.limits.attempts.is_none()) && !facts.terms.standalone =>
+        {
+            vec![format!("`attempts` above {} in the run's budget, or on the step", facts.max_attempts)]
+        }
         Stop::AttemptsSpent => vec![format!("{} above {}", option("attempts"), facts.max_attempts)],
         Stop::WallSpent => vec![format!("{} above {}", option("wall"), facts.terms.wall_time())],
         Stop::NoFitEngine if routing.unfit().next().is_none() => {
@@ -121,14 +136,20 @@ pub fn remedies(route: &Route) -> Vec<String> {
         }
         Stop::NoFitEngine => {
             let mut remedies: Vec<_> =
-                routing.unfit().map(|(engine, unfit)| remedy(facts, engine, unfit, &option)).collect();
+                routing.unfit().map(|(engine, unfit)| remedy(facts, spec, engine, unfit, &option)).collect();
             remedies.dedup();
             remedies
         }
     }
 }
 
-fn remedy(facts: &Facts, engine: &Engine, unfit: &Unfit, option: &dyn Fn(&str) -> String) -> String {
+fn remedy(
+    facts: &Facts,
+    spec: Option<&Spec>,
+    engine: &Engine,
+    unfit: &Unfit,
+    option: &dyn Fn(&str) -> String,
+) -> String {
     let ceiling = facts.terms.card(engine).map(|card| card.timeout);
     match unfit {
         Unfit::NoCard => format!("a card for {engine}: [engine.{engine}]"),
@@ -136,7 +157,16 @@ fn remedy(facts: &Facts, engine: &Engine, unfit: &Unfit, option: &dyn Fn(&str) -
         Unfit::Unguaranteed(fact) => format!("an engine whose card has guarantees = [\"{fact}\"]"),
         Unfit::Lacks(fact) => format!("an engine that does not lack {fact}"),
         Unfit::NoMoreTime { had, .. } if ceiling > Some(*had) => format!("a longer {}", option("wall")),
-        Unfit::NoMoreTime { had, .. } => format!("a `timeout` above {had} on the card of {engine}"),
+        Unfit::NoMoreTime { had, .. } => match spec {
+            Some(spec) if !spec.timeouts.is_empty() => {
+                let holder = if facts.terms.standalone { "job" } else { "step" };
+                format!("a `timeout` above {had} on the {holder}, since that replaces every card's")
+            }
+            None if !facts.terms.standalone => {
+                format!("a `timeout` above {had} on the card of {engine}, or on the step if it has one")
+            }
+            _ => format!("a `timeout` above {had} on the card of {engine}"),
+        },
         Unfit::SmallerContext { had, .. } => format!("an engine with a `context` of at least {had}"),
         Unfit::Unexplained(refuser) => {
             format!(
@@ -149,7 +179,7 @@ fn remedy(facts: &Facts, engine: &Engine, unfit: &Unfit, option: &dyn Fn(&str) -
 }
 
 /// A chain for a person: each engine and its ending, who was passed over, and why it stopped.
-pub fn chain(chain: &Chain) -> String {
+pub fn chain(chain: &Chain, spec: Option<&Spec>) -> String {
     let passed = |route: Option<&Route>| -> String {
         let unfit = route.into_iter().flat_map(|route| route.routing.unfit());
         unfit.map(|(engine, unfit)| format!("   passed over {engine}: {unfit}\n")).collect()
@@ -157,9 +187,9 @@ pub fn chain(chain: &Chain) -> String {
     let width = chain.links.iter().map(|link| link.engine.as_str().chars().count()).max().unwrap_or(0);
     let mut text = String::new();
     for (place, link) in chain.links.iter().enumerate() {
-        let ending = link.dispatch.as_ref().map_or("running".into(), Dispatch::to_string);
-        let line =
-            with_reason(format!("{}  {:width$}  {ending}", place + 1, link.engine), &link.reason.to_string());
+        let ending =
+            link.dispatch.as_ref().map_or("running".into(), |dispatch| ended(dispatch, &link.reason));
+        let line = format!("{}  {:width$}  {ending}", place + 1, link.engine);
         text += &format!("{}{line}\n", passed(chain.before(place)));
     }
     let Some(last) = chain.before(chain.links.len()) else { return text };
@@ -170,7 +200,7 @@ pub fn chain(chain: &Chain) -> String {
         let landed = last.facts.committed().map(|past| format!(" ({}: {})", past.engine, evidence(past)));
         text += &format!("Stopped: {stop}{}.\n", landed.unwrap_or_default());
     }
-    match remedies(last).as_slice() {
+    match remedies(last, spec).as_slice() {
         [] => text,
         remedies => format!("{text}What would let it go on: {}.\n", remedies.join("; or ")),
     }

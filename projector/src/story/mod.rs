@@ -4,7 +4,7 @@ mod chain;
 mod reasons;
 mod transcript;
 
-pub use chain::{chain, evidence, remedies};
+pub use chain::{chain, ended, evidence, remedies};
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, Stop};
@@ -115,7 +115,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Routed { route, .. } if route.routing.choice == Choice::Stop(Stop::Finished) => None,
         Event::Routed { step, route } => line(step, route.to_string()),
         Event::Dispatched { step, dispatch, reason, .. } => {
-            line(step, with_reason(format!("{} {dispatch}", dispatch.engine), &reason.to_string()))
+            line(step, format!("{} {}", dispatch.engine, ended(dispatch, reason)))
         }
         Event::Surveyed { .. } | Event::AttemptHeld { .. } => None,
         Event::Scheduled { wait: Span(0), .. } => None,

@@ -18,7 +18,8 @@ impl std::error::Error for Interruption {}
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Said(text) | Self::NotAccepted(text) => f.write_str(text),
+            Self::Said(text) => f.write_str(text),
+            Self::NotAccepted(critique) => write!(f, "its verifier kept refusing its work: {critique}"),
             Self::Interrupted(why) => why.fmt(f),
             Self::RunEnded => f.write_str("the run ended"),
         }
@@ -33,6 +34,9 @@ impl Display for Failure {
                 write!(f, "{why} (in its verifier)")
             }
             Some(Detail::Interrupted(why)) => why.fmt(f),
+            Some(Detail::Engine { engine, reason: Reason::NotAccepted(critique), .. }) => {
+                f.write_str(&with_reason(format!("{engine} did not satisfy its verifier"), critique))
+            }
             Some(Detail::Engine { engine, ending, reason }) => {
                 f.write_str(&with_reason(format!("{engine} {ending}"), &reason.to_string()))
             }

@@ -72,7 +72,12 @@ impl<'a> Reader<'a> {
             }
             Event::Routed { step, route } => {
                 let sources = self.sources.step(step);
-                self.basis = routes::of(route, &sources.dispatches, &sources.declared);
+                self.basis = routes::of(
+                    route,
+                    self.state.steps.get(step).map(|step| &step.spec),
+                    &sources.dispatches,
+                    &sources.declared,
+                );
             }
             Event::LimitRaised { step, .. } => {
                 let limits = list(&self.step(step)?.spec.timeouts);
@@ -270,7 +275,7 @@ impl<'a> Reader<'a> {
         );
         self.basis.unless(match step.chain.routes.last() {
             _ if step.newcomer => "a name from the first plan, or an item from the first list".into(),
-            Some(route) => recoup_projector::story::remedies(route).join("; or "),
+            Some(route) => recoup_projector::story::remedies(route, Some(&step.spec)).join("; or "),
             None => format!("{} above {}", noun(step), step.used),
         });
         Some(())
@@ -329,7 +334,12 @@ impl<'a> Reader<'a> {
             }
             Cause::Committed { step } => self.committed(step),
             Cause::Chain(_) => {
-                self.basis = routes::of(step.chain.routes.last()?, &sources.dispatches, &sources.declared)
+                self.basis = routes::of(
+                    step.chain.routes.last()?,
+                    Some(&step.spec),
+                    &sources.dispatches,
+                    &sources.declared,
+                )
             }
             Cause::Breaker => {
                 self.basis.fact("its last two generations failed alike", sources.failures.last_chunk::<2>()?);

@@ -157,7 +157,7 @@ impl Record {
                 item: None,
                 decision: route.to_string(),
                 rule: Rule::of_choice(&route.routing.choice),
-                basis: routes::of(route, &(1..=seq as u64).collect::<Vec<_>>(), &[]),
+                basis: routes::of(route, None, &(1..=seq as u64).collect::<Vec<_>>(), &[]),
             }
         };
         routes.iter().map(explain).collect()

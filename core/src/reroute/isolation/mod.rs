@@ -43,7 +43,6 @@ use work::{Baseline, Work};
 pub enum Start {
     WorkingTree,
     /// A commit's full id.
-    #[cfg_attr(not(test), expect(dead_code))]
     Commit(String),
 }
 
