@@ -1,7 +1,7 @@
 //! The courts: every recorded ending of the real engines, read by its dialect.
 
 use recoup::projector::Category::{self, Died, DoorSick, Exhausted, Finished, Refused, Timeout};
-use recoup::reroute::dialects::{BUILT_IN, Heard, Stream, dialect};
+use recoup::reroute::dialects::{BUILT_IN, Dialect, Heard, Stream, dialect};
 use recoup::{Artifact, reroute::Report};
 use recoup::{Cost, LARGEST_VALUE};
 use std::{fs, path::Path};
@@ -10,27 +10,36 @@ const ANSWER: &str = "The answer is 42.";
 const ALARMING: &str =
     "On \"401 Unauthorized\" or 429 Too Many Requests, the quota is exceeded.\nОтказ: usage limit, refusal.";
 
+type Lines = Vec<(Stream, String)>;
+
 struct Recording {
     door: &'static str,
     case: String,
     command: Vec<String>,
-    lines: Vec<(Stream, String)>,
+    lines: Lines,
+    /// What it printed after it was told to end, if it was, and its exit code then.
+    after_stop: Option<(Lines, Option<i32>)>,
     code: Option<i32>,
 }
 
 impl Recording {
     fn read(door: &'static str, path: &Path) -> Self {
         let case = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let mut recording = Self { door, case, command: vec![], lines: vec![], code: None };
+        let mut recording = Self { door, case, command: vec![], lines: vec![], after_stop: None, code: None };
+        let mut stop = None;
         for line in fs::read_to_string(path).unwrap().lines() {
             match line.split_once(' ').unwrap_or((line, "")) {
                 ("run", words) => recording.command = words.split(' ').map(str::to_owned).collect(),
                 ("out", text) => recording.lines.push((Stream::Out, text.to_owned())),
                 ("err", text) => recording.lines.push((Stream::Err, text.to_owned())),
+                ("stop", _) => stop = Some(recording.lines.len()),
                 ("exit", "killed") => {}
                 ("exit", code) => recording.code = Some(code.parse().unwrap()),
                 _ => panic!("{}: cannot read {line:?}", path.display()),
             }
+        }
+        if let Some(stop) = stop {
+            recording.after_stop = Some((recording.lines.split_off(stop), recording.code.take()));
         }
         recording
     }
@@ -46,6 +55,14 @@ impl Recording {
             }
         }
         (heard, dialect.report(self.code))
+    }
+
+    fn heard(&self) -> Box<dyn Dialect> {
+        let mut dialect = dialect(self.door).unwrap();
+        for (stream, line) in &self.lines {
+            dialect.hear(*stream, line);
+        }
+        dialect
     }
 
     fn name(&self) -> String {
@@ -74,15 +91,21 @@ fn expected(door: &str, case: &str) -> Category {
     match (door, case) {
         // Once a tool has run, gemini calls a reply that breaks off a success.
         ("gemini", "edit-then-cut-stream") => Finished,
+        // opencode ends its run at a rejected call.
+        ("opencode", "edit-not-permitted" | "patch-not-permitted" | "outside-not-permitted") => Died,
 
+        // Whether a denial makes a sick door depends on the card, which a dialect does not see.
+        _ if case.ends_with("-permitted") || case == "edit-forbidden" => Finished,
+        _ if case.starts_with("stopped-") => Died,
+        (_, "patch" | "read-only-question" | "long-tool" | "long-thinking" | "compaction") => Finished,
         (_, "success" | "alarming-answer" | "default-model" | "no-websocket") => Finished,
-        (_, "edit" | "edit-not-permitted" | "retrying-then-success" | "background-command") => Finished,
+        (_, "edit" | "retrying-then-success" | "background-command") => Finished,
         (_, "outage" | "overload" | "edit-then-outage" | "retrying-outage") => Died,
         (_, "unreachable" | "edit-then-unreachable" | "retrying-unreachable") => Died,
         (_, "empty-reply" | "edit-then-empty-reply" | "cut-stream" | "edit-then-cut-stream") => Died,
-        (_, "context-too-long" | "interrupted") => Died,
+        (_, "context-too-long" | "output-limit" | "interrupted") => Died,
         (_, "rate-limit" | "rate-limit-in-stream" | "retrying-rate-limit") => Exhausted,
-        (_, "quota" | "usage-limit" | "spending-limit") => Exhausted,
+        (_, "quota" | "no-credit" | "usage-limit" | "spending-limit") => Exhausted,
         (_, "refusal" | "edit-then-refusal" | "content-filter") => Refused,
         (_, "turn-limit") => Timeout,
         (_, "bad-key" | "retrying-bad-key" | "no-key" | "forbidden") => DoorSick,
@@ -147,6 +170,10 @@ fn spending_is_reported_where_the_engine_gives_it() {
         ("gemini", "success", None, Some(150)),
         ("gemini", "edit", None, Some(300)),
         ("gemini", "edit-then-outage", None, Some(150)),
+        ("opencode", "success", Some(Cost(756_000)), Some(150)),
+        ("opencode", "edit", Some(Cost(1_512_000)), Some(300)),
+        ("opencode", "edit-then-outage", Some(Cost(756_000)), Some(150)),
+        ("opencode", "stopped-after-an-edit", Some(Cost(756_000)), Some(150)),
     ];
     for (door, case, cost, tokens) in cases {
         let (_, report) = recording(door, case).play();
@@ -160,13 +187,15 @@ fn only_an_engine_that_keeps_retrying_is_hopeless_and_one_that_has_worked_gets_l
         let (retry, fresh, working) = match recording.door {
             "codex" => ("waiting for network", 3, 5),
             "claude" => ("api_retry", 6, 8),
+            "opencode" => (r#""reason":"unknown""#, 12, 12),
             _ => ("Attempt ", 3, 5),
         };
         let (heard, _) = recording.play();
         let retries = recording.lines[..heard.len()].iter().filter(|(_, line)| line.contains(retry)).count();
         let stopped_at = heard.contains(&Heard::Hopeless).then_some(retries);
         let patience = if recording.case.starts_with("edit") { working } else { fresh };
-        assert_eq!(stopped_at, recording.code.is_none().then_some(patience), "{}", recording.name());
+        let kept_retrying = recording.after_stop.is_some() && !recording.case.starts_with("stopped-");
+        assert_eq!(stopped_at, kept_retrying.then_some(patience), "{}", recording.name());
     }
 }
 
@@ -175,7 +204,8 @@ fn an_engine_that_is_stopped_after_its_terminal_event_ends_the_same() {
     for mut recording in recordings() {
         let (heard, report) = recording.play();
         let results = heard.iter().filter(|&&heard| heard == Heard::Result).count();
-        assert!(results == 1 || (results == 0 && report.ending != Finished), "{}", recording.name());
+        let needs_one = report.ending == Finished && recording.door != "opencode";
+        assert!(results == 1 || (results == 0 && !needs_one), "{}", recording.name());
         if results == 1 {
             recording.code = None;
             assert_eq!(recording.play().1, report, "{}", recording.name());
@@ -209,13 +239,72 @@ fn an_engine_that_is_killed_before_its_terminal_event_has_died() {
 }
 
 #[test]
-fn a_result_that_claude_gives_while_a_command_runs_is_not_its_last() {
-    let mut recording = recording("claude", "background-command");
-    let first = recording.lines.iter().position(|(_, line)| line.contains(r#""type":"result""#)).unwrap();
-    recording.lines.truncate(first + 1);
-    recording.code = None;
-    let (heard, report) = recording.play();
-    assert_eq!((heard[first], report.ending), (Heard::Nothing, Died));
+fn an_engine_that_is_stopped_at_work_has_given_no_result_and_gives_none() {
+    let mut stopped = recordings();
+    stopped.retain(|recording| recording.case.starts_with("stopped-"));
+    assert_eq!(stopped.len(), 3 * BUILT_IN.len() + 1);
+    for mut recording in stopped {
+        let (lines, code) = recording.after_stop.take().unwrap();
+        recording.lines.extend(lines);
+        for code in [None, code] {
+            recording.code = code;
+            let (heard, report) = recording.play();
+            assert!(!heard.contains(&Heard::Result) && report.ending != Finished, "{}", recording.name());
+        }
+    }
+}
+
+#[test]
+fn a_silent_tool_call_is_told_from_a_silent_service() {
+    for recording in recordings().iter().filter(|recording| recording.case.starts_with("stopped-")) {
+        let in_a_tool = recording.case.starts_with("stopped-in-");
+        assert_eq!(recording.heard().activity().in_a_tool, in_a_tool, "{}", recording.name());
+    }
+}
+
+#[test]
+fn denials_are_told_and_so_is_an_edit_that_was_lost_to_one() {
+    let patch = "apply_patch /scratch/project/notes.txt";
+    for mut recording in recordings() {
+        let (denial, lost_an_edit) = match (recording.door, recording.case.as_str()) {
+            ("codex", "patch-not-permitted") => (Some(patch), true),
+            ("codex", "patch-never-permitted") => (Some("apply_patch"), true),
+            ("codex", "escalation-not-permitted") => {
+                (Some("exec_command /bin/bash -c 'echo 1 > notes.txt'"), false)
+            }
+            ("claude", "edit-not-permitted") => (Some("Write notes.txt"), true),
+            ("claude", "spending-limit") => (Some("Write notes.txt"), false),
+            ("claude", "shell-edit-not-permitted") => (Some("Bash echo 1 > notes.txt"), true),
+            ("claude", "command-not-permitted") => (Some("Bash npm test"), false),
+            ("gemini", "edit-not-permitted") => (Some("write_file notes.txt"), true),
+            ("gemini", "shell-edit-not-permitted") => (Some("run_shell_command echo 1 > notes.txt"), false),
+            ("gemini", "command-not-permitted") => (Some("run_shell_command npm test"), false),
+            ("opencode", "edit-not-permitted") => (Some("write notes.txt"), true),
+            ("opencode", "patch-not-permitted") => (Some("edit notes.txt"), true),
+            ("opencode", "edit-forbidden") => (Some("write"), true),
+            ("opencode", "outside-not-permitted") => (Some("read /etc/hostname"), false),
+            _ => (None, false),
+        };
+        for first in [Stream::Out, Stream::Err] {
+            recording.lines.sort_by_key(|&(stream, _)| stream != first);
+            let dialect = recording.heard();
+            assert_eq!(
+                dialect.report(recording.code).denials,
+                Vec::from_iter(denial),
+                "{}",
+                recording.name()
+            );
+            assert_eq!(dialect.activity().kept_from_editing, lost_an_edit, "{}", recording.name());
+        }
+    }
+}
+
+#[test]
+fn a_summary_of_its_context_is_not_the_answer_of_opencode() {
+    let mut recording = recording("opencode", "compaction");
+    let goes_on = recording.lines.iter().position(|(_, line)| line.contains("compaction_continue")).unwrap();
+    recording.lines.truncate(goes_on + 1);
+    assert_eq!(recording.play().1.ending, Died);
 }
 
 #[test]

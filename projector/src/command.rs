@@ -124,6 +124,8 @@ pub enum Command {
     },
     /// The job's working directory has this fingerprint, before the attempt can change it.
     Survey { ticket: Ticket, tree: Option<Digest> },
+    /// The job's engine was denied these tool calls.
+    NoteDenials { ticket: Ticket, denials: Vec<String> },
     /// The job's attempt ended.
     Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost>, late: Option<Interruption> },
     /// The processes of the job's held attempt are gone, and its directory has this fingerprint.

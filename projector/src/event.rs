@@ -57,6 +57,8 @@ pub enum Event {
     Surveyed { step: StepPath, tree: Option<Digest> },
     /// A job's attempt failed, and its working directory has yet to be compared.
     AttemptHeld { step: StepPath, failure: Failure },
+    /// A job's engine was denied these tool calls.
+    Denied { step: StepPath, denials: Vec<String> },
     /// A job's attempt ended.
     Dispatched { step: StepPath, dispatch: Dispatch, reason: Reason, tokens: Option<u64> },
     /// The run's ending stopped an attempt.

@@ -42,6 +42,9 @@ pub struct Entry {
     pub cost: Option<Cost>,
     /// The tokens that it used, if its door said.
     pub tokens: Option<u64>,
+    /// The tool calls that its engine was denied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<String>,
     /// What was decided.
     pub decision: Routing,
     /// All that the decision read.
@@ -70,6 +73,7 @@ impl Record {
                 },
                 cost: link.cost,
                 tokens: link.tokens,
+                denials: link.denials.clone(),
                 decision: routing,
                 facts,
                 format: format::VERSION,
@@ -201,6 +205,7 @@ impl Entry {
             reason: self.why(),
             cost: self.cost,
             tokens: self.tokens,
+            denials: self.denials.clone(),
         }
     }
 }

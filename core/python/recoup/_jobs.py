@@ -46,10 +46,11 @@ class Report:
     committed: bool | None = None
     cost: float | None = None
     tokens: int | None = None
+    denials: Sequence[str] = ()
 
 
 class Engines:
-    """The engines of a cards file or, with none, `codex`, `claude` and `gemini`."""
+    """The engines of a cards file or, with none, `codex`, `claude`, `gemini` and `opencode`."""
 
     def __init__(self, file: str | os.PathLike[str] | None = None) -> None:
         self._native = _native.Engines(file)
@@ -113,7 +114,7 @@ async def _open(pace: Pace, door: Callable[[Call], object], call: Call) -> str:
 
 def _said(report: Report) -> str:
     try:
-        return store("its result", vars(report))
+        return store("its result", vars(report) | {"denials": listed(report.denials)})
     except Invalid as error:
         died = Report("died", str(error), committed=report.committed, cost=report.cost)
         return json.dumps(vars(died), default=repr)

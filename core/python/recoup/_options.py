@@ -68,6 +68,7 @@ class JobOptions(TypedDict, total=False):
     touches: str | Sequence[str]
     attempts: int
     wall: Duration
+    stall: Duration
     timeout: Duration
     irreversible: bool
     isolate: bool

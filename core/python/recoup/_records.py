@@ -100,6 +100,7 @@ class Tried:
     cost: float | None
     tokens: int | None
     patch: str | None
+    denials: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,12 @@ fn report(json: &str) -> Result<Report, Box<dyn std::error::Error>> {
         committed: Option<bool>,
         cost: Option<f64>,
         tokens: Option<u64>,
+        denials: Vec<String>,
     }
     let said: Said = from_str(json)?;
     let mut report = Report::new(said.ending, said.reason);
     (report.result, report.committed, report.tokens) = (said.result.into(), said.committed, said.tokens);
+    report.denials = said.denials;
     report.cost = said.cost.map(|cost| cost.to_string().parse()).transpose()?;
     Ok(report)
 }
@@ -107,6 +109,7 @@ struct Terms {
     touches: Vec<String>,
     attempts: Option<u32>,
     wall: Option<Duration>,
+    stall: Option<Duration>,
     timeout: Option<Duration>,
     irreversible: bool,
     isolate: bool,
@@ -122,6 +125,7 @@ fn describe(brief: String, terms: &str) -> Result<reroute::Job, Fault> {
     job = terms.touches.into_iter().fold(job, Job::touches);
     job = terms.attempts.into_iter().fold(job, Job::max_attempts);
     job = terms.wall.into_iter().fold(job, Job::wall);
+    job = terms.stall.into_iter().fold(job, Job::stall);
     job = terms.timeout.into_iter().fold(job, Job::timeout);
     job = if terms.irreversible { job.irreversible() } else { job };
     Ok(if terms.isolate { job.isolate() } else { job })

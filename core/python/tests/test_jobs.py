@@ -30,6 +30,20 @@ def test_a_job_passes_from_a_program_through_python_doors(face, caplog):
     assert face.dispatch("j", "hello", engine="shell", engines=engines, attempts=4) == job
 
 
+def test_a_stalled_program_is_rerouted_and_denials_are_in_the_chain(face):
+    Path("cards.toml").write_text('[engine.silent]\nrun = "tail -f /dev/null"\nfallback = "timid"\n')
+    engines = recoup.Engines("cards.toml")
+    engines.door("timid")(lambda call: recoup.Report("finished", result="done", denials=["Bash npm test"]))
+
+    job = face.dispatch("j", "hello", engine="silent", engines=engines, stall="200ms", folder=None)
+    assert [(tried.ending, tried.denials) for tried in job.chain] == [
+        ("died", []),
+        ("finished", ["Bash npm test"]),
+    ]
+    assert "no sign of life for 200ms" in job.chain[0].reason
+    assert "denied: Bash npm test" in str(job)
+
+
 def test_committed_work_is_not_rerouted(face):
     engines = recoup.Engines()
     engines.door("messy")(lambda call: (call.folder / "half-done").touch())

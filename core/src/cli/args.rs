@@ -292,6 +292,9 @@ pub struct Dispatch {
     /// The attempts' time together [default: twice the longest timeout that the job can reach]
     #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
     pub wall: Option<crate::Span>,
+    /// An engine that gives no sign of life for this long has died [default: its card's `stall`]
+    #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
+    pub stall: Option<crate::Span>,
 }
 
 /// Splits `NAME=VALUE`. The error does not repeat the word, which may be a secret.

@@ -43,6 +43,7 @@ impl Dispatch {
         job = self.need.into_iter().fold(job, Job::need);
         job = self.touches.into_iter().fold(job, Job::touches);
         job = self.wall.into_iter().fold(job, Job::wall);
+        job = self.stall.into_iter().fold(job, Job::stall);
         job = if self.irreversible { job.irreversible() } else { job };
         Ok(if self.isolate { job.isolate() } else { job })
     }
@@ -86,6 +87,7 @@ impl Cli {
                 let (program, mut row) = (program_of(&entry.door), json!(entry.card));
                 (row["engine"], row["timeout"]) = (json!(name), json!(entry.card.timeout.to_string()));
                 (row["installed"], row["program"]) = (json!(is_installed(&program)), json!(program));
+                row["stall"] = json!(entry.stall.map(|stall| stall.to_string()));
                 row["fallbacks_without_card"] = json!(cardless(entry));
                 row
             };
@@ -118,7 +120,7 @@ impl Cli {
     }
 }
 
-fn facts(Entry { card, .. }: &Entry) -> String {
+fn facts(Entry { card, stall, .. }: &Entry) -> String {
     let lists = [
         ("guarantees", &card.guarantees),
         ("lacks", &card.lacks),
@@ -129,6 +131,7 @@ fn facts(Entry { card, .. }: &Entry) -> String {
     let context = card.context.map(|context| format!("context {context}"));
     context
         .into_iter()
+        .chain(stall.map(|stall| format!("stall {stall}")))
         .chain(lists.map(|(name, facts)| format!("{name} {}", list(facts))))
         .collect::<Vec<_>>()
         .join("; ")

@@ -94,6 +94,21 @@ impl Attempt {
         self.context.0.session.journal().submit(survey).await.map(drop).map_err(halt)
     }
 
+    /// Records the tool calls that a job's engine was denied.
+    pub async fn note_denials(&self, denials: &[String]) -> Result<(), Error> {
+        if denials.is_empty() {
+            return Ok(());
+        }
+        let secrets = self.context.secrets();
+        let denials = denials.iter().map(|denial| rules::story::gist(&secrets.mask(denial))).collect();
+        let note = Command::NoteDenials { ticket: self.receipt().0, denials };
+        match self.context.0.session.journal().submit(note).await {
+            // The attempt's own report meets the same refusal, and acts on it.
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// A job's engine has ended, with this result if it finished.
     pub async fn report(mut self, mut word: Word, result: &Artifact) -> Result<(), Halt> {
         let ((ticket, cost), mut sealed) = (self.receipt(), Sealed::default());

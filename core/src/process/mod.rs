@@ -23,6 +23,8 @@ use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tail::Tail;
 
@@ -73,6 +75,8 @@ pub struct Launch {
     pub mirror: Option<PathBuf>,
     /// Takes the output, which is then not gathered.
     pub watch: Option<Watch>,
+    /// Counts the bytes of both streams as they come.
+    pub printed: Arc<AtomicUsize>,
 }
 
 /// Hears standard output (0) and error (1) as they come, and may limit how much longer the program lives.
@@ -112,6 +116,7 @@ impl Launch {
             secrets,
             mirror: None,
             watch: None,
+            printed: Arc::default(),
         }
     }
 
@@ -183,10 +188,15 @@ impl Launch {
             tails: [tail("stdout"), tail("stderr")],
             output: Vec::new(),
             watch: self.watch.take(),
+            printed: self.printed.clone(),
             dismissal: None,
         };
         let exit = hearing.until_exit(&child, stop);
         if !matches!(exit, Exit::Code(_) | Exit::Signal(_)) {
+            // What a program prints as it is stopped says nothing of how its work went.
+            if let Some(watch) = &mut hearing.watch {
+                *watch = Box::new(|_, _| None);
+            }
             self.family.end_here();
             child.wait();
         }
@@ -214,6 +224,7 @@ struct Hearing {
     tails: [Tail; 2],
     output: Vec<u8>,
     watch: Option<Watch>,
+    printed: Arc<AtomicUsize>,
     dismissal: Option<Instant>,
 }
 
@@ -265,6 +276,7 @@ impl Hearing {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => *pipe = None,
                 Ok(length) => {
+                    self.printed.fetch_add(length, Relaxed);
                     tail.push(&buffer[..length]);
                     if let Some(watch) = &mut self.watch {
                         let end = watch(stream, &buffer[..length]).map(|life| Instant::now() + life);

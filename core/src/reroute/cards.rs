@@ -2,10 +2,10 @@
 
 use super::dialects::BUILT_IN;
 use super::engines::{Engines, Way};
-use super::program::ProgramDoor;
-use crate::Error;
+use super::program::{ProgramDoor, ProgramEngine};
 use crate::text::fields::{self, Field, Fields, Key, Shape::*, key};
 use crate::text::{Diagnostic, Source, suggestion};
+use crate::{Error, Span};
 use recoup_projector::{Card, Engine};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,6 +19,7 @@ const CARD: &[Key] = &[
     key("args", Texts, "Further arguments for a built-in door's program."),
     key("env", Variables, "Environment variables for the door. Their values are never recorded."),
     key("timeout", Duration, "Its ceiling of time for one attempt. Default 10m."),
+    key("stall", Duration, "How long it may give no sign of life before it has died."),
     key("context", Count { least: 1 }, "Its ceiling of context."),
     key("fallback", Texts, "The default candidates after it fails, in order."),
     key("guarantees", Texts, "Safety facts, against what a job requires."),
@@ -40,6 +41,8 @@ pub struct Entry {
     pub card: Card,
     pub door: ProgramDoor,
     pub has_env: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
 }
 
 type Environments = BTreeMap<Engine, Vec<(String, String)>>;
@@ -48,7 +51,7 @@ impl Cards {
     pub fn built_in() -> Self {
         let entry = |name: &str| {
             let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
-            Some((name.parse().ok()?, Entry { card: Card::default(), door, has_env: false }))
+            Some((name.parse().ok()?, Entry { card: Card::default(), door, has_env: false, stall: None }))
         };
         Self { file: None, engines: BUILT_IN.into_iter().filter_map(entry).collect() }
     }
@@ -82,10 +85,12 @@ impl Cards {
 
     pub(super) fn with_env(&self, mut env: Environments) -> Engines {
         let mut engines = Engines::default();
-        for (name, Entry { card, door, has_env }) in &self.engines {
+        for (name, Entry { card, door, has_env, stall }) in &self.engines {
             let env = env.remove(name).filter(|_| *has_env).unwrap_or_default();
             engines.cards.insert(name.clone(), card.clone());
-            engines.doors.insert(name.clone(), Way::Program(door.clone(), env));
+            engines
+                .doors
+                .insert(name.clone(), Way::Program(ProgramEngine { door: door.clone(), env, stall: *stall }));
         }
         engines
     }
@@ -109,7 +114,8 @@ fn read(file: &Path) -> Result<(Cards, Environments), Error> {
         let name: Engine = field.name().parse().map_err(|error| field.error(&format!("{error}"), ""))?;
         let fields = field.fields()?;
         let env = fields.read("env", Field::variables)?.unwrap_or_default();
-        let entry = Entry { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty() };
+        let stall = fields.read("stall", Field::time_limit)?;
+        let entry = Entry { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
         cards.engines.insert(name.clone(), entry);
         environments.insert(name, env);
     }

@@ -1,5 +1,6 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
+use super::program::Setting;
 use super::{Call, Engines, Job, Report, files, git, isolation, tree};
 use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
@@ -173,7 +174,11 @@ impl Errand<'_> {
         let iteration = runs_a_program.then(|| self.hydrate(&context, folder)).transpose()?;
         let brief = job.briefing(&context, self.is_standalone()).into();
         let call = Call { engine, brief, folder: folder.to_owned(), context };
-        let (report, mut late) = self.engines.open(&call, iteration.as_ref(), &mut attempt.log).await;
+        let setting =
+            Setting { isolated: self.is_isolated(), has_folder: job.folder.is_some(), stall: job.stall };
+        let (report, mut late) =
+            self.engines.open(&call, setting, iteration.as_ref(), &mut attempt.log).await;
+        attempt.note_denials(&report.denials).await?;
         report.cost.map(|cost| call.context.add_cost(cost));
         let verifies = report.ending == Category::Finished && late.is_none();
         let verdict = match (&iteration, &job.verifier) {

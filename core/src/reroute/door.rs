@@ -36,6 +36,8 @@ pub struct Report {
     pub cost: Option<Cost>,
     /// The tokens that it used, if the door knows.
     pub tokens: Option<u64>,
+    /// The tool calls that the engine was denied, each as one line.
+    pub denials: Vec<String>,
 }
 
 impl Report {
@@ -53,6 +55,7 @@ impl Report {
             committed: None,
             cost: None,
             tokens: None,
+            denials: Vec::new(),
         }
     }
 
@@ -69,6 +72,12 @@ impl Report {
     /// Says how many tokens the attempt used.
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Says that the engine was denied a tool call.
+    pub fn denied(mut self, call: impl Into<String>) -> Self {
+        self.denials.push(call.into());
+        self
     }
 }
 

@@ -1,7 +1,7 @@
 //! The engines that a job may go to: a card and a door for each.
 
 use super::cards::Cards;
-use super::program::ProgramDoor;
+use super::program::{ProgramEngine, Setting};
 use super::{AsyncDoor, Call, Door, Report};
 use crate::host::Interruption;
 use crate::process::Iteration;
@@ -23,8 +23,7 @@ pub struct Engines {
 
 #[derive(Clone)]
 pub(super) enum Way {
-    /// With the values of its card's `env`.
-    Program(ProgramDoor, Vec<(String, String)>),
+    Program(ProgramEngine),
     Blocking(Arc<dyn Door>),
     Async(Arc<dyn AsyncDoor>),
 }
@@ -35,7 +34,7 @@ impl Engines {
         Cards::read(file.as_ref())?.engines()
     }
 
-    /// `codex`, `claude` and `gemini`, on cards that claim no safety fact and name no fallback.
+    /// `codex`, `claude`, `gemini` and `opencode`, on cards that claim no safety fact and name no fallback.
     pub fn built_in() -> Self {
         Cards::built_in().with_env(BTreeMap::new())
     }
@@ -68,8 +67,8 @@ impl Engines {
     pub(super) fn secrets(&self, context: &Context) -> Secrets {
         let mut secrets = context.secrets();
         for way in self.doors.values() {
-            if let Way::Program(_, env) = way {
-                env.iter().for_each(|(_, value)| secrets.add("secret", value));
+            if let Way::Program(program) = way {
+                program.env.iter().for_each(|(_, value)| secrets.add("secret", value));
             }
         }
         secrets
@@ -80,12 +79,13 @@ impl Engines {
     pub(super) async fn open(
         &self,
         call: &Call,
+        setting: Setting,
         iteration: Option<&Iteration>,
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
         let opening = match (self.doors.get(&call.engine), iteration) {
-            (Some(Way::Program(door, env)), Some(iteration)) => {
-                return door.open(call, env, self.secrets(&call.context), iteration, log).await;
+            (Some(Way::Program(program)), Some(iteration)) => {
+                return program.open(call, setting, self.secrets(&call.context), iteration, log).await;
             }
             (Some(Way::Blocking(door)), _) => {
                 let (door, call) = (door.clone(), call.clone());

@@ -20,6 +20,7 @@ pub struct Job {
     touches: Vec<String>,
     wall: Option<Span>,
     timeout: Option<Span>,
+    pub(super) stall: Option<Span>,
     pub(super) max_attempts: Option<u32>,
     pub(super) irreversible: bool,
     isolate: bool,
@@ -72,6 +73,11 @@ impl Job {
         Self { timeout: Some(limit.into()), ..self }
     }
 
+    /// An engine whose program gives no sign of life for this long has died. It replaces each card's `stall`.
+    pub fn stall(self, limit: impl Into<Span>) -> Self {
+        Self { stall: Some(limit.into()), ..self }
+    }
+
     /// A failure counts as committed unless its door says otherwise.
     pub fn irreversible(self) -> Self {
         Self { irreversible: true, ..self }
@@ -105,6 +111,8 @@ impl Job {
             return invalid("the brief is empty");
         } else if self.max_attempts == Some(0) || [self.wall, self.timeout].contains(&Some(Span(0))) {
             return invalid("a job needs at least one attempt, and some time for it");
+        } else if self.stall == Some(Span(0)) {
+            return invalid("a job's stall must be longer than nothing");
         }
         match (self.folder.take(), self.isolate) {
             (None, true) => return invalid("a job without a folder cannot be isolated"),

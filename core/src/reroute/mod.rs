@@ -27,8 +27,10 @@ pub(crate) mod files;
 mod git;
 pub(crate) mod isolation;
 mod job;
+mod listener;
 mod outcome;
 pub(crate) mod program;
+mod stall;
 mod tree;
 
 pub(crate) use carry::Errand;

@@ -49,6 +49,8 @@ pub struct Tried {
     pub cost: Option<f64>,
     /// The tokens that it used, if its door said.
     pub tokens: Option<u64>,
+    /// The tool calls that its engine was denied.
+    pub denials: Vec<String>,
     /// Where its changes were set aside.
     pub patch: Option<PathBuf>,
 }
@@ -99,6 +101,7 @@ impl Tried {
             seconds: link.dispatch.as_ref().map(|end| end.took.0 as f64 / 1e3),
             cost: link.cost.map(amount),
             tokens: link.tokens,
+            denials: link.denials.clone(),
             patch: files::kept(checkpoint, path, place as u32 + 1),
         };
         step.chain.links.iter().enumerate().map(tried).collect()

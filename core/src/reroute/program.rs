@@ -1,17 +1,18 @@
 //! Doors that are programs: any command, or a built-in engine.
 
-use super::dialects::{self, Dialect, Heard, Stream};
-use super::{Call, Report};
+use super::dialects::{self, Mode, Options, Permissions};
+use super::listener::Listener;
+use super::{Call, Report, stall, tree};
 use crate::host::Interruption;
-use crate::process::{Exit, Finished, Iteration, Program, Workspace, result};
-use crate::{Artifact, LARGEST_VALUE, Log, lock, text};
-use recoup_projector::Category;
+use crate::process::{Exit, Finished, Iteration, Launch, Program, Workspace, result};
+use crate::{Artifact, Log, Span, lock, text};
+use futures_lite::future::or;
+use recoup_projector::{Category, Digest};
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
-
-/// How long an engine may stay after its final result, to save its session.
-const LINGER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,99 +21,181 @@ pub enum ProgramDoor {
     Run(Program),
 }
 
-impl ProgramDoor {
+/// The side of a card that the rules do not see.
+#[derive(Clone)]
+pub(super) struct ProgramEngine {
+    pub door: ProgramDoor,
+    pub env: Vec<(String, String)>,
+    pub stall: Option<Span>,
+}
+
+/// What a door must know of its job.
+#[derive(Clone, Copy)]
+pub(super) struct Setting {
+    pub isolated: bool,
+    pub has_folder: bool,
+    /// In place of the card's.
+    pub stall: Option<Span>,
+}
+
+/// One start of an engine's program.
+struct Opening<'a> {
+    call: &'a Call,
+    setting: Setting,
+    env: &'a [(String, String)],
+    secrets: &'a text::Secrets,
+    iteration: &'a Iteration,
+}
+
+/// Why an engine was stopped.
+#[derive(Clone, Copy)]
+enum Halted {
+    Interrupted(Interruption),
+    Stalled(Span),
+}
+
+type Ended = (Report, Option<Halted>);
+
+impl ProgramEngine {
     /// Returns once all the engine's processes are gone, with the stop that came before its result, if one did.
-    pub(super) async fn open(
+    pub async fn open(
         &self,
         call: &Call,
-        env: &[(String, String)],
+        setting: Setting,
         secrets: text::Secrets,
         iteration: &Iteration,
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
-        let (program, listener) = match self {
-            Self::Run(program) => (program.clone(), None),
-            Self::BuiltIn { name, args } => match dialects::dialect(name) {
-                Some(dialect) => (Program::Arguments(dialect.arguments(args)), Some(Listener::new(dialect))),
-                None => {
-                    return (
-                        Report::new(Category::DoorSick, format!("there is no door {name}")).committed(false),
-                        None,
-                    );
-                }
-            },
+        let setting = Setting { stall: setting.stall.or(self.stall), ..setting };
+        let opening = Opening { call, setting, env: &self.env, secrets: &secrets, iteration };
+        let (mut report, halted) = match &self.door {
+            ProgramDoor::Run(program) => opening.command(program, log).await,
+            ProgramDoor::BuiltIn { name, args } => opening.built_in(name, args, log).await,
         };
-        let mut launch = iteration.launch(&program, Workspace::RESULT, call.brief.as_bytes().to_vec());
-        launch.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
-        if let Some(listener) = listener.clone() {
-            launch.watch = Some(Box::new(move |stream, bytes| lock(&listener).hear(stream, bytes)));
+        report.reason = secrets.mask(&report.reason);
+        report.denials = report.denials.iter().map(|denial| secrets.mask(denial)).collect();
+        match halted {
+            None => (report, None),
+            Some(Halted::Interrupted(why)) => (report, Some(why)),
+            Some(Halted::Stalled(limit)) => (stall::died(limit, report), None),
         }
-        launch.secrets = secrets.clone();
-        let mut had_ended = false;
-        let stop = async {
-            let why = iteration.interrupted().await;
-            had_ended = match &listener {
-                Some(listener) => lock(listener).has_ended,
-                None => said(&iteration.workspace).is_ok_and(|said| said.ending.is_some()),
-            };
-            why
+    }
+}
+
+impl Opening<'_> {
+    async fn command(&self, program: &Program, log: &mut Log) -> Ended {
+        let workspace = &self.iteration.workspace;
+        let launch = self.launch(program);
+        let printed = launch.printed.clone();
+        let signs = || {
+            let file = std::fs::metadata(workspace.path(Workspace::RESULT)).ok();
+            Some((printed.load(Relaxed), file.map(|file| (file.len(), file.ctime(), file.ctime_nsec()))))
         };
-        let mut finished = launch.run(stop).await;
-        let late = match finished.exit {
-            Exit::Interrupted(why) if !had_ended => Some(why),
-            _ => None,
-        };
-        iteration.workspace.end_processes().await;
-        let report = match (&finished.exit, listener) {
+        let mut in_time = None;
+        let note_ending = || in_time = said(workspace).ok().filter(|said| said.ending.is_some());
+        let (mut finished, halted) =
+            self.run(launch, stall::silence(self.setting.stall, signs), note_ending).await;
+        let halted = halted.filter(|_| in_time.is_none());
+        let mut report = match (&finished.exit, in_time.map_or_else(|| said(workspace), Ok)) {
             (Exit::NotStarted(why), _) => Report::new(Category::DoorSick, why).committed(false),
-            (_, Some(listener)) => lock(&listener).report(&finished.exit),
-            (_, None) => of_command(&mut finished, &iteration.workspace),
+            (_, Ok(said)) => of_command(&mut finished, said),
+            (_, Err(why)) => {
+                Report::new(Category::DoorSick, format!("its result file cannot be read: {why}"))
+            }
         };
+        if workspace.says_landed() {
+            report.committed = Some(true);
+        }
         (log.stdout, log.stderr) = (finished.stdout, finished.stderr);
-        (Report { reason: secrets.mask(&report.reason), ..report }, late)
-    }
-}
-
-/// Gives a dialect whole lines.
-struct Listener {
-    dialect: Box<dyn Dialect>,
-    unfinished: [Vec<u8>; 2],
-    /// Whether the engine has given its final result.
-    has_ended: bool,
-}
-
-impl Listener {
-    fn new(dialect: Box<dyn Dialect>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { dialect, unfinished: Default::default(), has_ended: false }))
+        (report, halted)
     }
 
-    /// Says how much longer the engine may live, once that is limited.
-    fn hear(&mut self, stream: usize, bytes: &[u8]) -> Option<Duration> {
-        let mut heard = Vec::new();
-        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let line = &mut self.unfinished[stream];
-            line.extend_from_slice(part);
-            if part.ends_with(b"\n") || line.len() > LARGEST_VALUE {
-                let text = String::from_utf8_lossy(line);
-                heard.push(
-                    self.dialect
-                        .hear([Stream::Out, Stream::Err][stream], text.trim_end_matches(['\r', '\n'])),
-                );
-                line.clear();
+    async fn built_in(&self, name: &str, args: &[String], log: &mut Log) -> Ended {
+        let Some((dialect, permissions)) = dialects::dialect(name).zip(dialects::permissions(name)) else {
+            return (
+                Report::new(Category::DoorSick, format!("there is no door {name}")).committed(false),
+                None,
+            );
+        };
+        let mode = (permissions.mode)(&Options { args, env: self.env });
+        let granted = if self.setting.isolated && mode == Mode::Unset { permissions.editing } else { &[] };
+        let args: Vec<_> = granted.iter().map(|&word| word.to_owned()).chain(args.iter().cloned()).collect();
+        let before = if mode == Mode::Set { None } else { self.fingerprint().await };
+
+        let mut launch = self.launch(&Program::Arguments(dialect.arguments(&args)));
+        let listener = Arc::new(Mutex::new(Listener::new(dialect)));
+        let watcher = listener.clone();
+        launch.watch = Some(Box::new(move |stream, bytes| lock(&watcher).hear(stream, bytes)));
+        let printed = launch.printed.clone();
+        let signs = || {
+            let is_excused = self.setting.stall.is_none() && lock(&listener).dialect.activity().in_a_tool;
+            (!is_excused).then(|| printed.load(Relaxed))
+        };
+        let silence = stall::silence(self.setting.stall.or(Some(stall::BUILT_IN)), signs);
+        let (finished, halted) = self.run(launch, silence, || ()).await;
+        (log.stdout, log.stderr) = (finished.stdout, finished.stderr);
+        if let Exit::NotStarted(why) = finished.exit {
+            return (Report::new(Category::DoorSick, why).committed(false), None);
+        }
+
+        let halted = halted.filter(|_| !lock(&listener).has_ended);
+        let mut report = lock(&listener).report(&finished.exit);
+        let activity = lock(&listener).dialect.activity();
+        if mode != Mode::Set && activity.kept_from_editing {
+            let after = if activity.ran_other_tools { self.fingerprint().await } else { None };
+            if before.zip(after).is_none_or(|(before, after)| before == after) {
+                let reason = self.remedy(permissions, mode);
+                report = Report { ending: Category::DoorSick, reason, result: Artifact::Null, ..report };
             }
         }
-        self.has_ended |= heard.contains(&Heard::Result);
-        let life = |heard| match heard {
-            Heard::Nothing => None,
-            Heard::Result => Some(LINGER),
-            Heard::Hopeless => Some(Duration::ZERO),
-        };
-        heard.into_iter().filter_map(life).min()
+        (report, halted)
     }
 
-    fn report(&mut self, exit: &Exit) -> Report {
-        (0..2).for_each(|stream| _ = self.hear(stream, b"\n"));
-        self.dialect.report(if let Exit::Code(code) = exit { Some(*code) } else { None })
+    fn remedy(&self, Permissions { editing, remedy, .. }: &Permissions, mode: Mode) -> String {
+        let remedy = match (mode == Mode::Unset && !editing.is_empty(), self.setting.isolated) {
+            (true, true) => format!("{} does not allow it, so give its card a wider mode", editing.join(" ")),
+            (true, false) => format!("isolate the job, or give its card {remedy}"),
+            (false, _) => format!("give its card {remedy}"),
+        };
+        format!("it was denied an edit and changed nothing; {remedy}")
+    }
+
+    async fn fingerprint(&self) -> Option<Digest> {
+        let folder = self.setting.has_folder.then(|| self.call.folder.clone())?;
+        let ledger = self.call.context.checkpoint().journal.ledger.home().map(PathBuf::from);
+        blocking::unblock(move || tree::fingerprint(&folder, ledger.as_deref())).await
+    }
+
+    fn launch(&self, program: &Program) -> Launch {
+        let mut launch =
+            self.iteration.launch(program, Workspace::RESULT, self.call.brief.as_bytes().to_vec());
+        launch.env.extend(self.env.iter().map(|(name, value)| (name.clone(), value.into())));
+        launch.secrets = self.secrets.clone();
+        launch
+    }
+
+    /// Runs the program and ends all its processes. `before_stop` is called if it has to be stopped.
+    async fn run(
+        &self,
+        launch: Launch,
+        silence: impl Future<Output = Span>,
+        before_stop: impl FnOnce(),
+    ) -> (Finished, Option<Halted>) {
+        let mut halted = None;
+        let stop = async {
+            let interrupted = async { Halted::Interrupted(self.iteration.interrupted().await) };
+            let why = or(interrupted, async { Halted::Stalled(silence.await) }).await;
+            before_stop();
+            halted = Some(why);
+            match why {
+                Halted::Interrupted(why) => why,
+                Halted::Stalled(limit) => Interruption::Timeout(limit),
+            }
+        };
+        let finished = launch.run(stop).await;
+        self.iteration.workspace.end_processes().await;
+        let halted = halted.filter(|_| matches!(finished.exit, Exit::Interrupted(_)));
+        (finished, halted)
     }
 }
 
@@ -125,6 +208,7 @@ pub struct ResultFile {
     committed: Option<bool>,
     cost: Option<f64>,
     tokens: Option<u64>,
+    denials: Option<Vec<String>>,
 }
 
 pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
@@ -137,14 +221,7 @@ fn said(workspace: &Workspace) -> Result<ResultFile, String> {
     workspace.result(Workspace::RESULT).map_or_else(|| Ok(ResultFile::default()), |bytes| read(&bytes?))
 }
 
-fn of_command(finished: &mut Finished, workspace: &Workspace) -> Report {
-    let said = match said(workspace) {
-        Ok(said) => said,
-        Err(why) => {
-            let report = Report::new(Category::DoorSick, format!("its result file cannot be read: {why}"));
-            return Report { committed: workspace.says_landed().then_some(true), ..report };
-        }
-    };
+fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
     let failure =
         result::of_exit(finished).err().map(|failure| failure.into_error(&text::Secrets::default()));
     let (ending, reason) = match (said.ending, &finished.exit, failure) {
@@ -163,5 +240,6 @@ fn of_command(finished: &mut Finished, workspace: &Workspace) -> Report {
     }
     let result = Artifact::Text(std::mem::take(&mut finished.output));
     let report = Report::new(ending, said.reason.unwrap_or(reason));
-    Report { result, committed: said.committed, tokens: said.tokens, ..report }
+    let denials = said.denials.unwrap_or_default();
+    Report { result, committed: said.committed, tokens: said.tokens, denials, ..report }
 }

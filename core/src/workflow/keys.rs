@@ -41,6 +41,11 @@ const STEP: &[Key] = &[
     key("touches", Texts, "The fences that the job touches, which may explain a refusal."),
     key("isolate", Flag, "Each attempt works in its own git worktree."),
     key("wall", Duration, "A limit on the time of the job's attempts together."),
+    key(
+        "stall",
+        Duration,
+        "How long an engine may give no sign of life before it has died. It replaces each card's.",
+    ),
     key("needs", Texts, "The steps that must complete first. The default is the step above."),
     key("foreach", Text, "Runs the step once for each element, or non-empty line, of this step's artifact."),
     key(
@@ -87,6 +92,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "touches",
             "isolate",
             "wall",
+            "stall",
             "foreach",
             "item_id",
             "verify",

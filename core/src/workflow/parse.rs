@@ -207,6 +207,7 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         touches: fields.read_each("touches", Field::word)?,
         isolate: fields.read("isolate", Field::flag)?.unwrap_or_default(),
         wall: fields.read("wall", Field::time_limit)?,
+        stall: fields.read("stall", Field::time_limit)?,
     })
 }
 

@@ -73,6 +73,8 @@ pub(super) struct Assignment {
     pub touches: Vec<String>,
     pub isolate: bool,
     pub wall: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
 }
 
 impl Workflow {
@@ -164,20 +166,21 @@ impl Flow {
 }
 
 impl Step {
-    /// What a job says besides its brief.
+    /// What a job says besides its brief and its `stall`, which can be reloaded.
     fn facts(&self) -> Option<Assignment> {
         let Action::Engine(job) = &self.action else { return None };
-        Some(Assignment { brief: String::new(), ..job.clone() })
+        Some(Assignment { brief: String::new(), stall: None, ..job.clone() })
     }
 
     /// Its job, in this working directory.
     pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, wall } = assignment;
+        let Assignment { engines, brief, require, need, touches, isolate, wall, stall } = assignment;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
         job = touches.iter().fold(job, Job::touches);
         job = wall.iter().copied().fold(job, Job::wall);
+        job = stall.iter().copied().fold(job, Job::stall);
         job = self.timeouts.iter().copied().fold(job, Job::timeout);
         job.verifier = self.verify.clone();
         if *isolate { job.isolate() } else { job }

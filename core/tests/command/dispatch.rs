@@ -263,7 +263,7 @@ fn without_a_file_the_built_in_cards_claim_nothing() {
     let desk = Desk::new();
     desk.write("work/notes", "");
     let cards = desk.recoup("engines --json").exits(0).json();
-    assert_eq!([0, 1, 2].map(|place| &cards[place]["engine"]), ["claude", "codex", "gemini"]);
+    assert_eq!([0, 1, 2, 3].map(|place| &cards[place]["engine"]), ["claude", "codex", "gemini", "opencode"]);
     dispatch(&desk, "--engine codex,claude --require sandboxed go")
         .exits(1)
         .says("claude: it does not guarantee sandboxed");

@@ -6,6 +6,7 @@ mod compensation;
 mod crashes;
 mod desk;
 mod dispatch;
+mod doors;
 mod engine_steps;
 mod files;
 mod formats;

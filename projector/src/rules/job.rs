@@ -64,6 +64,23 @@ impl Decision<'_> {
         Ok(())
     }
 
+    /// An attempt keeps its first denials, each once.
+    pub(super) fn note_denials(&mut self, ticket: &Ticket, said: &[String]) -> Verdict {
+        self.check_running(ticket)?;
+        let known = &self.link(&ticket.step)?.denials;
+        let mut denials = Vec::new();
+        for denial in said {
+            let has_room = known.len() + denials.len() < Link::MOST_DENIALS;
+            if has_room && !known.contains(denial) && !denials.contains(denial) {
+                denials.push(denial.clone());
+            }
+        }
+        if !denials.is_empty() {
+            self.emit(Event::Denied { step: ticket.step.clone(), denials });
+        }
+        Ok(())
+    }
+
     pub(super) fn report(
         &mut self,
         ticket: &Ticket,

@@ -100,6 +100,7 @@ impl Decision<'_> {
                 self.plan(ticket, *plan, names, *cost, *late)
             }
             Command::Survey { ticket, tree } => self.survey(ticket, *tree),
+            Command::NoteDenials { ticket, denials } => self.note_denials(ticket, denials),
             Command::Report { ticket, word, cost, late } => self.report(ticket, word, *cost, *late),
             Command::Settle { driver, step, tree, landed } => self.settle(*driver, step, *tree, *landed),
             Command::Conclude { driver, step, artifact } => self.conclude(*driver, step, *artifact),

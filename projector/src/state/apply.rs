@@ -54,6 +54,9 @@ impl State {
             }
             Event::Routed { step, route } => self.edit(step, |s| s.chain.routes.push((**route).clone())),
             Event::Surveyed { step, tree } => self.edit_link(step, |link| link.survey = Some(*tree)),
+            Event::Denied { step, denials } => {
+                self.edit_link(step, |link| link.denials.extend_from_slice(denials));
+            }
             Event::AttemptHeld { step, failure } => self.hold(step, failure),
             Event::Dispatched { step, dispatch, reason, tokens } => {
                 self.edit(step, |s| s.phase = Phase::Stopped);

@@ -36,6 +36,13 @@ pub struct Link {
     pub cost: Option<Cost>,
     /// The tokens that it used, if its door said.
     pub tokens: Option<u64>,
+    /// The tool calls that its engine was denied.
+    pub denials: Vec<String>,
+}
+
+impl Link {
+    /// How many denials an attempt keeps.
+    pub const MOST_DENIALS: usize = 20;
 }
 
 impl Chain {
@@ -70,6 +77,7 @@ impl Chain {
             reason: Reason::default(),
             cost: None,
             tokens: None,
+            denials: Vec::new(),
         });
     }
 }

@@ -153,6 +153,9 @@ pub fn chain(chain: &Chain) -> String {
         let line =
             with_reason(format!("{}  {:width$}  {ending}", place + 1, link.engine), &link.reason.to_string());
         text += &format!("{}{line}\n", passed(chain.before(place)));
+        for denial in &link.denials {
+            text += &format!("   {}\n", with_reason("denied".into(), denial));
+        }
     }
     let Some(last) = chain.before(chain.links.len()) else { return text };
     text += &passed(Some(last));

@@ -117,6 +117,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Dispatched { step, dispatch, reason, .. } => {
             line(step, with_reason(format!("{} {dispatch}", dispatch.engine), &reason.to_string()))
         }
+        Event::Denied { step, denials } => line(step, with_reason("denied".into(), &denials.join("; "))),
         Event::Surveyed { .. } | Event::AttemptHeld { .. } => None,
         Event::Scheduled { wait: Span(0), .. } => None,
         Event::AttemptStopped { step, in_doubt } => {

@@ -1,13 +1,20 @@
-//! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read.
+//! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read for it.
 
-use super::notes::{Fault, Notes, Patience, by_status, text, total};
-use super::{Dialect, Heard, Report, Stream, command};
+use super::notes::{Fault, Notes, Patience, by_status, one_line, text, total};
+use super::tools::ToolCall;
+use super::{Activity, Dialect, Heard, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
+use recoup_projector::Link;
 use serde_json::Value;
 
 const PATIENCE: Patience = Patience { fresh: 6, working: 8 };
 
 const TOKENS: [&str; 4] = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+
+const EDITORS: [&str; 4] = ["Write", "Edit", "MultiEdit", "NotebookEdit"];
+
+/// Only its wording tells that a command was denied for being an edit.
+const SHELL_EDIT: &str = "creates, changes or removes files";
 
 #[derive(Default)]
 pub struct Claude {
@@ -17,6 +24,10 @@ pub struct Claude {
     error: Option<Category>,
     /// Commands are running in the background. When they end, claude goes on and gives another result.
     background: bool,
+    /// The latest result came while they ran.
+    interim: bool,
+    /// The ids of the calls whose denial is noted. Each result lists them again, in other words.
+    denied: Vec<String>,
 }
 
 impl Dialect for Claude {
@@ -32,6 +43,23 @@ impl Dialect for Claude {
                 if event["error"].is_null() {
                     self.notes.progress();
                 }
+                for block in blocks(&event, "tool_use") {
+                    let call = ToolCall::of(text(&block["name"]), &block["input"], &EDITORS);
+                    self.notes.tools.open(text(&block["id"]), call);
+                }
+            }
+            ("user", _) => {
+                for block in blocks(&event, "tool_result") {
+                    if let Some(call) = self.notes.tools.close(text(&block["tool_use_id"])) {
+                        self.notes.tools.ran(&call, block["is_error"] != true);
+                    }
+                }
+            }
+            ("system", "permission_denied") => {
+                if let Some(mut call) = self.notes.tools.close(text(&event["tool_use_id"])) {
+                    call.is_edit |= text(&event["message"]).contains(SHELL_EDIT);
+                    self.deny(text(&event["tool_use_id"]), call);
+                }
             }
             ("system", "init") => self.notes.verdict = None,
             ("system", "background_tasks_changed") => self.background = !event["tasks"][0].is_null(),
@@ -44,15 +72,27 @@ impl Dialect for Claude {
 
     fn report(&self, code: Option<i32>) -> Report {
         let report = self.notes.report(code);
-        if report.ending == Category::Finished && self.background && code != Some(0) {
+        if report.ending == Category::Finished && self.interim && code != Some(0) {
             let reason = "it was stopped while it waited for a command in the background".to_owned();
             return Report { ending: Died, reason, result: crate::Artifact::Null, ..report };
         }
         report
     }
+
+    fn activity(&self) -> Activity {
+        let activity = self.notes.activity();
+        Activity { in_a_tool: activity.in_a_tool || self.background, ..activity }
+    }
 }
 
 impl Claude {
+    fn deny(&mut self, id: &str, call: ToolCall) {
+        if self.denied.len() < Link::MOST_DENIALS {
+            self.denied.push(one_line(id));
+        }
+        self.notes.tools.deny(call);
+    }
+
     fn retry(&mut self, event: &Value) -> Heard {
         let (name, status) = (text(&event["error"]), event["error_status"].as_u64());
         let reason = match status {
@@ -71,12 +111,20 @@ impl Claude {
         let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
         self.notes.tokens = total(models.flat_map(|model| TOKENS.map(|key| &model[key])));
 
+        for denial in event["permission_denials"].as_array().into_iter().flatten() {
+            let id = text(&denial["tool_use_id"]);
+            if !self.denied.contains(&one_line(id)) {
+                self.deny(id, ToolCall::of(text(&denial["tool_name"]), &denial["tool_input"], &EDITORS));
+            }
+        }
+
         // `subtype` says "success" even when the service failed.
         if event["is_error"] == false && event["stop_reason"] != "refusal" {
             self.notes.restart_answer();
             self.notes.extend_answer(text(&event["result"]));
             let heard = self.notes.end(Ok(()));
-            return if self.background { Heard::Nothing } else { heard };
+            self.interim = self.background;
+            return if self.interim { Heard::Nothing } else { heard };
         }
         let category = match text(&event["subtype"]) {
             "error_max_turns" => Timeout,
@@ -90,6 +138,11 @@ impl Claude {
         };
         self.notes.end(Err(Fault::new(category, reason)))
     }
+}
+
+/// The parts of a message that are of this type.
+fn blocks<'a>(event: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    event["message"]["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
 }
 
 fn by_name(error: &str) -> Option<Category> {

@@ -1,8 +1,10 @@
 //! `codex exec --json`. Its errors carry no code, so they are told apart by their wording.
 
 use super::notes::{Fault, Notes, Patience, by_phrase, by_status, number_after, text, total};
-use super::{Dialect, Heard, Report, Stream, command};
+use super::tools::{ToolCall, Tools};
+use super::{Activity, Dialect, Heard, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused};
+use recoup_projector::Link;
 use serde_json::Value;
 
 /// For a service that cannot be reached, which codex would wait on for ever.
@@ -36,6 +38,10 @@ pub struct Codex {
     notes: Notes,
     /// How many times in a row it has said that it waits for the network.
     waits: u64,
+    /// Calls that did not take effect. Only its log, on the other stream, tells whether they were denied.
+    failed: Vec<ToolCall>,
+    patch_rejected: bool,
+    command_rejected: bool,
 }
 
 impl Dialect for Codex {
@@ -44,6 +50,9 @@ impl Dialect for Codex {
     }
 
     fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+        if stream == Stream::Err {
+            self.log(line);
+        }
         let Some(event) = self.notes.event(stream, line) else { return Heard::Nothing };
         match text(&event["type"]) {
             "item.started" => self.item(&event["item"], true),
@@ -59,12 +68,62 @@ impl Dialect for Codex {
     }
 
     fn report(&self, code: Option<i32>) -> Report {
-        self.notes.report(code)
+        Report { denials: self.tools().denials, ..self.notes.report(code) }
+    }
+
+    fn activity(&self) -> Activity {
+        self.tools().activity(matches!(self.notes.verdict, Some(Ok(()))))
     }
 }
 
 impl Codex {
+    fn log(&mut self, line: &str) {
+        let Some((_, error)) = line.split_once("codex_core::tools::router: error=") else { return };
+        self.patch_rejected |=
+            error.starts_with("patch rejected") || error.starts_with("approval request failed");
+        self.command_rejected |= error.starts_with("exec_command failed") && error.contains("Rejected(");
+    }
+
+    /// Its calls, with the two streams put together.
+    fn tools(&self) -> Tools {
+        let mut tools = self.notes.tools.clone();
+        for call in &self.failed {
+            let is_denied = if call.is_edit { self.patch_rejected } else { self.command_rejected };
+            if is_denied {
+                tools.deny(call.clone());
+            }
+        }
+        // If it may never ask, a rejected patch has no event.
+        if self.patch_rejected && !self.failed.iter().any(|call| call.is_edit) {
+            tools.deny(ToolCall::new("apply_patch", "", true));
+        }
+        tools
+    }
+
+    fn tool(&mut self, item: &Value, starting: bool) {
+        let call = match text(&item["type"]) {
+            "error" | "agent_message" | "reasoning" | "todo_list" => return,
+            "file_change" => ToolCall::new("apply_patch", text(&item["changes"][0]["path"]), true),
+            "command_execution" => ToolCall::new("exec_command", text(&item["command"]), false),
+            other => ToolCall::new(other, "", false),
+        };
+        if starting {
+            return self.notes.tools.open(text(&item["id"]), call);
+        }
+        self.notes.tools.close(text(&item["id"]));
+        let has_failed = matches!(text(&item["status"]), "failed" | "declined");
+        let never_ran = call.is_edit || (item["type"] == "command_execution" && item["exit_code"].is_null());
+        if !has_failed || !never_ran {
+            self.notes.tools.ran(&call, !has_failed);
+        } else if item["status"] == "declined" {
+            self.notes.tools.deny(call);
+        } else if self.failed.len() < Link::MOST_DENIALS {
+            self.failed.push(call);
+        }
+    }
+
     fn item(&mut self, item: &Value, starting: bool) -> Heard {
+        self.tool(item, starting);
         match text(&item["type"]) {
             // A warning from codex itself.
             "error" => return Heard::Nothing,

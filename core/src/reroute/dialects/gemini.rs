@@ -1,7 +1,8 @@
 //! `gemini --output-format stream-json`. Its retries and HTTP statuses show only on standard error.
 
 use super::notes::{Fault, Notes, Patience, by_phrase, by_status, number_after, text};
-use super::{Dialect, Heard, Report, Stream, command};
+use super::tools::ToolCall;
+use super::{Activity, Dialect, Heard, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
 use serde_json::Value;
 
@@ -17,6 +18,11 @@ const PHRASES: [(&str, Category); 4] = [
 
 /// gemini words a retry after status 503 as it does one after 429.
 const BUSY: [(&str, Category); 3] = [("overloaded", Died), ("high demand", Died), ("unavailable", Died)];
+
+const EDITORS: [&str; 2] = ["write_file", "replace"];
+
+/// A tool that would need a person's approval is not registered. Nor is one that the model made up.
+const GUARDED: [&str; 4] = ["write_file", "replace", "run_shell_command", "web_fetch"];
 
 #[derive(Default)]
 pub struct Gemini {
@@ -55,6 +61,10 @@ impl Dialect for Gemini {
         }
         report
     }
+
+    fn activity(&self) -> Activity {
+        self.notes.activity()
+    }
 }
 
 impl Gemini {
@@ -67,12 +77,24 @@ impl Gemini {
             "tool_use" => {
                 self.progress();
                 self.notes.restart_answer();
+                let call = ToolCall::of(text(&event["tool_name"]), &event["parameters"], &EDITORS);
+                self.notes.tools.open(text(&event["tool_id"]), call);
             }
+            "tool_result" => self.tool_result(event),
             "error" if event["severity"] == "error" => self.error = Some(fault(text(&event["message"]))),
             "result" => return self.result(event),
             _ => {}
         }
         Heard::Nothing
+    }
+
+    fn tool_result(&mut self, event: &Value) {
+        let Some(call) = self.notes.tools.close(text(&event["tool_id"])) else { return };
+        match text(&event["error"]["type"]) {
+            "policy_violation" => self.notes.tools.deny(call),
+            "tool_not_registered" if GUARDED.contains(&call.tool()) => self.notes.tools.deny(call),
+            _ => self.notes.tools.ran(&call, event["status"] == "success"),
+        }
     }
 
     fn progress(&mut self) {

@@ -1,4 +1,4 @@
-//! Readers of what `codex`, `claude` and `gemini` print, each of which tells how its engine ended.
+//! Readers of what `codex`, `claude`, `gemini` and `opencode` print, each of which tells how its engine ended.
 //!
 //! A dialect does no I/O. It reads an engine's events and error messages, never the text of its answer.
 //!
@@ -16,8 +16,13 @@ mod claude;
 mod codex;
 mod gemini;
 mod notes;
+mod opencode;
+mod permissions;
+mod tools;
 
 use super::Report;
+pub(super) use permissions::{Mode, Options, Permissions};
+pub use tools::Activity;
 
 /// Where an engine printed a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,10 +58,13 @@ pub trait Dialect: Send {
     /// It is never `Cancelled`, and is `Timeout` only for the engine's own turn limit. Cost is in US
     /// dollars, and tokens include cached ones.
     fn report(&self, code: Option<i32>) -> Report;
+
+    /// What the engine has done with its tools so far.
+    fn activity(&self) -> Activity;
 }
 
 /// The names of the built-in doors.
-pub const BUILT_IN: [&str; 3] = ["codex", "claude", "gemini"];
+pub const BUILT_IN: [&str; 4] = ["codex", "claude", "gemini", "opencode"];
 
 /// A fresh reader for the built-in door of that name.
 pub fn dialect(door: &str) -> Option<Box<dyn Dialect>> {
@@ -64,6 +72,17 @@ pub fn dialect(door: &str) -> Option<Box<dyn Dialect>> {
         "codex" => Some(Box::<codex::Codex>::default()),
         "claude" => Some(Box::<claude::Claude>::default()),
         "gemini" => Some(Box::<gemini::Gemini>::default()),
+        "opencode" => Some(Box::<opencode::Opencode>::default()),
+        _ => None,
+    }
+}
+
+pub(super) fn permissions(door: &str) -> Option<&'static Permissions> {
+    match door {
+        "codex" => Some(&permissions::CODEX),
+        "claude" => Some(&permissions::CLAUDE),
+        "gemini" => Some(&permissions::GEMINI),
+        "opencode" => Some(&permissions::OPENCODE),
         _ => None,
     }
 }

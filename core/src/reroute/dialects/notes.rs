@@ -1,6 +1,7 @@
 //! What every dialect notes down while it listens, and the ending that follows from it.
 
-use super::{Heard, Report, Stream};
+use super::tools::Tools;
+use super::{Activity, Heard, Report, Stream};
 use crate::LARGEST_VALUE;
 use recoup_projector::{Category, Cost};
 use serde_json::Value;
@@ -9,7 +10,7 @@ use serde_json::Value;
 const REASON: usize = 400;
 
 /// The starts of lines on standard error that healthy engines print too.
-const CHATTER: [&str; 5] = ["Reading prompt", "Warning", "WARNING", "Ripgrep", "(node:"];
+const CHATTER: [&str; 6] = ["YOLO mode", "Reading prompt", "Warning", "WARNING", "Ripgrep", "(node:"];
 
 /// A failure, as an engine told it.
 #[derive(Clone)]
@@ -38,6 +39,7 @@ pub struct Notes {
     pub verdict: Option<Result<(), Fault>>,
     pub cost: Option<Cost>,
     pub tokens: Option<u64>,
+    pub tools: Tools,
     answer: String,
     /// Part of the answer may be missing: an event was not JSON, or the answer was too large to keep.
     garbled: bool,
@@ -118,7 +120,11 @@ impl Notes {
             Some(Fault { category, reason }) => Report::new(category, reason),
             None => Report::finished(&self.answer),
         };
-        Report { cost: self.cost, tokens: self.tokens, ..report }
+        Report { cost: self.cost, tokens: self.tokens, denials: self.tools.denials.clone(), ..report }
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.tools.activity(matches!(self.verdict, Some(Ok(()))))
     }
 
     fn fault(&self, code: Option<i32>) -> Option<Fault> {
@@ -179,7 +185,7 @@ pub fn total<'a>(fields: impl IntoIterator<Item = &'a Value>) -> Option<u64> {
 
 /// A message as one short line with no colours. It is cut between words, so that a secret in it stays
 /// whole, and can still be masked.
-fn one_line(message: &str) -> String {
+pub fn one_line(message: &str) -> String {
     let mut pieces = message.split("\x1b[");
     let head = pieces.next().unwrap_or_default();
     let rest = pieces.map(|piece| piece.split_once(char::is_alphabetic).map_or("", |(_, after)| after));

@@ -1,0 +1,209 @@
+//! Permissions, denials, lateness and `stall`. The built-in doors run programs that play the courts' recordings.
+
+use crate::desk::{Desk, Said};
+use crate::dispatch::{card, cards, dispatch, endings};
+use serde_json::json;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+/// Notes its arguments and prints a recording. At a `stop` it waits, and prints the rest when it is told to end.
+const PLAYER: &str = r#"#!/bin/sh
+echo "$*" > "$HOME/args"
+play() { sed -n "$1" "$HOME/recording" > "$HOME/part"; sed -n 's/^err //p' "$HOME/part" >&2; sed -n 's/^out //p' "$HOME/part"; }
+eval "$ALSO"
+trap 'play "/^stop$/,\$p"; exit 0' TERM
+play '1,/^stop$/p'
+if grep -qx stop "$HOME/recording"; then sh "$HOME/hold" "$HOME/engine" & wait; fi
+"#;
+
+fn recording(door: &str, case: &str) -> String {
+    fs::read_to_string(format!("{}/../fixtures/courts/{door}/{case}.txt", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+}
+
+/// A repository whose engine `a` is a built-in door that plays a case, and whose engine `b` answers.
+fn court(door: &str, case: &str, more: &str) -> Desk {
+    let desk = cards(&format!("{}[engine.a]\ndoor = '{door}'\n{more}\n", card("b", "echo done")));
+    desk.write("recording", recording(door, case));
+    desk.write(&format!("bin/{door}"), PLAYER);
+    fs::set_permissions(desk.path(&format!("bin/{door}")), fs::Permissions::from_mode(0o755)).unwrap();
+    let begin = "git init -q && git add . && git -c user.name=t -c user.email=t@example.invalid commit -qm 0";
+    Said::by(desk.program("sh").args(["-c", begin]).current_dir(desk.path("work"))).exits(0);
+    desk
+}
+
+fn play(desk: &Desk, words: &str) -> Said {
+    let mut command =
+        desk.command(&format!("dispatch --ledger ../.recoup --job demo --engine a,b go {words}"));
+    let path = format!("{}:{}", desk.path("bin").display(), std::env::var("PATH").unwrap());
+    Said::by(command.env("PATH", path).current_dir(desk.path("work")))
+}
+
+#[test]
+fn only_isolation_allows_edits_and_only_if_the_card_is_silent() {
+    let cases = [
+        ("codex", "", "--isolate", "--json --sandbox workspace-write"),
+        ("codex", "", "", "--json"),
+        ("codex", "args = ['-m', 'x']", "--isolate", "--json --sandbox workspace-write -m x"),
+        ("codex", "args = ['-sread-only']", "--isolate", "--json -sread-only"),
+        ("codex", "args = ['-c', 'sandbox_mode=read-only']", "--isolate", "--json -c sandbox_mode=read-only"),
+        ("codex", "args = ['--profile', 'safe']", "--isolate", "--json --profile safe"),
+        ("claude", "", "--isolate", "--verbose --permission-mode acceptEdits"),
+        ("claude", "", "", "--verbose"),
+        ("claude", "args = ['--permission-mode=plan']", "--isolate", "--verbose --permission-mode=plan"),
+        ("claude", "args = ['--allowedTools', 'Bash']", "--isolate", "acceptEdits --allowedTools Bash"),
+        ("claude", "args = ['--allowedTools', 'Edit(a)']", "--isolate", "--verbose --allowedTools Edit(a)"),
+        ("claude", "args = ['--settings', 'mine.json']", "--isolate", "--verbose --settings mine.json"),
+        ("gemini", "", "--isolate", "stream-json --approval-mode auto_edit"),
+        ("gemini", "args = ['-y']", "--isolate", "stream-json -y"),
+        ("opencode", "", "--isolate", "--log-level ERROR"),
+    ];
+    for (door, more, words, end) in cases {
+        let desk = court(door, "success", more);
+        play(&desk, words).exits(0);
+        assert!(desk.read("args").trim_end().ends_with(end), "{more} {words}: {}", desk.read("args"));
+    }
+}
+
+#[test]
+fn an_engine_that_was_denied_its_edit_is_a_sick_door_with_a_remedy() {
+    let cases = [
+        ("codex", "patch-not-permitted", "workspace-write", "apply_patch /scratch/project/notes.txt"),
+        ("claude", "edit-not-permitted", "acceptEdits", "Write notes.txt"),
+        ("gemini", "edit-not-permitted", "auto_edit", "write_file notes.txt"),
+        ("opencode", "edit-not-permitted", "OPENCODE_PERMISSION", "write notes.txt"),
+    ];
+    for (door, case, remedy, denial) in cases {
+        let desk = court(door, case, "");
+        let text = play(&desk, "").exits(1).stdout;
+        assert!(text.contains(remedy) && text.contains(&format!("\n   denied: {denial}\n")), "{text}");
+        let job = play(&desk, "--json").exits(1).json();
+        assert_eq!((endings(&job), &job["chain"][0]["denials"]), (vec!["door-sick"], &json!([denial])));
+        desk.recoup("replay demo").exits(0);
+        desk.write("record.jsonl", desk.recoup("export demo").exits(0).stdout);
+        desk.recoup("replay record.jsonl").exits(0).says(denial);
+    }
+}
+
+#[test]
+fn a_denial_is_only_reported_if_the_card_chose_its_mode_or_no_edit_was_lost() {
+    let cases = [
+        ("edit-not-permitted", "args = ['--permission-mode', 'plan']", "denied: Write notes.txt"),
+        ("command-not-permitted", "", "denied: Bash npm test"),
+    ];
+    for (case, more, line) in cases {
+        let said = play(&court("claude", case, more), "").exits(0).says(line);
+        assert_eq!(said.stdout.trim_end(), "The answer is 42.");
+    }
+}
+
+#[test]
+fn after_a_denied_edit_the_folder_tells_whether_a_command_made_the_change() {
+    for (also, ending) in [("echo 1 > notes.txt", "finished"), ("true", "door-sick")] {
+        for words in ["--json", "--json --isolate"] {
+            let desk = court("claude", "edit-not-permitted", &format!("env = {{ ALSO = '{also}' }}"));
+            let ran = recording("claude", "long-tool");
+            let command: Vec<_> = ran.lines().filter(|line| line.contains("toolu_")).collect();
+            desk.write("recording", format!("run\n{}\n{}", command.join("\n"), desk.read("recording")));
+            assert_eq!(endings(&play(&desk, words).json()), [ending], "{also} {words}");
+        }
+    }
+}
+
+#[test]
+fn any_door_may_report_denials_which_are_masked_and_bounded_and_outlast_a_critique() {
+    let denials: Vec<_> = (0..30).map(|n| format!("curl {n} hunter22")).collect();
+    let desk =
+        Desk::with("[[step]]\nname = 'job'\nengine = 'a'\nbrief = 'go'\nverify = 'false'\niterations = 2");
+    desk.write("said.json", json!({ "denials": denials }).to_string());
+    desk.write("engines.toml", card("a", "cp said.json $RECOUP_RESULT; echo x") + "env = { K = 'hunter22' }");
+    let run = desk.start();
+    run.until_it_says("demo:1");
+    let kept = desk.status()["steps"][0]["chain"][0]["denials"].clone();
+    assert_eq!(kept, json!((0..20).map(|n| format!("curl {n} [secret]")).collect::<Vec<_>>()));
+}
+
+#[test]
+fn claude_that_is_stopped_while_a_command_runs_in_the_background_has_timed_out() {
+    let desk = court("claude", "stopped-in-the-background", "timeout = '2s'");
+    assert_eq!(endings(&play(&desk, "--json").exits(0).json()), ["timeout", "finished"]);
+}
+
+#[test]
+fn a_result_that_is_printed_after_the_stop_changes_no_ending() {
+    let result = r#"out {"type":"result","is_error":false,"result":"Late."}"#;
+    let cases = [
+        ("stopped-waiting", "timeout = '1s'", "timeout"),
+        ("stopped-waiting", "stall = '1s'", "died"),
+        ("retrying-rate-limit", "", "exhausted"),
+    ];
+    for (case, more, ending) in cases {
+        let desk = court("claude", case, more);
+        desk.write("recording", format!("{}{result}\n", desk.read("recording")));
+        assert_eq!(endings(&play(&desk, "--json").exits(0).json()), [ending, "finished"], "{case} {more}");
+    }
+}
+
+const SILENT: &str = "echo begun; sh $HOME/hold $HOME/engine";
+
+#[test]
+fn a_silent_engine_has_died_and_an_equal_one_follows() {
+    for (stall, words) in [("stall = '300ms'", ""), ("stall = '1h'", "--stall 300ms")] {
+        let desk = cards(&format!("{}{stall}\n{}", card("a", SILENT), card("b", "echo done")));
+        let job = dispatch(&desk, &format!("--engine a,b go --json {words}")).json();
+        assert_eq!(endings(&job)[0], "died");
+        assert_eq!(job["chain"][0]["reason"], "it stalled: it gave no sign of life for 300ms");
+        assert_eq!(job["chain"][1]["rerouted_from"], "a");
+        desk.recoup("replay demo").exits(0);
+    }
+    dispatch(&cards(&card("a", SILENT)), "--engine a go --stall 0s").exits(2).says("stall");
+}
+
+#[test]
+fn either_stream_and_the_result_file_are_signs_of_life() {
+    let lives = ["printf .", "printf . >&2", "echo {} > $RECOUP_RESULT"].map(|sign| {
+        let work = format!("for i in $(seq 100); do {sign}; sleep 0.05; done; echo done");
+        let desk = cards(&format!("{}stall = '3s'", card("a", &work)));
+        (crate::dispatch::start(&desk, "--engine a go"), desk)
+    });
+    for (job, _desk) in lives {
+        job.finish().exits(0);
+    }
+}
+
+#[test]
+fn a_stalled_engine_keeps_an_ending_that_it_gave_before_and_cannot_vouch_for_more() {
+    let says = |said: &str| format!("echo '{said}' > $RECOUP_RESULT");
+    let recants = format!("recant() {{ {}; exit; }}; trap recant TERM", says(r#"{"ending":"finished"}"#));
+    let cases = [(says(r#"{"ending":"refused"}"#), "refused"), (says(r#"{"committed":false}"#), "died")];
+    for (first, ending) in cases {
+        let door = card("a", &format!("{recants}; {first}; {SILENT} & wait"));
+        let desk = cards(&(door + &card("b", "echo done")));
+        let job = dispatch(&desk, "--engine a,b go --json --irreversible --stall 2s").exits(1).json();
+        assert_eq!((endings(&job), &job["stop"]["reason"]), (vec![ending], &json!("committed")));
+    }
+}
+
+#[test]
+fn a_stall_is_recorded_with_its_run_and_can_be_reloaded() {
+    let flow = |stall: &str| {
+        let wait = "[[step]]\nname = 'wait'\nrun = 'sh hold wait'\n";
+        format!("{wait}[[step]]\nname = 'job'\nengine = 'a'\nbrief = 'go'\n{stall}")
+    };
+    let cases = [
+        ("stall = '200ms'", "", "", "200ms"),
+        ("", "", "", "300ms"),
+        ("stall = '1h'", "stall = '400ms'", "--reload", "400ms"),
+    ];
+    for (first, edited, reload, applied) in cases {
+        let desk = Desk::with(&flow(first));
+        desk.write("engines.toml", card("a", SILENT) + "stall = '300ms'");
+        let run = desk.start();
+        desk.held("wait");
+        run.kill();
+        desk.release("wait");
+        desk.write("flow.toml", flow(edited));
+        desk.write("engines.toml", card("a", SILENT));
+        desk.spawn(&format!("resume demo {reload}")).until_it_says(&format!("no sign of life for {applied}"));
+    }
+}
