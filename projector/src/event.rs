@@ -57,8 +57,6 @@ pub enum Event {
     Surveyed { step: StepPath, tree: Option<Digest> },
     /// A job's attempt failed, and its working directory has yet to be compared.
     AttemptHeld { step: StepPath, failure: Failure },
-    /// A job's engine was denied these tool calls.
-    Denied { step: StepPath, denials: Vec<String> },
     /// A job's attempt ended.
     Dispatched { step: StepPath, dispatch: Dispatch, reason: Reason, tokens: Option<u64> },
     /// The run's ending stopped an attempt.
@@ -140,6 +138,8 @@ pub enum Event {
     Recovered,
     /// The run was restored from a backup.
     Restored,
+    /// A job's engine was denied these tool calls.
+    Denied { step: StepPath, denials: Vec<String> },
 }
 
 /// An item that a group has not met before.

@@ -95,18 +95,15 @@ impl Attempt {
     }
 
     /// Records the tool calls that a job's engine was denied.
-    pub async fn note_denials(&self, denials: &[String]) -> Result<(), Error> {
+    pub async fn note_denials(&self, denials: &[String]) {
         if denials.is_empty() {
-            return Ok(());
+            return;
         }
         let secrets = self.context.secrets();
         let denials = denials.iter().map(|denial| rules::story::gist(&secrets.mask(denial))).collect();
         let note = Command::NoteDenials { ticket: self.receipt().0, denials };
-        match self.context.0.session.journal().submit(note).await {
-            // The attempt's own report meets the same refusal, and acts on it.
-            Ok(_) | Err(Error::Refused(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
+        // Whatever keeps this from the ledger also meets the attempt's own report, which acts on it.
+        _ = self.context.0.session.journal().submit(note).await;
     }
 
     /// A job's engine has ended, with this result if it finished.

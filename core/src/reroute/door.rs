@@ -14,7 +14,7 @@ pub struct Call {
     pub engine: Engine,
     /// The brief, followed by the inputs, artifacts, instructions and critique that are in scope.
     pub brief: Arc<str>,
-    /// Where to work: the job's working directory, or its place in the attempt's own worktree.
+    /// Where to work: the job's working directory, or its place in the attempt's own copy.
     pub folder: PathBuf,
     /// What any step knows. Long blocking work asks it for an [`interruption`](Context::interruption).
     pub context: Context,
@@ -38,6 +38,8 @@ pub struct Report {
     pub tokens: Option<u64>,
     /// The tool calls that the engine was denied, each as one line.
     pub denials: Vec<String>,
+    /// Why its door is sick, should the folder turn out not to have changed.
+    pub(super) sick_if_unchanged: Option<String>,
 }
 
 impl Report {
@@ -56,6 +58,7 @@ impl Report {
             cost: None,
             tokens: None,
             denials: Vec::new(),
+            sick_if_unchanged: None,
         }
     }
 
@@ -72,6 +75,10 @@ impl Report {
     /// Says how many tokens the attempt used.
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    pub(super) fn sick(self, reason: String) -> Self {
+        Self { ending: Category::DoorSick, reason, result: Artifact::Null, ..self }
     }
 
     /// Says that the engine was denied a tool call.

@@ -53,6 +53,8 @@ pub struct Tried {
     pub denials: Vec<String>,
     /// Where its changes were set aside.
     pub patch: Option<PathBuf>,
+    /// Where the files that its delivery replaced are kept, if git does not hold them.
+    pub originals: Option<PathBuf>,
 }
 
 /// A candidate that was not fit.
@@ -103,6 +105,7 @@ impl Tried {
             tokens: link.tokens,
             denials: link.denials.clone(),
             patch: files::kept(checkpoint, path, place as u32 + 1),
+            originals: files::originals(checkpoint, path, place as u32 + 1),
         };
         step.chain.links.iter().enumerate().map(tried).collect()
     }

@@ -2,15 +2,14 @@
 
 use super::dialects::{self, Mode, Options, Permissions};
 use super::listener::Listener;
-use super::{Call, Report, stall, tree};
+use super::{Call, Report, stall};
 use crate::host::Interruption;
 use crate::process::{Exit, Finished, Iteration, Launch, Program, Workspace, result};
 use crate::{Artifact, Log, Span, lock, text};
 use futures_lite::future::or;
-use recoup_projector::{Category, Digest};
+use recoup_projector::Category;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -33,7 +32,6 @@ pub(super) struct ProgramEngine {
 #[derive(Clone, Copy)]
 pub(super) struct Setting {
     pub isolated: bool,
-    pub has_folder: bool,
     /// In place of the card's.
     pub stall: Option<Span>,
 }
@@ -120,7 +118,6 @@ impl Opening<'_> {
         let mode = (permissions.mode)(&Options { args, env: self.env });
         let granted = if self.setting.isolated && mode == Mode::Unset { permissions.editing } else { &[] };
         let args: Vec<_> = granted.iter().map(|&word| word.to_owned()).chain(args.iter().cloned()).collect();
-        let before = if mode == Mode::Set { None } else { self.fingerprint().await };
 
         let mut launch = self.launch(&Program::Arguments(dialect.arguments(&args)));
         let listener = Arc::new(Mutex::new(Listener::new(dialect)));
@@ -141,11 +138,12 @@ impl Opening<'_> {
         let halted = halted.filter(|_| !lock(&listener).has_ended);
         let mut report = lock(&listener).report(&finished.exit);
         let activity = lock(&listener).dialect.activity();
-        if mode != Mode::Set && activity.kept_from_editing {
-            let after = if activity.ran_other_tools { self.fingerprint().await } else { None };
-            if before.zip(after).is_none_or(|(before, after)| before == after) {
-                let reason = self.remedy(permissions, mode);
-                report = Report { ending: Category::DoorSick, reason, result: Artifact::Null, ..report };
+        if mode != Mode::Set && activity.kept_from_editing && halted.is_none() {
+            let reason = self.remedy(permissions, mode);
+            if activity.ran_other_tools {
+                report.sick_if_unchanged = Some(reason);
+            } else {
+                report = report.sick(reason);
             }
         }
         (report, halted)
@@ -158,12 +156,6 @@ impl Opening<'_> {
             (false, _) => format!("give its card {remedy}"),
         };
         format!("it was denied an edit and changed nothing; {remedy}")
-    }
-
-    async fn fingerprint(&self) -> Option<Digest> {
-        let folder = self.setting.has_folder.then(|| self.call.folder.clone())?;
-        let ledger = self.call.context.checkpoint().journal.ledger.home().map(PathBuf::from);
-        blocking::unblock(move || tree::fingerprint(&folder, ledger.as_deref())).await
     }
 
     fn launch(&self, program: &Program) -> Launch {

@@ -39,7 +39,8 @@ const STEP: &[Key] = &[
     key("require", Texts, "What an engine's card must guarantee."),
     key("need", Texts, "What an engine's card must not lack."),
     key("touches", Texts, "The fences that the job touches, which may explain a refusal."),
-    key("isolate", Flag, "Each attempt works in its own git worktree."),
+    key("isolate", Flag, "Each attempt works in a private view of the repository."),
+    key("setup", Program, "Prepares each isolated workspace. Nothing that it makes is delivered."),
     key("wall", Duration, "A limit on the time of the job's attempts together."),
     key(
         "stall",
@@ -91,6 +92,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "need",
             "touches",
             "isolate",
+            "setup",
             "wall",
             "stall",
             "foreach",

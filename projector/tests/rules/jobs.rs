@@ -46,11 +46,11 @@ fn job_tries_each_engine_once_until_a_person_pays() {
 fn job_with_committed_work_is_in_doubt_until_fixed() {
     let mut s = stage(pair());
     s.begin("review").survey("review", "clean").report("review", word(Died, "edited"));
-    s.respond(1, instruct("finish what is there")).dispatch("review", Died);
-    s.respond(2, fixed("reverted the edits")).dispatch("review", Died);
-    let diagnoses = [1, 2, 3].map(|gate| s.gate(gate).diagnosis);
-    assert_eq!(diagnoses, [Diagnosis::InDoubt, Diagnosis::InDoubt, Diagnosis::Transient]);
-    history!(s, "An engine's edits stand for the job's later attempts, until a person answers `fixed`.");
+    s.respond(1, instruct("finish what is there")).refused();
+    s.respond(1, fixed("reverted the edits")).dispatch("review", Died).dispatch("review", Died);
+    let diagnoses = [1, 2].map(|gate| s.gate(gate).diagnosis);
+    assert_eq!(diagnoses, [Diagnosis::InDoubt, Diagnosis::Transient]);
+    history!(s, "An engine's edits hold the job until a person answers `fixed`.");
 }
 
 #[test]
@@ -62,7 +62,9 @@ fn job_work_counts_as_committed_by_any_evidence() {
         (false, said(Some(true)), true),
         (false, Word { committed: Some(false), ..word(Died, "edited") }, true),
         (false, unreadable, true),
-        (false, Word { unapplied: true, ..word(Finished, "clean") }, true),
+        (false, Word { unapplied: true, ..word(Finished, "clean") }, false),
+        (false, Word { unapplied: true, committed: Some(true), ..word(Finished, "clean") }, true),
+        (true, Word { unapplied: true, ..word(Finished, "clean") }, true),
         (true, said(None), true),
         (true, said(Some(false)), false),
     ];
@@ -251,4 +253,61 @@ fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
     let driver = s.state().drivers;
     s.send(Command::Settle { driver, step: path("review"), tree: None, landed: true });
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
+}
+
+#[test]
+fn job_belongs_to_its_folder_until_it_completes() {
+    let mut s = stage(pair());
+    s.work_in("review", "first").dispatch("review", Died);
+    let refusal = s.work_in("review", "second").begin("review").refused();
+    assert_eq!(refusal, Refusal::OtherFolder { step: path("review"), folder: Some(digest("first")) });
+    s.work_in("review", "first").dispatch("review", Finished);
+    assert_eq!(s.work_in("review", "second").begin("review").refused(), Refusal::Completed(path("review")));
+    history!(s, "A job that has started is refused from another folder. Its result can be read from any.");
+}
+
+#[test]
+fn job_takes_a_folder_when_it_has_none_or_starts_afresh() {
+    let mut s = with_build(one_attempt());
+    s.declare("build/review", Spec { limits: attempts(2).limits, ..job(pair()) });
+    s.begin("build").dispatch("build/review", Died);
+    s.work_in("build/review", "first").dispatch("build/review", Died);
+    s.begin("build").work_in("build/review", "second").begin("build/review");
+    assert_eq!(s.step("build/review").folder, Some(digest("second")));
+}
+
+#[test]
+fn job_that_is_run_again_with_other_arguments_may_move() {
+    let mut s = stage(pair());
+    s.work_in("review", "first")
+        .call_with("review", call("", &[("brief", "one")]))
+        .dispatch("review", Finished);
+    s.work_in("review", "second").call_with("review", call("", &[("brief", "two")])).begin("review");
+    s.respond(1, fixed("another project")).begin("review");
+    assert_eq!(s.step("review").folder, Some(digest("second")));
+}
+
+#[test]
+fn job_that_its_verifier_refuses_to_the_end_says_so_as_a_fact() {
+    let mut s = Stage::with(Budget { iterations: 1, ..Budget::default() });
+    s.declare("review", job(pair())).begin("review").fail("review", critique("no tests"));
+    assert_eq!(s.step("review").chain.links[0].reason, Reason::NotAccepted("no tests".into()));
+}
+
+#[test]
+fn job_whose_changes_no_longer_apply_can_be_tried_again() {
+    let mut s = stage(pair());
+    s.begin("review").report("review", Word { unapplied: true, ..word(Finished, "clean") });
+    assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
+    s.respond(1, Response::Retry).dispatch("review", Finished);
+    history!(s, "Changes that did not apply have not landed, so their job is not in doubt.");
+}
+
+#[test]
+fn job_without_a_workspace_goes_to_no_other_engine() {
+    let mut s = stage(pair());
+    s.dispatch("review", Unprepared);
+    assert_eq!(s.gate(1).diagnosis, Diagnosis::Deterministic);
+    s.respond(1, fixed("mended the setup")).dispatch("review", Finished);
+    history!(s, "A failure of `setup` stops the chain, and the same engine gets the job once it is mended.");
 }
