@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod branch;
 pub(crate) mod cards;
 mod carry;
 pub mod dialects;
@@ -29,6 +30,7 @@ mod job;
 mod listener;
 mod outcome;
 pub(crate) mod program;
+mod relay;
 mod stall;
 mod tree;
 

@@ -40,6 +40,12 @@ const STEP: &[Key] = &[
     key("need", Texts, "What an engine's card must not lack."),
     key("touches", Texts, "The fences that the job touches, which may explain a refusal."),
     key("isolate", Flag, "Each attempt works in a private view of the repository."),
+    key(
+        "branch",
+        Text,
+        "Isolates, and delivers a commit on this branch. `{item}` and `{run}` are filled in.",
+    ),
+    key("base", Text, "The revision that the branch starts from. Default HEAD."),
     key("setup", Program, "Prepares each isolated workspace. Nothing that it makes is delivered."),
     key("wall", Duration, "A limit on the time of the job's attempts together."),
     key(
@@ -92,6 +98,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "need",
             "touches",
             "isolate",
+            "branch",
+            "base",
             "setup",
             "wall",
             "stall",
