@@ -138,6 +138,8 @@ pub enum Event {
     Recovered,
     /// The run was restored from a backup.
     Restored,
+    /// A job's engine was denied these tool calls.
+    Denied { step: StepPath, denials: Vec<String> },
 }
 
 /// An item that a group has not met before.

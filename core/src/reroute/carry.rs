@@ -3,6 +3,7 @@
 use super::branch::{Branch, Outset};
 use super::isolated::{Isolated, Setback, Verified, some_of};
 use super::isolation::{self, Places, Worker};
+use super::program::Setting;
 use super::{Call, Engines, Job, Report, files, tree};
 use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
@@ -181,6 +182,14 @@ impl Errand<'_> {
         unblock(take).await
     }
 
+    /// Whether the folder is known to have changed since the attempt began.
+    async fn differs_from_survey(&self) -> bool {
+        let checkpoint = self.scope.checkpoint();
+        let link = checkpoint.state().steps[self.path()].chain.links.last();
+        let Some(before) = link.and_then(|link| link.survey).flatten() else { return false };
+        self.fingerprint().await.is_some_and(|after| after != before)
+    }
+
     async fn attempt<V, F>(
         &self,
         mut attempt: Attempt,
@@ -238,9 +247,22 @@ impl Errand<'_> {
         }
     }
 
-    async fn open(&self, call: &Call, iteration: Option<&Iteration>, attempt: &mut Attempt) -> Ended {
-        let (mut report, late) = self.engines.open(call, iteration, &mut attempt.log).await;
+    async fn open(
+        &self,
+        call: &Call,
+        iteration: Option<&Iteration>,
+        attempt: &mut Attempt,
+        has_changed: impl Future<Output = bool>,
+    ) -> Ended {
+        let setting = Setting { isolated: self.is_isolated(), stall: self.job.stall };
+        let (mut report, late) = self.engines.open(call, setting, iteration, &mut attempt.log).await;
         report.cost.map(|cost| call.context.add_cost(cost));
+        attempt.note_denials(&report.denials).await;
+        if let Some(remedy) = report.sick_if_unchanged.take()
+            && !has_changed.await
+        {
+            report = report.sick(remedy);
+        }
         if report.ending == Category::Unprepared {
             report.ending = Category::DoorSick;
             report.reason = "`unprepared` is not an ending that a door can report".into();
@@ -260,7 +282,8 @@ impl Errand<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let Ended { report, mut late, .. } = self.open(&call, iteration, attempt).await;
+        let Ended { report, mut late, .. } =
+            self.open(&call, iteration, attempt, self.differs_from_survey()).await;
         if report.ending != Category::Finished || late.is_some() {
             return Ok(Ended::of(report, late));
         }
@@ -300,7 +323,7 @@ impl Errand<'_> {
             Ok(folder) => folder,
             Err(setback) => return Ended::after(setback, None),
         };
-        let ended = self.open(&call, Some(iteration), attempt).await;
+        let ended = self.open(&call, Some(iteration), attempt, isolated.has_changes()).await;
         if ended.report.ending != Category::Finished || ended.late.is_some() {
             return Ok(ended);
         }

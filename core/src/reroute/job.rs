@@ -25,6 +25,7 @@ pub struct Job {
     touches: Vec<String>,
     wall: Option<Span>,
     timeout: Option<Span>,
+    pub(super) stall: Option<Span>,
     pub(super) max_attempts: Option<u32>,
     pub(super) irreversible: bool,
     isolate: bool,
@@ -78,6 +79,11 @@ impl Job {
     /// Every engine's ceiling of time, in place of its card's.
     pub fn timeout(self, limit: impl Into<Span>) -> Self {
         Self { timeout: Some(limit.into()), ..self }
+    }
+
+    /// An engine whose program gives no sign of life for this long has died. It replaces each card's `stall`.
+    pub fn stall(self, limit: impl Into<Span>) -> Self {
+        Self { stall: Some(limit.into()), ..self }
     }
 
     /// A failure counts as committed unless its door says otherwise.
@@ -140,6 +146,8 @@ impl Job {
             return invalid("a job needs at least one attempt, and some time for it");
         } else if self.setup.is_some() && !self.isolate {
             return invalid("`setup` prepares an isolated workspace, and this job is not isolated");
+        } else if self.stall == Some(Span(0)) {
+            return invalid("a job's stall must be longer than nothing");
         } else if self.base.is_some() && self.branch.is_none() {
             return invalid("`base` says where a branch starts, and this job has no branch");
         } else if self.branch.as_ref().is_some_and(|name| name.contains(branch::name::ITEM)) {

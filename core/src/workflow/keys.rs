@@ -48,6 +48,11 @@ const STEP: &[Key] = &[
     key("base", Text, "The revision that the branch starts from. Default HEAD."),
     key("setup", Program, "Prepares each isolated workspace. Nothing that it makes is delivered."),
     key("wall", Duration, "A limit on the time of the job's attempts together."),
+    key(
+        "stall",
+        Duration,
+        "How long an engine may give no sign of life before it has died. It replaces each card's.",
+    ),
     key("needs", Texts, "The steps that must complete first. The default is the step above."),
     key("foreach", Text, "Runs the step once for each element, or non-empty line, of this step's artifact."),
     key(
@@ -97,6 +102,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "base",
             "setup",
             "wall",
+            "stall",
             "foreach",
             "item_id",
             "verify",
