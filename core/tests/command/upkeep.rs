@@ -45,7 +45,7 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
         "step = [{ name = 'list', run = 'seq 150' }, { name = 'each', foreach = 'list', run = 'seq 2000' }]",
     );
     let busy = desk.spawn("run busy.toml --id busy");
-    busy.until_it_says("each/9  completed");
+    busy.until_it_says("each/9 (9)  completed");
     desk.recoup("backup saved").exits(0).says("Copied 3 runs");
     desk.recoup("fsck").exits(0);
     busy.finish().exits(0);
