@@ -30,7 +30,6 @@ impl Listing {
         let mut listing = Self { root: top.to_owned(), ..Self::default() };
         let mut ignored = ignored_in(top, Path::new(""))?;
         let is_ledger = |name: &Path, is_link: bool| {
-            let ledger = ledger.filter(|ledger| ledger.starts_with(top));
             ledger.is_some_and(|ledger| match is_link {
                 true => top.join(name).canonicalize().is_ok_and(|real| real == ledger),
                 false => ledger.strip_prefix(top).is_ok_and(|inside| inside.as_os_str() == name.as_os_str()),
