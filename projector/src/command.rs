@@ -162,4 +162,6 @@ pub enum Command {
     Restore,
     /// The job's engine was denied these tool calls.
     NoteDenials { ticket: Ticket, denials: Vec<String> },
+    /// At most this many attempts may run at once, also under later drivers.
+    Limit { driver: u32, jobs: u32 },
 }

@@ -140,6 +140,8 @@ pub enum Event {
     Restored,
     /// A job's engine was denied these tool calls.
     Denied { step: StepPath, denials: Vec<String> },
+    /// From now on its drivers run at most this many attempts at once.
+    Limited { jobs: u32 },
 }
 
 /// An item that a group has not met before.

@@ -52,6 +52,16 @@ impl Decision<'_> {
         Ok(())
     }
 
+    /// The rules only keep the limit. Scheduling is the host's work.
+    pub(super) fn limit(&mut self, driver: u32, jobs: u32) -> Verdict {
+        self.check_driver(driver)?;
+        let jobs = jobs.max(1);
+        if self.state.jobs != Some(jobs) {
+            self.emit(Event::Limited { jobs });
+        }
+        Ok(())
+    }
+
     pub(super) fn check_driver(&self, driver: u32) -> Verdict {
         let current = self.state.driver.is_some() && self.state.drivers == driver;
         if current { Ok(()) } else { Err(Refusal::Superseded) }

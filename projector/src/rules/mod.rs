@@ -118,6 +118,7 @@ impl Decision<'_> {
             Command::Raise { driver, failure } => self.raise(*driver, failure),
             Command::Pass { driver } => self.pass(*driver),
             Command::Restore => self.restore(),
+            Command::Limit { driver, jobs } => self.limit(*driver, *jobs),
         }
     }
 

@@ -123,6 +123,7 @@ impl State {
             Event::Raised { failure } => self.raise(failure),
             Event::Recovered => self.edit(&StepPath::body(), |s| s.phase = Phase::Idle),
             Event::Restored => self.restores += 1,
+            Event::Limited { jobs } => self.jobs = Some(*jobs),
         }
     }
 

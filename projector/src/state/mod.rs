@@ -38,6 +38,8 @@ pub struct State {
     pub departure: Option<Departure>,
     /// Whether a response has come since a driver last came or left.
     pub answered: bool,
+    /// How many attempts may run at once, if a driver has said.
+    pub jobs: Option<u32>,
     /// Every step met so far.
     pub steps: Table<StepPath, Step>,
     /// Every gate so far, by number.
@@ -322,6 +324,7 @@ impl State {
             drivers: 0,
             departure: None,
             answered: false,
+            jobs: None,
             steps: Table::default(),
             gates: Table::default(),
             undos: Table::default(),

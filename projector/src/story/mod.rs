@@ -163,6 +163,8 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
             line(run, with_reason("its workflow failed between steps".into(), &failure.to_string()))
         }
         Event::Restored => line(run, "restored from a backup".into()),
+        Event::Limited { jobs: 1 } => line(run, "runs one step at a time".into()),
+        Event::Limited { jobs } => line(run, format!("runs at most {jobs} steps at once")),
     }
 }
 
