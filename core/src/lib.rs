@@ -46,7 +46,7 @@ pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply
 pub use ledger::{
     Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport,
 };
-pub use ledger::{Finding, Findings, Loss, Salvaged};
+pub use ledger::{Finding, Findings, Loss, Salvaged, default_ledger};
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;

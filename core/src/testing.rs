@@ -15,7 +15,7 @@
 //! # Ok::<(), recoup::Error>(())
 //! ```
 
-use crate::clock::{Clock, VirtualClock};
+use crate::clock::{Source, VirtualClock};
 use crate::host::{Attempt, Halt, Interruption};
 use crate::{AsyncLedger, Error, Failure, GateId, Ledger, Reply, Span, lock};
 use futures_lite::future::block_on;
@@ -58,7 +58,8 @@ impl Rig {
         let (clock, script) = (Arc::<VirtualClock>::default(), Arc::<Script>::default());
         clock.advance_to(DAWN);
         let store = Arc::new(recoup_store::Memory::default());
-        let ledger = Ledger(AsyncLedger::on(store, Clock::Virtual(clock.clone()), Some(script.clone())));
+        let ledger =
+            Ledger(AsyncLedger::on(store, Source::Virtual(clock.clone()), Some(script.clone()), None));
         Self { ledger, clock, script }
     }
 

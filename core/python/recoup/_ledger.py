@@ -194,5 +194,5 @@ class Ledger:
 
 
 def open(place: str | os.PathLike[str] | None = None) -> Ledger:
-    """Opens the ledger in a folder, or makes it. The default is `RECOUP_LEDGER`, else `.recoup`."""
-    return Ledger(os.environ.get("RECOUP_LEDGER") or ".recoup" if place is None else place)
+    """Opens the ledger in a folder, or makes it. The default is the one that the command would use."""
+    return Ledger(_native.default_ledger() if place is None else place)

@@ -8,6 +8,7 @@ _T_co = TypeVar("_T_co", covariant=True)
 _Entry: TypeAlias = str | bool | Attempt | Scope
 _Turn: TypeAlias = Scope | Undo | tuple[str, str]
 
+def default_ledger() -> str: ...
 def main(arguments: list[str]) -> int: ...
 
 @final

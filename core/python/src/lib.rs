@@ -29,6 +29,11 @@ mod _native {
     use std::io::Write;
 
     #[pyfunction]
+    fn default_ledger() -> Result<std::ffi::OsString, crate::answer::Fault> {
+        Ok(recoup::default_ledger()?)
+    }
+
+    #[pyfunction]
     fn main(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
         py.detach(|| {
             let status = recoup::cli::main(arguments);

@@ -21,7 +21,7 @@ Exit statuses:
 #[derive(Parser)]
 #[command(name = "recoup", bin_name = "recoup", version, after_help = EXIT_STATUSES)]
 pub struct Args {
-    /// The ledger: a folder, or a postgres:// URL [default: $RECOUP_LEDGER, or else .recoup]
+    /// The ledger: a folder, or a postgres:// URL [default: $RECOUP_LEDGER, or else the nearest .recoup]
     #[arg(long, global = true, help_heading = "Global options")]
     pub ledger: Option<OsString>,
     /// Print the result as one JSON document
@@ -78,7 +78,7 @@ pub enum Verb {
         /// Do what is due now, and exit
         #[arg(long)]
         once: bool,
-        /// How many steps of each run may run at once [default: as for run]
+        /// How many steps of each run may run at once. It never raises a run's own limit
         #[arg(long, value_name = "N")]
         jobs: Option<NonZeroUsize>,
     },
@@ -212,7 +212,7 @@ pub enum FileKind {
 
 #[derive(clap::Args, Default)]
 pub struct Driving {
-    /// How many steps may run at once [default: the number of cores, and at least 4]
+    /// How many steps may run at once, now and on resuming [default: the file's `jobs`, or else the cores, at least 4]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// Wait at gates until the run ends

@@ -2,15 +2,17 @@
 
 use super::args::{Driving, pair};
 use super::{Cli, Exit, Finish, StopOnSignal, look, output, progress::Progress};
-use crate::workflow::{Runner, Workflow};
-use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop};
+use crate::workflow::{Edit, Runner, Workflow};
+use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop, text::shell_word};
 use std::path::Path;
 
 impl Driving {
     pub fn options(&self) -> Options {
         // Steps mostly wait on other programs and services, so even one core can serve several.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Options::default().wait(self.wait).jobs(self.jobs.map_or(cores.max(4), usize::from))
+        let mut options = Options::default().wait(self.wait);
+        options.default_jobs = Some(cores.max(4));
+        self.jobs.map(usize::from).into_iter().fold(options, Options::jobs)
     }
 }
 
@@ -35,18 +37,8 @@ impl Cli {
         let id = id.unwrap_or_else(|| fresh_id(workflow.name()));
         id.parse::<crate::RunId>()?;
         let ledger = self.open().await?;
-        if let Ok(known) = ledger.checkpoint(&id).await {
-            let recorded = Workflow::of(&known).await?;
-            if recorded.name() != workflow.name() {
-                return Err(Error::Invalid(format!(
-                    "{id} is a run of the workflow {}; choose another id",
-                    recorded.name()
-                )));
-            }
-            self.mention_edit(&ledger, &id, &recorded, Some(&workflow));
-        }
         let options = driving.options().inputs(inputs);
-        let drive = async |options| Runner::new(&ledger, options).run(&id, &workflow).await;
+        let drive = async |options| self.runner(&ledger, options).run(&id, &workflow).await;
         let outcome = with_progress(&ledger, options, drive).await?;
         self.conclude(&ledger, &id, outcome, self.json).await
     }
@@ -67,25 +59,24 @@ impl Cli {
         if let (None, Some(_)) = (checkpoint.state().setup.workflow, &checkpoint.state().ending) {
             return ledger.take(id, Options::default()).await?.leave().await;
         }
-        let recorded = Workflow::of(&checkpoint).await?;
-        if !reload && checkpoint.state().ending.is_none() {
-            self.mention_edit(ledger, id, &recorded, Workflow::read(recorded.file()).ok().as_ref());
-        }
         let drive = async |options| {
-            let runner = Runner::new(ledger, options);
+            let runner = self.runner(ledger, options);
             if reload { runner.reload(id).await } else { runner.resume(id).await }
         };
         with_progress(ledger, driving.options(), drive).await
     }
 
-    fn mention_edit(&self, ledger: &AsyncLedger, id: &str, recorded: &Workflow, now: Option<&Workflow>) {
-        if now != Some(recorded) {
-            let (file, reload) =
-                (recorded.file().display(), self.suggest(ledger, &format!("resume {id} --reload")));
-            output::say(&format!(
-                "note: {file} has changed since {id} recorded it. The record is used; `{reload}` adopts the edit."
-            ));
-        }
+    /// A runner that says when it follows a record whose files have changed.
+    pub fn runner(&self, ledger: &AsyncLedger, options: Options) -> Runner {
+        let flag = self.ledger_flag(ledger).map(|ledger| format!(" --ledger {}", shell_word(&ledger)));
+        let flag = flag.unwrap_or_default();
+        Runner::new(ledger, options).on_edit(move |Edit { run, what, obstacle }| {
+            let way_on = match obstacle {
+                None => format!("`recoup resume {run} --reload{flag}` adopts the edit"),
+                Some(why) => format!("`--reload` cannot adopt the edit: {why}"),
+            };
+            output::say(&format!("note: {what}. The record is used; {way_on}."));
+        })
     }
 
     /// Says how a drive ended, and what to do next.

@@ -46,9 +46,10 @@ pub fn compensations(report: &RunReport) -> String {
 impl Cli {
     pub fn show_nothing(&self, words: &str) -> Finish {
         if self.json {
+            output::say(&format!("note: {}", self.no_ledger()?));
             output::json(&json!([]))?;
         } else {
-            output::text(&format!("{words}: {} holds no ledger.", self.place().display()))?;
+            output::text(&format!("{words}: {} holds no ledger.", self.place()?.display()))?;
         }
         Ok(Exit::Done)
     }

@@ -23,12 +23,11 @@ mod upkeep;
 mod watch;
 mod what_if;
 
-use crate::{AsyncLedger, Error, Refusal, Stop, text::Secrets};
+use crate::{AsyncLedger, Error, Refusal, Stop, ledger::may_hold_a_ledger, text::Secrets};
 use args::{Args, Verb};
 use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 /// The exit statuses of the contract.
@@ -142,25 +141,34 @@ impl Cli {
         if self.json { output::json(json) } else { output::text(text) }
     }
 
-    fn place(&self) -> OsString {
-        let named = self.ledger.clone().or_else(|| std::env::var_os("RECOUP_LEDGER"));
-        named.filter(|place| !place.is_empty()).unwrap_or_else(|| ".recoup".into())
+    fn place(&self) -> Result<OsString, Error> {
+        self.ledger.clone().filter(|place| !place.is_empty()).map_or_else(crate::default_ledger, Ok)
     }
 
     async fn open(&self) -> Result<AsyncLedger, Error> {
-        AsyncLedger::open(self.place()).await
+        AsyncLedger::open(self.place()?).await
     }
 
     /// Only starting work makes a ledger. Looking for one must not leave one behind.
     async fn open_existing(&self) -> Result<Option<AsyncLedger>, Error> {
-        if may_hold_a_ledger(&self.place()) { self.open().await.map(Some) } else { Ok(None) }
+        if may_hold_a_ledger(&self.place()?) { self.open().await.map(Some) } else { Ok(None) }
+    }
+
+    /// As [`open_existing`](Self::open_existing), for a command whose result would look the same for an empty one.
+    async fn open_or_say(&self) -> Result<Option<AsyncLedger>, Error> {
+        let ledger = self.open_existing().await?;
+        if ledger.is_none() {
+            output::say(&format!("note: {}", self.no_ledger()?));
+        }
+        Ok(ledger)
+    }
+
+    fn no_ledger(&self) -> Result<String, Error> {
+        Ok(format!("{} holds no ledger (name one with --ledger)", self.place()?.display()))
     }
 
     async fn open_for(&self, run: &str) -> Result<AsyncLedger, Error> {
-        let absent = format!(
-            "there is no run {run}: {} holds no ledger (name one with --ledger)",
-            self.place().display()
-        );
+        let absent = format!("there is no run {run}: {}", self.no_ledger()?);
         self.open_existing().await?.ok_or(Error::Invalid(absent))
     }
 
@@ -192,15 +200,6 @@ impl Cli {
             _ = output::json(&serde_json::json!({ "error": message, "exit": exit as u8 }));
         }
         exit
-    }
-}
-
-fn may_hold_a_ledger(place: &std::ffi::OsStr) -> bool {
-    match std::fs::read_dir(place) {
-        Ok(mut entries) => entries.next().is_some(),
-        Err(error) => {
-            error.kind() != ErrorKind::NotFound || crate::ledger::is_no_folder(&place.to_string_lossy())
-        }
     }
 }
 

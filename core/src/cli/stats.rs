@@ -21,7 +21,7 @@ fn section<const N: usize>(
 impl Cli {
     pub async fn stats(&self) -> Finish {
         let mut stats = Stats::default();
-        if let Some(ledger) = self.open_existing().await? {
+        if let Some(ledger) = self.open_or_say().await? {
             let mut histories = ledger.histories();
             while let Some(history) = histories.try_next().await? {
                 stats.add(&history, ledger.now());

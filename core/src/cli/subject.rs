@@ -40,7 +40,8 @@ impl Cli {
     async fn subject(&self, name: &str) -> Result<Result<(Subject, Labels), Difference>, Error> {
         if !self.is_file(name).await {
             let neither = || Error::Invalid(format!("{name} is neither a file nor a run in the ledger"));
-            let ledger = self.open_existing().await?.ok_or_else(neither)?;
+            let absent = format!("{name} is not a file, and {}", self.no_ledger()?);
+            let ledger = self.open_existing().await?.ok_or(Error::Invalid(absent))?;
             let history = match ledger.history(name).await {
                 Err(Error::NoSuchRun(_)) => return Err(neither()),
                 history => history?,

@@ -23,7 +23,7 @@ async fn source(place: &OsStr) -> Result<AsyncLedger, Error> {
 
 impl Cli {
     pub async fn fsck(&self) -> Finish {
-        let findings = match async { source(&self.place()).await?.fsck().await }.await {
+        let findings = match async { source(&self.place()?).await?.fsck().await }.await {
             Err(Error::Store(recoup_store::Error::Damaged(what))) => {
                 Findings { damage: vec![Finding { run: None, what }], ..Findings::default() }
             }
@@ -44,7 +44,7 @@ impl Cli {
     }
 
     pub async fn prune(&self, older_than: Span, dry_run: bool) -> Finish {
-        let (verb, runs) = match self.open_existing().await? {
+        let (verb, runs) = match self.open_or_say().await? {
             Some(ledger) if dry_run => ("Would remove", ledger.prunable(older_than).await?),
             Some(ledger) => ("Removed", ledger.prune(older_than).await?),
             None => ("", Vec::new()),
@@ -57,7 +57,7 @@ impl Cli {
     }
 
     pub async fn backup(&self, to: OsString) -> Finish {
-        let (from, to) = (source(&self.place()).await?, AsyncLedger::open(to).await?);
+        let (from, to) = (source(&self.place()?).await?, AsyncLedger::open(to).await?);
         let runs = from.backup(&to).await?;
         let text =
             format!("Copied {} to {}, which can be read but not driven.", count(runs, "run"), to.address());

@@ -2,7 +2,6 @@
 
 use super::args::Driving;
 use super::{Cli, Exit, Finish, StopOnSignal, labels::Live, output};
-use crate::workflow::Runner;
 use crate::{Error, RunId, Stop, clock::timestamp, lock};
 use recoup_projector::{Commit, State};
 use std::collections::BTreeMap;
@@ -29,12 +28,16 @@ impl Cli {
             lock(&troubles).insert(run.clone(), (Exit::of(error), error.to_string()));
         };
         let mut stopped = false;
-        if let Some(ledger) = if once { self.open_existing().await? } else { Some(self.open().await?) } {
+        let ledger = match self.open_or_say().await? {
+            None if !once => Some(self.open().await?),
+            found => found,
+        };
+        if let Some(ledger) = ledger {
             // Not an operator's word on any one run, so the next watcher resumes them.
             let _signals = StopOnSignal::new(&ledger, Stop::Now)?;
             let labels = Live::new(&ledger);
             let log = move |state: &State, commit: &Commit| log(&labels, state, commit);
-            Runner::new(&ledger, Driving { jobs, wait: false }.options().observe(log))
+            self.runner(&ledger, Driving { jobs, wait: false }.options().observe(log))
                 .watch(once, trouble)
                 .await?;
             stopped = ledger.stopping().is_some();

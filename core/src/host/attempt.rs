@@ -2,9 +2,9 @@
 
 use super::driver::Session;
 use super::keeper::CLERK;
+use super::slots::Slot;
 use super::{Context, Failure, Halt, Interruption, Sealed, scope::halt};
 use crate::{Artifact, Error, Log, Refusal, artifact::check_size, lock};
-use async_lock::SemaphoreGuardArc;
 use recoup_projector::{self as rules, Command, Cost, Digest, Event, StepPath, Ticket, Word};
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ pub struct Attempt {
     /// What the iteration said. It is stored with the result, and must already be masked.
     pub log: Log,
     reported: bool,
-    job: Option<SemaphoreGuardArc>,
+    job: Option<Slot>,
 }
 
 impl Attempt {
@@ -22,10 +22,11 @@ impl Attempt {
         session: Arc<Session>,
         path: &StepPath,
         gaps: Vec<StepPath>,
-        job: Option<SemaphoreGuardArc>,
+        job: Option<Slot>,
+        earlier: Option<&Context>,
     ) -> Result<Self, Error> {
         Ok(Self {
-            context: Context::hydrate(session, path, gaps).await?,
+            context: Context::hydrate(session, path, gaps, earlier).await?,
             log: Log::default(),
             reported: false,
             job,
@@ -132,7 +133,8 @@ impl Attempt {
             return Ok(None);
         }
         let (session, gaps) = (self.context.0.session.clone(), self.context.gaps().to_vec());
-        let next = Self::new(session, self.context.step(), gaps, self.job.take()).await?;
+        let next =
+            Self::new(session, self.context.step(), gaps, self.job.take(), Some(&self.context)).await?;
         next.check_wanted().map(|()| Some(next))
     }
 

@@ -1,10 +1,11 @@
 //! What an iteration is given: hydration.
 
 use super::{Interruption, driver::Session};
+use crate::clock::Limit;
 use crate::text::{self, Secrets};
 use crate::{Cost, Error, PastFailure, PastResponse, Refusal, RunId, Span, Stop, lock};
 use futures_lite::future::{block_on, or};
-use recoup_projector::{Command, Datum, Digest, Phase, Scope, StepPath, Ticket, Time, variable};
+use recoup_projector::{Command, Datum, Digest, Phase, Scope, StepPath, Ticket, variable};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -22,7 +23,7 @@ pub(super) struct Hydrated {
     /// What it had been told when its result came, if the host has said.
     told: Mutex<Option<Option<Interruption>>>,
     /// When the attempt's time limit is reached, and what that limit is.
-    limit: Option<(Time, Span)>,
+    pub limit: Option<(Limit, Span)>,
     generation: u32,
     key: u32,
     inputs: Arc<BTreeMap<String, String>>,
@@ -56,6 +57,7 @@ impl Context {
         session: Arc<Session>,
         path: &StepPath,
         gaps: Vec<StepPath>,
+        earlier: Option<&Self>,
     ) -> Result<Self, Error> {
         let checkpoint = crate::Checkpoint::of(session.journal().clone());
         let state = checkpoint.state();
@@ -71,6 +73,7 @@ impl Context {
         let inherited = holders[1..].iter().rev().flat_map(|holder| PastFailure::all(state, holder));
         let failures = inherited.filter(|failure| failure.step != *path).chain(PastFailure::all(state, path));
         let until = if let Phase::Running(until) = step.phase { until } else { None };
+        let until = until.map(|until| session.ledger().clock().limit(until - session.journal().now()));
         Ok(Self(Arc::new(Hydrated {
             ticket: Ticket {
                 driver: session.number,
@@ -82,7 +85,7 @@ impl Context {
             cost: Mutex::new(None),
             returned: AtomicBool::new(false),
             told: Mutex::new(None),
-            limit: until.zip(step.time_limit()),
+            limit: earlier.map_or(until.zip(step.time_limit()), |iteration| iteration.0.limit),
             generation: generation.map_or(1, |step| step.used),
             key: step.key,
             instructions: scope.instructions.iter().map(|text| text.to_string()).collect(),
@@ -232,7 +235,7 @@ impl Context {
         }
         self.0
             .limit
-            .filter(|(until, _)| *until <= session.ledger().now())
+            .filter(|(until, _)| session.ledger().clock().has_reached(*until))
             .map(|(_, limit)| Interruption::Timeout(limit))
     }
 
@@ -240,7 +243,7 @@ impl Context {
     pub async fn interrupted(&self) -> Interruption {
         let (session, limit) = (&self.0.session, self.0.limit);
         or(session.journal().until(|| self.interruption()), async {
-            session.ledger().clock().alarm(limit.map(|(until, _)| until)).await;
+            session.ledger().clock().reach(limit.map(|(until, _)| until)).await;
             Interruption::Timeout(limit.map(|(_, limit)| limit).unwrap_or_default())
         })
         .await

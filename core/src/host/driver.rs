@@ -1,6 +1,7 @@
 //! Being a run's driver, from taking it to leaving it.
 
 use super::keeper::{CLERK, Keeper};
+use super::slots::Slots;
 use super::{Failure, Halt, Options, Scope, Undo};
 use crate::ledger::Journal;
 use crate::process::{self, Owner};
@@ -44,7 +45,7 @@ pub(super) struct Session {
     pub number: u32,
     lease: Lease,
     pub ahead: async_lock::Mutex<super::ahead::Ahead>,
-    pub jobs: Option<Arc<async_lock::Semaphore>>,
+    pub jobs: Option<Arc<Slots>>,
     /// The values in scope that were last loaded. Most steps see the same ones.
     pub inputs: Mutex<HashMap<recoup_projector::Digest, Arc<BTreeMap<String, String>>>>,
     /// The secrets in the environment, read once since every call's arguments are masked with them.
@@ -109,6 +110,7 @@ impl AsyncLedger {
         }
         let seat = Seat { journal: journal.clone(), keeping: None };
         *lock(&journal.observer) = options.observer.clone();
+        journal.refresh().await?;
         start(&journal, &options).await?;
         let mut seat = loop {
             let dead = journal.peek(|state| state.driver.clone().filter(|_| state.ending.is_none()));
@@ -127,8 +129,13 @@ impl AsyncLedger {
                 Err(error) => return Err(error),
             }
         };
-        let jobs = options.jobs.map(|jobs| Arc::new(async_lock::Semaphore::new(jobs)));
         let number = journal.peek(|state| state.drivers);
+        if let Some(jobs) = options.jobs.filter(|_| seat.is_some()) {
+            let jobs = jobs.try_into().unwrap_or(u32::MAX);
+            unless_ended(journal.submit(Command::Limit { driver: number, jobs }).await)?;
+        }
+        let jobs = journal.peek(|state| state.jobs).map(|jobs| jobs as usize).or(options.default_jobs);
+        let jobs = jobs.into_iter().chain(options.most_jobs).min().map(Slots::new);
         let session = Arc::new(Session {
             keeper: Keeper { journal, options },
             number,
@@ -207,8 +214,8 @@ impl Driver {
             if state.status() == Status::Compensating {
                 match state.next_undo().map(|(_, undo)| undo) {
                     Some(undo) => match undo.progress {
-                        Undoing::Due(due) if due > ledger.now() => {
-                            or(ledger.clock().sleep_until(due), ledger.stopped(Stop::Gracefully)).await;
+                        Undoing::Due(due) if due > journal.now() => {
+                            or(journal.sleep_until(due), ledger.stopped(Stop::Gracefully)).await;
                         }
                         _ => {
                             let mut undo = Undo::new(session.clone(), undo.clone());

@@ -42,9 +42,9 @@ impl Keeper {
             let rung = self.journal.ladder.listen();
             let next = work().await.unwrap_or_else(|error| {
                 tracing::warn!(run = %self.journal.run, %error, "cannot keep the run");
-                Some(ledger.now() + LOOK_AGAIN)
+                Some(self.journal.now() + LOOK_AGAIN)
             });
-            or(rung, ledger.clock().alarm(next)).await;
+            or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
         }
     }
 
@@ -53,7 +53,7 @@ impl Keeper {
         let (journal, _alone) = (&self.journal, self.journal.tending.lock().await);
         let mut elsewhere = Vec::new();
         while journal.ledger.stopping() < Some(Stop::Now) {
-            let (state, now) = (journal.state(), journal.ledger.now());
+            let (state, now) = (journal.state(), journal.now());
             let ours = || state.ladder_duties().filter(|(_, duty)| !elsewhere.contains(duty));
             let due: Vec<_> = ours().take_while(|(due, _)| *due <= now).map(|(_, duty)| duty).collect();
             if due.is_empty() {
@@ -79,7 +79,7 @@ impl Keeper {
                 })
             });
             let Some(due) = owed else { break };
-            or(ledger.clock().sleep_until(due), ledger.stopped(Stop::Now)).await;
+            or(self.journal.sleep_until(due), ledger.stopped(Stop::Now)).await;
         }
         Ok(())
     }
@@ -162,6 +162,7 @@ impl AsyncLedger {
             .observer
             .iter()
             .for_each(|observer| _ = lock(&journal.observer).get_or_insert(observer.clone()));
+        journal.refresh().await?;
         Keeper { journal, options }.settle_signals().await
     }
 }

@@ -22,6 +22,7 @@ mod keeper;
 mod options;
 mod run;
 mod scope;
+mod slots;
 mod step;
 mod undo;
 

@@ -23,7 +23,11 @@ pub struct Options {
     pub(super) compensators: BTreeMap<String, Notifier<Compensation>>,
     pub(super) workflow: Option<Artifact>,
     pub(super) wait: bool,
-    pub(super) jobs: Option<usize>,
+    pub(crate) jobs: Option<usize>,
+    /// The limit for a run that has recorded none.
+    pub(crate) default_jobs: Option<usize>,
+    /// A limit of this driver's own, which can only lower the run's.
+    pub(crate) most_jobs: Option<usize>,
     pub(super) observer: Option<Observer>,
 }
 
@@ -67,7 +71,8 @@ impl Options {
         Self { wait, ..self }
     }
 
-    /// At most this many attempts run at once. The default is no limit.
+    /// At most this many attempts run at once. The limit is recorded with the run, and holds for later drivers
+    /// until one names another. The default is no limit.
     pub fn jobs(self, jobs: usize) -> Self {
         Self { jobs: Some(jobs.max(1)), ..self }
     }

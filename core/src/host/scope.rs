@@ -1,9 +1,9 @@
 //! Moving steps on, inside a run or one generation of a sub-workflow.
 
 use super::driver::Session;
+use super::slots::Slot;
 use super::{Attempt, Bundle, Declaration, Done, Halt, Sealed, Upstream};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Refusal, lock};
-use async_lock::SemaphoreGuardArc;
 use futures_lite::future::or;
 use recoup_projector::{Command, Completion, Digest, Event, Kind, Phase, Spec, StepPath};
 use recoup_projector::{Time, decide};
@@ -166,7 +166,8 @@ impl Scope {
     /// What the rules would say against moving a step on now. Nothing is recorded.
     pub async fn objection(&self, step: &Declaration) -> Result<Option<Refusal>, Error> {
         let (begin, _) = self.session.begin(step).await?;
-        Ok(self.session.journal().peek(|state| decide(state, &begin, self.ledger().now())).err())
+        let now = self.session.journal().now();
+        Ok(self.session.journal().peek(|state| decide(state, &begin, now)).err())
     }
 
     /// `None` if a test's script has failed the attempt.
@@ -174,9 +175,9 @@ impl Scope {
         &self,
         path: &StepPath,
         gaps: Vec<StepPath>,
-        permit: Option<SemaphoreGuardArc>,
+        permit: Option<Slot>,
     ) -> Result<Option<Attempt>, Halt> {
-        let attempt = Attempt::new(self.session.clone(), path, gaps, permit).await?;
+        let attempt = Attempt::new(self.session.clone(), path, gaps, permit, None).await?;
         attempt.check_wanted()?;
         match self.ledger().script() {
             Some(script) => script.play(attempt).await,
@@ -185,15 +186,12 @@ impl Scope {
     }
 
     /// Takes a job's place if work could start. Nothing is charged while it waits for one.
-    async fn wait_for_a_job(
-        &self,
-        begin: &Command,
-        kind: &Kind,
-    ) -> (Option<SemaphoreGuardArc>, Option<Refusal>) {
+    async fn wait_for_a_job(&self, begin: &Command, kind: &Kind) -> (Option<Slot>, Option<Refusal>) {
         let works = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Call | Kind::Group);
         let Some(jobs) = self.session.jobs.as_ref().filter(|_| works) else { return (None, None) };
-        match self.session.journal().peek(|state| decide(state, begin, self.ledger().now())) {
-            Ok(_) | Err(Refusal::Overdue) => (Some(jobs.acquire_arc().await), None),
+        let now = self.session.journal().now();
+        match self.session.journal().peek(|state| decide(state, begin, now)) {
+            Ok(_) | Err(Refusal::Overdue) => (Some(jobs.take().await), None),
             Err(refusal) => (None, Some(refusal)),
         }
     }
@@ -207,11 +205,8 @@ impl Scope {
                     .any(|s| s.failing.is_some() || s.phase != Phase::Open)
             })
         };
-        or(
-            journal.until(|| (self.session.is_leaving() || doomed()).then_some(())),
-            self.ledger().clock().sleep_until(due),
-        )
-        .await;
+        or(journal.until(|| (self.session.is_leaving() || doomed()).then_some(())), journal.sleep_until(due))
+            .await;
     }
 
     /// Returns once nothing runs in or beneath a step. An attempt whose future was dropped is

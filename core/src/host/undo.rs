@@ -2,11 +2,12 @@
 
 use super::driver::{Session, unless_ended};
 use super::{Failure, Interruption};
+use crate::clock::Limit;
 use crate::reroute::branch;
 use crate::text::Secrets;
 use crate::{Artifact, Checkpoint, Error, Refusal, RunId, Stop};
 use futures_lite::future::or;
-use recoup_projector::{self as rules, Command, StepPath, Time, UNDO_LIMIT};
+use recoup_projector::{self as rules, Command, StepPath, UNDO_LIMIT};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -33,7 +34,7 @@ pub struct Compensation {
 pub struct Undo {
     session: Arc<Session>,
     work: rules::Undo,
-    until: Option<Time>,
+    until: Option<Limit>,
     pub(crate) secrets: Secrets,
 }
 
@@ -65,7 +66,7 @@ impl Undo {
         if session.has_lapsed() {
             return Ok(None);
         }
-        self.until = Some(session.ledger().now() + UNDO_LIMIT);
+        self.until = Some(session.ledger().clock().limit(UNDO_LIMIT));
         Ok(Some(Compensation {
             run: session.journal().run.clone(),
             step: work.step.clone(),
@@ -87,7 +88,7 @@ impl Undo {
         let stopped = journal
             .until(|| (over() || ledger.stopping() >= Some(Stop::Now)).then_some(Interruption::Stopped));
         or(stopped, async {
-            ledger.clock().alarm(self.until).await;
+            ledger.clock().reach(self.until).await;
             Interruption::Timeout(UNDO_LIMIT)
         })
         .await

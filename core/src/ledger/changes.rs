@@ -63,7 +63,7 @@ impl AsyncLedger {
 }
 
 impl Changes {
-    /// Waits for runs to change, and gives each as it now stands. The first call gives every live run.
+    /// Waits for runs to change, and gives each as last recorded. The first call gives every live run.
     ///
     /// After an error or a dropped call, the next one misses nothing.
     pub async fn next(&mut self) -> Result<Vec<Summary>, Error> {

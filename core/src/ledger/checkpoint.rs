@@ -14,7 +14,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 #[derive(Clone)]
 pub struct Checkpoint {
     pub(crate) journal: Arc<Journal>,
-    state: State,
+    pub(super) state: State,
 }
 
 /// A run's checkpoint, as `recoup status --json` prints it.

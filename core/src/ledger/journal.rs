@@ -5,7 +5,7 @@ use crate::{Error, Refusal, RunId, lock};
 use event_listener::Event as Bell;
 use futures_util::future::OptionFuture;
 use recoup_projector::format::{Head, Snapshot};
-use recoup_projector::{Command, Commit, Event, FailureKind, State, advance, story};
+use recoup_projector::{Command, Commit, Event, FailureKind, State, Time, advance, story};
 use recoup_store::{Append, Blob, Durability, Tip};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -78,6 +78,21 @@ impl Journal {
         lock(&self.current).head.seq
     }
 
+    /// The run's time, which its rules are given.
+    pub fn now(&self) -> Time {
+        self.ledger.clock().now_in(&self.run, self.peek(|state| state.now))
+    }
+
+    /// The handle's time at a moment of the run's.
+    pub fn when(&self, moment: Time) -> Time {
+        self.ledger.clock().when(&self.run, self.peek(|state| state.now), moment)
+    }
+
+    /// Waits out a backoff that ends at this moment of the run's time.
+    pub async fn sleep_until(&self, moment: Time) {
+        self.ledger.clock().sleep_until(self.when(moment)).await;
+    }
+
     pub fn wakes(&self) -> u64 {
         self.wakes.load(SeqCst)
     }
@@ -99,6 +114,11 @@ impl Journal {
                 None => rung.await,
             }
         }
+    }
+
+    /// Catches up with the store if need be.
+    pub async fn load(&self) -> Result<(), Error> {
+        self.catch_up(&mut self.writing.lock().await.at).await
     }
 
     /// Catches up with the store if need be, and records the deadline if it has passed.
@@ -148,7 +168,8 @@ impl Journal {
     /// `None` means that another process wrote first.
     async fn try_commit(&self, command: &Command, blobs: &[Blob]) -> Result<Option<Vec<Event>>, Error> {
         let Snapshot { head, mut state } = lock(&self.current).clone();
-        let events = advance(&mut state, command, self.ledger.now())?;
+        let now = stamp(&state, command, self.now());
+        let events = advance(&mut state, command, now)?;
         if events.is_empty() {
             return Ok(Some(events));
         }
@@ -256,6 +277,9 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         self.ledger.forget(&self.run);
+        if self.peek(|state| state.started.is_none() || Summary::of(state).is_closed()) {
+            self.ledger.clock().forget(&self.run);
+        }
     }
 }
 
@@ -268,6 +292,15 @@ impl Drop for Unsure<'_> {
     }
 }
 
+/// The time to decide a command at. A run ends at its deadline, whenever that is recorded, so the commit is
+/// the very one that was shown beforehand.
+pub(super) fn stamp(state: &State, command: &Command, now: Time) -> Time {
+    match (command, state.deadline()) {
+        (Command::Expire, Some(deadline)) => now.min(deadline),
+        _ => now,
+    }
+}
+
 /// Such an event may share the next charge's sync. A power cut then costs a lost attempt at most.
 fn refunds_nothing_if_lost(event: &Event) -> bool {
     use Event::*;
@@ -275,6 +308,7 @@ fn refunds_nothing_if_lost(event: &Event) -> bool {
         event,
         RunStarted { .. }
             | DriverTook { .. }
+            | Limited { .. }
             | Declared { .. }
             | GroupOpened { .. }
             | Listed { .. }

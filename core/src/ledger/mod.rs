@@ -7,6 +7,7 @@ mod difference;
 mod gate;
 mod journal;
 mod labels;
+mod place;
 mod reply;
 mod runs;
 mod secrets;
@@ -22,12 +23,17 @@ pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub(crate) use journal::{Journal, Observer};
 #[cfg(feature = "cli")]
 pub(crate) use labels::Lists;
+pub(crate) use place::Relocation;
+pub use place::default_ledger;
+#[cfg(feature = "cli")]
+pub(crate) use place::may_hold_a_ledger;
 pub use reply::{Receipt, Reply};
 pub use summary::Summary;
 pub use upkeep::{Finding, Findings, Loss, Salvaged};
 pub use vault::{Bundle, Sealed};
 
-use crate::{Error, RunId, clock::Clock, lock, testing::Script};
+use crate::clock::{Clock, Source};
+use crate::{Error, RunId, lock, testing::Script};
 use async_lock::OnceCell;
 use recoup_projector::format::{Head, Unreadable};
 use recoup_projector::{Commit, Lease, Time};
@@ -48,6 +54,8 @@ pub struct AsyncLedger(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
+    /// The full name that its folder was opened by.
+    place: Option<PathBuf>,
     clock: Clock,
     /// Only a test's rig has one.
     script: Option<Arc<Script>>,
@@ -74,6 +82,8 @@ pub enum Stop {
 
 impl AsyncLedger {
     /// Opens the ledger in a folder or at a `postgres://` URL, and makes it if it is not there.
+    ///
+    /// A `.recoup` at the root of a git repository is kept in git's own folder, and is a link to there.
     pub async fn open(place: impl AsRef<OsStr>) -> Result<Self, Error> {
         let place = PathBuf::from(place.as_ref());
         ::blocking::unblock(move || Self::open_here(&place)).await
@@ -87,16 +97,23 @@ impl AsyncLedger {
                 let why = "a ledger is a folder or, with the feature `postgres`, a postgres:// URL";
                 return Err(Error::Invalid(why.into()));
             }
-            _ => Arc::new(Folder::open(place)?),
+            _ => Arc::new(Folder::open(&place::settle(place)?)?),
         };
-        let clock = store.now().map_or(Clock::System, |_| Clock::Store(store.clone()));
-        Ok(Self::on(store, clock, None))
+        let clock = store.now().map_or(Source::System, |_| Source::Store(store.clone()));
+        let place = store.folder().and_then(|_| place::full_name(place));
+        Ok(Self::on(store, clock, None, place))
     }
 
-    pub(crate) fn on(store: Arc<dyn Store>, clock: Clock, script: Option<Arc<Script>>) -> Self {
+    pub(crate) fn on(
+        store: Arc<dyn Store>,
+        clock: Source,
+        script: Option<Arc<Script>>,
+        place: Option<PathBuf>,
+    ) -> Self {
         Self(Arc::new(Shared {
             store,
-            clock,
+            place,
+            clock: Clock::new(clock),
             script,
             secret: OnceCell::new(),
             lease: Mutex::new(None),
@@ -134,14 +151,18 @@ impl AsyncLedger {
         }
     }
 
-    /// The time, by the ledger's clock.
+    /// The time, counted from the ledger's clock as it was when this handle was opened. It never jumps.
     pub fn now(&self) -> Time {
         self.0.clock.now()
     }
 
     /// How `--ledger` names this ledger, with no password.
     pub fn address(&self) -> String {
-        self.store().address()
+        self.place().map_or_else(|| self.store().address(), |place| place.display().to_string())
+    }
+
+    pub(crate) fn place(&self) -> Option<&Path> {
+        self.0.place.as_deref()
     }
 
     /// The private folder in which it keeps files on this machine, its locks among them.
@@ -206,7 +227,7 @@ impl AsyncLedger {
         Ok(vault::Vault::new(self.0.store.clone(), run.clone(), self.secret().await?))
     }
 
-    /// A run's journal, up to date. The run may not have started.
+    /// A run's journal, up to date. The run may not have started, and nothing of it is written.
     pub(crate) async fn journal(&self, run: &RunId) -> Result<Arc<Journal>, Error> {
         let vault = self.vault(run).await?;
         let journal = {
@@ -218,7 +239,7 @@ impl AsyncLedger {
             })
         };
         journal.notice(u64::MAX);
-        journal.refresh().await?;
+        journal.load().await?;
         Ok(journal)
     }
 

@@ -173,7 +173,7 @@ impl AsyncLedger {
         let sent = answer.response.to_string();
         let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;
         if let (Some(script), Err(Error::Refused(refusal))) = (self.script(), &events) {
-            script.note_refusal(gate, journal.seq(), self.now(), format!("{sent} refused: {refusal}"));
+            script.note_refusal(gate, journal.seq(), journal.now(), format!("{sent} refused: {refusal}"));
         }
         Ok(Receipt { repeated: events?.is_empty(), checkpoint: Checkpoint::of(journal) })
     }

@@ -1,23 +1,36 @@
 //! Finding runs, looking at them, and ending them.
+//!
+//! Looking writes nothing, so a wrong clock does no lasting harm. An overdue run is only shown as timed out.
 
 use super::{AsyncLedger, Checkpoint, Gate, RunReport, SECRET, Summary};
 use crate::{Error, RunId};
 use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
-use recoup_projector::{Command, Commit, Event, format::Head};
+use recoup_projector::{Command, Commit, Event, State, Time, advance, format::Head};
 use recoup_replay::History;
 
 impl AsyncLedger {
     /// Every run, oldest first.
     pub async fn list(&self) -> Result<Vec<Summary>, Error> {
-        self.summaries(true).await
+        self.summaries_as_of_now(true).await
     }
 
     /// The runs that have not ended, oldest first: what a host picks up after a restart.
     pub async fn unfinished(&self) -> Result<Vec<Summary>, Error> {
-        Ok(self.summaries(false).await?.into_iter().filter(|run| !run.status.has_ended()).collect())
+        Ok(self.summaries_as_of_now(false).await?.into_iter().filter(|run| !run.status.has_ended()).collect())
     }
 
+    async fn summaries_as_of_now(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
+        let mut runs = self.summaries(closed_too).await?;
+        for run in &mut runs {
+            if run.deadline.is_some_and(|deadline| deadline <= self.clock().now_in(&run.run, run.updated)) {
+                *run = Summary::of(self.checkpoint(run.run.as_str()).await?.state());
+            }
+        }
+        Ok(runs)
+    }
+
+    /// The runs as they were last recorded.
     pub(crate) async fn summaries(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
         let mut runs = Vec::new();
         for (stream, tip) in self
@@ -27,11 +40,7 @@ impl AsyncLedger {
             .into_iter()
             .filter(|(name, tip)| name != SECRET && tip.len > 0)
         {
-            let mut summary = Summary::from_label(&stream, &tip.label)?;
-            if summary.deadline.is_some_and(|deadline| deadline <= self.now()) {
-                summary = Summary::of(self.checkpoint(&stream).await?.state());
-            }
-            runs.push(summary);
+            runs.push(Summary::from_label(&stream, &tip.label)?);
         }
         runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
         Ok(runs)
@@ -46,9 +55,30 @@ impl AsyncLedger {
         Ok(gates)
     }
 
-    /// A run as of now. If its deadline has passed, that is recorded first.
+    /// A run as of now. If its deadline has passed, it is shown as timed out.
     pub async fn checkpoint(&self, run: &str) -> Result<Checkpoint, Error> {
-        Ok(Checkpoint::of(self.existing(&run.parse()?).await?))
+        let mut checkpoint = Checkpoint::of(self.existing(&run.parse()?).await?);
+        self.expire(&mut checkpoint.state).await?;
+        Ok(checkpoint)
+    }
+
+    /// As [`checkpoint`](Self::checkpoint), for those who act on an ending: the deadline is recorded first.
+    pub(crate) async fn record_deadline(&self, run: &str) -> Result<Checkpoint, Error> {
+        let journal = self.existing(&run.parse()?).await?;
+        journal.refresh().await?;
+        Ok(Checkpoint::of(journal))
+    }
+
+    /// Ends an overdue run in this state alone, and gives the commit that will record it.
+    async fn expire(&self, state: &mut State) -> Result<Option<Commit>, Error> {
+        let is_past = |deadline: &Time| *deadline <= self.clock().now_in(&state.run, state.now);
+        let Some(deadline) = state.deadline().filter(is_past) else { return Ok(None) };
+        // A sealed ledger shows its runs as they stood.
+        if self.store().sealed().await?.is_some() {
+            return Ok(None);
+        }
+        let events = advance(state, &Command::Expire, deadline)?;
+        Ok(Some(Commit::new(state.now, Command::Expire, events)))
     }
 
     /// A run's checkpoint as of now, with its artifacts.
@@ -56,7 +86,7 @@ impl AsyncLedger {
         self.checkpoint(run).await?.report(true).await
     }
 
-    /// A run's commits.
+    /// A run's commits. An overdue run's end with the one that will record its deadline.
     pub async fn history(&self, run: &str) -> Result<History, Error> {
         let run: RunId = run.parse()?;
         let (_, commits) = self.read(&run, Head::default()).await?;
@@ -69,11 +99,16 @@ impl AsyncLedger {
         let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
             return Err(Error::NoSuchRun(run));
         };
-        // Only a run that may be overdue is worth folding, to record its deadline.
-        if at + setup.budget.timeout <= self.now()
-            && !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
+        // Only a run that may be overdue is worth folding.
+        let deadline = at + setup.budget.timeout;
+        if !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
+            && deadline <= self.clock().now_in(&run, at)
         {
-            commits = self.read(&self.existing(&run).await?.run, Head::default()).await?.1;
+            let mut state = State::new(run.clone());
+            for commit in &commits {
+                commit.events.iter().for_each(|event| state.apply(event, commit.at));
+            }
+            commits.extend(self.expire(&mut state).await?);
         }
         Ok(History { run, commits })
     }

@@ -232,7 +232,8 @@ impl Checkpoint {
     /// If the run has ended, ends what a dead driver left running on this machine, and keeps its
     /// output and its engines' changes.
     pub async fn sweep(&self) -> Result<(), Error> {
-        if self.state().ending.is_none() || self.is_driven().await? {
+        // A checkpoint may show a deadline that is not on record, and may never be.
+        if self.journal.peek(|state| state.ending.is_none()) || self.is_driven().await? {
             return Ok(());
         }
         sweep(self, None).await?;

@@ -110,7 +110,8 @@ impl Errand<'_> {
         };
         let checkpoint = self.scope.checkpoint();
         let job = if self.is_standalone() { checkpoint.state().run.as_str() } else { self.path().as_str() };
-        let folder = checkpoint.artifact(folder).await?.text();
+        let began = super::workplace::Workplace::read(&checkpoint.artifact(folder).await?);
+        let folder = began.folder.display();
         Err(Error::Invalid(format!(
             "the job {job} began in {folder}, and belongs there; go on with it from that folder"
         )))

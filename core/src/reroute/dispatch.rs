@@ -1,6 +1,6 @@
 //! Dispatching a job: as a run of its own, or as a step.
 
-use super::{Call, Dispatched, Engines, Errand, Job, outcome::STEP};
+use super::{Call, Dispatched, Engines, Errand, Job, outcome::STEP, workplace::Workplace};
 use crate::host::{Description, Done, Halt, Scope, Value, Verifier, guard, value_of};
 use crate::{Artifact, AsyncLedger, AsyncRun, Budget, Error, Failure, Ledger, Options, Outcome};
 use crate::{Run, Span, Step, Stop};
@@ -8,7 +8,6 @@ use futures_lite::future::block_on;
 use recoup_projector::{FailureKind, Spec, StepPath, Terms};
 use std::fmt::Display;
 use std::future::ready;
-use std::os::unix::ffi::OsStrExt;
 
 impl Ledger {
     /// Sends a job to an engine, and on to the next fit one for as long as the rules allow.
@@ -71,8 +70,9 @@ async fn carry<F: Future<Output = Result<(), Failure>>>(
     job.specify(scope, &StepPath::under(scope.path(), &what.name)?, terms.clone(), spec).await?;
     spec.irreversible |= job.irreversible;
     spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
-    let folder = job.folder.as_ref().map(|folder| Artifact::Text(folder.as_os_str().as_bytes().into()));
-    let step = what.declare(scope)?.working_in(scope.seal(&folder.unwrap_or_default())?);
+    let step = what.declare(scope)?;
+    let folder = Workplace::seal(scope, step.path(), job.folder.as_deref()).await?;
+    let step = step.working_in(folder);
     Errand { scope, step: &step, engines, job }.carry(verify).await
 }
 

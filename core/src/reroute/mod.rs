@@ -23,7 +23,7 @@ mod dispatch;
 mod door;
 mod engines;
 pub(crate) mod files;
-mod git;
+pub(crate) mod git;
 mod isolated;
 pub(crate) mod isolation;
 mod job;
@@ -33,6 +33,7 @@ pub(crate) mod program;
 mod relay;
 mod stall;
 mod tree;
+mod workplace;
 
 pub(crate) use carry::Errand;
 pub(crate) use dispatch::accept;

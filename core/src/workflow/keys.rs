@@ -8,6 +8,7 @@ pub const FILE: &[Key] = &[
     key("name", Text, "Starts the id of each run. The default is the file's name."),
     key("env", Texts, "Environment variables that the driver must have before any attempt is charged."),
     key("on_end", Program, "Is told, at least once, how the run ended, as JSON on standard input."),
+    key("jobs", POSITIVE, "How many steps may run at once, unless the run is given `--jobs`."),
     key("budget", Table(BUDGET), "The run's limits."),
     key("tier", Tables(TIER), "The ladder. The last tier listed serves any further ones, and the park."),
     key("step", Tables(STEP), "The steps."),
@@ -60,6 +61,7 @@ const STEP: &[Key] = &[
         Text,
         "The field that identifies each JSON item. By default an item is known by its whole value.",
     ),
+    key("concurrency", POSITIVE, "How many of its items may be under way at once."),
     key("verify", Program, "Reads the artifact. Exit 0 accepts it; otherwise its output is the critique."),
     key("compensate", Program, "Undoes the step if the run is rejected. Reads the artifact."),
     key("timeout", Durations, "A time limit for each attempt, or a rising list of them."),
@@ -78,6 +80,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
         &[
             "foreach",
             "item_id",
+            "concurrency",
             "verify",
             "compensate",
             "timeout",
@@ -88,8 +91,11 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "backoff",
         ],
     ),
-    ("workflow", &["foreach", "item_id", "compensate", "optional", "generations", "backoff"]),
-    ("generate", &["foreach", "item_id", "compensate", "timeout", "optional", "generations", "backoff"]),
+    ("workflow", &["foreach", "item_id", "concurrency", "compensate", "optional", "generations", "backoff"]),
+    (
+        "generate",
+        &["foreach", "item_id", "concurrency", "compensate", "timeout", "optional", "generations", "backoff"],
+    ),
     (
         "engine",
         &[
@@ -105,6 +111,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "stall",
             "foreach",
             "item_id",
+            "concurrency",
             "verify",
             "compensate",
             "timeout",
@@ -114,7 +121,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "attempts",
         ],
     ),
-    ("approval", &["foreach", "item_id"]),
+    ("approval", &["foreach", "item_id", "concurrency"]),
 ];
 
 pub fn of_a_step() -> impl Iterator<Item = &'static str> {

@@ -1,9 +1,11 @@
 //! Workflow files, and the runner that drives them. It is a host like any other.
 
 mod bound;
+mod edit;
 mod graph;
 mod items;
 pub(crate) mod keys;
+mod moved;
 mod notify;
 mod parse;
 mod record;
@@ -13,5 +15,6 @@ mod steps;
 mod watch;
 
 pub use bound::Bound;
+pub use edit::Edit;
 pub use record::Workflow;
 pub use runner::Runner;

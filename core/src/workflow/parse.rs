@@ -1,6 +1,6 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::record::{Action, Assignment, Flow, Step, Tier, Workflow};
+use super::record::{Action, Assignment, Flow, Start, Step, Tier, Workflow};
 use super::{graph, keys};
 use crate::reroute::{
     self,
@@ -33,6 +33,9 @@ impl Workflow {
             tiers: top.read_each("tier", |field| tier(&field.fields()?))?,
             env: top.read_each("env", Field::word)?,
             on_end: top.read("on_end", Field::program)?,
+            jobs: top.read("jobs", Field::count)?,
+            start: Start::default(),
+            relocation: None,
             flow: reader.flow(&top, folder_of(&file))?,
             file,
         })
@@ -128,14 +131,18 @@ impl Reader {
         if let Some(field) = fields.get("timeout").filter(|_| !timeouts.is_sorted_by(|a, b| a < b)) {
             return Err(field.error("these time limits do not rise", "make each longer than the one before"));
         }
-        if let Some(field) = fields.get("item_id").filter(|_| fields.get("foreach").is_none()) {
-            return Err(field.error("this step has no items", "`item_id` goes with `foreach`"));
+        let of_items = fields.get("item_id").or(fields.get("concurrency"));
+        if let Some(field) = of_items.filter(|_| fields.get("foreach").is_none()) {
+            return Err(
+                field.error("this step has no items", &format!("`{}` goes with `foreach`", field.name()))
+            );
         }
         Ok(Step {
             name,
             needs: Vec::new(),
             foreach: None,
             item_id: fields.read("item_id", Field::text)?,
+            concurrency: fields.read("concurrency", Field::count)?,
             action: match kind.name() {
                 "run" => Action::Run(kind.program()?),
                 "generate" => Action::Generate(kind.program()?),
@@ -177,7 +184,9 @@ impl Reader {
         let value = fields::parse(source)?;
         let file = Fields::of_file(source, &value, keys::FILE)?;
         file.read("name", Field::text)?;
-        if let Some(field) = ["budget", "tier", "env", "on_end"].into_iter().find_map(|name| file.get(name)) {
+        if let Some(field) =
+            ["budget", "tier", "env", "on_end", "jobs"].into_iter().find_map(|name| file.get(name))
+        {
             let message = format!("a sub-workflow cannot have `{}`", field.name());
             return Err(field.error(&message, "it belongs to the run, so move it to the top file"));
         }

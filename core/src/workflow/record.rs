@@ -2,6 +2,7 @@
 //!
 //! It is stored as JSON, so a later release may add a field that has a default.
 
+use crate::ledger::Relocation;
 use crate::process::Program;
 use crate::reroute::{Job, cards::Cards};
 use crate::{Artifact, Budget, Checkpoint, Error, Span};
@@ -18,7 +19,29 @@ pub struct Workflow {
     pub(super) tiers: Vec<Tier>,
     pub(super) env: Vec<String>,
     pub(super) on_end: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) jobs: Option<u32>,
     pub(super) flow: Flow,
+    #[serde(default, skip_serializing_if = "Start::is_unknown")]
+    pub(super) start: Start,
+    /// How its paths here differ from those on record.
+    #[serde(skip)]
+    pub(super) relocation: Option<Relocation>,
+}
+
+/// How a run was started. No edit changes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Start {
+    /// Where its ledger was, if that was a folder.
+    pub ledger: Option<PathBuf>,
+    /// Its `--jobs`, which thus holds even if its first driver dies before it records the limit.
+    pub jobs: Option<usize>,
+}
+
+impl Start {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +67,8 @@ pub(super) struct Step {
     pub foreach: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u32>,
     pub action: Action,
     pub verify: Option<Program>,
     pub compensate: Option<Program>,
@@ -94,16 +119,39 @@ impl Workflow {
         &self.file
     }
 
-    /// The workflow that a run follows.
+    /// The workflow that a run follows, in the folders where its project is now.
     pub async fn of(checkpoint: &Checkpoint) -> Result<Self, Error> {
         let state = checkpoint.state();
-        match state.setup.workflow {
-            Some(digest) => load(checkpoint, digest).await,
-            None => Err(Error::Invalid(format!(
+        let Some(digest) = state.setup.workflow else {
+            return Err(Error::Invalid(format!(
                 "{} has no workflow file; start the program that drives it again, or for a job, dispatch it again",
                 state.run
-            ))),
+            )));
+        };
+        let mut workflow: Self = load(checkpoint, digest).await?;
+        let relocation = match workflow.find_relocation(checkpoint).await {
+            // It will run nothing more, anywhere.
+            Err(_) if state.ending.is_some() && state.next_duty().is_none() => None,
+            found => found?,
+        };
+        if let Some(relocation) = &relocation {
+            workflow.relocate(relocation);
         }
+        Ok(Self { relocation, ..workflow })
+    }
+
+    /// This edit, as the workflow of the run that follows `recorded`.
+    pub(super) fn in_place_of(self, recorded: &Self) -> Self {
+        Self { start: recorded.start.clone(), relocation: recorded.relocation.clone(), ..self }
+    }
+
+    /// What a run records of it.
+    pub(super) fn record(&self) -> Result<Artifact, Error> {
+        let mut record = self.clone();
+        if let Some(relocation) = &self.relocation {
+            record.relocate(&relocation.reversed());
+        }
+        store(&record)
     }
 
     /// Refuses an edit that `resume --reload` cannot adopt.
@@ -117,7 +165,8 @@ impl Workflow {
         } else {
             self.flow.other_change(&edited.flow)
         };
-        let allowed = "only commands, briefs, cards, tiers and step time limits can be reloaded";
+        let allowed =
+            "only commands, briefs, cards, tiers, step time limits, `jobs` and `concurrency` can be reloaded";
         change.map_or(Ok(()), |change| Err(Error::Invalid(format!("the edit changes {change}; {allowed}"))))
     }
 }

@@ -5,24 +5,34 @@ use crate::host::{Done, Halt, Scope};
 use futures_lite::future::or;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use futures_util::{FutureExt, future::BoxFuture};
+use std::collections::VecDeque;
 
 /// Runs each step once those that it `needs` are done. A branch that waits at a gate holds no
 /// other up, and goes on as soon as it is answered, for as long as any other is at work.
+///
+/// They start in order, and at most `at_once` are under way. One that waits at a gate is not.
 pub async fn schedule<'a>(
     scope: &Scope,
     needs: Vec<&[usize]>,
+    at_once: usize,
     start: impl Fn(usize, &[Option<Done>]) -> BoxFuture<'a, Result<Done, Halt>>,
 ) -> Result<Vec<Done>, Halt> {
-    let (mut frontier, mut ready) = Frontier::new(&needs);
+    let (mut frontier, first) = Frontier::new(&needs);
+    let mut ready = VecDeque::from(first);
     let (mut done, mut running) = (vec![None; needs.len()], FuturesUnordered::new());
-    let (mut waiting, mut halt) = (Vec::new(), None);
+    let (mut waiting, mut halt) = (VecDeque::new(), None);
     let mut wakes = scope.wakes();
     loop {
         if scope.wakes() != wakes {
             wakes = scope.wakes();
             ready.append(&mut waiting);
         }
-        for place in ready.drain(..).filter(|_| !matches!(halt, Some(Halt::Leaving | Halt::Error(_)))) {
+        if matches!(halt, Some(Halt::Leaving | Halt::Error(_))) {
+            ready.clear();
+        }
+        while running.len() < at_once
+            && let Some(place) = ready.pop_front()
+        {
             running.push(start(place, &done).map(move |result| (place, wakes, result)));
         }
         let finished = or(running.next().map(Some), scope.woken(wakes).map(|()| None)).await;
@@ -31,11 +41,11 @@ pub async fn schedule<'a>(
             Some(None) => break,
             Some(Some((place, _, Ok(step)))) => {
                 done[place] = Some(step);
-                ready = frontier.complete(place);
+                ready.extend(frontier.complete(place));
             }
             Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
                 // Its answer may have come while it was on its way here.
-                if began == scope.wakes() { &mut waiting } else { &mut ready }.push(place);
+                if began == scope.wakes() { &mut waiting } else { &mut ready }.push_back(place);
                 halt.get_or_insert(halted);
             }
             Some(Some(_)) if matches!(halt, Some(Halt::Error(_))) => {}

@@ -4,11 +4,12 @@ use super::items::{self, Item};
 use super::record::{self, Action, Assignment, Flow, Step};
 use super::{graph, parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
+use crate::ledger::Relocation;
 use crate::process::{Iteration, Janitor, Needed};
 use crate::reroute::{Engines, Errand, accept, cards::Cards};
-use crate::{Artifact, Error, Failure};
+use crate::{Artifact, Checkpoint, Error, Failure};
 use async_lock::OnceCell;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
 use recoup_projector::{Digest, Kind, Spec, StepPath};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub struct Given {
     item_digest: Option<Digest>,
     origin: Origin,
     pub janitor: Arc<Janitor>,
+    relocation: Option<Arc<Relocation>>,
 }
 
 /// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
@@ -66,6 +68,19 @@ impl Needs {
 }
 
 impl Given {
+    pub fn in_project(relocation: Option<Relocation>) -> Self {
+        Self { relocation: relocation.map(Arc::new), ..Self::default() }
+    }
+
+    /// A generated plan, in the folders where the project is now.
+    pub async fn plan(&self, checkpoint: &Checkpoint, plan: Digest) -> Result<Flow, Error> {
+        let mut flow: Flow = record::load(checkpoint, plan).await?;
+        if let Some(relocation) = &self.relocation {
+            flow.relocate(relocation);
+        }
+        Ok(flow)
+    }
+
     /// What a step is given, but for the artifacts of these needs.
     fn upstream(&self, left_out: &[String]) -> Upstream {
         let mut upstream = Upstream::default();
@@ -105,7 +120,7 @@ pub fn go_through<'a>(
             let task = Task { scope, flow, step, given, declared: &declared[place], engines };
             async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
         };
-        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), start).await
+        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), usize::MAX, start).await
     }
     .boxed()
 }
@@ -129,7 +144,11 @@ impl Task<'_> {
         let mut upstream = self.given.upstream(&self.given.needs.with_the_list);
         // A later plan may give an old name another command, and that is other work.
         if self.given.origin.plan.is_some() {
-            upstream.add_value(scope.digest(record::store(&self.step.action)?.bytes()));
+            let mut action = self.step.action.clone();
+            if let Some(relocation) = &self.given.relocation {
+                action.relocate(&relocation.reversed());
+            }
+            upstream.add_value(scope.digest(record::store(&action)?.bytes()));
         }
         let upstream = Some(upstream);
         if let Action::Approval(question) = &self.step.action {
@@ -167,10 +186,15 @@ impl Task<'_> {
         Errand { scope: self.scope, step, engines, job: &job }.carry(accept).await
     }
 
-    async fn run(&self, name: &str) -> Result<Done, Halt> {
+    async fn declare_once(&self, name: &str) -> Result<(), Error> {
         if self.declared.get().is_none() {
             _ = self.declared.set(Box::new(self.declare(name).boxed().await?));
         }
+        Ok(())
+    }
+
+    async fn run(&self, name: &str) -> Result<Done, Halt> {
+        self.declare_once(name).await?;
         if let Action::Engine(assignment) = &self.step.action {
             return self.dispatch(assignment).boxed().await;
         }
@@ -225,7 +249,10 @@ impl Task<'_> {
         });
         iteration.settle(&result).await;
         match result {
-            Ok((_, Some(flow))) => {
+            Ok((_, Some(mut flow))) => {
+                if let Some(relocation) = &self.given.relocation {
+                    flow.relocate(&relocation.reversed());
+                }
                 let names = flow.names(attempt.context().step());
                 attempt.plan(&record::store(&flow)?, names).await?;
             }
@@ -255,7 +282,7 @@ impl Task<'_> {
         let flow = match (&self.step.action, inside.plan()) {
             (Action::Workflow(flow), _) => flow,
             (_, plan) => {
-                planned = record::load::<Flow>(&inside.checkpoint(), plan.unwrap_or_default()).await?;
+                planned = given.plan(&inside.checkpoint(), plan.unwrap_or_default()).await?;
                 (given.origin.plan, given.origin.places) = (plan, Vec::new());
                 &planned
             }
@@ -304,14 +331,24 @@ impl Task<'_> {
         self.adopt_places(inside).await?;
         let names = &inside.list(&ids(items)).await?;
         let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
-        let start = |place: usize, _: &[Option<Done>]| {
+        let task = |place: usize| {
             let item = &items[place].value;
             let item_digest = Some(inside.digest(&items::spelling(item)));
             let given = Given { item: Some(item.clone()), item_digest, ..self.given.clone() };
-            let task = Task { scope: inside, given, declared: &declared[place], ..*self };
+            Task { scope: inside, given, declared: &declared[place], ..*self }
+        };
+        // Declaring may wait for the store, and would let a later item ask for its slot first.
+        let declare = |place: usize| {
+            let task = task(place);
+            async move { task.declare_once(&names[place]).await }.boxed()
+        };
+        try_join_all((0..items.len()).map(declare)).await?;
+        let start = |place: usize, _: &[Option<Done>]| {
+            let task = task(place);
             async move { task.run(&names[place]).await }.boxed()
         };
-        let done = schedule(inside, vec![&[]; items.len()], start).await?;
+        let at_once = self.step.concurrency.map_or(usize::MAX, |items| items as usize);
+        let done = schedule(inside, vec![&[]; items.len()], at_once, start).await?;
         Ok(inside.seal_bundle(&Bundle::List(done.iter().map(|item| item.artifact).collect())))
     }
 

@@ -1,7 +1,7 @@
 //! Keeping a whole ledger moving with nobody at the terminal.
 
 use super::Runner;
-use crate::{Error, Refusal, RunId, Span, Stop, Summary};
+use crate::{Error, Refusal, RunId, Span, Stop, Summary, clock::Clock};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
@@ -30,6 +30,8 @@ enum Chore {
 
 struct Watched {
     summary: Summary,
+    /// When its next duty is due, by this handle's clock.
+    duty: Option<Time>,
     doing: Option<Chore>,
     /// The earliest time for each chore, after a try that did not settle it.
     not_before: [Time; 2],
@@ -49,7 +51,7 @@ impl Watched {
             Chore::Drive => (run.from_file && run.ready).then_some(Time(0)),
             // What a dead driver left running must not outlive its run.
             Chore::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
-            Chore::Tend => run.due,
+            Chore::Tend => self.duty,
         };
         due.filter(|_| self.doing.is_none()).map(|due| due.max(self.not_before[chore as usize]))
     }
@@ -104,7 +106,9 @@ impl Runner {
     ) -> Result<(), Error> {
         match news {
             News::Alarm => {}
-            News::Changed(changed) => changed?.into_iter().for_each(|summary| update(runs, summary)),
+            News::Changed(changed) => {
+                changed?.into_iter().for_each(|summary| update(self.ledger.clock(), runs, summary))
+            }
             News::Done(run, chore, result, summary, ahead) => {
                 let (now, failed) =
                     (self.ledger.now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
@@ -113,7 +117,7 @@ impl Runner {
                 let pause = failed.map(|error| {
                     if matches!(error, Error::Store(_)) { AFTER_AN_OUTAGE } else { AFTER_AN_ERROR }
                 });
-                summary.into_iter().for_each(|summary| update(runs, summary));
+                summary.into_iter().for_each(|summary| update(self.ledger.clock(), runs, summary));
                 let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
                 watched.doing = None;
                 let unsettled = watched.due(chore).is_some_and(|due| due <= now);
@@ -169,14 +173,14 @@ impl Runner {
         let id = run.as_str();
         let result = async {
             // What was heard of it may be stale, and an operator may have interrupted it since.
-            let mut checkpoint = self.ledger.checkpoint(id).await?;
+            let mut checkpoint = self.ledger.record_deadline(id).await?;
             if let State { drivers: 0, started: Some(started), .. } = *checkpoint.state() {
-                self.ledger.clock().sleep_until(started + HEAD_START).await;
-                checkpoint = self.ledger.checkpoint(id).await?;
+                checkpoint.journal.sleep_until(started + HEAD_START).await;
+                checkpoint = self.ledger.record_deadline(id).await?;
             }
             match (chore, Summary::of(checkpoint.state())) {
                 (Chore::Drive, Summary { ready: false, .. }) => {}
-                (Chore::Drive, _) => _ = self.resume(id).await?,
+                (Chore::Drive, _) => _ = self.resume_watched(id).await?,
                 (Chore::Tend, Summary { from_file: true, .. }) => self.tend(id).await?,
                 (Chore::Tend, _) => self.ledger.tend(id, self.options.clone()).await?,
             }
@@ -187,10 +191,11 @@ impl Runner {
             Err(Error::Refused(Refusal::Driven(_) | Refusal::Superseded)) => Ok(()),
             result => result,
         };
-        let (checkpoint, now) = (self.ledger.checkpoint(id).await, self.ledger.now());
+        let checkpoint = self.ledger.record_deadline(id).await;
         let ahead = checkpoint.iter().flat_map(|checkpoint| {
+            let now = checkpoint.journal.now();
             let duty = checkpoint.state().ladder_duties().map(|(due, _)| due).find(|due| *due > now);
-            duty.into_iter().chain(checkpoint.state().deadline())
+            duty.into_iter().chain(checkpoint.state().deadline()).map(|due| checkpoint.journal.when(due))
         });
         let ahead = ahead.min().unwrap_or(Time(u64::MAX));
         News::Done(run, chore, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
@@ -198,13 +203,14 @@ impl Runner {
 }
 
 /// A run that has changed is worth a fresh try. One with nothing left to do is forgotten.
-fn update(runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
+fn update(clock: &Clock, runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
     let known = runs.remove(&summary.run);
     let (doing, not_before) = known.map_or((None, [Time(0); 2]), |known| {
         (known.doing, if known.summary == summary { known.not_before } else { [Time(0); 2] })
     });
     if doing.is_some() || summary.driver.is_some() || !summary.is_closed() {
-        runs.insert(summary.run.clone(), Watched { summary, doing, not_before });
+        let duty = summary.due.map(|due| clock.when(&summary.run, summary.updated, due));
+        runs.insert(summary.run.clone(), Watched { summary, duty, doing, not_before });
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod browser;
 mod budgets;
+mod clocks;
 mod compensation;
 mod crashes;
 mod desk;
 mod dispatch;
 mod doors;
+mod edits;
 mod engine_steps;
 mod files;
 mod formats;
@@ -15,10 +17,13 @@ mod host_gates;
 mod hosts;
 mod identity;
 mod isolation;
+mod jobs;
 mod labels;
 mod ledger;
 mod manual;
+mod moving;
 mod parallel;
+mod place;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod postmortems;

@@ -29,6 +29,11 @@ impl Layout {
         Ok(layout)
     }
 
+    /// The same folder by a path with no link in it, since a link can go while the ledger is open.
+    pub fn resolved(self) -> Result<Self, Error> {
+        Ok(Self(self.0.canonicalize().at(&self.0)?, self.1))
+    }
+
     /// A folder that was a ledger, whatever has become of its format file.
     pub fn damaged(path: &Path) -> Result<Self, Error> {
         let layout = Self(std::path::absolute(path).at(path)?, fastrand::u64(1..));

@@ -10,14 +10,17 @@ mod notices;
 mod remains;
 mod spool;
 mod turn;
+mod unused;
 mod writer;
 
 pub use remains::Remains;
+pub use unused::Unused;
 
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At};
 use crossbeam_channel::Sender;
 use database::Database;
 use layout::Layout;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -29,19 +32,24 @@ pub struct Folder {
     lease: Arc<lease::Lease>,
     jobs: Sender<Job>,
     writer: Option<JoinHandle<()>>,
+    /// Its shared lock shows that the folder is in use.
+    _folder: File,
 }
 
 impl Folder {
     /// Opens the store in `path`, and makes it if the folder is new or empty.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let layout = Arc::new(Layout::open(path)?);
+        let layout = Layout::open(path)?;
+        let folder = File::open(path).at(path)?;
+        folder.lock_shared().at(path)?;
+        let layout = Arc::new(layout.resolved()?);
         let (jobs, queue) = crossbeam_channel::unbounded();
         let write = {
             let layout = layout.clone();
             move || writer::run(&layout, &queue)
         };
         let writer = std::thread::Builder::new().name("recoup-store".into()).spawn(write).at(path)?;
-        Ok(Self { layout, lease: Arc::default(), jobs, writer: Some(writer) })
+        Ok(Self { layout, lease: Arc::default(), jobs, writer: Some(writer), _folder: folder })
     }
 
     fn submit<T>(&self, job: impl FnOnce(crate::pending::Reply<T>) -> Job) -> Pending<T> {

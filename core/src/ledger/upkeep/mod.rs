@@ -8,7 +8,7 @@ mod salvage;
 pub use fsck::{Finding, Findings};
 pub use salvage::{Loss, Salvaged};
 
-use super::Summary;
+use super::{Summary, journal::stamp};
 use recoup_projector::format::Head;
 use recoup_projector::{Command, Commit, State, Time, advance};
 use recoup_store::{Tail, Tip};
@@ -20,6 +20,7 @@ const AT_ONCE: usize = 32;
 /// and then the decision on one more command, if the rules take it.
 fn extended(mut commits: Vec<Commit>, mut state: State, command: Option<Command>, now: Time) -> Tail {
     for command in command.into_iter().flat_map(|command| [Command::Expire, command]) {
+        let now = stamp(&state, &command, now);
         if let Ok(events) = advance(&mut state, &command, now)
             && !events.is_empty()
         {

@@ -24,7 +24,7 @@ impl AsyncLedger {
     }
 
     async fn remove(&self, run: RunId) -> Result<Option<RunId>, Error> {
-        let checkpoint = match self.checkpoint(run.as_str()).await {
+        let checkpoint = match self.record_deadline(run.as_str()).await {
             Err(Error::Pruned(_)) => return Ok(None),
             checkpoint => checkpoint?,
         };

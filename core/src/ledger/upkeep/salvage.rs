@@ -4,8 +4,8 @@ use super::copy::BACKUP;
 use super::extended;
 use super::fsck::{Examined, damage};
 use super::prune::gone;
-use crate::clock::Clock;
-use crate::ledger::{AsyncLedger, SECRET, vault};
+use crate::clock::Source;
+use crate::ledger::{AsyncLedger, SECRET, place, vault};
 use crate::{Error, RunId};
 use recoup_projector::Command;
 use recoup_store::{Blob, Remains};
@@ -59,17 +59,18 @@ impl AsyncLedger {
             return source.hand_over((&source.address(), source.home()), to, rescue).await;
         }
         let place = std::path::absolute(from.as_ref()).map_err(Error::io(from.as_ref().as_ref()))?;
-        let (read, sealed) = (place.clone(), place.clone());
+        let folder = place::settle(&place)?;
+        let (read, sealed) = (folder.clone(), folder.clone());
         let Remains { store, lost_writes, lengths, copy } =
             blocking::unblock(move || Remains::of(&read)).await?;
-        let source = Self::on(Arc::new(store), Clock::System, None);
+        let source = Self::on(Arc::new(store), Source::System, None, None);
         let rescue = async || {
             // Only the temporary copy has been sealed so far.
             let why = source.store().sealed().await?.unwrap_or_default();
             blocking::unblock(move || Remains::seal(&sealed, &why)).await?;
             source.rescue(to, Missing { lengths, writes: lost_writes }).await
         };
-        let salvaged = source.hand_over((&place.display().to_string(), Some(&place)), to, rescue).await;
+        let salvaged = source.hand_over((&place.display().to_string(), Some(&folder)), to, rescue).await;
         blocking::unblock(move || drop((source, copy))).await;
         salvaged
     }

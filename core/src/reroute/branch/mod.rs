@@ -24,6 +24,8 @@ const UNDO: &str = "branch ";
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Branch {
     folder: PathBuf,
+    /// Where the ledger was, by which the folder is found in a project that has been moved or copied.
+    ledger: Option<PathBuf>,
     name: String,
     base: Option<String>,
     /// Tokens that only this run, and only this step of it, sign with.
@@ -63,6 +65,7 @@ impl Branch {
         let (Some(template), Some(folder)) = (&job.branch, &job.folder) else { return Ok(None) };
         Ok(Some(Self {
             folder: folder.clone(),
+            ledger: scope.ledger().recordable_place(),
             name: name::fill(template, &scope.checkpoint(), path).await?,
             base: job.base.clone(),
             run: format!("{:.16}", scope.digest(b"branch")),
@@ -218,7 +221,17 @@ pub fn split(compensator: &str) -> (Option<Digest>, &str) {
 /// Takes a stored branch back. The inner error says why it stays.
 pub async fn take_back(checkpoint: &Checkpoint, stored: Digest) -> Result<Result<(), String>, Error> {
     let record = checkpoint.artifact(Some(stored)).await?;
-    let branch: Branch =
+    let mut branch: Branch =
         record.parse().map_err(|error| Error::damaged(format!("a recorded branch: {error}")))?;
+    let ledger = &checkpoint.journal.ledger;
+    if let Some(was) = &branch.ledger
+        && let Some(relocation) = ledger.relocation(was, &branch.folder)
+    {
+        let here = Branch { folder: relocation.apply(&branch.folder), ..branch.clone() };
+        // Otherwise the ledger has moved alone.
+        if here.commit_of(&here.reference()).is_some() || ledger.has_twin_at(was).await {
+            branch = here;
+        }
+    }
     Ok(blocking::unblock(move || isolation::top(&branch.folder).and_then(|_| branch.take_back())).await)
 }

@@ -1,0 +1,142 @@
+//! Wrong clocks and clocks that jump, with faketime.
+//!
+//! The jumps are of days, so a wait that followed the wall clock would outlast the desk's patience.
+
+use crate::desk::{Desk, Running, Said, wait_until};
+use std::process::Command;
+
+/// `recoup` under a wall clock that is off by what the file `offset` says at each moment.
+fn skewed(desk: &Desk, words: &str) -> Command {
+    let library = Said::by(desk.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
+    let mut command = desk.command(words);
+    command.env("LD_PRELOAD", library.exits(0).stdout.trim());
+    command.env("FAKETIME_TIMESTAMP_FILE", desk.path("offset"));
+    command.envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
+    command
+}
+
+fn set_offset(desk: &Desk, offset: &str) {
+    desk.write("offset.new", offset);
+    std::fs::rename(desk.path("offset.new"), desk.path("offset")).unwrap();
+}
+
+/// `None` without faketime. A ledger in PostgreSQL goes by the server's clock, so this one is in a folder.
+fn desk_with(workflow: &str, offset: &str) -> Option<Desk> {
+    if Command::new("faketime").output().is_err() {
+        eprintln!("skipped: faketime is not installed");
+        return None;
+    }
+    let mut desk = Desk::with(workflow);
+    desk.1 = None;
+    set_offset(&desk, offset);
+    Some(desk)
+}
+
+#[test]
+fn looking_under_a_wrong_clock_shows_a_timeout_and_records_none() {
+    let Some(desk) = desk_with("step = [{ name = 'ask', approval = 'Go?' }]", "+8d") else { return };
+    desk.run().exits(3);
+    let export = desk.recoup("export demo").stdout;
+    let head = std::fs::read(desk.path(".recoup/head")).unwrap();
+    for (words, shown) in [
+        ("inbox", "No gate is open"),
+        ("list", "timed-out"),
+        ("status demo", "timed out"),
+        ("history demo", "timed out"),
+        ("explain demo", "deadline"),
+        ("report demo", "timed out"),
+        ("replay demo", "timed-out"),
+        ("prune --older-than 0s --dry-run", "Would remove 1 run"),
+        ("logs demo", ""),
+        ("stats", "1 run"),
+        ("fsck", "sound"),
+        ("backup saved", "1 run"),
+    ] {
+        Said::by(&mut skewed(&desk, words)).exits(0).says(shown);
+    }
+    let foreseen = Said::by(&mut skewed(&desk, "export demo")).exits(0).stdout;
+    desk.write("demo.jsonl", &foreseen);
+    desk.recoup("replay demo.jsonl").exits(0).says("timed-out");
+    assert_eq!(desk.recoup("export demo").stdout, export);
+    assert_eq!(std::fs::read(desk.path(".recoup/head")).unwrap(), head);
+    set_offset(&desk, "+9d");
+    Said::by(&mut skewed(&desk, "watch --once")).exits(0);
+    assert_eq!(desk.recoup("export demo").stdout, foreseen);
+}
+
+const SLOW: &str = "[[tier]]
+wait = '200ms'
+[[step]]
+name = 'ask'
+approval = 'Go?'
+[[step]]
+name = 'work'
+run = '[ $RECOUP_ATTEMPT = 1 ] || sh hold work; false'
+backoff = '200ms'
+timeout = '3s'";
+
+#[test]
+fn limits_backoffs_and_tiers_run_on_after_a_commit_that_was_stamped_ahead() {
+    let Some(desk) = desk_with(SLOW, "+1d") else { return };
+    desk.run().exits(3);
+    Said::by(&mut skewed(&desk, "respond demo:1 approve")).exits(0);
+    desk.recoup("resume demo").exits(3).says("timeout");
+    let _watcher = desk.spawn("watch");
+    wait_until("the gate parks", || desk.gate()["state"] == "parked");
+    desk.recoup("replay demo").exits(0);
+}
+
+#[test]
+fn a_limit_fires_though_the_wall_clock_goes_back() {
+    let Some(desk) = desk_with("step = [{ name = 'work', run = 'sh hold work', timeout = '5s' }]", "+0")
+    else {
+        return;
+    };
+    let driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo"));
+    desk.held("work");
+    set_offset(&desk, "-1d");
+    driver.finish().exits(3).says("timeout");
+}
+
+const PATIENT: &str = "step = [
+    { name = 'ask', approval = 'Go?' },
+    { name = 'work', needs = [], timeout = '1h', run = 'sh hold work$RECOUP_ITERATION', verify = '[ $RECOUP_ITERATION = 2 ]' },
+]";
+
+#[test]
+fn neither_a_limit_nor_the_deadline_fires_when_the_wall_clock_jumps_ahead() {
+    let Some(desk) = desk_with(PATIENT, "+0") else { return };
+    let driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo --wait"));
+    desk.held("work1");
+    set_offset(&desk, "+8d");
+    desk.release("work1");
+    desk.release("work2");
+    desk.recoup("respond demo:1 approve").exits(0);
+    driver.finish().exits(0);
+}
+
+#[test]
+fn a_wrong_clock_elsewhere_takes_no_time_from_a_running_attempt() {
+    let Some(desk) = desk_with(PATIENT, "+1d") else { return };
+    let driver = desk.spawn("run flow.toml --id demo --wait");
+    desk.held("work1");
+    driver.until_it_says("demo:1");
+    Said::by(&mut skewed(&desk, "respond demo:1 approve")).exits(0);
+    desk.release("work1");
+    desk.release("work2");
+    driver.finish().exits(0);
+}
+
+#[test]
+fn a_watcher_ends_no_run_when_its_wall_clock_jumps_ahead() {
+    let flow = "step = [{ name = 'a', approval = 'Go?' }, { name = 'b', approval = 'Sure?' }]";
+    let Some(desk) = desk_with(flow, "+0") else { return };
+    desk.run().exits(3);
+    desk.recoup("respond demo:1 approve").exits(0);
+    let watcher = Running::start(&mut skewed(&desk, "watch"));
+    watcher.until_it_says("demo:2");
+    set_offset(&desk, "+8d");
+    desk.recoup("respond demo:2 approve").exits(0);
+    wait_until("the run ends", || desk.status()["deadline"].is_null());
+    assert_eq!(desk.status()["status"], "completed");
+}

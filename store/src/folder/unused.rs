@@ -1,0 +1,43 @@
+//! Keeping a folder out of use, so that it can be moved.
+
+use super::{Folder, files, layout::Layout};
+use crate::{Error, error::At};
+use std::fs::{self, File};
+use std::path::Path;
+
+/// While this lives, no handle opens the folder and no process takes a turn at its database.
+pub struct Unused {
+    _locks: Vec<File>,
+}
+
+impl Folder {
+    /// Holds a ledger's folder, or an empty one. `None` if it is in use, or holds something else.
+    pub fn unused(path: &Path) -> Result<Option<Unused>, Error> {
+        let folder = File::open(path).at(path)?;
+        if !files::try_lock(&folder, path)? {
+            return Ok(None);
+        }
+        let layout = Layout::damaged(path)?;
+        if fs::read_dir(path).at(path)?.next().is_none() {
+            return Ok(Some(Unused { _locks: vec![folder] }));
+        }
+        // A release of format 1 does not lock the folder, and shows itself in these ways alone.
+        if !layout.is_made()? || has_open_files(&path.canonicalize().at(path)?) {
+            return Ok(None);
+        }
+        for lease in fs::read_dir(layout.leases()).into_iter().flatten().flatten() {
+            if files::is_locked(&lease.path())? {
+                return Ok(None);
+            }
+        }
+        let turn = files::open(&layout.lock())?;
+        Ok(files::try_lock(&turn, path)?.then(|| Unused { _locks: vec![turn, folder] }))
+    }
+}
+
+/// Whether any process that this one can see has a file in the folder open, as an idle watcher has.
+fn has_open_files(folder: &Path) -> bool {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let open = processes.flat_map(|process| fs::read_dir(process.path().join("fd"))).flatten().flatten();
+    open.flat_map(|file| fs::read_link(file.path())).any(|file| file != folder && file.starts_with(folder))
+}
