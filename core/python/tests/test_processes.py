@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -165,3 +166,20 @@ def test_a_signal_stops_the_command(spawn, number):
     process.send_signal(number)
     _, said = process.communicate(timeout=PATIENCE)
     assert (process.returncode, "Traceback" in said) == (130, False)
+
+
+def test_the_default_ledger_is_found_from_below_and_survives_cleaning(tmp_path, monkeypatch):
+    monkeypatch.delenv("RECOUP_LEDGER", raising=False)
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / "sub").mkdir()
+    payments = []
+    for folder in [tmp_path / "sub", tmp_path]:
+        monkeypatch.chdir(folder)
+
+        @recoup.open().step(irreversible=True)
+        def pay(cx):
+            payments.append(cx.key)
+
+        pay.run("demo")
+        subprocess.run(["git", "-C", tmp_path, "clean", "-ffdxq"], check=True)
+    assert len(payments) == 1
