@@ -36,7 +36,16 @@ impl Artifact {
 
     /// As text: output as it was printed, a JSON string as it reads, and anything else as JSON.
     pub fn text(&self) -> String {
-        self.parse().unwrap_or_else(|_| String::from_utf8_lossy(self.bytes()).into_owned())
+        String::from_utf8_lossy(self.string().as_deref().unwrap_or(self.bytes())).into_owned()
+    }
+
+    /// The bytes of output, or those that a JSON string stands for.
+    pub(crate) fn string(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Null => None,
+            Self::Text(bytes) => Some(bytes.clone()),
+            Self::Json(json) => crate::text::json::bytes(json.get()),
+        }
     }
 
     /// Its form in a file: output as it was printed, anything else as JSON.

@@ -5,7 +5,7 @@ use recoup_projector::{Failure, StepPath};
 
 /// Reads a step's result file. Gives its failure as it would be recorded, if it has one.
 pub fn step_result(step: &StepPath, bytes: &[u8]) -> Option<Failure> {
-    let failure = result::read(bytes, "").ok()??.err()?;
+    let failure = result::read(bytes, "", &mut String::new()).err()?;
     Some(failure.record(step, &Secrets::default(), &mut Log::default()))
 }
 

@@ -50,7 +50,7 @@ pub use ledger::{Finding, Findings, Loss, Salvaged};
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;
-pub use text::{Diagnostic, parse_span};
+pub use text::{Diagnostic, parse_retry_after, parse_span};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

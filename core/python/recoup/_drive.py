@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from . import _native
 from ._errors import Ended, Error, NeedsCompensator, Stopped, Unusable, Waiting, having
-from ._failures import headline, leaves, logged
+from ._failures import Mask, headline, leaves, logged
 from ._options import AnyOptions, Tier, say
 from ._pace import Pace
 from ._records import Compensation, Gate, read
@@ -28,9 +29,11 @@ async def drive(
         jobs=options.get("jobs"),
     )
     driver = await pace.wait(ledger.take(driving.id, setup, signals))
-    hurry = pace.background(_signal(pace, signals, tiers)) if any(tier.notify for tier in tiers) else None
+    mask = partial(ledger.mask, driving.id)
+    notifies = any(tier.notify for tier in tiers)
+    hurry = pace.background(_signal(pace, mask, signals, tiers)) if notifies else None
     try:
-        kind, value = await _take_turns(driver, driving, body)
+        kind, value = await _take_turns(driver, driving, body, mask)
     except GeneratorExit:
         raise
     except BaseException:
@@ -43,7 +46,7 @@ async def drive(
     return _outcome(driving, kind, json.loads(value))
 
 
-async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> tuple[str, str]:
+async def _take_turns(driver: _native.Driver, driving: Driving, body: Body, mask: Mask) -> tuple[str, str]:
     wait = driving.pace.wait
     try:
         turn = await wait(driver.next())
@@ -51,7 +54,7 @@ async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> t
             if isinstance(turn, _native.Scope):
                 turn = await wait(driver.finish(*await go_through(driving, turn, body)))
             elif turn.compensator in driving.compensators:
-                await _undo(driving, turn)
+                await _undo(driving, turn, mask)
                 turn = await wait(driver.next())
             else:
                 turn = await wait(driver.leave())
@@ -66,7 +69,7 @@ async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> t
     return turn
 
 
-async def _undo(driving: Driving, undo: _native.Undo) -> None:
+async def _undo(driving: Driving, undo: _native.Undo, mask: Mask) -> None:
     pace = driving.pace
     if not (begun := await pace.wait(undo.begin())):
         return
@@ -75,17 +78,17 @@ async def _undo(driving: Driving, undo: _native.Undo) -> None:
     try:
         await pace.attend(pace.call(driving.compensators[undo.compensator], [work], {}), undo)
     except Exception as error:
-        why = logged(f"the compensator of {work.step}", error)
+        why = await logged(pace, mask, f"the compensator of {work.step}", error)
     await pace.wait(undo.finish(why))
 
 
-async def _signal(pace: Pace, signals: _native.Mailbox, tiers: Sequence[Tier]) -> None:
+async def _signal(pace: Pace, mask: Mask, signals: _native.Mailbox, tiers: Sequence[Tier]) -> None:
     while request := await pace.wait(signals.next()):
         (tier, gate), why = request.take(), None
         try:
             await pace.call(tiers[tier].notify, [read(Gate, json.loads(gate))], {})
         except Exception as error:
-            why = logged("a tier's notify", error)
+            why = await logged(pace, mask, "a tier's notify", error)
         request.reply(json.dumps(why))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import cast
 
 from ._records import Gate
@@ -11,14 +11,15 @@ from ._records import Gate
 class Failure(Exception):
     """Raised by a step to say more than an ordinary exception can. It is transient.
 
-    `retry_after` is the least wait before the next attempt. `committed` says whether the work landed.
+    `retry_after` is the least wait before the next attempt: seconds, a duration, a time, or a `Retry-After`
+    header as it came. `committed` says whether the work landed.
     `signature` and `state` are what the breaker compares.
     """
 
     kind = "transient"
     # For a subclass that has an `__init__` of its own.
     missing: Sequence[str] = ()
-    retry_after: str | timedelta | None = None
+    retry_after: str | float | timedelta | datetime | None = None
     committed: bool | None = None
     signature: str | None = None
     state: str | None = None
@@ -28,14 +29,14 @@ class Failure(Exception):
         message: str = "",
         *,
         missing: Iterable[str] = (),
-        retry_after: str | timedelta | None = None,
+        retry_after: str | float | timedelta | datetime | None = None,
         committed: bool | None = None,
         signature: str | None = None,
         state: str | None = None,
     ) -> None:
         super().__init__(message)
         # A flaw is reported with the failure. Raising it here would lose `committed`.
-        several = isinstance(missing, Iterable) and not isinstance(missing, str)
+        several = isinstance(missing, Iterable) and not isinstance(missing, (str, bytes))
         self.missing = list(missing) if several else [cast(str, missing)]
         self.retry_after = retry_after
         self.committed = committed

@@ -2,14 +2,22 @@
 
 import logging
 import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
-from ._errors import Driven, Failure, Invalid, NoSuchRun, Refused
+from . import _native
+from ._errors import Driven, Error, Failure, Invalid, NoSuchRun, Refused
 from ._options import listed, say
-from ._pace import Interrupted
+from ._pace import Interrupted, Pace
 
 # Of the kinds in a group, the first of these stands: a retry would meet that failure again.
 _KINDS = ("data-gap", "deterministic")
+
+UNCLEAR = "`committed` is neither True nor False, and counts as True"
+
+Mask = Callable[[str], "_native.Op[str]"]
 
 
 class Critique(Failure):
@@ -36,10 +44,15 @@ def is_misuse(error: BaseException) -> bool:
     return any(name.startswith("recoup._") and name != "recoup._pace" for name in modules[-1:])
 
 
+def has_landed(said: object) -> bool:
+    """Only a plain `False` says that nothing landed."""
+    return said is not None and said is not False
+
+
 def committed(error: BaseException) -> bool | None:
     """One word that work landed is enough. That none did takes the word of every member."""
     said = [leaf.committed if isinstance(leaf, Failure) else None for leaf in leaves(error)]
-    if any(said):
+    if any(map(has_landed, said)):
         return True
     return False if all(each is False for each in said) else None
 
@@ -53,10 +66,13 @@ def headline(error: BaseException) -> str:
     return "\n".join([own, *map(headline, _members(error))])
 
 
-def logged(what: str, error: Exception) -> str:
+async def logged(pace: Pace, mask: Mask, what: str, error: Exception) -> str:
     """The headline of an exception outside a step, whose traceback the ledger has no place for."""
     if not isinstance(error, (Failure, Interrupted)):
-        logging.getLogger("recoup").warning("%s failed", what, exc_info=error)
+        # With `exc_info`, handlers would get the exception itself, and every secret in it.
+        with suppress(Error):
+            trace = await pace.wait(mask(storable("".join(traceback.format_exception(error)))))
+            logging.getLogger("recoup").warning("%s failed\n%s", what, trace.rstrip())
     return headline(error)
 
 
@@ -72,20 +88,33 @@ def describe(error: Exception) -> str:
     def said(fact: str) -> list[Any]:
         return [getattr(leaf, fact) for leaf in typed if getattr(leaf, fact) is not None]
 
-    try:
-        return say(
-            kind=next((kind for kind in _KINDS if kind in kinds), "transient"),
-            message=headline(error),
-            trace=trace,
-            committed=committed(error),
-            missing=[name for names in said("missing") for name in listed(names)],
-            retry_after=said("retry_after"),
-            # A member with no signature of its own is known only by the message.
-            signature=said("signature") if len(said("signature")) == len(members) else [],
-            state=said("state"),
-        )
-    except Invalid as why:
-        return say(kind="deterministic", message=f"its failure cannot be read: {why}", trace=trace)
+    flaws = [f"there is no kind of failure {kind!r}" for kind in kinds - {"transient", "critique", *_KINDS}]
+    kinds = {"deterministic"} if flaws else kinds
+    if not all(isinstance(word, bool) for word in said("committed")):
+        flaws.append(UNCLEAR)
+    signatures = [as_text(signature) for signature in said("signature")]
+    return say(
+        kind=next((kind for kind in _KINDS if kind in kinds), "transient"),
+        message=headline(error),
+        trace=trace,
+        flaws=flaws,
+        committed=committed(error),
+        missing=[as_text(name) for names in said("missing") for name in listed(names) if name is not None],
+        retry_after=[wait for wait in map(_wait, said("retry_after")) if wait.strip()],
+        # A member with no signature of its own is known only by the message.
+        signature=signatures if len(signatures) == len(members) else [],
+        state=[as_text(state) for state in said("state")],
+    )
+
+
+def _wait(wait: object) -> str:
+    if isinstance(wait, datetime):
+        wait = wait - datetime.now(wait.tzinfo)
+    return as_text(wait.total_seconds() if isinstance(wait, timedelta) else wait)
+
+
+def as_text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else storable(str(value))
 
 
 def storable(text: str) -> str:

@@ -83,6 +83,11 @@ impl Ledger {
         ))
     }
 
+    fn mask(&self, run: String, text: String) -> Op {
+        let ledger = self.0.clone();
+        Op::new(async move { Ok(ledger.checkpoint(&run).await?.mask(&text).await?) })
+    }
+
     fn cancel(&self, run: String, by: String) -> Op {
         let ledger = self.0.clone();
         Op::new(async move { Ok(ledger.cancel(&run, &by).await?.sweep().await?) })

@@ -259,6 +259,11 @@ impl Context {
         self.inner.hide(name, value);
     }
 
+    fn mask(&self, text: String) -> Op {
+        let context = self.inner.clone();
+        Op::new(async move { Ok(context.mask(&text)) })
+    }
+
     /// Its task was cancelled, which a function on a thread learns only by asking.
     fn interrupt(&self) {
         self.cancelled.store(true, SeqCst);

@@ -83,14 +83,15 @@ struct Facts {
     kind: FailureKind,
     message: String,
     missing: Vec<String>,
-    retry_after: Vec<Duration>,
+    retry_after: Vec<String>,
+    flaws: Vec<String>,
     signature: BTreeSet<String>,
     state: BTreeSet<String>,
     committed: Option<bool>,
     trace: Option<String>,
 }
 
-/// A failure that cannot be read is a deterministic one that names the cause, as for a command.
+/// As for a command, a flaw in one fact leaves the others standing, and an unknown kind is deterministic.
 pub fn failure(json: &str) -> Failure {
     let mut facts: Facts = match serde_json::from_str(json) {
         Ok(facts) => facts,
@@ -101,8 +102,17 @@ pub fn failure(json: &str) -> Failure {
     let mut named = HashSet::new();
     facts.missing.retain(|name| named.insert(name.clone()));
     let joined = |tokens: BTreeSet<String>| tokens.into_iter().reduce(|all, token| format!("{all}, {token}"));
-    let longest = facts.retry_after.into_iter().map(Span::from).max();
-    let mut failure = Failure::new(facts.kind, facts.message).missing(facts.missing);
+    let mut longest = None;
+    for wait in facts.retry_after {
+        match recoup::parse_retry_after(&wait) {
+            Ok(wait) => longest = longest.max(Some(wait)),
+            Err(_) => facts
+                .flaws
+                .push("`retry_after` is not seconds, a duration or a date, and was left out".into()),
+        }
+    }
+    let message = facts.flaws.iter().fold(facts.message, |message, flaw| format!("{message}\n{flaw}"));
+    let mut failure = Failure::new(facts.kind, message).missing(facts.missing);
     failure = longest.into_iter().fold(failure, Failure::retry_after);
     failure = joined(facts.signature).into_iter().fold(failure, Failure::signature);
     failure = joined(facts.state).into_iter().fold(failure, Failure::state);

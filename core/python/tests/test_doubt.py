@@ -150,12 +150,13 @@ def test_an_exception_that_comes_out_with_a_halt_is_recorded(ledger):
 
 
 def test_a_flawed_fact_does_not_hide_that_work_landed(face):
-    flaws = [{"retry_after": 5}, {"retry_after": float("nan")}, {"state": object()}, {"missing": None}]
+    flaws = [{"retry_after": "soon"}, {"retry_after": float("nan")}, {"state": object()}, {"missing": None}]
     for number, flaw in enumerate(flaws):
-        for committed, diagnosis in [(True, "in-doubt"), (None, "deterministic")]:
-            step = face.step()(raising(Failure("down", committed=committed, **flaw)))
-            gate = face.gate(step, f"{diagnosis}-{number}")
-            assert (gate.diagnosis, gate.message[:26]) == (diagnosis, "its failure cannot be read")
+        for committed, diagnosis in [(True, "in-doubt"), (0, "in-doubt"), (None, "data-gap")]:
+            step = face.step()(raising(DataGap("down", committed=committed, signature=404, **flaw)))
+            gate = face.gate(step, f"{committed}-{number}")
+            assert (gate.diagnosis, gate.message[:4], gate.signature) == (diagnosis, "down", "404")
+            assert ("`retry_after` is not" in gate.message) == ("retry_after" in flaw)
     for number, flaw in enumerate([{"tokens": -1}, {"cost": object()}]):
         flow = job(face, lambda call, flaw=flaw: recoup.Report("died", committed=True, **flaw))
         assert face.gate(flow, f"job-{number}").diagnosis == "in-doubt"

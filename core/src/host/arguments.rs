@@ -1,7 +1,7 @@
 //! What a host's step is called with, so that it never returns the value of another call.
 
 use super::driver::Session;
-use crate::text::{self, Secrets, canonical, is_secret};
+use crate::text::{self, Secrets, Use, canonical, is_secret};
 use crate::{Artifact, Error};
 use recoup_projector as rules;
 use recoup_store::Blob;
@@ -67,10 +67,11 @@ impl Session {
                 values.insert(name.clone(), None);
                 continue;
             };
-            let json =
-                environment.mask(&given.show(name, &canonical(&String::from_utf8_lossy(value.bytes()))));
-            values.insert(name.clone(), Some(vault.digest(format!("argument {json}").as_bytes())));
-            shown.insert(name, text::start(&json, LONGEST_SHOWN));
+            let json = canonical(&String::from_utf8_lossy(value.bytes()));
+            let masked = |purpose| environment.show_for(purpose, name, &given.show_for(purpose, name, &json));
+            let compared = format!("argument {}", masked(Use::Comparison));
+            values.insert(name.clone(), Some(vault.digest(compared.as_bytes())));
+            shown.insert(name, text::start(&masked(Use::Content), LONGEST_SHOWN));
         }
         let stored =
             if shown.is_empty() { Artifact::Null } else { Artifact::of(&shown).expect("text is JSON") };

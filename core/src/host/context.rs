@@ -251,6 +251,11 @@ impl Context {
         Arc::make_mut(&mut lock(&self.0.secrets)).add(name, value);
     }
 
+    /// Text with the secrets that this iteration knows masked, for a log of the host's own.
+    pub fn mask(&self, text: &str) -> String {
+        self.secrets().mask(text)
+    }
+
     pub(crate) fn checkpoint(&self) -> crate::Checkpoint {
         crate::Checkpoint::of(self.0.session.journal().clone())
     }

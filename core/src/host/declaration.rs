@@ -1,9 +1,9 @@
 //! What a host says of a step, and what comes before it.
 
 use super::{Arguments, Sealed, driver::Session};
-use crate::text::canonical;
+use crate::text::{Use, canonical};
 use crate::{Artifact, Error};
-use recoup_projector::{Command, Digest, Kind, Spec, StepPath};
+use recoup_projector::{self as rules, Command, Digest, Kind, Phase, Spec, StepPath};
 use recoup_store::Blob;
 use std::collections::BTreeSet;
 
@@ -71,11 +71,16 @@ impl Session {
     pub(super) async fn begin(&self, step: &Declaration) -> Result<(Command, Vec<Blob>), Error> {
         let mut spec = step.spec.clone();
         let mut blobs: Vec<_> = step.blob.iter().chain(&step.folder.blob).cloned().collect();
-        if let Kind::Approval { question, artifact } = &mut spec.kind {
-            *question = self.journal().secrets().await?.mask(question);
-            *artifact = self.as_shown_before(step, *artifact).await?;
-        }
         let mut arguments = None;
+        if let Kind::Approval { question, artifact } = &mut spec.kind {
+            *question = self.journal().secrets().await?.mask_for(Use::Prose, question);
+            *artifact = self.as_shown_before(step, *artifact).await?;
+            let masked = self.masked_copy(step, *artifact).await?;
+            let call =
+                |shown| Box::new(rules::Arguments { shown: Some(shown), ..rules::Arguments::default() });
+            arguments = masked.digest.map(call);
+            blobs.extend(masked.blob);
+        }
         if let Some(call) = &step.arguments {
             let (digests, shown) = self.seal_arguments(call).await?;
             arguments = Some(Box::new(digests));
@@ -91,6 +96,30 @@ impl Session {
             folder: step.folder.digest,
         };
         Ok((begin, blobs))
+    }
+
+    /// What an approval's gate shows in place of an artifact that holds a secret. It is stored, since whoever
+    /// looks at the gate may lack this process's environment.
+    async fn masked_copy(&self, step: &Declaration, artifact: Option<Digest>) -> Result<Sealed, Error> {
+        let journal = self.journal();
+        let recorded = journal.peek(|state| {
+            let step = state.steps.get(&step.path)?;
+            let is_same = matches!(step.spec.kind, Kind::Approval { artifact: was, .. } if was == artifact);
+            is_same.then(|| (step.arguments.as_ref().and_then(|call| call.shown), step.phase))
+        });
+        let shown = match (recorded, artifact.zip(step.blob.as_ref())) {
+            (Some((digest, Phase::Gated(_) | Phase::Done(..))), _) => {
+                return Ok(Sealed { digest, blob: None });
+            }
+            // An earlier driver may have known secrets that this one does not.
+            (Some((copy, _)), _) => journal.vault.load(copy.or(artifact)).await?,
+            (None, Some((digest, blob))) => journal.vault.open(digest, Some(blob.bytes.clone())).await?,
+            (None, None) => journal.vault.load(artifact).await?,
+        };
+        Ok(match journal.secrets().await?.artifact(&shown) {
+            Some(masked) => journal.vault.seal(&masked),
+            None => Sealed { digest: recorded.and_then(|(copy, _)| copy), blob: None },
+        })
     }
 
     /// A map's order can differ from one process to the next, and is no reason to ask again.

@@ -61,6 +61,7 @@ impl Failure {
     }
 
     /// The next attempt waits at least this long, and the breaker knows that time may mend it.
+    /// [`parse_retry_after`](crate::parse_retry_after) reads a `Retry-After` header.
     pub fn retry_after(mut self, wait: impl Into<Span>) -> Self {
         self.0.facts.retry_after = Some(wait.into());
         self

@@ -2,7 +2,7 @@
 
 use super::Checkpoint;
 use crate::{Artifact, Error, text};
-use recoup_projector::{Cause, Digest, Gate, Kind};
+use recoup_projector::{Cause, Digest, Event, Gate, Kind, StepPath, format::Head};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -62,12 +62,36 @@ impl Checkpoint {
                     add("question", string(asked), string(question));
                 }
                 if shown != artifact {
-                    add("artifacts", self.artifact(*shown).await?, self.artifact(*artifact).await?);
+                    let was = self.artifact(self.masked_before(&gate.step, *shown).await?.or(*shown)).await?;
+                    add("artifacts", was, self.shown_by(&gate.step).await?);
                 }
             }
             _ => {}
         }
         Ok(differences)
+    }
+
+    /// What an approval shows: its artifact, or the masked copy that its driver stored.
+    pub(super) async fn shown_by(&self, approval: &StepPath) -> Result<Artifact, Error> {
+        let step = &self.state().steps[approval];
+        let Kind::Approval { artifact, .. } = step.spec.kind else { return Ok(Artifact::Null) };
+        self.artifact(step.arguments.as_ref().and_then(|call| call.shown).or(artifact)).await
+    }
+
+    /// The masked copy of what an approval once showed. Only the history still names it.
+    async fn masked_before(
+        &self,
+        approval: &StepPath,
+        shown: Option<Digest>,
+    ) -> Result<Option<Digest>, Error> {
+        let (_, commits) = self.journal.ledger.read(&self.state().run, Head::default()).await?;
+        let copy = |event: &Event| match event {
+            Event::Declared { step, spec, arguments: Some(call), .. } if step == approval => call
+                .shown
+                .filter(|_| matches!(spec.kind, Kind::Approval { artifact, .. } if artifact == shown)),
+            _ => None,
+        };
+        Ok(commits.iter().flat_map(|commit| &commit.events).rev().find_map(copy))
     }
 
     /// Each argument as JSON text.

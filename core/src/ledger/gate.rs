@@ -1,7 +1,7 @@
 //! A gate, with all that a person needs in order to answer it.
 
 use super::{Checkpoint, Difference};
-use crate::text::{Secrets, amount, shell_word};
+use crate::text::{Secrets, Use, amount, shell_word};
 use crate::{Artifact, Diagnosis, Error, GateId, Offer, RunId, clock::timestamp};
 use recoup_projector::{
     Answer, Cause, Datum, Failed, Kind, Response, Rung, Signature, State, StepPath, story,
@@ -36,7 +36,7 @@ pub struct Gate {
     pub why: String,
     /// The names that a data gap lacks.
     pub missing: Vec<String>,
-    /// What an approval shows.
+    /// What an approval shows, with secrets masked.
     pub artifacts: Artifact,
     /// How a diverged call, or an approval that is asked again, differs from the one on record.
     pub differences: Vec<Difference>,
@@ -170,7 +170,12 @@ impl Checkpoint {
     }
 
     pub(crate) async fn describe(&self, numbers: Vec<u32>) -> Result<Vec<Gate>, Error> {
-        let (state, mut gates) = (self.state(), Vec::new());
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let state = self.state();
+        let secrets = self.journal.secrets().await?;
+        let mut gates = Vec::new();
         // The items of a fan-out have the same inputs, which are loaded once.
         let mut shown = HashMap::new();
         for number in numbers {
@@ -178,22 +183,21 @@ impl Checkpoint {
             let data: Vec<Datum> = state.scope(path).data.into_values().cloned().collect();
             let key: Vec<_> = data.iter().map(|datum| (datum.name.clone(), datum.digest)).collect();
             if !shown.contains_key(&key) {
-                shown.insert(key.clone(), preview(&self.journal.vault.load_data(data).await?));
+                shown.insert(key.clone(), preview(&self.journal.vault.load_data(data).await?, &secrets));
             }
             let mut gate = Gate { inputs: shown[&key].clone(), ..Gate::outline(state, number) };
-            if let (Diagnosis::Approval, Kind::Approval { artifact, .. }) =
-                (gate.diagnosis, &state.steps[path].spec.kind)
-            {
-                gate.artifacts = self.artifact(*artifact).await?;
+            if gate.diagnosis == Diagnosis::Approval {
+                gate.artifacts = self.shown_by(path).await?;
             }
             gate.item = self.item(path).await?;
             gate.differences = self.differences(&state.gates[&number]).await?;
+            if matches!(state.gates[&number].cause, Cause::Chain(_)) {
+                gate.message = crate::reroute::files::describe(self, path).trim_end().to_owned();
+            }
+            gate.mask(&secrets);
             if gate.diagnosis == Diagnosis::Diverged {
                 gate.message =
                     gate.differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-            }
-            if matches!(state.gates[&number].cause, Cause::Chain(_)) {
-                gate.message = crate::reroute::files::describe(self, path).trim_end().to_owned();
             }
             let (id, ledger) = (gate.id.to_string(), self.journal.ledger.address());
             gate.commands =
@@ -205,6 +209,33 @@ impl Checkpoint {
 }
 
 impl Gate {
+    /// All of this was masked when it was recorded. But a secret may have been provided since, or be known
+    /// only to this process.
+    fn mask(&mut self, secrets: &Secrets) {
+        let mut texts = vec![&mut self.message];
+        texts.extend(&mut self.item);
+        texts.extend(self.signature.as_mut().map(|signature| &mut signature.0));
+        for failure in &mut self.failures {
+            texts.push(&mut failure.message);
+            texts.extend(failure.signature.as_mut().map(|signature| &mut signature.0));
+        }
+        for response in &mut self.responses {
+            texts.extend(
+                [&mut response.text, &mut response.instruction, &mut response.note].into_iter().flatten(),
+            );
+        }
+        for text in texts {
+            *text = secrets.mask_for(Use::Content, text);
+        }
+        let sides =
+            self.differences.iter_mut().flat_map(|difference| [&mut difference.was, &mut difference.now]);
+        for artifact in sides.chain([&mut self.artifacts]) {
+            if let Some(masked) = secrets.artifact(artifact) {
+                *artifact = masked;
+            }
+        }
+    }
+
     /// What the state alone says of a gate.
     pub(super) fn outline(state: &State, number: u32) -> Self {
         let gate = &state.gates[&number];
@@ -258,8 +289,7 @@ impl Gate {
     }
 }
 
-fn preview(values: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let secrets = Secrets::new(values.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+fn preview(values: &BTreeMap<String, String>, secrets: &Secrets) -> BTreeMap<String, String> {
     values
         .iter()
         .map(|(name, value)| (name.clone(), secrets.show(name, value).chars().take(200).collect()))

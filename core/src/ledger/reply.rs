@@ -1,7 +1,11 @@
 //! Answering a gate.
 
 use super::{AsyncLedger, Checkpoint, vault::Vault};
-use crate::{Artifact, Cost, Error, GateId, Offer, artifact::check_size, text::Secrets};
+use crate::{
+    Artifact, Cost, Error, GateId, Offer,
+    artifact::check_size,
+    text::{Secrets, Use},
+};
 use recoup_projector::{Answer, Command, Response};
 use recoup_store::Blob;
 
@@ -136,12 +140,13 @@ impl Reply {
         }
         self.data.iter().for_each(|(name, value)| secrets.add(name, value));
         let (data, mut blobs) = vault.seal_data(&self.data)?;
+        let prose = |text: &str| secrets.mask_for(Use::Prose, text);
         let response = match self.content {
             Content::Plain(Response::Provide(_)) => Response::Provide(data),
-            Content::Plain(Response::Instruct(text)) => Response::Instruct(secrets.mask(&text)),
+            Content::Plain(Response::Instruct(text)) => Response::Instruct(prose(&text)),
             Content::Plain(Response::Fixed { text, .. }) => {
-                let instruction = self.instruction.map(|text| secrets.mask(&text));
-                Response::Fixed { text: secrets.mask(&text), data, instruction }
+                let instruction = self.instruction.map(|text| prose(&text));
+                Response::Fixed { text: prose(&text), data, instruction }
             }
             Content::Plain(response) => response,
             Content::Landed(artifact) => {

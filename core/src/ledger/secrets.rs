@@ -1,7 +1,7 @@
 //! The secrets among all that a run was given. An artifact can carry one to any step.
 
 use super::{Checkpoint, Journal};
-use crate::{Error, text::Secrets};
+use crate::{Error, reroute::Engines, text::Secrets};
 use recoup_projector::Digest;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ pub(super) struct Found {
 }
 
 impl Journal {
-    /// The secrets among the run's inputs and provided values, and the ledger's password. Each value is read once.
+    /// The secrets among the run's inputs and provided values, the ledger's password and cards' `env`.
+    /// Each value is read once.
     pub async fn given_secrets(&self) -> Result<Arc<Secrets>, Error> {
         let mut found = self.found.lock().await;
         if found.provisions != Some(self.peek(|state| state.provisions())) {
@@ -44,6 +45,16 @@ impl Journal {
 }
 
 impl Checkpoint {
+    /// Counts the `env` of these engines' cards among the run's secrets, in this process.
+    pub(crate) async fn hide_cards(&self, engines: &Engines) {
+        let mut found = self.journal.found.lock().await;
+        for (name, value) in engines.variables() {
+            if found.read.insert((name.clone(), Digest::of([value]))) {
+                Arc::make_mut(&mut found.secrets).add_private(name, value);
+            }
+        }
+    }
+
     /// Text with the run's secrets masked, and those in this process's environment.
     pub async fn mask(&self, text: &str) -> Result<String, Error> {
         Ok(self.journal.secrets().await?.mask(text))

@@ -62,8 +62,7 @@ pub fn value_variables(
     let inputs =
         inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone().into()));
     // A line may be a file's name, which need not be UTF-8.
-    let bytes =
-        |item: &Artifact| if let Artifact::Text(line) = item { line.clone() } else { item.text().into() };
+    let bytes = |item: &Artifact| item.string().unwrap_or_else(|| item.bytes().to_vec());
     let fits = |(_, value): &(String, Vec<u8>)| value.len() <= LARGEST_VARIABLE && !value.contains(&0);
     inputs
         .chain(item.map(|item| ("RECOUP_ITEM".into(), bytes(item))))
@@ -171,8 +170,9 @@ impl Iteration {
         let finished = self.launch(program, Workspace::RESULT, Vec::new()).run(self.interrupted()).await;
         // A command that is told to stop gives no result, so whatever it did give came in time.
         attempt.result_came_after(None);
-        let judged = result::judge(&finished, &self.workspace, Workspace::RESULT);
-        (attempt.log.stdout, attempt.log.stderr) = (finished.stdout, finished.stderr);
+        attempt.log.stderr = finished.stderr.clone();
+        let judged = result::judge(&finished, &self.workspace, Workspace::RESULT, &mut attempt.log.stderr);
+        attempt.log.stdout = finished.stdout;
         Ok(judged?.unwrap_or(Artifact::Text(finished.output)))
     }
 
@@ -181,7 +181,8 @@ impl Iteration {
         self.context.work_returned();
         let finished =
             self.launch(program, Workspace::VERDICT, artifact.bytes().to_vec()).run(self.interrupted()).await;
-        let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT) else {
+        let Err(failure) = result::judge(&finished, &self.workspace, Workspace::VERDICT, &mut log.stderr)
+        else {
             return Ok(());
         };
         let facts = failure.facts().clone();

@@ -5,6 +5,7 @@ mod iteration;
 mod mount;
 mod place;
 pub mod result;
+pub mod said;
 mod spawn;
 mod tail;
 mod workspace;

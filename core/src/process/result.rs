@@ -1,33 +1,11 @@
 //! What a command says: its exit status, and the result file that may say more.
 
+use super::said::{Said, unreadable};
 use super::{Exit, Finished, Workspace};
-use crate::text::{cost, parse_span};
+use crate::text::json;
 use crate::{Artifact, Failure};
 use recoup_projector::FailureKind;
 use serde::Deserialize;
-use serde_json::value::RawValue;
-
-/// A mistyped key must not pass for a result that says nothing.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ResultFile {
-    #[serde(default, deserialize_with = "present")]
-    artifact: Option<Box<RawValue>>,
-    cost: Option<f64>,
-    failure: Option<Reported>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Reported {
-    kind: Option<Kind>,
-    message: Option<String>,
-    missing: Option<Vec<String>>,
-    retry_after: Option<serde_json::Value>,
-    signature: Option<String>,
-    state: Option<String>,
-    committed: Option<bool>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,48 +15,59 @@ enum Kind {
     Deterministic,
 }
 
-/// Tells `"artifact": null` from no artifact at all.
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Deserialize::deserialize(deserializer).map(Some)
-}
-
-impl Reported {
-    fn failure(self, stderr: &str) -> Result<Failure, String> {
-        let kind = match self.kind {
-            None | Some(Kind::Transient) => FailureKind::Transient,
-            Some(Kind::DataGap) => FailureKind::DataGap,
-            Some(Kind::Deterministic) => FailureKind::Deterministic,
-        };
-        let mut failure = Failure::new(kind, self.message.as_deref().unwrap_or(stderr))
-            .missing(self.missing.unwrap_or_default());
-        if let Some(wait) = self.retry_after {
-            let wait = parse_span(&wait.as_str().map_or_else(|| wait.to_string(), str::to_owned));
-            failure = failure.retry_after(wait.map_err(|why| format!("retry_after: {why}"))?);
+/// The artifact that a result file names, if it does, or its failure. Flaws that no message tells go to `log`.
+pub fn read(file: &[u8], stderr: &str, log: &mut String) -> Result<Option<Artifact>, Failure> {
+    let mut said = Said::read(file).map_err(|why| Failure::deterministic(unreadable(&why)))?;
+    said.take("artifact");
+    said.cost();
+    let reported = said.take("failure").map(|reported| failure(reported.get(), &mut said));
+    said.refuse_the_rest("`artifact`, `cost` or `failure`");
+    match reported {
+        _ if said.fault().is_some() => {
+            let (failure, message) = reported.unwrap_or((Failure::transient(""), None));
+            let message = said.annotate(message.as_deref().unwrap_or(stderr));
+            Err(failure.recast(FailureKind::Deterministic).message(message))
         }
-        failure = self.signature.into_iter().fold(failure, Failure::signature);
-        failure = self.state.into_iter().fold(failure, Failure::state);
-        Ok(self.committed.into_iter().fold(failure, Failure::committed))
+        Some((failure, Some(message))) => Err(failure.message(said.annotate(&message))),
+        Some((failure, None)) => {
+            *log = said.annotate(log);
+            Err(failure.message(stderr))
+        }
+        None => {
+            *log = said.annotate(log);
+            Ok(artifact(file))
+        }
     }
 }
 
-/// Reads a result file. serde alone would also take a list for an object.
-pub fn object<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    if !bytes.trim_ascii_start().starts_with(b"{") {
-        return Err(
-            if bytes.trim_ascii().is_empty() { "it is empty" } else { "it is not a JSON object" }.into()
-        );
-    }
-    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+/// Unlike the other fields, this one may be null.
+fn artifact(file: &[u8]) -> Option<Artifact> {
+    let json = json::standard(file);
+    let (_, value) = json::fields(&json).ok()?.into_iter().rfind(|(name, _)| name == "artifact")?;
+    Some(value.to_owned().into())
 }
 
-/// An artifact or a failure, if the file has one.
-pub fn read(bytes: &[u8], stderr: &str) -> Result<Option<Result<Artifact, Failure>>, String> {
-    let file: ResultFile = object(bytes)?;
-    file.cost.map(cost).transpose().map_err(|error| format!("cost: {error}"))?;
-    match file.failure {
-        Some(reported) => reported.failure(stderr).map(|failure| Some(Err(failure))),
-        None => Ok(file.artifact.map(|artifact| Ok(artifact.into()))),
-    }
+/// A failure's facts, and its own message if it has one.
+fn failure(reported: &str, file: &mut Said) -> (Failure, Option<String>) {
+    let Ok(mut said) = Said::of(reported) else {
+        file.faults.push("`failure` is not an object".into());
+        return (Failure::transient(""), Some(json::text(reported)));
+    };
+    let kind = match said.word("kind") {
+        None | Some(Kind::Transient) => FailureKind::Transient,
+        Some(Kind::DataGap) => FailureKind::DataGap,
+        Some(Kind::Deterministic) => FailureKind::Deterministic,
+    };
+    let message = said.text("message");
+    let mut failure = Failure::new(kind, "").missing(said.texts("missing"));
+    failure = said.wait("retry_after").into_iter().fold(failure, Failure::retry_after);
+    failure = said.text("signature").into_iter().fold(failure, Failure::signature);
+    failure = said.text("state").into_iter().fold(failure, Failure::state);
+    failure = said.committed().into_iter().fold(failure, Failure::committed);
+    said.refuse_the_rest("`kind`, `message`, `missing`, `retry_after`, `signature`, `state` or `committed`");
+    file.flaws.append(&mut said.flaws);
+    file.faults.append(&mut said.faults);
+    (failure, message)
 }
 
 /// The failure that an exit status alone amounts to.
@@ -101,25 +90,34 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
 /// A word that work landed counts whatever else is wrong, or the work could be done twice.
 /// A step says it inside its `failure`, and a door beside its `ending`.
 pub fn says_landed(workspace: &Workspace, file: &str) -> bool {
-    let said = || serde_json::from_slice::<serde_json::Value>(&workspace.result(file)?.ok()?).ok();
-    said().is_some_and(|said| said["failure"]["committed"] == true || said["committed"] == true)
+    let Some(Ok(bytes)) = workspace.result(file) else { return false };
+    let Ok(mut said) = Said::read(&bytes) else {
+        // One quote in a message is enough to break the JSON that a script pastes together.
+        let is_true =
+            |after: &str| after.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("true");
+        return String::from_utf8_lossy(&bytes).split(r#""committed""#).skip(1).any(is_true);
+    };
+    let failure = said.take("failure").and_then(|failure| Said::of(failure.get()).ok());
+    failure.into_iter().chain([said]).any(|mut said| said.committed() == Some(true))
 }
 
 /// What a command's run amounts to. `None` means that it succeeded and named no artifact.
-pub fn judge(finished: &Finished, workspace: &Workspace, file: &str) -> Result<Option<Artifact>, Failure> {
-    let bytes = workspace.result(file).transpose();
-    let in_doubt =
-        |failure: Failure| if says_landed(workspace, file) { failure.committed(true) } else { failure };
-    let said = bytes
-        .as_ref()
-        .map_err(String::clone)
-        .and_then(|bytes| bytes.as_ref().map_or(Ok(None), |bytes| read(bytes, &finished.stderr)));
+pub fn judge(
+    finished: &Finished,
+    workspace: &Workspace,
+    file: &str,
+    log: &mut String,
+) -> Result<Option<Artifact>, Failure> {
+    let said = match workspace.result(file) {
+        None => Ok(None),
+        Some(Ok(bytes)) => read(&bytes, &finished.stderr, log),
+        Some(Err(why)) => Err(Failure::deterministic(unreadable(&why))),
+    };
     let was_stopped = matches!(finished.exit, Exit::Interrupted(_) | Exit::TooMuchOutput);
-    match (said, of_exit(finished)) {
-        (_, Err(stop)) if was_stopped => Err(in_doubt(stop)),
-        (Err(why), _) => {
-            Err(in_doubt(Failure::deterministic(format!("its result file cannot be read: {why}"))))
-        }
-        (Ok(said), exit) => said.transpose().and_then(|artifact| exit.map(|()| artifact)),
-    }
+    let failure = match (said, of_exit(finished)) {
+        (Ok(artifact), Ok(())) => return Ok(artifact),
+        (_, Err(stop)) if was_stopped => stop,
+        (Err(failure), _) | (_, Err(failure)) => failure,
+    };
+    Err(if says_landed(workspace, file) { failure.committed(true) } else { failure })
 }

@@ -1,6 +1,6 @@
 //! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
 
-use super::{Family, Launch, Program};
+use super::{Family, Launch, Program, said::Said};
 use crate::host::{Context, LONGEST_LOG};
 use crate::{Checkpoint, Cost, Error, Log, make_private, text};
 use futures_util::future::OptionFuture;
@@ -92,9 +92,7 @@ impl Workspace {
         if !file.is_file() || file.len() > (crate::LARGEST_VALUE + LONGEST_LOG) as u64 {
             return Some(Err("it is not a file of at most 64 MiB".into()));
         }
-        let without_mark =
-            |bytes: Vec<u8>| bytes.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(bytes);
-        Some(fs::read(path).map(without_mark).map_err(|error| error.to_string()))
+        Some(fs::read(path).map_err(|error| error.to_string()))
     }
 
     /// The last cost that each of its commands wrote, whatever else is wrong with their results.
@@ -103,11 +101,7 @@ impl Workspace {
     }
 
     fn cost_in(&self, name: &str) -> Option<Cost> {
-        #[derive(Deserialize)]
-        struct Priced {
-            cost: f64,
-        }
-        text::cost(serde_json::from_slice::<Priced>(&self.result(name)?.ok()?).ok()?.cost).ok()
+        Said::read(&self.result(name)?.ok()?).ok()?.cost()
     }
 
     /// Clears the way for a second verdict. Gives what the first one cost.

@@ -72,6 +72,7 @@ impl Errand<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
+        self.scope.checkpoint().hide_cards(self.engines).await;
         self.check_folder().await?;
         let isolated = Isolated::new(self.job, Branch::of(self.scope, self.path(), self.job).await?);
         let done = self.attempts(&isolated, &mut verify).await;
@@ -373,10 +374,8 @@ impl Errand<'_> {
         result: &Artifact,
     ) -> Result<Result<Artifact, String>, Error> {
         // A commit's message travels further than the ledger does.
-        let secrets = self.engines.secrets(context);
-        let subject =
-            secrets.mask(&self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref()));
-        let message = format!("{subject}\n\n{}\n", secrets.mask(result.text().trim()));
+        let subject = self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref(), context);
+        let message = format!("{subject}\n\n{}\n", context.mask(result.text().trim()));
         let answer = result.text();
         let attempt = context.attempt();
         let changes = verified.changes.clone();
@@ -428,7 +427,7 @@ impl Errand<'_> {
             || (word.ending == Category::Unprepared && result != Artifact::Null)
         {
             // Its answer does not become the artifact, so only the log can keep it.
-            let answer = self.engines.secrets(attempt.context()).mask(&result.text());
+            let answer = attempt.context().mask(&result.text());
             attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
         }
         if delivers || !self.is_isolated() {

@@ -5,7 +5,7 @@ use super::program::{ProgramEngine, Setting};
 use super::{AsyncDoor, Call, Door, Report};
 use crate::host::Interruption;
 use crate::process::Iteration;
-use crate::{Context, Error, Failure, Log, text::Secrets};
+use crate::{Error, Failure, Log};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use recoup_projector::{Card, Category, Engine};
@@ -63,15 +63,11 @@ impl Engines {
         matches!(self.doors.get(engine), Some(Way::Program(..)))
     }
 
-    /// No value of a card's `env` is ever recorded, so each is a secret whatever its name and whoever prints it.
-    pub(super) fn secrets(&self, context: &Context) -> Secrets {
-        let mut secrets = context.secrets();
-        for way in self.doors.values() {
-            if let Way::Program(program) = way {
-                program.env.iter().for_each(|(_, value)| secrets.add("secret", value));
-            }
-        }
-        secrets
+    /// The `env` of every card.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &(String, String)> {
+        self.doors
+            .values()
+            .flat_map(|way| if let Way::Program(program) = way { &program.env[..] } else { &[] })
     }
 
     /// Runs one engine, and says if it was told to stop before its result came. A program is given the
@@ -85,7 +81,7 @@ impl Engines {
     ) -> (Report, Option<Interruption>) {
         let opening = match (self.doors.get(&call.engine), iteration) {
             (Some(Way::Program(program)), Some(iteration)) => {
-                return program.open(call, setting, self.secrets(&call.context), iteration, log).await;
+                return program.open(call, setting, call.context.secrets(), iteration, log).await;
             }
             (Some(Way::Blocking(door)), _) => {
                 let (door, call) = (door.clone(), call.clone());

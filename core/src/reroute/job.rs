@@ -4,13 +4,15 @@ use super::branch::{self, Branch};
 use super::{Engines, cards, isolation};
 use crate::host::Scope;
 use crate::process::{Needed, Program};
-use crate::{Artifact, Context, Error, Span, artifact::check_size};
+use crate::{Artifact, Context, Error, Span, artifact::check_size, text::Use};
 use recoup_projector::{BadName, Engine, Kind, Spec, StepPath, Terms, variable};
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+/// The input in which the Python package records which function a run belongs to.
+const CALL: &str = "recoup.call";
 /// What git's own tools show of a commit's first line.
 const LONGEST_SUBJECT: usize = 72;
 
@@ -190,11 +192,12 @@ impl Job {
     }
 
     /// The first line of the commit that delivers it.
-    pub(super) fn subject(&self, item: Option<&str>) -> String {
+    pub(super) fn subject(&self, item: Option<&str>, cx: &Context) -> String {
         let first = self.brief.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         let subject =
             item.map_or_else(|| first.to_owned(), |item| format!("{}: {first}", item.replace('\n', " ")));
-        crate::text::start(&subject, LONGEST_SUBJECT)
+        // Half a secret could not be masked.
+        crate::text::start(&cx.mask(&subject), LONGEST_SUBJECT)
     }
 
     pub(crate) fn terms(&self, known: &Engines) -> Result<Terms, Error> {
@@ -212,28 +215,34 @@ impl Job {
         Ok(Terms { engines, cards, require, need, touches, wall, isolate, standalone: false })
     }
 
-    /// The brief, then all that is in scope. A secret is named, and its value stays in the environment.
+    /// The brief, then all that is in scope. Secrets are masked, and stay whole in the door's environment.
     pub(super) fn briefing(&self, cx: &Context, standalone: bool) -> String {
-        let (mut text, secrets) = (self.brief.clone(), cx.secrets());
-        let mut add = |heading: &str, body: &str| _ = write!(text, "\n\n## {heading}\n\n{}", body.trim_end());
-        for (name, value) in cx.inputs().iter().filter(|_| !standalone) {
-            match secrets.show(name, value) {
-                shown if shown == *value => add(&format!("Input: {name}"), value),
-                shown => add(
-                    &format!("Input: {name}"),
-                    &format!("{shown} (whole in $RECOUP_INPUT_{})", variable(name)),
-                ),
+        let secrets = cx.secrets();
+        let mut text = secrets.content(&self.brief);
+        let mut add = |heading: &str, body: &str, shown: String, whole_in: &str| {
+            _ = write!(text, "\n\n## {heading}\n\n{}", shown.trim_end());
+            if shown != body {
+                _ = write!(text, " (whole in ${whole_in})");
             }
+        };
+        for (name, value) in cx.inputs().iter().filter(|(name, _)| !standalone && *name != CALL) {
+            let shown = secrets.show_for(Use::Content, name, value);
+            add(&format!("Input: {name}"), value, shown, &format!("RECOUP_INPUT_{}", variable(name)));
         }
+        let mut add =
+            |heading: &str, body: &str, whole_in: &str| add(heading, body, secrets.content(body), whole_in);
         // An item stands in for the list that it came from, which is in `RECOUP_ARTIFACTS`.
         let artifacts =
             self.needed.artifacts.iter().filter(|(name, _)| self.needed.source.as_ref() != Some(name));
         for (name, artifact) in artifacts {
-            add(&format!("Result of the step {name}"), &String::from_utf8_lossy(artifact.bytes()));
+            let body = String::from_utf8_lossy(artifact.bytes());
+            add(&format!("Result of the step {name}"), &body, &format!("RECOUP_ARTIFACTS/{name}"));
         }
-        self.item.iter().for_each(|item| add("The item to work on", &item.text()));
-        cx.instructions().iter().for_each(|instruction| add("Instruction", instruction));
-        cx.critique().into_iter().for_each(|critique| add("Why your last result was not accepted", critique));
+        self.item.iter().for_each(|item| add("The item to work on", &item.text(), "RECOUP_ITEM"));
+        cx.instructions().iter().for_each(|instruction| add("Instruction", instruction, "RECOUP_CONTEXT"));
+        if let Some(critique) = cx.critique() {
+            add("Why your last result was not accepted", critique, "RECOUP_CONTEXT");
+        }
         text
     }
 }

@@ -4,6 +4,7 @@ use super::dialects::{self, Mode, Options, Permissions};
 use super::listener::Listener;
 use super::{Call, Report, stall};
 use crate::host::Interruption;
+use crate::process::said::{Said, unreadable};
 use crate::process::{Exit, Finished, Iteration, Launch, Program, Workspace, result};
 use crate::{Artifact, Log, Span, lock, text};
 use futures_lite::future::or;
@@ -97,9 +98,7 @@ impl Opening<'_> {
         let mut report = match (&finished.exit, in_time.map_or_else(|| said(workspace), Ok)) {
             (Exit::NotStarted(why), _) => Report::new(Category::DoorSick, why).committed(false),
             (_, Ok(said)) => of_command(&mut finished, said),
-            (_, Err(why)) => {
-                Report::new(Category::DoorSick, format!("its result file cannot be read: {why}"))
-            }
+            (_, Err(why)) => Report::new(Category::DoorSick, unreadable(&why)),
         };
         if workspace.says_landed() {
             report.committed = Some(true);
@@ -192,21 +191,26 @@ impl Opening<'_> {
 }
 
 /// What a door given as `run` may write to `RECOUP_RESULT`. The workspace reads its cost.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default)]
 pub struct ResultFile {
     ending: Option<Category>,
     reason: Option<String>,
     committed: Option<bool>,
-    cost: Option<f64>,
     tokens: Option<u64>,
-    denials: Option<Vec<String>>,
+    denials: Vec<String>,
+    rest: Said,
 }
 
 pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
-    let file: ResultFile = result::object(bytes)?;
-    file.cost.map(text::cost).transpose().map_err(|error| format!("cost: {error}"))?;
-    Ok(file)
+    let mut said = Said::read(bytes)?;
+    let ending = said.word("ending");
+    let reason = said.text("reason");
+    let committed = said.committed();
+    let tokens = said.count("tokens");
+    let denials = said.texts("denials");
+    said.cost();
+    said.refuse_the_rest("`ending`, `reason`, `committed`, `cost`, `tokens` or `denials`");
+    Ok(ResultFile { ending, reason, committed, tokens, denials, rest: said })
 }
 
 fn said(workspace: &Workspace) -> Result<ResultFile, String> {
@@ -217,6 +221,7 @@ fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
     let failure =
         result::of_exit(finished).err().map(|failure| failure.into_error(&text::Secrets::default()));
     let (ending, reason) = match (said.ending, &finished.exit, failure) {
+        _ if said.rest.fault().is_some() => (Category::DoorSick, String::new()),
         (_, Exit::TooMuchOutput, Some(why)) => (Category::Died, why),
         (Some(Category::Finished), ..) => (Category::Finished, String::new()),
         (Some(ending), _, why) => (ending, why.unwrap_or_else(|| finished.stderr.clone())),
@@ -231,7 +236,6 @@ fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
         finished.stdout.clear();
     }
     let result = Artifact::Text(std::mem::take(&mut finished.output));
-    let report = Report::new(ending, said.reason.unwrap_or(reason));
-    let denials = said.denials.unwrap_or_default();
-    Report { result, committed: said.committed, tokens: said.tokens, denials, ..report }
+    let report = Report::new(ending, said.rest.annotate(&said.reason.unwrap_or(reason)));
+    Report { result, committed: said.committed, tokens: said.tokens, denials: said.denials, ..report }
 }

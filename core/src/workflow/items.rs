@@ -1,11 +1,11 @@
 //! The items of a `foreach`, and what each is known by.
 
 use super::parse;
-use crate::text::{self, canonical};
+use crate::text::{canonical, json};
 use crate::{Artifact, Checkpoint, Error};
 use recoup_projector::{Event, StepPath, format::Head};
 use serde_json::value::RawValue;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub struct Item {
@@ -25,7 +25,8 @@ pub fn of(artifact: &Artifact, id_field: Option<&str>) -> Result<Vec<Item>, Stri
                 let id = field(&value, name)
                     .ok_or_else(|| format!("has no `{name}` in item {place}, and `item_id` asks for one"))?;
                 if let Some(first) = places.insert(id.clone(), place) {
-                    let id = text::start(&String::from_utf8_lossy(&id), 60);
+                    // Whole, since part of a secret could not be masked.
+                    let id = String::from_utf8_lossy(&id);
                     return Err(format!(
                         "has the same `{name}`, {id}, in items {first} and {place}; `item_id` must tell them apart"
                     ));
@@ -48,36 +49,59 @@ pub fn spelling(value: &Artifact) -> Vec<u8> {
 
 /// A field of an object, also of one that is a line of JSON Lines. Null and blank text identify nothing.
 fn field(item: &Artifact, name: &str) -> Option<Vec<u8>> {
-    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(item.bytes()).ok()?;
-    let value = Artifact::from(fields.remove(name)?);
+    let object = json::standard(item.bytes());
+    let (_, value) = json::fields(&object).ok()?.into_iter().rfind(|(field, _)| field == name)?;
+    let value = Artifact::from(value.to_owned());
     Some(spelling(&value)).filter(|id| value != Artifact::Null && !id.trim_ascii().is_empty())
 }
 
 /// The elements of a list, printed or not, or else the non-empty lines of a text.
 fn split(artifact: &Artifact) -> Result<Vec<Artifact>, String> {
-    let string = artifact.parse::<Option<String>>().map(Option::unwrap_or_default);
-    let text = if let Artifact::Text(bytes) = artifact {
-        Ok(&bytes[..])
-    } else {
-        string.as_ref().map(String::as_bytes)
-    };
-    let text = text.map(|text| text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
-    let list = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(text.unwrap_or(artifact.bytes()));
-    let items: Box<dyn Iterator<Item = Artifact>> = match (list, text) {
-        (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
-        (_, Ok(text)) => Box::new(
-            text.split(|byte| matches!(byte, b'\n' | b'\r'))
-                .filter(|line| !String::from_utf8_lossy(line).trim().is_empty())
-                .map(|line| Artifact::Text(line.into())),
-        ),
-        (Err(_), Err(_)) => return Err("is neither a list nor text".into()),
-    };
+    let string = if *artifact == Artifact::Null { Some(Vec::new()) } else { artifact.string() };
+    let text = string.as_deref().map(|text| text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
+    let printed = text.map_or(artifact.bytes(), unfenced);
+    let json =
+        if printed.trim_ascii_start().starts_with(b"[") { json::standard(printed) } else { String::new() };
+    let items: Box<dyn Iterator<Item = Artifact>> =
+        match (serde_json::from_str::<Vec<&RawValue>>(&json), text) {
+            (Ok(elements), _) => Box::new(elements.into_iter().map(|element| element.to_owned().into())),
+            (Err(_), None) => return Err("is neither a list nor text".into()),
+            (Err(_), Some(text)) if text.contains(&0) => {
+                return Err(
+                    "has NUL bytes, which no line can hold; print lines or a JSON list, in UTF-8".into()
+                );
+            }
+            (Err(error), Some(_)) if is_meant_as_list(printed) => {
+                return Err(format!("begins like a list, but is not JSON: {error}"));
+            }
+            (Err(_), Some(text)) => Box::new(lines(text).map(|line| Artifact::Text(line.into()))),
+        };
     let items: Vec<_> = items.take(parse::MOST_STEPS + 1).collect();
     if items.len() > parse::MOST_STEPS {
         Err("has more than the limit of 10,000 items".into())
     } else {
         Ok(items)
     }
+}
+
+/// Engines like to put a list in a Markdown block.
+fn unfenced(text: &[u8]) -> &[u8] {
+    let block = text.trim_ascii().strip_prefix(b"```").and_then(|block| block.strip_suffix(b"```"));
+    block.map_or(text, |block| block.strip_prefix(b"json").unwrap_or(block))
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| matches!(byte, b'\n' | b'\r'))
+        .filter(|line| !String::from_utf8_lossy(line).trim().is_empty())
+}
+
+/// The lines of a broken list are no items. Those of a log, or of JSON Lines, may begin with a bracket too.
+fn is_meant_as_list(text: &[u8]) -> bool {
+    let mut lines = lines(text).map(<[u8]>::trim_ascii);
+    let Some(first) = lines.next() else { return false };
+    let Some(inside) = first.strip_prefix(b"[") else { return false };
+    let is_one_of_many = first.ends_with(b"]") && lines.next().is_some_and(|next| next.starts_with(b"["));
+    matches!(inside.trim_ascii_start().first(), None | Some(b'"' | b'\'' | b'{')) && !is_one_of_many
 }
 
 /// The list that a group last had under rules 1, which knew items by their places in it.

@@ -5,6 +5,7 @@ use super::record::{self, Action, Flow, Workflow};
 use super::steps::{Given, Origin, go_through};
 use crate::host::{Options, Undo};
 use crate::process::{self, Launch, Program, Workspace, result, value_variables};
+use crate::reroute::cards::Cards;
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome};
 
 /// Drives runs of workflow files.
@@ -94,6 +95,10 @@ impl Runner {
         }
         // Another process may have started or reloaded the run since it was last looked at.
         let (flow, given) = (&Workflow::of(&checkpoint).await?.flow, &Given::default());
+        // Cards that cannot be read are reported by the first step that needs them.
+        if let Some(Ok(engines)) = flow.cards.as_ref().map(Cards::engines) {
+            checkpoint.hide_cards(&engines).await;
+        }
         let work = |scope| async move {
             let last = go_through(&scope, flow, given).await?.pop();
             Ok(scope.checkpoint().artifact(last.and_then(|step| step.artifact)).await.map(|artifact| {

@@ -27,6 +27,7 @@ mod readme;
 mod replay;
 mod report;
 mod responses;
+mod results;
 mod secrets;
 mod stopping;
 mod trees;

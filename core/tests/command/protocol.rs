@@ -147,10 +147,10 @@ fn a_result_that_cannot_be_read_is_deterministic_and_names_the_cause() {
         ("[]", "not a JSON object"),
         (r#"{"artifact": "#, "EOF"),
         (r#"{"artefact": 1}"#, "unknown field `artefact`"),
-        (r#"{"cost": -1}"#, "cost"),
         (r#"{"failure": {"kind": "fatal"}}"#, "unknown variant `fatal`"),
-        (r#"{"failure": []}"#, "invalid"),
-        (r#"{"failure": {"retry_after": 30}}"#, "no unit"),
+        (r#"{"failure": []}"#, "`failure` is not an object"),
+        (r#"{"failure": {"kind": "fatal", "message": "no disk"}}"#, "no disk"),
+        (r#"{"failure": {"message": "no disk"}, "kost": 1}"#, "no disk"),
     ] {
         let gate = &with_result(result, 0)["gates"][0];
         assert_eq!(gate["diagnosis"], "deterministic", "{result}");
@@ -200,6 +200,7 @@ fn a_fan_out_takes_lines_or_the_elements_of_a_printed_list() {
     for (printed, items) in [
         ("\u{feff}a b\r\n\r\nc\r\n", json!(["a b", "c"])),
         (r#"["a", {"n": 1}]"#, json!(["a", r#"{"n": 1}"#])),
+        ("```json\n[\"a\"]\n```\n", json!(["a"])),
         ("", json!([])),
     ] {
         let desk = Desk::with(

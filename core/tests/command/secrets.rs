@@ -84,3 +84,49 @@ fn a_secret_that_an_artifact_carries_is_masked_at_later_steps_and_in_a_failed_si
     let shown = history.stdout + &desk.recoup("export demo").stdout + &desk.recoup("logs demo").stdout;
     assert!(!shown.contains("hush"), "{shown}");
 }
+
+#[test]
+fn an_approval_is_masked_for_whoever_looks_and_later_steps_get_it_whole() {
+    let desk = Desk::with(
+        r#"tier = [{ notify = "cat >> signals" }]
+        step = [
+            { name = "plan", run = "echo $GH_PAT 'f(password=password)'; printf me:$GH_PAT | base64; grep -o 'hush.*d' engines.toml" },
+            { name = "ask", approval = "Go on?" },
+            { name = "keep", run = "cp $RECOUP_ARTIFACTS/ask kept" },
+            { name = "work", engine = "a", brief = "Use hush-env1.", needs = ["plan", "keep"] },
+        ]"#,
+    );
+    desk.write("engines.toml", "engine.a = { run = 'tee brief', env = { ANY = 'hush-card' } }");
+    let with_secret = |words| Said::by(desk.command(words).env("GH_PAT", "hush-env1"));
+    let said = with_secret("run flow.toml --id demo").exits(3);
+    let masked = "[secret] f(password=password)\nbWU6[secret]\n[secret]";
+    assert_eq!(desk.gate()["artifacts"]["plan"], format!("{masked}\n"));
+    let shown = said.stdout + &said.stderr + &desk.read("signals") + &desk.recoup("inbox").stdout;
+    assert!(!shown.contains("hush"), "{shown}");
+
+    with_secret("respond demo:1 approve --resume").exits(0);
+    assert!(desk.read("kept").contains("hush-env1"));
+    let brief = desk.read("brief");
+    assert!(brief.starts_with("Use [secret].") && !brief.contains("hush"), "{brief}");
+    assert!(brief.contains(&format!("{masked} (whole in $RECOUP_ARTIFACTS/plan)")), "{brief}");
+    desk.recoup("replay demo").exits(0);
+    desk.recoup("fsck").exits(0);
+}
+
+#[test]
+fn a_gate_masks_a_secret_that_was_provided_to_another_step() {
+    let desk = Desk::with(
+        "budget.attempts = 1
+        step = [
+            { name = 'a', run = '[ $RECOUP_INPUT_TOKEN ]' },
+            { name = 'b', run = 'echo $RECOUP_INPUT_URL >&2; exit 1', needs = [] },
+        ]",
+    );
+    desk.recoup("run flow.toml --id demo --jobs 1 --input url=x/hush-later").exits(3);
+    let gates = desk.recoup("inbox --json").json();
+    let gate = gates.as_array().unwrap().iter().find(|gate| gate["step"] == "a").unwrap();
+    desk.recoup(&format!("respond {} provide token=hush-later", gate["id"].as_str().unwrap())).exits(0);
+    let gate = desk.gate();
+    assert_eq!(gate["inputs"]["url"], "x/[secret]");
+    assert!(!gate.to_string().contains("hush"), "{gate}");
+}

@@ -58,7 +58,7 @@ impl Notes {
         let line = line.trim();
         match stream {
             Stream::Out if line.starts_with('{') => {
-                let event = serde_json::from_str::<Value>(line).ok();
+                let event = crate::text::json::value(line);
                 self.garbled |= event.is_none() && self.verdict.is_none();
                 self.started |= event.as_ref().is_some_and(|event| event["type"].is_string());
                 return event;
