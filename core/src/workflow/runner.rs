@@ -6,6 +6,7 @@ use super::record::{Action, Flow, Start, Workflow};
 use super::steps::{Given, Origin, go_through};
 use crate::host::{Options, Undo};
 use crate::process::{self, Launch, Program, Workspace, result, value_variables};
+use crate::reroute::cards::Cards;
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome, lock};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -134,6 +135,10 @@ impl Runner {
         let flow = &recorded.flow;
         let given = &Given::in_project(recorded.relocation.clone());
         let mention_edit = &self.edit_reporter(&checkpoint, recorded);
+        // Cards that cannot be read are reported by the first step that needs them.
+        if let Some(Ok(engines)) = flow.cards.as_ref().map(Cards::engines) {
+            checkpoint.hide_cards(&engines).await;
+        }
         let work = |scope| async move {
             mention_edit();
             let last = go_through(&scope, flow, given).await?.pop();
