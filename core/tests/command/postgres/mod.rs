@@ -309,7 +309,7 @@ fn a_machine_with_a_wrong_clock_ends_no_run() {
         desk.run().exits(3);
         let Ok(output) = desk
             .program("faketime")
-            .args(["-f", "+30d", "recoup", "status", "demo"])
+            .args(["-f", "+30d", "recoup", "watch", "--once"])
             .env("DONT_FAKE_MONOTONIC", "1")
             .output()
         else {
