@@ -160,4 +160,8 @@ pub enum Command {
     Pass { driver: u32 },
     /// The run was restored from a backup, after which it may have gone on.
     Restore,
+    /// The job's engine was denied these tool calls.
+    NoteDenials { ticket: Ticket, denials: Vec<String> },
+    /// At most this many attempts may run at once, also under later drivers.
+    Limit { driver: u32, jobs: u32 },
 }

@@ -138,6 +138,10 @@ pub enum Event {
     Recovered,
     /// The run was restored from a backup.
     Restored,
+    /// A job's engine was denied these tool calls.
+    Denied { step: StepPath, denials: Vec<String> },
+    /// From now on its drivers run at most this many attempts at once.
+    Limited { jobs: u32 },
 }
 
 /// An item that a group has not met before.

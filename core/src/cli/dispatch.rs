@@ -46,6 +46,7 @@ impl Dispatch {
         job = self.branch.into_iter().fold(job, Job::branch);
         job = self.base.into_iter().fold(job, Job::base);
         job = self.setup.into_iter().fold(job, Job::setup);
+        job = self.stall.into_iter().fold(job, Job::stall);
         job = if self.irreversible { job.irreversible() } else { job };
         Ok(if self.isolate { job.isolate() } else { job })
     }
@@ -96,6 +97,7 @@ impl Cli {
                 let (program, mut row) = (program_of(&entry.door), json!(entry.card));
                 (row["engine"], row["timeout"]) = (json!(name), json!(entry.card.timeout.to_string()));
                 (row["installed"], row["program"]) = (json!(is_installed(&program)), json!(program));
+                row["stall"] = json!(entry.stall.map(|stall| stall.to_string()));
                 row["fallbacks_without_card"] = json!(cardless(entry));
                 row
             };
@@ -128,7 +130,7 @@ impl Cli {
     }
 }
 
-fn facts(Entry { card, .. }: &Entry) -> String {
+fn facts(Entry { card, stall, .. }: &Entry) -> String {
     let lists = [
         ("guarantees", &card.guarantees),
         ("lacks", &card.lacks),
@@ -139,6 +141,7 @@ fn facts(Entry { card, .. }: &Entry) -> String {
     let context = card.context.map(|context| format!("context {context}"));
     context
         .into_iter()
+        .chain(stall.map(|stall| format!("stall {stall}")))
         .chain(lists.map(|(name, facts)| format!("{name} {}", list(facts))))
         .collect::<Vec<_>>()
         .join("; ")

@@ -2,9 +2,9 @@
 
 use super::driver::Session;
 use super::keeper::CLERK;
+use super::slots::Slot;
 use super::{Context, Failure, Halt, Interruption, Sealed, scope::halt};
 use crate::{Artifact, Error, Log, Refusal, artifact::check_size, lock};
-use async_lock::SemaphoreGuardArc;
 use recoup_projector::{self as rules, Command, Cost, Digest, Event, StepPath, Ticket, Word};
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ pub struct Attempt {
     /// What the iteration said. It is stored with the result, and must already be masked.
     pub log: Log,
     reported: bool,
-    job: Option<SemaphoreGuardArc>,
+    job: Option<Slot>,
 }
 
 impl Attempt {
@@ -22,10 +22,11 @@ impl Attempt {
         session: Arc<Session>,
         path: &StepPath,
         gaps: Vec<StepPath>,
-        job: Option<SemaphoreGuardArc>,
+        job: Option<Slot>,
+        earlier: Option<&Context>,
     ) -> Result<Self, Error> {
         Ok(Self {
-            context: Context::hydrate(session, path, gaps).await?,
+            context: Context::hydrate(session, path, gaps, earlier).await?,
             log: Log::default(),
             reported: false,
             job,
@@ -94,6 +95,18 @@ impl Attempt {
         self.context.0.session.journal().submit(survey).await.map(drop).map_err(halt)
     }
 
+    /// Records the tool calls that a job's engine was denied.
+    pub async fn note_denials(&self, denials: &[String]) {
+        if denials.is_empty() {
+            return;
+        }
+        let secrets = self.context.secrets();
+        let denials = denials.iter().map(|denial| rules::story::gist(&secrets.mask(denial))).collect();
+        let note = Command::NoteDenials { ticket: self.receipt().0, denials };
+        // Whatever keeps this from the ledger also meets the attempt's own report, which acts on it.
+        _ = self.context.0.session.journal().submit(note).await;
+    }
+
     /// A job's engine has ended, with this result if it finished.
     pub async fn report(mut self, mut word: Word, result: &Artifact) -> Result<(), Halt> {
         let ((ticket, cost), mut sealed) = (self.receipt(), Sealed::default());
@@ -120,7 +133,8 @@ impl Attempt {
             return Ok(None);
         }
         let (session, gaps) = (self.context.0.session.clone(), self.context.gaps().to_vec());
-        let next = Self::new(session, self.context.step(), gaps, self.job.take()).await?;
+        let next =
+            Self::new(session, self.context.step(), gaps, self.job.take(), Some(&self.context)).await?;
         next.check_wanted().map(|()| Some(next))
     }
 

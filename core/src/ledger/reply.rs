@@ -1,7 +1,11 @@
 //! Answering a gate.
 
 use super::{AsyncLedger, Checkpoint, vault::Vault};
-use crate::{Artifact, Cost, Error, GateId, Offer, artifact::check_size, text::Secrets};
+use crate::{
+    Artifact, Cost, Error, GateId, Offer,
+    artifact::check_size,
+    text::{Secrets, Use},
+};
 use recoup_projector::{Answer, Command, Response};
 use recoup_store::Blob;
 
@@ -136,12 +140,13 @@ impl Reply {
         }
         self.data.iter().for_each(|(name, value)| secrets.add(name, value));
         let (data, mut blobs) = vault.seal_data(&self.data)?;
+        let prose = |text: &str| secrets.mask_for(Use::Prose, text);
         let response = match self.content {
             Content::Plain(Response::Provide(_)) => Response::Provide(data),
-            Content::Plain(Response::Instruct(text)) => Response::Instruct(secrets.mask(&text)),
+            Content::Plain(Response::Instruct(text)) => Response::Instruct(prose(&text)),
             Content::Plain(Response::Fixed { text, .. }) => {
-                let instruction = self.instruction.map(|text| secrets.mask(&text));
-                Response::Fixed { text: secrets.mask(&text), data, instruction }
+                let instruction = self.instruction.map(|text| prose(&text));
+                Response::Fixed { text: prose(&text), data, instruction }
             }
             Content::Plain(response) => response,
             Content::Landed(artifact) => {
@@ -173,7 +178,7 @@ impl AsyncLedger {
         let sent = answer.response.to_string();
         let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;
         if let (Some(script), Err(Error::Refused(refusal))) = (self.script(), &events) {
-            script.note_refusal(gate, journal.seq(), self.now(), format!("{sent} refused: {refusal}"));
+            script.note_refusal(gate, journal.seq(), journal.now(), format!("{sent} refused: {refusal}"));
         }
         Ok(Receipt { repeated: events?.is_empty(), checkpoint: Checkpoint::of(journal) })
     }

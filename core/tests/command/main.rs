@@ -2,10 +2,13 @@
 
 mod browser;
 mod budgets;
+mod clocks;
 mod compensation;
 mod crashes;
 mod desk;
 mod dispatch;
+mod doors;
+mod edits;
 mod engine_steps;
 mod files;
 mod formats;
@@ -14,10 +17,13 @@ mod host_gates;
 mod hosts;
 mod identity;
 mod isolation;
+mod jobs;
 mod labels;
 mod ledger;
 mod manual;
+mod moving;
 mod parallel;
+mod place;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod postmortems;
@@ -26,6 +32,7 @@ mod readme;
 mod replay;
 mod report;
 mod responses;
+mod results;
 mod secrets;
 mod stopping;
 mod trees;

@@ -191,6 +191,9 @@ pub fn chain(chain: &Chain, spec: Option<&Spec>) -> String {
             link.dispatch.as_ref().map_or("running".into(), |dispatch| ended(dispatch, &link.reason));
         let line = format!("{}  {:width$}  {ending}", place + 1, link.engine);
         text += &format!("{}{line}\n", passed(chain.before(place)));
+        for denial in &link.denials {
+            text += &format!("   {}\n", with_reason("denied".into(), denial));
+        }
     }
     let Some(last) = chain.before(chain.links.len()) else { return text };
     text += &passed(Some(last));
