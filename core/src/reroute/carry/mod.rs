@@ -1,16 +1,18 @@
 //! The loop: it calls doors, records what they say, and obeys the rules. It holds none of its own.
 
-use super::branch::{Branch, Outset};
-use super::isolated::{Isolated, Setback, Verified, some_of};
+mod ending;
+
+use super::branch::Branch;
+use super::isolated::Isolated;
 use super::isolation::{self, Places, Worker};
 use super::program::Setting;
-use super::{Call, Engines, Job, Report, files, tree};
-use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
+use super::{Call, Engines, Job, files, tree};
+use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Scope};
 use crate::process::{self, Iteration, Workspace};
-use crate::{Artifact, Error, Failure, Refusal, Stop, text};
+use crate::{Artifact, Error, Failure, Refusal};
 use blocking::unblock;
-use futures_lite::future::zip;
-use recoup_projector::{Category, Digest, Phase, StepPath, Terms, Word};
+use ending::Ended;
+use recoup_projector::{Category, Digest, Phase, StepPath, Terms};
 use std::path::{Path, PathBuf};
 use tracing::Instrument;
 
@@ -25,45 +27,6 @@ pub struct Errand<'a> {
 /// The fingerprint after an attempt, with the run's count of attempts then. A reroute that starts
 /// before any other step does need not take it again.
 type Fresh = Option<(Digest, u32)>;
-
-/// How an attempt ends.
-struct Ended {
-    report: Report,
-    /// The stop that came before its result or its verifier's, if one did.
-    late: Option<Interruption>,
-    /// In isolation, the work to deliver, or why it no longer applies.
-    work: Option<Result<Verified, String>>,
-}
-
-impl Ended {
-    fn of(report: Report, late: Option<Interruption>) -> Self {
-        Self { report, late, work: None }
-    }
-
-    /// `report` is the engine's, if it has run. `Err` is its verifier's objection.
-    fn after(setback: Setback, report: Option<Report>) -> Result<Self, Failure> {
-        let finished = |report: Option<Report>| report.unwrap_or_else(|| Report::new(Category::Finished, ""));
-        match setback {
-            Setback::Refused(failure) => Err(finished(report).objection(failure)),
-            Setback::Unprepared(why) => Ok(Self::of(Report::unprepared(why, report), None)),
-            Setback::Conflict(why) => Ok(Self { work: Some(Err(why)), ..Self::of(finished(report), None) }),
-            Setback::Stopped(why) => Ok(Self::of(finished(report), Some(why))),
-        }
-    }
-}
-
-impl Report {
-    /// Only an engine that was never started is known to have done nothing.
-    fn unprepared(why: String, finished: Option<Self>) -> Self {
-        let Some(report) = finished else { return Self::new(Category::Unprepared, why).committed(false) };
-        let committed = report.committed.filter(|landed| *landed);
-        Self { ending: Category::Unprepared, reason: why, committed, ..report }
-    }
-
-    fn objection(&self, failure: Failure) -> Failure {
-        if self.committed == Some(true) { failure.committed(true) } else { failure }
-    }
-}
 
 impl Errand<'_> {
     /// Carries the job from engine to engine, until one finishes or the rules stop it.
@@ -338,105 +301,5 @@ impl Errand<'_> {
     fn hydrate(&self, context: &Context, folder: &Path) -> Result<Iteration, Error> {
         let scratch = self.scope.checkpoint().scratch();
         Iteration::new(context, &scratch, folder, &self.job.needed, self.job.item.as_deref())
-    }
-
-    /// Brings verified work to the user's tree, and says in `word` how that went.
-    async fn deliver(
-        &self,
-        attempt: &Attempt,
-        verified: &Verified,
-        isolated: &Isolated<'_>,
-        word: &mut Word,
-    ) -> Result<(), Halt> {
-        // From here on a crash could leave the user's tree half changed.
-        attempt.survey(self.fingerprint().await).await?;
-        let places = self.places(attempt.context().attempt());
-        let originals = places.originals();
-        let changes = verified.changes.clone();
-        match isolated.with(move |it| it.deliver(&changes, &places)).await {
-            Ok(kept) if kept.is_empty() => {}
-            Ok(kept) => word.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
-            Err(undelivered) => {
-                word.unapplied = true;
-                word.reason = undelivered.why;
-                word.committed = undelivered.is_partial.then_some(true).or(word.committed);
-            }
-        }
-        Ok(())
-    }
-
-    /// Brings verified work to the job's branch. Gives the job's artifact, or why the branch stays as it is.
-    async fn commit(
-        &self,
-        context: &Context,
-        verified: &Verified,
-        isolated: &Isolated<'_>,
-        (branch, outset): (Branch, Outset),
-        result: &Artifact,
-    ) -> Result<Result<Artifact, String>, Error> {
-        // A commit's message travels further than the ledger does.
-        let subject = self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref(), context);
-        let message = format!("{subject}\n\n{}\n", context.mask(result.text().trim()));
-        let answer = result.text();
-        let attempt = context.attempt();
-        let changes = verified.changes.clone();
-        let deliver = isolated.with(move |isolation| {
-            let delivered = branch.deliver(&outset, &changes, attempt, &message, answer)?;
-            isolation.forget();
-            Ok(Artifact::of(&delivered).expect("text is JSON"))
-        });
-        Ok(deliver.await)
-    }
-
-    async fn end(&self, mut attempt: Attempt, ended: Ended, isolated: &Isolated<'_>) -> Result<Fresh, Halt> {
-        let Ended { report, late, work } = ended;
-        attempt.result_came_after(late);
-        let Report { ending, reason, mut result, committed, tokens, .. } = report;
-        let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
-        if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
-            (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
-        }
-        let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
-        if by_operator && late == Some(Interruption::Stopped) {
-            word.ending = Category::Cancelled;
-            word.reason = "it was interrupted".into();
-            word.committed = committed.filter(|landed| *landed);
-        }
-        let work = work.filter(|_| word.ending == Category::Finished);
-        let delivers = matches!(work, Some(Ok(_))) && isolated.branch.is_none();
-        match &work {
-            Some(Ok(verified)) => match isolated.destination() {
-                None => self.deliver(&attempt, verified, isolated, &mut word).await?,
-                Some(destination) => {
-                    match self.commit(attempt.context(), verified, isolated, destination, &result).await? {
-                        Ok(delivered) => result = delivered,
-                        Err(why) => {
-                            word.unapplied = true;
-                            word.reason = why;
-                        }
-                    }
-                }
-            },
-            Some(Err(conflict)) => {
-                word.unapplied = true;
-                word.reason = conflict.clone();
-            }
-            None => {}
-        }
-        let is_spare = word.unapplied || late.is_some();
-        if (word.ending == Category::Finished && is_spare)
-            || (word.ending == Category::Unprepared && result != Artifact::Null)
-        {
-            // Its answer does not become the artifact, so only the log can keep it.
-            let answer = attempt.context().mask(&result.text());
-            attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
-        }
-        if delivers || !self.is_isolated() {
-            // The store has closed during a long attempt. A read opens it while the files are looked at.
-            let checkpoint = self.scope.checkpoint();
-            (word.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
-        }
-        let fresh = word.tree.map(|tree| (tree, self.attempts_of_the_run()));
-        attempt.report(word, &result).await.map(|()| fresh)
     }
 }
