@@ -1,7 +1,7 @@
 //! An isolated iteration around its engine: the workspace before, and the verification after.
 
 use super::branch::{Branch, Outset};
-use super::isolation::{Changes, Isolation, Lock, Movement, Places, Site, Start, Worker};
+use super::isolation::{Changes, Collected, Isolation, Lock, Movement, Places, Site, Start, Worker};
 use super::{Call, Job, git};
 use crate::host::{Context, Interruption};
 use crate::process::{Exit, Iteration, result};
@@ -15,6 +15,7 @@ use std::time::Duration;
 
 /// How often one result is verified, while the files keep moving under it.
 const MOST_ROUNDS: u32 = 4;
+const STRANDED: &str = "Only the files in your working directory are delivered, and they are unchanged. Bring your work there from the branch or the stash that holds it.";
 const MOST_NAMED: usize = 5;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
@@ -151,7 +152,11 @@ impl<'a> Isolated<'a> {
         iteration: &mut Iteration,
         log: &mut Log,
     ) -> Result<Verified, Setback> {
-        let left_behind = self.with(Isolation::collect).await?;
+        let Collected { left_behind, is_stranded } =
+            self.with(Isolation::collect).await?.map_err(Setback::Conflict)?;
+        if is_stranded {
+            return Err(Setback::Refused(Failure::new(FailureKind::Critique, STRANDED)));
+        }
         let mut turn = None;
         for round in 1..=MOST_ROUNDS {
             let mut verdict = Ok(());

@@ -14,6 +14,15 @@ pub struct Item {
     pub id: Vec<u8>,
 }
 
+impl Item {
+    /// Whether another artifact mentions it, as a list does that its own list was made from.
+    pub fn is_in(&self, other: &Artifact) -> bool {
+        let holds = |bytes: &[u8]| memchr::memmem::find(bytes, &self.id).is_some();
+        holds(other.bytes())
+            || split(other).is_ok_and(|items| items.iter().any(|item| holds(&spelling(item))))
+    }
+}
+
 /// The items in an artifact. The error goes on from "the artifact of …".
 pub fn of(artifact: &Artifact, id_field: Option<&str>) -> Result<Vec<Item>, String> {
     let mut items = Vec::new();
@@ -42,7 +51,11 @@ pub fn of(artifact: &Artifact, id_field: Option<&str>) -> Result<Vec<Item>, Stri
 /// The same bytes for equal values, however their JSON is laid out. A string is its text, as a line is.
 pub fn spelling(value: &Artifact) -> Vec<u8> {
     match value {
-        Artifact::Text(line) => line.clone(),
+        Artifact::Text(line) => match str::from_utf8(line) {
+            // A line of JSON Lines.
+            Ok(json) if json.trim_start().starts_with(['{', '[']) => canonical(json).into(),
+            _ => line.clone(),
+        },
         _ => value.parse().unwrap_or_else(|_| canonical(&String::from_utf8_lossy(value.bytes()))).into(),
     }
 }

@@ -36,6 +36,8 @@ pub struct Given {
     item: Option<Arc<Artifact>>,
     /// The digest of that item's value.
     item_digest: Option<Digest>,
+    /// The needs that come before that item's list and hold its items.
+    holding_the_list: Arc<[String]>,
     origin: Origin,
     pub janitor: Arc<Janitor>,
     relocation: Option<Arc<Relocation>>,
@@ -47,7 +49,9 @@ struct Needs {
     steps: Vec<Done>,
     /// The one whose items are fanned out.
     source: Option<String>,
-    /// The names of that one and of those that come after it, whose artifacts change with the list.
+    /// The names of those that come before that one, and may be the list in another form.
+    before_the_list: Vec<String>,
+    /// The names of that one, of the lists that it was made from item by item, and of the steps after it.
     with_the_list: Vec<String>,
     loaded: OnceCell<Arc<Needed>>,
 }
@@ -113,9 +117,17 @@ pub fn go_through<'a>(
             if !step.needs.is_empty() {
                 let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
                 let source = step.foreach.map(|place| flow.steps[place].name.clone());
-                let follows_list = |need: &&usize| step.foreach.is_some_and(|list| graph::leads_to(&flow.steps, list, **need));
-                let with_the_list = step.needs.iter().filter(follows_list).map(|need| flow.steps[*need].name.clone()).collect();
-                given.needs = Arc::new(Needs { steps, source, with_the_list, loaded: OnceCell::new() });
+                let named = |is_wanted: &dyn Fn(usize, usize) -> bool| {
+                    let wanted = step.needs.iter().filter(|need| step.foreach.is_some_and(|list| is_wanted(list, **need)));
+                    wanted.map(|need| flow.steps[*need].name.clone()).collect()
+                };
+                let before_the_list = named(&|list, need| graph::leads_to(&flow.steps, need, list));
+                let with_the_list = named(&|list, need| {
+                    let mut lists = std::iter::successors(Some(list), |list| flow.steps[*list].foreach);
+                    lists.any(|list| graph::leads_to(&flow.steps, list, need))
+                });
+                given.needs = Arc::new(Needs { steps, source, before_the_list, with_the_list, loaded: OnceCell::new() });
+                given.holding_the_list = Arc::default();
             }
             let task = Task { scope, flow, step, given, declared: &declared[place], engines };
             async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
@@ -141,7 +153,8 @@ impl Task<'_> {
     async fn declare(&self, name: &str) -> Result<Declaration, Error> {
         let scope = self.scope;
         // An item is the same work whatever else is in its list.
-        let mut upstream = self.given.upstream(&self.given.needs.with_the_list);
+        let mut upstream =
+            self.given.upstream(&[&self.given.needs.with_the_list, &*self.given.holding_the_list].concat());
         // A later plan may give an old name another command, and that is other work.
         if self.given.origin.plan.is_some() {
             let mut action = self.step.action.clone();
@@ -330,11 +343,22 @@ impl Task<'_> {
     async fn each(&self, inside: &Scope, items: &[Item]) -> Result<Sealed, Halt> {
         self.adopt_places(inside).await?;
         let names = &inside.list(&ids(items)).await?;
+        let needs = &self.given.needs;
+        let needed = needs.load(self.scope).await?;
+        let holds_items =
+            |name: &&String| items.first().is_some_and(|item| item.is_in(&needed.artifacts[*name]));
+        let holding_the_list: Arc<[String]> =
+            needs.before_the_list.iter().filter(holds_items).cloned().collect();
         let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
         let task = |place: usize| {
             let item = &items[place].value;
             let item_digest = Some(inside.digest(&items::spelling(item)));
-            let given = Given { item: Some(item.clone()), item_digest, ..self.given.clone() };
+            let given = Given {
+                item: Some(item.clone()),
+                item_digest,
+                holding_the_list: holding_the_list.clone(),
+                ..self.given.clone()
+            };
             Task { scope: inside, given, declared: &declared[place], ..*self }
         };
         // Declaring may wait for the store, and would let a later item ask for its slot first.

@@ -260,3 +260,31 @@ fn a_restored_backup_doubts_the_irreversible_work_that_it_does_not_know_to_be_do
     assert_eq!(desk.lines("ran"), ["deposit", "draft", "pay", "ship", "draft", "ship"]);
     desk.recoup("fsck").exits(0);
 }
+
+#[test]
+fn a_line_of_json_is_the_same_item_however_it_is_laid_out() {
+    for options in ["", "item_id = 'id'"] {
+        let desk =
+            billing(options, &["{\"id\":1,\"sum\":5}\n{\"id\":2}", "{ \"id\": 2 }\n{\"sum\": 5, \"id\": 1}"]);
+        desk.run().exits(0);
+        assert_eq!(desk.lines("bank").len(), 2);
+    }
+}
+
+#[test]
+fn a_need_that_is_the_list_in_another_form_moves_no_key_and_any_other_does() {
+    let bills = |steps: &str| {
+        let desk = billing(steps, &["ash\nelm", "elm\nash"]);
+        desk.run().exits(0);
+        billed(&desk).iter().filter(|line| line.starts_with("mail")).count()
+    };
+    let mail = |list: &str, needs: &str| {
+        format!("[[step]]\nname = 'mail'\nforeach = '{list}'\nneeds = {needs}\nrun = 'sh pay'")
+    };
+    let due = "[[step]]\nname = 'due'\nneeds = ['list', 'rate']\nrun = 'cat $RECOUP_ARTIFACTS/list'";
+    let rate = "[[step]]\nname = 'rate'\nneeds = []\nrun = 'echo $RECOUP_GENERATION'";
+    let price = "[[step]]\nname = 'price'\nforeach = 'list'\nrun = 'printf %s $RECOUP_ITEM | tr a-z A-Z'";
+    assert_eq!(bills(&format!("{rate}\n{due}\n{}", mail("due", "['list']"))), 2);
+    assert_eq!(bills(&format!("{price}\n{}", mail("price", "['list']"))), 2);
+    assert_eq!(bills(&format!("{rate}\n{due}\n{}", mail("due", "['rate']"))), 4);
+}

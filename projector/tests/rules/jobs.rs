@@ -311,3 +311,18 @@ fn job_without_a_workspace_goes_to_no_other_engine() {
     s.respond(1, fixed("mended the setup")).dispatch("review", Finished);
     history!(s, "A failure of `setup` stops the chain, and the same engine gets the job once it is mended.");
 }
+
+#[test]
+fn job_keeps_the_first_twenty_denials_of_an_attempt_each_once() {
+    let mut s = stage(pair());
+    s.begin("review");
+    let mut note = |numbers: Vec<u32>| {
+        let denials = numbers.iter().map(u32::to_string).collect();
+        s.send(Command::NoteDenials { ticket: s.ticket("review"), denials }).commits().len()
+    };
+    let commits = note(vec![1, 2, 2, 3]);
+    assert_eq!(note(vec![3, 1]), commits);
+    note((3..30).collect());
+    let expected: Vec<_> = (1..=20).map(|number| number.to_string()).collect();
+    assert_eq!(s.step("review").chain.links[0].denials, expected);
+}

@@ -138,3 +138,14 @@ fn rules_1_named_each_ending_with_the_last_line_of_its_reason() {
         ["finished", "exhausted", "timeout", "refused", "door-sick"].map(|name| format!("codex {name}"))
     );
 }
+
+#[test]
+fn rules_1_took_changes_that_no_longer_applied_for_work_in_doubt() {
+    let mut s = under(1);
+    s.declare("fix", job(terms(&["codex"], [("codex", card(10, &[]))])));
+    s.begin("fix").report("fix", Word { unapplied: true, ..word(Finished, "clean") });
+    assert_eq!(
+        (s.gate(1).diagnosis, &s.gate(1).cause),
+        (Diagnosis::InDoubt, &Cause::Chain(reroute::Stop::Unapplied))
+    );
+}

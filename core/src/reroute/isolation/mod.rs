@@ -9,6 +9,7 @@ mod aside;
 mod changes;
 mod delivery;
 mod disk;
+mod history;
 mod home;
 mod listing;
 mod mounting;
@@ -58,6 +59,15 @@ pub struct Site {
 pub enum Worker {
     Program,
     Function,
+}
+
+/// What is known of an engine's work besides its changes.
+#[derive(Default)]
+pub struct Collected {
+    /// What it changed and will not be delivered.
+    pub left_behind: Vec<PathBuf>,
+    /// Whether its files have no change, while a branch or a stash in its view has.
+    pub is_stranded: bool,
 }
 
 /// One job's views.
@@ -193,16 +203,26 @@ impl Isolation {
         self.save(&work, Some(&baseline))
     }
 
-    /// Reads the engine's changes from its view. Gives those that will not be delivered.
-    pub fn collect(&mut self) -> Result<Vec<PathBuf>, String> {
+    /// Reads the engine's changes from its view. The inner error says why they cannot be delivered.
+    pub fn collect(&mut self) -> Result<Result<Collected, String>, String> {
         let (Some(view), Some((work, prepared))) = (&self.engine, &self.opened) else {
-            return Ok(Vec::new());
+            return Ok(Ok(Collected::default()));
         };
-        let work = work.and(prepared, &view.root, &self.project, &self.objects)?;
-        let left_behind = Vec::from_iter(work.left_behind.iter().cloned());
-        self.work = Some(work);
         self.basis = view.listing.clone();
-        Ok(left_behind)
+        let work = self.work.insert(work.and(prepared, &view.root, &self.project, &self.objects)?);
+        if let Some(name) = work.entangled.first() {
+            return Ok(Err(format!(
+                "it changed the same lines of {name:?} as `setup` did, whose changes are not delivered"
+            )));
+        }
+        match history::on_its_start(work, &view.root, &view.head, &self.objects)? {
+            Ok(own) => *work = own,
+            Err(conflict) => return Ok(Err(conflict)),
+        }
+        Ok(Ok(Collected {
+            left_behind: Vec::from_iter(work.left_behind.iter().cloned()),
+            is_stranded: work.tree == work.base && history::has_stranded_work(&view.root, &self.objects)?,
+        }))
     }
 
     /// The collected work, on its latest base.
@@ -295,7 +315,8 @@ impl Isolation {
     pub fn set_aside(&mut self, patch: &Path) -> Result<(), String> {
         if Origin::exists(&self.home) {
             if self.is_current() {
-                self.collect()?;
+                // Changes that cannot be delivered are kept all the same.
+                _ = self.collect()?;
             }
             self.work.iter().try_for_each(|work| aside::write_patch(work, &self.objects, patch))?;
         }

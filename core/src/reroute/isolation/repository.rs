@@ -42,13 +42,13 @@ impl Template {
     }
 
     /// Makes `.git` in `root`, whose files are `tree` as `index` lists them. Inside an overlay, the user's
-    /// objects are at `lent`.
+    /// objects are at `lent`. Gives the commit at its `HEAD`.
     pub fn install(
         &self,
         root: &Path,
         (project, objects, lent): (&Project, &Objects, &Path),
         (tree, index): (&str, &Path),
-    ) -> Result<(), String> {
+    ) -> Result<String, String> {
         let folder = root.join(".git");
         create_repository(&folder, project, &[&objects.folder.join("objects"), &project.objects, lent])?;
         let own = fs::read(folder.join("config")).map_err(failed(&folder))?;
@@ -60,14 +60,16 @@ impl Template {
             }
         }
         copy(index, &folder.join("index")).map_err(failed(index))?;
-        let head = self.commit(objects, tree)? + "\n";
+        let commit = self.commit(objects, tree)?;
+        let head = format!("{commit}\n");
         match &self.branch {
             Some(branch) => {
                 write(&folder.join(branch), head.as_bytes())?;
                 write(&folder.join("HEAD"), format!("ref: {branch}\n").as_bytes())
             }
             None => write(&folder.join("HEAD"), head.as_bytes()),
-        }
+        }?;
+        Ok(commit)
     }
 
     fn commit(&self, objects: &Objects, tree: &str) -> Result<String, String> {

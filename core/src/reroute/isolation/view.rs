@@ -30,6 +30,8 @@ pub struct View {
     pub listing: Listing,
     /// The files of `listing`, as they were copied.
     pub base: Tree,
+    /// The commit of those files, at which its own repository starts.
+    pub head: String,
     index: PathBuf,
     indexed: HashSet<OsString>,
     /// Each file's original, and its copy.
@@ -44,6 +46,7 @@ impl View {
             is_mounted,
             listing: Listing::default(),
             base: Tree::new(),
+            head: String::new(),
             index: home.join(format!("index-{:x}", fastrand::u64(..))),
             indexed: HashSet::new(),
             copied: HashMap::new(),
@@ -73,7 +76,7 @@ impl View {
         self.fill(project, &dependencies, true)?;
         self.listing = listing;
         self.hash(objects, &new)?;
-        template.install(
+        self.head = template.install(
             &self.root,
             (project, objects, &self.home.join("lent")),
             (&self.base, &self.index),

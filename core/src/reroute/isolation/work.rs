@@ -20,6 +20,9 @@ pub struct Work {
     /// What else it changed, which is not delivered.
     #[serde(skip)]
     pub left_behind: BTreeSet<PathBuf>,
+    /// The files in which its lines cannot be told from those of `setup`.
+    #[serde(skip)]
+    pub entangled: BTreeSet<PathBuf>,
 }
 
 /// A view at some moment.
@@ -114,6 +117,7 @@ impl Work {
                 whole.remove(name);
             }
         }
+        work.entangled = &whole & &altered;
         draft.remove(deleted.iter().chain(&whole))?;
         draft.add(root, &whole)?;
         work.modes.retain(|name, _| !made.contains(name));

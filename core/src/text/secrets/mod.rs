@@ -184,8 +184,16 @@ impl Secrets {
     }
 
     fn mask_value(&self, purpose: Use, value: &str, hides: Hides<'_>, depth: usize) -> String {
-        if depth == DEEPEST || !fields::is_json(value) {
+        if depth == DEEPEST {
             return self.mask_for(purpose, value);
+        }
+        if !fields::is_json(value) {
+            // JSON Lines, or a log with such lines in it. A secret may also span lines, so the whole is masked too.
+            let line = |line: &str| match fields::is_json(line) {
+                true => self.mask_value(purpose, line, hides, depth + 1),
+                false => line.to_owned(),
+            };
+            return self.mask_for(purpose, value).split_inclusive('\n').map(line).collect();
         }
         let mut shown = String::with_capacity(value.len());
         let mut copied = 0;

@@ -148,3 +148,11 @@ fn a_secret_is_masked_as_programs_encode_it() {
     .map(|form| secrets.content(form));
     assert_eq!(masked, ["bWU6[secret]Cg==", "YW5uOn[secret]Qo=", "YW5uYTp[secret]kK"]);
 }
+
+#[test]
+fn a_credential_is_masked_in_each_line_of_json_lines() {
+    let lines =
+        "{\"id\":1,\"access_token\":\"ak_live_22222222\"}\r\nnote\n{\"api_key\":\"ak_live_33333333\"}\n";
+    let masked = "{\"id\":1,\"access_token\":\"[secret]\"}\r\nnote\n{\"api_key\":\"[secret]\"}\n";
+    assert_eq!(Secrets::default().content(lines), masked);
+}

@@ -175,3 +175,46 @@ fn views_that_cannot_be_made_a_patch_stay_and_are_named() {
     let job = Way::Mounted.start(&desk, "recoup dispatch --job demo --engine a --json go").finish().json();
     assert_eq!(desk.read(&format!("{}/work/notes", job["chain"][0]["patch"].as_str().unwrap())), "a\n");
 }
+
+#[test]
+fn a_switch_to_another_commit_delivers_only_what_the_engine_changed_there() {
+    let commit = "git add -A; git -c user.name=a -c user.email=a@example.com commit -q";
+    for switch in ["git checkout -qb fix older", "git reset -q --hard HEAD~2", "git reset -q --soft HEAD~1"] {
+        let engine =
+            format!("{switch}; echo new > new; sed -i s/^9$/nine/ list; {commit} -m Work; echo done");
+        let desk = project(
+            &format!("seq 9 > list; {commit} -m List; git branch older; echo later > later"),
+            [&engine, "exit 1"],
+            "",
+        );
+        sh(&desk, "sed -i s/^1$/mine/ list; echo draft > draft");
+        super::Way::Mounted.run(&desk).exits(0);
+        assert_eq!(
+            sh(&desk, "echo $(cat new later draft list)"),
+            "new later draft mine 2 3 4 5 6 7 8 nine\n",
+            "{switch}"
+        );
+    }
+}
+
+#[test]
+fn work_that_is_left_on_a_branch_or_in_a_stash_is_asked_for() {
+    let who = "git config user.name a; git config user.email a@example.com; echo new > new; git add new";
+    for (leave, bring) in [
+        ("git switch -qc fix; git commit -qm Work; git switch -q -", "git switch -q fix"),
+        ("git stash -q", "git stash pop -q"),
+    ] {
+        let engine =
+            format!("if grep -q 'Bring your work'; then {bring}; else {who}; {leave}; fi; echo done");
+        let desk = project("", [&engine, "exit 1"], "");
+        super::Way::Mounted.run(&desk).exits(0).says("iteration 2");
+        assert_eq!(desk.read("work/new"), "new\n");
+    }
+}
+
+#[test]
+fn lines_of_setup_are_not_delivered_along_with_the_engines() {
+    let desk = project("", ["echo engine >> notes; echo done", "exit 1"], "setup = 'echo setup >> notes'");
+    super::Way::Mounted.run(&desk).exits(3).says("the same lines of \"notes\" as `setup`").says(".patch");
+    assert_eq!(desk.read("work/notes"), "one\n");
+}
