@@ -42,7 +42,7 @@ pub mod workflow;
 pub use artifact::{Artifact, LARGEST_VALUE};
 pub use error::Error;
 pub use host::{AsyncRun, Context, Failure, Halt, Options, Outcome, Run, Step};
-pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply, Stop, Summary};
+pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply, Stop, Summary, Undriven};
 pub use ledger::{
     Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport,
 };

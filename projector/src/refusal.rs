@@ -50,7 +50,9 @@ pub enum Refusal {
     Disguised { why: String, offers: Vec<Offer> },
     #[error("a grant is the new limit, and must exceed the {spent} already spent")]
     GrantTooSmall { spent: Cost },
-    #[error("only an unanswered gate on a tier climbs, and only once its signal is settled")]
+    #[error(
+        "only an unanswered gate on a tier climbs, and only once its signal has gone out or kept failing"
+    )]
     CannotClimb,
     #[error("no such signal is owed")]
     NoSignalOwed,
@@ -58,6 +60,8 @@ pub enum Refusal {
     TakesNoValue { sent: Offer, diagnosis: Diagnosis },
     #[error("{step} began in another folder, and a job belongs to its folder")]
     OtherFolder { step: StepPath, folder: Option<Digest> },
+    #[error("this response comes from inside the step {step}, and a run cannot answer its own gate {gate}")]
+    OwnGate { gate: GateId, step: StepPath },
 }
 
 /// Only an exception's gate closes while its run goes on.

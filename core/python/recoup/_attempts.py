@@ -11,6 +11,7 @@ from . import _native
 from ._context import Context
 from ._errors import Deterministic, Error, Failure, Invalid
 from ._failures import Critique, committed, describe, headline, is_misuse, leaves, storable
+from ._inside import working_for
 from ._pace import Interrupted, Pace
 from ._values import afresh, store
 
@@ -80,7 +81,8 @@ class Task:
 async def call_in(cx: Context, function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
     """Calls a step, a door or a verifier. Its word that work landed stands, whatever becomes of the rest."""
     try:
-        return await cx._pace.call(function, args, kwargs, cx._native.result_came)
+        with working_for(cx._native):
+            return await cx._pace.call(function, args, kwargs, cx._native.result_came)
     except BaseException as error:
         if committed(error):
             await cx._pace.wait(cx._native.landed())

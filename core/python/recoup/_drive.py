@@ -1,15 +1,15 @@
 """Being a run's driver, from taking it to leaving it."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from . import _native
 from ._errors import Ended, Error, NeedsCompensator, Stopped, Unusable, Waiting, having
 from ._failures import headline, leaves, logged
-from ._options import AnyOptions, Tier, say
-from ._pace import Pace
+from ._inside import from_here
+from ._notifiers import serve
+from ._options import AnyOptions, say
 from ._records import Compensation, Gate, read
 from ._run import Body, Driving, go_through
 from ._values import given
@@ -24,11 +24,14 @@ async def drive(
         inputs=inputs,
         budget=options.get("budget"),
         tiers=[(tier.wait, bool(tier.notify)) for tier in tiers],
+        on_end=bool(options.get("on_end")),
+        on_end_timeout=options.get("on_end_timeout"),
         wait=options.get("wait", False),
         jobs=options.get("jobs"),
     )
-    driver = await pace.wait(ledger.take(driving.id, setup, signals))
-    hurry = pace.background(_signal(pace, signals, tiers)) if any(tier.notify for tier in tiers) else None
+    driver = await pace.wait(from_here(ledger.take(driving.id, setup, signals)))
+    notifies = options.get("on_end") or any(tier.notify for tier in tiers)
+    hurry = pace.background(serve(pace, signals, options)) if notifies else None
     try:
         kind, value = await _take_turns(driver, driving, body)
     except GeneratorExit:
@@ -77,16 +80,6 @@ async def _undo(driving: Driving, undo: _native.Undo) -> None:
     except Exception as error:
         why = logged(f"the compensator of {work.step}", error)
     await pace.wait(undo.finish(why))
-
-
-async def _signal(pace: Pace, signals: _native.Mailbox, tiers: Sequence[Tier]) -> None:
-    while request := await pace.wait(signals.next()):
-        (tier, gate), why = request.take(), None
-        try:
-            await pace.call(tiers[tier].notify, [read(Gate, json.loads(gate))], {})
-        except Exception as error:
-            why = logged("a tier's notify", error)
-        request.reply(json.dumps(why))
 
 
 def _outcome(driving: Driving, kind: str, value: Any) -> Any:

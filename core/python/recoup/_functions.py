@@ -67,7 +67,7 @@ class BaseStep:
 
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
-        for helper in ("verify", "compensate"):
+        for helper in ("verify", "compensate", "on_end"):
             if (value := options.get(helper)) is not None and not callable(value):
                 raise TypeError(f"{helper} takes a function, not {value!r}")
         self._options = self._options | options
@@ -102,6 +102,7 @@ class BaseStep:
             helpers = [
                 self._options.get("verify"),
                 self._options.get("compensate"),
+                self._options.get("on_end"),
                 *(t.notify for t in tiers),
             ]
             if any(map(is_async, filter(None, [self.function, *helpers]))):

@@ -14,6 +14,7 @@ from ._attempts import call_in, judge
 from ._context import Context
 from ._errors import Invalid
 from ._failures import committed, is_misuse, leaves, logged
+from ._inside import from_here
 from ._options import Card, JobOptions, check, listed, say
 from ._pace import BLOCKING, Pace, is_async
 from ._values import store
@@ -79,7 +80,7 @@ def terms(engine: str | Sequence[str], options: JobOptions) -> str:
 async def carry(pace: Pace, job: _native.Job, engines: Engines, verify: Verifier | None) -> tuple[str, str]:
     """Answers the job's calls until it ends."""
     try:
-        while isinstance(request := await pace.wait(job.next()), _native.Request):
+        while isinstance(request := await pace.wait(from_here(job.next())), _native.Request):
             native: _native.Call = request.take()
             call = Call(native.engine, native.brief, Path(native.folder), Context(native.context, pace))
             if verify and native.result is not None:

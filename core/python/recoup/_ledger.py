@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol
 from . import _fork, _jobs, _native
 from ._context import Context
 from ._functions import AsyncStep, Host, Step
+from ._inside import from_here
 from ._options import JobOptions, StepOptions, WorkflowOptions
 from ._pace import BLOCKING, Pace, Work, blocking, is_async, looping
 from ._records import Dispatched, Gate, RunReport, read
@@ -77,11 +78,11 @@ class AsyncLedger:
 
         `value` is a dict of text for `provide`, text for `instruct` and `fixed`, the new limit for
         `grant`, and the step's value for `confirm`. A `fixed` may carry `data` and an `instruction` too.
-        What the rules refuse raises a `Refused`.
+        What the rules refuse raises a `Refused`, and so does an answer from a step of the gate's own run.
         """
         along = store("the response", dict(data or {})), instruction
         return await self._pace.wait(
-            self._native.respond(gate, kind, store("the response", value), along, by, note)
+            from_here(self._native.respond(gate, kind, store("the response", value), along, by, note))
         )
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypedDict
 
 from ._errors import Invalid
-from ._records import Compensation, Gate
+from ._records import Compensation, Gate, RunReport
 
 Duration = str | timedelta
 
@@ -28,7 +28,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Tier:
-    """A rung of the ladder. `notify` is called for each gate that reaches it, and may block."""
+    """A rung of the ladder. `notify` is called for each gate that reaches it, and may block for 30s."""
 
     wait: Duration
     notify: Callable[[Gate], object] | None = None
@@ -42,6 +42,8 @@ class _SharedOptions(TypedDict, total=False):
     compensate: Callable[[Compensation], object] | None
     budget: Budget
     tiers: Sequence[Tier]
+    on_end: Callable[[RunReport], object] | None
+    on_end_timeout: Duration
     wait: bool
     jobs: int
 

@@ -14,7 +14,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -24,7 +24,7 @@ from ._errors import Deterministic
 P = ParamSpec("P")
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
-Watched = _native.Context | _native.Undo
+Watched = _native.Context | _native.Undo | _native.Request
 # Called the moment that a function ends, and on its thread: a busy loop may hear of it much later.
 Ended = Callable[[], object] | None
 
@@ -147,6 +147,10 @@ class Blocking:
             raise Deterministic(f"{result.__qualname__} is async, and a plain run cannot await it")
         return result
 
+    async def call_aside(self, function: Callable[..., Any], *args: object) -> Any:
+        """For work in the `background`, which is on a thread that nobody waits for."""
+        return await self.call(function, args, {})
+
     async def attend(self, work: Work[T], watched: Watched) -> T:
         """Blocking work cannot be cancelled, and returns in its own time."""
         return await work
@@ -223,6 +227,23 @@ class Looping:
                 result.close()
                 raise asyncio.CancelledError
             return await result
+
+    async def call_aside(self, function: Callable[..., Any], *args: object) -> Any:
+        """As `call`, but once cancelled it leaves a plain function's thread behind, also at exit."""
+        if is_async(function):
+            return await function(*args)
+        called: Future[Any] = Future()
+        called.set_running_or_notify_cancel()
+
+        async def plain() -> None:
+            try:
+                called.set_result(function(*args))
+            except Exception as error:
+                called.set_exception(error)
+
+        BLOCKING.background(plain())
+        result = await asyncio.wrap_future(called)
+        return await result if inspect.isawaitable(result) else result
 
     async def attend(self, work: Work[T], watched: Watched) -> T:
         """Cancels the work if it is interrupted, and in any case waits until it has ended."""

@@ -153,16 +153,18 @@ class UndoReport:
 
 @dataclass(frozen=True)
 class RunReport:
-    """A run's checkpoint."""
+    """A run's checkpoint. `undriven` says why nothing drives it, if it is unfinished and nothing does."""
 
     run: str
     status: str
+    undriven: str | None
     steps: list[StepReport]
     gates: list[Gate]
     cost: float
     attempts_without_cost: int
     deadline: str | None
     compensations: list[UndoReport]
+    on_end_error: str | None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ pub struct Mailbox(async_channel::Sender<Request>, async_channel::Receiver<Reque
 pub struct Request {
     subject: Mutex<Option<Answer>>,
     reply: Mutex<Option<oneshot::Sender<String>>>,
+    /// Closes when the asker stops waiting.
+    asker: async_channel::Receiver<()>,
 }
 
 impl Mailbox {
@@ -21,7 +23,8 @@ impl Mailbox {
     pub async fn ask<T: for<'py> IntoPyObject<'py> + Send + 'static>(self, subject: T) -> Option<String> {
         let (reply, replied) = oneshot::channel();
         let (subject, reply) = (Mutex::new(Some(answer(Ok(subject)))), Mutex::new(Some(reply)));
-        self.0.send(Request { subject, reply }).await.ok()?;
+        let (_waiting, asker) = async_channel::bounded(1);
+        self.0.send(Request { subject, reply, asker }).await.ok()?;
         replied.await.ok()
     }
 
@@ -55,6 +58,15 @@ impl Request {
     fn take(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
         let subject = lock(&self.subject).take();
         subject.map(|subject| subject(py)).transpose()
+    }
+
+    /// Ends once nobody waits for the reply.
+    fn interrupted(&self) -> Op {
+        let asker = self.asker.clone();
+        Op::new(async move {
+            _ = asker.recv().await;
+            Ok("it was given up")
+        })
     }
 
     fn reply(&self, json: String) {

@@ -1,7 +1,7 @@
 //! Waiting for a future from Python: on a thread without the GIL, or on an event loop.
 
 use crate::answer::{Answer, Fault, answer};
-use crate::lock;
+use crate::{lock, step::Context as Attempt};
 use async_executor::{Executor, Task};
 use futures_lite::future::{Boxed, FutureExt, block_on, pending};
 use pyo3::{exceptions::PyRuntimeError, panic::PanicException, prelude::*};
@@ -83,6 +83,12 @@ impl Wake for Unpark {
 
 #[pymethods]
 impl Op {
+    /// The same operation, as a part of this attempt.
+    fn inside(&self, attempt: &Attempt) -> PyResult<Self> {
+        let work = attempt.inside().run(self.take()?).boxed();
+        Ok(Self { stage: Mutex::new(Stage::New(work)), cancellable: self.cancellable })
+    }
+
     fn wait(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let (mut work, waker) = (self.take()?, Waker::from(Arc::new(Unpark(thread::current()))));
         let mut poll = move || work.poll(&mut Context::from_waker(&waker));

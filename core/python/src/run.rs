@@ -8,8 +8,8 @@ use futures_lite::FutureExt;
 use pyo3::prelude::*;
 use recoup::host::{self, Notifier, Turn};
 use recoup::projector::Kind;
-use recoup::{Artifact, Budget, Failure, Gate, Halt, Options, Outcome};
-use serde::Deserialize;
+use recoup::{Artifact, Budget, Failure, Halt, Options, Outcome};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,6 +20,8 @@ struct Setup {
     inputs: BTreeMap<String, String>,
     /// Each tier's wait, and whether it signals.
     tiers: Vec<(Duration, bool)>,
+    on_end: bool,
+    on_end_timeout: Option<Duration>,
     wait: bool,
     jobs: Option<usize>,
 }
@@ -30,17 +32,23 @@ pub fn options(setup: &str, signals: &Mailbox) -> Result<Options, Fault> {
         Options::from(setup.budget.unwrap_or_default().budget()?).inputs(setup.inputs).wait(setup.wait);
     let mut options = setup.jobs.into_iter().fold(options, Options::jobs);
     for (tier, (wait, notifies)) in setup.tiers.into_iter().enumerate() {
-        options = options.tier_with(wait, notifies.then(|| notifier(tier, signals.clone())));
+        options = options.tier_with(wait, notifies.then(|| notifier(Some(tier), signals.clone())));
     }
-    Ok(options)
+    match (setup.on_end, setup.on_end_timeout) {
+        (false, None) => Ok(options),
+        (false, Some(_)) => Err(Fault::invalid("on_end_timeout goes with on_end")),
+        (true, None) => Ok(options.on_end(notifier(None, signals.clone()))),
+        (true, Some(limit)) => Ok(options.on_end_within(limit, notifier(None, signals.clone()))),
+    }
 }
 
-fn notifier(tier: usize, signals: Mailbox) -> Notifier<Gate> {
-    Arc::new(move |gate| {
+/// Asks for a tier's `notify` or, with no tier, for `on_end`.
+fn notifier<T: Serialize + Send + 'static>(tier: Option<usize>, signals: Mailbox) -> Notifier<T> {
+    Arc::new(move |news| {
         let signals = signals.clone();
         let signal = async move {
-            let reply =
-                signals.ask((tier, serde_json::to_string(&gate)?)).await.ok_or("its host has left")?;
+            let news = serde_json::to_string(&news)?;
+            let reply = signals.ask((tier, news)).await.ok_or("its host has left")?;
             serde_json::from_str::<Option<String>>(&reply)?.map_or(Ok(()), |why| Err(Failure::transient(why)))
         };
         signal.boxed()

@@ -186,6 +186,10 @@ impl Context {
         }
     }
 
+    pub fn inside(&self) -> host::Inside {
+        self.inner.inside()
+    }
+
     fn stop(&self) -> Option<Interruption> {
         self.alarm.get().copied().or_else(|| self.inner.interruption())
     }

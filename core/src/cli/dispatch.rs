@@ -64,12 +64,19 @@ impl Cli {
                 "The job {id} had already ended, so nothing was run. A new --job starts afresh."
             ));
         }
+        let is_unfinished = ended.status == "interrupted";
+        if is_unfinished {
+            output::say(&format!(
+                "The job {id} was stopped. The same command with --job {id} goes on with it."
+            ));
+        }
         match ended.stop {
             _ if self.json => output::json(&ended)?,
             None => output::artifact(&ended.result)?,
             Some(_) => output::text(&format!("The job {id} failed.\n{ended}"))?,
         }
         Ok(match ended.stop {
+            None if is_unfinished => Exit::Interrupted,
             None => Exit::Done,
             Some(_) if ledger.stopping().is_some() => Exit::Interrupted,
             Some(_) => Exit::NotCompleted,

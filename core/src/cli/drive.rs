@@ -115,11 +115,15 @@ impl Cli {
             Outcome::NeedsCompensator(name) => {
                 (Exit::NotCompleted, format!("{id} is compensating, and lacks the compensator {name}"))
             }
-            Outcome::Stopped => {
+            Outcome::Stopped if ledger.stopping() == Some(Stop::Interrupt) => {
                 (Exit::Interrupted, format!("{id} was interrupted. It goes on with: {resume}"))
             }
+            Outcome::Stopped => (
+                Exit::Interrupted,
+                format!("{id} was stopped. It goes on under `recoup watch`, or with: {resume}"),
+            ),
         };
-        output::say(&words);
+        output::say(&format!("{}\n{}", words.trim_end(), self.untold(ledger, checkpoint.state())));
         match outcome {
             _ if json => output::json(&report)?,
             Outcome::Completed(artifact) if !self.json => output::artifact(&artifact)?,

@@ -3,8 +3,8 @@
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
 use crate::clock::timestamp;
-use crate::{Error, RunReport, Status};
-use recoup_projector::{Departure, State, format::Head, story};
+use crate::{AsyncLedger, Error, RunReport, Status, Undriven};
+use recoup_projector::{Duty, State, format::Head, story};
 use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
 use std::collections::HashMap;
@@ -59,14 +59,15 @@ impl Cli {
         if self.json {
             let row = |run: &crate::Summary| {
                 let (started, updated) = (timestamp(run.started), timestamp(run.updated));
-                json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates })
+                json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates, "undriven": run.undriven })
             };
             output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
         } else if runs.is_empty() {
             output::text("There is no run.")?;
         } else {
-            let mut rows =
-                vec![["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES"].map(String::from).to_vec()];
+            let mut rows = vec![
+                ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER"].map(String::from).to_vec(),
+            ];
             rows.extend(runs.iter().map(|run| {
                 let (idle, gates) = (ledger.now() - run.updated, Some(run.gates).filter(|gates| *gates > 0));
                 let gates = gates.map(|gates| gates.to_string()).unwrap_or_default();
@@ -76,6 +77,11 @@ impl Cli {
                     timestamp(run.started),
                     format!("{idle} ago"),
                     gates,
+                    match run.undriven {
+                        Some(why) => format!("none: {why}"),
+                        None if run.status.has_ended() => String::new(),
+                        None => "alive".into(),
+                    },
                 ]
             }));
             output::text(&table(&rows))?;
@@ -91,12 +97,13 @@ impl Cli {
         let checkpoint = ledger.checkpoint(run).await?;
         let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
         let account = Account::of(&ledger.read(&state.run, Head::default()).await?.1);
-        let mut notes = self.gates(&ledger, &report.gates);
-        let moves =
-            state.is_ready() || report.gates.is_empty() || state.departure == Some(Departure::Interrupted);
-        if state.ending.is_none() && moves && !checkpoint.is_driven().await? {
-            notes = format!("{notes}\nNo process drives it. {}", self.way_on(&ledger, state));
-        }
+        let driver = match report.undriven {
+            None => String::new(),
+            Some(why @ Undriven::Waiting) => format!("No process drives it: {why}.\n"),
+            Some(why) => format!("No process drives it: {why}. {}\n", self.way_on(&ledger, state)),
+        };
+        let notes =
+            format!("{}\n{driver}{}", self.gates(&ledger, &report.gates), self.untold(&ledger, state));
         self.show_status(state, &report, &account, notes.trim_start()).map(|()| Exit::Done)
     }
 
@@ -155,8 +162,30 @@ impl Cli {
         output::text(&format!("{}\n\n{steps}\n{}{notes}", headline(state), compensations(report)))
     }
 
+    /// The notifications that have not gone out, and what will try them again.
+    pub fn untold(&self, ledger: &AsyncLedger, state: &State) -> String {
+        let again = match state.setup.workflow {
+            Some(_) => {
+                format!("`recoup watch`, or by: {}", self.suggest(ledger, &format!("resume {}", state.run)))
+            }
+            None => "its program, when that drives it again.".into(),
+        };
+        if let Some(error) = &state.farewell.error {
+            let failed = format!("Its on_end failed: {}", story::gist(error));
+            return match state.farewell.due {
+                Some(_) => format!("{failed}\nIt is tried again by {again}"),
+                None => format!("{failed}\nNo try is left."),
+            };
+        }
+        let owed = state.ladder_duties().filter(|(_, duty)| matches!(duty, Duty::Signal(_))).count();
+        if owed == 0 || state.driver.is_some() || state.ending.is_some() {
+            return String::new();
+        }
+        format!("Nobody has been told of {}. Notifying is tried again by {again}", count(owed, "gate"))
+    }
+
     /// How a run that has no driver gets one.
-    pub fn way_on(&self, ledger: &crate::AsyncLedger, state: &State) -> String {
+    pub fn way_on(&self, ledger: &AsyncLedger, state: &State) -> String {
         match state.setup.workflow {
             Some(_) => format!("It goes on with: {}", self.suggest(ledger, &format!("resume {}", state.run))),
             None => "It goes on when its program drives it again.".into(),

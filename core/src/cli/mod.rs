@@ -15,6 +15,7 @@ mod progress;
 mod replay;
 mod report;
 mod respond;
+mod signals;
 mod spending;
 mod stats;
 mod subject;
@@ -23,13 +24,12 @@ mod upkeep;
 mod watch;
 mod what_if;
 
-use crate::{AsyncLedger, Error, Refusal, Stop, text::Secrets};
+use crate::{AsyncLedger, Error, Refusal, text::Secrets};
 use args::{Args, Verb};
 use clap::Parser;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signals::StopOnSignal;
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::time::{Duration, Instant};
 
 /// The exit statuses of the contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,6 +90,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(place) if place.file().contains("/sled-") => tracing::debug!("{panic}"),
         _ => report(panic),
     }));
+    crate::process::signals::keep_exit_statuses();
     let cli = Cli { ledger: args.ledger, json: args.json, secrets };
     let exit =
         futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));
@@ -200,36 +201,6 @@ fn may_hold_a_ledger(place: &std::ffi::OsStr) -> bool {
         Ok(mut entries) => entries.next().is_some(),
         Err(error) => {
             error.kind() != ErrorKind::NotFound || crate::ledger::is_no_folder(&place.to_string_lossy())
-        }
-    }
-}
-
-/// Turns Ctrl-C, SIGTERM and a hang-up into a stop, for as long as it lives.
-struct StopOnSignal(Option<(signal_hook::iterator::Handle, std::thread::JoinHandle<()>)>);
-
-impl StopOnSignal {
-    fn new(ledger: &AsyncLedger, how: Stop) -> Result<Self, Error> {
-        // Under `nohup` there is no terminal to lose, and a hang-up must stay ignored.
-        let hang_up = console::Term::stderr().is_term().then_some(SIGHUP);
-        let signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up));
-        let (mut signals, ledger) = (signals.map_err(|error| Error::Host(error.into()))?, ledger.clone());
-        let (handle, mut first) = (signals.handle(), None);
-        let hear = move |_| {
-            // Its steps are gone by now, so it only waits for a ledger that does not answer.
-            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(3) {
-                std::process::exit(Exit::Interrupted as i32);
-            }
-            ledger.stop(how);
-        };
-        Ok(Self(Some((handle, std::thread::spawn(move || signals.forever().for_each(hear))))))
-    }
-}
-
-impl Drop for StopOnSignal {
-    fn drop(&mut self) {
-        if let Some((signals, thread)) = self.0.take() {
-            signals.close();
-            _ = thread.join();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Being a run's driver, from taking it to leaving it.
 
 use super::keeper::{CLERK, Keeper};
-use super::{Failure, Halt, Options, Scope, Undo};
+use super::{Failure, Halt, Inside, Options, Scope, Undo};
 use crate::ledger::Journal;
 use crate::process::{self, Owner};
 use crate::{
@@ -43,6 +43,8 @@ pub(super) struct Session {
     /// This driver's place among the run's drivers.
     pub number: u32,
     lease: Lease,
+    /// The attempts of other runs that this one was started from.
+    pub outer: Inside,
     pub ahead: async_lock::Mutex<super::ahead::Ahead>,
     pub jobs: Option<Arc<async_lock::Semaphore>>,
     /// The values in scope that were last loaded. Most steps see the same ones.
@@ -130,7 +132,8 @@ impl AsyncLedger {
         let jobs = options.jobs.map(|jobs| Arc::new(async_lock::Semaphore::new(jobs)));
         let number = journal.peek(|state| state.drivers);
         let session = Arc::new(Session {
-            keeper: Keeper { journal, options },
+            keeper: Keeper::new(journal, options),
+            outer: Inside::current(),
             number,
             lease,
             jobs,
@@ -180,7 +183,7 @@ impl Driver {
 
     /// Adopts the workflow and tiers that this driver's options name, in place of the record.
     pub async fn reload(&self) -> Result<(), Error> {
-        let Keeper { journal, options } = &self.session.keeper;
+        let Keeper { journal, options, .. } = &self.session.keeper;
         let sealed = journal.vault.seal(options.workflow.as_ref().unwrap_or(&Artifact::Null));
         let Some(workflow) = sealed.digest.filter(|_| self.seat.is_some()) else { return Ok(()) };
         let reload = Command::Reload { driver: self.session.number, workflow, tiers: options.ladder() };
@@ -232,7 +235,9 @@ impl Driver {
     async fn rehearse(&self) -> Result<bool, Error> {
         let (keeper, ledger) = (&self.session.keeper, self.session.ledger());
         let Some(script) = ledger.script() else { return Ok(false) };
+        keeper.mean_to_leave();
         keeper.settle_signals().await?;
+        keeper.stay();
         let state = keeper.journal.state();
         if script.answer(ledger, &state).await? {
             return Ok(true);
@@ -280,12 +285,17 @@ impl Driver {
         still: impl Fn() -> bool,
     ) -> Result<Option<Outcome<Artifact>>, Error> {
         let keeper = &self.session.keeper;
-        keeper.settle_signals().await?;
+        keeper.mean_to_leave();
+        if !self.settle_signals_while(&still).await? {
+            keeper.stay();
+            return Ok(None);
+        }
         let stop = self.session.ledger().stopping();
         if self.seat.is_some() && keeper.journal.peek(|state| state.driver.is_some()) {
             let departure = if stop == Some(Stop::Interrupt) { Departure::Interrupted } else { departure };
             let release = Command::Release { driver: self.session.number, departure };
             if keeper.journal.submit_if(still, release, Vec::new()).await?.is_none() {
+                keeper.stay();
                 return Ok(None);
             }
         }
@@ -309,6 +319,21 @@ impl Driver {
             (None, _) if state.open_gate_count() == 0 => Outcome::Stopped,
             (None, _) => Outcome::Waiting(checkpoint.gates().await?),
         }))
+    }
+
+    /// Gives `false` as soon as `still` fails, so that a slow notifier keeps no answered run waiting.
+    async fn settle_signals_while(&self, still: &impl Fn() -> bool) -> Result<bool, Error> {
+        let session = self.session.clone();
+        let settling = async move { session.keeper.settle_signals().await };
+        if self.session.ledger().script().is_some() {
+            return settling.await.map(|()| true);
+        }
+        let mut settling = CLERK.spawn(settling);
+        let answered = self.session.journal().until(|| (!still()).then_some(Ok(false)));
+        let settled = or(async { (&mut settling).await.map(|()| true) }, answered).await?;
+        // The notifier may be the one that answered, and is left to finish.
+        settling.detach();
+        Ok(settled)
     }
 
     /// Records that the host's own code failed between steps, so that people hear of it. Leave next.

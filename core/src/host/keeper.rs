@@ -5,14 +5,16 @@ use crate::ledger::Journal;
 use crate::{AsyncLedger, Checkpoint, Error, Refusal, Span, Stop, lock};
 use async_executor::Executor;
 use futures_lite::future::{block_on, or, zip};
-use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
-use recoup_projector::{About, Command, Duty, Time};
-use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, LazyLock};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use recoup_projector::{About, Command, Duty, State, Time};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex};
 
 const SIGNALS_AT_ONCE: usize = 8;
 /// How soon to look again at a ledger that failed, or at another process's signal.
 const LOOK_AGAIN: Span = Span::seconds(1);
+/// How long a process that is done with a run stays to try failed signals again. It covers a fourth try.
+const RIDE_OUT: Span = Span::seconds(12);
 
 /// One thread keeps every run in the process, so a blocking step cannot hold its run's keeper up.
 pub(super) static CLERK: LazyLock<&'static Executor<'static>> = LazyLock::new(|| {
@@ -24,9 +26,16 @@ pub(super) static CLERK: LazyLock<&'static Executor<'static>> = LazyLock::new(||
 pub(super) struct Keeper {
     pub journal: Arc<Journal>,
     pub options: Options,
+    /// Once this process means to leave the run: the time after which it tries no signal again.
+    last_call: Mutex<Option<Time>>,
+    failures_in_a_row: AtomicUsize,
 }
 
 impl Keeper {
+    pub fn new(journal: Arc<Journal>, options: Options) -> Self {
+        Self { journal, options, last_call: Mutex::new(None), failures_in_a_row: AtomicUsize::new(0) }
+    }
+
     /// Keeps the run for as long as it is polled. A slow signal does not delay the deadline.
     pub async fn keep(&self) {
         let deadline = async || {
@@ -48,40 +57,89 @@ impl Keeper {
         }
     }
 
-    /// Does the signals and climbs that are due. Returns when the next one is.
-    pub async fn tend(&self) -> Result<Option<Time>, Error> {
-        let (journal, _alone) = (&self.journal, self.journal.tending.lock().await);
+    /// Does the signals and climbs that are due, and those that fall due meanwhile. Returns when the next one is.
+    async fn tend(&self) -> Result<Option<Time>, Error> {
+        let _alone = self.journal.tending.lock().await;
+        let ledger = &self.journal.ledger;
+        let mut under_way = FuturesUnordered::new();
+        let mut busy = Vec::new();
         let mut elsewhere = Vec::new();
-        while journal.ledger.stopping() < Some(Stop::Now) {
-            let (state, now) = (journal.state(), journal.ledger.now());
-            let ours = || state.ladder_duties().filter(|(_, duty)| !elsewhere.contains(duty));
-            let due: Vec<_> = ours().take_while(|(due, _)| *due <= now).map(|(_, duty)| duty).collect();
-            if due.is_empty() {
-                let again = (!elsewhere.is_empty()).then_some(now + LOOK_AGAIN);
-                return Ok(ours().next().map(|(due, _)| due).into_iter().chain(again).min());
+        while ledger.stopping() < Some(Stop::Now) || !busy.is_empty() {
+            let rung = self.journal.ladder.listen();
+            let state = self.journal.state();
+            let mut next = None;
+            for (due, duty) in state.ladder_duties().filter(|_| ledger.stopping() < Some(Stop::Now)) {
+                if busy.contains(&subject(duty))
+                    || elsewhere.contains(&duty)
+                    || self.leaves(&state, duty, due)
+                {
+                    continue;
+                }
+                if due > ledger.now() {
+                    next = Some(due);
+                    break;
+                }
+                // A climb is only a commit, so it need not wait behind slow signals.
+                if busy.len() < SIGNALS_AT_ONCE || matches!(duty, Duty::Climb(_)) {
+                    busy.push(subject(duty));
+                    under_way.push(async move { (duty, self.attend(duty).await) });
+                }
             }
-            let done = stream::iter(due).map(|duty| self.attend(duty)).buffer_unordered(SIGNALS_AT_ONCE);
-            elsewhere.extend(done.try_collect::<Vec<_>>().await?.into_iter().flatten());
+            if busy.is_empty() {
+                let again = (!elsewhere.is_empty()).then_some(ledger.now() + LOOK_AGAIN);
+                return Ok(next.into_iter().chain(again).min());
+            }
+            let news = async {
+                or(rung, ledger.clock().alarm(next)).await;
+                None
+            };
+            if let Some((duty, given_back)) = or(under_way.next(), news).await {
+                busy.retain(|about| *about != subject(duty));
+                elsewhere.extend(given_back?);
+            }
         }
         Ok(None)
     }
 
-    /// Stays until no signal that this process can send is owed.
+    /// Whether a duty is left to whoever tends the run next. A first try is, only if all the latest have failed.
+    fn leaves(&self, state: &State, duty: Duty, due: Time) -> bool {
+        let Duty::Signal(about) = duty else { return false };
+        let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.ledger.now()) > last);
+        is_late
+            && (state.signal(about).is_some_and(|signal| signal.tries > 0)
+                || self.failures_in_a_row.load(SeqCst) >= SIGNALS_AT_ONCE)
+    }
+
+    /// From now on, failing signals are tried for only a little longer.
+    pub fn mean_to_leave(&self) {
+        *lock(&self.last_call) = Some(self.journal.ledger.now() + RIDE_OUT);
+        // A pass that waits on a slow signal has yet to hear of the run's end.
+        self.journal.ladder.notify(usize::MAX);
+    }
+
+    /// Takes that back.
+    pub fn stay(&self) {
+        *lock(&self.last_call) = None;
+        self.journal.ladder.notify(usize::MAX);
+    }
+
+    /// While this process means to leave, stays until it owes no signal that it will send.
     pub async fn settle_signals(&self) -> Result<(), Error> {
         let ledger = &self.journal.ledger;
-        while self.tend().await?.is_some() {
-            let owed = self.journal.peek(|state| {
-                state.ladder_duties().find_map(|(due, duty)| match duty {
-                    Duty::Signal(about) if self.can_send(state, about) => {
-                        state.signal(about)?.sender.is_none().then_some(due)
-                    }
-                    _ => None,
-                })
-            });
-            let Some(due) = owed else { break };
-            or(ledger.clock().sleep_until(due), ledger.stopped(Stop::Now)).await;
+        loop {
+            let rung = or(self.journal.ladder.listen(), self.journal.flow.listen());
+            if self.tend().await?.is_none() || lock(&self.last_call).is_none() {
+                return Ok(());
+            }
+            let state = self.journal.state();
+            let is_owed = |&(due, duty): &(Time, Duty)| {
+                matches!(duty, Duty::Signal(about) if self.can_send(&state, about)
+                    && state.signal(about).is_some_and(|signal| signal.sender.is_none()))
+                    && !self.leaves(&state, duty, due)
+            };
+            let Some((due, _)) = state.ladder_duties().find(is_owed) else { return Ok(()) };
+            or(ledger.clock().sleep_until(due), rung).await;
         }
-        Ok(())
     }
 
     /// Gives the duty back if it is another process's to do.
@@ -101,7 +159,7 @@ impl Keeper {
         }
     }
 
-    fn can_send(&self, state: &recoup_projector::State, about: About) -> bool {
+    fn can_send(&self, state: &State, about: About) -> bool {
         match about {
             About::End => self.options.on_end.is_some(),
             About::Gate(gate) => self
@@ -127,41 +185,56 @@ impl Keeper {
         let (sender, secrets) = (journal.ledger.lease().await?, journal.secrets().await?);
         journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
         let error = self.send(about).await?.err().map(|failure| failure.into_error(&secrets));
+        match &error {
+            Some(error) => {
+                tracing::warn!(run = %journal.run, ?about, error, "a notifier failed");
+                self.failures_in_a_row.fetch_add(1, SeqCst);
+            }
+            None => self.failures_in_a_row.store(0, SeqCst),
+        }
         journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true)
     }
 
     async fn send(&self, about: About) -> Result<Result<(), Failure>, Error> {
         let checkpoint = Checkpoint::of(self.journal.clone());
-        let sending = match about {
+        let ledger = &self.journal.ledger;
+        let nothing = || Ok(Err(Failure::transient("this host has nothing to signal with")));
+        match about {
             About::End => {
-                let report = checkpoint.report(false).await?;
-                self.options.on_end.as_ref().map(|notify| notify(report))
+                let Some(recipient) = &self.options.on_end else { return nothing() };
+                Ok(recipient.tell(checkpoint.report(false).await?, ledger).await)
             }
             About::Gate(number) => {
-                let (state, gate) = (checkpoint.state(), checkpoint.describe(vec![number]).await?.remove(0));
+                let state = checkpoint.state();
                 let tier = self.options.tiers.get(state.tier_index(state.gates[&number].rung));
-                tier.and_then(|(_, notify)| notify.as_ref()).map(|notify| notify(gate))
+                let Some((_, Some(recipient))) = tier else { return nothing() };
+                Ok(recipient.tell(checkpoint.describe(vec![number]).await?.remove(0), ledger).await)
             }
-        };
-        let Some(sending) = sending else {
-            return Ok(Err(Failure::transient("this host has nothing to signal with")));
-        };
-        Ok(AssertUnwindSafe(sending)
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|panic| Err(Failure::from_panic(&*panic))))
+        }
+    }
+}
+
+/// What a duty bears on. One thing at a time is done about each.
+fn subject(duty: Duty) -> About {
+    match duty {
+        Duty::Signal(about) => about,
+        Duty::Climb(gate) => About::Gate(gate),
+        Duty::Expire => About::End,
     }
 }
 
 impl AsyncLedger {
     /// Records a run's deadline, and does the signals and climbs that are due, without driving it.
-    /// A signal that `options` has no notifier for is left to a host that has one.
+    /// A signal that `options` has no notifier for is left to a host that has one, and one that
+    /// keeps failing is left to a later call.
     pub async fn tend(&self, run: &str, options: Options) -> Result<(), Error> {
         let journal = self.existing(&run.parse()?).await?;
         options
             .observer
             .iter()
             .for_each(|observer| _ = lock(&journal.observer).get_or_insert(observer.clone()));
-        Keeper { journal, options }.settle_signals().await
+        let keeper = Keeper::new(journal, options);
+        keeper.mean_to_leave();
+        keeper.settle_signals().await
     }
 }

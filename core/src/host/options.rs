@@ -1,5 +1,6 @@
 //! What a host says about a run before it drives it.
 
+use super::recipient::{NOTIFIER_LIMIT, Recipient};
 use super::{Compensation, Failure};
 use crate::ledger::Observer;
 use crate::{Artifact, Budget, Gate, RunReport, Span};
@@ -8,7 +9,8 @@ use recoup_projector::{Commit, State, Tier};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Tells a person something. It runs on the ledger's own thread, so it must not block.
+/// Tells a person something. Each try runs on a thread of its own, outside any async runtime, and is given up
+/// at its time limit.
 pub type Notifier<T> = Arc<dyn Fn(T) -> Boxed<Result<(), Failure>> + Send + Sync>;
 
 /// How to start and drive a run. A [`Budget`] converts into one.
@@ -18,8 +20,8 @@ pub type Notifier<T> = Arc<dyn Fn(T) -> Boxed<Result<(), Failure>> + Send + Sync
 pub struct Options {
     pub(super) budget: Budget,
     pub(super) inputs: Option<Vec<(String, String)>>,
-    pub(super) tiers: Vec<(Span, Option<Notifier<Gate>>)>,
-    pub(super) on_end: Option<Notifier<RunReport>>,
+    pub(super) tiers: Vec<(Span, Option<Recipient<Gate>>)>,
+    pub(super) on_end: Option<Recipient<RunReport>>,
     pub(super) compensators: BTreeMap<String, Notifier<Compensation>>,
     pub(super) workflow: Option<Artifact>,
     pub(super) wait: bool,
@@ -72,24 +74,37 @@ impl Options {
         Self { jobs: Some(jobs.max(1)), ..self }
     }
 
-    /// Adds a tier to the ladder. `notify` is called for each gate that reaches it, and may block.
+    /// Adds a tier to the ladder. `notify` is called for each gate that reaches it, and may block for 30s.
     pub fn tier(
         self,
         wait: impl Into<Span>,
         notify: impl Fn(Gate) -> Result<(), Failure> + Send + Sync + 'static,
     ) -> Self {
-        self.tier_with(wait, Some(unblocked(notify)))
+        self.tier_with(wait, Some(Arc::new(move |gate| std::future::ready(notify(gate)).boxed())))
     }
 
     /// Adds a tier that signals through a future, or not at all.
-    pub fn tier_with(mut self, wait: impl Into<Span>, notify: Option<Notifier<Gate>>) -> Self {
-        self.tiers.push((wait.into(), notify));
+    pub fn tier_with(self, wait: impl Into<Span>, notify: Option<Notifier<Gate>>) -> Self {
+        self.tier_for(wait.into(), notify.map(|notify| Recipient::Function(notify, NOTIFIER_LIMIT)))
+    }
+
+    pub(crate) fn tier_for(mut self, wait: Span, recipient: Option<Recipient<Gate>>) -> Self {
+        self.tiers.push((wait, recipient));
         self
     }
 
-    /// Tells this, at least once, how the run ended.
+    /// Tells this, at least once, how the run ended. Each try has 30s.
     pub fn on_end(self, notify: Notifier<RunReport>) -> Self {
-        Self { on_end: Some(notify), ..self }
+        self.on_end_within(NOTIFIER_LIMIT, notify)
+    }
+
+    /// As [`on_end`](Self::on_end), with this time limit for each try.
+    pub fn on_end_within(self, limit: impl Into<Span>, notify: Notifier<RunReport>) -> Self {
+        self.on_end_for(Recipient::Function(notify, limit.into()))
+    }
+
+    pub(crate) fn on_end_for(self, recipient: Recipient<RunReport>) -> Self {
+        Self { on_end: Some(recipient), ..self }
     }
 
     /// Registers what undoes the steps that name it in [`Step::compensate`](super::Step::compensate).

@@ -233,7 +233,7 @@ pub async fn guard<T>(
     context: &Context,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let work = AssertUnwindSafe(work).catch_unwind();
+    let work = AssertUnwindSafe(context.inside().run(work)).catch_unwind();
     let work = work.map(|result| result.unwrap_or_else(|panic| Err(Failure::from_panic(&*panic))));
     or(work, async { Err(context.interrupted().await.into()) }).await
 }

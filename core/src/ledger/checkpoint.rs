@@ -1,6 +1,6 @@
 //! Looking at one run: its steps, artifacts and logs.
 
-use super::{Gate, Journal};
+use super::{Gate, Journal, Undriven};
 use crate::{Artifact, Error, RunId, Status, clock::timestamp, reroute::Tried, text::amount};
 use recoup_projector::{
     Command, Completion, Cost, Digest, Fate, Phase, State, StepPath, Ticket, Undoing, format,
@@ -24,6 +24,8 @@ pub struct RunReport {
     pub run: RunId,
     /// Where it stands.
     pub status: Status,
+    /// Why nothing drives it, if it is unfinished and nothing does.
+    pub undriven: Option<Undriven>,
     /// Its steps, in the order that they were met.
     pub steps: Vec<StepReport>,
     /// Its open gates.
@@ -36,6 +38,8 @@ pub struct RunReport {
     pub deadline: Option<String>,
     /// Work that has a compensator, latest first.
     pub compensations: Vec<UndoReport>,
+    /// Why the last try at telling `on_end` failed, unless a later one went through.
+    pub on_end_error: Option<String>,
 }
 
 /// One step of a [`RunReport`].
@@ -122,6 +126,14 @@ impl Checkpoint {
         Ok(self.journal.driving.load(SeqCst) || self.journal.ledger.lives_elsewhere(lease).await?)
     }
 
+    /// Why nothing drives the run, if it is unfinished and nothing does.
+    pub async fn undriven(&self) -> Result<Option<Undriven>, Error> {
+        if self.state.ending.is_some() || self.is_driven().await? {
+            return Ok(None);
+        }
+        Ok(Undriven::of(&self.state).or(Some(Undriven::DriverDied)))
+    }
+
     /// What one iteration said.
     pub async fn log(&self, step: &StepPath, attempt: u32, iteration: u32) -> Result<Log, Error> {
         let keys = vec![Log::key(step, attempt, iteration)];
@@ -171,6 +183,7 @@ impl Checkpoint {
     /// The run as people and scripts see it. Without `artifacts`, each is left null.
     pub async fn report(&self, artifacts: bool) -> Result<RunReport, Error> {
         let mut report = RunReport::with_gates(&self.state, self.gates().await?);
+        report.undriven = self.undriven().await?;
         let digest = |step: &StepReport| match self.state.steps[&step.path].phase {
             Phase::Done(digest, _) if artifacts => digest,
             _ => None,
@@ -219,12 +232,14 @@ impl RunReport {
         Self {
             run: state.run.clone(),
             status: state.status(),
+            undriven: Undriven::of(state),
             steps: steps.collect(),
             gates,
             cost: amount(state.spent.cost),
             attempts_without_cost: state.spent.unknown,
             deadline: state.deadline().map(timestamp),
             compensations: compensations.collect(),
+            on_end_error: state.farewell.error.clone(),
         }
     }
 }

@@ -10,7 +10,10 @@ mod labels;
 mod reply;
 mod runs;
 mod secrets;
+#[cfg(test)]
+mod stored_bytes;
 mod summary;
+mod undriven;
 mod upkeep;
 mod vault;
 
@@ -24,6 +27,7 @@ pub(crate) use journal::{Journal, Observer};
 pub(crate) use labels::Lists;
 pub use reply::{Receipt, Reply};
 pub use summary::Summary;
+pub use undriven::Undriven;
 pub use upkeep::{Finding, Findings, Loss, Salvaged};
 pub use vault::{Bundle, Sealed};
 

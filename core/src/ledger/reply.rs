@@ -1,7 +1,7 @@
 //! Answering a gate.
 
 use super::{AsyncLedger, Checkpoint, vault::Vault};
-use crate::{Artifact, Cost, Error, GateId, Offer, artifact::check_size, text::Secrets};
+use crate::{Artifact, Cost, Error, GateId, Offer, Refusal, artifact::check_size, text::Secrets};
 use recoup_projector::{Answer, Command, Response};
 use recoup_store::Blob;
 
@@ -164,9 +164,13 @@ impl Reply {
 }
 
 impl AsyncLedger {
-    /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
+    /// Answers a gate. What the rules refuse comes back as [`Error::Refused`], and so does an answer from
+    /// inside a running step of the gate's own run.
     pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         let journal = self.existing(&gate.run).await?;
+        if let Some(step) = Checkpoint::of(journal.clone()).calling_step() {
+            return Err(Refusal::OwnGate { gate: gate.clone(), step }.into());
+        }
         let has_words = reply.note.is_some() || matches!(reply.offer(), Offer::Instruct | Offer::Fixed);
         let secrets = if has_words { journal.secrets().await? } else { Secrets::default() };
         let (answer, blobs) = reply.seal(&journal.vault, secrets)?;

@@ -6,16 +6,36 @@ use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use recoup_projector::{Command, Commit, Event, format::Head};
 use recoup_replay::History;
+use std::collections::HashMap;
 
 impl AsyncLedger {
     /// Every run, oldest first.
     pub async fn list(&self) -> Result<Vec<Summary>, Error> {
-        self.summaries(true).await
+        self.with_drivers(self.summaries(true).await?).await
     }
 
     /// The runs that have not ended, oldest first: what a host picks up after a restart.
     pub async fn unfinished(&self) -> Result<Vec<Summary>, Error> {
-        Ok(self.summaries(false).await?.into_iter().filter(|run| !run.status.has_ended()).collect())
+        let mut runs = self.summaries(false).await?;
+        runs.retain(|run| !run.status.has_ended());
+        self.with_drivers(runs).await
+    }
+
+    /// Adds what labels do not say: whether a driver has died, and in format 1, why one left.
+    async fn with_drivers(&self, mut runs: Vec<Summary>) -> Result<Vec<Summary>, Error> {
+        let mut lives = HashMap::new();
+        for run in runs.iter_mut().filter(|run| !run.status.has_ended() && run.undriven.is_none()) {
+            if let Some(lease) = &run.driver {
+                if !lives.contains_key(lease) {
+                    lives.insert(lease.clone(), self.lives_elsewhere(lease).await?);
+                }
+                if lives[lease] {
+                    continue;
+                }
+            }
+            run.undriven = self.checkpoint(run.run.as_str()).await?.undriven().await?;
+        }
+        Ok(runs)
     }
 
     pub(crate) async fn summaries(&self, closed_too: bool) -> Result<Vec<Summary>, Error> {
@@ -85,7 +105,8 @@ impl AsyncLedger {
             Ok(blocking::unblock(|| block_on(read))
                 .and_then(move |(_, commits)| self.as_of_now(run, commits)))
         };
-        let reads = self.list().map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
+        let reads =
+            self.summaries(true).map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
         Box::pin(reads.try_buffered(3))
     }
 

@@ -1,8 +1,12 @@
 //! The few facts about a run that a listing needs. They are stored beside its last commit.
 
-use crate::{Error, RunId, Status};
+use crate::{Error, RunId, Status, Undriven};
 use recoup_projector::{Lease, State, Time, format};
 use serde::{Deserialize, Serialize};
+
+/// Begins a label, before its format's version. One of format 1 begins with the length of its run's id.
+const VERSIONED: u8 = 0;
+const FORMAT: u8 = 2;
 
 /// A run at a glance.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +31,9 @@ pub struct Summary {
     pub ready: bool,
     /// Whether it came from a workflow file, so that `recoup resume` can drive it.
     pub from_file: bool,
+    /// Why nothing drives it, if it is unfinished and nothing does. Only [`list`](crate::AsyncLedger::list) and
+    /// [`unfinished`](crate::AsyncLedger::unfinished) ask whether its driver has died.
+    pub undriven: Option<Undriven>,
 }
 
 impl Summary {
@@ -43,6 +50,7 @@ impl Summary {
             driver: state.driver.clone(),
             ready: state.is_ready(),
             from_file: state.setup.workflow.is_some(),
+            undriven: Undriven::of(state),
         }
     }
 
@@ -50,11 +58,32 @@ impl Summary {
         self.status.has_ended() && self.due.is_none()
     }
 
+    /// Whether two say the same in all that format 1 stored.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        *self == Self { undriven: self.undriven, ..other.clone() }
+    }
+
     pub(crate) fn label(&self) -> Vec<u8> {
-        format::encode(self)
+        format::encode(&(VERSIONED, FORMAT, self))
+    }
+
+    /// Whether a label of any format says what this does.
+    pub(crate) fn agrees_with(&self, label: &[u8]) -> bool {
+        match label {
+            [VERSIONED, ..] => label == self.label(),
+            _ => Self::from_label("", label).is_ok_and(|stored| stored.is_like(self)),
+        }
     }
 
     pub(crate) fn from_label(stream: &str, label: &[u8]) -> Result<Self, Error> {
-        format::decode(label).map_err(|error| Error::damaged(format!("the summary of {stream}: {error}")))
+        let read = match *label {
+            [VERSIONED, FORMAT, ref rest @ ..] => format::decode(rest),
+            [VERSIONED, newer, ..] if newer > FORMAT => {
+                return Err(recoup_store::Error::Newer(newer.into()).into());
+            }
+            // Format 1 had all the fields but the last, and a 0 is that field with no value.
+            _ => format::decode(&[label, &[0]].concat()),
+        };
+        read.map_err(|error| Error::damaged(format!("the summary of {stream}: {error}")))
     }
 }

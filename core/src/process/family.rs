@@ -4,42 +4,72 @@
 //! and outlives its parent. But every descendant inherits resource limits. So each iteration sets
 //! `RLIMIT_LOCKS`, which Linux has long ignored, to a random number, and that marks its family
 //! even for a later driver. The outermost mark is also the hard limit, so it stays on the steps of
-//! a recoup that a step runs. Other systems fall back on the process group.
+//! a recoup that a step runs. One that loses the mark, as under `sudo`, is known by its session or
+//! its parent. Other systems have no mark, and go by process groups and parents alone.
+
+mod leaders;
+mod linux;
+mod portable;
 
 use super::spawn::{self, Child};
+use leaders::Leaders;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
-
-pub use system::exit_notice;
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
 const MARKS: Range<u64> = 1 << 60..1 << 62;
 
+/// Tests take the path for other systems on Linux, with `RECOUP_PROCESSES=portable`.
+static IS_LINUX: LazyLock<bool> = LazyLock::new(|| {
+    cfg!(target_os = "linux") && std::env::var_os("RECOUP_PROCESSES").is_none_or(|way| way != "portable")
+});
+
 #[derive(Debug, Clone)]
 pub struct Family {
     mark: u64,
-    /// The children that this process started. Each leads a session.
-    leaders: Arc<Mutex<Vec<i32>>>,
+    leaders: Arc<Leaders>,
 }
 
-/// A process. Its start time tells it from a later one with the same id.
+/// A process. Its start, in its system's own unit, tells it from a later one with the same id.
 type Member = (Pid, u64);
+
+/// A live process of this machine.
+struct Process {
+    id: Member,
+    parent: i32,
+    /// Its session or, where that cannot be listed, its process group. Only descendants share a member's.
+    group: i32,
+    /// When it started, in seconds since 1970.
+    born: i64,
+    is_marked: bool,
+}
 
 impl Family {
     pub fn new() -> Self {
-        Self::marked(fastrand::u64(MARKS.start..system::outer_mark().unwrap_or(MARKS.end)))
+        Self::marked(fastrand::u64(MARKS.start..linux::own_marks()[1].unwrap_or(MARKS.end)))
     }
 
     fn marked(mark: u64) -> Self {
         Self { mark, leaders: Arc::default() }
+    }
+
+    /// The same family, with a record in this folder by which a later driver knows its unmarked members.
+    pub fn recorded_in(self, folder: &Path) -> Self {
+        Self { leaders: Arc::new(Leaders::recorded_in(folder)), ..self }
+    }
+
+    /// The innermost and the outermost family that this process is in.
+    pub fn own() -> impl Iterator<Item = Self> {
+        linux::own_marks().into_iter().flatten().map(Self::marked)
     }
 
     /// The family with this [`name`](Self::name).
@@ -54,14 +84,31 @@ impl Family {
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
     pub fn spawn(&self, command: &Command, streams: [OwnedFd; 3]) -> io::Result<Child> {
+        super::signals::keep_exit_statuses();
+        let marks = *IS_LINUX;
         let join = || {
             _ = rustix::process::setsid();
-            system::mark_self(self.mark);
+            if marks {
+                linux::mark_self(self.mark);
+            }
         };
         // SAFETY: `join` makes only system calls. It neither allocates nor locks.
         let child = unsafe { spawn::spawn(command, streams, &join) }?;
-        crate::lock(&self.leaders).push(child.0.as_raw_pid());
+        self.leaders.add(child.0);
         Ok(child)
+    }
+
+    /// Notes that this child's id is still its own. Whoever waits for it says so every second.
+    pub fn attest(&self, child: &Child) {
+        self.leaders.attest(child.0);
+    }
+
+    /// Lets go of a child that has exited or been ended. One that has become another user may live on.
+    pub fn release(&self, child: Child, is_reaped: bool) {
+        self.leaders.release(child.0);
+        if !is_reaped && matches!(child.try_wait(), Ok(None)) {
+            std::thread::spawn(move || child.wait());
+        }
     }
 
     /// Ends every member, and returns once none is alive.
@@ -71,10 +118,10 @@ impl Family {
     }
 
     pub fn end_here(&self) {
-        let (since, leaders) = (Instant::now(), std::mem::take(&mut *crate::lock(&self.leaders)));
+        let since = Instant::now();
         let mut told = HashSet::new();
         loop {
-            let mut members = system::members(self.mark, &leaders, &told);
+            let mut members = self.members(&told);
             // One that has become another user cannot be signalled, and is not waited for.
             members.retain(|member| test_kill_process(member.0) != Err(rustix::io::Errno::PERM));
             if members.is_empty() {
@@ -92,126 +139,52 @@ impl Family {
             );
         }
     }
-}
 
-#[cfg(target_os = "linux")]
-mod system {
-    use super::{Child, MARKS, Member};
-    use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal};
-    use std::collections::{HashMap, HashSet};
-    use std::{fs, os::fd::OwnedFd};
-
-    /// The mark of the outermost family that this process is in. Only a lower one can be set beneath it.
-    pub fn outer_mark() -> Option<u64> {
-        process::getrlimit(Resource::Locks).maximum.filter(|mark| (MARKS.start + 1..MARKS.end).contains(mark))
-    }
-
-    pub fn mark_self(mark: u64) {
-        let maximum = process::getrlimit(Resource::Locks).maximum.or(Some(mark));
-        _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), maximum });
-        // If the driver is killed, its script does not run on to the next line unwatched.
-        _ = process::set_parent_process_death_signal(Some(Signal::KILL));
-    }
-
-    /// Becomes readable when the child exits.
-    pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
-        process::pidfd_open(child.0, PidfdFlags::empty()).ok()
-    }
-
-    struct Process {
-        id: Member,
-        parent: i32,
-        session: i32,
-    }
-
-    fn live(pid: i32) -> Option<Process> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let fields: Vec<_> =
-            str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
-        let [state, parent, _, session, ..] = fields[..] else { return None };
-        let (threads, started) = (*fields.get(17)?, fields.get(19)?.parse().ok()?);
-        let dead = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
-        (!dead).then_some(Process {
-            id: (Pid::from_raw(pid)?, started),
-            parent: parent.parse().ok()?,
-            session: session.parse().ok()?,
-        })
-    }
-
-    fn is_marked(pid: i32, mark: &str) -> bool {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-        limits
-            .lines()
-            .filter_map(|line| line.strip_prefix("Max file locks"))
-            .any(|line| line.split_whitespace().any(|limit| limit == mark))
-    }
-
-    /// Those with the mark, in a leader's session or already `known`, and all beneath them.
-    pub fn members(mark: u64, leaders: &[i32], known: &HashSet<Member>) -> Vec<Member> {
-        let pids = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let (mark, own) = (mark.to_string(), std::process::id() as i32);
-        // Where the mark could be set it is the surer test, since a dead leader's id can be reused.
-        let unmarked = process::getrlimit(Resource::Locks).maximum.is_some_and(|most| most <= MARKS.start);
-        let is_member = |p: &Process| {
-            known.contains(&p.id)
-                || (unmarked && leaders.contains(&p.session))
-                || (p.session != 0 && is_marked(p.id.0.as_raw_pid(), &mark))
+    /// Those with the mark, in a leader's group or already `known`, and all that descend from them.
+    fn members(&self, known: &HashSet<Member>) -> Vec<Member> {
+        let mut all = if *IS_LINUX { linux::processes(self.mark) } else { portable::processes() };
+        all.retain(|process| process.id.0 != rustix::process::getpid());
+        let leaders = self.leaders.all();
+        let is_member = |process: &Process| {
+            process.is_marked || known.contains(&process.id) || leaders.iter().any(|it| it.leads(process))
         };
-        let (mut members, mut others): (Vec<_>, Vec<_>) =
-            pids.filter(|pid| *pid != own).filter_map(live).partition(is_member);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_member);
         let mut next = 0;
-        while let Some(parent) = members.get(next).map(|member| member.id.0.as_raw_pid()) {
-            members.extend(others.extract_if(.., |other| other.parent == parent));
+        while let Some(&Process { id: (pid, _), group, .. }) = members.get(next) {
+            let is_kin =
+                |other: &mut Process| other.parent == pid.as_raw_pid() || (group > 1 && other.group == group);
+            members.extend(others.extract_if(.., is_kin));
             next += 1;
         }
         parents_first(members)
     }
-
-    /// A shell with job control goes on when its command stops, so it must be stopped before that.
-    /// Ids do not give this order, since they wrap around.
-    fn parents_first(mut members: Vec<Process>) -> Vec<Member> {
-        let parents: HashMap<_, _> = members.iter().map(|p| (p.id.0.as_raw_pid(), p.parent)).collect();
-        members.sort_by_cached_key(|member| {
-            let line = std::iter::successors(Some(&member.parent), |pid| parents.get(pid));
-            line.take(parents.len()).count()
-        });
-        members.into_iter().map(|member| member.id).collect()
-    }
-
-    #[test]
-    fn a_parent_comes_first_although_ids_wrapped_around() {
-        let process = |(pid, parent)| Process { id: (Pid::from_raw(pid).unwrap(), 0), parent, session: 1 };
-        let order = parents_first([(300, 301), (301, 32767), (32767, 1)].map(process).into());
-        assert_eq!(order.iter().map(|member| member.0.as_raw_pid()).collect::<Vec<_>>(), [32767, 301, 300]);
-    }
 }
 
-#[cfg(not(target_os = "linux"))]
-mod system {
-    use super::{Child, Member};
-    use rustix::process::{Pid, Signal, kill_process_group};
-    use std::{collections::HashSet, os::fd::OwnedFd};
+/// Becomes readable when the child exits.
+pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
+    if *IS_LINUX { linux::exit_notice(child.0) } else { None }
+}
 
-    pub fn outer_mark() -> Option<u64> {
-        None
-    }
+/// A shell with job control goes on when its command stops, so it must be stopped before that.
+/// Ids do not give this order, since they wrap around.
+fn parents_first(mut members: Vec<Process>) -> Vec<Member> {
+    let parents: HashMap<_, _> = members.iter().map(|p| (p.id.0.as_raw_pid(), p.parent)).collect();
+    members.sort_by_cached_key(|member| {
+        let line = std::iter::successors(Some(&member.parent), |pid| parents.get(pid));
+        line.take(parents.len()).count()
+    });
+    members.into_iter().map(|member| member.id).collect()
+}
 
-    pub fn mark_self(_: u64) {}
-
-    pub fn exit_notice(_: &Child) -> Option<OwnedFd> {
-        None
-    }
-
-    pub fn members(_: u64, leaders: &[i32], _: &HashSet<Member>) -> Vec<Member> {
-        leaders
-            .iter()
-            .copied()
-            .filter_map(Pid::from_raw)
-            .for_each(|group| _ = kill_process_group(group, Signal::KILL));
-        Vec::new()
-    }
+#[test]
+fn a_parent_comes_first_although_ids_wrapped_around() {
+    let process = |(pid, parent)| Process {
+        id: (Pid::from_raw(pid).unwrap(), 0),
+        parent,
+        group: 1,
+        born: 0,
+        is_marked: false,
+    };
+    let order = parents_first([(300, 301), (301, 32767), (32767, 1)].map(process).into());
+    assert_eq!(order.iter().map(|member| member.0.as_raw_pid()).collect::<Vec<_>>(), [32767, 301, 300]);
 }

@@ -1,7 +1,7 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
 use super::{Exit, Launch, Program, Workspace, result};
-use crate::host::{Attempt, Context, Interruption};
+use crate::host::{Attempt, Context, Inside, Interruption};
 use crate::{Artifact, Error, Failure, Log};
 use futures_lite::future::or;
 use recoup_projector::{FailureKind, variable};
@@ -118,6 +118,7 @@ impl Iteration {
         env.extend(
             texts.into_iter().filter_map(|(name, text)| Some((format!("RECOUP_{name}"), text?.into()))),
         );
+        env.push((Inside::VARIABLE.into(), cx.inside().as_str().into()));
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
         Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), env, withheld: &[] })

@@ -3,17 +3,19 @@
 mod family;
 mod iteration;
 pub mod result;
+pub mod signals;
 mod spawn;
 mod tail;
 mod workspace;
 
 pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
-pub use workspace::{Janitor, Owner, Workspace, carry_over, landed, sweep};
+pub use workspace::{Janitor, Owner, Workspace, carry_over, enclosing, landed, sweep};
 
 use crate::host::Interruption;
 use crate::{LARGEST_VALUE, text::Secrets};
 use futures_lite::future::or;
+use futures_util::FutureExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 use spawn::Child;
@@ -30,6 +32,8 @@ use tail::Tail;
 const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
 /// The same for output that is to be an artifact, which may still be on its way through a filter.
 const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
+/// How long after a child this process may hear of a shutdown that reached both.
+const SHUTDOWN_SPREAD: Duration = Duration::from_secs(1);
 const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
 
 /// What an outer run gave this process, and no child may take for its own.
@@ -123,13 +127,24 @@ impl Launch {
             Err(error) => return Finished::not_started(error.to_string()),
         };
         let mut running = blocking::unblock(move || self.supervise(&stop));
-        match or(async { Ok((&mut running).await) }, async { Err(interrupted.await) }).await {
+        let mut interrupted = std::pin::pin!(interrupted);
+        match or(async { Ok((&mut running).await) }, async { Err((&mut interrupted).await) }).await {
+            Ok(finished) if signals::may_be_shutdown(&finished.exit) => {
+                let only_the_child = futures_timer::Delay::new(SHUTDOWN_SPREAD).map(|()| None);
+                match or(interrupted.map(Some), only_the_child).await {
+                    Some(why @ Interruption::Stopped) => {
+                        Finished { exit: Exit::Interrupted(why), ..finished }
+                    }
+                    _ => finished,
+                }
+            }
             Ok(finished) => finished,
             Err(why) => {
                 drop(keep_going);
                 let finished = running.await;
                 // It had exited by itself, and only its output was being waited for.
-                let in_time = matches!(finished.exit, Exit::Code(_));
+                let in_time =
+                    matches!(finished.exit, Exit::Code(_)) && !signals::may_be_shutdown(&finished.exit);
                 if in_time { finished } else { Finished { exit: Exit::Interrupted(why), ..finished } }
             }
         }
@@ -185,11 +200,12 @@ impl Launch {
             watch: self.watch.take(),
             dismissal: None,
         };
-        let exit = hearing.until_exit(&child, stop);
-        if !matches!(exit, Exit::Code(_) | Exit::Signal(_)) {
+        let exit = hearing.until_exit(&child, &self.family, stop);
+        let has_exited = matches!(exit, Exit::Code(_) | Exit::Signal(_));
+        if !has_exited {
             self.family.end_here();
-            child.wait();
         }
+        self.family.release(child, has_exited);
         let exit = hearing.until_silence(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
         let [stdout, stderr] = hearing.tails.map(Tail::finish);
         Finished { exit, output: hearing.output, stdout, stderr }
@@ -218,7 +234,7 @@ struct Hearing {
 }
 
 impl Hearing {
-    fn until_exit(&mut self, child: &Child, stop: &PipeReader) -> Exit {
+    fn until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
         let exited = family::exit_notice(child);
         let others: Vec<_> =
             [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
@@ -226,6 +242,7 @@ impl Hearing {
             let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
             let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
             let stopped = self.listen(&others, left.map_or(nap, |left| left.min(nap)));
+            family.attest(child);
             match child.try_wait() {
                 _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
                 Ok(Some(status)) => return status.into(),

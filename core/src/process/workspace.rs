@@ -35,7 +35,7 @@ impl Workspace {
 
     pub fn new(scratch: &Path, context: Option<&Context>) -> Result<Self, Error> {
         let family = Family::new();
-        let workspace = Self { path: scratch.join(family.name()), family };
+        let workspace = Self::of(scratch, family);
         let artifacts = workspace.path("artifacts");
         make_private(&artifacts).map_err(Error::io(&artifacts))?;
         if let Some(cx) = context {
@@ -45,11 +45,14 @@ impl Workspace {
         Ok(workspace)
     }
 
+    fn of(scratch: &Path, family: Family) -> Self {
+        let path = scratch.join(family.name());
+        Self { family: family.recorded_in(&path), path }
+    }
+
     /// The workspaces that a run has on this machine.
     pub fn all(scratch: &Path) -> Vec<Self> {
-        let of = |entry: fs::DirEntry| {
-            Some(Self { family: Family::named(entry.file_name().to_str()?)?, path: entry.path() })
-        };
+        let of = |entry: fs::DirEntry| Some(Self::of(scratch, Family::named(entry.file_name().to_str()?)?));
         fs::read_dir(scratch).into_iter().flatten().flatten().filter_map(of).collect()
     }
 
@@ -142,6 +145,11 @@ pub fn landed(scratch: &Path) -> Vec<Owner> {
         .filter(Workspace::says_landed)
         .filter_map(|workspace| workspace.owner())
         .collect()
+}
+
+/// The iterations of a run whose marks this process bears.
+pub fn enclosing(scratch: &Path) -> Vec<Owner> {
+    Family::own().filter_map(|family| Workspace::of(scratch, family).owner()).collect()
 }
 
 /// Copies what dead drivers left in one ledger's folder to another's, whose drivers must hear of it.

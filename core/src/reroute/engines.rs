@@ -89,11 +89,11 @@ impl Engines {
             }
             (Some(Way::Blocking(door)), _) => {
                 let (door, call) = (door.clone(), call.clone());
-                blocking::unblock(move || door.open(&call)).boxed()
+                blocking::unblock(move || call.context.inside().call(|| door.open(&call))).boxed()
             }
             (Some(Way::Async(door)), _) => {
                 let stopped = call.context.interrupted().map(|_| Report::new(Category::Died, ""));
-                or(async { door.open(call.clone()).await }, stopped).boxed()
+                or(call.context.inside().run(async { door.open(call.clone()).await }), stopped).boxed()
             }
             _ => {
                 return (

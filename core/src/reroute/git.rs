@@ -12,6 +12,7 @@ pub const WHEREABOUTS: &[&str] =
 
 /// git in `folder`, about the repository that holds it, with no hook or monitor of the user's.
 pub fn git(folder: &Path, words: &[&str]) -> Command {
+    crate::process::signals::keep_exit_statuses();
     let mut command = Command::new("git");
     command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(words);
     // In a group of its own, so that Ctrl-C does not stop it halfway through the user's files.

@@ -8,6 +8,7 @@ pub const FILE: &[Key] = &[
     key("name", Text, "Starts the id of each run. The default is the file's name."),
     key("env", Texts, "Environment variables that the driver must have before any attempt is charged."),
     key("on_end", Program, "Is told, at least once, how the run ended, as JSON on standard input."),
+    key("on_end_timeout", Duration, "A time limit for each try at `on_end`. Default 30s."),
     key("budget", Table(BUDGET), "The run's limits."),
     key("tier", Tables(TIER), "The ladder. The last tier listed serves any further ones, and the park."),
     key("step", Tables(STEP), "The steps."),

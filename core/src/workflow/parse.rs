@@ -25,6 +25,11 @@ impl Workflow {
         let file = folder_of(&file).join(file.file_name().unwrap_or_default());
         let value = fields::parse(&source)?;
         let top = Fields::of_file(&source, &value, keys::FILE)?;
+        if let Some(field) = top.get("on_end_timeout").filter(|_| top.get("on_end").is_none()) {
+            return Err(field
+                .error("there is no `on_end` to limit", "`on_end_timeout` goes with `on_end`")
+                .into());
+        }
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut reader = Reader { open: vec![file.clone()], depth: 0, steps: 0, bytes: 0 };
         Ok(Self {
@@ -33,6 +38,7 @@ impl Workflow {
             tiers: top.read_each("tier", |field| tier(&field.fields()?))?,
             env: top.read_each("env", Field::word)?,
             on_end: top.read("on_end", Field::program)?,
+            on_end_timeout: top.read("on_end_timeout", Field::time_limit)?,
             flow: reader.flow(&top, folder_of(&file))?,
             file,
         })
@@ -177,7 +183,9 @@ impl Reader {
         let value = fields::parse(source)?;
         let file = Fields::of_file(source, &value, keys::FILE)?;
         file.read("name", Field::text)?;
-        if let Some(field) = ["budget", "tier", "env", "on_end"].into_iter().find_map(|name| file.get(name)) {
+        if let Some(field) =
+            ["budget", "tier", "env", "on_end", "on_end_timeout"].into_iter().find_map(|name| file.get(name))
+        {
             let message = format!("a sub-workflow cannot have `{}`", field.name());
             return Err(field.error(&message, "it belongs to the run, so move it to the top file"));
         }

@@ -18,6 +18,8 @@ pub struct Workflow {
     pub(super) tiers: Vec<Tier>,
     pub(super) env: Vec<String>,
     pub(super) on_end: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) on_end_timeout: Option<Span>,
     pub(super) flow: Flow,
 }
 

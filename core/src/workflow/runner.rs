@@ -3,7 +3,7 @@
 use super::notify::notifier;
 use super::record::{self, Action, Flow, Workflow};
 use super::steps::{Given, Origin, go_through};
-use crate::host::{Options, Undo};
+use crate::host::{Options, Undo, recipient::NOTIFIER_LIMIT};
 use crate::process::{self, Launch, Program, Workspace, result, value_variables};
 use crate::{Artifact, AsyncLedger, Checkpoint, Error, Outcome};
 
@@ -52,16 +52,14 @@ impl Runner {
         let folder = &workflow.flow.folder;
         let mut options = self.options.clone().budget(workflow.budget).workflow(record::store(workflow)?);
         for tier in &workflow.tiers {
-            options = options.tier_with(
-                tier.wait,
-                tier.notify.as_ref().map(|program| notifier(&self.ledger, program, folder)),
-            );
+            let notify = |program| notifier(&self.ledger, program, folder, NOTIFIER_LIMIT);
+            options = options.tier_for(tier.wait, tier.notify.as_ref().map(notify));
         }
-        Ok(workflow
-            .on_end
-            .iter()
-            .map(|program| notifier(&self.ledger, program, folder))
-            .fold(options, Options::on_end))
+        if let Some(program) = &workflow.on_end {
+            let limit = workflow.on_end_timeout.unwrap_or(NOTIFIER_LIMIT);
+            options = options.on_end_for(notifier(&self.ledger, program, folder, limit));
+        }
+        Ok(options)
     }
 
     async fn drive(&self, id: &str, workflow: &Workflow, reload: bool) -> Result<Outcome<Artifact>, Error> {

@@ -201,7 +201,7 @@ impl Runner {
 fn update(runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
     let known = runs.remove(&summary.run);
     let (doing, not_before) = known.map_or((None, [Time(0); 2]), |known| {
-        (known.doing, if known.summary == summary { known.not_before } else { [Time(0); 2] })
+        (known.doing, if known.summary.is_like(&summary) { known.not_before } else { [Time(0); 2] })
     });
     if doing.is_some() || summary.driver.is_some() || !summary.is_closed() {
         runs.insert(summary.run.clone(), Watched { summary, doing, not_before });

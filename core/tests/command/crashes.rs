@@ -19,7 +19,9 @@ fn a_kill_during_the_second_attempt_leaves_one_more() {
     let driver = desk.start();
     desk.held("second");
     driver.kill();
-    desk.recoup("status demo").exits(0).says("No process drives it. It goes on with: recoup resume demo");
+    desk.recoup("status demo")
+        .exits(0)
+        .says("No process drives it: its driver died. It goes on with: recoup resume demo");
     desk.recoup("resume demo").exits(3);
     assert_eq!(desk.lines("ran"), ["first", "1", "2", "3"]);
     desk.recoup("replay demo").exits(0);

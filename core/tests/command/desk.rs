@@ -149,6 +149,10 @@ impl Desk {
 pub struct Held(u32);
 
 impl Held {
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.0 as i32).unwrap()
+    }
+
     pub fn lives(&self) -> bool {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0));
         stat.is_ok_and(|stat| !stat.contains(") Z ") && !stat.contains(") X "))

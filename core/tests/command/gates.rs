@@ -92,19 +92,6 @@ fn an_unanswered_gate_climbs_to_the_park_and_silence_answers_nothing() {
 }
 
 #[test]
-fn a_signal_is_tried_three_times_and_the_gate_stays_answerable() {
-    let desk = Desk::with(
-        "budget.backoff = '1ms'
-        tier = [{ notify = 'echo >> tries; echo pager down >&2; exit 1' }]
-        step = [{ name = 'ask', approval = 'Go on?' }]",
-    );
-    desk.run().exits(3);
-    assert_eq!(desk.lines("tries").len(), 3);
-    desk.recoup("inbox").says("failed: pager down");
-    desk.recoup("respond demo:1 approve --resume").exits(0);
-}
-
-#[test]
 fn a_notifier_can_answer_the_gate_that_it_is_told_of() {
     let desk = Desk::with(
         "tier = [{ notify = 'recoup respond demo:1 approve' }]

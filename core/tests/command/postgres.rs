@@ -34,8 +34,10 @@ fn the_recovery_scenarios_hold_there_too() {
         "gates",
         "identity",
         "labels",
+        "own_gates",
         "parallel",
         "responses",
+        "shutdown",
         "stopping",
         "watch",
     ];

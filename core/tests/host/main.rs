@@ -16,6 +16,8 @@ mod asynchronous;
 mod edits;
 mod identity;
 mod jobs;
+mod notifiers;
+mod own_gates;
 mod stories;
 
 mod prelude {

@@ -4,7 +4,13 @@ use super::{Decision, Verdict};
 use crate::{About, Cause, Event, Fate, Gate, Refusal, Rung, words::*};
 
 /// How often a signal is tried.
-pub const SIGNAL_TRIES: u32 = 3;
+pub const SIGNAL_TRIES: u32 = 12;
+
+/// A tier's wait starts after this many failures, so that a broken signal does not keep the next tier untold.
+const TRIES_BEFORE_THE_WAIT: u32 = 3;
+
+/// The wait that a signal's backoff doubles from.
+const SIGNAL_BACKOFF: Span = Span::seconds(1);
 
 /// Any other answer would repeat work that may have landed, with nobody's word that it did not.
 const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
@@ -54,10 +60,11 @@ impl Decision<'_> {
         Rung::Tier { tier, of, wait }
     }
 
-    /// One tier at a time, and only after its signal, so that no tier is spent unseen.
+    /// One tier at a time, and only after its signal went out or kept failing, so that no tier is spent unseen.
     pub(super) fn climb(&mut self, number: u32) -> Verdict {
-        let gate = self.state.gates.get(&number).filter(|gate| gate.signal.due.is_none());
-        let (gate, due) = gate.and_then(|gate| Some((gate, gate.due()?))).ok_or(Refusal::CannotClimb)?;
+        let gate = self.state.gates.get(&number);
+        let (gate, due) =
+            gate.and_then(|gate| Some((gate, gate.climb_due()?))).ok_or(Refusal::CannotClimb)?;
         self.check_due(due)?;
         self.emit(Event::GateClimbed { gate: number, rung: self.next_rung(&gate.step) });
         Ok(())
@@ -79,13 +86,24 @@ impl Decision<'_> {
     pub(super) fn signalled(&mut self, about: About, sender: &Lease, error: Option<&str>) -> Verdict {
         let signal = self.state.signal(about).filter(|signal| signal.sender.as_ref() == Some(sender));
         let tries = signal.ok_or(Refusal::NoSignalOwed)?.tries;
-        // Capped, because a driver that leaves at a gate stays for these tries.
-        let base = self.state.setup.budget.backoff.min(Span::seconds(1));
-        let again = (tries < SIGNAL_TRIES).then(|| self.backoff("", base, tries));
-        self.emit(match error {
-            None => Event::SignalSent { about },
-            Some(error) => Event::SignalFailed { about, error: error.to_owned(), again },
-        });
+        let Some(error) = error else {
+            self.emit(Event::SignalSent { about });
+            return Ok(());
+        };
+        let again = (tries < SIGNAL_TRIES).then(|| self.signal_backoff(tries));
+        self.emit(Event::SignalFailed { about, error: error.to_owned(), again });
+        if let (About::Gate(number), TRIES_BEFORE_THE_WAIT) = (about, tries) {
+            let gate = &self.state.gates[&number];
+            if gate.signal_due().is_some() && gate.rung != Rung::Parked {
+                self.emit(Event::WaitStarted { gate: number });
+            }
+        }
         Ok(())
+    }
+
+    /// A run's own backoff can hasten the first tries. It must not use the others up within one outage.
+    fn signal_backoff(&self, tries: u32) -> Span {
+        let own = self.state.setup.budget.backoff.min(SIGNAL_BACKOFF);
+        self.backoff("", if tries < TRIES_BEFORE_THE_WAIT { own } else { SIGNAL_BACKOFF }, tries)
     }
 }

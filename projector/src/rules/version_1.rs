@@ -9,6 +9,8 @@ use crate::{Ending, Event, words::*};
 const OFFERS_IN_DOUBT: [Offer; 5] =
     [Offer::Provide, Offer::Instruct, Offer::Fixed, Offer::Confirm, Offer::Reject];
 
+const SIGNAL_TRIES: u32 = 3;
+
 impl Decision<'_> {
     /// Rewrites an event of the present rules as rules 1 decided it.
     pub(super) fn as_in_rules_1(&self, mut event: Event) -> Event {
@@ -19,6 +21,11 @@ impl Decision<'_> {
             Event::GenerationStarted { key, .. } => *key = None,
             Event::GateOpened { diagnosis: Diagnosis::InDoubt, offers, .. } => {
                 *offers = OFFERS_IN_DOUBT.into()
+            }
+            Event::SignalFailed { about, again, .. }
+                if self.state.signal(*about).is_some_and(|signal| signal.tries >= SIGNAL_TRIES) =>
+            {
+                *again = None
             }
             Event::Dispatched { reason, .. } | Event::UndoFailed { error: reason, .. } => {
                 *reason = Reason::Said(sentence(reason).into())

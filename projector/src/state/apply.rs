@@ -94,6 +94,7 @@ impl State {
                 (signal.sender, signal.error) = (None, Some(error.clone()));
                 signal.due = again.map(|wait| now + wait);
             }),
+            Event::WaitStarted { gate } => self.start_wait(*gate),
             Event::Responded { gate, answer } => self.respond(*gate, answer),
             Event::Consumed { gate } => self.consume(*gate),
             Event::Stripped { gate } => self.edit_gate(*gate, |g| g.fate = Fate::Stripped),

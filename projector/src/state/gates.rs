@@ -7,13 +7,17 @@ impl State {
     /// Changes a gate, and keeps the sets that index gates in step with it.
     pub(super) fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut Gate)) {
         let Some(gate) = self.gates.get_mut(&number) else { return };
-        if let Some(due) = gate.due() {
-            self.agenda.set(&(due, number), false);
-        }
+        let mut list = |gate: &Gate, listed| {
+            if let Some(due) = gate.signal_due() {
+                self.agenda.set(&(due, number, false), listed);
+            }
+            if let Some(due) = gate.climb_due() {
+                self.agenda.set(&(due, number, true), listed);
+            }
+        };
+        list(gate, false);
         change(gate);
-        if let Some(due) = gate.due() {
-            self.agenda.set(&(due, number), true);
-        }
+        list(gate, true);
         let (open, parked) = (gate.fate == Fate::Open, gate.rung == Rung::Parked);
         self.parked.set(&number, open && parked);
         self.escalated.set(&number, open && !parked);
@@ -42,6 +46,7 @@ impl State {
             opened: self.now,
             rung: Rung::Parked,
             since: self.now,
+            waits_untold: false,
             signal: Signal::default(),
             answer: None,
             fate: Fate::Open,
@@ -57,7 +62,12 @@ impl State {
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
         let (now, notify) = (self.now, self.tier_for(rung).notify);
         let signal = Signal { due: notify.then_some(now), ..Signal::default() };
-        self.edit_gate(number, |g| (g.rung, g.since, g.signal) = (rung, now, signal));
+        self.edit_gate(number, |g| {
+            g.rung = rung;
+            g.since = now;
+            g.waits_untold = false;
+            g.signal = signal;
+        });
         let Some(gate) = self.gates.get(&number) else { return };
         if !gate.cause.asks() {
             self.edit(&gate.step.clone(), |s| match rung {
@@ -71,8 +81,16 @@ impl State {
         self.edit_signal(about, |s| (s.due, s.sender, s.error) = (None, None, None));
         // The wait runs from when a person was told, so that a late signal costs them no time.
         if let (About::Gate(gate), now) = (about, self.now) {
-            self.edit_gate(gate, |g| g.since = now);
+            self.edit_gate(gate, |g| g.since = if g.waits_untold { g.since } else { now });
         }
+    }
+
+    pub(super) fn start_wait(&mut self, number: u32) {
+        let now = self.now;
+        self.edit_gate(number, |g| {
+            g.since = now;
+            g.waits_untold = true;
+        });
     }
 
     pub(super) fn respond(&mut self, number: u32, answer: &Answer) {

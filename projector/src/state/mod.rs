@@ -57,8 +57,8 @@ pub struct State {
     /// The open gates that are parked, and those that are not.
     parked: Table<u32, ()>,
     escalated: Table<u32, ()>,
-    /// Gates with a signal or a climb ahead, by when it is due.
-    agenda: Table<(Time, u32), ()>,
+    /// The signals and climbs ahead, by when each is due, its gate, and whether it is the climb.
+    agenda: Table<(Time, u32, bool), ()>,
     /// The gates whose responses provided data.
     provided: Table<u32, ()>,
     /// The steps whose work runs.
@@ -238,6 +238,8 @@ pub struct Gate {
     pub rung: Rung,
     /// When the wait on that rung began.
     pub since: Time,
+    /// Whether that wait began while the signal was still being tried.
+    pub waits_untold: bool,
     /// The signal for that rung.
     pub signal: Signal,
     /// The response that it took.

@@ -73,13 +73,16 @@ impl Cause {
 }
 
 impl Gate {
-    /// When its next signal or climb is due.
-    pub fn due(&self) -> Option<Time> {
-        match (self.fate, self.rung) {
-            (Fate::Open, Rung::Tier { wait, .. }) => self.signal.due.or(Some(self.since + wait)),
-            (Fate::Open, Rung::Parked) => self.signal.due,
-            _ => None,
-        }
+    /// When the next try at its signal is due.
+    pub fn signal_due(&self) -> Option<Time> {
+        self.signal.due.filter(|_| self.fate == Fate::Open)
+    }
+
+    /// When it climbs, if its wait has begun. A try at its signal that is under way ends first.
+    pub fn climb_due(&self) -> Option<Time> {
+        let Rung::Tier { wait, .. } = self.rung else { return None };
+        let waits = self.signal.due.is_none() || (self.waits_untold && self.signal.sender.is_none());
+        (waits && self.fate == Fate::Open).then_some(self.since + wait)
     }
 }
 
@@ -200,9 +203,8 @@ impl State {
 
     /// The signals and climbs ahead, soonest first.
     pub fn ladder_duties(&self) -> impl Iterator<Item = (Time, Duty)> {
-        let gates = self.agenda.keys().map(|&(due, number)| match self.gates[&number].signal.due {
-            Some(_) => (due, Duty::Signal(About::Gate(number))),
-            None => (due, Duty::Climb(number)),
+        let gates = self.agenda.keys().map(|&(due, number, climbs)| {
+            (due, if climbs { Duty::Climb(number) } else { Duty::Signal(About::Gate(number)) })
         });
         gates.chain(self.farewell.due.map(|due| (due, Duty::Signal(About::End))))
     }

@@ -138,6 +138,11 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         ),
         Event::GateClimbed { gate, rung } => line(&id(gate), format!("unanswered, now {rung}")),
         Event::GateClosed { gate } => line(&id(gate), "closed unanswered".into()),
+        Event::SignalSent { about: About::End } => line(run, "on_end was told".into()),
+        Event::SignalFailed { about: About::End, error, again } => line(run, tried("on_end", error, *again)),
+        Event::WaitStarted { gate } => {
+            line(&id(gate), "its tier's wait starts, though nobody has been told".into())
+        }
         Event::SignalSent { about: what } => line(&about(what), "signal sent".into()),
         Event::SignalFailed { about: what, error, again } => {
             line(&about(what), tried("signal", error, *again))

@@ -32,16 +32,73 @@ fn no_tier_is_spent_unseen() {
     history!(s, "After a day with nobody watching, a tier's wait still runs from its signal.");
 }
 
-#[test]
-fn a_signal_is_tried_three_times_and_the_gate_stays_answerable() {
-    let mut s = signalling();
-    for _ in 0..3 {
-        s.signal(GATE, Some("mail server down"));
+/// Fails this many tries at a signal.
+fn outage(stage: &mut Stage, about: About, tries: u32) -> &mut Stage {
+    for _ in 0..tries {
+        stage.signal(about, Some("mail server down"));
     }
-    s.signal(GATE, None).refused();
+    stage
+}
+
+#[test]
+fn a_signal_is_tried_twelve_times_and_the_gate_stays_answerable() {
+    let mut s = signalling();
+    outage(&mut s, GATE, 12).signal(GATE, None).refused();
     s.respond(1, fixed("added a config")).passes("lint");
-    assert_eq!((s.gate(1).signal.tries, s.gate(1).signal.error.as_deref()), (3, Some("mail server down")));
+    assert_eq!((s.gate(1).signal.tries, s.gate(1).signal.error.as_deref()), (12, Some("mail server down")));
     history!(s, "Failed signals are recorded, and a person can answer all the same.");
+}
+
+#[test]
+fn a_tiers_wait_starts_at_the_third_failure_and_the_gate_climbs_while_tries_remain() {
+    let mut s = signalling();
+    outage(&mut s, GATE, 2).wait(Span::hours(1)).climb(1).refused();
+    outage(&mut s, GATE, 1).wait(Span::minutes(9)).climb(1).refused();
+    outage(&mut s, GATE, 1).wait(Span::minutes(1)).climb(1);
+    assert_eq!((s.gate(1).signal.tries, s.gate(1).climb_due()), (0, None));
+    history!(s, "A signal that keeps failing does not keep the next tier untold.");
+}
+
+#[test]
+fn a_delivery_after_the_third_failure_does_not_start_the_wait_again() {
+    let mut s = signalling();
+    let due = outage(&mut s, GATE, 3).now() + Span::minutes(10);
+    s.signal(GATE, None);
+    assert_eq!(s.state().ladder_duties().collect::<Vec<_>>(), [(due, Duty::Climb(1))]);
+}
+
+#[test]
+fn a_gate_climbs_only_between_tries_and_its_tries_end_with_its_answer() {
+    let mut s = signalling();
+    let sender: Lease = "p1".parse().unwrap();
+    outage(&mut s, GATE, 3).wait(Span::hours(1));
+    s.send(Command::Signal { about: GATE, sender: sender.clone() }).climb(1).refused();
+    s.respond(1, fixed("added a config"));
+    s.send(Command::Signalled { about: GATE, sender, error: Some("too late".into()) });
+    assert_eq!(s.state().ladder_duties().count(), 0);
+}
+
+#[test]
+fn a_run_with_no_backoff_still_spreads_the_tries_at_its_end() {
+    let budget = Budget { backoff: Span(0), ..Budget::default() };
+    let mut s = Stage::set_up(Setup { budget, on_end: true, ..Setup::default() });
+    let ended = s.cancel().now();
+    outage(&mut s, About::End, 12).signal(About::End, None).refused();
+    assert!(s.now() - ended > Span::minutes(15));
+}
+
+#[test]
+fn rules_1_gave_a_signal_up_at_its_third_failure() {
+    let mut s = signalling();
+    let sender: Lease = "p1".parse().unwrap();
+    outage(&mut s, GATE, 2)
+        .wait(Span::minutes(1))
+        .send(Command::Signal { about: GATE, sender: sender.clone() });
+    let mut state = s.state().clone();
+    let failed = Command::Signalled { about: GATE, sender, error: Some("down".into()) };
+    let events = advance_under(1, &mut state, &failed, s.now()).unwrap();
+    assert_eq!(events, [Event::SignalFailed { about: GATE, error: "down".into(), again: None }]);
+    assert_eq!(state.gates[&1].climb_due(), Some(s.gate(1).opened + Span::minutes(10)));
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl AsyncLedger {
             findings
                 .damage
                 .extend(spoiled.into_values().map(|what| about(format!("{what} is missing or has changed"))));
-            if tip.len == history.commits.len() as u64 && tip.label != Summary::of(&state).label() {
+            if tip.len == history.commits.len() as u64 && !Summary::of(&state).agrees_with(&tip.label) {
                 findings.damage.push(about("its summary disagrees with its history".into()));
             }
             match snapshot.filter(|bytes| !Snapshot::is_outdated(bytes)).map(|bytes| Snapshot::thaw(&bytes)) {

@@ -1,0 +1,120 @@
+"""Notifiers that hang, what drives a run, and steps that answer their own gates."""
+
+import asyncio
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from conftest import COMMAND, PATIENCE, until
+
+import recoup
+
+
+def test_a_notifier_that_hangs_holds_up_neither_the_host_nor_its_exit(host):
+    source = """
+        import threading
+
+        def blocks(gate):
+            threading.Event().wait()
+
+        async def awaits(gate):
+            await asyncio.Event().wait()
+
+        {kind} ask(cx):
+            raise recoup.Deterministic("no")
+
+        try:
+            {run}(ledger.step(tiers=[recoup.Tier("1h", {notify})])(ask).run(str(os.getpid())))
+        except recoup.Waiting as waiting:
+            print(waiting.gate.signal_error)
+    """
+    kinds = [("def", "", "blocks"), ("async def", "asyncio.run", "blocks"), ("async def", "asyncio.run", "awaits")]
+    hosts = [host(source.format(kind=kind, run=run, notify=notify)) for kind, run, notify in kinds]
+    for process in hosts:
+        assert process.communicate(timeout=PATIENCE) == ("it reached its time limit of 30s\n", "")
+
+
+def test_on_end_is_tried_again_beside_a_try_that_hangs(face, ledger):
+    told = []
+    over = threading.Event()
+
+    def on_end(report):
+        told.append(report.status)
+        if len(told) == 1:
+            over.wait()
+
+    @face.step(on_end=on_end, on_end_timeout="500ms")
+    def work(cx):
+        return 7
+
+    assert face(work.run("r")) == 7
+    over.set()
+    assert told == ["completed", "completed"]
+    assert ledger.status("r").on_end_error is None
+
+
+def test_an_async_on_end_is_cancelled_at_its_limit(ledger):
+    tries = []
+
+    async def on_end(report):
+        if tries:
+            return tries.append("told")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            tries.append("cancelled")
+
+    @ledger.step(on_end=on_end, on_end_timeout="500ms")
+    async def work(cx):
+        return 7
+
+    asyncio.run(work.run("r"))
+    assert tries == ["cancelled", "told"]
+
+
+def test_status_says_why_nothing_drives_a_run(ledger, host):
+    @ledger.workflow
+    def ask(run):
+        assert ledger.status("r").undriven is None
+        run.approval("ask", "Go?")
+
+    with pytest.raises(recoup.Waiting):
+        ask.run("r")
+    assert ledger.status("r").undriven == "waiting"
+    ledger.respond("r:1", "approve")
+    assert ledger.status("r").undriven == "answered"
+    host("ledger.step(name='die')(lambda cx: os._exit(1)).run('dead')").wait()
+    until(lambda: ledger.status("dead").undriven == "driver-died")
+
+
+@pytest.mark.usefixtures("each_store")
+def test_a_step_cannot_answer_its_own_run(face, ledger):
+    def answer(*_):
+        with pytest.raises(recoup.Refused, match="inside the step agent"):
+            ledger.respond("r:1", "approve")
+        return True
+
+    Path("engines.toml").write_text(f"engine.e.run = '{COMMAND} respond r:1 approve 2>&1; true'")
+
+    @face.step(verify=answer, attempts=1)
+    def agent(cx):
+        job = ledger.dispatch("job", "Go.", engine="e", engines=recoup.Engines("engines.toml"), folder=None)
+        return [answer(), ledger.step(answer).run("inner"), "inside the step agent" in job.result]
+
+    def plain(run):
+        with suppress(recoup.Halt):
+            run.approval("ask", "Go?")
+        agent(run)
+        run.approval("ask", "Go?")
+
+    async def awaiting(run):
+        await asyncio.gather(run.approval("ask", "Go?"), later(run))
+
+    async def later(run):
+        await asyncio.to_thread(until, ledger.inbox)
+        await agent(run)
+
+    assert face.gate(ledger.workflow(awaiting if face.is_async else plain), "r").id == "r:1"
+    assert ledger.status("r").steps[1].artifact == [True] * 3
+    assert ledger.respond("r:1", "approve")

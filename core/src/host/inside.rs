@@ -1,0 +1,81 @@
+//! Which attempts the running code is a part of, so that no run answers its own gates.
+//!
+//! This guards against accidents. Code that means to can shed it.
+
+use super::Context;
+use crate::ledger::Journal;
+use crate::{Checkpoint, process};
+use recoup_projector::StepPath;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Inside>> = const { RefCell::new(None) };
+}
+
+/// Some attempts, each within the one before. Only the ledger that made one can tell what it names.
+#[derive(Debug, Clone)]
+pub struct Inside(Arc<str>);
+
+impl Inside {
+    /// The variable that hands them to a child process.
+    pub(crate) const VARIABLE: &str = "RECOUP_INSIDE";
+
+    /// Those that this thread works for just now, or else those that started this process.
+    pub(crate) fn current() -> Self {
+        let inherited = || Self(std::env::var(Self::VARIABLE).unwrap_or_default().into());
+        CURRENT.with_borrow(Clone::clone).unwrap_or_else(inherited)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Calls a function as a part of these attempts.
+    pub fn call<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Inside>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.take());
+            }
+        }
+        let _also_after_a_panic = Restore(CURRENT.replace(Some(self.clone())));
+        work()
+    }
+
+    /// Runs a future as a part of these attempts, on whichever thread polls it.
+    pub async fn run<T>(self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|task| self.call(|| work.as_mut().poll(task))).await
+    }
+}
+
+impl Context {
+    /// This attempt, and those of other runs that hold it. [`respond`](crate::AsyncLedger::respond) refuses
+    /// their gates to whatever runs inside it.
+    pub fn inside(&self) -> Inside {
+        let session = &self.0.session;
+        let own = name(session.journal(), self.step(), self.attempt());
+        Inside(format!("{} {own}", session.outer.0).trim_start().into())
+    }
+}
+
+fn name(journal: &Journal, step: &StepPath, attempt: u32) -> String {
+    format!("{:.16}", journal.vault.digest(format!("attempt {step} {attempt}").as_bytes()))
+}
+
+impl Checkpoint {
+    /// The running step that the calling code is a part of. A process that has cleared its environment
+    /// still has its family's mark.
+    pub(crate) fn calling_step(&self) -> Option<StepPath> {
+        let inside = Inside::current();
+        let marked = process::enclosing(&self.scratch());
+        let (path, _) = self.state().running().find(|(path, step)| {
+            marked.iter().any(|owner| owner.step == **path && owner.attempt == step.used)
+                || inside.0.split_whitespace().any(|named| named == name(&self.journal, path, step.used))
+        })?;
+        Some(path.clone())
+    }
+}

@@ -1,0 +1,79 @@
+//! A run cannot answer its own gates.
+
+use crate::desk::{Desk, wait_until};
+
+/// Answers `demo:1` once it is open, and notes the exit status.
+const ANSWER: &str = r#"until recoup inbox | grep -q demo:1; do sleep 0.05; done
+recoup respond demo:1 approve 2> refusal; echo $? > answered"#;
+
+/// An approval, and beside it a step with these keys.
+fn beside_an_approval(step: &str) -> Desk {
+    let ask = "{ name = 'ask', approval = 'Ship?' }";
+    let desk = Desk::with(&format!("step = [{ask}, {{ name = 'agent', needs = [], {step} }}]"));
+    desk.write("answer", ANSWER);
+    desk
+}
+
+#[track_caller]
+fn is_refused(desk: &Desk) {
+    desk.run().exits(3);
+    assert_eq!(desk.lines("answered"), ["2"]);
+    assert!(desk.read("refusal").contains("comes from inside the step agent"), "{}", desk.read("refusal"));
+    desk.recoup("respond demo:1 approve --resume").exits(0);
+}
+
+#[test]
+fn a_step_a_verifier_and_an_engine_are_refused() {
+    for step in ["run = 'sh answer'", "run = 'true', verify = 'sh answer'", "engine = 'e', brief = 'Go.'"] {
+        let desk = beside_an_approval(step);
+        desk.write("engines.toml", "engine.e = { run = 'sh answer; echo done' }");
+        is_refused(&desk);
+    }
+}
+
+#[test]
+fn losing_either_the_environment_or_the_mark_is_not_enough() {
+    is_refused(&beside_an_approval("run = 'env -u RECOUP_INSIDE -u RECOUP_RUN sh answer'"));
+    is_refused(&beside_an_approval("run = 'prlimit --locks=9 sh answer'"));
+}
+
+#[test]
+fn a_step_of_a_run_that_a_step_started_is_refused() {
+    let desk = beside_an_approval("run = 'prlimit --locks=9 recoup run inner.toml --id inner'");
+    desk.write("inner.toml", "step = [{ name = 'inner', run = 'sh answer' }]");
+    is_refused(&desk);
+}
+
+#[test]
+fn a_step_may_answer_a_run_of_the_same_id_in_another_ledger() {
+    let desk = beside_an_approval("run = 'recoup respond demo:1 approve --ledger other'");
+    desk.write(
+        "other.toml",
+        "step = [{ name = 'ask', approval = 'Ship?' }, { name = 'agent', needs = [], run = 'sh hold it' }]",
+    );
+    let other = desk.spawn("run other.toml --id demo --ledger other");
+    desk.held("it");
+    other.until_it_says("gate demo:1");
+    desk.run().exits(3).says("agent  completed");
+    desk.release("it");
+    other.finish().exits(0);
+}
+
+#[test]
+fn a_daemon_that_a_completed_step_left_may_answer() {
+    let desk = Desk::with(
+        "step = [
+            { name = 'serve', run = '(sh hold daemon; sh answer) > log 2>&1 &' },
+            { name = 'ask', approval = 'Ship?' },
+            { name = 'work', needs = ['serve'], run = 'sh hold work' },
+        ]",
+    );
+    desk.write("answer", ANSWER);
+    let driver = desk.start();
+    desk.held("work");
+    desk.release("daemon");
+    wait_until("it has answered", || !desk.lines("answered").is_empty());
+    assert_eq!(desk.lines("answered"), ["0"]);
+    desk.release("work");
+    driver.finish().exits(0);
+}
