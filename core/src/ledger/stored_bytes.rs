@@ -58,6 +58,6 @@ fn a_log_keeps_its_bytes() {
 fn a_bundle_keeps_its_bytes() {
     let digest = Some(Digest([7; 32]));
     let map = Bundle::Map([("a".into(), None), ("b".into(), digest)].into());
-    assert_eq!(format::encode(&map), [&b"\x00\x02\x01a\x00\x01b\x01"[..], &[7; 32]].concat());
-    assert_eq!(format::encode(&Bundle::List(vec![None, digest])), [&[1, 2, 0, 1][..], &[7; 32]].concat());
+    assert_eq!(format::encode(&map), [&b"\x00\x02\x01a\x00\x01b\x01\x20"[..], &[7; 32]].concat());
+    assert_eq!(format::encode(&Bundle::List(vec![None, digest])), [&[1, 2, 0, 1, 32][..], &[7; 32]].concat());
 }

@@ -47,7 +47,7 @@ fn another_task_on_the_same_thread_may_answer_while_a_step_runs() {
         asked.map(|()| answered)
     });
     let person = async {
-        assert!(refused.wait().await);
+        assert!(*refused.wait().await);
         _ = answered.set(ledger.respond(gate, Reply::approve()).await.is_ok()).await;
     };
     assert_eq!(block_on(futures_lite::future::zip(run, person)).0.unwrap(), Outcome::Completed(true));
