@@ -11,6 +11,7 @@ mod leaders;
 mod linux;
 mod portable;
 
+use super::mount::Mounting;
 use super::spawn::{self, Child};
 use leaders::Leaders;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
@@ -83,7 +84,12 @@ impl Family {
 
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
-    pub fn spawn(&self, command: &Command, streams: [OwnedFd; 3]) -> io::Result<Child> {
+    pub fn spawn(
+        &self,
+        command: &Command,
+        streams: [OwnedFd; 3],
+        mounting: Option<&Mounting>,
+    ) -> io::Result<Child> {
         super::signals::keep_exit_statuses();
         let marks = *IS_LINUX;
         let join = || {
@@ -91,6 +97,7 @@ impl Family {
             if marks {
                 linux::mark_self(self.mark);
             }
+            mounting.map_or(Ok(()), Mounting::enter)
         };
         // SAFETY: `join` makes only system calls. It neither allocates nor locks.
         let child = unsafe { spawn::spawn(command, streams, &join) }?;

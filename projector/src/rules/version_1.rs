@@ -70,6 +70,7 @@ fn name_of(ending: Category) -> &'static str {
         Category::Refused => "refused",
         Category::Cancelled => "cancelled",
         Category::DoorSick => "door-sick",
+        Category::Unprepared => "unprepared",
     }
 }
 
