@@ -181,7 +181,7 @@ impl Cli {
         if owed == 0 || state.driver.is_some() || state.ending.is_some() {
             return String::new();
         }
-        format!("Nobody has been told of {}. Notifying is tried again by {again}", count(owed, "gate"))
+        format!("The notification of {} has not gone out. It is tried again by {again}", count(owed, "gate"))
     }
 
     /// How a run that has no driver gets one.

@@ -228,6 +228,7 @@ impl AsyncLedger {
     /// A signal that `options` has no notifier for is left to a host that has one, and one that
     /// keeps failing is left to a later call.
     pub async fn tend(&self, run: &str, options: Options) -> Result<(), Error> {
+        self.follow();
         let journal = self.existing(&run.parse()?).await?;
         options
             .observer

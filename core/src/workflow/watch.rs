@@ -30,7 +30,8 @@ enum Chore {
 
 struct Watched {
     summary: Summary,
-    doing: Option<Chore>,
+    /// Whether each chore is under way.
+    doing: [bool; 2],
     /// The earliest time for each chore, after a try that did not settle it.
     not_before: [Time; 2],
 }
@@ -51,7 +52,9 @@ impl Watched {
             Chore::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
             Chore::Tend => run.due,
         };
-        due.filter(|_| self.doing.is_none()).map(|due| due.max(self.not_before[chore as usize]))
+        // A driver keeps its own run, but an answered run does not wait for a slow notifier.
+        let is_busy = self.doing[chore as usize] || self.doing[Chore::Drive as usize];
+        due.filter(|_| !is_busy).map(|due| due.max(self.not_before[chore as usize]))
     }
 }
 
@@ -115,7 +118,7 @@ impl Runner {
                 });
                 summary.into_iter().for_each(|summary| update(runs, summary));
                 let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
-                watched.doing = None;
+                watched.doing[chore as usize] = false;
                 let unsettled = watched.due(chore).is_some_and(|due| due <= now);
                 watched.not_before[chore as usize] = match chore {
                     _ if pause.is_some() => now + pause.unwrap_or_default(),
@@ -124,7 +127,7 @@ impl Runner {
                     _ if unsettled => now + LOOK_AGAIN,
                     _ => Time(0),
                 };
-                if watched.summary.is_closed() {
+                if watched.summary.is_closed() && !watched.doing.contains(&true) {
                     runs.remove(&run);
                 }
             }
@@ -138,7 +141,7 @@ impl Runner {
         runs: &mut BTreeMap<RunId, Watched>,
     ) -> Result<(Vec<(RunId, Chore)>, Option<Time>), Error> {
         let (now, mut lives) = (self.ledger.now(), HashMap::<Lease, bool>::new());
-        let busy = |chore| runs.values().filter(|run| run.doing == Some(chore)).count();
+        let busy = |chore: Chore| runs.values().filter(|run| run.doing[chore as usize]).count();
         let mut room = [DRIVES_AT_ONCE - busy(Chore::Drive), TENDS_AT_ONCE - busy(Chore::Tend)];
         let (mut started, mut alarm) = (Vec::new(), Time(u64::MAX));
         for (run, watched) in runs.iter_mut().filter(|_| self.ledger.stopping().is_none()) {
@@ -158,7 +161,8 @@ impl Runner {
                         continue;
                     }
                 }
-                (watched.doing, room[chore as usize]) = (Some(chore), room[chore as usize] - 1);
+                watched.doing[chore as usize] = true;
+                room[chore as usize] -= 1;
                 started.push((run.clone(), chore));
             }
         }
@@ -200,10 +204,10 @@ impl Runner {
 /// A run that has changed is worth a fresh try. One with nothing left to do is forgotten.
 fn update(runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
     let known = runs.remove(&summary.run);
-    let (doing, not_before) = known.map_or((None, [Time(0); 2]), |known| {
+    let (doing, not_before) = known.map_or(([false; 2], [Time(0); 2]), |known| {
         (known.doing, if known.summary.is_like(&summary) { known.not_before } else { [Time(0); 2] })
     });
-    if doing.is_some() || summary.driver.is_some() || !summary.is_closed() {
+    if doing.contains(&true) || summary.driver.is_some() || !summary.is_closed() {
         runs.insert(summary.run.clone(), Watched { summary, doing, not_before });
     }
 }

@@ -20,7 +20,7 @@ fn a_driver_rides_out_an_outage_of_four_seconds() {
 fn a_longer_outage_is_left_to_a_watcher_and_the_gate_stays_answerable() {
     let desk = Desk::with(&format!("tier = [{{ notify = 'sh page' }}]\n{ASKS}"));
     desk.write("page", "[ -e up ] && cat > told || { echo pager down >&2; exit 1; }");
-    desk.run().exits(3).says("Nobody has been told of 1 gate. Notifying is tried again by `recoup watch`");
+    desk.run().exits(3).says("of 1 gate has not gone out. It is tried again by `recoup watch`");
     desk.recoup("inbox").says("failed: pager down");
     desk.write("up", "");
     let watcher = desk.spawn("watch");

@@ -48,13 +48,13 @@ fn a_notifier_that_fails_or_hangs_loses_no_gate_and_holds_no_run_up() {
     desk.held("notify");
     driver.kill();
     let _watcher = desk.spawn("watch");
-    desk.held("notify");
+    let notifier = desk.held("notify");
     desk.recoup("respond other:1 approve").exits(0);
     wait_until("the other run goes on", || desk.has("ran"));
     desk.recoup("history demo").says("exit 7; again in").says("its sender died");
     desk.recoup("respond demo:1 accept-gap").exits(0);
-    desk.release("notify");
     until_status(&desk, "completed");
+    assert!(notifier.lives());
 }
 
 #[test]
