@@ -29,7 +29,11 @@ def test_a_notifier_that_hangs_holds_up_neither_the_host_nor_its_exit(host):
         except recoup.Waiting as waiting:
             print(waiting.gate.signal_error)
     """
-    kinds = [("def", "", "blocks"), ("async def", "asyncio.run", "blocks"), ("async def", "asyncio.run", "awaits")]
+    kinds = [
+        ("def", "", "blocks"),
+        ("async def", "asyncio.run", "blocks"),
+        ("async def", "asyncio.run", "awaits"),
+    ]
     hosts = [host(source.format(kind=kind, run=run, notify=notify)) for kind, run, notify in kinds]
     for process in hosts:
         assert process.communicate(timeout=PATIENCE) == ("it reached its time limit of 30s\n", "")
