@@ -102,8 +102,6 @@ pub enum Event {
     SignalSent { about: About },
     /// A signal failed. It is tried `again` after that wait, or not at all.
     SignalFailed { about: About, error: String, again: Option<Span> },
-    /// The tier's wait began although its signal has not gone out, which is still being tried.
-    WaitStarted { gate: u32 },
     /// A gate took its response.
     Responded { gate: u32, answer: Answer },
     /// The response was used.
@@ -140,6 +138,8 @@ pub enum Event {
     Recovered,
     /// The run was restored from a backup.
     Restored,
+    /// The tier's wait began although its signal has not gone out, which is still being tried.
+    WaitStarted { gate: u32 },
 }
 
 /// An item that a group has not met before.

@@ -1,5 +1,7 @@
 """Which attempt the running code is a part of, so that no run answers its own gates."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -13,6 +13,10 @@ use std::num::NonZeroUsize;
 /// How a run stands, and what it has spent, in one line.
 pub fn headline(state: &State) -> String {
     let stands = state.ending.as_ref().map_or_else(|| format!("is {}", state.status()), ToString::to_string);
+    with_spending(state, &stands)
+}
+
+fn with_spending(state: &State, stands: &str) -> String {
     let (spent, took) = (state.spent, state.now - state.started.unwrap_or(state.now));
     let cost = match (spent.attempts - spent.unknown, spent.unknown) {
         (0, _) => String::new(),
@@ -159,7 +163,11 @@ impl Cli {
             return output::json(&Spent { report, spending: spending::to_json(account) });
         }
         let steps = indent(&spending::steps(state, report, account), "  ");
-        output::text(&format!("{}\n\n{steps}\n{}{notes}", headline(state), compensations(report)))
+        let headline = match state.status() {
+            Status::Completed => with_spending(state, "is completed"),
+            _ => headline(state),
+        };
+        output::text(&format!("{headline}\n\n{steps}\n{}{notes}", compensations(report)))
     }
 
     /// The notifications that have not gone out, and what will try them again.

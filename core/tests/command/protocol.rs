@@ -30,6 +30,7 @@ fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
     RECOUP_COST_LEFT=2.00
     RECOUP_GENERATION=1
     RECOUP_INPUT_DUE_DATE=May
+    RECOUP_INSIDE=[hex]
     RECOUP_ITERATION=1
     RECOUP_KEY=[hex]
     RECOUP_RESULT=[desk]/.recoup/work/[hex]/[hex]/result.json
