@@ -2,11 +2,12 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from . import _native
 from ._errors import Ended, Error, NeedsCompensator, Stopped, Unusable, Waiting, having
-from ._failures import headline, leaves, logged
+from ._failures import Mask, headline, leaves, logged
 from ._inside import from_here
 from ._notifiers import serve
 from ._options import AnyOptions, say
@@ -30,10 +31,11 @@ async def drive(
         jobs=options.get("jobs"),
     )
     driver = await pace.wait(from_here(ledger.take(driving.id, setup, signals)))
+    mask = partial(ledger.mask, driving.id)
     notifies = options.get("on_end") or any(tier.notify for tier in tiers)
-    hurry = pace.background(serve(pace, signals, options)) if notifies else None
+    hurry = pace.background(serve(pace, mask, signals, options)) if notifies else None
     try:
-        kind, value = await _take_turns(driver, driving, body)
+        kind, value = await _take_turns(driver, driving, body, mask)
     except GeneratorExit:
         raise
     except BaseException:
@@ -46,7 +48,7 @@ async def drive(
     return _outcome(driving, kind, json.loads(value))
 
 
-async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> tuple[str, str]:
+async def _take_turns(driver: _native.Driver, driving: Driving, body: Body, mask: Mask) -> tuple[str, str]:
     wait = driving.pace.wait
     try:
         turn = await wait(driver.next())
@@ -54,7 +56,7 @@ async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> t
             if isinstance(turn, _native.Scope):
                 turn = await wait(driver.finish(*await go_through(driving, turn, body)))
             elif turn.compensator in driving.compensators:
-                await _undo(driving, turn)
+                await _undo(driving, turn, mask)
                 turn = await wait(driver.next())
             else:
                 turn = await wait(driver.leave())
@@ -69,7 +71,7 @@ async def _take_turns(driver: _native.Driver, driving: Driving, body: Body) -> t
     return turn
 
 
-async def _undo(driving: Driving, undo: _native.Undo) -> None:
+async def _undo(driving: Driving, undo: _native.Undo, mask: Mask) -> None:
     pace = driving.pace
     if not (begun := await pace.wait(undo.begin())):
         return
@@ -78,7 +80,7 @@ async def _undo(driving: Driving, undo: _native.Undo) -> None:
     try:
         await pace.attend(pace.call(driving.compensators[undo.compensator], [work], {}), undo)
     except Exception as error:
-        why = logged(f"the compensator of {work.step}", error)
+        why = await logged(pace, mask, f"the compensator of {work.step}", error)
     await pace.wait(undo.finish(why))
 
 

@@ -101,6 +101,7 @@ class Tried:
     tokens: int | None
     patch: str | None
     originals: str | None
+    denials: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 use super::branch::{Branch, Outset};
 use super::isolated::{Isolated, Setback, Verified, some_of};
 use super::isolation::{self, Places, Worker};
+use super::program::Setting;
 use super::{Call, Engines, Job, Report, files, tree};
 use crate::host::{Attempt, Context, Declaration, Done, Entry, Halt, Interruption, LONGEST_LOG, Scope};
 use crate::process::{self, Iteration, Workspace};
@@ -71,6 +72,7 @@ impl Errand<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
+        self.scope.checkpoint().hide_cards(self.engines).await;
         self.check_folder().await?;
         let isolated = Isolated::new(self.job, Branch::of(self.scope, self.path(), self.job).await?);
         let done = self.attempts(&isolated, &mut verify).await;
@@ -181,6 +183,14 @@ impl Errand<'_> {
         unblock(take).await
     }
 
+    /// Whether the folder is known to have changed since the attempt began.
+    async fn differs_from_survey(&self) -> bool {
+        let checkpoint = self.scope.checkpoint();
+        let link = checkpoint.state().steps[self.path()].chain.links.last();
+        let Some(before) = link.and_then(|link| link.survey).flatten() else { return false };
+        self.fingerprint().await.is_some_and(|after| after != before)
+    }
+
     async fn attempt<V, F>(
         &self,
         mut attempt: Attempt,
@@ -238,9 +248,22 @@ impl Errand<'_> {
         }
     }
 
-    async fn open(&self, call: &Call, iteration: Option<&Iteration>, attempt: &mut Attempt) -> Ended {
-        let (mut report, late) = self.engines.open(call, iteration, &mut attempt.log).await;
+    async fn open(
+        &self,
+        call: &Call,
+        iteration: Option<&Iteration>,
+        attempt: &mut Attempt,
+        has_changed: impl Future<Output = bool>,
+    ) -> Ended {
+        let setting = Setting { isolated: self.is_isolated(), stall: self.job.stall };
+        let (mut report, late) = self.engines.open(call, setting, iteration, &mut attempt.log).await;
         report.cost.map(|cost| call.context.add_cost(cost));
+        attempt.note_denials(&report.denials).await;
+        if let Some(remedy) = report.sick_if_unchanged.take()
+            && !has_changed.await
+        {
+            report = report.sick(remedy);
+        }
         if report.ending == Category::Unprepared {
             report.ending = Category::DoorSick;
             report.reason = "`unprepared` is not an ending that a door can report".into();
@@ -260,7 +283,8 @@ impl Errand<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let Ended { report, mut late, .. } = self.open(&call, iteration, attempt).await;
+        let Ended { report, mut late, .. } =
+            self.open(&call, iteration, attempt, self.differs_from_survey()).await;
         if report.ending != Category::Finished || late.is_some() {
             return Ok(Ended::of(report, late));
         }
@@ -300,7 +324,7 @@ impl Errand<'_> {
             Ok(folder) => folder,
             Err(setback) => return Ended::after(setback, None),
         };
-        let ended = self.open(&call, Some(iteration), attempt).await;
+        let ended = self.open(&call, Some(iteration), attempt, isolated.has_changes()).await;
         if ended.report.ending != Category::Finished || ended.late.is_some() {
             return Ok(ended);
         }
@@ -350,10 +374,8 @@ impl Errand<'_> {
         result: &Artifact,
     ) -> Result<Result<Artifact, String>, Error> {
         // A commit's message travels further than the ledger does.
-        let secrets = self.engines.secrets(context);
-        let subject =
-            secrets.mask(&self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref()));
-        let message = format!("{subject}\n\n{}\n", secrets.mask(result.text().trim()));
+        let subject = self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref(), context);
+        let message = format!("{subject}\n\n{}\n", context.mask(result.text().trim()));
         let answer = result.text();
         let attempt = context.attempt();
         let changes = verified.changes.clone();
@@ -405,7 +427,7 @@ impl Errand<'_> {
             || (word.ending == Category::Unprepared && result != Artifact::Null)
         {
             // Its answer does not become the artifact, so only the log can keep it.
-            let answer = self.engines.secrets(attempt.context()).mask(&result.text());
+            let answer = attempt.context().mask(&result.text());
             attempt.log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
         }
         if delivers || !self.is_isolated() {

@@ -36,6 +36,10 @@ pub struct Report {
     pub cost: Option<Cost>,
     /// The tokens that it used, if the door knows.
     pub tokens: Option<u64>,
+    /// The tool calls that the engine was denied, each as one line.
+    pub denials: Vec<String>,
+    /// Why its door is sick, should the folder turn out not to have changed.
+    pub(super) sick_if_unchanged: Option<String>,
 }
 
 impl Report {
@@ -53,6 +57,8 @@ impl Report {
             committed: None,
             cost: None,
             tokens: None,
+            denials: Vec::new(),
+            sick_if_unchanged: None,
         }
     }
 
@@ -69,6 +75,16 @@ impl Report {
     /// Says how many tokens the attempt used.
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    pub(super) fn sick(self, reason: String) -> Self {
+        Self { ending: Category::DoorSick, reason, result: Artifact::Null, ..self }
+    }
+
+    /// Says that the engine was denied a tool call.
+    pub fn denied(mut self, call: impl Into<String>) -> Self {
+        self.denials.push(call.into());
+        self
     }
 }
 

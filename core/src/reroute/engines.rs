@@ -1,11 +1,11 @@
 //! The engines that a job may go to: a card and a door for each.
 
 use super::cards::Cards;
-use super::program::ProgramDoor;
+use super::program::{ProgramEngine, Setting};
 use super::{AsyncDoor, Call, Door, Report};
 use crate::host::Interruption;
 use crate::process::Iteration;
-use crate::{Context, Error, Failure, Log, text::Secrets};
+use crate::{Error, Failure, Log};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use recoup_projector::{Card, Category, Engine};
@@ -23,8 +23,7 @@ pub struct Engines {
 
 #[derive(Clone)]
 pub(super) enum Way {
-    /// With the values of its card's `env`.
-    Program(ProgramDoor, Vec<(String, String)>),
+    Program(ProgramEngine),
     Blocking(Arc<dyn Door>),
     Async(Arc<dyn AsyncDoor>),
 }
@@ -35,7 +34,7 @@ impl Engines {
         Cards::read(file.as_ref())?.engines()
     }
 
-    /// `codex`, `claude` and `gemini`, on cards that claim no safety fact and name no fallback.
+    /// `codex`, `claude`, `gemini` and `opencode`, on cards that claim no safety fact and name no fallback.
     pub fn built_in() -> Self {
         Cards::built_in().with_env(BTreeMap::new())
     }
@@ -64,15 +63,11 @@ impl Engines {
         matches!(self.doors.get(engine), Some(Way::Program(..)))
     }
 
-    /// No value of a card's `env` is ever recorded, so each is a secret whatever its name and whoever prints it.
-    pub(super) fn secrets(&self, context: &Context) -> Secrets {
-        let mut secrets = context.secrets();
-        for way in self.doors.values() {
-            if let Way::Program(_, env) = way {
-                env.iter().for_each(|(_, value)| secrets.add("secret", value));
-            }
-        }
-        secrets
+    /// The `env` of every card.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &(String, String)> {
+        self.doors
+            .values()
+            .flat_map(|way| if let Way::Program(program) = way { &program.env[..] } else { &[] })
     }
 
     /// Runs one engine, and says if it was told to stop before its result came. A program is given the
@@ -80,12 +75,13 @@ impl Engines {
     pub(super) async fn open(
         &self,
         call: &Call,
+        setting: Setting,
         iteration: Option<&Iteration>,
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
         let opening = match (self.doors.get(&call.engine), iteration) {
-            (Some(Way::Program(door, env)), Some(iteration)) => {
-                return door.open(call, env, self.secrets(&call.context), iteration, log).await;
+            (Some(Way::Program(program)), Some(iteration)) => {
+                return program.open(call, setting, call.context.secrets(), iteration, log).await;
             }
             (Some(Way::Blocking(door)), _) => {
                 let (door, call) = (door.clone(), call.clone());

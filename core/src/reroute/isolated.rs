@@ -109,6 +109,15 @@ impl<'a> Isolated<'a> {
         Ok(lock(&self.site).insert(site).folder.clone())
     }
 
+    /// Whether the engine is known to have made a change that would be delivered.
+    pub async fn has_changes(&self) -> bool {
+        let look = |it: &mut Isolation| {
+            it.collect()?;
+            Ok::<_, String>(it.changes()?.names().next().is_some())
+        };
+        self.with(look).await.unwrap_or(false)
+    }
+
     fn verifier(&self) -> Option<Worker> {
         match self.job.verifier {
             Some(_) => Some(Worker::Program),

@@ -27,9 +27,11 @@ mod git;
 mod isolated;
 pub(crate) mod isolation;
 mod job;
+mod listener;
 mod outcome;
 pub(crate) mod program;
 mod relay;
+mod stall;
 mod tree;
 
 pub(crate) use carry::Errand;

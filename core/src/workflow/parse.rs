@@ -226,6 +226,7 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         branch,
         base: fields.read("base", Field::text)?,
         wall: fields.read("wall", Field::time_limit)?,
+        stall: fields.read("stall", Field::time_limit)?,
     })
 }
 

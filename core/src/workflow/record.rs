@@ -81,6 +81,8 @@ pub(super) struct Assignment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
     pub wall: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
 }
 
 impl Workflow {
@@ -172,21 +174,22 @@ impl Flow {
 }
 
 impl Step {
-    /// What a job says besides its brief and its `setup`, which can be reloaded.
+    /// What a job says besides its brief, its `setup` and its `stall`, which can be reloaded.
     fn facts(&self) -> Option<Assignment> {
         let Action::Engine(job) = &self.action else { return None };
-        Some(Assignment { brief: String::new(), setup: None, ..job.clone() })
+        Some(Assignment { brief: String::new(), setup: None, stall: None, ..job.clone() })
     }
 
     /// Its job, in this working directory.
     pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall } =
+        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall, stall } =
             assignment;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
         job = touches.iter().fold(job, Job::touches);
         job = wall.iter().copied().fold(job, Job::wall);
+        job = stall.iter().copied().fold(job, Job::stall);
         job = self.timeouts.iter().copied().fold(job, Job::timeout);
         job = branch.iter().fold(job, Job::branch);
         job = base.iter().fold(job, Job::base);
