@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -106,19 +105,17 @@ def test_a_step_cannot_answer_its_own_run(face, ledger):
         job = ledger.dispatch("job", "Go.", engine="e", engines=recoup.Engines("engines.toml"), folder=None)
         return [answer(), ledger.step(answer).run("inner"), "inside the step agent" in job.result]
 
-    def plain(run):
-        with suppress(recoup.Halt):
-            run.approval("ask", "Go?")
-        agent(run)
-        run.approval("ask", "Go?")
+    # The step runs beside an open gate.
+    @face.workflow()
+    def ask(run):
+        if not opened:
+            yield run.approval("ask", "Go?")
+        yield agent(run)
+        yield run.approval("ask", "Go?")
 
-    async def awaiting(run):
-        await asyncio.gather(run.approval("ask", "Go?"), later(run))
-
-    async def later(run):
-        await asyncio.to_thread(until, ledger.inbox)
-        await agent(run)
-
-    assert face.gate(ledger.workflow(awaiting if face.is_async else plain), "r").id == "r:1"
+    opened = False
+    face.gate(ask, "r")
+    opened = True
+    assert face.gate(ask, "r").id == "r:1"
     assert ledger.status("r").steps[1].artifact == [True] * 3
     assert ledger.respond("r:1", "approve")

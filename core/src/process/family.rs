@@ -92,8 +92,12 @@ impl Family {
     ) -> io::Result<Child> {
         super::signals::keep_exit_statuses();
         let marks = *IS_LINUX;
+        let blank = self.leaders.expect();
         let join = || {
             _ = rustix::process::setsid();
+            if let Some(blank) = &blank {
+                blank.fill_in();
+            }
             if marks {
                 linux::mark_self(self.mark);
             }

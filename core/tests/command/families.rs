@@ -2,7 +2,7 @@
 
 use crate::desk::{Desk, Held, Running, Said};
 use rustix::process::{Signal, getpgid};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Each way to know a family: its value of `RECOUP_PROCESSES`, and what a step then runs under.
 const WAYS: [(&str, &str); 2] = [("", "exec prlimit --locks=9"), ("portable", "exec")];
@@ -101,7 +101,9 @@ fn a_stranger_that_has_a_dead_leaders_id_is_left_alone() {
         driver.kill();
         let (_process, stranger) = stranger(&desk);
         let found = Said::by(desk.program("find").args(["-L", ".", "-name", "leaders.json"])).stdout;
-        let mut record = desk.json(found.trim());
+        let text = desk.read(found.trim());
+        let mut record: Value =
+            serde_json::Deserializer::from_str(&text).into_iter().next().unwrap().unwrap();
         let now = jiff::Timestamp::now().as_second();
         record[0]["pid"] = json!(getpgid(Some(stranger.pid())).unwrap().as_raw_pid());
         record[0]["from"] = json!(record[0]["from"].as_i64().unwrap() + seconds);

@@ -9,11 +9,15 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
 /// In seconds. It covers the time between two attestations, and the rounding of start times.
 const SLACK: i64 = 2;
+
+/// No process has this id, and none is longer.
+const NO_PID: i32 = i32::MAX;
 
 /// Ids from another container name other processes here.
 static NAMESPACE: LazyLock<PathBuf> =
@@ -38,11 +42,30 @@ pub struct Leader {
     is_held: bool,
 }
 
+/// Where a child puts its own id before it runs anything, since its driver may die at any moment.
+pub struct Blank {
+    record: File,
+    offset: u64,
+}
+
+impl Blank {
+    /// Runs in the child. It neither allocates nor locks.
+    pub fn fill_in(&self) {
+        let mut digits = [b' '; 10];
+        _ = write!(&mut digits[..], "{}", rustix::process::getpid().as_raw_pid());
+        _ = self.record.write_at(&digits, self.offset);
+    }
+}
+
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }
 
 impl Leader {
+    fn new(pid: i32) -> Self {
+        Self { pid, namespace: NAMESPACE.clone(), from: now(), until: now(), is_held: true }
+    }
+
     pub(super) fn leads(&self, process: &Process) -> bool {
         let is_of_its_time = (self.from - SLACK..=self.until + SLACK).contains(&process.born);
         process.group == self.pid && (self.is_held || (is_of_its_time && self.namespace == *NAMESPACE))
@@ -54,11 +77,17 @@ impl Leaders {
         Self { own: Mutex::default(), record: Some(folder.join("leaders.json")) }
     }
 
+    /// Makes room in the record for a child that is about to start.
+    pub fn expect(&self) -> Option<Blank> {
+        let mut leaders = lock(&self.own).clone();
+        leaders.push(Leader::new(NO_PID));
+        let text = serde_json::to_string(&leaders).ok()?;
+        let offset = text.rfind(&format!("\"pid\":{NO_PID}"))? + "\"pid\":".len();
+        Some(Blank { record: self.write(&leaders)?, offset: offset as u64 })
+    }
+
     pub fn add(&self, child: Pid) {
-        let mut own = lock(&self.own);
-        let pid = child.as_raw_pid();
-        own.push(Leader { pid, namespace: NAMESPACE.clone(), from: now(), until: now(), is_held: true });
-        self.write(&own);
+        lock(&self.own).push(Leader::new(child.as_raw_pid()));
     }
 
     pub fn attest(&self, child: Pid) {
@@ -79,11 +108,12 @@ impl Leaders {
         }
     }
 
-    /// The record only grows, so it is written over in place and a crash cannot leave it empty.
-    fn write(&self, leaders: &[Leader]) {
-        let Some(path) = &self.record else { return };
-        let file = File::options().write(true).create(true).truncate(false).open(path);
-        _ = file.and_then(|mut file| file.write_all(&serde_json::to_vec(leaders)?));
+    /// It is written over in place, so that a crash cannot leave it empty.
+    fn write(&self, leaders: &[Leader]) -> Option<File> {
+        let file =
+            File::options().write(true).create(true).truncate(false).open(self.record.as_ref()?).ok()?;
+        file.write_all_at(&serde_json::to_vec(leaders).ok()?, 0).ok()?;
+        Some(file)
     }
 
     /// This process's own, or else those on record.
@@ -93,6 +123,8 @@ impl Leaders {
             return own;
         }
         let record = self.record.as_ref().and_then(|path| fs::read(path).ok());
-        serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default()
+        // The end of a longer record may follow it.
+        Vec::deserialize(&mut serde_json::Deserializer::from_slice(&record.unwrap_or_default()))
+            .unwrap_or_default()
     }
 }
