@@ -51,9 +51,9 @@ impl Keeper {
             let rung = self.journal.ladder.listen();
             let next = work().await.unwrap_or_else(|error| {
                 tracing::warn!(run = %self.journal.run, %error, "cannot keep the run");
-                Some(ledger.now() + LOOK_AGAIN)
+                Some(self.journal.now() + LOOK_AGAIN)
             });
-            or(rung, ledger.clock().alarm(next)).await;
+            or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
         }
     }
 
@@ -75,7 +75,7 @@ impl Keeper {
                 {
                     continue;
                 }
-                if due > ledger.now() {
+                if due > self.journal.now() {
                     next = Some(due);
                     break;
                 }
@@ -86,11 +86,11 @@ impl Keeper {
                 }
             }
             if busy.is_empty() {
-                let again = (!elsewhere.is_empty()).then_some(ledger.now() + LOOK_AGAIN);
+                let again = (!elsewhere.is_empty()).then_some(self.journal.now() + LOOK_AGAIN);
                 return Ok(next.into_iter().chain(again).min());
             }
             let news = async {
-                or(rung, ledger.clock().alarm(next)).await;
+                or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
                 None
             };
             if let Some((duty, given_back)) = or(under_way.next(), news).await {
@@ -104,7 +104,7 @@ impl Keeper {
     /// Whether a duty is left to whoever tends the run next. A first try is, only if all the latest have failed.
     fn leaves(&self, state: &State, duty: Duty, due: Time) -> bool {
         let Duty::Signal(about) = duty else { return false };
-        let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.ledger.now()) > last);
+        let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.now()) > last);
         is_late
             && (state.signal(about).is_some_and(|signal| signal.tries > 0)
                 || self.failures_in_a_row.load(SeqCst) >= SIGNALS_AT_ONCE)
@@ -112,7 +112,7 @@ impl Keeper {
 
     /// From now on, failing signals are tried for only a little longer.
     pub fn mean_to_leave(&self) {
-        *lock(&self.last_call) = Some(self.journal.ledger.now() + RIDE_OUT);
+        *lock(&self.last_call) = Some(self.journal.now() + RIDE_OUT);
         // A pass that waits on a slow signal has yet to hear of the run's end.
         self.journal.ladder.notify(usize::MAX);
     }
@@ -125,7 +125,6 @@ impl Keeper {
 
     /// While this process means to leave, stays until it owes no signal that it will send.
     pub async fn settle_signals(&self) -> Result<(), Error> {
-        let ledger = &self.journal.ledger;
         loop {
             let rung = or(self.journal.ladder.listen(), self.journal.flow.listen());
             if self.tend().await?.is_none() || lock(&self.last_call).is_none() {
@@ -138,7 +137,7 @@ impl Keeper {
                     && !self.leaves(&state, duty, due)
             };
             let Some((due, _)) = state.ladder_duties().find(is_owed) else { return Ok(()) };
-            or(ledger.clock().sleep_until(due), rung).await;
+            or(self.journal.sleep_until(due), rung).await;
         }
     }
 
@@ -234,6 +233,7 @@ impl AsyncLedger {
             .observer
             .iter()
             .for_each(|observer| _ = lock(&journal.observer).get_or_insert(observer.clone()));
+        journal.refresh().await?;
         let keeper = Keeper::new(journal, options);
         keeper.mean_to_leave();
         keeper.settle_signals().await

@@ -24,6 +24,7 @@ mod options;
 pub(crate) mod recipient;
 mod run;
 mod scope;
+mod slots;
 mod step;
 mod undo;
 

@@ -2,11 +2,13 @@
 
 mod browser;
 mod budgets;
+mod clocks;
 mod compensation;
 mod crashes;
 mod desk;
 mod dispatch;
 mod doors;
+mod edits;
 mod engine_steps;
 mod families;
 mod files;
@@ -16,12 +18,15 @@ mod host_gates;
 mod hosts;
 mod identity;
 mod isolation;
+mod jobs;
 mod labels;
 mod ledger;
 mod manual;
+mod moving;
 mod notifiers;
 mod own_gates;
 mod parallel;
+mod place;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod postmortems;
