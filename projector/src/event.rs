@@ -142,6 +142,8 @@ pub enum Event {
     Denied { step: StepPath, denials: Vec<String> },
     /// From now on its drivers run at most this many attempts at once.
     Limited { jobs: u32 },
+    /// The tier's wait began although its signal has not gone out, which is still being tried.
+    WaitStarted { gate: u32 },
 }
 
 /// An item that a group has not met before.

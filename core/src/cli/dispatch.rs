@@ -69,6 +69,12 @@ impl Cli {
                 "The job {id} had already ended, so nothing was run. A new --job starts afresh."
             ));
         }
+        let is_unfinished = ended.status == "interrupted";
+        if is_unfinished {
+            output::say(&format!(
+                "The job {id} was stopped. The same command with --job {id} goes on with it."
+            ));
+        }
         match ended.stop {
             _ if self.json => output::json(&ended)?,
             None => match ended.result.parse::<Delivered>().ok().filter(|_| has_branch) {
@@ -81,6 +87,7 @@ impl Cli {
             Some(_) => output::text(&format!("The job {id} failed.\n{ended}"))?,
         }
         Ok(match ended.stop {
+            None if is_unfinished => Exit::Interrupted,
             None => Exit::Done,
             Some(_) if ledger.stopping().is_some() => Exit::Interrupted,
             Some(_) => Exit::NotCompleted,

@@ -11,7 +11,10 @@ mod place;
 mod reply;
 mod runs;
 mod secrets;
+#[cfg(test)]
+mod stored_bytes;
 mod summary;
+mod undriven;
 mod upkeep;
 mod vault;
 
@@ -29,6 +32,7 @@ pub use place::default_ledger;
 pub(crate) use place::may_hold_a_ledger;
 pub use reply::{Receipt, Reply};
 pub use summary::Summary;
+pub use undriven::Undriven;
 pub use upkeep::{Finding, Findings, Loss, Salvaged};
 pub use vault::{Bundle, Sealed};
 

@@ -20,6 +20,8 @@ pub struct Workflow {
     pub(super) env: Vec<String>,
     pub(super) on_end: Option<Program>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) on_end_timeout: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) jobs: Option<u32>,
     pub(super) flow: Flow,
     #[serde(default, skip_serializing_if = "Start::is_unknown")]
