@@ -1,6 +1,6 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
-use super::{Exit, Launch, Place, Program, Workspace, result};
+use super::{Exit, LARGEST_VARIABLE, Launch, Place, Program, Workspace, result};
 use crate::host::{Attempt, Context, Inside, Interruption};
 use crate::{Artifact, Error, Failure, Log};
 use futures_lite::future::or;
@@ -13,8 +13,6 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// A larger value is only in the context file, since the environment has little room.
-const LARGEST_VARIABLE: usize = 32 << 10;
 const METER_EVERY: Duration = Duration::from_secs(1);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
@@ -63,12 +61,14 @@ pub fn value_variables(
         inputs.iter().map(|(name, value)| (format!("RECOUP_INPUT_{}", variable(name)), value.clone().into()));
     // A line may be a file's name, which need not be UTF-8.
     let bytes = |item: &Artifact| item.string().unwrap_or_else(|| item.bytes().to_vec());
-    let fits = |(_, value): &(String, Vec<u8>)| value.len() <= LARGEST_VARIABLE && !value.contains(&0);
-    inputs
-        .chain(item.map(|item| ("RECOUP_ITEM".into(), bytes(item))))
-        .filter(fits)
-        .map(|(name, value)| (name, OsString::from_vec(value)))
-        .collect()
+    let values = inputs.chain(item.map(|item| ("RECOUP_ITEM".into(), bytes(item))));
+    let variable = |(name, mut value): (String, Vec<u8>)| {
+        // Enough to show that it does not fit, which the launch then deals with.
+        value.truncate(LARGEST_VARIABLE + 1);
+        value.shrink_to_fit();
+        (name, OsString::from_vec(value))
+    };
+    values.map(variable).collect()
 }
 
 /// One iteration's workspace, hydrated.

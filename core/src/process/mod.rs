@@ -43,6 +43,9 @@ const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
 const SHUTDOWN_SPREAD: Duration = Duration::from_secs(1);
 const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
 
+/// A larger value is only in the context file, since the environment has little room.
+const LARGEST_VARIABLE: usize = 32 << 10;
+
 /// What an outer run gave this process, and no child may take for its own.
 const PROTOCOL: [&str; 11] = [
     "RUN",
@@ -207,7 +210,34 @@ impl Launch {
         Ok((child, [output, errors]))
     }
 
+    /// Leaves out the values that a variable cannot hold. A command that plainly reads one would take it for empty.
+    fn drop_unfit_values(&mut self) -> Result<(), String> {
+        let is_unfit = |(name, value): &mut (String, OsString)| {
+            name.starts_with("RECOUP_")
+                && (value.len() > LARGEST_VARIABLE || value.as_encoded_bytes().contains(&0))
+        };
+        let line = match &self.program {
+            Program::Shell(line) => line.clone(),
+            Program::Arguments(words) => words.join(" "),
+        };
+        for (name, _) in self.env.extract_if(.., is_unfit) {
+            let is_whole_name =
+                |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            if line.split(&format!("${name}")).skip(1).any(is_whole_name)
+                || line.contains(&format!("${{{name}}}"))
+            {
+                return Err(format!(
+                    "it reads ${name}, whose value is over 32 KiB or holds a NUL byte; read it from the file $RECOUP_CONTEXT"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn supervise(mut self, stop: &PipeReader) -> Finished {
+        if let Err(why) = self.drop_unfit_values() {
+            return Finished::not_started(why);
+        }
         let command = self.command();
         let (child, pipes) = match self.start(&command) {
             Ok(started) => started,

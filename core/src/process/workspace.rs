@@ -7,9 +7,12 @@ use futures_util::future::OptionFuture;
 use recoup_projector::{Phase, StepPath};
 use serde::{Deserialize, Serialize};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const OWNER: &str = "owner.json";
+/// A link to where the workspace was made, by which a copy of it knows that it is one.
+const ORIGIN: &str = "origin";
 /// The files in which an iteration's commands report, cost included.
 const RESULTS: [&str; 2] = [Workspace::RESULT, Workspace::VERDICT];
 
@@ -38,6 +41,8 @@ impl Workspace {
         let workspace = Self::of(scratch, family);
         let artifacts = workspace.path("artifacts");
         make_private(&artifacts).map_err(Error::io(&artifacts))?;
+        std::os::unix::fs::symlink(&workspace.path, workspace.path(ORIGIN))
+            .map_err(Error::io(&workspace.path))?;
         if let Some(cx) = context {
             let owner = Owner { step: cx.step().clone(), attempt: cx.attempt(), iteration: cx.iteration() };
             workspace.write(OWNER, serde_json::json!(owner).to_string().as_bytes())?;
@@ -121,7 +126,15 @@ impl Workspace {
 
     /// Ends every process that was started here.
     pub async fn end_processes(&self) {
-        self.family.end().await;
+        if !self.is_a_copy() {
+            self.family.end().await;
+        }
+    }
+
+    /// A project that is copied with its ledger while a step runs has that step's files, and not its processes.
+    fn is_a_copy(&self) -> bool {
+        let folder = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        folder(&self.path(ORIGIN)).is_some_and(|origin| Some(origin) != folder(&self.path))
     }
 
     pub fn remove(self) {

@@ -144,3 +144,17 @@ fn a_run_of_format_1_follows_where_that_can_be_told() {
         .exits(2)
         .says("may have moved");
 }
+
+#[test]
+fn a_copy_that_is_made_while_a_step_runs_leaves_that_step_alone() {
+    let desk = for_git();
+    desk.write("one/flow.toml", "step = [{ name = 'work', backoff = '1ms', run = '[ $RECOUP_ATTEMPT = 2 ] || sh $HOME/hold $HOME/work' }]");
+    let original =
+        crate::desk::Running::start(desk.command("run flow.toml --id demo").current_dir(desk.path("one")));
+    let step = desk.held("work");
+    // The driver lets go of the database once it is idle, and a look at the run waits for that.
+    sh(&desk, "cd one; recoup status demo; cp -a . ../two; cd ../two; recoup resume demo").exits(0);
+    assert!(step.lives());
+    desk.release("work");
+    original.finish().exits(0);
+}

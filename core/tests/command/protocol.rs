@@ -289,3 +289,15 @@ fn lines_are_items_however_they_end() {
     desk.write("list", "\u{feff}a\r\nb\rc\n\n");
     assert_eq!(desk.run().exits(0).json(), json!(["a", "b", "c"]));
 }
+
+#[test]
+fn a_command_that_reads_a_value_too_large_for_a_variable_is_not_started() {
+    for word in ["$RECOUP_ITEM", "${RECOUP_ITEM}.txt"] {
+        let list = "{ name = 'list', run = 'printf %040000d 0' }";
+        let desk = Desk::with(&format!(
+            "step = [{list}, {{ name = 'use', foreach = 'list', run = 'touch ran{word}' }}]"
+        ));
+        desk.run().exits(3).says("read it from the file $RECOUP_CONTEXT");
+        assert_eq!(desk.gate()["diagnosis"], "deterministic");
+    }
+}
