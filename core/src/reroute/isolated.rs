@@ -113,7 +113,8 @@ impl<'a> Isolated<'a> {
     /// Whether the engine is known to have made a change that would be delivered.
     pub async fn has_changes(&self) -> bool {
         let look = |it: &mut Isolation| {
-            it.collect()?;
+            // Changes that cannot be delivered are changes all the same.
+            _ = it.collect()?;
             Ok::<_, String>(it.changes()?.names().next().is_some())
         };
         self.with(look).await.unwrap_or(false)

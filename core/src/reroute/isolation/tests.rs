@@ -29,7 +29,7 @@ fn a_view_of_a_commit_has_what_is_ignored_and_nothing_that_is_uncommitted() {
         let seen = sh(&site, "git status --short; find * -type f; cat a.txt; rm gone; echo new > note");
         assert_eq!(seen, "a.txt\ndeps/code\ndraft/deps/code\ngone\none\r\n");
 
-        isolation.collect().unwrap();
+        isolation.collect().unwrap().unwrap();
         let site = isolation.stage(worker).unwrap().unwrap();
         assert_eq!(sh(&site, "git status --short"), " D gone\n?? note\n");
         let changes = isolation.changes().unwrap();
