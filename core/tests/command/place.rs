@@ -245,3 +245,11 @@ fn a_job_is_neither_shown_the_ledger_nor_charged_with_its_changes() {
         assert_eq!(sh(&desk, &format!("{dispatch} --isolate")).exits(0).stdout.trim(), "hidden");
     }
 }
+
+#[test]
+fn a_ledger_that_was_stashed_as_a_folder_is_not_replaced_by_a_fresh_one() {
+    let desk = project();
+    let stash = "cd repo; recoup run flow.toml --id demo --ledger old || true; mv old .recoup; git stash -aq";
+    sh(&desk, &format!("{stash}; recoup run flow.toml --id demo")).exits(4).says("is in a git stash");
+    assert_eq!(payments_after(&desk, "cd repo; git stash pop -q"), 1);
+}

@@ -69,6 +69,12 @@ impl Keeping {
     }
 
     fn make(&self) -> Result<PathBuf, Error> {
+        if self.repository.has_stashed(&format!("{NAME}/format")) {
+            return Err(unusable(format!(
+                "{} is in a git stash; pop that stash, or drop it to start afresh",
+                self.link.display()
+            )));
+        }
         match self.repository.prepare(&self.kept).and_then(|()| crate::make_private(&self.kept)) {
             Ok(()) => {}
             Err(error)
@@ -85,7 +91,7 @@ impl Keeping {
 
     /// The link is for people, so a ledger opens without it. `git stash pop` fails if it finds the link there.
     fn put_back(&self) -> PathBuf {
-        if self.kept.exists() && !self.repository.has_stashed_link() {
+        if self.kept.exists() && !self.repository.has_stashed(NAME) {
             _ = self.repository.prepare(&self.kept).and_then(|()| symlink(self.target(), &self.link));
         }
         self.kept.clone()

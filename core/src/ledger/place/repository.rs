@@ -74,8 +74,8 @@ impl Repository {
         fs::File::open(&self.common)?.sync_all()
     }
 
-    /// Whether `git stash --all` has taken the link, and a stash still holds it.
-    pub fn has_stashed_link(&self) -> bool {
+    /// Whether `git stash --all` has taken what was at `path`, and a stash still holds it.
+    pub fn has_stashed(&self, path: &str) -> bool {
         use crate::reroute::git::{git, line};
         if !self.common.join("logs/refs/stash").exists() && !self.common.join("reftable").exists() {
             return false;
@@ -85,7 +85,7 @@ impl Repository {
         let untracked: Vec<_> = stashes.lines().filter_map(|parents| parents.split(' ').nth(2)).collect();
         let mut search = git(&self.root, &["rev-list", "-1"]);
         !untracked.is_empty()
-            && line(search.args(untracked).args(["--", super::NAME])).is_ok_and(|found| !found.is_empty())
+            && line(search.args(untracked).args(["--", path])).is_ok_and(|found| !found.is_empty())
     }
 }
 
