@@ -2,7 +2,7 @@
 //!
 //! All output passes through here, so each kind is found by a fast search for one word.
 
-use super::{SHORTEST, Use};
+use super::{SHORTEST, Use, names};
 use crate::text::tail;
 use memchr::memmem::find_iter;
 use std::ops::Range;
@@ -12,6 +12,7 @@ pub type Found = (Range<usize>, Use);
 
 /// How far to look around a word.
 const NEAR: usize = 1000;
+const LONGEST_NAME: usize = 64;
 
 const CONNECTION_KEYS: [&str; 8] =
     ["server=", "host=", "data source=", "database=", "dbname=", "user=", "user id=", "uid="];
@@ -26,7 +27,24 @@ pub fn find(text: &str) -> Vec<Found> {
     found.extend(places("password=").chain(places("pwd=")).filter_map(|word| password(&lower, word)));
     found.extend(places("bearer ").filter_map(|word| bearer(text, word.end)));
     found.extend(places("authorization").filter_map(|word| authorization(text, word.end)));
+    found.extend(places("\":").chain(places("':")).filter_map(|colon| field(text, colon)));
     found
+}
+
+/// The value of a field that is named like a credential, as JSON or a Python `repr` prints it.
+fn field(text: &str, colon: Range<usize>) -> Option<Found> {
+    let start = run(text, colon.end, |c| c == ' ').end;
+    let quote = text[start..].chars().next().filter(|c| "\"'".contains(*c))?;
+    let (_, name) = tail(&text[..colon.start], LONGEST_NAME).rsplit_once(['"', '\''])?;
+    // That header has a rule of its own, which leaves its scheme.
+    if !names::holds_credential(name) || name.to_ascii_lowercase().ends_with("authorization") {
+        return None;
+    }
+    let is_escaped = std::cell::Cell::new(false);
+    let place = run(text, start + 1, |c| {
+        is_escaped.replace(!is_escaped.get() && c == '\\') || (c != quote && c != '\n')
+    });
+    (place.len() >= SHORTEST).then_some((place, Use::Prose))
 }
 
 /// Whether it reads as a word, or as a name such as `YOUR_TOKEN`, which no generated secret does.

@@ -156,3 +156,10 @@ fn a_credential_is_masked_in_each_line_of_json_lines() {
     let masked = "{\"id\":1,\"access_token\":\"[secret]\"}\r\nnote\n{\"api_key\":\"[secret]\"}\n";
     assert_eq!(Secrets::default().content(lines), masked);
 }
+
+#[test]
+fn a_credential_that_a_message_prints_as_a_field_is_masked() {
+    let said = r#"401 {"password":"hun\"ter2pw","key":"ticket-12"} for {'access_token': 'abcdef123456'}"#;
+    let masked = r#"401 {"password":"[secret]","key":"ticket-12"} for {'access_token': '[secret]'}"#;
+    assert_eq!(Secrets::default().mask(said), masked);
+}
