@@ -4,8 +4,9 @@
 //! and outlives its parent. But every descendant inherits resource limits. So each iteration sets
 //! `RLIMIT_LOCKS`, which Linux has long ignored, to a random number, and that marks its family
 //! even for a later driver. The outermost mark is also the hard limit, so it stays on the steps of
-//! a recoup that a step runs. One that loses the mark, as under `sudo`, is known by its session or
-//! its parent. Other systems have no mark, and go by process groups and parents alone.
+//! a recoup that a step runs. One that loses the mark, as under `sudo`, is known by its session, its
+//! parent, or the same number in its environment. Other systems have no mark, and go by process
+//! groups and parents alone.
 
 mod leaders;
 mod linux;
@@ -26,6 +27,12 @@ use std::time::{Duration, Instant};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How often a family is searched for new members while it is being stopped.
+const MOST_SEARCHES: usize = 8;
+
+/// Holds the mark too, for a process that has both reset its limits and left its session.
+const VARIABLE: &str = "RECOUP_MARK";
 
 const MARKS: Range<u64> = 1 << 60..1 << 62;
 
@@ -82,6 +89,11 @@ impl Family {
         format!("{:016x}", self.mark)
     }
 
+    /// The variable that each member is to get.
+    pub fn variable(&self) -> (&'static str, String) {
+        (VARIABLE, self.mark.to_string())
+    }
+
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
     pub fn spawn(
@@ -128,27 +140,43 @@ impl Family {
         blocking::unblock(move || family.end_here()).await;
     }
 
+    /// SIGTERM is sent once, so that what a member starts in order to clean up has the rest of the grace.
     pub fn end_here(&self) {
         let since = Instant::now();
-        let mut told = HashSet::new();
-        loop {
-            let mut members = self.members(&told);
-            // One that has become another user cannot be signalled, and is not waited for.
-            members.retain(|member| test_kill_process(member.0) != Err(rustix::io::Errno::PERM));
-            if members.is_empty() {
-                return;
-            }
-            let late = since.elapsed() > GRACE;
-            members.retain(|member| told.insert(*member) || late);
-            // All stand still first, or a script would see its command end and run its next line,
-            // and a pipe's reader would take half its input for the whole.
-            for signal in [Signal::STOP, if late { Signal::KILL } else { Signal::TERM }, Signal::CONT] {
-                members.iter().for_each(|member| _ = kill_process(member.0, signal));
-            }
+        let mut known = HashSet::new();
+        let mut living = self.signal(Signal::TERM, &mut known);
+        while !living.is_empty() {
             std::thread::sleep(
                 (since.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
             );
+            living = if since.elapsed() > GRACE {
+                self.signal(Signal::KILL, &mut known)
+            } else {
+                self.members(&known)
+            };
+            known.extend(&living);
         }
+    }
+
+    /// Signals every member, and returns them. All stand still first, or a script would see its command
+    /// end and run its next line, and a pipe's reader would take half its input for the whole.
+    fn signal(&self, signal: Signal, known: &mut HashSet<Member>) -> Vec<Member> {
+        let mut stopped = Vec::new();
+        // A member may start another between being found and being stopped.
+        for _ in 0..MOST_SEARCHES {
+            let mut found = self.members(known);
+            found.retain(|member| !stopped.contains(member));
+            if found.is_empty() {
+                break;
+            }
+            found.iter().for_each(|member| _ = kill_process(member.0, Signal::STOP));
+            known.extend(&found);
+            stopped.extend(found);
+        }
+        for signal in [signal, Signal::CONT] {
+            stopped.iter().for_each(|member| _ = kill_process(member.0, signal));
+        }
+        stopped
     }
 
     /// Those with the mark, in a leader's group or already `known`, and all that descend from them.
@@ -167,6 +195,8 @@ impl Family {
             members.extend(others.extract_if(.., is_kin));
             next += 1;
         }
+        // One that has become another user cannot be signalled, and is not waited for.
+        members.retain(|member| test_kill_process(member.id.0) != Err(rustix::io::Errno::PERM));
         parents_first(members)
     }
 }

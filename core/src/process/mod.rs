@@ -15,6 +15,7 @@ pub use family::Family;
 pub use iteration::{Iteration, Needed, value_variables};
 pub use mount::Overlay;
 pub use place::{Moves, Place};
+pub use result::drop_unless_masked;
 pub use workspace::{Janitor, Owner, Workspace, carry_over, enclosing, landed, sweep};
 
 use crate::host::Interruption;
@@ -190,7 +191,7 @@ impl Launch {
                 command.env(name, self.place.moves.in_variable(&value));
             }
         }
-        command.env("PWD", &self.folder);
+        command.env("PWD", &self.folder).envs([self.family.variable()]);
         command.envs(self.env.iter().map(|(name, value)| (name, self.place.moves.in_variable(value))));
         command
     }

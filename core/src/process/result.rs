@@ -121,3 +121,11 @@ pub fn judge(
     };
     Err(if says_landed(workspace, file) { failure.committed(true) } else { failure })
 }
+
+/// Output that is kept as the artifact needs no copy in the log, unless it holds a secret: whoever reads the
+/// log may not know that secret, and so could not mask the artifact.
+pub fn drop_unless_masked(stdout: &mut String) {
+    if !stdout.contains(crate::text::MASK) {
+        stdout.clear();
+    }
+}

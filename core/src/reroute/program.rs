@@ -233,7 +233,7 @@ fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
         (None, _, None) => (Category::Finished, String::new()),
     };
     if ending == Category::Finished {
-        finished.stdout.clear();
+        crate::process::drop_unless_masked(&mut finished.stdout);
     }
     let result = Artifact::Text(std::mem::take(&mut finished.output));
     let report = Report::new(ending, said.rest.annotate(&said.reason.unwrap_or(reason)));

@@ -12,7 +12,7 @@ mod signature;
 pub(crate) use canonical::canonical;
 pub use diagnostic::Diagnostic;
 pub(crate) use diagnostic::{Source, suggestion};
-pub(crate) use secrets::{Secrets, Use, is_secret};
+pub(crate) use secrets::{MASK, Secrets, Use, is_secret};
 pub(crate) use signature::signature;
 
 use recoup_projector::{BadCost, Cost, Span};

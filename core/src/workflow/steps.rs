@@ -5,7 +5,7 @@ use super::record::{self, Action, Assignment, Flow, Step};
 use super::{graph, parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
 use crate::ledger::Relocation;
-use crate::process::{Iteration, Janitor, Needed};
+use crate::process::{self, Iteration, Janitor, Needed};
 use crate::reroute::{Engines, Errand, accept, cards::Cards};
 use crate::{Artifact, Checkpoint, Error, Failure};
 use async_lock::OnceCell;
@@ -271,7 +271,7 @@ impl Task<'_> {
             }
             Ok((artifact, None)) => {
                 if matches!(artifact, Artifact::Text(_)) {
-                    attempt.log.stdout.clear();
+                    process::drop_unless_masked(&mut attempt.log.stdout);
                 }
                 attempt.complete(&artifact, false).await?;
             }

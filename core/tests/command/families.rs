@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 /// Each way to know a family: its value of `RECOUP_PROCESSES`, and what a step then runs under.
 const WAYS: [(&str, &str); 2] = [("", "exec prlimit --locks=9"), ("portable", "exec")];
 
-/// An orphan, and a child in a session of its own, under a script that notes a SIGTERM.
+/// An orphan, and a child in a session of its own, under a script that takes a moment to clean up on SIGTERM.
 const SCRIPT: &str = r#"[ $RECOUP_ATTEMPT = 1 ] || exec sh hold retry
-trap 'touch terminated; exit' TERM
+trap 'sleep 0.2 && touch terminated; exit' TERM
 (sh hold orphan &)
 setsid sh hold child &
 wait"#;
@@ -139,4 +139,15 @@ fn an_inherited_ignored_sigchld_fails_no_step() {
     let mut command = desk.program("env");
     command.args(["--ignore-signal=CHLD", "recoup", "run", "flow.toml"]);
     Said::by(&mut command).exits(3).says("one  completed").says("exit 9");
+}
+
+#[test]
+fn an_orphan_that_has_neither_its_limit_nor_its_session_is_ended_before_the_retry() {
+    let run = "[ $RECOUP_ATTEMPT = 2 ] || { setsid -f prlimit --locks=9 sh hold orphan > /dev/null 2>&1; sh hold step; false; }";
+    let desk = Desk::with(&format!("step = [{{ name = 'work', run = '{run}', backoff = '0s' }}]"));
+    let driver = start(&desk, "");
+    let orphan = desk.held("orphan");
+    desk.release("step");
+    driver.finish().exits(0);
+    assert!(!orphan.lives());
 }

@@ -33,6 +33,7 @@ fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
     RECOUP_INSIDE=[hex]
     RECOUP_ITERATION=1
     RECOUP_KEY=[hex]
+    RECOUP_MARK=[hex]
     RECOUP_RESULT=[desk]/.recoup/work/[hex]/[hex]/result.json
     RECOUP_RUN=demo
     RECOUP_STEP=outer/see

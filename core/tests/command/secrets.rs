@@ -130,3 +130,10 @@ fn a_gate_masks_a_secret_that_was_provided_to_another_step() {
     assert_eq!(gate["inputs"]["url"], "x/[secret]");
     assert!(!gate.to_string().contains("hush"), "{gate}");
 }
+
+#[test]
+fn logs_mask_a_secret_in_an_artifact_for_a_reader_who_does_not_know_it() {
+    let desk = Desk::with("step = [{ name = 'a', run = 'echo is $STRIPE_KEY' }]");
+    Said::by(desk.command("run flow.toml --id demo").env("STRIPE_KEY", "sk_live_abcdef123")).exits(0);
+    desk.recoup("logs demo").exits(0).says("is [secret]");
+}

@@ -73,8 +73,14 @@ fn live(pid: i32, booted: f64, mark: &str) -> Option<Process> {
         parent: parent.parse().ok()?,
         group: session.parse().ok()?,
         born: (booted + started as f64 / TICKS_A_SECOND) as i64,
-        is_marked: session != "0" && is_marked(pid, mark),
+        is_marked: session != "0" && (is_marked(pid, mark) || has_variable(pid, mark)),
     })
+}
+
+fn has_variable(pid: i32, mark: &str) -> bool {
+    let wanted = format!("{}={mark}", super::VARIABLE);
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    environment.split(|byte| *byte == 0).any(|variable| variable == wanted.as_bytes())
 }
 
 fn is_marked(pid: i32, mark: &str) -> bool {

@@ -14,7 +14,7 @@ use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-const MASK: &str = "[secret]";
+pub const MASK: &str = "[secret]";
 const QUOTED_MASK: &str = "\"[secret]\"";
 /// A shorter value would match ordinary words.
 const SHORTEST: usize = 6;
