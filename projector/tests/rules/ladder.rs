@@ -88,6 +88,25 @@ fn a_run_with_no_backoff_still_spreads_the_tries_at_its_end() {
 }
 
 #[test]
+fn a_runs_own_backoff_hastens_only_the_second_and_third_tries() {
+    let budget = Budget { backoff: Span(0), ..Budget::default() };
+    let mut s = Stage::set_up(Setup { budget, on_end: true, ..Setup::default() });
+    let ended = s.cancel().now();
+    assert_eq!(outage(&mut s, About::End, 3).now(), ended);
+    assert!(outage(&mut s, About::End, 1).now() - ended >= Span::seconds(4));
+}
+
+#[test]
+fn rules_1_tried_a_signal_again_after_its_first_failure() {
+    let mut s = signalling();
+    let sender: Lease = "p1".parse().unwrap();
+    s.send(Command::Signal { about: GATE, sender: sender.clone() });
+    let failed = Command::Signalled { about: GATE, sender, error: Some("down".into()) };
+    let events = advance_under(1, &mut s.state().clone(), &failed, s.now()).unwrap();
+    assert!(matches!(events[..], [Event::SignalFailed { again: Some(_), .. }]));
+}
+
+#[test]
 fn rules_1_gave_a_signal_up_at_its_third_failure() {
     let mut s = signalling();
     let sender: Lease = "p1".parse().unwrap();
