@@ -1,5 +1,6 @@
 //! sled, open for one turn: staging writes, really syncing them, and reading.
 
+use super::guarded::Guarded;
 use super::head::{Head, Synced};
 use super::spool::{Spool, Write};
 use super::{files, keys, layout::Layout, notices::Notices, turn::Turn};
@@ -20,7 +21,7 @@ const MOST_RECENT: usize = 8192;
 
 pub struct Database<'a> {
     layout: &'a Layout,
-    sled: sled::Db,
+    sled: Guarded,
     /// sled's own file, which its `flush` does not sync.
     log: File,
     head_file: File,
@@ -64,7 +65,7 @@ impl<'a> Database<'a> {
             // An earlier try may have left half of sled's settings. It writes them again.
             _ = fs::remove_file(layout.sled().join("conf"));
         }
-        let sled = open_sled(layout)?;
+        let sled = Guarded::new(open_sled(layout)?).at(&layout.sled())?;
         let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
         if head != synced.head && (head.position <= synced.head.position || !made) {
             let (has, had) = (head.position, synced.head.position);

@@ -2,6 +2,7 @@
 
 mod database;
 pub(crate) mod files;
+mod guarded;
 mod head;
 mod keys;
 mod layout;
