@@ -19,7 +19,7 @@ use crate::clock::{Source, VirtualClock};
 use crate::host::{Attempt, Halt, Interruption};
 use crate::{AsyncLedger, Error, Failure, GateId, Ledger, Reply, Span, lock};
 use futures_lite::future::block_on;
-use recoup_projector::story::Transcript;
+use recoup_projector::display::Transcript;
 use recoup_projector::{State, Time};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};

@@ -2,7 +2,7 @@
 //!
 //! These types are stored. A change to any of them is a new format version.
 
-use crate::{derives::*, words::*};
+use crate::{derives::*, types::*};
 
 /// Names one iteration, so that a result from a superseded driver or attempt can be refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Ticket {
 
 /// How a job's attempt ended, as its door and its host saw it. No rule reads `reason`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Word {
+pub struct EngineReport {
     /// How it ended.
     pub ending: Category,
     /// The result, if it finished.
@@ -38,7 +38,7 @@ pub struct Word {
     pub tokens: Option<u64>,
 }
 
-impl Word {
+impl EngineReport {
     /// An ending, and nothing more.
     pub fn of(ending: Category) -> Self {
         let (reason, unapplied) = (String::new(), false);
@@ -113,7 +113,7 @@ pub enum Command {
         late: Option<Interruption>,
     },
     /// The iteration failed.
-    Fail { ticket: Ticket, failure: Failure, cost: Option<Cost>, late: Option<Interruption> },
+    Fail { ticket: Ticket, failure: RecordedFailure, cost: Option<Cost>, late: Option<Interruption> },
     /// The generator made a valid plan, which has steps with these names.
     Plan {
         ticket: Ticket,
@@ -125,7 +125,7 @@ pub enum Command {
     /// The job's working directory has this fingerprint, before the attempt can change it.
     Survey { ticket: Ticket, tree: Option<Digest> },
     /// The job's attempt ended.
-    Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost>, late: Option<Interruption> },
+    Report { ticket: Ticket, word: Box<EngineReport>, cost: Option<Cost>, late: Option<Interruption> },
     /// The processes of the job's held attempt are gone, and its directory has this fingerprint.
     /// Its door may have left word that work `landed`.
     Settle { driver: u32, step: StepPath, tree: Option<Digest>, landed: bool },
@@ -155,7 +155,7 @@ pub enum Command {
     /// The iteration's work has landed, however it ends.
     Land { ticket: Ticket },
     /// The host's own code failed between steps.
-    Raise { driver: u32, failure: Failure },
+    Raise { driver: u32, failure: RecordedFailure },
     /// The host's own code went as far as the steps let it.
     Pass { driver: u32 },
     /// The run was restored from a backup, after which it may have gone on.

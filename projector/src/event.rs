@@ -3,8 +3,8 @@
 //! These types are stored. A change to any of them is a new format version.
 #![expect(missing_docs, reason = "each variant's line says what its fields are")]
 
-use crate::reroute::{Dispatch, Route, Stop};
-use crate::{About, Departure, derives::*, words::*};
+use crate::reroute::{Dispatch, Route, StopReason};
+use crate::{About, Departure, derives::*, types::*};
 
 /// Something that happened to a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +30,12 @@ pub enum Event {
         folder: Option<Digest>,
     },
     /// An attempt was charged. `key` numbers its idempotency key.
-    AttemptStarted { step: StepPath, attempt: u32, warrant: Warrant, within: Option<Span>, key: u32 },
+    AttemptStarted { step: StepPath, attempt: u32, warrant: PaidBy, within: Option<Span>, key: u32 },
     /// A generation was charged. `within` limits its generator. Without a generator, it has a `key` of its own.
     GenerationStarted {
         step: StepPath,
         generation: u32,
-        warrant: Warrant,
+        warrant: PaidBy,
         within: Option<Span>,
         key: Option<u32>,
     },
@@ -50,13 +50,13 @@ pub enum Event {
     /// The latest iteration cost this much more.
     Charged { step: StepPath, amount: Cost },
     /// An attempt failed.
-    AttemptFailed { step: StepPath, attempt: u32, failure: Failure, diagnosis: Diagnosis },
+    AttemptFailed { step: StepPath, attempt: u32, failure: RecordedFailure, diagnosis: Diagnosis },
     /// A job's next engine was picked, or the job was stopped.
     Routed { step: StepPath, route: Box<Route> },
     /// The fingerprint of a job's working directory was taken, or could not be.
     Surveyed { step: StepPath, tree: Option<Digest> },
     /// A job's attempt failed, and its working directory has yet to be compared.
-    AttemptHeld { step: StepPath, failure: Failure },
+    AttemptHeld { step: StepPath, failure: RecordedFailure },
     /// A job's attempt ended.
     Dispatched { step: StepPath, dispatch: Dispatch, reason: Reason, tokens: Option<u64> },
     /// The run's ending stopped an attempt.
@@ -72,9 +72,9 @@ pub enum Event {
         step: StepPath,
         generation: u32,
         origin: StepPath,
-        failure: Failure,
-        print: Box<Print>,
-        previous: Option<Box<Print>>,
+        failure: RecordedFailure,
+        print: Box<Fingerprint>,
+        previous: Option<Box<Fingerprint>>,
         diagnosis: Diagnosis,
     },
     /// A failing generation goes on, since another would repeat the `committed` step's work.
@@ -133,7 +133,7 @@ pub enum Event {
     /// The work `undo` was done under the same key as the earlier work `into`, so the two are undone as one.
     UndoMerged { undo: u32, into: u32 },
     /// The host's own code failed between steps.
-    Raised { failure: Failure },
+    Raised { failure: RecordedFailure },
     /// That failure is over: the run went on, or a person answered.
     Recovered,
     /// The run was restored from a backup.
@@ -172,7 +172,7 @@ pub enum Suspicion {
 /// What pays for an attempt or a generation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Warrant {
+pub enum PaidBy {
     /// The step has used fewer than its limit.
     Budget { limit: u32 },
     /// The limit is spent, but the step has not yet run in this generation.
@@ -214,7 +214,7 @@ pub enum Cause {
     /// A new generation would repeat this step's committed work.
     Committed { step: StepPath },
     /// The job goes to no further engine.
-    Chain(Stop),
+    Chain(StopReason),
     /// The step is an approval.
     Approval,
     /// The cost limit is reached.
@@ -239,7 +239,7 @@ pub enum Rung {
 
 /// What the breaker compares between two generations.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
-pub struct Print {
+pub struct Fingerprint {
     /// The first failure's signature.
     pub signature: Option<Signature>,
     /// What the sub-workflow was given, by its host and by people.

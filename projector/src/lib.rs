@@ -5,23 +5,25 @@
 //! [`Commit`]s reaches the same decisions.
 
 mod command;
+pub mod display;
 mod event;
 pub mod format;
 mod refusal;
 pub mod reroute;
 mod rules;
 mod state;
-pub mod story;
-mod words;
+mod types;
 
-pub use command::{About, Command, Departure, Ticket, Word};
-pub use event::{Cause, Completion, Ending, Event, Item, Print, Rung, Suspicion, Warrant};
+pub use command::{About, Command, Departure, EngineReport, Ticket};
+pub use event::{Cause, Completion, Ending, Event, Fingerprint, Item, PaidBy, Rung, Suspicion};
 pub use format::Commit;
 pub use refusal::Refusal;
-pub use rules::{RULES, SIGNAL_TRIES, UNDO_LIMIT, advance, advance_under, decide, most_starts};
-pub use state::{Chain, Link, Listed, Table, Undo, Undoing};
-pub use state::{Duty, Failed, Fate, Gate, Phase, Scope, Signal, Spent, State, Status, Step};
-pub use words::*;
+pub use rules::{NOTIFICATION_TRIES, RULES, UNDO_LIMIT, advance, advance_under, decide, most_starts};
+pub use state::{Chain, Link, Listed, Table, UndoState, Undoing};
+pub use state::{
+    Duty, Failed, Fate, GateState, Notification, Phase, ScopeState, Spent, State, Status, StepState,
+};
+pub use types::*;
 
 /// The derives that stored types share. rkyv's are renamed so that both sets fit one list.
 mod derives {

@@ -3,7 +3,7 @@
 //! No field of [`Facts`] can hold prose, so no wording of an error can move a job.
 #![expect(missing_docs, reason = "each variant's line says what its fields are")]
 
-use crate::{derives::*, words::*};
+use crate::{derives::*, types::*};
 use std::collections::BTreeSet;
 
 /// All that a decision may read.
@@ -88,13 +88,13 @@ pub enum Choice {
     /// The job goes to this engine, for this long at most.
     Next { engine: Engine, within: Span },
     /// The job goes no further on its own.
-    Stop(Stop),
+    Stop(StopReason),
 }
 
 /// Why a job goes no further.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stop {
+pub enum StopReason {
     /// An engine delivered.
     Finished,
     /// An engine delivered, but its changes no longer apply.
@@ -165,7 +165,7 @@ pub fn reroute(facts: &Facts) -> Routing {
     let again = last.and_then(|last| {
         Some(Choice::Next { engine: last.engine.clone(), within: facts.suitable(&last.engine).ok()?.timeout })
     });
-    Routing { choice: again.unwrap_or(Choice::Stop(Stop::NoFitEngine)), passed_over }
+    Routing { choice: again.unwrap_or(Choice::Stop(StopReason::NoFitEngine)), passed_over }
 }
 
 impl Dispatch {
@@ -202,22 +202,22 @@ impl Facts {
         matches!(self.paid, Paid::Response | Paid::Fixed)
     }
 
-    fn stop(&self) -> Option<Stop> {
+    fn stop(&self) -> Option<StopReason> {
         let own_budget = self.paid == Paid::Budget;
         match self.history.last() {
             _ if self.person_answered() => None,
-            Some(last) if last.tree == Tree::Unapplied => Some(Stop::Unapplied),
+            Some(last) if last.tree == Tree::Unapplied => Some(StopReason::Unapplied),
             Some(last) if last.tree == Tree::SetAside && (own_budget || self.committed().is_some()) => {
-                Some(Stop::Unapplied)
+                Some(StopReason::Unapplied)
             }
-            Some(last) if last.ending == Category::Finished => own_budget.then_some(Stop::Finished),
-            Some(last) if last.ending == Category::Cancelled => Some(Stop::Cancelled),
-            Some(last) if last.ending == Category::DoorSick => Some(Stop::DoorSick),
-            Some(last) if last.ending == Category::Unprepared => Some(Stop::Unprepared),
-            _ if self.committed().is_some() => Some(Stop::Committed),
+            Some(last) if last.ending == Category::Finished => own_budget.then_some(StopReason::Finished),
+            Some(last) if last.ending == Category::Cancelled => Some(StopReason::Cancelled),
+            Some(last) if last.ending == Category::DoorSick => Some(StopReason::DoorSick),
+            Some(last) if last.ending == Category::Unprepared => Some(StopReason::Unprepared),
+            _ if self.committed().is_some() => Some(StopReason::Committed),
             _ if !own_budget => None,
-            _ if self.history.len() >= self.max_attempts as usize => Some(Stop::AttemptsSpent),
-            Some(_) if self.wall_left() == Span(0) => Some(Stop::WallSpent),
+            _ if self.history.len() >= self.max_attempts as usize => Some(StopReason::AttemptsSpent),
+            Some(_) if self.wall_left() == Span(0) => Some(StopReason::WallSpent),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{Attempt, Record, Stretch, Total, Verdict, What};
 use recoup_projector::reroute::Choice;
-use recoup_projector::{Category, story::gist};
+use recoup_projector::{Category, display::gist};
 use recoup_projector::{
     Commit, Completion, Engine, Event, FailureKind, Interruption, Reason, StepPath, Time,
 };

@@ -1,7 +1,7 @@
 //! What people call a run's items. A history holds only their digests, so the words come from beside it.
 
 use crate::History;
-use recoup_projector::story::is_harmful;
+use recoup_projector::display::is_harmful;
 use recoup_projector::{Event, GateId, StepPath};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;

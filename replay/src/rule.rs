@@ -1,7 +1,7 @@
 //! The rules in words. They are decided in the projector; this only names the one that spoke.
 
-use recoup_projector::reroute::{Choice, Stop};
-use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, Refusal, State, Warrant};
+use recoup_projector::reroute::{Choice, StopReason};
+use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, State};
 use recoup_projector::{Kind, Suspicion};
 use serde::Serialize;
 use std::fmt;
@@ -76,8 +76,8 @@ impl Rule {
     /// The rule behind an event. Bookkeeping has none.
     pub(crate) fn of(event: &Event) -> Option<Self> {
         Some(match event {
-            Event::AttemptStarted { warrant: Warrant::Response { .. }, .. }
-            | Event::GenerationStarted { warrant: Warrant::Response { .. }, .. }
+            Event::AttemptStarted { warrant: PaidBy::Response { .. }, .. }
+            | Event::GenerationStarted { warrant: PaidBy::Response { .. }, .. }
             | Event::Stripped { .. } => ONE_SHOT,
             Event::AttemptStarted { .. } => ATTEMPTS,
             Event::GenerationStarted { .. } => GENERATIONS,
@@ -135,12 +135,12 @@ impl Rule {
 
     pub(crate) fn of_choice(choice: &Choice) -> Self {
         match choice {
-            Choice::Next { .. } | Choice::Stop(Stop::NoFitEngine) => FIT,
-            Choice::Stop(Stop::Finished) => DELIVERED,
-            Choice::Stop(Stop::Cancelled | Stop::DoorSick) => STOP_WORD,
-            Choice::Stop(Stop::Committed) => LANDED,
-            Choice::Stop(Stop::Unapplied | Stop::Unprepared) => WORKSPACE,
-            Choice::Stop(Stop::AttemptsSpent | Stop::WallSpent) => JOB_BUDGET,
+            Choice::Next { .. } | Choice::Stop(StopReason::NoFitEngine) => FIT,
+            Choice::Stop(StopReason::Finished) => DELIVERED,
+            Choice::Stop(StopReason::Cancelled | StopReason::DoorSick) => STOP_WORD,
+            Choice::Stop(StopReason::Committed) => LANDED,
+            Choice::Stop(StopReason::Unapplied | StopReason::Unprepared) => WORKSPACE,
+            Choice::Stop(StopReason::AttemptsSpent | StopReason::WallSpent) => JOB_BUDGET,
         }
     }
 

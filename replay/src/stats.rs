@@ -1,7 +1,7 @@
 //! What many runs have in common.
 
 use crate::{Account, History, Verdict, What, what_if::is_item};
-use recoup_projector::{Diagnosis, Event, Signature, Span, StepPath, Time, story::gist};
+use recoup_projector::{Diagnosis, Event, Signature, Span, StepPath, Time, display::gist};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,7 +1,7 @@
 //! Deciding everything again, and comparing.
 
 use crate::Rule;
-use recoup_projector::{Commit, Event, Refusal, RunId, State, advance_under, story};
+use recoup_projector::{Commit, Event, Refusal, RunId, State, advance_under, display};
 use serde::Serialize;
 
 /// A run's commits, in order.
@@ -94,7 +94,7 @@ impl History {
         decided: Result<Vec<Event>, Refusal>,
     ) -> Difference {
         let tell = |events: &[Event]| {
-            let lines = events.iter().filter_map(|event| story::tell(&self.run, event));
+            let lines = events.iter().filter_map(|event| display::tell(&self.run, event));
             lines.map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
         };
         let rule = Rule::broken(state, &commit.events, decided.as_deref());

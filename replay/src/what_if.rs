@@ -7,7 +7,7 @@ use recoup_projector::reroute::{Choice, Facts, Route, reroute};
 use recoup_projector::{
     Command, Cost, Ending, Event, Kind, Refusal, Rung, Span, Spec, State, StepPath, Time,
 };
-use recoup_projector::{advance_under, story};
+use recoup_projector::{advance_under, display};
 use serde::Serialize;
 
 /// One other budget: for the run, or in place of one step's own.
@@ -205,7 +205,7 @@ impl History {
         let commit = &self.commits[seq as usize - 1];
         let (recorded, account) = (&commit.events, Account::of(&self.commits));
         let tell = |events: &[Event]| {
-            events.iter().filter_map(|event| Some(story::tell(&self.run, event)?.to_string())).collect()
+            events.iter().filter_map(|event| Some(display::tell(&self.run, event)?.to_string())).collect()
         };
         let reaches = [decided.as_deref().unwrap_or_default(), recorded].map(reach);
         // A new attempt in place of a further iteration is another way on, and nobody knows where it leads.

@@ -28,7 +28,7 @@ fn begin() -> Command {
     }
 }
 
-fn attempt(attempt: u32, warrant: Warrant) -> Event {
+fn attempt(attempt: u32, warrant: PaidBy) -> Event {
     Event::AttemptStarted { step: path("pick"), attempt, warrant, within: None, key: 0 }
 }
 
@@ -36,14 +36,14 @@ fn attempt(attempt: u32, warrant: Warrant) -> Event {
 fn a_fourth_attempt_breaks_the_attempt_budget() {
     let mut s = Stage::new();
     s.keeps_failing("pick", transient("down"));
-    insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, Warrant::Budget { limit: 3 })]));
+    insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, PaidBy::Budget { limit: 3 })]));
 }
 
 #[test]
 fn a_response_consumed_twice_breaks_one_shot_consumption() {
     let mut s = Stage::new();
     s.keeps_failing("pick", transient("down")).respond(1, Response::Retry).fails("pick", transient("down"));
-    let events = vec![Event::Consumed { gate: 1 }, attempt(5, Warrant::Response { gate: 1, limit: 3 })];
+    let events = vec![Event::Consumed { gate: 1 }, attempt(5, PaidBy::Response { gate: 1, limit: 3 })];
     insta::assert_snapshot!(forge(&s, begin(), events));
 }
 

@@ -1,7 +1,7 @@
 //! Reroute records of random jobs.
 
 use recoup_fixtures::{props::path, simulator};
-use recoup_projector::{Chain, Interruption, Reason, story};
+use recoup_projector::{Chain, Interruption, Reason, display};
 use recoup_replay::{Account, Record, Verdict};
 
 #[test]
@@ -16,8 +16,8 @@ fn every_random_job_replays_from_its_record() {
         record.write(&mut file).unwrap();
         let replayed = Record::read(file.as_slice()).unwrap().replay();
         assert_eq!(
-            replayed.map(|chain| story::chain(&chain, None)),
-            Ok(story::chain(chain, None)),
+            replayed.map(|chain| display::chain(&chain, None)),
+            Ok(display::chain(chain, None)),
             "seed {seed}"
         );
     });

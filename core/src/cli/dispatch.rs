@@ -8,7 +8,7 @@ use crate::process::Program;
 use crate::reroute::cards::{Cards, Entry};
 use crate::reroute::{Job, branch::Delivered, program::ProgramDoor};
 use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId, artifact::check_size};
-use recoup_projector::{Engine, story::list};
+use recoup_projector::{Engine, display::list};
 use serde_json::json;
 use std::io::Read;
 use std::path::Path;

@@ -3,7 +3,7 @@
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, offers};
 use crate::{Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
-use recoup_projector::{Cause, story::list};
+use recoup_projector::{Cause, display::list};
 use recoup_replay::{one_line, with_item};
 use std::collections::BTreeMap;
 

@@ -4,7 +4,7 @@ use super::output;
 use crate::ledger::Lists;
 use crate::{AsyncLedger, GateId, RunId, lock};
 use futures_lite::future::block_on;
-use recoup_projector::story::{self, Line};
+use recoup_projector::display::{self, Line};
 use recoup_projector::{Commit, Event, State, StepPath};
 use recoup_replay::{History, Labels, with_item};
 use std::collections::HashMap;
@@ -47,7 +47,7 @@ impl Live {
     pub fn lines<'a>(&self, state: &State, commit: &'a Commit) -> Vec<(&'a Event, Line)> {
         let mut lines = Vec::new();
         for event in &commit.events {
-            let Some(line) = story::tell(&state.run, event) else { continue };
+            let Some(line) = display::tell(&state.run, event) else { continue };
             let step = match line.subject.parse::<GateId>() {
                 Ok(id) => state.gates.get(&id.number).map(|gate| gate.step.clone()),
                 Err(_) => line.subject.parse().ok(),

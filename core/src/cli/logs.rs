@@ -5,7 +5,7 @@ use crate::host::LONGEST_LOG;
 use crate::process::{Owner, Workspace};
 use crate::text::{suggestion, tail};
 use crate::{Artifact, Checkpoint, Error, Log};
-use recoup_projector::{StepPath, format::Head, story::harmless};
+use recoup_projector::{StepPath, display::harmless, format::Head};
 use recoup_replay::{Account, Attempt, Stretch, Verdict, What, with_item};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};

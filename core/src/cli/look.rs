@@ -4,7 +4,7 @@ use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
 use crate::clock::timestamp;
 use crate::{AsyncLedger, Error, RunReport, Status, Undriven};
-use recoup_projector::{Duty, State, format::Head, story};
+use recoup_projector::{Duty, State, display, format::Head};
 use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
 use std::collections::HashMap;
@@ -34,8 +34,10 @@ pub fn compensations(report: &RunReport) -> String {
     let standing =
         report.compensations.iter().filter(|undo| matters && undo.status != "undone").map(|undo| {
             let doubt = if undo.in_doubt { " (in doubt)" } else { "" };
-            let error =
-                undo.error.as_ref().map(|error| format!(": its compensation failed: {}", story::gist(error)));
+            let error = undo
+                .error
+                .as_ref()
+                .map(|error| format!(": its compensation failed: {}", display::gist(error)));
             let step = with_item(&undo.step, items.get(&undo.step).copied().flatten());
             format!("  {step}{doubt}{}\n", error.unwrap_or_default())
         });
@@ -125,7 +127,7 @@ impl Cli {
                 return Ok(Err(Error::Invalid("--at needs a run or an export".into())));
             }
             Subject::Job(record) => {
-                let (chain, account) = (story::chain(&record.replay()?, None), Account::of_record(&record));
+                let (chain, account) = (display::chain(&record.replay()?, None), Account::of_record(&record));
                 let json = json!({ "job": record.entries()[0].job, "spending": spending::to_json(&account) });
                 return Ok(self.show(&(chain + &spending::engines(&account)), &json));
             }
@@ -180,7 +182,7 @@ impl Cli {
             None => "its program, when that drives it again.".into(),
         };
         if let Some(error) = &state.farewell.error {
-            let failed = format!("Its on_end failed: {}", story::gist(error));
+            let failed = format!("Its on_end failed: {}", display::gist(error));
             return match state.farewell.due {
                 Some(_) => format!("{failed}\nIt is tried again by {again}"),
                 None => format!("{failed}\nNo try is left."),
@@ -204,7 +206,9 @@ impl Cli {
     pub async fn history(&self, run: &str) -> Finish {
         let show = |subject, labels| match subject {
             Subject::Run(history) => Ok(self.show_history(&history, &labels)),
-            Subject::Job(record) => Ok(self.show(&story::chain(&record.replay()?, None), &record.entries())),
+            Subject::Job(record) => {
+                Ok(self.show(&display::chain(&record.replay()?, None), &record.entries()))
+            }
         };
         if self.is_file(run).await {
             return self.examine(run, show).await;
@@ -220,7 +224,7 @@ impl Cli {
             .flat_map(|(seq, commit)| commit.events.iter().map(move |event| (seq, commit, event)));
         if self.json {
             let entry = |(seq, commit, event): (u64, &recoup_projector::Commit, _)| {
-                let line = story::tell(&history.run, event);
+                let line = display::tell(&history.run, event);
                 let (subject, text) = line.map(|line| (line.subject, line.text)).unzip();
                 let item = subject.as_deref().and_then(|subject| labels.item(subject));
                 let at = timestamp(commit.at);
@@ -229,7 +233,7 @@ impl Cli {
             output::json(&events.map(entry).collect::<Vec<_>>())
         } else {
             let lines = events.filter_map(|(seq, commit, event)| {
-                let mut line = story::tell(&history.run, event)?;
+                let mut line = display::tell(&history.run, event)?;
                 line.subject = labels.name(&line.subject);
                 Some(format!("{seq:>4} {}\n", progress::line(commit.at - history.commits[0].at, &line)))
             });

@@ -1,8 +1,8 @@
 //! Results go to standard output; progress and errors go to standard error.
 
 use crate::{Artifact, Error};
-pub use recoup_projector::story::count;
-use recoup_projector::story::{harmless, is_harmful};
+pub use recoup_projector::display::count;
+use recoup_projector::display::{harmless, is_harmful};
 use serde::Serialize;
 use std::io::{self, BufWriter, IsTerminal, Write};
 

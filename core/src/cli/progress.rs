@@ -3,7 +3,7 @@
 use super::labels::Live;
 use crate::{AsyncLedger, lock};
 use indicatif::{ProgressBar, ProgressStyle};
-use recoup_projector::{Commit, Diagnosis, Ending, Event, Span, State, StepPath, story};
+use recoup_projector::{Commit, Diagnosis, Ending, Event, Span, State, StepPath, display};
 use recoup_replay::with_item;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -19,7 +19,7 @@ pub struct Progress {
 }
 
 /// One event as a line of a history, with its time since the run's start.
-pub fn line(elapsed: Span, line: &story::Line) -> String {
+pub fn line(elapsed: Span, line: &display::Line) -> String {
     format!("{elapsed:>7}  {line}")
 }
 
@@ -59,7 +59,7 @@ impl Progress {
         running.retain(|step| matches!(state.steps[step].phase, recoup_projector::Phase::Running(_)));
         let name = |step| with_item(step, self.labels.item(state, step).as_deref());
         match (running.is_empty(), state.open_gate_count()) {
-            (false, _) => format!("running {}", story::list(&running.iter().map(name).collect::<Vec<_>>())),
+            (false, _) => format!("running {}", display::list(&running.iter().map(name).collect::<Vec<_>>())),
             (true, 0) => "waiting".into(),
             (true, _) => "waiting for a person; `recoup inbox` shows how to answer".into(),
         }

@@ -4,7 +4,7 @@ use super::output::{self, count};
 use super::{Cli, Exit, Finish, subject::differs, what_if};
 use crate::Error;
 use futures_util::TryStreamExt;
-use recoup_projector::{Step, StepPath, story};
+use recoup_projector::{StepPath, StepState, display};
 use recoup_replay::{Difference, Labels, Record, Setting, Subject, write_labelled_export};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ impl Cli {
     pub async fn export(&self, run: &str, step: Option<StepPath>, whole: bool, labelled: bool) -> Finish {
         let ledger = self.open_for(run).await?;
         let (checkpoint, history) = (ledger.checkpoint(run).await?, ledger.history(run).await?);
-        let is_wanted = |(path, it): &(&StepPath, &Step)| match &step {
+        let is_wanted = |(path, it): &(&StepPath, &StepState)| match &step {
             Some(step) => *path == step,
             None => !whole && it.spec.kind.terms().is_some_and(|terms| terms.standalone),
         };
@@ -91,7 +91,7 @@ fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Differenc
             (
                 format!(
                     "The replay agrees: {decided} of {job} decided the same.\n{}",
-                    story::chain(&chain, None)
+                    display::chain(&chain, None)
                 ),
                 json!({ "job": job, "agrees": true, "attempts": chain.links.len() }),
             )

@@ -84,7 +84,7 @@ fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
         return invalid(format!(
             "name a response; {} offers {}",
             gate.id,
-            recoup_projector::story::list(&offers)
+            recoup_projector::display::list(&offers)
         ));
     }
     let groups = gates::groups(open.iter().copied());
@@ -201,7 +201,7 @@ impl Cli {
         let open = if open.is_empty() {
             "no gate is open".into()
         } else {
-            format!("open gates: {}", recoup_projector::story::list(&open))
+            format!("open gates: {}", recoup_projector::display::list(&open))
         };
         Error::Invalid(format!("{error}; {open}"))
     }

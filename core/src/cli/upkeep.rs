@@ -3,7 +3,7 @@
 use super::output::count;
 use super::{Cli, Exit, Finish};
 use crate::{AsyncLedger, Error, Finding, Findings, Loss, Salvaged, Span};
-use recoup_projector::story::list;
+use recoup_projector::display::list;
 use serde_json::json;
 use std::ffi::{OsStr, OsString};
 

@@ -5,7 +5,7 @@ use super::keeper::CLERK;
 use super::slots::Slot;
 use super::{Context, Failure, Halt, Interruption, Sealed, scope::halt};
 use crate::{Artifact, Error, Log, Refusal, artifact::check_size, lock};
-use recoup_projector::{self as rules, Command, Cost, Digest, Event, StepPath, Ticket, Word};
+use recoup_projector::{self as rules, Command, Cost, Digest, EngineReport, Event, StepPath, Ticket};
 use std::sync::Arc;
 
 /// Work that is paid for. Dropping it unreported ends the attempt as lost.
@@ -101,14 +101,14 @@ impl Attempt {
             return;
         }
         let secrets = self.context.secrets();
-        let denials = denials.iter().map(|denial| rules::story::gist(&secrets.mask(denial))).collect();
+        let denials = denials.iter().map(|denial| rules::display::gist(&secrets.mask(denial))).collect();
         let note = Command::NoteDenials { ticket: self.receipt().0, denials };
         // Whatever keeps this from the ledger also meets the attempt's own report, which acts on it.
         _ = self.context.0.session.journal().submit(note).await;
     }
 
     /// A job's engine has ended, with this result if it finished.
-    pub async fn report(mut self, mut word: Word, result: &Artifact) -> Result<(), Halt> {
+    pub async fn report(mut self, mut word: EngineReport, result: &Artifact) -> Result<(), Halt> {
         let ((ticket, cost), mut sealed) = (self.receipt(), Sealed::default());
         let said =
             Failure::transient(word.reason).record(&ticket.step, &self.context.secrets(), &mut self.log);
@@ -118,7 +118,7 @@ impl Attempt {
         } else {
             word.signature = said.signature;
         }
-        let word = Box::new(Word { artifact: sealed.digest, ..word });
+        let word = Box::new(EngineReport { artifact: sealed.digest, ..word });
         self.submit(Command::Report { ticket, word, cost, late: self.late() }, sealed.blob).await.map(drop)
     }
 
@@ -172,7 +172,7 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         if !self.reported {
             let (journal, (ticket, cost)) = (self.context.0.session.journal().clone(), self.receipt());
-            let lost = Command::Fail { ticket, failure: rules::Failure::lost(), cost, late: None };
+            let lost = Command::Fail { ticket, failure: rules::RecordedFailure::lost(), cost, late: None };
             CLERK.spawn(async move { _ = journal.submit(lost).await }).detach();
         }
     }

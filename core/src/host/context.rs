@@ -5,7 +5,7 @@ use crate::clock::Limit;
 use crate::text::{self, Secrets};
 use crate::{Cost, Error, PastFailure, PastResponse, Refusal, RunId, Span, Stop, lock};
 use futures_lite::future::{block_on, or};
-use recoup_projector::{Command, Datum, Digest, Phase, Scope, StepPath, Ticket, variable};
+use recoup_projector::{Command, Datum, Digest, Phase, ScopeState, StepPath, Ticket, variable};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -36,7 +36,10 @@ pub(super) struct Hydrated {
 
 impl Session {
     /// The run's inputs and the provided values that are in a scope.
-    pub(super) async fn inputs(&self, scope: &Scope<'_>) -> Result<Arc<BTreeMap<String, String>>, Error> {
+    pub(super) async fn inputs(
+        &self,
+        scope: &ScopeState<'_>,
+    ) -> Result<Arc<BTreeMap<String, String>>, Error> {
         let data: Vec<Datum> = scope.data.values().copied().cloned().collect();
         let key = Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0]));
         if let Some(known) = lock(&self.inputs).get(&key) {

@@ -16,7 +16,7 @@ pub struct Failure(Box<Parts>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Parts {
-    facts: rules::Failure,
+    facts: rules::RecordedFailure,
     /// How the process ended, such as `exit 1`.
     ending: String,
     trace: Option<String>,
@@ -25,11 +25,12 @@ struct Parts {
 impl Failure {
     /// A failure of any kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        let facts = rules::Failure { kind, message: message.into(), ..rules::Failure::default() };
+        let facts =
+            rules::RecordedFailure { kind, message: message.into(), ..rules::RecordedFailure::default() };
         Self::of(facts)
     }
 
-    fn of(facts: rules::Failure) -> Self {
+    fn of(facts: rules::RecordedFailure) -> Self {
         Self(Box::new(Parts { facts, ending: String::new(), trace: None }))
     }
 
@@ -98,7 +99,7 @@ impl Failure {
     }
 
     /// What it reports so far.
-    pub fn facts(&self) -> &rules::Failure {
+    pub fn facts(&self) -> &rules::RecordedFailure {
         &self.0.facts
     }
 
@@ -109,7 +110,7 @@ impl Failure {
     }
 
     /// As it is recorded: masked, signed and cut to size. What is cut goes to the log.
-    pub(crate) fn record(self, step: &StepPath, secrets: &Secrets, log: &mut Log) -> rules::Failure {
+    pub(crate) fn record(self, step: &StepPath, secrets: &Secrets, log: &mut Log) -> rules::RecordedFailure {
         let Parts { mut facts, ending, trace } = *self.0;
         if let Some(trace) = trace {
             log.stderr = tail(&secrets.mask(&trace), LONGEST_LOG).to_owned();

@@ -214,7 +214,7 @@ impl Scope {
     pub async fn until_quiet(&self, path: &StepPath) {
         let journal = self.session.journal();
         let busy = || {
-            let running = |step: &recoup_projector::Step| matches!(step.phase, Phase::Running(_));
+            let running = |step: &recoup_projector::StepState| matches!(step.phase, Phase::Running(_));
             journal.peek(|state| {
                 state.steps.get(path).is_some_and(running)
                     || state.beneath(path).any(|(_, step)| running(step))

@@ -33,13 +33,13 @@ pub struct Compensation {
 /// Work that the rules want undone next.
 pub struct Undo {
     session: Arc<Session>,
-    work: rules::Undo,
+    work: rules::UndoState,
     until: Option<Limit>,
     pub(crate) secrets: Secrets,
 }
 
 impl Undo {
-    pub(super) fn new(session: Arc<Session>, work: rules::Undo) -> Self {
+    pub(super) fn new(session: Arc<Session>, work: rules::UndoState) -> Self {
         Self { session, work, until: None, secrets: Secrets::default() }
     }
 

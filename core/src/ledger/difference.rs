@@ -2,7 +2,7 @@
 
 use super::Checkpoint;
 use crate::{Artifact, Error, text};
-use recoup_projector::{Cause, Digest, Event, Gate, Kind, StepPath, format::Head};
+use recoup_projector::{Cause, Digest, Event, GateState, Kind, StepPath, format::Head};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -45,7 +45,7 @@ impl fmt::Display for Difference {
 }
 
 impl Checkpoint {
-    pub(super) async fn differences(&self, gate: &Gate) -> Result<Vec<Difference>, Error> {
+    pub(super) async fn differences(&self, gate: &GateState) -> Result<Vec<Difference>, Error> {
         let mut differences = Vec::new();
         let mut add = |name: &str, was, now| differences.push(Difference { name: name.into(), was, now });
         match (&gate.cause, &self.state().steps[&gate.step].spec.kind) {

@@ -4,7 +4,7 @@ use super::{Checkpoint, Difference};
 use crate::text::{Secrets, Use, amount, shell_word};
 use crate::{Artifact, Diagnosis, Error, GateId, Offer, RunId, clock::timestamp};
 use recoup_projector::{
-    Answer, Cause, Datum, Failed, Kind, Response, Rung, Signature, State, StepPath, story,
+    Answer, Cause, Datum, Failed, Kind, Response, Rung, Signature, State, StepPath, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -259,10 +259,10 @@ impl Gate {
                 (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
                     question.clone()
                 }
-                (Cause::Chain(_), _) => story::chain(&step.chain, Some(&step.spec)),
+                (Cause::Chain(_), _) => display::chain(&step.chain, Some(&step.spec)),
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
-            why: story::why(&gate.cause, gate.diagnosis),
+            why: display::why(&gate.cause, gate.diagnosis),
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,
             differences: Vec::new(),

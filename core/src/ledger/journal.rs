@@ -5,7 +5,7 @@ use crate::{Error, Refusal, RunId, lock};
 use event_listener::Event as Bell;
 use futures_util::future::OptionFuture;
 use recoup_projector::format::{Head, Snapshot};
-use recoup_projector::{Command, Commit, Event, FailureKind, State, Time, advance, story};
+use recoup_projector::{Command, Commit, Event, FailureKind, State, Time, advance, display};
 use recoup_store::{Append, Blob, Durability, Tip};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -196,7 +196,7 @@ impl Journal {
             .events
             .iter()
             .filter(|_| tracing::enabled!(tracing::Level::INFO))
-            .filter_map(|event| story::tell(&self.run, event))
+            .filter_map(|event| display::tell(&self.run, event))
         {
             tracing::info!(run = %self.run, seq = head.seq, "{line}");
         }

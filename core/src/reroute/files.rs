@@ -3,7 +3,7 @@
 use super::isolation::{self, Places};
 use super::relay::Relay;
 use crate::Checkpoint;
-use recoup_projector::{Digest, Phase, StepPath, story};
+use recoup_projector::{Digest, Phase, StepPath, display};
 use recoup_replay::Record;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -73,7 +73,7 @@ pub fn describe(checkpoint: &Checkpoint, path: &StepPath) -> String {
     let originals = (1..=chain.links.len() as u32).filter_map(|attempt| originals(checkpoint, path, attempt));
     let originals =
         originals.map(|place| format!("Your files as they were are kept in {}\n", place.display()));
-    story::chain(chain, Some(&checkpoint.state().steps[path].spec))
+    display::chain(chain, Some(&checkpoint.state().steps[path].spec))
         + &kept.chain(originals).collect::<String>()
 }
 

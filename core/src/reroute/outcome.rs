@@ -3,7 +3,7 @@
 use super::files;
 use crate::{Artifact, Checkpoint, Error, RunId, text::amount};
 use recoup_projector::reroute::{self, Choice, Route};
-use recoup_projector::{Category, Engine, Link, Phase, StepPath, story};
+use recoup_projector::{Category, Engine, Link, Phase, StepPath, display};
 use serde::Serialize;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -70,7 +70,7 @@ pub struct PassedOver {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Stopped {
     /// The rule that stopped it.
-    pub reason: reroute::Stop,
+    pub reason: reroute::StopReason,
     /// The same in words.
     pub message: String,
     /// The candidates that were left, each with the fact that excluded it.
@@ -125,14 +125,16 @@ impl Dispatched {
                 // It was ended between two attempts.
                 _ => {
                     text += &format!("Stopped: the job is {}.\n", state.status());
-                    ("failed", None, Some(reroute::Stop::Cancelled))
+                    ("failed", None, Some(reroute::StopReason::Cancelled))
                 }
             };
         let stop = stop.map(|reason| Stopped {
             reason,
             message: reason.to_string(),
             passed_over: passed_over(last),
-            remedies: last.map(|last| story::remedies(last, step.map(|step| &step.spec))).unwrap_or_default(),
+            remedies: last
+                .map(|last| display::remedies(last, step.map(|step| &step.spec)))
+                .unwrap_or_default(),
         });
         let (result, chain) = (checkpoint.artifact(artifact).await?, Tried::all(checkpoint, &path));
         Ok(Self { job: state.run.clone(), status, result, chain, stop, text })

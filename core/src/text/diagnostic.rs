@@ -70,7 +70,7 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
     let scored = known.iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, name)) if score > 0.8 => format!("did you mean `{name}`?"),
-        Some(_) => format!("choose from {}", recoup_projector::story::list(&known)),
+        Some(_) => format!("choose from {}", recoup_projector::display::list(&known)),
         None => "there is none to choose from".into(),
     }
 }

@@ -1,6 +1,6 @@
 //! What stays the same between identical failures.
 
-use recoup_projector::{Digest, Signature, story::gist};
+use recoup_projector::{Digest, Signature, display::gist};
 use regex_lite::Regex;
 use std::sync::LazyLock;
 

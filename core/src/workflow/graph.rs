@@ -1,12 +1,12 @@
 //! Which step needs which: resolving names, and finding cycles.
 
-use super::record::Step;
+use super::record::StepDefinition;
 use crate::text::fields::{Field, Fields};
 use crate::text::{Diagnostic, suggestion};
 use std::collections::HashMap;
 
 /// Fills in each step's `needs` and `foreach` from its table.
-pub fn link(tables: &[Fields<'_>], steps: &mut [Step]) -> Result<(), Diagnostic> {
+pub fn link(tables: &[Fields<'_>], steps: &mut [StepDefinition]) -> Result<(), Diagnostic> {
     let names: Vec<_> = steps.iter().map(|step| step.name.clone()).collect();
     let mut places = HashMap::new();
     for (place, (name, table)) in names.iter().zip(tables).enumerate() {
@@ -76,7 +76,7 @@ impl Frontier {
     }
 }
 
-fn cycle(steps: &[Step]) -> Option<Vec<usize>> {
+fn cycle(steps: &[StepDefinition]) -> Option<Vec<usize>> {
     let (mut frontier, mut ready) =
         Frontier::new(&steps.iter().map(|step| step.needs.as_slice()).collect::<Vec<_>>());
     while let Some(place) = ready.pop() {
@@ -94,7 +94,7 @@ fn cycle(steps: &[Step]) -> Option<Vec<usize>> {
 }
 
 /// Whether `later` is the step `earlier`, or needs it through any chain of steps.
-pub fn leads_to(steps: &[Step], earlier: usize, later: usize) -> bool {
+pub fn leads_to(steps: &[StepDefinition], earlier: usize, later: usize) -> bool {
     let mut seen = std::collections::HashSet::new();
     let mut next = vec![later];
     while let Some(place) = next.pop() {

@@ -1,6 +1,6 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::record::{Action, Assignment, Flow, Start, Step, Tier, Workflow};
+use super::record::{Action, Assignment, Flow, Start, StepDefinition, Tier, Workflow};
 use super::{graph, keys};
 use crate::reroute::{
     self,
@@ -119,14 +119,14 @@ impl Reader {
             steps.push(self.step(table, &folder, cards.as_ref())?);
         }
         graph::link(&tables, &mut steps)?;
-        let isolates = |step: &Step| matches!(&step.action, Action::Engine(job) if job.isolate);
+        let isolates = |step: &StepDefinition| matches!(&step.action, Action::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
             reroute::isolation::top(&folder).map_err(|why| table.error(&why, ""))?;
         }
         Ok(Flow { folder, steps, cards })
     }
 
-    fn step(&mut self, fields: &Fields<'_>, folder: &Path, cards: Option<&Cards>) -> Read<Step> {
+    fn step(&mut self, fields: &Fields<'_>, folder: &Path, cards: Option<&Cards>) -> Read<StepDefinition> {
         let name = fields.read("name", Field::word)?;
         let name = name.ok_or_else(|| fields.error("this step has no name", "add name = \"…\""))?;
         let kind = kind(fields)?;
@@ -143,7 +143,7 @@ impl Reader {
                 field.error("this step has no items", &format!("`{}` goes with `foreach`", field.name()))
             );
         }
-        Ok(Step {
+        Ok(StepDefinition {
             name,
             needs: Vec::new(),
             foreach: None,

@@ -56,13 +56,13 @@ pub(super) struct Tier {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Flow {
     pub folder: PathBuf,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepDefinition>,
     /// The cards beside the file, if a step has an `engine`.
     pub cards: Option<Cards>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Step {
+pub(super) struct StepDefinition {
     pub name: String,
     /// Places among the same file's steps.
     pub needs: Vec<usize>,
@@ -222,7 +222,7 @@ impl Flow {
     }
 }
 
-impl Step {
+impl StepDefinition {
     /// What a job says besides its brief, its `setup` and its `stall`, which can be reloaded.
     fn facts(&self) -> Option<Assignment> {
         let Action::Engine(job) = &self.action else { return None };

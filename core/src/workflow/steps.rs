@@ -1,7 +1,7 @@
 //! Going through a workflow's steps, once.
 
 use super::items::{self, Item};
-use super::record::{self, Action, Assignment, Flow, Step};
+use super::record::{self, Action, Assignment, Flow, StepDefinition};
 use super::{graph, parse, schedule::schedule};
 use crate::host::{Attempt, Bundle, Declaration, Done, Entry, Halt, Scope, Sealed, Upstream};
 use crate::ledger::Relocation;
@@ -141,7 +141,7 @@ pub fn go_through<'a>(
 struct Task<'a> {
     scope: &'a Scope,
     flow: &'a Flow,
-    step: &'a Step,
+    step: &'a StepDefinition,
     given: Given,
     /// A step that waited at a gate is entered again in the same pass, under the same declaration.
     declared: &'a OnceLock<Box<Declaration>>,

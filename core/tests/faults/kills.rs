@@ -2,7 +2,7 @@
 
 use crate::audit::{audit, desk_with, executions};
 use crate::desk::{Desk, Running};
-use recoup::projector::{Commit, Event, story};
+use recoup::projector::{Commit, Event, display};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -95,7 +95,7 @@ fn check_acknowledged(heard: &str, histories: &BTreeMap<String, Vec<Commit>>) ->
     let check = |(line, [told, run, seq]): (&str, [&str; 3])| {
         let commit = histories.get(run).and_then(|commits| commits.get(seq.parse::<usize>().unwrap() - 1));
         let tells =
-            |event| story::tell(&run.parse().unwrap(), event).is_some_and(|text| text.to_string() == told);
+            |event| display::tell(&run.parse().unwrap(), event).is_some_and(|text| text.to_string() == told);
         assert!(commit.is_some_and(|commit| commit.events.iter().any(tells)), "lost: {line}");
     };
     line.captures_iter(heard).map(|found| check(found.extract())).count()

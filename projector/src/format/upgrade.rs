@@ -1,7 +1,7 @@
 //! What a record of format 1 means today. It lacks the newer facts, and its sentences stay as they were.
 
 use super::v1;
-use crate::{Command, Ending, Event, words::*};
+use crate::{Command, Ending, Event, types::*};
 
 impl From<v1::Command> for Command {
     fn from(old: v1::Command) -> Self {
@@ -121,7 +121,7 @@ impl From<v1::Event> for Event {
     }
 }
 
-impl From<v1::Failure> for Failure {
+impl From<v1::Failure> for RecordedFailure {
     fn from(old: v1::Failure) -> Self {
         let v1::Failure { kind, message, signature, missing, retry_after, state, committed } = old;
         Self { kind, message, signature, missing, retry_after, state, committed, ..Self::default() }

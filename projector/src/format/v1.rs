@@ -5,7 +5,9 @@
 #![expect(missing_docs, reason = "the present types of the same names say what these mean")]
 
 use crate::reroute::{Dispatch, Route};
-use crate::{About, Cause, Completion, Departure, Print, Rung, Ticket, Warrant, Word, derives::*};
+use crate::{
+    About, Cause, Completion, Departure, EngineReport, Fingerprint, PaidBy, Rung, Ticket, derives::*,
+};
 use crate::{Allowance, Cost, Datum, Diagnosis, Digest, FailureKind, Lease, Offer, RunId};
 use crate::{Setup, Signature, Span, Spec, StepPath, Tier, Time};
 
@@ -31,7 +33,7 @@ pub enum Command {
     Fail { ticket: Ticket, failure: Failure, cost: Option<Cost> },
     Plan { ticket: Ticket, plan: Digest, names: Vec<StepPath>, cost: Option<Cost> },
     Survey { ticket: Ticket, tree: Option<Digest> },
-    Report { ticket: Ticket, word: Box<Word>, cost: Option<Cost> },
+    Report { ticket: Ticket, word: Box<EngineReport>, cost: Option<Cost> },
     Settle { driver: u32, step: StepPath, tree: Option<Digest>, landed: bool },
     Conclude { driver: u32, step: StepPath, artifact: Option<Digest> },
     Finish { driver: u32, artifact: Option<Digest> },
@@ -72,14 +74,14 @@ pub enum Event {
     AttemptStarted {
         step: StepPath,
         attempt: u32,
-        warrant: Warrant,
+        warrant: PaidBy,
         within: Option<Span>,
         key: u32,
     },
     GenerationStarted {
         step: StepPath,
         generation: u32,
-        warrant: Warrant,
+        warrant: PaidBy,
         within: Option<Span>,
     },
     GroupOpened {
@@ -152,8 +154,8 @@ pub enum Event {
         generation: u32,
         origin: StepPath,
         failure: Failure,
-        print: Box<Print>,
-        previous: Option<Box<Print>>,
+        print: Box<Fingerprint>,
+        previous: Option<Box<Fingerprint>>,
         diagnosis: Diagnosis,
     },
     GenerationKept {

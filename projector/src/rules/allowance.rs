@@ -1,7 +1,7 @@
 //! Which limits hold for a step, and how long it waits between attempts.
 
 use super::{Call, Decision, Verdict};
-use crate::{Event, Phase, Refusal, Step, words::*};
+use crate::{Event, Phase, Refusal, StepState, types::*};
 
 /// The most attempts or generations that a step with this `limit` can start with no person's
 /// say, when its sub-workflow can start `holder` generations. Budgets add; they never multiply.
@@ -47,7 +47,7 @@ impl Decision<'_> {
         let known = self.state.steps.get(path);
         // A plan that gives an old name another kind has made a new step, with new steps inside.
         let recast =
-            |step: &Step| step.spec.kind.noun() != spec.kind.noun() && self.generator_of(path).is_some();
+            |step: &StepState| step.spec.kind.noun() != spec.kind.noun() && self.generator_of(path).is_some();
         let newcomer = known.map_or_else(|| self.is_newcomer(path), |step| step.newcomer || recast(step));
         // A job that is a run of its own keeps its first terms, as a run keeps its first budget.
         let first =
@@ -119,7 +119,7 @@ impl Decision<'_> {
         }
     }
 
-    fn generator_of(&self, path: &StepPath) -> Option<&Step> {
+    fn generator_of(&self, path: &StepPath) -> Option<&StepState> {
         path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
     }
 

@@ -1,7 +1,7 @@
 //! When work may start, what it costs, and how it completes.
 
 use super::{Call, Decision, Verdict, allowance::check_positive};
-use crate::{Cause, Completion, Event, Phase, Refusal, Step, Ticket, Warrant, words::*};
+use crate::{Cause, Completion, Event, PaidBy, Phase, Refusal, StepState, Ticket, types::*};
 
 impl Decision<'_> {
     pub(super) fn begin(&mut self, driver: u32, call: Call<'_>) -> Verdict {
@@ -63,8 +63,8 @@ impl Decision<'_> {
         let mut failing = None;
         for holder in path.ancestors() {
             match self.state.steps.get(&holder) {
-                Some(Step { phase: Phase::Open, failing: None, .. }) => {}
-                Some(Step { phase: Phase::Open, .. }) => failing = Some(holder),
+                Some(StepState { phase: Phase::Open, failing: None, .. }) => {}
+                Some(StepState { phase: Phase::Open, .. }) => failing = Some(holder),
                 _ => return Err(Refusal::GenerationOver(holder)),
             }
         }
@@ -98,13 +98,13 @@ impl Decision<'_> {
         let step = self.step(path);
         let (number, limit) = (step.used + 1, step.allowance.starts);
         let warrant = match step.phase {
-            Phase::Paid(gate) => Warrant::Response { gate, limit },
-            _ if step.used < limit => Warrant::Budget { limit },
+            Phase::Paid(gate) => PaidBy::Response { gate, limit },
+            _ if step.used < limit => PaidBy::Budget { limit },
             // Its limit was lowered while it waited.
             _ if step.ran => return self.run_out(path),
-            _ => Warrant::FirstInGeneration { limit },
+            _ => PaidBy::FirstInGeneration { limit },
         };
-        if let Warrant::Response { gate, .. } = warrant {
+        if let PaidBy::Response { gate, .. } = warrant {
             self.consume_for_attempt(gate);
         }
         let step = path.clone();
@@ -129,22 +129,25 @@ impl Decision<'_> {
         if iteration > limit {
             // Its limit was lowered while it was paused.
             let message = step.critique.clone().unwrap_or_default();
-            self.end_attempt(path, Failure { kind: FailureKind::Critique, message, ..Failure::default() });
+            self.end_attempt(
+                path,
+                RecordedFailure { kind: FailureKind::Critique, message, ..RecordedFailure::default() },
+            );
         } else if self.afford(path) {
             self.emit(Event::IterationStarted { step: path.clone(), iteration, limit });
         }
     }
 
     /// The ticket's step, if the ticket names its latest iteration.
-    fn ticketed(&self, ticket: &Ticket) -> Verdict<&Step> {
+    fn ticketed(&self, ticket: &Ticket) -> Verdict<&StepState> {
         self.check_driver(ticket.driver)?;
-        let latest = |step: &&Step| {
+        let latest = |step: &&StepState| {
             step.iteration > 0 && (step.used, step.iteration) == (ticket.attempt, ticket.iteration)
         };
         self.state.steps.get(&ticket.step).filter(latest).ok_or(Refusal::Superseded)
     }
 
-    pub(super) fn check_running(&self, ticket: &Ticket) -> Verdict<&Step> {
+    pub(super) fn check_running(&self, ticket: &Ticket) -> Verdict<&StepState> {
         let step = self.ticketed(ticket)?;
         self.check_active()?;
         if matches!(step.phase, Phase::Running(_)) { Ok(step) } else { Err(Refusal::Superseded) }

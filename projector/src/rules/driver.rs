@@ -1,7 +1,7 @@
 //! Starting a run, and handing it from driver to driver.
 
 use super::{Decision, Verdict};
-use crate::{Departure, Event, Refusal, Undoing, words::*};
+use crate::{Departure, Event, Refusal, Undoing, types::*};
 use std::collections::BTreeSet;
 
 impl Decision<'_> {
@@ -71,7 +71,7 @@ impl Decision<'_> {
     fn lose_running_work(&mut self) {
         let running: Vec<_> = self.state.running().map(|(path, _)| path.clone()).collect();
         for path in &running {
-            self.end_attempt(path, Failure::lost());
+            self.end_attempt(path, RecordedFailure::lost());
         }
         if self.state.next_undo().is_some_and(|(_, undo)| undo.progress == Undoing::Running) {
             self.end_undo(Some(Reason::Interrupted(Interruption::Stopped)));

@@ -1,7 +1,7 @@
 //! How runs end, and compensation.
 
 use super::{Decision, Verdict};
-use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, Step, Undoing, words::*};
+use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
@@ -56,7 +56,7 @@ impl Decision<'_> {
 
     /// Stops running work, closes the gates, and strips every unconsumed response.
     fn wind_down(&mut self) {
-        let unfinished = |step: &Step| match step.phase {
+        let unfinished = |step: &StepState| match step.phase {
             Phase::Running(_) | Phase::Held(_) => true,
             // A job's edits stand between its iterations.
             Phase::Paused(_) => step.spec.kind.terms().is_some(),

@@ -2,10 +2,10 @@
 //! holds nothing up: the gate closes as soon as the run gets further.
 
 use super::{Decision, Verdict};
-use crate::{Cause, Event, words::*};
+use crate::{Cause, Event, types::*};
 
 impl Decision<'_> {
-    pub(super) fn raise(&mut self, driver: u32, failure: &Failure) -> Verdict {
+    pub(super) fn raise(&mut self, driver: u32, failure: &RecordedFailure) -> Verdict {
         self.check_driver(driver)?;
         self.check_active()?;
         if self.state.steps.first().is_some_and(|(path, _)| self.is_standalone(path)) {

@@ -1,10 +1,10 @@
 //! Diagnosis, and what follows a failed attempt.
 
 use super::{Decision, Verdict};
-use crate::{Cause, Event, Ticket, words::*};
+use crate::{Cause, Event, Ticket, types::*};
 
 /// One diagnosis for each failure, from typed facts alone. The first that fits wins.
-fn diagnose(failure: &Failure, irreversible: bool) -> Diagnosis {
+fn diagnose(failure: &RecordedFailure, irreversible: bool) -> Diagnosis {
     // A crash, a timeout and a failed verification cannot vouch that nothing landed.
     let (diagnosis, can_vouch) = match failure.kind {
         FailureKind::DataGap => (Diagnosis::DataGap, true),
@@ -22,7 +22,7 @@ impl Decision<'_> {
     pub(super) fn fail(
         &mut self,
         ticket: &Ticket,
-        failure: &Failure,
+        failure: &RecordedFailure,
         cost: Option<Cost>,
         late: Option<Interruption>,
     ) -> Verdict {
@@ -33,7 +33,7 @@ impl Decision<'_> {
             && step.iteration < step.allowance.iterations
             && diagnose(failure, step.spec.irreversible) == Diagnosis::Transient;
         self.book(path, cost);
-        if let Some(why) = late.filter(|why| failure.kind != Failure::from(*why).kind) {
+        if let Some(why) = late.filter(|why| failure.kind != RecordedFailure::from(*why).kind) {
             self.end_late(path, why, failure.committed == Some(true));
         } else if iterates {
             let critique = failure.message.clone();
@@ -48,10 +48,10 @@ impl Decision<'_> {
 
     /// What comes after an attempt was told to stop may be partial. All that counts of it is that work landed.
     pub(super) fn end_late(&mut self, path: &StepPath, why: Interruption, landed: bool) {
-        self.end_attempt(path, Failure { committed: landed.then_some(true), ..why.into() });
+        self.end_attempt(path, RecordedFailure { committed: landed.then_some(true), ..why.into() });
     }
 
-    pub(super) fn end_attempt(&mut self, path: &StepPath, mut failure: Failure) {
+    pub(super) fn end_attempt(&mut self, path: &StepPath, mut failure: RecordedFailure) {
         if failure.kind == FailureKind::Lost {
             failure.signature = None;
         }

@@ -1,9 +1,9 @@
 //! Sub-workflows: plans, regeneration and the circuit breaker.
 
 use super::{Decision, Verdict};
-use crate::{Cause, Completion, Event, Phase, Print, Refusal, Step, Ticket, words::*};
+use crate::{Cause, Completion, Event, Fingerprint, Phase, Refusal, StepState, Ticket, types::*};
 
-impl Print {
+impl Fingerprint {
     /// Whether a generation that failed like this repeats the one before.
     pub fn repeats(&self, previous: &Self) -> bool {
         self.signature.is_some()
@@ -48,7 +48,7 @@ impl Decision<'_> {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_holders(path)?;
-        if !matches!(self.state.steps.get(path), Some(Step { phase: Phase::Open, failing: None, .. })) {
+        if !matches!(self.state.steps.get(path), Some(StepState { phase: Phase::Open, failing: None, .. })) {
             return Err(Refusal::GenerationOver(path.clone()));
         }
         self.check_done(Some(path))?;
@@ -59,7 +59,7 @@ impl Decision<'_> {
 
     /// Every step that has started directly inside `holder`, or at the top, must have completed.
     pub(super) fn check_done(&self, holder: Option<&StepPath>) -> Verdict {
-        let unfinished = |(path, step): &(&StepPath, &Step)| {
+        let unfinished = |(path, step): &(&StepPath, &StepState)| {
             let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_body());
             waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
         };
@@ -78,7 +78,7 @@ impl Decision<'_> {
     pub(super) fn end_failing_generations(&mut self, path: &StepPath) {
         for holder in path.ancestors().filter(|_| self.state.is_active()).collect::<Vec<_>>() {
             let Some(origin) = self.step(&holder).failing.clone() else { continue };
-            let busy = |(_, step): (_, &Step)| {
+            let busy = |(_, step): (_, &StepState)| {
                 matches!(step.phase, Phase::Running(_) | Phase::Held(_) | Phase::Gated(_))
             };
             if self.state.beneath(&holder).any(busy) {
@@ -95,7 +95,7 @@ impl Decision<'_> {
 
     /// Regenerating would repeat committed work, so each spent step asks a person instead.
     fn keep_generation(&mut self, holder: &StepPath, committed: StepPath) {
-        let spent = |(path, step): &(&StepPath, &Step)| {
+        let spent = |(path, step): &(&StepPath, &StepState)| {
             step.phase == Phase::Exhausted && path.parent().as_ref() == Some(holder)
         };
         let spent: Vec<_> = self.state.beneath(holder).filter(spent).map(|(path, _)| path.clone()).collect();
@@ -105,7 +105,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn fail_generation(&mut self, path: &StepPath, origin: &StepPath, failure: Failure) {
+    pub(super) fn fail_generation(&mut self, path: &StepPath, origin: &StepPath, failure: RecordedFailure) {
         let print = Box::new(self.print(path, &failure));
         let (generation, previous) = (self.step(path).used, self.step(path).print.clone());
         let tripped = previous.as_ref().is_some_and(|previous| print.repeats(previous));
@@ -119,12 +119,12 @@ impl Decision<'_> {
         }
     }
 
-    fn print(&self, path: &StepPath, failure: &Failure) -> Print {
+    fn print(&self, path: &StepPath, failure: &RecordedFailure) -> Fingerprint {
         let beneath = self.state.beneath(path).map(|(_, step)| step);
         let steps: Vec<_> = self.state.and_holders(path).chain(beneath).collect();
         let given =
             [self.step(path).inputs].into_iter().chain(steps.iter().filter_map(|step| step.given.digest));
-        Print {
+        Fingerprint {
             signature: failure.signature.clone(),
             inputs: Digest::of(given),
             state: failure.state.clone(),

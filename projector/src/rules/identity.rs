@@ -1,7 +1,7 @@
 //! Whether a call is the work that is on record: its question, its arguments and its folder.
 
 use super::{Call, Decision, Verdict};
-use crate::{Cause, Ending, Event, Phase, Refusal, Suspicion, words::*};
+use crate::{Cause, Ending, Event, Phase, Refusal, Suspicion, types::*};
 
 impl Decision<'_> {
     /// A job that has started stays in its folder until it completes.

@@ -2,7 +2,7 @@
 
 use super::{Decision, Verdict};
 use crate::state::items::with_occurrences;
-use crate::{Event, Item, Phase, Refusal, words::*};
+use crate::{Event, Item, Phase, Refusal, types::*};
 
 impl Decision<'_> {
     pub(super) fn list(

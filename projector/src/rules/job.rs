@@ -1,8 +1,8 @@
 //! Jobs as steps: each attempt is one dispatch, and [`reroute`] says where the next goes.
 
 use super::{Decision, Verdict};
-use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Stop, Tree, reroute};
-use crate::{Cause, Completion, Ending, Event, Link, Phase, Refusal, Ticket, Word, words::*};
+use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, StopReason, Tree, reroute};
+use crate::{Cause, Completion, Ending, EngineReport, Event, Link, Phase, Refusal, Ticket, types::*};
 
 impl Decision<'_> {
     /// Picks the engine of the attempt that is about to start. `None` means that the job has stopped.
@@ -84,7 +84,7 @@ impl Decision<'_> {
     pub(super) fn report(
         &mut self,
         ticket: &Ticket,
-        word: &Word,
+        word: &EngineReport,
         cost: Option<Cost>,
         late: Option<Interruption>,
     ) -> Verdict {
@@ -95,8 +95,8 @@ impl Decision<'_> {
             // An operator's interrupt is the one stop that a host names itself.
             Some(why) if why != Interruption::Stopped || word.ending != Category::Cancelled => {
                 let (stopped, reason) =
-                    word_for(Failure { committed: word.committed, ..why.into() }, word.tree);
-                self.end_dispatch(&ticket.step, &Word { tokens: word.tokens, ..stopped }, reason);
+                    word_for(RecordedFailure { committed: word.committed, ..why.into() }, word.tree);
+                self.end_dispatch(&ticket.step, &EngineReport { tokens: word.tokens, ..stopped }, reason);
             }
             _ => self.end_dispatch(&ticket.step, word, Reason::Said(word.reason.clone())),
         }
@@ -105,7 +105,7 @@ impl Decision<'_> {
 
     /// An attempt that ends without its door's word waits for a look at what it left: in the
     /// directory and, after a crash, in what the door wrote.
-    pub(super) fn hold(&mut self, path: &StepPath, failure: Failure) {
+    pub(super) fn hold(&mut self, path: &StepPath, failure: RecordedFailure) {
         if self.link(path).is_ok_and(|link| link.survey.is_some() || failure.kind == FailureKind::Lost) {
             self.emit(Event::AttemptHeld { step: path.clone(), failure });
         } else {
@@ -128,7 +128,7 @@ impl Decision<'_> {
         let (word, reason) = word_for(failure.ok_or(Refusal::Superseded)?, tree);
         self.end_dispatch(
             path,
-            &Word { committed: word.committed.or(landed.then_some(true)), ..word },
+            &EngineReport { committed: word.committed.or(landed.then_some(true)), ..word },
             reason,
         );
         Ok(())
@@ -136,13 +136,13 @@ impl Decision<'_> {
 
     /// Records the attempt that the run's ending stops. Returns whether it may have left work.
     pub(super) fn cancel_dispatch(&mut self, path: &StepPath) -> bool {
-        let word = Word::of(Category::Cancelled);
+        let word = EngineReport::of(Category::Cancelled);
         let Some(dispatch) = self.record_dispatch(path, &word, Reason::RunEnded) else { return false };
         self.route(path, Paid::Budget);
         dispatch.has_committed(false)
     }
 
-    fn record_dispatch(&mut self, path: &StepPath, word: &Word, reason: Reason) -> Option<Dispatch> {
+    fn record_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) -> Option<Dispatch> {
         let (step, link) = (self.step(path), self.link(path).ok()?);
         let left = step.time_left(self.now);
         let dispatch = Dispatch {
@@ -170,7 +170,7 @@ impl Decision<'_> {
         Some(dispatch)
     }
 
-    fn end_dispatch(&mut self, path: &StepPath, word: &Word, reason: Reason) {
+    fn end_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) {
         let Some(dispatch) = self.record_dispatch(path, word, reason.clone()) else { return };
         let (step, attempt) = (path.clone(), self.step(path).used);
         let diagnosis = self.diagnose_chain(path).unwrap_or(Diagnosis::Transient);
@@ -179,7 +179,7 @@ impl Decision<'_> {
             self.emit(Event::AttemptFailed { step: step.clone(), attempt, failure, diagnosis });
         }
         match self.route(path, Paid::Budget) {
-            Some(Choice::Stop(Stop::Finished)) => {
+            Some(Choice::Stop(StopReason::Finished)) => {
                 let committed = dispatch.has_committed(self.step(path).spec.irreversible);
                 self.emit(Event::Completed {
                     step,
@@ -210,10 +210,10 @@ impl Decision<'_> {
         })
     }
 
-    fn stop_chain(&mut self, path: &StepPath, stop: Stop, diagnosis: Diagnosis) {
+    fn stop_chain(&mut self, path: &StepPath, stop: StopReason, diagnosis: Diagnosis) {
         let standalone = self.is_standalone(path);
         match stop {
-            Stop::Cancelled if standalone => self.end(Ending::Cancelled { by: None }),
+            StopReason::Cancelled if standalone => self.end(Ending::Cancelled { by: None }),
             _ if standalone => self.end(Ending::Failed),
             _ => self.give_up(path, diagnosis, Cause::Chain(stop)),
         }
@@ -221,7 +221,7 @@ impl Decision<'_> {
 }
 
 /// A crash and spent iterations count as `died`. A verifier that cannot judge is a sick door.
-fn word_for(failure: Failure, tree: Option<Digest>) -> (Word, Reason) {
+fn word_for(failure: RecordedFailure, tree: Option<Digest>) -> (EngineReport, Reason) {
     let ending = match failure.kind {
         FailureKind::Transient | FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => {
             Category::Died
@@ -236,15 +236,15 @@ fn word_for(failure: Failure, tree: Option<Digest>) -> (Word, Reason) {
         (_, FailureKind::Critique) => Reason::NotAccepted(failure.message),
         _ => Reason::Said(failure.message),
     };
-    (Word { signature: failure.signature, committed, tree, ..Word::of(ending) }, reason)
+    (EngineReport { signature: failure.signature, committed, tree, ..EngineReport::of(ending) }, reason)
 }
 
-fn failure_of(dispatch: &Dispatch, word: &Word, reason: Reason) -> Failure {
-    Failure {
+fn failure_of(dispatch: &Dispatch, word: &EngineReport, reason: Reason) -> RecordedFailure {
+    RecordedFailure {
         kind: FailureKind::Engine,
         signature: word.signature.clone(),
         committed: dispatch.committed,
         detail: Some(Detail::Engine { engine: dispatch.engine.clone(), ending: dispatch.ending, reason }),
-        ..Failure::default()
+        ..RecordedFailure::default()
     }
 }

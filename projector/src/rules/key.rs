@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::state::keys::Work;
-use crate::{Event, Step, words::*};
+use crate::{Event, StepState, types::*};
 
 impl Decision<'_> {
     /// The number of the key for a step's next attempt.
@@ -22,7 +22,7 @@ impl Decision<'_> {
         same.or(unfinished).map_or(step.keys.next, |work| work.key)
     }
 
-    fn is_same_work(&self, step: &Step, work: &Work) -> bool {
+    fn is_same_work(&self, step: &StepState, work: &Work) -> bool {
         if let (Some(was), Some(is)) = (&work.arguments, &step.arguments) {
             if was.differences(is).next().is_some() {
                 return false;

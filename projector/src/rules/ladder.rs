@@ -1,10 +1,10 @@
 //! Gates: what they offer, how they climb, and how people hear of them.
 
 use super::{Decision, Verdict};
-use crate::{About, Cause, Event, Fate, Gate, Refusal, Rung, words::*};
+use crate::{About, Cause, Event, Fate, GateState, Refusal, Rung, types::*};
 
 /// How often a signal is tried.
-pub const SIGNAL_TRIES: u32 = 12;
+pub const NOTIFICATION_TRIES: u32 = 12;
 
 /// A tier's wait starts after this many failures, so that a broken signal does not keep the next tier untold.
 const TRIES_BEFORE_THE_WAIT: u32 = 3;
@@ -15,7 +15,7 @@ const SIGNAL_BACKOFF: Span = Span::seconds(1);
 /// Any other answer would repeat work that may have landed, with nobody's word that it did not.
 const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
 
-impl Gate {
+impl GateState {
     /// What may be answered now. A gate in doubt that rules 1 opened offered more.
     pub fn on_offer(&self) -> &[Offer] {
         if self.diagnosis == Diagnosis::InDoubt { &OFFERS_IN_DOUBT } else { &self.offers }
@@ -90,7 +90,7 @@ impl Decision<'_> {
             self.emit(Event::SignalSent { about });
             return Ok(());
         };
-        let again = (tries < SIGNAL_TRIES).then(|| self.signal_backoff(tries));
+        let again = (tries < NOTIFICATION_TRIES).then(|| self.signal_backoff(tries));
         self.emit(Event::SignalFailed { about, error: error.to_owned(), again });
         if let (About::Gate(number), TRIES_BEFORE_THE_WAIT) = (about, tries) {
             let gate = &self.state.gates[&number];

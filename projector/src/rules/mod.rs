@@ -20,9 +20,9 @@ mod version_1;
 
 pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
-pub use ladder::SIGNAL_TRIES;
+pub use ladder::NOTIFICATION_TRIES;
 
-use crate::{Command, Event, Refusal, State, Step, words::*};
+use crate::{Command, Event, Refusal, State, StepState, types::*};
 
 /// The version of these rules, recorded with each commit.
 pub const RULES: u16 = 2;
@@ -129,7 +129,7 @@ impl Decision<'_> {
     }
 
     /// A step that an earlier check, or an earlier event, has shown to exist.
-    fn step(&self, path: &StepPath) -> &Step {
+    fn step(&self, path: &StepPath) -> &StepState {
         &self.state.steps[path]
     }
 

@@ -1,7 +1,7 @@
 //! Responses: what is accepted, and how each is used exactly once.
 
 use super::{Decision, Verdict};
-use crate::{Cause, Completion, Event, Fate, Gate, Phase, Refusal, Suspicion, story::list, words::*};
+use crate::{Cause, Completion, Event, Fate, GateState, Phase, Refusal, Suspicion, display::list, types::*};
 use std::collections::BTreeMap;
 
 impl Decision<'_> {
@@ -90,7 +90,7 @@ impl Decision<'_> {
         }
     }
 
-    fn check_response(&self, gate: &Gate, response: &Response) -> Verdict {
+    fn check_response(&self, gate: &GateState, response: &Response) -> Verdict {
         let sent = response.offer();
         let spent = self.state.spent.cost;
         let offers = if self.under_rules_1 { gate.offers.clone() } else { gate.on_offer().to_vec() };
@@ -112,7 +112,7 @@ impl Decision<'_> {
     }
 
     /// Why a response would start an attempt that differs in nothing from a plain retry.
-    fn disguise(&self, gate: &Gate, response: &Response) -> Option<String> {
+    fn disguise(&self, gate: &GateState, response: &Response) -> Option<String> {
         match response {
             Response::Instruct(text)
             | Response::Fixed { text, .. }

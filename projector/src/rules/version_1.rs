@@ -4,12 +4,12 @@
 //! else that is new since then follows from facts which their commands lack.
 
 use super::Decision;
-use crate::{Ending, Event, words::*};
+use crate::{Ending, Event, types::*};
 
 const OFFERS_IN_DOUBT: [Offer; 5] =
     [Offer::Provide, Offer::Instruct, Offer::Fixed, Offer::Confirm, Offer::Reject];
 
-const SIGNAL_TRIES: u32 = 3;
+const NOTIFICATION_TRIES: u32 = 3;
 
 impl Decision<'_> {
     /// Rewrites an event of the present rules as rules 1 decided it.
@@ -23,7 +23,7 @@ impl Decision<'_> {
                 *offers = OFFERS_IN_DOUBT.into()
             }
             Event::SignalFailed { about, again, .. }
-                if self.state.signal(*about).is_some_and(|signal| signal.tries >= SIGNAL_TRIES) =>
+                if self.state.signal(*about).is_some_and(|signal| signal.tries >= NOTIFICATION_TRIES) =>
             {
                 *again = None
             }
@@ -43,7 +43,7 @@ impl Decision<'_> {
 }
 
 /// Those rules put their own sentences in events, where the present ones put facts.
-fn spell_out(failure: &mut Failure) {
+fn spell_out(failure: &mut RecordedFailure) {
     match failure.detail.take() {
         None => {}
         Some(Detail::Interrupted(why)) => failure.message = sentence(&Reason::Interrupted(why)).into(),

@@ -3,8 +3,8 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Divergence, Failed, Fate, Link, Phase, State, Step, Undoing, keys::Work};
-use crate::{Completion, Ending, Event, Suspicion, words::*};
+use super::{Divergence, Failed, Fate, Link, Phase, State, StepState, Undoing, keys::Work};
+use crate::{Completion, Ending, Event, Suspicion, types::*};
 
 impl State {
     /// Folds in one event that was decided at `at`.
@@ -128,7 +128,7 @@ impl State {
         }
     }
 
-    pub(super) fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut Step)) {
+    pub(super) fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut StepState)) {
         let Some(step) = self.steps.get_mut(path) else { return };
         let ran = matches!(step.phase, Phase::Running(_));
         change(step);
@@ -141,7 +141,7 @@ impl State {
         self.edit(path, |s| _ = s.chain.links.last_mut().map(change));
     }
 
-    fn hold(&mut self, path: &StepPath, failure: &Failure) {
+    fn hold(&mut self, path: &StepPath, failure: &RecordedFailure) {
         let now = self.now;
         self.edit(path, |s| s.phase = Phase::Held(s.time_left(now)));
         self.edit_link(path, |link| link.held = Some(failure.clone()));
@@ -149,7 +149,7 @@ impl State {
 
     fn meet(&mut self, path: &StepPath, allowance: Allowance) {
         if !self.steps.contains_key(path) {
-            let step = Step::new(self.steps.size() as u32, Spec::default(), allowance);
+            let step = StepState::new(self.steps.size() as u32, Spec::default(), allowance);
             self.steps.insert_mut(path.clone(), step);
         }
     }
@@ -257,7 +257,7 @@ impl State {
         path: &StepPath,
         attempt: u32,
         origin: Option<&StepPath>,
-        failure: &Failure,
+        failure: &RecordedFailure,
         diagnosis: Diagnosis,
     ) {
         let failed = Failed { attempt, origin: origin.cloned(), failure: failure.clone(), diagnosis };
@@ -306,7 +306,7 @@ impl State {
         });
     }
 
-    fn raise(&mut self, failure: &Failure) {
+    fn raise(&mut self, failure: &RecordedFailure) {
         let body = StepPath::body();
         let earlier = self.steps.get(&body).map_or(0, |step| step.failures.len() as u32);
         self.fail(&body, earlier + 1, None, failure, Diagnosis::Exception);

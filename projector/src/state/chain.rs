@@ -1,7 +1,7 @@
 //! A job's attempts and decisions.
 
 use crate::reroute::{Choice, Dispatch, Paid, Route};
-use crate::{derives::*, words::*};
+use crate::{derives::*, types::*};
 
 /// Everything that a job has been through. Other steps have an empty one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
@@ -27,7 +27,7 @@ pub struct Link {
     /// none could be taken.
     pub survey: Option<Option<Digest>>,
     /// How it failed, while the directory has yet to be compared.
-    pub held: Option<Failure>,
+    pub held: Option<RecordedFailure>,
     /// How it ended.
     pub dispatch: Option<Dispatch>,
     /// Why it ended, for people.

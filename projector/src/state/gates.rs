@@ -1,13 +1,13 @@
 //! The part of the fold that keeps gates, their signals and their responses.
 
-use super::{Fate, Gate, Phase, Signal, State};
-use crate::{About, Cause, Rung, words::*};
+use super::{Fate, GateState, Notification, Phase, State};
+use crate::{About, Cause, Rung, types::*};
 
 impl State {
     /// Changes a gate, and keeps the sets that index gates in step with it.
-    pub(super) fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut Gate)) {
+    pub(super) fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut GateState)) {
         let Some(gate) = self.gates.get_mut(&number) else { return };
-        let mut list = |gate: &Gate, listed| {
+        let mut list = |gate: &GateState, listed| {
             if let Some(due) = gate.signal_due() {
                 self.agenda.set(&(due, number, false), listed);
             }
@@ -23,7 +23,7 @@ impl State {
         self.escalated.set(&number, open && !parked);
     }
 
-    pub(super) fn edit_signal(&mut self, about: About, change: impl FnOnce(&mut Signal)) {
+    pub(super) fn edit_signal(&mut self, about: About, change: impl FnOnce(&mut Notification)) {
         match about {
             About::Gate(gate) => self.edit_gate(gate, |gate| change(&mut gate.signal)),
             About::End => change(&mut self.farewell),
@@ -38,7 +38,7 @@ impl State {
         cause: &Cause,
         offers: &[Offer],
     ) {
-        let gate = Gate {
+        let gate = GateState {
             step: path.clone(),
             diagnosis,
             cause: cause.clone(),
@@ -47,7 +47,7 @@ impl State {
             rung: Rung::Parked,
             since: self.now,
             waits_untold: false,
-            signal: Signal::default(),
+            signal: Notification::default(),
             answer: None,
             fate: Fate::Open,
         };
@@ -61,7 +61,7 @@ impl State {
 
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
         let (now, notify) = (self.now, self.tier_for(rung).notify);
-        let signal = Signal { due: notify.then_some(now), ..Signal::default() };
+        let signal = Notification { due: notify.then_some(now), ..Notification::default() };
         self.edit_gate(number, |g| {
             g.rung = rung;
             g.since = now;
@@ -97,7 +97,7 @@ impl State {
         self.answered = true;
         self.provided.set(&number, !answer.response.data().is_empty());
         self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
-        let Some(Gate { step, diagnosis, .. }) = self.gates.get(&number).cloned() else { return };
+        let Some(GateState { step, diagnosis, .. }) = self.gates.get(&number).cloned() else { return };
         let restores = self.restores;
         self.edit(&step, |s| {
             if diagnosis == Diagnosis::InDoubt {

@@ -1,7 +1,7 @@
 //! What people have given to one step, indexed so that no rule reads through all its responses.
 
 use super::Table;
-use crate::{derives::*, words::*};
+use crate::{derives::*, types::*};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
 pub struct Given {

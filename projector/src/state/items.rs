@@ -1,7 +1,7 @@
 //! The items that a group has met, each known by its value and not by its place.
 
 use super::{State, Table};
-use crate::{Item, derives::*, words::*};
+use crate::{Item, derives::*, types::*};
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]

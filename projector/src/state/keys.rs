@@ -1,6 +1,6 @@
 //! The idempotency keys that a step has used, and the work that each stands for.
 
-use crate::{derives::*, words::*};
+use crate::{derives::*, types::*};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
 pub struct Keys {

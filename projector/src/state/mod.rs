@@ -14,10 +14,10 @@ mod undo;
 pub use chain::{Chain, Link};
 pub use items::Listed;
 pub use query::{Duty, Status};
-pub use scope::Scope;
+pub use scope::ScopeState;
 pub use table::Table;
 
-use crate::{Cause, Completion, Departure, Ending, Print, Rung, derives::*, words::*};
+use crate::{Cause, Completion, Departure, Ending, Fingerprint, Rung, derives::*, types::*};
 
 /// A run's checkpoint and budgets. Copies are cheap, whatever the run's size.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
@@ -41,11 +41,11 @@ pub struct State {
     /// How many attempts may run at once, if a driver has said.
     pub jobs: Option<u32>,
     /// Every step met so far.
-    pub steps: Table<StepPath, Step>,
+    pub steps: Table<StepPath, StepState>,
     /// Every gate so far, by number.
-    pub gates: Table<u32, Gate>,
+    pub gates: Table<u32, GateState>,
     /// Work that has a compensator, oldest first.
-    pub undos: Table<u32, Undo>,
+    pub undos: Table<u32, UndoState>,
     /// What it has spent.
     pub spent: Spent,
     /// Who rejected it.
@@ -53,7 +53,7 @@ pub struct State {
     /// How it ended.
     pub ending: Option<Ending>,
     /// The signal of its end.
-    pub farewell: Signal,
+    pub farewell: Notification,
     /// The open over-budget gate.
     pub(crate) budget_gate: Option<u32>,
     /// The open gates that are parked, and those that are not.
@@ -90,7 +90,7 @@ pub struct Spent {
 
 /// One step path, over all generations.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Step {
+pub struct StepState {
     /// Its place among the steps, in the order that they were met.
     pub order: u32,
     /// What its host last declared.
@@ -165,7 +165,7 @@ pub struct Step {
     /// For a sub-workflow: the step whose failure dooms this generation.
     pub failing: Option<StepPath>,
     /// For a sub-workflow: how its last generation failed.
-    pub print: Option<Box<Print>>,
+    pub print: Option<Box<Fingerprint>>,
     /// For a generated sub-workflow: this generation's plan.
     pub plan: Option<Digest>,
     /// For a generated sub-workflow: the steps of its first plan, sorted.
@@ -218,21 +218,21 @@ pub struct Failed {
     /// For a generation: the step that failed in it.
     pub origin: Option<StepPath>,
     /// What was reported.
-    pub failure: Failure,
+    pub failure: RecordedFailure,
     /// What the rules made of it.
     pub diagnosis: Diagnosis,
 }
 
 /// A question to a person.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Gate {
+pub struct GateState {
     /// The step that waits.
     pub step: StepPath,
     /// Why it waits.
     pub diagnosis: Diagnosis,
     /// Why the rules did not go on alone.
     pub cause: Cause,
-    /// What could be answered when it opened. [`Gate::on_offer`] says what may be now.
+    /// What could be answered when it opened. [`GateState::on_offer`] says what may be now.
     pub offers: Vec<Offer>,
     /// When it opened.
     pub opened: Time,
@@ -243,7 +243,7 @@ pub struct Gate {
     /// Whether that wait began while the signal was still being tried.
     pub waits_untold: bool,
     /// The signal for that rung.
-    pub signal: Signal,
+    pub signal: Notification,
     /// The response that it took.
     pub answer: Option<Answer>,
     /// What became of it.
@@ -267,7 +267,7 @@ pub enum Fate {
 
 /// The tries at telling a person something.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Signal {
+pub struct Notification {
     /// When the next try is due. `None` once the signal is settled, or if none is wanted.
     pub due: Option<Time>,
     /// Tries started.
@@ -280,7 +280,7 @@ pub struct Signal {
 
 /// Work that a rejection must undo.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Undo {
+pub struct UndoState {
     /// The step that did it.
     pub step: StepPath,
     /// The attempt that did it.
@@ -333,7 +333,7 @@ impl State {
             spent: Spent::default(),
             rejected_by: None,
             ending: None,
-            farewell: Signal::default(),
+            farewell: Notification::default(),
             budget_gate: None,
             parked: Table::default(),
             escalated: Table::default(),
@@ -349,7 +349,7 @@ impl State {
     }
 }
 
-impl Step {
+impl StepState {
     fn new(order: u32, spec: Spec, allowance: Allowance) -> Self {
         Self {
             order,

@@ -1,7 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
-use super::{Failed, Fate, Gate, Phase, Signal, State, Step, Undo};
-use crate::{About, Cause, Departure, Ending, Rung, derives::*, words::*};
+use super::{Failed, Fate, GateState, Notification, Phase, State, StepState, UndoState};
+use crate::{About, Cause, Departure, Ending, Rung, derives::*, types::*};
 use std::fmt;
 
 /// Where a run stands.
@@ -72,7 +72,7 @@ impl Cause {
     }
 }
 
-impl Gate {
+impl GateState {
     /// When the next try at its signal is due.
     pub fn signal_due(&self) -> Option<Time> {
         self.signal.due.filter(|_| self.fate == Fate::Open)
@@ -86,7 +86,7 @@ impl Gate {
     }
 }
 
-impl Step {
+impl StepState {
     /// The time limit of its next attempt, or of a job's latest.
     pub fn time_limit(&self) -> Option<Span> {
         let limits = &self.spec.timeouts;
@@ -175,7 +175,7 @@ impl State {
     }
 
     /// The failure that opened a gate that is still open.
-    pub fn failure_at(&self, gate: &Gate) -> Option<&Failed> {
+    pub fn failure_at(&self, gate: &GateState) -> Option<&Failed> {
         let asks = gate.cause.asks() || matches!(gate.cause, Cause::Suspected(_));
         self.steps.get(&gate.step).filter(|_| !asks)?.failures.last()
     }
@@ -194,7 +194,7 @@ impl State {
     }
 
     /// The tries at one signal.
-    pub fn signal(&self, about: About) -> Option<&Signal> {
+    pub fn signal(&self, about: About) -> Option<&Notification> {
         match about {
             About::Gate(gate) => self.gates.get(&gate).map(|gate| &gate.signal),
             About::End => Some(&self.farewell),
@@ -216,17 +216,17 @@ impl State {
     }
 
     /// Every step beneath this one, in the order of their paths.
-    pub fn beneath(&self, path: &StepPath) -> impl Iterator<Item = (&StepPath, &Step)> + use<'_> {
+    pub fn beneath(&self, path: &StepPath) -> impl Iterator<Item = (&StepPath, &StepState)> + use<'_> {
         self.steps.range(path.subtree())
     }
 
     /// The steps whose work runs just now.
-    pub fn running(&self) -> impl Iterator<Item = (&StepPath, &Step)> {
+    pub fn running(&self) -> impl Iterator<Item = (&StepPath, &StepState)> {
         self.running.keys().map(|path| (path, &self.steps[path]))
     }
 
     /// The compensation that comes next: the latest work that is not yet settled.
-    pub fn next_undo(&self) -> Option<(u32, &Undo)> {
+    pub fn next_undo(&self) -> Option<(u32, &UndoState)> {
         self.unsettled.last().map(|(number, ())| (*number, &self.undos[number]))
     }
 }

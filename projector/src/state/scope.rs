@@ -1,12 +1,12 @@
 //! Which data and instructions reach a step.
 
-use super::{State, Step, Undo};
-use crate::words::*;
+use super::{State, StepState, UndoState};
+use crate::types::*;
 use std::collections::BTreeMap;
 
 /// What people have given to a step, and to the steps that hold it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Scope<'a> {
+pub struct ScopeState<'a> {
     /// The run's inputs and the provided values, by [`variable`]. The latest value wins.
     pub data: BTreeMap<String, &'a Datum>,
     /// Instructions, oldest first.
@@ -17,12 +17,12 @@ pub struct Scope<'a> {
 
 impl State {
     /// What is in scope for a step.
-    pub fn scope(&self, path: &StepPath) -> Scope<'_> {
+    pub fn scope(&self, path: &StepPath) -> ScopeState<'_> {
         self.scope_from(self.answers_of(self.and_holders(path)))
     }
 
     /// What was in scope for a piece of work when it was done.
-    pub fn scope_of(&self, work: &Undo) -> Scope<'_> {
+    pub fn scope_of(&self, work: &UndoState) -> ScopeState<'_> {
         let mut answers = self.answers_of(self.and_holders(&work.step));
         answers.retain(|(gate, _)| *gate <= work.gates);
         self.scope_from(answers)
@@ -39,8 +39,8 @@ impl State {
         self.setup.inputs.iter().chain(answers.flat_map(|answer| answer.response.data()))
     }
 
-    fn scope_from<'a>(&'a self, answers: Vec<(u32, &'a Answer)>) -> Scope<'a> {
-        let mut scope = Scope {
+    fn scope_from<'a>(&'a self, answers: Vec<(u32, &'a Answer)>) -> ScopeState<'a> {
+        let mut scope = ScopeState {
             data: self.setup.inputs.iter().map(|datum| (variable(&datum.name), datum)).collect(),
             instructions: Vec::new(),
             answers,
@@ -53,7 +53,7 @@ impl State {
     }
 
     /// A step, and the steps that hold it.
-    pub(crate) fn and_holders(&self, path: &StepPath) -> impl Iterator<Item = &Step> + use<'_> {
+    pub(crate) fn and_holders(&self, path: &StepPath) -> impl Iterator<Item = &StepState> + use<'_> {
         std::iter::once(path.clone()).chain(path.ancestors()).filter_map(|path| self.steps.get(&path))
     }
 
@@ -70,7 +70,7 @@ impl State {
     }
 
     /// The responses that these steps have consumed, oldest first.
-    fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> Vec<(u32, &'a Answer)> {
+    fn answers_of<'a>(&'a self, steps: impl Iterator<Item = &'a StepState>) -> Vec<(u32, &'a Answer)> {
         let answer = |number: &u32| Some((*number, self.gates.get(number)?.answer.as_ref()?));
         let mut answers: Vec<_> = steps.flat_map(|step| &step.responses).filter_map(answer).collect();
         answers.sort_by_key(|(number, _)| *number);

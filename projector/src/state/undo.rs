@@ -1,10 +1,10 @@
 //! The part of the fold that keeps what a rejection must undo.
 
-use super::{State, Undo, Undoing};
-use crate::words::*;
+use super::{State, UndoState, Undoing};
+use crate::types::*;
 
 impl State {
-    pub(super) fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut Undo)) {
+    pub(super) fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut UndoState)) {
         let Some(undo) = self.undos.get_mut(&number) else { return };
         change(undo);
         self.unsettled.set(&number, matches!(undo.progress, Undoing::Due(_) | Undoing::Running));
@@ -19,7 +19,7 @@ impl State {
         if let Some(first) = step.undos.iter().find(|earlier| self.undos[*earlier].key == step.key) {
             self.repeated_undos.insert_mut(number, *first);
         }
-        let undo = Undo {
+        let undo = UndoState {
             step: path.clone(),
             attempt: step.used,
             key: step.key,
@@ -55,12 +55,12 @@ impl State {
 
     pub(super) fn undone(&mut self, number: u32) {
         self.edit_undo(number, |undo| undo.progress = Undoing::Done);
-        if let Some(Undo { step, key, .. }) = self.undos.get(&number).cloned() {
+        if let Some(UndoState { step, key, .. }) = self.undos.get(&number).cloned() {
             self.edit(&step, |step| step.keys.retire(key));
         }
     }
 
-    fn remove_undo(&mut self, number: u32) -> Option<Undo> {
+    fn remove_undo(&mut self, number: u32) -> Option<UndoState> {
         let undo = self.undos.get(&number)?.clone();
         self.undos.remove_mut(&number);
         self.unsettled.set(&number, false);

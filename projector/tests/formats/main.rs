@@ -3,13 +3,18 @@
 mod sample;
 
 use recoup_projector::format::{decode, encode, v1};
-use recoup_projector::reroute::{Choice, Paid, Stop, Tree, Unfit};
+use recoup_projector::reroute::{Choice, Paid, StopReason, Tree, Unfit};
 use recoup_projector::*;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// A line for each variant: its name, its bytes in hex, and its JSON.
 fn lines<T: Serialize + DeserializeOwned>() -> Vec<String> {
-    let name = std::any::type_name::<T>().rsplit(':').next().unwrap();
+    // The golden files are frozen, so they list each type under the name that it had when released.
+    let name = match std::any::type_name::<T>().rsplit(':').next().unwrap() {
+        "StopReason" => "Stop",
+        "PaidBy" => "Warrant",
+        name => name,
+    };
     let line = |(variant, value): (&str, T)| {
         let bytes = encode(&value);
         let json = serde_json::to_string(&value).unwrap();
@@ -39,10 +44,10 @@ fn shared() -> Vec<String> {
         lines::<Offer>(),
         lines::<Paid>(),
         lines::<Rung>(),
-        lines::<Stop>(),
+        lines::<StopReason>(),
         lines::<Tree>(),
         lines::<Unfit>(),
-        lines::<Warrant>(),
+        lines::<PaidBy>(),
     ];
     lines.concat()
 }

@@ -10,7 +10,7 @@ fn tripped(stage: &Stage) -> bool {
 fn the_same_signature_twice_trips_the_breaker() {
     let mut s = with_build(Stage::new());
     for message in ["10:02:11 pid 4411: disk full", "10:02:19 pid 4630: disk full"] {
-        failing_generation(&mut s, Failure { message: message.into(), ..transient("disk full") });
+        failing_generation(&mut s, RecordedFailure { message: message.into(), ..transient("disk full") });
     }
     s.respond(1, Response::Retry).refused();
     assert_eq!((s.executions("build/test"), s.step("build").escalations), (4, 0));
@@ -64,7 +64,7 @@ fn another_state_token_does_not_trip_the_breaker() {
     let mut s = with_build(one_attempt());
     for token in ["rev 1", "rev 2", "rev 2"] {
         s.note(&format!("the state is {token}"));
-        failing_generation(&mut s, Failure { state: Some(token.into()), ..transient("conflict") });
+        failing_generation(&mut s, RecordedFailure { state: Some(token.into()), ..transient("conflict") });
     }
     assert_eq!((s.executions("build"), tripped(&s)), (3, true));
     history!(s, "The breaker waits until the failure's state token repeats as well.");
@@ -85,7 +85,10 @@ fn fixed_lets_a_tripped_sub_workflow_fail_once_more() {
 fn a_rate_limit_waits_and_does_not_trip_the_breaker() {
     let mut s = with_build(one_attempt());
     for _ in 0..3 {
-        failing_generation(&mut s, Failure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
+        failing_generation(
+            &mut s,
+            RecordedFailure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") },
+        );
     }
     assert_eq!((s.now() - s.state().started.unwrap(), tripped(&s)), (Span::minutes(20), false));
     history!(s, "A failure with retry_after says that the outside changes, so each generation waits for it.");

@@ -106,7 +106,7 @@ fn jitter_depends_on_the_run_alone() {
 #[test]
 fn a_restart_neither_skips_nor_restarts_a_wait() {
     let mut s = Stage::new();
-    s.fails("fetch", Failure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
+    s.fails("fetch", RecordedFailure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
     let early = s.wait(Span::minutes(4)).crash().begin_now("fetch").refused();
     assert!(matches!(early, Refusal::NotDue { wait, .. } if wait == Span::minutes(6)));
     s.wait(Span::minutes(6)).begin_now("fetch");
@@ -116,7 +116,7 @@ fn a_restart_neither_skips_nor_restarts_a_wait() {
 #[test]
 fn a_wait_past_the_deadline_begins_the_ladder() {
     let mut s = Stage::with(Budget { timeout: Span::hours(1), ..Budget::default() });
-    s.fails("fetch", Failure { retry_after: Some(Span::hours(2)), ..transient("HTTP 429") });
+    s.fails("fetch", RecordedFailure { retry_after: Some(Span::hours(2)), ..transient("HTTP 429") });
     assert_eq!(s.gate(1).cause, Cause::PastDeadline { wait: Span::hours(2), left: Span::hours(1) });
     history!(s, "An attempt that could only start after the deadline is not waited for.");
 }

@@ -21,7 +21,7 @@ fn the_first_diagnosis_that_fits_wins() {
     for (kind, plain, denied) in table {
         let diagnose = |spec: Spec, committed| {
             let mut s = Stage::with(Budget { iterations: 1, ..Budget::default() });
-            let failure = Failure { committed, ..failure(kind, "timeout: missing data, committed") };
+            let failure = RecordedFailure { committed, ..failure(kind, "timeout: missing data, committed") };
             s.declare("step", spec).fails("step", failure).step("step").failures[0].diagnosis
         };
         assert_eq!(diagnose(Spec::default(), None), plain, "{kind:?}");
@@ -34,7 +34,7 @@ fn the_first_diagnosis_that_fits_wins() {
 #[test]
 fn committed_work_is_never_retried_blind() {
     let mut s = Stage::new();
-    s.fails("deploy", Failure { committed: Some(true), ..transient("2 of 3 hosts updated") });
+    s.fails("deploy", RecordedFailure { committed: Some(true), ..transient("2 of 3 hosts updated") });
     s.respond(1, Response::Retry).refused();
     assert_eq!((s.executions("deploy"), s.gate(1).diagnosis), (1, Diagnosis::InDoubt));
     history!(s, "A failure that says it committed work goes to a person at once.");
@@ -44,7 +44,7 @@ fn committed_work_is_never_retried_blind() {
 fn an_irreversible_step_is_retried_only_on_its_own_word() {
     let mut s = Stage::new();
     s.declare("pay", irreversible());
-    s.fails("pay", Failure { committed: Some(false), ..transient("refused, nothing sent") });
+    s.fails("pay", RecordedFailure { committed: Some(false), ..transient("refused, nothing sent") });
     s.fails("pay", transient("exit 127"));
     assert_eq!((s.executions("pay"), s.gate(1).diagnosis), (2, Diagnosis::InDoubt));
     history!(s, "An irreversible step is in doubt unless it says that nothing landed.");

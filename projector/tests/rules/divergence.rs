@@ -112,7 +112,8 @@ fn a_repeat_is_asked_about_once_and_only_if_it_is_one() {
 fn a_repeat_of_work_that_never_completed_is_confirmed_as_its_own() {
     let mut s = Stage::new();
     s.declare("pay", irreversible()).declare("pay-2", undoable(irreversible()));
-    calls(&mut s, "pay", "ana").fail("pay", Failure { committed: Some(false), ..transient("declined") });
+    calls(&mut s, "pay", "ana")
+        .fail("pay", RecordedFailure { committed: Some(false), ..transient("declined") });
     calls(calls(&mut s, "pay", "ben"), "pay-2", "ana").respond(2, Response::Confirm(None));
     assert_eq!(
         (s.step("pay-2").phase, s.state().undos.size()),
@@ -124,7 +125,8 @@ fn a_repeat_of_work_that_never_completed_is_confirmed_as_its_own() {
 fn a_step_does_not_repeat_itself() {
     let mut s = Stage::new();
     s.declare("pay", irreversible());
-    calls(&mut s, "pay", "ana").fail("pay", Failure { committed: Some(false), ..transient("declined") });
+    calls(&mut s, "pay", "ana")
+        .fail("pay", RecordedFailure { committed: Some(false), ..transient("declined") });
     calls(&mut s, "pay", "ben").respond(1, fixed("reverted"));
     calls(&mut s, "pay", "ana").respond(2, fixed("Ana is right")).passes("pay");
     assert_eq!(s.executions("pay"), 2);

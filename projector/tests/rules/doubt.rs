@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-fn denied(message: &str) -> Failure {
-    Failure { committed: Some(false), ..transient(message) }
+fn denied(message: &str) -> RecordedFailure {
+    RecordedFailure { committed: Some(false), ..transient(message) }
 }
 
 fn in_doubt() -> Stage {
@@ -17,7 +17,7 @@ fn a_verifier_cannot_say_that_nothing_landed() {
     let mut s = Stage::new();
     s.declare("pay", irreversible()).fails("pay", denied("declined"));
     s.note("the work returns, and its verifier says that nothing landed");
-    s.fails("pay", Failure { after_return: true, ..denied("no receipt") });
+    s.fails("pay", RecordedFailure { after_return: true, ..denied("no receipt") });
     assert_eq!((s.executions("pay"), s.gate(1).diagnosis), (2, Diagnosis::InDoubt));
     history!(s, "The work's own word allows a retry. The same word from its verifier leaves it in doubt.");
 }

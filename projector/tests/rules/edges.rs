@@ -28,7 +28,8 @@ fn payers(s: &Stage, step: &str) -> Vec<Paid> {
 #[test]
 fn an_edit_cannot_make_an_irreversible_step_reversible() {
     let mut s = Stage::new();
-    s.declare("pay", irreversible()).fails("pay", Failure { committed: Some(false), ..transient("down") });
+    s.declare("pay", irreversible())
+        .fails("pay", RecordedFailure { committed: Some(false), ..transient("down") });
     s.declare("pay", Spec::default()).fails("pay", transient("down"));
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
 }
@@ -146,7 +147,7 @@ fn a_job_whose_attempts_are_cut_while_it_waits_keeps_its_diagnosis() {
 fn an_ending_stops_a_job_between_its_iterations() {
     let mut s = with_job(Stage::with(Budget { cost: Some(cost("1")), ..Budget::default() }));
     s.begin("job").survey("job", "clean").charge("job", "1").fail("job", critique("wrong")).cancel();
-    let Step { phase, doubts, chain, .. } = s.step("job");
+    let StepState { phase, doubts, chain, .. } = s.step("job");
     assert_eq!((*phase, *doubts, &chain.links[0].reason), (Phase::Stopped, 1, &Reason::RunEnded));
 }
 
@@ -154,7 +155,9 @@ fn an_ending_stops_a_job_between_its_iterations() {
 fn a_changed_directory_is_told_from_one_that_cannot_be_compared() {
     let tree = |after: Option<Digest>| {
         let mut s = with_job(Stage::new());
-        s.begin("job").survey("job", "clean").report("job", Word { tree: after, ..Word::of(Category::Died) });
+        s.begin("job")
+            .survey("job", "clean")
+            .report("job", EngineReport { tree: after, ..EngineReport::of(Category::Died) });
         s.step("job").chain.links[0].dispatch.as_ref().unwrap().tree
     };
     assert_eq!([tree(Some(digest("edited"))), tree(None)], [Tree::Changed, Tree::Unknown]);
@@ -170,7 +173,7 @@ fn a_job_of_its_own_is_cancelled_when_its_engine_is() {
 #[test]
 fn a_job_that_fails_without_its_door_keeps_the_signature_and_the_landed_work() {
     let mut s = with_job(Stage::new());
-    s.fails("job", Failure { committed: Some(true), ..transient("HTTP 500") });
+    s.fails("job", RecordedFailure { committed: Some(true), ..transient("HTTP 500") });
     let Failed { failure, diagnosis, .. } = &s.step("job").failures[0];
     assert_eq!(failure.signature, transient("HTTP 500").signature);
     assert_eq!((failure.committed, *diagnosis), (Some(true), Diagnosis::InDoubt));

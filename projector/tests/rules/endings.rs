@@ -44,7 +44,7 @@ fn time_never_runs_backwards() {
     let mut s = Stage::new();
     let start = s.now();
     s.wait(Span::hours(1)).begin("fetch").note("the clock is set back an hour").set_clock(start);
-    s.fail("fetch", Failure { retry_after: Some(Span::minutes(1)), ..transient("HTTP 429") });
+    s.fail("fetch", RecordedFailure { retry_after: Some(Span::minutes(1)), ..transient("HTTP 429") });
     assert_eq!(s.step("fetch").phase, Phase::Backoff(start + Span::minutes(61)));
     history!(s, "A clock that jumps back does not move the run's own time.");
 }

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 use Category::*;
-use recoup_projector::reroute::{Choice, Stop, Unfit};
+use recoup_projector::reroute::{Choice, StopReason, Unfit};
 
 fn pair() -> Terms {
     terms(&["codex"], [("codex", card(10, &["claude"])), ("claude", card(10, &["codex"]))])
@@ -38,7 +38,7 @@ fn job_tries_each_engine_once_until_a_person_pays() {
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
     s.respond(1, Response::Retry).dispatch("review", Died);
     assert_eq!(engines(&s, "review"), ["codex", "claude", "codex"]);
-    assert_eq!(s.gate(2).cause, Cause::Chain(Stop::AttemptsSpent));
+    assert_eq!(s.gate(2).cause, Cause::Chain(StopReason::AttemptsSpent));
     history!(s, "Engines that fall back on each other run once each. A response pays for one more dispatch.");
 }
 
@@ -55,16 +55,16 @@ fn job_with_committed_work_is_in_doubt_until_fixed() {
 
 #[test]
 fn job_work_counts_as_committed_by_any_evidence() {
-    let unreadable = Word { tree: None, ..word(Died, "") };
-    let said = |committed| Word { committed, ..word(Died, "clean") };
+    let unreadable = EngineReport { tree: None, ..word(Died, "") };
+    let said = |committed| EngineReport { committed, ..word(Died, "clean") };
     let cases = [
         (false, said(None), false),
         (false, said(Some(true)), true),
-        (false, Word { committed: Some(false), ..word(Died, "edited") }, true),
+        (false, EngineReport { committed: Some(false), ..word(Died, "edited") }, true),
         (false, unreadable, true),
-        (false, Word { unapplied: true, ..word(Finished, "clean") }, false),
-        (false, Word { unapplied: true, committed: Some(true), ..word(Finished, "clean") }, true),
-        (true, Word { unapplied: true, ..word(Finished, "clean") }, true),
+        (false, EngineReport { unapplied: true, ..word(Finished, "clean") }, false),
+        (false, EngineReport { unapplied: true, committed: Some(true), ..word(Finished, "clean") }, true),
+        (true, EngineReport { unapplied: true, ..word(Finished, "clean") }, true),
         (true, said(None), true),
         (true, said(Some(false)), false),
     ];
@@ -100,7 +100,7 @@ fn job_after_a_timeout_needs_strictly_bigger_ceilings() {
     ];
     let mut s = stage(terms(&["a", "same", "narrow", "big"], cards));
     for minutes in [10, 20] {
-        s.begin("review").wait(Span::minutes(minutes)).report("review", Word::of(Timeout));
+        s.begin("review").wait(Span::minutes(minutes)).report("review", EngineReport::of(Timeout));
     }
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Timeout);
     s.respond(1, instruct("only the first file")).dispatch("review", Finished);
@@ -123,7 +123,7 @@ fn job_after_a_refusal_needs_an_engine_that_clears_the_fence() {
 
 #[test]
 fn job_ends_at_a_stop_word() {
-    for (ending, stop) in [(DoorSick, Stop::DoorSick), (Cancelled, Stop::Cancelled)] {
+    for (ending, stop) in [(DoorSick, StopReason::DoorSick), (Cancelled, StopReason::Cancelled)] {
         let mut s = stage(pair());
         let gate = s.dispatch("review", ending).gate(1);
         assert_eq!((&gate.cause, gate.diagnosis), (&Cause::Chain(stop), Diagnosis::Deterministic));
@@ -144,9 +144,9 @@ fn job_that_no_engine_fits_spends_nothing() {
 fn job_gets_only_the_wall_time_that_is_left() {
     let cards = [("a", card(10, &["b"])), ("b", card(10, &["c"])), ("c", card(10, &[]))];
     let mut s = stage(Terms { wall: Some(Span::minutes(12)), ..terms(&["a"], cards) });
-    s.begin("review").wait(Span::minutes(9)).report("review", Word::of(Died));
-    s.begin("review").wait(Span::minutes(3)).report("review", Word::of(Timeout));
-    assert_eq!(last_routing(&s).choice, Choice::Stop(Stop::WallSpent));
+    s.begin("review").wait(Span::minutes(9)).report("review", EngineReport::of(Died));
+    s.begin("review").wait(Span::minutes(3)).report("review", EngineReport::of(Timeout));
+    assert_eq!(last_routing(&s).choice, Choice::Stop(StopReason::WallSpent));
     history!(s, "The attempts' time is limited together, so the second engine gets what the first left.");
 }
 
@@ -220,11 +220,11 @@ fn job_of_its_own_takes_what_is_safer_in_later_terms() {
     assert!(matches!(routing.choice, Choice::Next { .. }) && kept.require == safe() && !kept.isolate);
     // The first has lost its guarantee, and the second asks for one that it never had.
     for first in [guarded, pair()] {
-        assert_eq!(again(first, job(demanding())).0.choice, Choice::Stop(Stop::NoFitEngine));
+        assert_eq!(again(first, job(demanding())).0.choice, Choice::Stop(StopReason::NoFitEngine));
     }
     assert_eq!(
         again(pair(), Spec { irreversible: true, ..job(pair()) }).0.choice,
-        Choice::Stop(Stop::Committed)
+        Choice::Stop(StopReason::Committed)
     );
     assert!(again(pair(), job(Terms { isolate: true, ..pair() })).1.isolate);
 }
@@ -234,7 +234,7 @@ fn job_stopped_by_a_rejection_is_cancelled_and_undone() {
     let mut s = Stage::new();
     s.declare("review", undoable(job(pair()))).declare("ask", approval());
     s.begin("review").survey("review", "clean").begin("ask").respond(1, Response::Reject);
-    assert_eq!(last_routing(&s).choice, Choice::Stop(Stop::Cancelled));
+    assert_eq!(last_routing(&s).choice, Choice::Stop(StopReason::Cancelled));
     assert!(s.state().next_undo().is_some_and(|(_, undo)| undo.in_doubt));
 }
 
@@ -242,7 +242,7 @@ fn job_stopped_by_a_rejection_is_cancelled_and_undone() {
 fn job_and_task_do_not_take_each_others_results() {
     let mut s = stage(pair());
     s.begin("review").complete("review").refused();
-    s.begin("plain").report("plain", Word::of(Finished)).refused();
+    s.begin("plain").report("plain", EngineReport::of(Finished)).refused();
     assert_eq!(s.settle("review", "clean").refused(), Refusal::Superseded);
 }
 
@@ -297,7 +297,7 @@ fn job_that_its_verifier_refuses_to_the_end_says_so_as_a_fact() {
 #[test]
 fn job_whose_changes_no_longer_apply_can_be_tried_again() {
     let mut s = stage(pair());
-    s.begin("review").report("review", Word { unapplied: true, ..word(Finished, "clean") });
+    s.begin("review").report("review", EngineReport { unapplied: true, ..word(Finished, "clean") });
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
     s.respond(1, Response::Retry).dispatch("review", Finished);
     history!(s, "Changes that did not apply have not landed, so their job is not in doubt.");

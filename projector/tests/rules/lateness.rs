@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 const AT_THE_LIMIT: Interruption = Interruption::Timeout(Span::minutes(1));
 
-fn last_failure<'a>(stage: &'a Stage, step: &str) -> &'a Failure {
+fn last_failure<'a>(stage: &'a Stage, step: &str) -> &'a RecordedFailure {
     &stage.step(step).failures.last().unwrap().failure
 }
 
@@ -27,7 +27,7 @@ fn a_result_after_a_process_stop_is_lost() {
     let mut s = Stage::new();
     s.begin("fetch").late(Interruption::Stopped).complete("fetch");
     s.begin("fetch").late(Interruption::Stopped).fail("fetch", deterministic("killed by signal 15"));
-    assert!(s.step("fetch").failures.iter().all(|failed| failed.failure == Failure::lost()));
+    assert!(s.step("fetch").failures.iter().all(|failed| failed.failure == RecordedFailure::lost()));
     assert!(matches!(s.step("fetch").phase, Phase::Backoff(_)));
     history!(s, "No time limit was reached, so the attempt is lost and the next one follows.");
 }
@@ -38,7 +38,7 @@ fn a_late_result_is_in_doubt_if_the_work_is_irreversible_or_has_landed() {
         let mut s = Stage::new();
         let ticket = s.declare("pay", spec).begin("pay").ticket("pay");
         let late = Some(AT_THE_LIMIT);
-        let failure = Failure { committed: Some(committed), ..critique("cut short") };
+        let failure = RecordedFailure { committed: Some(committed), ..critique("cut short") };
         let cost = Some(cost("2"));
         if fails {
             s.send(Command::Fail { ticket, failure, cost, late });
@@ -73,19 +73,23 @@ fn a_late_plan_is_not_taken() {
 #[test]
 fn a_late_word_of_an_engine_keeps_only_what_it_spent_and_what_landed() {
     use Category::*;
-    let ends = |why, word: Word| {
+    let ends = |why, word: EngineReport| {
         let mut s = Stage::new();
         s.declare("review", job(two_engines())).begin("review").survey("review", "clean");
-        let link = s.late(why).report("review", Word { tokens: Some(7), ..word }).step("review").chain.links
-            [0]
-        .clone();
+        let link =
+            s.late(why).report("review", EngineReport { tokens: Some(7), ..word }).step("review").chain.links
+                [0]
+            .clone();
         assert_eq!(link.tokens, Some(7));
         let dispatch = link.dispatch.unwrap();
         (dispatch.ending, dispatch.has_committed(false))
     };
     assert_eq!(ends(AT_THE_LIMIT, word(Finished, "clean")), (Timeout, false));
     assert_eq!(ends(AT_THE_LIMIT, word(Finished, "edited")), (Timeout, true));
-    assert_eq!(ends(AT_THE_LIMIT, Word { committed: Some(true), ..word(Died, "clean") }), (Timeout, true));
+    assert_eq!(
+        ends(AT_THE_LIMIT, EngineReport { committed: Some(true), ..word(Died, "clean") }),
+        (Timeout, true)
+    );
     assert_eq!(ends(AT_THE_LIMIT, word(Cancelled, "clean")), (Timeout, false));
     assert_eq!(ends(Interruption::Stopped, word(Finished, "clean")), (Died, false));
     assert_eq!(ends(Interruption::Stopped, word(Cancelled, "clean")), (Cancelled, false));

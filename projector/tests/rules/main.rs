@@ -60,7 +60,7 @@ mod prelude {
     }
 
     /// One generation of `build`, in which `build/test` fails until it has no attempt left.
-    pub fn failing_generation(stage: &mut Stage, failure: Failure) -> &mut Stage {
+    pub fn failing_generation(stage: &mut Stage, failure: RecordedFailure) -> &mut Stage {
         stage.begin("build").keeps_failing("build/test", failure)
     }
 

@@ -17,7 +17,9 @@ fn at_gate(diagnosis: Diagnosis, optional: bool) -> Stage {
         Diagnosis::DataGap => s.fail("step", data_gap(&[])),
         Diagnosis::Deterministic => s.fail("step", deterministic("no config")),
         Diagnosis::Timeout => s.fail("step", timeout()),
-        Diagnosis::InDoubt => s.fail("step", Failure { committed: Some(true), ..transient("no reply") }),
+        Diagnosis::InDoubt => {
+            s.fail("step", RecordedFailure { committed: Some(true), ..transient("no reply") })
+        }
         Diagnosis::Approval | Diagnosis::OverBudget => &mut s,
         Diagnosis::Diverged => s.complete("step").call_with("step", call("f", &[("x", "2")])).begin("step"),
         Diagnosis::Exception => s.complete("step").raise("KeyError"),

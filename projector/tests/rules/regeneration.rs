@@ -50,7 +50,7 @@ fn a_pending_response_is_carried_into_the_next_generation() {
 fn a_new_generation_does_not_cut_a_wait_short() {
     let mut s = with_build(Stage::new());
     s.declare("build/test", attempts(1)).begin("build");
-    s.fails("build/fetch", Failure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
+    s.fails("build/fetch", RecordedFailure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
     s.fails("build/test", transient("1 test failed")).begin("build");
     assert!(matches!(s.begin_now("build/fetch").refused(), Refusal::NotDue { .. }));
     s.passes("build/fetch");
@@ -100,7 +100,7 @@ fn an_irreversible_sub_workflow_that_completed_is_committed_work() {
 #[test]
 fn only_fixed_says_that_work_in_doubt_did_not_land() {
     let mut s = with_build(one_attempt());
-    let committed = || Failure { committed: Some(true), ..transient("no reply") };
+    let committed = || RecordedFailure { committed: Some(true), ..transient("no reply") };
     s.begin("build").fails("build/edit", committed()).respond(1, fixed("nothing was written"));
     s.passes("build/edit").fails("build/test", transient("HTTP 500"));
     s.begin("build").fails("build/edit", committed()).respond(2, Response::Confirm(None));

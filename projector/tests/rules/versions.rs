@@ -71,7 +71,7 @@ fn work_that_rules_1_went_on_with_in_doubt_still_counts_as_committed() {
         .begin("job")
         .survey("job", "clean")
         .report("job", word(Died, "edited"));
-    s.fails("edit", Failure { committed: Some(true), ..transient("no reply") });
+    s.fails("edit", RecordedFailure { committed: Some(true), ..transient("no reply") });
     s.respond(1, instruct("finish what is there")).respond(2, instruct("finish the edit"));
     s.under_rules(2).passes("edit").dispatch("job", Died).respond(3, fixed("reverted")).dispatch("job", Died);
     assert_eq!([3, 4].map(|gate| s.gate(gate).diagnosis), [Diagnosis::InDoubt, Diagnosis::Transient]);
@@ -122,17 +122,18 @@ fn only_rules_1_put_their_own_sentences_in_events() {
 
 #[test]
 fn rules_1_named_each_ending_with_the_last_line_of_its_reason() {
-    let message = |word: Word| {
+    let message = |word: EngineReport| {
         let mut s = under(1);
         s.declare("job", job(two_engines())).begin("job").report("job", word);
         s.step("job").failures[0].failure.message.clone()
     };
-    let said = |reason: &str| message(Word { reason: reason.into(), ..Word::of(Died) });
+    let said = |reason: &str| message(EngineReport { reason: reason.into(), ..EngineReport::of(Died) });
     assert_eq!(said("first\n  last \n\n"), "codex died: last");
     assert_eq!(said(&"é".repeat(160)), format!("codex died: {}", "é".repeat(160)));
     assert_eq!(said(&"é".repeat(161)), format!("codex died: {}…", "é".repeat(160)));
     let endings = [Finished, Exhausted, Timeout, Refused, DoorSick];
-    let messages = endings.map(|ending| message(Word { unapplied: true, ..Word::of(ending) }));
+    let messages =
+        endings.map(|ending| message(EngineReport { unapplied: true, ..EngineReport::of(ending) }));
     assert_eq!(
         messages,
         ["finished", "exhausted", "timeout", "refused", "door-sick"].map(|name| format!("codex {name}"))
@@ -143,9 +144,9 @@ fn rules_1_named_each_ending_with_the_last_line_of_its_reason() {
 fn rules_1_took_changes_that_no_longer_applied_for_work_in_doubt() {
     let mut s = under(1);
     s.declare("fix", job(terms(&["codex"], [("codex", card(10, &[]))])));
-    s.begin("fix").report("fix", Word { unapplied: true, ..word(Finished, "clean") });
+    s.begin("fix").report("fix", EngineReport { unapplied: true, ..word(Finished, "clean") });
     assert_eq!(
         (s.gate(1).diagnosis, &s.gate(1).cause),
-        (Diagnosis::InDoubt, &Cause::Chain(reroute::Stop::Unapplied))
+        (Diagnosis::InDoubt, &Cause::Chain(reroute::StopReason::Unapplied))
     );
 }

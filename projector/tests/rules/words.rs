@@ -81,7 +81,7 @@ fn a_digest_keeps_its_parts_apart_and_reads_back() {
 
 #[test]
 fn a_story_shows_the_last_line_and_no_control_characters() {
-    assert_eq!(story::gist("Traceback\n  KeyError: 'a'  \n\n"), "KeyError: 'a'");
-    assert_eq!(story::gist(&"é".repeat(200)).chars().count(), 161);
-    assert_eq!(story::harmless("a\u{1b}[2J\r\nb\u{202e}"), "a\\u{1b}[2J\nb\\u{202e}");
+    assert_eq!(display::gist("Traceback\n  KeyError: 'a'  \n\n"), "KeyError: 'a'");
+    assert_eq!(display::gist(&"é".repeat(200)).chars().count(), 161);
+    assert_eq!(display::harmless("a\u{1b}[2J\r\nb\u{202e}"), "a\\u{1b}[2J\nb\\u{202e}");
 }

@@ -1,9 +1,11 @@
 //! The facts behind each kind of decision, read from the state just before it.
 
 use super::{Basis, held_to_the_end, routes, sources::Sources};
-use recoup_projector::story::{gist, list, why};
-use recoup_projector::{Category, Command, Commit, Completion, Interruption, Kind, StepPath, Warrant};
-use recoup_projector::{Cause, Diagnosis, Ending, Event, Failure, FailureKind, Print, Rung, State, Step};
+use recoup_projector::display::{gist, list, why};
+use recoup_projector::{Category, Command, Commit, Completion, Interruption, Kind, PaidBy, StepPath};
+use recoup_projector::{
+    Cause, Diagnosis, Ending, Event, FailureKind, Fingerprint, RecordedFailure, Rung, State, StepState,
+};
 
 /// The commit that starts a run, and so sets its budget.
 const START: &[u64] = &[1];
@@ -25,7 +27,9 @@ pub fn of(event: &Event, state: &State, sources: &Sources, (seq, commit): (u64, 
 pub fn late(command: &Command) -> Option<Interruption> {
     match command {
         Command::Complete { late, .. } | Command::Plan { late, .. } => *late,
-        Command::Fail { late, failure, .. } => late.filter(|why| failure.kind != Failure::from(*why).kind),
+        Command::Fail { late, failure, .. } => {
+            late.filter(|why| failure.kind != RecordedFailure::from(*why).kind)
+        }
         Command::Report { late, word, .. } => late.filter(|_| word.ending == Category::Finished),
         _ => None,
     }
@@ -39,12 +43,12 @@ pub(super) struct Reader<'a> {
     pub commit: &'a Commit,
 }
 
-fn noun(step: &Step) -> &'static str {
+fn noun(step: &StepState) -> &'static str {
     if step.spec.kind.regenerates() { "generations" } else { "attempts" }
 }
 
 impl<'a> Reader<'a> {
-    pub fn step(&self, path: &StepPath) -> Option<&'a Step> {
+    pub fn step(&self, path: &StepPath) -> Option<&'a StepState> {
         self.state.steps.get(path)
     }
 
@@ -141,7 +145,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn used(&mut self, path: &StepPath) -> Option<&'a Step> {
+    fn used(&mut self, path: &StepPath) -> Option<&'a StepState> {
         let (step, sources) = (self.step(path)?, self.sources.step(path));
         self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
         let new = if step.newcomer { ", since it was not in the first plan or list" } else { "" };
@@ -161,8 +165,8 @@ impl<'a> Reader<'a> {
         self.basis.fact(format!("cost limit: {limit}"), granted.as_ref().map_or(START, std::slice::from_ref));
     }
 
-    fn start(&mut self, path: &StepPath, warrant: Warrant) -> Option<()> {
-        if self.step(path)?.spec.kind == Kind::Call && !matches!(warrant, Warrant::Response { .. }) {
+    fn start(&mut self, path: &StepPath, warrant: PaidBy) -> Option<()> {
+        if self.step(path)?.spec.kind == Kind::Call && !matches!(warrant, PaidBy::Response { .. }) {
             self.basis
                 .fact("it is called with no `generations` of its own", &self.sources.step(path).declared);
             self.basis.unless("`generations` on the workflow that is called");
@@ -171,7 +175,7 @@ impl<'a> Reader<'a> {
         let step = self.used(path)?;
         self.cost();
         match warrant {
-            Warrant::Response { gate, .. } => {
+            PaidBy::Response { gate, .. } => {
                 let answer = self.state.gates.get(&gate)?.answer.as_ref()?;
                 self.basis.fact(
                     format!("{} was answered: {answer}", self.state.gate_id(gate)),
@@ -179,7 +183,7 @@ impl<'a> Reader<'a> {
                 );
                 self.basis.unless("no response, which would have left the gate open");
             }
-            Warrant::FirstInGeneration { .. } => {
+            PaidBy::FirstInGeneration { .. } => {
                 let holder = path.ancestors().find(|holder| {
                     self.step(holder)
                         .is_some_and(|it| matches!(it.spec.kind, Kind::Workflow | Kind::Generated))
@@ -188,10 +192,8 @@ impl<'a> Reader<'a> {
                 self.basis.fact(format!("it has not run in this generation of {holder}"), &[began]);
                 self.basis.unless(format!("no further generation of {holder}"));
             }
-            Warrant::Budget { .. } if step.ran => {
-                self.basis.unless(format!("{} = {}", noun(step), step.used))
-            }
-            Warrant::Budget { .. } => {}
+            PaidBy::Budget { .. } if step.ran => self.basis.unless(format!("{} = {}", noun(step), step.used)),
+            PaidBy::Budget { .. } => {}
         }
         if self.state.spent.cost.0 > 0 {
             self.basis.unless(format!("a cost limit of {} or less", self.state.spent.cost));
@@ -202,7 +204,7 @@ impl<'a> Reader<'a> {
     fn diagnosis(
         &mut self,
         path: &StepPath,
-        failure: &Failure,
+        failure: &RecordedFailure,
         diagnosis: Diagnosis,
         seq: u64,
     ) -> Option<()> {
@@ -275,7 +277,7 @@ impl<'a> Reader<'a> {
         );
         self.basis.unless(match step.chain.routes.last() {
             _ if step.newcomer => "a name from the first plan, or an item from the first list".into(),
-            Some(route) => recoup_projector::story::remedies(route, Some(&step.spec)).join("; or "),
+            Some(route) => recoup_projector::display::remedies(route, Some(&step.spec)).join("; or "),
             None => format!("{} above {}", noun(step), step.used),
         });
         Some(())
@@ -288,11 +290,19 @@ impl<'a> Reader<'a> {
         self.basis.unless(format!("{path} outside this sub-workflow"));
     }
 
-    fn breaker(&mut self, path: &StepPath, generation: u32, print: &Print, previous: &Print, tripped: bool) {
+    fn breaker(
+        &mut self,
+        path: &StepPath,
+        generation: u32,
+        print: &Fingerprint,
+        previous: &Fingerprint,
+        tripped: bool,
+    ) {
         let before =
             self.sources.step(path).failures.last().map(|seq| format!(" (#{seq})")).unwrap_or_default();
-        let row =
-            |name: &str, cell: &dyn Fn(&Print) -> String| [name.to_owned(), cell(previous), cell(print)];
+        let row = |name: &str, cell: &dyn Fn(&Fingerprint) -> String| {
+            [name.to_owned(), cell(previous), cell(print)]
+        };
         let or_none = |text: Option<&str>| text.map_or("none".into(), gist);
         self.basis.generations = vec![
             [

@@ -1,7 +1,7 @@
 //! The facts behind the decisions that know work by what it is: items, keys, arguments and doubts.
 
 use super::basis::Reader;
-use recoup_projector::story::{count, gist, list};
+use recoup_projector::display::{count, gist, list};
 use recoup_projector::{Command, Completion, Digest, Event, Kind, StepPath, Suspicion};
 
 impl Reader<'_> {

@@ -6,8 +6,8 @@ mod routes;
 mod sources;
 
 use crate::{History, Labels, Record, Rule};
+use recoup_projector::display::{self, Line, count};
 use recoup_projector::reroute::Route;
-use recoup_projector::story::{self, Line, count};
 use recoup_projector::{Event, Fate, Phase, Span, State, StepPath};
 use serde::Serialize;
 use sources::Sources;
@@ -65,7 +65,7 @@ impl Basis {
 /// Whether a gate was still unanswered when its run ended. An exception's may have closed before that.
 pub(crate) fn held_to_the_end(state: &State, number: u32) -> bool {
     let gate = &state.gates[&number];
-    let waits = |step: &recoup_projector::Step| step.phase == Phase::Gated(number);
+    let waits = |step: &recoup_projector::StepState| step.phase == Phase::Gated(number);
     gate.fate == Fate::Closed && (!gate.step.is_body() || state.steps.get(&gate.step).is_some_and(waits))
 }
 
@@ -79,7 +79,7 @@ fn line(event: &Event, state: &State) -> Option<Line> {
             (state.undos.get(into)?.step.clone(), "shares its compensation with its earlier work".into())
         }
         Event::Recovered => (StepPath::body(), "is past its exception".into()),
-        _ => return story::tell(&state.run, event),
+        _ => return display::tell(&state.run, event),
     };
     Some(Line { subject: step.to_string(), text })
 }

@@ -2,15 +2,15 @@
 
 use super::Basis;
 use recoup_projector::Spec;
+use recoup_projector::display::{self, list};
 use recoup_projector::reroute::{Choice, Paid, Route};
-use recoup_projector::story::{self, list};
 
 /// `ends` are where its attempts ended, and `declared` is where its terms were given.
 pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) -> Basis {
     let (mut basis, Route { facts, routing }) = (Basis::default(), route);
     for (place, past) in facts.history.iter().enumerate() {
         let landed = Some(past).filter(|past| !past.delivered() && past.has_committed(facts.irreversible));
-        let landed = landed.map(|past| format!("; {}", story::evidence(past))).unwrap_or_default();
+        let landed = landed.map(|past| format!("; {}", display::evidence(past))).unwrap_or_default();
         basis.fact(
             format!("{} {past}, of {}{landed}", past.engine, past.had),
             ends.get(place..=place).unwrap_or_default(),
@@ -51,7 +51,7 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
         .passed_over
         .iter()
         .for_each(|(engine, unfit)| basis.fact(format!("{engine} is passed over: {unfit}"), declared));
-    basis.otherwise = story::remedies(route, spec);
+    basis.otherwise = display::remedies(route, spec);
     if let (Choice::Next { engine, .. }, Some(last)) = (&routing.choice, facts.history.last()) {
         basis.unless(format!(
             "committed work by {}, or a sick door, which would have stopped the job",

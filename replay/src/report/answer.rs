@@ -3,11 +3,11 @@
 use super::{Decisions, keep, left_out, prose};
 use crate::{Account, History, Labels, Stretch, Verdict, What, explain::held_to_the_end};
 use maud::{Markup, html};
-use recoup_projector::reroute::{Choice, Stop};
-use recoup_projector::story::{count, gist, list, why};
+use recoup_projector::display::{count, gist, list, why};
+use recoup_projector::reroute::{Choice, StopReason};
 use recoup_projector::{
-    Cause, Chain, Completion, Departure, Diagnosis, Ending, Fate, Gate, Offer, Phase, RunId, Rung, State,
-    Status, Suspicion, Undoing,
+    Cause, Chain, Completion, Departure, Diagnosis, Ending, Fate, GateState, Offer, Phase, RunId, Rung,
+    State, Status, Suspicion, Undoing,
 };
 
 const MOST_GATES: usize = 50;
@@ -69,10 +69,10 @@ impl Answer {
             .collect();
         let last = chain.links.last();
         let (status, sentence) = match (chain.routes.last().map(|route| &route.routing.choice), last) {
-            (Some(Choice::Stop(Stop::Finished)), Some(last)) => {
+            (Some(Choice::Stop(StopReason::Finished)), Some(last)) => {
                 (Status::Completed, html! { var { (job) } " finished on " var { (last.engine) } "." })
             }
-            (Some(Choice::Stop(Stop::Cancelled)), _) => {
+            (Some(Choice::Stop(StopReason::Cancelled)), _) => {
                 (Status::Cancelled, html! { var { (job) } " was cancelled." })
             }
             (Some(Choice::Stop(stop)), _) => {
@@ -128,8 +128,8 @@ fn tone(status: Status) -> &'static str {
 }
 
 /// The gate that the run waits at, was rejected at, or timed out at. A parked one comes first.
-fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
-    let decides = |number: u32, gate: &Gate| match state.status() {
+fn deciding_gate(state: &State) -> Option<(u32, &GateState)> {
+    let decides = |number: u32, gate: &GateState| match state.status() {
         Status::Rejected | Status::Compensating => {
             gate.answer.as_ref().is_some_and(|answer| answer.response.offer() == Offer::Reject)
         }
@@ -139,7 +139,7 @@ fn deciding_gate(state: &State) -> Option<(u32, &Gate)> {
     gates.min_by_key(|(_, gate)| gate.rung != Rung::Parked).map(|(number, gate)| (*number, gate))
 }
 
-fn sentence(state: &State, gate: Option<&Gate>, account: &Account, labels: &Labels) -> Markup {
+fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: &Labels) -> Markup {
     let at = gate.map(|gate| {
         html! {
             @if !gate.step.is_body() { " at " var { (labels.name(&gate.step)) } }
@@ -185,7 +185,7 @@ fn sentence(state: &State, gate: Option<&Gate>, account: &Account, labels: &Labe
 fn responses(state: &State, labels: &Labels) -> Option<String> {
     let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
     let told = given.iter().rev().take(MOST_TOLD).rev();
-    let tell = |(gate, answer): &(&Gate, &recoup_projector::Answer)| {
+    let tell = |(gate, answer): &(&GateState, &recoup_projector::Answer)| {
         let said = answer.response.to_string();
         let stop = if said.ends_with(".\"") { "" } else { "." };
         format!("At {}, {} answered: {said}{stop}", labels.name(&gate.step), gist(&answer.by))

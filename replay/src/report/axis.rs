@@ -2,7 +2,7 @@
 
 use crate::{Account, Verdict, What};
 use maud::{Markup, html};
-use recoup_projector::story::count;
+use recoup_projector::display::count;
 use recoup_projector::{Span, Time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use super::{keep, left_out, prose};
 use crate::{Explanation, History, Labels, Record, Rule};
 use maud::{Markup, html};
-use recoup_projector::story::{self, Line, count};
+use recoup_projector::display::{self, Line, count};
 use recoup_projector::{Chain, Commit, Event, Span};
 use std::collections::{BTreeMap, HashSet};
 
@@ -90,7 +90,7 @@ fn end_of(message: &str) -> String {
 impl Decisions {
     pub fn of_run(history: &History, labels: &Labels, foremost: Option<u64>) -> Self {
         let (run, last) = (&history.run, history.commits.len() as u64);
-        let is_told = |event: &Event| Rule::of(event).is_some() || story::tell(run, event).is_some();
+        let is_told = |event: &Event| Rule::of(event).is_some() || display::tell(run, event).is_some();
         let tells = |commit: &Commit| commit.events.iter().any(is_told);
         let labelled = |line: Line| Line { subject: labels.name(&line.subject), ..line };
         let mut shown: Vec<_> = (1..).zip(&history.commits).filter(|(_, commit)| tells(commit)).collect();
@@ -104,7 +104,7 @@ impl Decisions {
                 at: commit.at - history.commits[0].at,
                 tone: tone(commit),
                 decisions: Vec::new(),
-                remarks: remarks.filter_map(|event| story::tell(run, event)).map(labelled).collect(),
+                remarks: remarks.filter_map(|event| display::tell(run, event)).map(labelled).collect(),
                 message: commit.events.iter().find_map(message).map(|it| end_of(&it)).unwrap_or_default(),
             };
             (seq, told)

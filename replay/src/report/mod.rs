@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use budgets::Burn;
 use decisions::Decisions;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use recoup_projector::story::{count, harmless};
+use recoup_projector::display::{count, harmless};
 use recoup_projector::{RunId, StepPath, Time};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;

@@ -3,7 +3,7 @@
 use super::{Decisions, axis::percent, keep, left_out, sort_by_step};
 use crate::{Account, Labels, Total, labels::short};
 use maud::{Markup, html};
-use recoup_projector::{StepPath, story::count};
+use recoup_projector::{StepPath, display::count};
 
 const MOST_STEPS: usize = 40;
 const MOST_ATTEMPTS: usize = 300;

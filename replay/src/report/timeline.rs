@@ -4,8 +4,8 @@ use super::axis::{Axis, percent};
 use super::{Decisions, keep, sort_by_step};
 use crate::{Account, History, Labels, Record, Stretch, Verdict, What};
 use maud::{Markup, html};
+use recoup_projector::display::count;
 use recoup_projector::reroute::{Choice, Paid};
-use recoup_projector::story::count;
 use recoup_projector::{Event, StepPath, Time};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 

@@ -7,7 +7,7 @@ use crate::reroute::branch::{Branch, Outset};
 use crate::reroute::isolated::{Isolated, Setback, Verified, some_of};
 use crate::{Artifact, Error, Failure, Stop, text};
 use futures_lite::future::zip;
-use recoup_projector::{Category, Word};
+use recoup_projector::{Category, EngineReport};
 
 /// How an attempt ends.
 pub struct Ended {
@@ -55,7 +55,7 @@ impl Errand<'_> {
         attempt: &Attempt,
         verified: &Verified,
         isolated: &Isolated<'_>,
-        word: &mut Word,
+        word: &mut EngineReport,
     ) -> Result<(), Halt> {
         // From here on a crash could leave the user's tree half changed.
         attempt.survey(self.fingerprint().await).await?;
@@ -106,7 +106,7 @@ impl Errand<'_> {
         let Ended { report, late, work } = ended;
         attempt.result_came_after(late);
         let Report { ending, reason, mut result, committed, tokens, .. } = report;
-        let mut word = Word { reason, committed, tokens, ..Word::of(ending) };
+        let mut word = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
         if let Err(error) = crate::artifact::check_size("its result", result.bytes().len()) {
             (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
         }

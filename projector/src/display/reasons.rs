@@ -1,7 +1,7 @@
 //! Failures and reasons in words. Events hold only the facts, so these can be reworded freely.
 
 use super::with_reason;
-use crate::words::*;
+use crate::types::*;
 use std::fmt::{self, Display};
 
 impl Display for Interruption {
@@ -26,7 +26,7 @@ impl Display for Reason {
     }
 }
 
-impl Display for Failure {
+impl Display for RecordedFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.detail {
             None => f.write_str(&self.message),

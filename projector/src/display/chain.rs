@@ -2,11 +2,11 @@
 
 use super::with_reason;
 use crate::Chain;
-use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, Stop, Tree, Unfit};
-use crate::words::*;
+use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, StopReason, Tree, Unfit};
+use crate::types::*;
 use std::fmt::{self, Display};
 
-impl Display for Stop {
+impl Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Finished => "an engine finished",
@@ -106,16 +106,16 @@ pub fn remedies(route: &Route, spec: Option<&Spec>) -> Vec<String> {
     };
     let last = facts.history.last().map(|last| last.engine.as_str()).unwrap_or_default();
     match stop {
-        Stop::Finished | Stop::Cancelled => Vec::new(),
-        Stop::Unapplied if facts.terms.standalone || facts.committed().is_some() => {
+        StopReason::Finished | StopReason::Cancelled => Vec::new(),
+        StopReason::Unapplied if facts.terms.standalone || facts.committed().is_some() => {
             vec!["applying the patch by hand".into()]
         }
-        Stop::Unapplied => vec!["another attempt, which starts from the files as they are now".into()],
-        Stop::Unprepared => {
+        StopReason::Unapplied => vec!["another attempt, which starts from the files as they are now".into()],
+        StopReason::Unprepared => {
             vec![format!("a {} that prepares the workspace, or mending what is named above", option("setup"))]
         }
-        Stop::DoorSick => vec![format!("mending the door of {last}")],
-        Stop::Committed => match facts.committed().map(|past| past.tree) {
+        StopReason::DoorSick => vec![format!("mending the door of {last}")],
+        StopReason::Committed => match facts.committed().map(|past| past.tree) {
             Some(Tree::Changed) if !facts.terms.isolate => {
                 vec![format!(
                     "undoing the edits, then {}, which sets a failed engine's aside",
@@ -124,17 +124,17 @@ pub fn remedies(route: &Route, spec: Option<&Spec>) -> Vec<String> {
             }
             _ => vec!["a person's look at what has landed".into()],
         },
-        Stop::AttemptsSpent
+        StopReason::AttemptsSpent
             if spec.is_some_and(|spec| spec.limits.attempts.is_none()) && !facts.terms.standalone =>
         {
             vec![format!("`attempts` above {} in the run's budget, or on the step", facts.max_attempts)]
         }
-        Stop::AttemptsSpent => vec![format!("{} above {}", option("attempts"), facts.max_attempts)],
-        Stop::WallSpent => vec![format!("{} above {}", option("wall"), facts.terms.wall_time())],
-        Stop::NoFitEngine if routing.unfit().next().is_none() => {
+        StopReason::AttemptsSpent => vec![format!("{} above {}", option("attempts"), facts.max_attempts)],
+        StopReason::WallSpent => vec![format!("{} above {}", option("wall"), facts.terms.wall_time())],
+        StopReason::NoFitEngine if routing.unfit().next().is_none() => {
             vec![format!("another engine, in {} or as a `fallback` on the card of {last}", option("engine"))]
         }
-        Stop::NoFitEngine => {
+        StopReason::NoFitEngine => {
             let mut remedies: Vec<_> =
                 routing.unfit().map(|(engine, unfit)| remedy(facts, spec, engine, unfit, &option)).collect();
             remedies.dedup();
@@ -198,7 +198,7 @@ pub fn chain(chain: &Chain, spec: Option<&Spec>) -> String {
     let Some(last) = chain.before(chain.links.len()) else { return text };
     text += &passed(Some(last));
     if let Choice::Stop(stop) = last.routing.choice
-        && stop != Stop::Finished
+        && stop != StopReason::Finished
     {
         let landed = last.facts.committed().map(|past| format!(" ({}: {})", past.engine, evidence(past)));
         text += &format!("Stopped: {stop}{}.\n", landed.unwrap_or_default());

@@ -37,7 +37,7 @@ pub enum FailureKind {
 
 /// The facts of one failure. No rule reads `message`, and it is shown through [`Display`](fmt::Display).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
-pub struct Failure {
+pub struct RecordedFailure {
     /// How it failed.
     pub kind: FailureKind,
     /// What the host or the step said, for people.
@@ -99,14 +99,14 @@ impl Default for Reason {
     }
 }
 
-impl Failure {
+impl RecordedFailure {
     /// The failure of an attempt whose driver went away.
     pub fn lost() -> Self {
         Interruption::Stopped.into()
     }
 }
 
-impl From<Interruption> for Failure {
+impl From<Interruption> for RecordedFailure {
     fn from(interruption: Interruption) -> Self {
         let kind = match interruption {
             Interruption::Timeout(_) => FailureKind::Timeout,

@@ -1,4 +1,4 @@
-//! The words of the rules, as types.
+//! The types that the rules speak of.
 
 mod arguments;
 mod budget;
@@ -13,7 +13,7 @@ pub use arguments::Arguments;
 pub use budget::{Allowance, Budget, Kind, Limits, Setup, Spec, Tier};
 pub use digest::Digest;
 pub use engine::{Card, Category, Terms};
-pub use failure::{Detail, Diagnosis, Failure, FailureKind, Interruption, Reason, Signature};
+pub use failure::{Detail, Diagnosis, FailureKind, Interruption, Reason, RecordedFailure, Signature};
 pub use names::{BadName, Engine, GateId, Label, Lease, RunId, StepPath, check_name, variable};
 pub use quantities::{BadCost, Cost, Span, Time};
 pub use response::{Answer, Datum, Offer, Response};

@@ -1,7 +1,7 @@
 //! A run as text that is the same on every machine, for snapshot tests.
 
 use super::tell;
-use crate::{Event, words::*};
+use crate::{Event, types::*};
 use std::fmt::{self, Display};
 
 /// Lines, each with the time since the run's start.

@@ -7,8 +7,8 @@ mod transcript;
 pub use chain::{chain, ended, evidence, remedies};
 pub use transcript::Transcript;
 
-use crate::reroute::{Choice, Stop};
-use crate::{About, Cause, Completion, Departure, Ending, Event, Rung, Suspicion, Warrant, words::*};
+use crate::reroute::{Choice, StopReason};
+use crate::{About, Cause, Completion, Departure, Ending, Event, PaidBy, Rung, Suspicion, types::*};
 use std::fmt::{self, Display};
 
 /// Joins items with commas, and counts those past the twentieth.
@@ -112,7 +112,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Charged { step, amount } => line(step, format!("cost {amount}")),
         Event::AttemptFailed { failure, .. } if failure.kind == FailureKind::Engine => None,
         Event::AttemptFailed { step, failure, diagnosis, .. } => line(step, failed(failure, *diagnosis)),
-        Event::Routed { route, .. } if route.routing.choice == Choice::Stop(Stop::Finished) => None,
+        Event::Routed { route, .. } if route.routing.choice == Choice::Stop(StopReason::Finished) => None,
         Event::Routed { step, route } => line(step, route.to_string()),
         Event::Dispatched { step, dispatch, reason, .. } => {
             line(step, format!("{} {}", dispatch.engine, ended(dispatch, reason)))
@@ -173,19 +173,19 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
     }
 }
 
-fn started(run: &RunId, noun: &str, number: u32, warrant: Warrant, within: Option<Span>) -> String {
+fn started(run: &RunId, noun: &str, number: u32, warrant: PaidBy, within: Option<Span>) -> String {
     let start = match warrant {
-        Warrant::Budget { limit } => format!("{noun} {number}/{limit}"),
-        Warrant::FirstInGeneration { .. } => format!("{noun} {number}, its one in this generation"),
-        Warrant::Response { gate, limit } if number <= limit => {
+        PaidBy::Budget { limit } => format!("{noun} {number}/{limit}"),
+        PaidBy::FirstInGeneration { .. } => format!("{noun} {number}, its one in this generation"),
+        PaidBy::Response { gate, limit } if number <= limit => {
             format!("{noun} {number}/{limit}, consuming {run}:{gate}")
         }
-        Warrant::Response { gate, .. } => format!("{noun} {number}, consuming {run}:{gate}"),
+        PaidBy::Response { gate, .. } => format!("{noun} {number}, consuming {run}:{gate}"),
     };
     within.map_or(start.clone(), |within| format!("{start}, within {within}"))
 }
 
-fn failed(failure: &Failure, diagnosis: Diagnosis) -> String {
+fn failed(failure: &RecordedFailure, diagnosis: Diagnosis) -> String {
     let verb = if failure.kind == FailureKind::Lost { "lost" } else { "failed" };
     let mut text = format!("{verb}: {diagnosis}");
     if !failure.missing.is_empty() {
