@@ -23,47 +23,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod artifact;
+mod api;
 #[cfg(feature = "cli")]
 pub mod cli;
-mod clock;
-mod error;
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub mod fuzzing;
 pub mod host;
-mod ledger;
-mod process;
 pub mod reroute;
 pub mod testing;
-mod text;
-pub mod workflow;
 
-pub use artifact::{Artifact, LARGEST_VALUE};
-pub use error::Error;
-pub use host::{AsyncRun, Context, Failure, Halt, Options, Outcome, Run, Step};
-pub use ledger::{AsyncLedger, Changes, Checkpoint, Gates, Ledger, Receipt, Reply, Stop, Summary, Undriven};
-pub use ledger::{
+pub use api::{AsyncLedger, AsyncRun, Ledger, Run, Step};
+pub use recoup_common::text::{Diagnostic, parse_retry_after, parse_span};
+pub use recoup_common::{Artifact, LARGEST_VALUE};
+pub use recoup_host::{Context, Failure, Halt, Options, Outcome};
+pub use recoup_ledger::upkeep::{Finding, Findings, Loss, Salvaged};
+pub use recoup_ledger::{
     Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport,
 };
-pub use ledger::{Finding, Findings, Loss, Salvaged, default_ledger};
+pub use recoup_ledger::{
+    Changes, Checkpoint, Error, Gates, Receipt, Reply, Stop, Summary, Undriven, default_ledger,
+};
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;
-pub use text::{Diagnostic, parse_retry_after, parse_span};
+
+/// Workflow files, and the runner that drives them.
+pub mod workflow {
+    pub use recoup_workflow::{Bound, Edit, Runner, Workflow};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/embedding.md")]
 struct Manual;
-
-/// Locks a mutex. No lock here is held across a host's code, so a poisoned one is still sound.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// Makes a folder, and any above it, that only the user can open.
-fn make_private(folder: &std::path::Path) -> std::io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}

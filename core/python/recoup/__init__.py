@@ -13,7 +13,7 @@ else:
         if name == "__all__" or not name.startswith("_"):
             from . import _api
 
-            if hasattr(_api, name):
+            if name == "__all__" or name in _api.__all__:
                 return globals().setdefault(name, getattr(_api, name))
         raise AttributeError(f"module 'recoup' has no attribute {name!r}")
 

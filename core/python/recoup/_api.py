@@ -1,86 +1,24 @@
 """The public names."""
 
-from ._context import Context
-from ._errors import (
-    Answered,
-    Closed,
-    DataGap,
-    Deterministic,
-    Disguised,
-    Driven,
-    Ended,
-    Error,
-    Failure,
-    Halt,
-    Invalid,
-    NeedsCompensator,
-    NoSuchGate,
-    NoSuchRun,
-    NotOffered,
-    OtherInputs,
-    Refused,
-    Stopped,
-    Unusable,
-    Waiting,
-)
-from ._functions import AsyncStep, Step
-from ._jobs import Call, Engines, Report
-from ._ledger import AsyncLedger, Ledger, open
-from ._options import Budget, Tier
-from ._records import (
-    Compensation,
-    Difference,
-    Dispatched,
-    Gate,
-    PastFailure,
-    PastResponse,
-    RunReport,
-    StepReport,
-    Tried,
-)
-from ._run import AsyncRun, Run
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Answered",
-    "AsyncLedger",
-    "AsyncRun",
-    "AsyncStep",
-    "Budget",
-    "Call",
-    "Closed",
-    "Compensation",
-    "Context",
-    "DataGap",
-    "Deterministic",
-    "Difference",
-    "Disguised",
-    "Dispatched",
-    "Driven",
-    "Ended",
-    "Engines",
-    "Error",
-    "Failure",
-    "Gate",
-    "Halt",
-    "Invalid",
-    "Ledger",
-    "NeedsCompensator",
-    "NoSuchGate",
-    "NoSuchRun",
-    "NotOffered",
-    "OtherInputs",
-    "PastFailure",
-    "PastResponse",
-    "Refused",
-    "Report",
-    "Run",
-    "RunReport",
-    "Step",
-    "StepReport",
-    "Stopped",
-    "Tier",
-    "Tried",
-    "Unusable",
-    "Waiting",
-    "open",
-]
+from ._context import Context as Context
+from ._errors import *  # noqa: F403
+from ._functions import AsyncStep as AsyncStep
+from ._functions import Step as Step
+from ._jobs import Call as Call
+from ._jobs import Engines as Engines
+from ._jobs import Report as Report
+from ._ledger import AsyncLedger as AsyncLedger
+from ._ledger import Ledger as Ledger
+from ._ledger import open as open
+from ._options import Budget as Budget
+from ._options import Tier as Tier
+from ._records import *  # noqa: F403
+from ._run import AsyncRun as AsyncRun
+from ._run import Run as Run
+
+if not TYPE_CHECKING:
+    __all__ = [
+        name for name, it in dict(vars()).items() if getattr(it, "__module__", "").startswith("recoup")
+    ]

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
 from inspect import Parameter, Signature
@@ -15,7 +15,6 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from . import _native
 from ._errors import Invalid
 
 _OPAQUE = "<not compared>"
@@ -31,23 +30,28 @@ def check_ignored(step: str, signature: Signature, ignore: Collection[str]) -> N
             raise Invalid(f"{step} has no argument {name!r} to ignore")
 
 
-def declare(
-    function: Callable[..., object], signature: Signature, bound: Mapping[str, Any], ignore: Collection[str]
-) -> _native.Arguments:
+def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[str]) -> list[object]:
     """A call, by the names of its arguments. One that has its default value is left out."""
-    named = []
+    named: list[object] = []
     for name, value in bound.items():
         parameter = signature.parameters[name]
-        if name in ignore or value is parameter.default:
+        if value is parameter.default:
             continue
-        if parameter.kind is Parameter.VAR_KEYWORD:
+        if parameter.kind is Parameter.VAR_KEYWORD and name not in ignore:
             # A keyword may be spelt like a parameter that takes no keyword.
-            for key in value.keys() - ignore:
-                named.append((f"{name}.{key}" if key in signature.parameters else key, *_spell(value[key])))
+            for key, item in value.items():
+                clashes = key in signature.parameters and key not in ignore
+                named.append((f"{name}.{key}" if clashes else key, *_spell(item)))
         elif (spelt := _spell(value)) != _spell(parameter.default) or not spelt[1]:
             named.append((name, *spelt))
-    qualname = getattr(function, "__qualname__", type(function).__qualname__)
-    return _native.Arguments(qualname, named, list(ignore))
+    return named
+
+
+def afresh(value: Any) -> Any:
+    """A copy of the plain containers in a value, so that no attempt sees what an earlier one did to them."""
+    if type(value) is dict:
+        return {key: afresh(item) for key, item in value.items()}
+    return type(value)(map(afresh, value)) if type(value) in (list, tuple, set) else value
 
 
 def _spell(value: object) -> tuple[str | None, bool]:

@@ -1,106 +1,64 @@
-"""Being a run's driver, from taking it to leaving it."""
+"""The actions of a whole run: its passes, its compensators and its notifiers."""
 
 import json
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from . import _native
-from ._errors import Ended, Error, NeedsCompensator, Stopped, Unusable, Waiting, having
-from ._failures import Mask, headline, leaves, logged
-from ._inside import from_here
-from ._notifiers import serve
-from ._options import AnyOptions, say
-from ._records import Compensation, Gate, read
-from ._run import Body, Driving, go_through
-from ._values import given
+from ._actions import call_helper, relay, report, report_error
+from ._errors import Unusable, Waiting
+from ._failures import leaves
+from ._native import Handle
+from ._options import AnyOptions
+from ._records import Compensation, Gate, RunReport
+from ._run import BaseRun, Driving, go_through
+from ._runtime import Runtime, Work
+from ._wire import read, result, tell
+
+Body = Callable[[dict[str, Any], BaseRun], Work[object]]
 
 
 async def drive(
-    ledger: _native.Ledger, driving: Driving, inputs: dict[str, str], options: AnyOptions, body: Body
+    driving: Driving,
+    exchange: Handle,
+    body: Body,
+    options: AnyOptions,
+    undo: Mapping[str, Callable[..., object]],
 ) -> Any:
-    """Starts a run or resumes it. Returns its value, or raises why there is none."""
-    pace, signals, tiers = driving.pace, _native.Mailbox(), options.get("tiers", ())
-    setup = say(
-        inputs=inputs,
-        budget=options.get("budget"),
-        tiers=[(tier.wait, bool(tier.notify)) for tier in tiers],
-        on_end=bool(options.get("on_end")),
-        on_end_timeout=options.get("on_end_timeout"),
-        wait=options.get("wait", False),
-        jobs=options.get("jobs"),
-    )
-    driver = await pace.wait(from_here(ledger.take(driving.id, setup, signals)))
-    mask = partial(ledger.mask, driving.id)
-    notifies = options.get("on_end") or any(tier.notify for tier in tiers)
-    hurry = pace.background(serve(pace, mask, signals, options)) if notifies else None
+    """Returns the run's value, or raises why there is none. `body` is given the arguments on record."""
+    runtime = driving.runtime
+
+    async def perform(kind: str, facts: Any, task: Handle) -> None:
+        if kind == "find-compensator":
+            return report(task, "returned", json.dumps(facts in undo))
+        if kind == "compensate":
+            name, known, artifact = facts
+            work = Compensation(**known, artifact=artifact)
+            call = runtime.call(partial(undo[name], work))
+            return await call_helper(runtime, task, f"the compensator of {work.step}", call)
+        try:
+            await go_through(driving, task, partial(body, facts))
+        except BaseException as error:
+            # A task group may bring an exception out together with a halt.
+            if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
+                report_error(task, error)
+                await runtime.send(exchange, '"next"')
+            raise
+
+    if options.get("on_end") or any(tier.notify for tier in options.get("tiers", ())):
+        runtime.background(
+            relay(runtime, tell(exchange, "notifications"), partial(_notify, runtime, options))
+        )
+    last = await relay(runtime, exchange, perform)
     try:
-        kind, value = await _take_turns(driver, driving, body, mask)
-    except GeneratorExit:
-        raise
-    except BaseException:
-        await pace.wait(driver.close())
-        raise
-    finally:
-        signals.close()
-        if hurry:
-            hurry()
-    return _outcome(driving, kind, json.loads(value))
+        return result(last)
+    except Waiting as waiting:
+        raise waiting from driving.causes.get(waiting.gate.step)
 
 
-async def _take_turns(driver: _native.Driver, driving: Driving, body: Body, mask: Mask) -> tuple[str, str]:
-    wait = driving.pace.wait
-    try:
-        turn = await wait(driver.next())
-        while not isinstance(turn, tuple):
-            if isinstance(turn, _native.Scope):
-                turn = await wait(driver.finish(*await go_through(driving, turn, body)))
-            elif turn.compensator in driving.compensators:
-                await _undo(driving, turn, mask)
-                turn = await wait(driver.next())
-            else:
-                turn = await wait(driver.leave())
-    except Unusable:
-        raise
-    except BaseException as error:
-        # A task group may bring an exception out together with a halt.
-        if any(isinstance(leaf, Exception) for leaf in leaves(error)):
-            with suppress(Error):
-                await wait(driver.abandon(headline(error)))
-        raise
-    return turn
-
-
-async def _undo(driving: Driving, undo: _native.Undo, mask: Mask) -> None:
-    pace = driving.pace
-    if not (begun := await pace.wait(undo.begin())):
-        return
-    facts, artifact = map(json.loads, begun)
-    work, why = Compensation(**facts | {"artifact": artifact, "inputs": given(facts["inputs"])}), None
-    try:
-        await pace.attend(pace.call(driving.compensators[undo.compensator], [work], {}), undo)
-    except Exception as error:
-        why = await logged(pace, mask, f"the compensator of {work.step}", error)
-    await pace.wait(undo.finish(why))
-
-
-def _outcome(driving: Driving, kind: str, value: Any) -> Any:
-    match kind:
-        case "completed":
-            return value
-        case "waiting":
-            gates = read(list[Gate], value)
-            waiting = Waiting("\n".join(map(_question, gates)))
-            raise having(waiting, gates=gates) from driving.causes.get(gates[0].step)
-        case "needs-compensator":
-            why = f"{driving.id} was rejected, and this host has no step {value} with a `compensate`"
-            raise having(NeedsCompensator(why), name=value)
-        case "ended":
-            raise having(Ended(f"the run {driving.id} is {value}"), status=value)
-        case _:
-            raise Stopped(f"{driving.id} was stopped, and can be resumed")
-
-
-def _question(gate: Gate) -> str:
-    said = gate.message or (f"missing {', '.join(gate.missing)}" if gate.missing else gate.why)
-    return f"{gate.id} waits at {gate.step} ({gate.diagnosis}: {said}); it offers {', '.join(gate.offers)}"
+async def _notify(runtime: Runtime, options: AnyOptions, _: str, facts: Any, task: Handle) -> None:
+    """A notifier may hang, so it is only started here. The native module keeps its time limit."""
+    tier, news = facts
+    notify: Any = options["on_end"] if tier is None else options["tiers"][tier].notify
+    call = runtime.call(partial(notify, read(RunReport if tier is None else Gate, news)), aside=True)
+    runtime.background(call_helper(runtime, task, "on_end" if tier is None else "a tier's notify", call))

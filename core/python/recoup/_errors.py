@@ -1,6 +1,5 @@
 """How a step fails, and why a call gives no value."""
 
-import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import cast
@@ -146,13 +145,3 @@ class Disguised(Refused):
     """The response would change nothing, so it is a retry in disguise. The gate takes `offers`."""
 
     offers: list[str]
-
-
-def having(error: Error, **facts: object) -> Error:
-    vars(error).update(facts)
-    return error
-
-
-def build(name: str, message: str, facts: str) -> Error:
-    """The native module makes its exceptions here."""
-    return having(globals()[name](message), **json.loads(facts))

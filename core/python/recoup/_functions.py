@@ -6,16 +6,19 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
-from . import _arguments, _native
-from ._attempts import Task
+from ._actions import call_within, judge, relay, report_error, report_value
+from ._arguments import afresh, check_ignored, declare
+from ._context import Context
 from ._drive import drive
-from ._errors import Invalid, OtherInputs, having
-from ._options import AnyOptions, StepOptions, WorkflowOptions, check, listed, say
-from ._pace import BLOCKING, Pace, Work, blocking, finish, is_async, looping
-from ._run import AsyncRun, BaseRun, Driving, Run
-from ._values import CALL, afresh, arguments_of, function_of, inputs_of, same_arguments
+from ._errors import Invalid
+from ._native import Handle
+from ._options import AnyOptions, StepOptions, WorkflowOptions, check
+from ._run import AsyncRun, BaseRun, Driving, Run, go_through
+from ._runtime import BLOCKING, Interrupted, Runtime, Work, blocking, finish, is_async, looping
+from ._wire import SPACED, listed, result, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -23,14 +26,16 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LIMITS = ("attempts", "iterations", "generations", "backoff", "irreversible", "optional")
+_LIMITS = ("attempts", "iterations", "generations", "backoff", "timeout", "irreversible", "optional")
+_HELPERS = ("verify", "compensate", "on_end")
+_RUN_OPTIONS = ("budget", "on_end_timeout", "wait", "jobs")
 
 
 @dataclass(eq=False)
 class Host:
     """A ledger, and the compensators of the steps that were defined on it."""
 
-    ledger: _native.Ledger
+    ledger: Handle
     # They are kept by name because a resumed run never reaches an earlier generation's steps.
     compensators: dict[str, Callable[..., object]] = field(default_factory=dict)
 
@@ -55,7 +60,9 @@ class BaseStep:
 
     def __init__(self, host: Host, function: Callable[..., Any], workflow: bool, options: AnyOptions) -> None:
         self.__doc__ = function.__doc__
-        self.function, self._host, self._workflow = function, host, workflow
+        self.function = function
+        self._host = host
+        self._workflow = workflow
         self._signature = inspect.signature(function)
         self._options: AnyOptions = {"name": getattr(function, "__name__", "")}
         self._compensator: str | None = None
@@ -67,21 +74,22 @@ class BaseStep:
 
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
-        for helper in ("verify", "compensate", "on_end"):
+        for helper in _HELPERS:
             if (value := options.get(helper)) is not None and not callable(value):
                 raise TypeError(f"{helper} takes a function, not {value!r}")
         self._options = self._options | options
         said: Mapping[str, Any] = self._options
         self._name: str = said["name"]
         self._ignore: list[str] = listed(said.get("ignore", ()))
-        _arguments.check_ignored(self._name, self._signature, self._ignore)
+        check_ignored(self._name, self._signature, self._ignore)
         if "compensate" in options:
             self._compensator = self._name if said["compensate"] else None
-        timeouts = [] if said.get("timeout") is None else listed(said["timeout"])
-        limits = {name: said[name] for name in _LIMITS if name in said}
-        self._spec = _native.Spec(
-            say(workflow=self._workflow, timeouts=timeouts, compensator=self._compensator, **limits)
-        )
+        self._declared = {name: said[name] for name in _LIMITS if name in said} | {
+            "workflow": self._workflow,
+            "compensator": self._compensator,
+            "verified": bool(said.get("verify")),
+        }
+        tell(self._host.ledger, "check-step", self._declared)
         if undo := options.get("compensate"):
             self._host.register(self._name, undo)
 
@@ -91,20 +99,15 @@ class BaseStep:
         other._adopt(options)
         return other
 
-    def _check(self, pace: Pace, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _check(self, runtime: Runtime, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
         """A call that cannot work is refused before it is charged. Returns its arguments by name."""
         try:
             bound = self._signature.bind(None, *args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{self._name}: {error}") from None
-        if pace is BLOCKING:
-            tiers = self._options.get("tiers", ())
-            helpers = [
-                self._options.get("verify"),
-                self._options.get("compensate"),
-                self._options.get("on_end"),
-                *(t.notify for t in tiers),
-            ]
+        if runtime is BLOCKING:
+            helpers: list[object] = [self._options.get(name) for name in _HELPERS]
+            helpers += [tier.notify for tier in self._options.get("tiers", ())]
             if any(map(is_async, filter(None, [self.function, *helpers]))):
                 raise TypeError(f"{self._name} has an async function, which a plain run cannot await")
         elif self._workflow and not is_async(self.function):
@@ -112,8 +115,8 @@ class BaseStep:
         # The first is the context or the run, unless `*args` holds the others too.
         return bound if next(iter(bound.values())) else dict(list(bound.items())[1:])
 
-    def _body(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Callable[[BaseRun], Work[Any]]:
-        return lambda run: run._pace.call(self.function, (run, *afresh(args)), afresh(kwargs))
+    def _call(self, first: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> partial[Any]:
+        return partial(self.function, first, *afresh(args), **afresh(kwargs))
 
     def _as_step(self, run: BaseRun, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Work[Any]:
         if not isinstance(run, BaseRun):
@@ -122,56 +125,74 @@ class BaseStep:
             )
         # The work gets what was declared, whatever the workflow does to its lists before the step starts.
         args, kwargs = afresh(args), afresh(kwargs)
-        bound = self._check(run._pace, args, kwargs)
-        arguments = _arguments.declare(self.function, self._signature, bound, self._ignore)
+        bound = self._check(run._runtime, args, kwargs)
+        step = {
+            "name": self._name,
+            "options": self._declared,
+            "function": getattr(self.function, "__qualname__", type(self.function).__qualname__),
+            "arguments": declare(self._signature, bound, self._ignore),
+            "ignored": self._ignore,
+        }
+        runtime = run._runtime
 
-        def work() -> Work[Any]:
-            step = run._scope.step(self._name, self._spec, arguments, run._driving.regenerates)
-            if self._workflow:
-                return run._regenerate(step, self._body(args, kwargs))
-            return run._perform(step, Task(self.function, args, kwargs, self._options.get("verify")))
+        async def perform(kind: str, value: Any, task: Handle) -> None:
+            if kind == "pass":
+                return await go_through(
+                    run._driving, task, lambda inner: runtime.call(self._call(inner, args, kwargs))
+                )
+            cx = Context(task, runtime)
+            if causes := run._driving.causes:
+                causes.pop(cx.step, None)
+            try:
+                if verify := kind == "verify" and self._options["verify"]:
+                    await judge(runtime, task, partial(verify, value))
+                else:
+                    report_value(
+                        task, "its value", await call_within(runtime, task, self._call(cx, args, kwargs))
+                    )
+            except Exception as error:
+                if not isinstance(error, Interrupted):
+                    causes[cx.step] = error
+                report_error(task, error)
+
+        async def work() -> Any:
+            return result(await relay(runtime, tell(run._task, "step", step), perform))
 
         return run._within(self._name, work)
 
-    async def _as_run(self, pace: Pace, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        self._check(pace, args, kwargs)
+    async def _as_run(
+        self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Any:
+        self._check(runtime, args, kwargs)
         parameters = list(self._signature.parameters.values())[1:]
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         if len(args) > len(names) or any(each.kind is each.POSITIONAL_ONLY for each in parameters):
             raise TypeError(f"each argument of a run needs a name, so {self._name} cannot take these")
-        inputs = inputs_of(self._name, {**dict(zip(names, args, strict=False)), **kwargs})
-        # As they read back, so that the first pass sees what a resumed one will.
-        args, kwargs = (), arguments_of(inputs)
-        body = self._body(args, kwargs) if self._workflow else lambda run: self._as_step(run, args, kwargs)
-        generations = getattr(self._options.get("budget"), "generations", None)
-        driving = Driving(id, pace, self._host.compensators, generations is not None)
-        try:
-            return await drive(self._host.ledger, driving, inputs, self._options, body)
-        except OtherInputs:
-            # An inner run's refusal may be passing through.
-            if (was := await self._recorded(pace, id, None)) == inputs:
-                raise
-            if was.get(CALL) != inputs[CALL]:
-                raise self._foreign(id, was, inputs[CALL]) from None
-            if not same_arguments(inputs, was):
-                raise
-        return await self._as_run(pace, id, (), arguments_of(was))
+        named = {**dict(zip(names, args, strict=False)), **kwargs}
+        call = {name: self._options.get(name) for name in _RUN_OPTIONS} | {
+            "id": id,
+            "function": self._name,
+            "arguments": {
+                name: store(f"the argument {name}", value, SPACED) for name, value in named.items()
+            },
+            "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
+            "on_end": bool(self._options.get("on_end")),
+        }
 
-    async def _recorded(self, pace: Pace, id: str, only: str | None) -> dict[str, str]:
-        return await pace.wait(self._host.ledger.inputs(id, only))
+        def body(arguments: dict[str, Any], run: BaseRun) -> Work[Any]:
+            if self._workflow:
+                return runtime.call(self._call(run, (), arguments))
+            return self._as_step(run, (), arguments)
 
-    def _foreign(self, id: str, was: Mapping[str, str], now: str) -> Exception:
-        why = (
-            f"{id} is a run of {was.get(CALL, 'another host')}, not of {now}; choose another id for a new run"
-        )
-        return having(OtherInputs(why), names=[CALL])
+        exchange = tell(self._host.ledger, "run", call)
+        return await drive(Driving(id, runtime), exchange, body, self._options, self._host.compensators)
 
 
 class AsyncStep(BaseStep, Generic[P, T]):
     """An async function as a step or a workflow."""
 
     @property
-    def _pace(self) -> Pace:
+    def _runtime(self) -> Runtime:
         return looping()
 
     def __call__(self, run: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> Work[T]:
@@ -183,25 +204,24 @@ class AsyncStep(BaseStep, Generic[P, T]):
 
         The arguments are recorded. The same id with others is refused.
         """
-        return cast(T, await self._as_run(self._pace, id, args, kwargs))
+        return cast(T, await self._as_run(self._runtime, id, args, kwargs))
 
     async def resume(self, id: str) -> T:
         """As `run`, with the arguments that were recorded."""
-        inputs = await self._recorded(self._pace, id, None)
-        if function_of(inputs) != self._name:
-            raise self._foreign(id, inputs, self._name)
-        return cast(T, await self._as_run(self._pace, id, (), arguments_of(inputs)))
+        recorded = await self._runtime.ask(
+            self._host.ledger, "arguments", {"run": id, "function": self._name}
+        )
+        return cast(T, await self._as_run(self._runtime, id, (), recorded))
 
     async def unfinished(self) -> list[str]:
         """The ids of its runs that have not ended, oldest first: what to resume after a restart."""
-        ids = await self._pace.wait(self._host.ledger.unfinished())
-        return [id for id in ids if function_of(await self._recorded(self._pace, id, CALL)) == self._name]
+        return list(await self._runtime.ask(self._host.ledger, "unfinished", self._name))
 
 
 class Step(BaseStep, Generic[P, T]):
     """A plain function as a step or a workflow. In an async workflow, a plain step runs on a thread."""
 
-    _pace = BLOCKING
+    _runtime = BLOCKING
 
     @overload
     def __call__(self, run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T: ...

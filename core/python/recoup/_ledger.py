@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import getpass
-import json
 import os
-import signal
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
-from . import _fork, _jobs, _native
 from ._context import Context
 from ._functions import AsyncStep, Host, Step
-from ._inside import from_here
+from ._jobs import Engines, describe_job, run_job
+from ._native import Handle, after_fork
 from ._options import JobOptions, StepOptions, WorkflowOptions
-from ._pace import BLOCKING, Pace, Work, blocking, is_async, looping
-from ._records import Dispatched, Gate, RunReport, read
+from ._records import Dispatched, Gate, RunReport
 from ._run import AsyncRun, Run
-from ._values import store
+from ._runtime import BLOCKING, Runtime, Work, blocking, finish, is_async, looping
+from ._wire import read, result, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,6 +25,8 @@ T = TypeVar("T")
 Offer = Literal[
     "retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "grant", "reject"
 ]
+
+os.register_at_fork(after_in_child=after_fork)
 
 
 class StepDecorator(Protocol):
@@ -46,22 +46,22 @@ class WorkflowDecorator(Protocol):
 class AsyncLedger:
     """The calls of a `Ledger` that wait, as coroutines."""
 
-    def __init__(self, native: _native.Ledger) -> None:
-        self._native = native
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
 
     @property
-    def _pace(self) -> Pace:
+    def _runtime(self) -> Runtime:
         return looping()
 
     async def inbox(self) -> list[Gate]:
         """Every open gate."""
-        return read(list[Gate], json.loads(await self._pace.wait(self._native.inbox())))
+        return read(list[Gate], await self._runtime.ask(self._handle, "inbox"))
 
     async def gates(self) -> AsyncIterator[Gate]:
         """As `Ledger.gates`."""
-        gates = self._native.gates()
+        gates = tell(self._handle, "gates")
         while True:
-            yield read(Gate, json.loads(await self._pace.wait(gates.next())))
+            yield read(Gate, await self._runtime.ask(gates, "next"))
 
     async def respond(
         self,
@@ -80,26 +80,26 @@ class AsyncLedger:
         `grant`, and the step's value for `confirm`. A `fixed` may carry `data` and an `instruction` too.
         What the rules refuse raises a `Refused`, and so does an answer from a step of the gate's own run.
         """
-        along = store("the response", dict(data or {})), instruction
-        return await self._pace.wait(
-            from_here(self._native.respond(gate, kind, store("the response", value), along, by, note))
-        )
+        values = {"value": store("the response", value), "data": store("the response", dict(data or {}))}
+        response = {"gate": gate, "kind": kind, "instruction": instruction, "by": by, "note": note}
+        return bool(await self._runtime.ask(self._handle, "respond", response | values))
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""
-        await self._pace.wait(self._native.cancel(run, by or getpass.getuser()))
+        await self._runtime.ask(self._handle, "cancel", {"run": run, "by": by or getpass.getuser()})
 
     async def status(self, run: str) -> RunReport:
         """A run's checkpoint as of now, with its steps' values."""
-        return read(RunReport, json.loads(await self._pace.wait(self._native.status(run))))
+        return read(RunReport, await self._runtime.ask(self._handle, "status", run))
 
     async def unfinished(self) -> list[str]:
         """The ids of all runs that have not ended, oldest first."""
-        return await self._pace.wait(self._native.unfinished())
+        return list(await self._runtime.ask(self._handle, "unfinished"))
 
     async def log(self, run: str, step: str, attempt: int, iteration: int = 1) -> str:
         """The traceback of a failed iteration, with secrets masked."""
-        return await self._pace.wait(self._native.log(run, step, attempt, iteration))
+        which = {"run": run, "step": step, "attempt": attempt, "iteration": iteration}
+        return str(await self._runtime.ask(self._handle, "log", which))
 
     async def dispatch(
         self,
@@ -107,42 +107,31 @@ class AsyncLedger:
         brief: str,
         *,
         engine: str | Sequence[str],
-        engines: _jobs.Engines | None = None,
+        engines: Engines | None = None,
         **options: Unpack[JobOptions],
     ) -> Dispatched:
         """Sends a job to an engine, and on to the next fit one for as long as the rules allow.
 
         The same id again goes on after a crash, and after an ending gives that ending again.
         """
-        known = engines or _jobs.Engines()
-        job = _native.Job.as_run(self._native, id, known._native, brief, _jobs.terms(engine, options))
-        ended, text = await _jobs.carry(self._pace, job, known, None)
-        return read(Dispatched, json.loads(ended) | {"text": text})
-
-
-def _open_deaf(place: str | os.PathLike[str]) -> _native.Ledger:
-    """New threads inherit this mask. One that took a Ctrl-C would leave a sleeping step asleep."""
-    faults = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
-        return _native.Ledger(place)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        known = engines or Engines()
+        job = {"id": id, "job": describe_job(brief, engine, options)}
+        ended, text = await run_job(
+            self._runtime, tell(self._handle, "dispatch", job, known._handle), known, None
+        )
+        return read(Dispatched, ended | {"text": text})
 
 
 class Ledger:
     """A ledger in a folder. Any number of threads and processes may use it at once."""
 
-    _pace = BLOCKING
+    _runtime = BLOCKING
 
-    def __init__(self, place: str | os.PathLike[str]) -> None:
-        self._native = _open_deaf(place)
-        self._host = Host(self._native)
-        self.aio = AsyncLedger(self._native)
+    def __init__(self, place: str | os.PathLike[str] | None) -> None:
+        self._handle = result(Handle.open(place))
+        self._host = Host(self._handle)
+        self.aio = AsyncLedger(self._handle)
         """The calls that wait, as coroutines."""
-        _fork.guard(self._host, self._native)
-        _fork.guard(self.aio, self._native)
 
     @overload
     def step(self, function: Callable[Concatenate[Context, P], Work[T]], /) -> AsyncStep[P, T]: ...  # type: ignore[overload-overlap]
@@ -177,13 +166,13 @@ class Ledger:
 
         Running attempts finish first, so no budget is spent. With `now`, they are lost.
         """
-        self._native.stop(now)
+        tell(self._handle, "stop", {"now": now})
 
     def gates(self) -> Iterator[Gate]:
         """Every gate that is open now, then each one as it opens or climbs, in any process. It never ends."""
-        gates = self._native.gates()
+        gates = tell(self._handle, "gates")
         while True:
-            yield read(Gate, json.loads(gates.next().wait()))
+            yield read(Gate, finish(BLOCKING.ask(gates, "next")))
 
     inbox = blocking(AsyncLedger.inbox)
     respond = blocking(AsyncLedger.respond)
@@ -196,4 +185,4 @@ class Ledger:
 
 def open(place: str | os.PathLike[str] | None = None) -> Ledger:
     """Opens the ledger in a folder, or makes it. The default is the one that the command would use."""
-    return Ledger(_native.default_ledger() if place is None else place)
+    return Ledger(place)

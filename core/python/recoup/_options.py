@@ -1,13 +1,11 @@
 """What a host says of its steps, runs, jobs and engines. The rules hold the defaults."""
 
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypedDict
 
-from ._errors import Invalid
 from ._records import Compensation, Gate, RunReport
 
 Duration = str | timedelta
@@ -94,26 +92,3 @@ def check(options: Mapping[str, object], shape: type, of: str) -> None:
     """A misspelt limit must not pass for no limit."""
     for name in options.keys() - shape.__annotations__:
         raise TypeError(f"{name} is not an option of {of}; it has {', '.join(shape.__annotations__)}")
-
-
-def listed(value: object) -> list[Any]:
-    """One value, or several."""
-    return list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
-
-
-def say(**words: object) -> str:
-    """Options as the native module reads them."""
-    try:
-        return json.dumps(words, default=_spell, allow_nan=False)
-    except ValueError as error:
-        raise Invalid(str(error)) from None
-
-
-def _spell(value: object) -> object:
-    if isinstance(value, timedelta):
-        return f"{value // timedelta(milliseconds=1)}ms"
-    if isinstance(value, Budget):
-        return vars(value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise ValueError(f"{value!r} is not a value for an option")

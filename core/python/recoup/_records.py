@@ -1,10 +1,7 @@
 """What the ledger reports. The fields are those of the command's JSON."""
 
-from dataclasses import dataclass, field, is_dataclass
-from functools import cache
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
-
-T = TypeVar("T")
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -180,18 +177,3 @@ class Compensation:
     key: str
     attempt: int
     inputs: dict[str, str]
-
-
-_hints = cache(get_type_hints)
-
-
-def read(shape: type[T], data: Any) -> T:
-    """Parsed JSON as a record, or as a list of them."""
-    if is_dataclass(shape):
-        hints = _hints(shape)
-        data = shape(**{name: read(hints[name], data[name]) for name in hints if name in data})
-    elif get_origin(shape) is list:
-        data = [read(get_args(shape)[0], item) for item in data]
-    elif data is not None and type(None) in get_args(shape):
-        data = read(get_args(shape)[0], data)
-    return cast(T, data)

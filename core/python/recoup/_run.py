@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import json
+import asyncio
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _jobs, _native
-from ._attempts import Task
+from ._actions import report
 from ._errors import Halt, Invalid
 from ._failures import leaves
-from ._options import JobOptions, listed, say
-from ._pace import BLOCKING, Pace, Work, blocking
-from ._values import store
+from ._jobs import Engines, Verifier, describe_job, run_job
+from ._native import Handle
+from ._options import JobOptions
+from ._runtime import BLOCKING, Runtime, Work, blocking
+from ._wire import store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
-Body = Callable[["BaseRun"], Work[object]]
 
 # The passes that have a step open around the running code.
-_inside: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_inside", default=())
+_open_passes: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_open_passes", default=())
 
 
 @dataclass
@@ -32,35 +33,37 @@ class Driving:
     """What all the passes of one driver share."""
 
     id: str
-    pace: Pace
-    compensators: Mapping[str, Callable[..., object]]
-    # Whether its budget names `generations`.
-    regenerates: bool
+    runtime: Runtime
     # The last exception of each step that has not completed.
     causes: dict[str, Exception] = field(default_factory=dict)
 
 
-async def go_through(driving: Driving, scope: _native.Scope, body: Body) -> tuple[str | None, str]:
-    """Calls a workflow's function. Returns its value as JSON, or else the name of what halted it."""
-    run = (Run if driving.pace is BLOCKING else AsyncRun)(driving, scope)
+async def go_through(driving: Driving, task: Handle, body: Callable[[BaseRun], Work[object]]) -> None:
+    """Calls a workflow's function, and reports its value or what halted it."""
+    run = (Run if driving.runtime is BLOCKING else AsyncRun)(driving, task)
     try:
         try:
             value = await body(run)
         except BaseException as error:
             if isinstance(error, Exception):
-                await run._crew.idle()
+                await run._until_idle()
             if not (run._halt and _is_halt(error)):
                 raise
         # A step that still runs has been paid for.
-        await run._crew.idle()
+        await run._until_idle()
     except GeneratorExit:
         raise
     except BaseException:
-        await run._crew.cancel()
+        # A thread cannot be cancelled, and its result will be refused.
+        if [worker.cancel() for worker in list(run._busy.values()) if worker]:
+            await run._until_idle()
         raise
     finally:
-        run._over = True
-    return (None, run._halt) if run._halt else (store("the workflow's value", value), "")
+        run._is_over = True
+    if run._halt:
+        tell(task, "report", {"halted": run._halt})
+    else:
+        report(task, "returned", store("the workflow's value", value))
 
 
 def _is_halt(error: BaseException | None) -> bool:
@@ -68,59 +71,54 @@ def _is_halt(error: BaseException | None) -> bool:
 
 
 class BaseRun:
-    def __init__(self, driving: Driving, scope: _native.Scope) -> None:
-        self._driving, self._pace, self._scope = driving, driving.pace, scope
-        self._crew = driving.pace.crew()
-        self._halt, self._over = "", False
+    def __init__(self, driving: Driving, task: Handle) -> None:
+        self._driving = driving
+        self._runtime = driving.runtime
+        self._task = task
+        # For each step under way: what is set when it ends, and its asyncio task if it has one.
+        self._busy: dict[Future[None], asyncio.Task[Any] | None] = {}
+        self._is_halting = False
+        self._halt = ""
+        self._is_over = False
 
     @property
     def id(self) -> str:
         """The run's id."""
         return self._driving.id
 
+    async def _until_idle(self) -> None:
+        while busy := list(self._busy):
+            await self._runtime.until(busy[-1])
+
     async def _within(self, name: str, work: Callable[[], Work[T]]) -> T:
         """Every step goes through here, so that the pass knows what runs and what has halted."""
-        if self._over:
+        if self._is_over:
             raise Halt(f"{name} was called after its workflow's function had returned")
-        if self in _inside.get():
+        if self in _open_passes.get():
             raise Invalid(
                 f"{name} was called inside another step; only a workflow's own `run` holds its steps"
             )
         # A `finally` around a halt must wait for a later pass, and a task group is about to cancel this task.
-        if self._halt and (self._crew.halted or _is_halt(sys.exc_info()[1])):
+        if self._halt and (self._is_halting or _is_halt(sys.exc_info()[1])):
             raise Halt(self._halt)
-        token = _inside.set((*_inside.get(), self))
-        self._crew.join()
+        token = _open_passes.set((*_open_passes.get(), self))
+        ended: Future[None] = Future()
+        self._busy[ended] = None if self._runtime is BLOCKING else asyncio.current_task()
         try:
             try:
                 return await work()
             finally:
-                self._crew.leave()
-                _inside.reset(token)
+                del self._busy[ended]
+                ended.set_result(None)
+                _open_passes.reset(token)
         except Halt as halt:
             self._halt = self._halt or str(halt)
-            await self._crew.before_halting()
+            if self._runtime is not BLOCKING:
+                # At the first exception a task group cancels its other tasks, and so spends their attempts.
+                await asyncio.sleep(0)
+                await self._until_idle()
+                self._is_halting = True
             raise
-
-    async def _perform(self, step: _native.Step, task: Task) -> Any:
-        entry: object = None
-        while entry is not True:
-            if isinstance(entry, str):
-                return json.loads(entry)
-            if isinstance(entry, _native.Attempt):
-                path, entry = entry.context.place()[1], await task.iterate(self._pace, entry)
-                self._driving.causes.pop(path, None)
-                if task.error:
-                    self._driving.causes[path] = task.error
-            else:
-                entry = await self._pace.wait(step.enter())
-        return json.loads(task.value)
-
-    async def _regenerate(self, step: _native.Step, body: Body) -> Any:
-        while isinstance(entry := await self._pace.wait(step.enter()), _native.Scope):
-            await self._pace.wait(entry.conclude(*await go_through(self._driving, entry, body)))
-        assert isinstance(entry, str)
-        return json.loads(entry)
 
 
 class AsyncRun(BaseRun):
@@ -128,8 +126,8 @@ class AsyncRun(BaseRun):
 
     async def approval(self, name: str, question: str, *, show: object = None) -> None:
         """Goes on only once a person has approved this question and `show`, the gate's `artifacts`."""
-        shown = store("what an approval shows", show)
-        await self._within(name, lambda: self._pace.wait(self._scope.approval(name, question, shown).enter()))
+        approval = {"name": name, "question": question, "shown": store("what an approval shows", show)}
+        await self._within(name, lambda: self._runtime.ask(tell(self._task, "approval", approval), "next"))
 
     async def dispatch(
         self,
@@ -137,22 +135,20 @@ class AsyncRun(BaseRun):
         brief: str,
         *,
         engine: str | Sequence[str],
-        engines: _jobs.Engines | None = None,
-        verify: _jobs.Verifier | None = None,
+        engines: Engines | None = None,
+        verify: Verifier | None = None,
         iterations: int | None = None,
         optional: bool = False,
         ignore: str | Sequence[str] = (),
         **options: Unpack[JobOptions],
     ) -> Any:
         """Runs a job as the step `name`, and returns its result. A critique goes back to the same engine."""
-        known, terms = engines or _jobs.Engines(), _jobs.terms(engine, options)
-        spec = _native.Spec(say(iterations=iterations, optional=optional))
-        for other in set(listed(ignore)) - {"brief"}:
-            raise Invalid(f"{name} has no argument {other!r} to ignore; a job has only its brief")
-        step = self._scope, name, spec, _native.Arguments("", [], listed(ignore))
-        job = _native.Job.as_step(step, bool(verify), known._native, brief, terms)
-        result, _ = await self._within(name, lambda: _jobs.carry(self._pace, job, known, verify))
-        return json.loads(result)
+        known = engines or Engines()
+        limits = {"iterations": iterations, "optional": optional, "verified": bool(verify)}
+        step = {"name": name, "options": limits, "ignored": ignore}
+        job = {"step": step, "job": describe_job(brief, engine, options)}
+        exchange = tell(self._task, "dispatch-step", job, known._handle)
+        return await self._within(name, lambda: run_job(self._runtime, exchange, known, verify))
 
 
 class Run(BaseRun):

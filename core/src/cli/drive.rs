@@ -3,7 +3,8 @@
 use super::args::{Driving, pair};
 use super::{Cli, Exit, Finish, StopOnSignal, look, output, progress::Progress};
 use crate::workflow::{Edit, Runner, Workflow};
-use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop, text::shell_word};
+use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop};
+use recoup_common::text::shell_word;
 use std::path::Path;
 
 impl Driving {
@@ -11,8 +12,11 @@ impl Driving {
         // Steps mostly wait on other programs and services, so even one core can serve several.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut options = Options::default().wait(self.wait);
-        options.default_jobs = Some(cores.max(4));
-        self.jobs.map(usize::from).into_iter().fold(options, Options::jobs)
+        options = options.default_slots(Some(cores.max(4)));
+        match self.jobs {
+            Some(slots) => options.jobs(slots.into()),
+            None => options,
+        }
     }
 }
 
@@ -125,7 +129,7 @@ impl Cli {
 
     pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {
         let checkpoint = self.open_for(run).await?.cancel(run, &by.unwrap_or_else(Reply::user)).await?;
-        checkpoint.sweep().await?;
+        recoup_engines::cleanup::sweep_if_ended(&checkpoint).await?;
         let report = checkpoint.report(false).await?;
         if self.json {
             output::json(&report)?;

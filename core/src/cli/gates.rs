@@ -3,7 +3,8 @@
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, offers};
 use crate::{Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
-use recoup_projector::{Cause, display::list};
+use recoup_projector::Cause;
+use recoup_projector::display::list;
 use recoup_replay::{one_line, with_item};
 use std::collections::BTreeMap;
 

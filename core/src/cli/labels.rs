@@ -1,9 +1,10 @@
 //! Which item a line is about: of a run that is looked at, and of one that is being driven.
 
 use super::output;
-use crate::ledger::Lists;
-use crate::{AsyncLedger, GateId, RunId, lock};
+use crate::{AsyncLedger, GateId, RunId};
 use futures_lite::future::block_on;
+use recoup_common::lock;
+use recoup_ledger::ItemLabels;
 use recoup_projector::display::{self, Line};
 use recoup_projector::{Commit, Event, State, StepPath};
 use recoup_replay::{History, Labels, with_item};
@@ -28,7 +29,7 @@ pub async fn of(ledger: &AsyncLedger, history: &History) -> Labels {
 /// Tells commits as they are made.
 pub struct Live {
     ledger: AsyncLedger,
-    lists: Mutex<HashMap<RunId, Lists>>,
+    lists: Mutex<HashMap<RunId, ItemLabels>>,
 }
 
 impl Live {
@@ -39,8 +40,10 @@ impl Live {
     /// A step's item. An observer cannot wait, so it blocks for the one read that each list needs.
     pub fn item(&self, state: &State, step: &StepPath) -> Option<String> {
         let mut all = lock(&self.lists);
-        let lists = all.entry(state.run.clone()).or_default();
-        block_on(self.ledger.item(lists, state, step)).ok().flatten()
+        if !all.contains_key(&state.run) {
+            all.insert(state.run.clone(), block_on(ItemLabels::of(self.ledger.handle(), &state.run)).ok()?);
+        }
+        block_on(all[&state.run].item(state, step)).ok().flatten()
     }
 
     /// A commit's events that have a line, each with its item in its subject.

@@ -1,11 +1,14 @@
 //! `logs`.
 
 use super::{Cli, Exit, Finish, output};
-use crate::host::LONGEST_LOG;
-use crate::process::{Owner, Workspace};
-use crate::text::{suggestion, tail};
 use crate::{Artifact, Checkpoint, Error, Log};
-use recoup_projector::{StepPath, display::harmless, format::Head};
+use recoup_common::LONGEST_LOG;
+use recoup_common::text::{suggestion, tail};
+use recoup_engines::commands::Workspace;
+use recoup_host::IterationId;
+use recoup_projector::StepPath;
+use recoup_projector::display::harmless;
+use recoup_projector::format::Head;
 use recoup_replay::{Account, Attempt, Stretch, Verdict, What, with_item};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
@@ -43,7 +46,7 @@ impl Cli {
         loop {
             let goes_on = follow && checkpoint.state().ending.is_none() && checkpoint.is_driven().await?;
             let commits;
-            (head, commits) = ledger.read(&checkpoint.state().run, head).await?;
+            (head, commits) = ledger.handle().read(&checkpoint.state().run, head).await?;
             commits.iter().for_each(|commit| account.add(commit));
             // Those commits may have listed items since the last look.
             checkpoint = ledger.checkpoint(run).await?;
@@ -87,13 +90,13 @@ impl Cli {
 
 async fn entry(
     checkpoint: &Checkpoint,
-    live: &[(Owner, Workspace)],
+    live: &[(IterationId, Workspace)],
     (stretch, attempt): (&Stretch, &Attempt),
     iteration: u32,
 ) -> Result<Entry, Error> {
     let (step, last) = (stretch.step.clone(), iteration == attempt.iterations);
     let (owner, mut log) = (
-        Owner { step: step.clone(), attempt: attempt.number, iteration },
+        IterationId { step: step.clone(), attempt: attempt.number, iteration },
         checkpoint.log(&step, attempt.number, iteration).await?,
     );
     // What is running, or was when its driver died, has yet to reach the ledger.

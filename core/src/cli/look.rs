@@ -2,9 +2,10 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
-use crate::clock::timestamp;
 use crate::{AsyncLedger, Error, RunReport, Status, Undriven};
-use recoup_projector::{Duty, State, display, format::Head};
+use recoup_ledger::clock::timestamp;
+use recoup_projector::format::Head;
+use recoup_projector::{Duty, State, display};
 use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
 use std::collections::HashMap;
@@ -103,7 +104,7 @@ impl Cli {
         let ledger = self.open_for(run).await?;
         let checkpoint = ledger.checkpoint(run).await?;
         let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
-        let account = Account::of(&ledger.read(&state.run, Head::default()).await?.1);
+        let account = Account::of(&ledger.handle().read(&state.run, Head::default()).await?.1);
         let driver = match report.undriven {
             None => String::new(),
             Some(why @ Undriven::Waiting) => format!("No process drives it: {why}.\n"),

@@ -24,9 +24,11 @@ mod upkeep;
 mod watch;
 mod what_if;
 
-use crate::{AsyncLedger, Error, Refusal, ledger::may_hold_a_ledger, text::Secrets};
+use crate::{AsyncLedger, Error, Refusal};
 use args::{Args, Verb};
 use clap::Parser;
+use recoup_common::text::Secrets;
+use recoup_ledger::may_hold_a_ledger;
 use signals::StopOnSignal;
 use std::ffi::OsString;
 
@@ -50,12 +52,7 @@ impl Exit {
                 Self::BadInput
             }
             Error::Store(_) => Self::LedgerUnusable,
-            Error::Refused(_)
-            | Error::NoSuchRun(_)
-            | Error::Pruned(_)
-            | Error::Invalid(_)
-            | Error::File(_)
-            | Error::Host(_) => Self::BadInput,
+            _ => Self::BadInput,
         }
     }
 }
@@ -89,7 +86,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(place) if place.file().contains("/sled-") => tracing::debug!("{panic}"),
         _ => report(panic),
     }));
-    crate::process::signals::keep_exit_statuses();
+    recoup_process::signals::keep_exit_statuses();
     let cli = Cli { ledger: args.ledger, json: args.json, secrets };
     let exit =
         futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));
@@ -180,8 +177,9 @@ impl Cli {
 
     /// A command to suggest.
     fn suggest(&self, ledger: &AsyncLedger, words: &str) -> String {
-        let flag =
-            self.ledger_flag(ledger).map(|ledger| format!(" --ledger {}", crate::text::shell_word(&ledger)));
+        let flag = self
+            .ledger_flag(ledger)
+            .map(|ledger| format!(" --ledger {}", recoup_common::text::shell_word(&ledger)));
         format!("recoup {words}{}", flag.unwrap_or_default())
     }
 

@@ -1,8 +1,9 @@
 //! Progress: a line for each event and, on a terminal, a live line of what runs.
 
 use super::labels::Live;
-use crate::{AsyncLedger, lock};
+use crate::AsyncLedger;
 use indicatif::{ProgressBar, ProgressStyle};
+use recoup_common::lock;
 use recoup_projector::{Commit, Diagnosis, Ending, Event, Span, State, StepPath, display};
 use recoup_replay::with_item;
 use std::collections::BTreeSet;

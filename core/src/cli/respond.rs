@@ -20,7 +20,7 @@ fn read_file(word: &str) -> Result<(String, String), Error> {
     let read = std::fs::File::open(&path)
         .and_then(|file| file.take(LARGEST_VALUE as u64 + 1).read_to_end(&mut bytes));
     read.or_else(|error| invalid(format!("cannot read {path}: {error}")))?;
-    crate::artifact::check_size(&path, bytes.len())?;
+    recoup_ledger::check_size(&path, bytes.len())?;
     let text =
         String::from_utf8(bytes).or_else(|error| invalid(format!("{path} must be UTF-8 text: {error}")))?;
     Ok((name, text.trim_start_matches('\u{feff}').to_owned()))
@@ -222,7 +222,7 @@ impl Cli {
                     }
                 }
             }
-            checkpoint.sweep().await?;
+            recoup_engines::cleanup::sweep_if_ended(&checkpoint).await?;
             output::say(&match state.status() {
                 _ if state.farewell.due.is_some() && !driven && state.setup.workflow.is_some() => format!(
                     "{}\nIts on_end is told by `recoup watch`, or by: {}",

@@ -1,8 +1,8 @@
 //! Ctrl-C, SIGTERM and a hang-up.
 
 use super::Exit;
-use crate::process::signals::{TERMINATED, is_ignored};
 use crate::{AsyncLedger, Error, Stop};
+use recoup_process::signals::{TERMINATED, is_ignored};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::{Handle, Signals};
 use std::thread::JoinHandle;

@@ -1,8 +1,8 @@
 //! Cost and time by step, attempt and engine. What is unknown is marked, and never counted as zero.
 
 use super::output::{count, table};
-use crate::text::amount;
 use crate::{RunReport, Span};
+use recoup_common::text::amount;
 use recoup_projector::{Kind, State};
 use recoup_replay::{Account, Attempt, Stretch, Total, Verdict, with_item};
 use serde_json::{Value, json};

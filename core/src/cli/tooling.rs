@@ -2,9 +2,10 @@
 
 use super::args::{Args, FileKind};
 use super::{Exit, Finish, output};
-use crate::text::schema::of_file;
-use crate::{reroute::cards, workflow::keys};
 use clap::CommandFactory;
+use recoup_common::text::schema::of_file;
+use recoup_engines::cards;
+use recoup_workflow::keys;
 use serde_json::{Value, json};
 
 pub fn completions(shell: clap_complete::Shell) -> Finish {

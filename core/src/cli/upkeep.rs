@@ -66,7 +66,7 @@ impl Cli {
 
     pub async fn copy(&self, from: OsString, to: OsString) -> Finish {
         let (from, to) = (source(&from).await?, AsyncLedger::open(to).await?);
-        let restored = from.is_backup().await?;
+        let restored = recoup_ledger::upkeep::is_backup(from.handle()).await?;
         let runs = from.copy(&to).await?;
         let copied = format!("{} to {}", count(runs, "run"), to.address());
         let text = if restored {

@@ -2,7 +2,9 @@
 
 use super::args::Driving;
 use super::{Cli, Exit, Finish, StopOnSignal, labels::Live, output};
-use crate::{Error, RunId, Stop, clock::timestamp, lock};
+use crate::{Error, RunId, Stop};
+use recoup_common::lock;
+use recoup_ledger::clock::timestamp;
 use recoup_projector::{Commit, State};
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

@@ -2,9 +2,10 @@
 
 use super::output::{count, indent, table};
 use super::spending;
-use crate::text::suggestion;
 use crate::{Error, RunId, Span, Status, parse_span};
-use recoup_projector::{Cost, Limits, State, StepPath, display::list};
+use recoup_common::text::suggestion;
+use recoup_projector::display::list;
+use recoup_projector::{Cost, Limits, State, StepPath};
 use recoup_replay::{Course, Difference, Divergence, Limit, Setting, Subject};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use crate::desk::Desk;
 use crate::labels::explain;
 use futures_lite::future::block_on;
-use recoup::host::{Arguments, Entry, Sealed};
+use recoup::host::{Arguments, Happened, StepAction, StepDriver};
 use recoup::projector::{Kind, Spec};
 use recoup::{Budget, Error, Halt, Ledger, Outcome, Run};
 use std::time::Duration;
@@ -142,8 +142,9 @@ fn a_call_is_told_from_a_sub_workflow_that_regenerates() {
     let desk = desk();
     let body = |run: &Run| {
         let call = run.scope().declare("inner", Spec { kind: Kind::Call, ..Spec::default() }, None)?;
-        while let Entry::Open(inside) = block_on(run.scope().enter(&call))? {
-            block_on(inside.conclude(Ok(Sealed::default())))?;
+        let mut step = StepDriver::new(run.scope(), &call);
+        while let StepAction::Pass(_) = block_on(step.next())? {
+            block_on(step.report(Happened::Returned(recoup::Artifact::Null)))?;
         }
         Ok(0)
     };

@@ -78,7 +78,10 @@ impl State {
                 self.edit(step, |s| (s.failing, s.print) = (None, Some(print.clone())));
                 self.fail(step, *generation, Some(origin), failure, *diagnosis);
             }
-            Event::GenerationKept { step, .. } => self.edit(step, |s| s.failing = None),
+            Event::GenerationKept { step, .. } => {
+                self.unblockings += 1;
+                self.edit(step, |s| s.failing = None);
+            }
             Event::DoubtLifted { step } => self.lift_doubt(step),
             Event::Completed { step, artifact, how, committed } => {
                 self.complete(step, *artifact, *how, *committed)

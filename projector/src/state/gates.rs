@@ -95,6 +95,7 @@ impl State {
 
     pub(super) fn respond(&mut self, number: u32, answer: &Answer) {
         self.answered = true;
+        self.unblockings += 1;
         self.provided.set(&number, !answer.response.data().is_empty());
         self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
         let Some(GateState { step, diagnosis, .. }) = self.gates.get(&number).cloned() else { return };

@@ -75,6 +75,8 @@ pub struct State {
     pub(crate) revisions: u32,
     /// How often the run has been restored from a backup.
     pub restores: u32,
+    /// How often halted steps have been let go on: by a response, or because their generation was kept.
+    pub unblockings: u64,
 }
 
 /// What a run has spent.
@@ -345,6 +347,7 @@ impl State {
             diverged: Table::default(),
             revisions: 0,
             restores: 0,
+            unblockings: 0,
         }
     }
 }

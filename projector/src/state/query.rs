@@ -209,6 +209,12 @@ impl State {
         gates.chain(self.farewell.due.map(|due| (due, Duty::Signal(About::End))))
     }
 
+    /// Whether a state that this one was copied from has the same notifications and climbs ahead. It takes
+    /// constant time, and so may say `false` of duties that were changed and changed back.
+    pub fn has_same_duties(&self, earlier: &Self) -> bool {
+        self.agenda.ptr_eq(&earlier.agenda) && self.farewell == earlier.farewell
+    }
+
     /// The first thing that time will make due.
     pub fn next_duty(&self) -> Option<(Time, Duty)> {
         let expiry = self.deadline().map(|deadline| (deadline, Duty::Expire));

@@ -1,0 +1,281 @@
+//! What a binding holds, and the requests that each kind of handle takes.
+
+use crate::exchange::{Exchange, Finished, Next, json};
+use crate::fault::Fault;
+use crate::job::{CardOptions, EngineSet, JobOptions};
+use crate::ledger::LedgerRequest;
+use crate::operation::Operation;
+use crate::options::cost;
+use crate::process;
+use crate::run::RunCall;
+use crate::step::{Approval, StepCall, StepOptions};
+use crate::task::{Fact, Iteration, Subject, Task, TaskReport};
+use recoup_engines::Engines;
+use recoup_engines::cleanup::ThisMachine;
+use recoup_host::Host;
+use recoup_ledger::{Gates, LedgerHandle, Stop};
+use serde::Deserialize;
+use serde_json::from_str;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// A ledger, a set of engines, a subscription to gates, an exchange or a task. Clones are cheap.
+#[derive(Clone)]
+pub struct Handle(Held);
+
+/// A forked child that closed a ledger would give up its parent's lease.
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if process::is_a_forked_child() {
+            std::mem::forget(self.0.clone());
+        }
+    }
+}
+
+#[derive(Clone)]
+enum Held {
+    Ledger(Host),
+    Engines(Arc<EngineSet>),
+    Gates(Arc<async_lock::Mutex<Gates>>),
+    /// That of a run comes with the one for its notifications.
+    Exchange(Arc<Exchange>, Option<Arc<Exchange>>),
+    Task(Arc<Task>),
+}
+
+/// The answer to a request.
+pub struct Message {
+    /// `ok`, `error`, or the name of an action.
+    pub kind: &'static str,
+    /// The result, the error or the action's arguments, as JSON.
+    pub body: String,
+    /// The handle that was asked for, or an action's task.
+    pub handle: Option<Handle>,
+}
+
+/// The requests that need no waiting.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Told {
+    // To a ledger.
+    CheckStep(#[expect(dead_code, reason = "reading the options checks them")] StepOptions),
+    Stop {
+        now: bool,
+    },
+    Gates,
+    Run(RunCall),
+    Dispatch {
+        id: String,
+        job: JobOptions,
+    },
+    // To a set of engines.
+    WithDoor(String, CardOptions),
+    // To a run's exchange.
+    Notifications,
+    // To any task.
+    Report(TaskReport),
+    // To the task of a pass.
+    Step(StepCall),
+    Approval(Approval),
+    DispatchStep {
+        step: StepCall,
+        job: JobOptions,
+    },
+    // To the task of an iteration.
+    Fact(Fact),
+    AddCost(f64),
+    /// The function has just ended. A busy event loop may make its report much later.
+    ResultCame,
+    /// Its caller has given it up.
+    Cancelled,
+}
+
+/// The requests to anything but a ledger that may wait.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Asked {
+    // To an exchange or, for the first, a subscription.
+    Next,
+    Close,
+    // To any task.
+    UntilInterrupted,
+    Mask(String),
+    // To the task of an iteration.
+    RecordCost,
+    Landed,
+}
+
+impl Handle {
+    /// Opens a ledger, and blocks meanwhile. With no `place`, it is the one that the command would use.
+    pub fn open(place: Option<&Path>) -> Message {
+        let open = || {
+            process::refuse_a_forked_child()?;
+            // This starts the timers' thread now, along with the ledger's own.
+            drop(futures_timer::Delay::new(std::time::Duration::ZERO));
+            let place = place.map_or_else(recoup_ledger::default_ledger, |place| Ok(place.into()))?;
+            let ledger = LedgerHandle::open_here(place.as_ref())?;
+            process::remember(ledger.home());
+            Ok(Held::Ledger(Host::new(ledger, Arc::new(ThisMachine))).into())
+        };
+        Message::of(process::without_signals(open))
+    }
+
+    /// The engines of a cards file or, with none, the built-in ones.
+    pub fn engines(file: Option<&Path>) -> Message {
+        let engines = file.map_or_else(|| Ok(Engines::built_in()), Engines::read).map_err(Fault::from);
+        Message::of(engines.map(|engines| Held::Engines(Arc::new(EngineSet::new(engines))).into()))
+    }
+
+    /// Makes a request that needs no waiting. One for a job takes its `engines` along.
+    pub fn tell(&self, request: &str, engines: Option<&Self>) -> Message {
+        Message::of(from_str(request).map_err(Fault::from).and_then(|request| self.obey(request, engines)))
+    }
+
+    /// Makes a request that may wait. `inside` is the task of the step that makes it, if one does, so that no run
+    /// answers its own gates.
+    pub fn ask(&self, request: &str, inside: Option<&Self>) -> Operation<Message> {
+        if let Err(fault) = process::refuse_a_forked_child() {
+            return Operation::ready(Message::of(Err(fault)));
+        }
+        let held = self.0.clone();
+        let request = request.to_owned();
+        let is_a_record = matches!(from_str(&request), Ok(Asked::Close | Asked::RecordCost | Asked::Landed));
+        let inside = inside.and_then(|task| task.0.iteration().ok()).map(|outer| outer.context.inside());
+        let answer = async move {
+            let answer = held.answer(&request);
+            Message::of(match inside {
+                Some(inside) => inside.run(answer).await,
+                None => answer.await,
+            })
+        };
+        let operation = Operation::new(answer);
+        if is_a_record { operation.uncancellable() } else { operation }
+    }
+
+    fn obey(&self, request: Told, engines: Option<&Self>) -> Result<Message, Fault> {
+        let engines = || match engines {
+            Some(Self(Held::Engines(engines))) => Ok(EngineSet::clone(engines)),
+            _ => Err(misdirected()),
+        };
+        if matches!(self.0, Held::Ledger(_)) {
+            process::refuse_a_forked_child()?;
+        }
+        let held = match (&self.0, request) {
+            (Held::Ledger(_), Told::CheckStep(_)) => return Ok(Message::nothing()),
+            (Held::Ledger(host), Told::Stop { now }) => {
+                host.ledger().stop(if now { Stop::Now } else { Stop::Gracefully });
+                return Ok(Message::nothing());
+            }
+            (Held::Ledger(host), Told::Gates) => Held::Gates(Arc::new(Gates::of(host.ledger()).into())),
+            (Held::Ledger(host), Told::Run(call)) => {
+                let run = call.start(host.clone())?;
+                Held::Exchange(run.actions, Some(run.notifications))
+            }
+            (Held::Ledger(host), Told::Dispatch { id, job }) => {
+                job.start_as_run(host.clone(), id, engines()?).into()
+            }
+            (Held::Engines(known), Told::WithDoor(name, card)) => {
+                Held::Engines(Arc::new(known.with_door(name, card)?))
+            }
+            (Held::Exchange(_, Some(notifications)), Told::Notifications) => {
+                Held::Exchange(notifications.clone(), None)
+            }
+            (Held::Task(task), Told::Report(report)) => {
+                // A notifier that was given up may still report, to nobody.
+                _ = task.report.try_send(report);
+                return Ok(Message::nothing());
+            }
+            (Held::Task(task), request) => match (&task.subject, request) {
+                (Subject::Pass(pass), Told::Step(call)) => call.start(pass.clone())?.into(),
+                (Subject::Pass(pass), Told::Approval(approval)) => approval.start(pass.clone())?.into(),
+                (Subject::Pass(pass), Told::DispatchStep { step, job }) => {
+                    job.start_as_step(pass.clone(), step, engines()?).into()
+                }
+                (Subject::Iteration(iteration), request) => return tell_iteration(iteration, request),
+                (_, Told::Cancelled) => return Ok(Message::nothing()),
+                _ => return Err(misdirected()),
+            },
+            _ => return Err(misdirected()),
+        };
+        Ok(held.into())
+    }
+}
+
+fn tell_iteration(iteration: &Iteration, request: Told) -> Result<Message, Fault> {
+    let context = &iteration.context;
+    match request {
+        Told::Fact(fact) => return Message::result(json(&iteration.fact(fact))),
+        Told::AddCost(amount) => _ = context.add_cost(cost(amount)?),
+        Told::ResultCame => context.result_came_after(iteration.stop()),
+        Told::Cancelled => iteration.is_cancelled.store(true, SeqCst),
+        _ => return Err(misdirected()),
+    }
+    Ok(Message::nothing())
+}
+
+impl Held {
+    fn iteration(&self) -> Result<&Iteration, Fault> {
+        let Self::Task(task) = self else { return Err(misdirected()) };
+        if let Subject::Iteration(iteration) = &task.subject { Ok(iteration) } else { Err(misdirected()) }
+    }
+
+    async fn answer(&self, request: &str) -> Result<Message, Fault> {
+        if let Self::Ledger(host) = self {
+            return Message::result(Box::pin(from_str::<LedgerRequest>(request)?.answer(host)).await);
+        }
+        Message::result(match (self, from_str(request)?) {
+            (Self::Exchange(exchange, _), Asked::Next) => match exchange.next().await {
+                Next::Finished(result) => result,
+                Next::Action(action) => {
+                    let handle = Some(Handle(Self::Task(Arc::new(action.task))));
+                    return Ok(Message { kind: action.kind, body: action.body, handle });
+                }
+            },
+            (Self::Exchange(exchange, _), Asked::Close) => json(&exchange.close().await),
+            (Self::Gates(gates), Asked::Next) => json(&gates.lock().await.recv().await?),
+            (Self::Task(task), Asked::UntilInterrupted) => json(&task.until_interrupted().await),
+            (Self::Task(task), Asked::Mask(text)) => json(&task.mask(&text).await?),
+            (_, Asked::RecordCost) => {
+                let iteration = self.iteration()?;
+                let _in_order = iteration.charging.lock().await;
+                json(&Box::pin(iteration.context.charge_async(0.0)).await?)
+            }
+            (_, Asked::Landed) => json(&Box::pin(self.iteration()?.context.landed_async()).await?),
+            _ => Err(misdirected()),
+        })
+    }
+}
+
+fn misdirected() -> Fault {
+    Fault::invalid("this handle does not take that request")
+}
+
+impl Message {
+    fn of(answer: Result<Self, Fault>) -> Self {
+        answer.unwrap_or_else(|fault| Self {
+            kind: "error",
+            body: serde_json::to_string(&fault).expect("a fault is JSON"),
+            handle: None,
+        })
+    }
+
+    fn result(result: Finished) -> Result<Self, Fault> {
+        Ok(Self { kind: "ok", body: result?, handle: None })
+    }
+
+    fn nothing() -> Self {
+        Self { kind: "ok", body: "null".into(), handle: None }
+    }
+}
+
+impl From<Held> for Message {
+    fn from(held: Held) -> Self {
+        Self { handle: Some(Handle(held)), ..Self::nothing() }
+    }
+}
+
+impl From<Exchange> for Held {
+    fn from(exchange: Exchange) -> Self {
+        Self::Exchange(Arc::new(exchange), None)
+    }
+}

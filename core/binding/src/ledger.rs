@@ -1,0 +1,127 @@
+//! What people do to a ledger's runs.
+
+use crate::call;
+use crate::exchange::{Finished, json};
+use crate::fault::Fault;
+use crate::options::cost;
+use recoup_engines::cleanup::sweep_if_ended;
+use recoup_host::{CALL_INPUT, Host};
+use recoup_ledger::{Checkpoint, Reply, runs};
+use recoup_projector::{GateId, Offer, StepPath};
+use serde::Deserialize;
+use serde_json::{from_str, value::RawValue};
+use std::collections::BTreeMap;
+
+/// The requests to a ledger that wait for its store.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LedgerRequest {
+    Inbox,
+    Status(String),
+    /// The ids of the unfinished runs: all of them, or those of one function.
+    Unfinished(Option<String>),
+    /// The arguments that a run of this function started with.
+    Arguments {
+        run: String,
+        function: String,
+    },
+    Log {
+        run: String,
+        step: String,
+        attempt: u32,
+        iteration: u32,
+    },
+    Cancel {
+        run: String,
+        by: String,
+    },
+    Respond(Box<ResponseRequest>),
+}
+
+#[derive(Deserialize)]
+pub struct ResponseRequest {
+    gate: String,
+    kind: Offer,
+    /// This and `data` are JSON.
+    value: String,
+    data: String,
+    instruction: Option<String>,
+    by: Option<String>,
+    note: Option<String>,
+}
+
+impl LedgerRequest {
+    pub async fn answer(self, host: &Host) -> Finished {
+        let ledger = host.ledger();
+        match self {
+            Self::Inbox => json(&runs::inbox(ledger).await?),
+            Self::Status(run) => json(&Checkpoint::load(ledger, &run).await?.report(true).await?),
+            Self::Unfinished(function) => {
+                let mut ids = Vec::new();
+                for summary in runs::unfinished(ledger).await? {
+                    if let Some(function) = &function
+                        && call::function_of(
+                            &call::recorded(ledger, summary.run.as_str(), Some(CALL_INPUT)).await?,
+                        ) != function
+                    {
+                        continue;
+                    }
+                    ids.push(summary.run);
+                }
+                json(&ids)
+            }
+            Self::Arguments { run, function } => {
+                let inputs = call::recorded(ledger, &run, None).await?;
+                if call::function_of(&inputs) != function {
+                    return Err(call::foreign(&run, &inputs, &function));
+                }
+                json(&call::arguments_of(&inputs)?)
+            }
+            Self::Log { run, step, attempt, iteration } => {
+                let step: StepPath = step.parse().map_err(Fault::invalid)?;
+                json(&Checkpoint::load(ledger, &run).await?.log(&step, attempt, iteration).await?.stderr)
+            }
+            Self::Cancel { run, by } => json(&sweep_if_ended(&runs::cancel(ledger, &run, &by).await?).await?),
+            Self::Respond(response) => {
+                let gate: GateId = response.gate.parse().map_err(Fault::invalid)?;
+                json(&!host.respond(&gate, response.reply()?).await?.repeated)
+            }
+        }
+    }
+}
+
+impl ResponseRequest {
+    fn reply(self) -> Result<Reply, Fault> {
+        let data: BTreeMap<String, String> =
+            from_str(&self.data).map_err(|_| Fault::invalid("data takes a dict of str"))?;
+        let mut reply = reply(self.kind, self.value)?.with_data(data);
+        if let Some(instruction) = self.instruction {
+            reply = reply.with_instruction(instruction);
+        }
+        if let Some(name) = self.by {
+            reply = reply.by(name);
+        }
+        if let Some(note) = self.note {
+            reply = reply.note(note);
+        }
+        Ok(reply)
+    }
+}
+
+fn reply(offer: Offer, value: String) -> Result<Reply, Fault> {
+    let takes = |what| move |_| Fault::invalid(format!("{offer} takes {what}"));
+    let bare = |reply| from_str::<()>(&value).map(|()| reply).map_err(takes("no value"));
+    match offer {
+        Offer::Retry => bare(Reply::retry()),
+        Offer::AcceptGap => bare(Reply::accept_gap()),
+        Offer::Approve => bare(Reply::approve()),
+        Offer::Reject => bare(Reply::reject()),
+        Offer::Provide => {
+            from_str::<BTreeMap<String, String>>(&value).map(Reply::provide).map_err(takes("a dict of str"))
+        }
+        Offer::Instruct => from_str::<String>(&value).map(Reply::instruct).map_err(takes("a str")),
+        Offer::Fixed => from_str::<String>(&value).map(Reply::fixed).map_err(takes("a str")),
+        Offer::Grant => cost(from_str(&value).map_err(takes("a number"))?).map(Reply::grant),
+        Offer::Confirm => Ok(Reply::confirm(RawValue::from_string(value)?.into())),
+    }
+}

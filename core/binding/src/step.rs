@@ -1,0 +1,203 @@
+//! One step, sub-workflow or approval.
+
+use crate::exchange::{Caller, Exchange, Finished, json};
+use crate::fault::Fault;
+use crate::options::{Duration, one_or_more};
+use crate::task::{Iteration, Pass, Subject, TaskReport};
+use recoup_common::Artifact;
+use recoup_host::{Arguments, Context, Declaration, Failure, Halt, Happened, StepAction, StepDriver};
+use recoup_ledger::Error;
+use recoup_projector::{Budget, Interruption, Kind, Limits, Span, Spec};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use std::sync::Arc;
+
+/// What is said of a function when it is made a step.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StepOptions {
+    workflow: bool,
+    attempts: Option<u32>,
+    iterations: Option<u32>,
+    generations: Option<u32>,
+    backoff: Option<Duration>,
+    #[serde(rename = "timeout", deserialize_with = "one_or_more")]
+    timeouts: Vec<Duration>,
+    irreversible: bool,
+    optional: bool,
+    compensator: Option<String>,
+    pub verified: bool,
+}
+
+type Argument = (String, Option<String>, bool);
+
+/// One call of it.
+#[derive(Deserialize)]
+pub struct StepCall {
+    pub name: String,
+    pub options: StepOptions,
+    #[serde(default)]
+    function: String,
+    /// Each argument's name, as much of it as can be compared, as JSON, and whether that is all of it. Those
+    /// that are ignored come too, since they may hold secrets.
+    #[serde(default)]
+    arguments: Vec<Argument>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub ignored: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Approval {
+    name: String,
+    question: String,
+    /// As JSON.
+    shown: String,
+}
+
+impl StepCall {
+    pub fn spec(&self) -> Spec {
+        let StepOptions { attempts, iterations, generations, irreversible, optional, .. } = self.options;
+        Spec {
+            kind: match (self.options.workflow, generations) {
+                (false, _) => Kind::Task,
+                (true, None) => Kind::Call,
+                (true, Some(_)) => Kind::Workflow,
+            },
+            limits: Limits {
+                attempts,
+                iterations,
+                generations,
+                backoff: self.options.backoff.map(Span::from),
+            },
+            timeouts: self.options.timeouts.iter().copied().map(Span::from).collect(),
+            irreversible,
+            optional,
+            compensator: self.options.compensator.clone(),
+        }
+    }
+
+    pub fn arguments(&self) -> Result<Arguments, Fault> {
+        let mut call = self.ignored.iter().fold(Arguments::of(&self.function), Arguments::ignored);
+        for (name, json, is_whole) in &self.arguments {
+            if self.ignored.contains(name) {
+                continue;
+            }
+            if !is_whole {
+                call = call.unstorable(name);
+            }
+            if let Some(json) = json {
+                call = call.value(name, &serde_json::from_str::<&RawValue>(json)?);
+            }
+        }
+        Ok(call)
+    }
+
+    pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
+        let mut spec = self.spec();
+        // A workflow that is only called regenerates too if the run's budget, given or on record, asks for that.
+        let recorded = || pass.scope.checkpoint().state().setup.budget.generations;
+        if spec.kind == Kind::Call && (pass.names_generations || recorded() != Budget::default().generations)
+        {
+            spec.kind = Kind::Workflow;
+        }
+        let declared = pass.scope.declare(&self.name, spec, None)?;
+        let declared = declared.called_with(Some(self.arguments()?)).verified(self.options.verified);
+        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared, self.arguments)))
+    }
+}
+
+impl Approval {
+    pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
+        let shown = pass.scope.seal(&RawValue::from_string(self.shown)?.into())?;
+        let declared = pass.scope.approval(&self.name, &self.question, shown, None)?;
+        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared, Vec::new())))
+    }
+}
+
+async fn do_the_actions(
+    caller: Caller,
+    pass: Pass,
+    declared: Declaration,
+    arguments: Vec<Argument>,
+) -> Finished {
+    let mut step = StepDriver::new(&pass.scope, &declared);
+    let mut current: Option<Arc<Iteration>> = None;
+    loop {
+        let happened = match caller.unless_closed(step.next()).await.ok_or(Halt::Leaving)?? {
+            StepAction::Work(context) => work(&caller, current.insert(Iteration::new(context))).await,
+            StepAction::Verify(context, value) => {
+                verify(&caller, current.get_or_insert_with(|| Iteration::new(context)), &value).await
+            }
+            StepAction::Pass(scope) => {
+                passed(caller.ask("pass", &(), Subject::Pass(Pass { scope, ..pass })).await)
+            }
+            StepAction::Done(done) => return json(&step.value(&done).await?),
+        };
+        if let (Happened::Failed(_), Some(iteration)) = (&happened, &current) {
+            hide(&iteration.context, &arguments);
+        }
+        let _after_its_charges = match &current {
+            Some(iteration) => Some(iteration.charging.lock().await),
+            None => None,
+        };
+        step.report(happened).await?;
+    }
+}
+
+/// Only a run's arguments are its inputs, and a secret may have reached a step another way.
+fn hide(context: &Context, arguments: &[Argument]) {
+    for (name, json, _) in arguments {
+        if let Some(json) = json {
+            context.hide(name, &recoup_common::text::json::text(json));
+        }
+    }
+}
+
+async fn work(caller: &Caller, iteration: &Arc<Iteration>) -> Happened {
+    match caller.ask("work", &(), Subject::Iteration(iteration.clone())).await {
+        TaskReport::Returned(value) => Happened::Returned(value.into()),
+        TaskReport::Unstorable(why) => Happened::Unstorable(why),
+        other => failed(iteration, other),
+    }
+}
+
+async fn verify(caller: &Caller, iteration: &Arc<Iteration>, value: &Artifact) -> Happened {
+    // Nothing could stop a verifier that began after the stop had come.
+    if iteration.stop().is_some() {
+        return failed(iteration, TaskReport::Stopped);
+    }
+    match caller.ask("verify", value, Subject::Iteration(iteration.clone())).await {
+        TaskReport::Returned(verdict) => judged(&verdict).into(),
+        TaskReport::Raised(raised) if !raised.is_typed() => {
+            Happened::Failed(Failure::critique(raised.message))
+        }
+        other => failed(iteration, other),
+    }
+}
+
+/// Only null and `true` accept a value. A string is the critique.
+pub fn judged(verdict: &RawValue) -> Result<(), Failure> {
+    match serde_json::from_str::<String>(verdict.get()) {
+        _ if ["null", "true"].contains(&verdict.get()) => Ok(()),
+        Ok(critique) if !critique.is_empty() => Err(Failure::critique(critique)),
+        _ => Err(Failure::critique("the verifier did not accept it")),
+    }
+}
+
+fn failed(iteration: &Iteration, report: TaskReport) -> Happened {
+    Happened::Failed(match report {
+        TaskReport::Raised(raised) => raised.into_failure(),
+        _ => iteration.stop().unwrap_or(Interruption::Stopped).into(),
+    })
+}
+
+/// What came of a pass through a workflow's function.
+pub fn passed(report: TaskReport) -> Happened {
+    match report {
+        TaskReport::Returned(value) => Happened::Returned(value.into()),
+        TaskReport::Halted(halt) => Happened::Halted(halt.into()),
+        TaskReport::Raised(raised) => Happened::Halted(Halt::Error(Error::Host(raised.message.into()))),
+        TaskReport::Unstorable(why) => Happened::Halted(Halt::Error(Error::Invalid(why))),
+        TaskReport::Ended(..) | TaskReport::Stopped => Happened::Halted(Halt::Leaving),
+    }
+}

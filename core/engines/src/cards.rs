@@ -1,0 +1,154 @@
+//! The cards file.
+
+use super::dialects::BUILT_IN;
+use super::engines::{Engines, Way};
+use super::program::{ProgramDoor, ProgramEngine};
+use recoup_common::text::fields::Shape::*;
+use recoup_common::text::fields::{Field, Fields, Key, key};
+use recoup_common::text::{Diagnostic, Source, fields, suggestion};
+use recoup_ledger::Error;
+use recoup_projector::{Card, Engine, Span};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub const FILE: &[Key] = &[key("engine", Named(CARD), "One card for each engine, under its name.")];
+
+const CARD: &[Key] = &[
+    key("door", Choice(&BUILT_IN), "A built-in door."),
+    key("run", Program, "Any command as the door. It reads the brief on standard input."),
+    key("args", Texts, "Further arguments for a built-in door's program."),
+    key("env", Variables, "Environment variables for the door. Their values are never recorded."),
+    key("timeout", Duration, "Its ceiling of time for one attempt. Default 10m."),
+    key("stall", Duration, "How long it may give no sign of life before it has died."),
+    key("context", Count { least: 1 }, "Its ceiling of context."),
+    key("fallback", Texts, "The default candidates after it fails, in order."),
+    key("guarantees", Texts, "Safety facts, against what a job requires."),
+    key("lacks", Texts, "What it cannot do, against what a job needs."),
+    key("fences", Texts, "What it is known to refuse, against what a job touches."),
+    key("clears", Texts, "What it is known to accept."),
+];
+
+/// Cards as a run records them: without the values of their `env`, which stay in the file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cards {
+    /// `None` for the built-in cards.
+    pub file: Option<PathBuf>,
+    pub engines: BTreeMap<Engine, Entry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub card: Card,
+    pub door: ProgramDoor,
+    pub has_env: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
+}
+
+type Environments = BTreeMap<Engine, Vec<(String, String)>>;
+
+impl Cards {
+    pub fn built_in() -> Self {
+        let entry = |name: &str| {
+            let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
+            Some((name.parse().ok()?, Entry { card: Card::default(), door, has_env: false, stall: None }))
+        };
+        Self { file: None, engines: BUILT_IN.into_iter().filter_map(entry).collect() }
+    }
+
+    /// `engines.toml` in this folder, or else the built-in cards.
+    pub fn of_folder(folder: &Path) -> Result<Self, Error> {
+        let file = folder.join("engines.toml");
+        if file.symlink_metadata().is_ok() { Self::read(&file) } else { Ok(Self::built_in()) }
+    }
+
+    pub fn read(file: &Path) -> Result<Self, Error> {
+        read(file).map(|(cards, _)| cards)
+    }
+
+    /// The engines, with each `env` as the file has it now.
+    pub fn engines(&self) -> Result<Engines, Error> {
+        let mut wanting =
+            self.engines.iter().filter(|(_, entry)| entry.has_env).map(|(name, _)| name).peekable();
+        let Some(file) = self.file.as_ref().filter(|_| wanting.peek().is_some()) else {
+            return Ok(self.with_env(Environments::new()));
+        };
+        let (_, env) = read(file)?;
+        match wanting.find(|name| !env.contains_key(name)) {
+            Some(name) => Err(Error::Invalid(format!(
+                "{} no longer has the card of {name}, whose `env` is kept only there; put it back, or use --reload",
+                file.display()
+            ))),
+            None => Ok(self.with_env(env)),
+        }
+    }
+
+    pub(super) fn with_env(&self, mut env: Environments) -> Engines {
+        let mut engines = Engines::default();
+        for (name, Entry { card, door, has_env, stall }) in &self.engines {
+            let env = env.remove(name).filter(|_| *has_env).unwrap_or_default();
+            engines.cards.insert(name.clone(), card.clone());
+            engines
+                .doors
+                .insert(name.clone(), Way::Program(ProgramEngine { door: door.clone(), env, stall: *stall }));
+        }
+        engines
+    }
+}
+
+/// Help for an engine that has no card.
+pub fn lacking<'a>(engine: &Engine, known: impl Iterator<Item = &'a Engine>) -> String {
+    match engine.as_str() {
+        name if BUILT_IN.contains(&name) => format!("give it one: [engine.{name}] with door = \"{name}\""),
+        name => suggestion(name, known.map(Engine::as_str)),
+    }
+}
+
+fn read(file: &Path) -> Result<(Cards, Environments), Error> {
+    let source = Source { private: true, ..Source::read(file).map_err(Error::Invalid)? };
+    let value = fields::parse(&source)?;
+    let top = Fields::of_file(&source, &value, FILE)?;
+    let file = Some(std::path::absolute(file).map_err(|error| Error::Invalid(error.to_string()))?);
+    let (mut cards, mut environments) = (Cards { file, engines: BTreeMap::new() }, Environments::new());
+    for field in top.read("engine", Field::entries)?.unwrap_or_default() {
+        let name: Engine = field.name().parse().map_err(|error| field.error(&format!("{error}"), ""))?;
+        let fields = field.fields()?;
+        let env = fields.read("env", Field::variables)?.unwrap_or_default();
+        let stall = fields.read("stall", Field::time_limit)?;
+        let entry = Entry { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
+        cards.engines.insert(name.clone(), entry);
+        environments.insert(name, env);
+    }
+    if cards.engines.is_empty() {
+        return Err(top.error("there is no card", "add an [engine.NAME] with a `door` or a `run`").into());
+    }
+    Ok((cards, environments))
+}
+
+fn card(fields: &Fields<'_>) -> Result<Card, Diagnostic> {
+    Ok(Card {
+        timeout: fields.read("timeout", Field::time_limit)?.unwrap_or(Card::default().timeout),
+        context: fields.read("context", Field::count)?,
+        fallback: fields.read_each("fallback", Field::named)?,
+        guarantees: fields.read_each("guarantees", Field::named)?,
+        lacks: fields.read_each("lacks", Field::named)?,
+        fences: fields.read_each("fences", Field::named)?,
+        clears: fields.read_each("clears", Field::named)?,
+    })
+}
+
+fn door(fields: &Fields<'_>) -> Result<ProgramDoor, Diagnostic> {
+    match (fields.get("door"), fields.get("run"), fields.get("args")) {
+        (Some(door), None, _) => Ok(ProgramDoor::BuiltIn {
+            name: door.choice()?,
+            args: fields.read_each("args", Field::argument)?,
+        }),
+        (None, Some(run), None) => run.program().map(ProgramDoor::Run),
+        (None, Some(_), Some(args)) => Err(args.error("`args` is for a built-in door", "put them in `run`")),
+        (Some(_), Some(run), _) => Err(run.error("this card has both `door` and `run`", "keep one")),
+        (None, None, _) => {
+            Err(fields.error("this card has no door", "add door = \"codex\", or run = \"a command\""))
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Settling what dead drivers have left on this machine: processes, output, costs and branches.
+
+use crate::commands::Workspace;
+use crate::{branch, files};
+use futures_lite::{FutureExt, future::Boxed};
+use recoup_host::{IterationId, LocalWork};
+use recoup_ledger::upkeep::Leftovers;
+use recoup_ledger::{Checkpoint, Error, Log};
+use recoup_projector::{Digest, Phase, StepPath};
+use std::fs;
+use std::path::Path;
+
+/// What drivers and upkeep ask about this machine.
+pub struct ThisMachine;
+
+impl LocalWork for ThisMachine {
+    fn landed(&self, run: &Checkpoint) -> Vec<IterationId> {
+        let workspaces = Workspace::all(&run.scratch());
+        workspaces.iter().filter(|workspace| workspace.says_landed()).filter_map(Workspace::owner).collect()
+    }
+
+    fn enclosing(&self, run: &Checkpoint) -> Vec<IterationId> {
+        Workspace::enclosing(&run.scratch())
+    }
+
+    fn undo(&self, run: Checkpoint, record: Digest) -> Boxed<Result<Result<(), String>, Error>> {
+        async move { branch::take_back(&run, record).await }.boxed()
+    }
+}
+
+impl Leftovers for ThisMachine {
+    fn sweep(&self, run: Checkpoint) -> Boxed<Result<(), Error>> {
+        async move { sweep_if_ended(&run).await }.boxed()
+    }
+
+    fn carry_over(&self, from: &Path, to: &Path) -> Boxed<Result<(), Error>> {
+        let from = from.to_owned();
+        let to = to.to_owned();
+        blocking::unblock(move || Workspace::carry_over(&from, &to)).boxed()
+    }
+}
+
+/// Settles what dead drivers left of a run on this machine: their processes end, and their
+/// output and cost go on the record. No live driver may have work running in the run, or in the
+/// step if there is `only` one.
+pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(), Error> {
+    let scratch = checkpoint.scratch();
+    for workspace in Workspace::all(&scratch) {
+        let owner = workspace.owner();
+        if only.is_some_and(|only| owner.as_ref().is_none_or(|owner| owner.step != *only)) {
+            continue;
+        }
+        // What a step that completed has left running is its own affair.
+        let completed = |owner: &IterationId| {
+            checkpoint.state().steps.get(&owner.step).is_some_and(|step| {
+                matches!(step.phase, Phase::Done(_, recoup_projector::Completion::Ran))
+                    && step.used == owner.attempt
+            })
+        };
+        if !owner.as_ref().is_some_and(completed) {
+            workspace.end_processes().await;
+        }
+        let step = owner.as_ref().and_then(|owner| checkpoint.state().steps.get(&owner.step));
+        let held =
+            checkpoint.state().is_active() && step.is_some_and(|step| matches!(step.phase, Phase::Held(_)));
+        if let Some(IterationId { step, attempt, iteration }) = owner.filter(|owner| !completed(owner)) {
+            if checkpoint.log(&step, attempt, iteration).await? == Log::default() {
+                checkpoint.keep_log(&step, attempt, iteration, &workspace.log()).await?;
+            }
+            if let Some(total) = workspace.cost() {
+                checkpoint.keep_cost(step, attempt, iteration, total).await?;
+            }
+        }
+        // What a job's door has said is needed until its held attempt is settled.
+        if !held {
+            workspace.remove();
+        }
+    }
+    if only.is_none() {
+        _ = fs::remove_dir(scratch);
+    }
+    Ok(())
+}
+
+/// Returns once the programs of a job whose future was dropped are gone. They are ended in any
+/// case, but not if this process exits first.
+pub async fn end_processes(run: &Checkpoint, step: &StepPath) {
+    if run.state().steps.get(step).is_some_and(|step| !matches!(step.phase, Phase::Done(..))) {
+        for workspace in Workspace::all(&run.scratch()) {
+            if workspace.owner().is_some_and(|owner| owner.step == *step) {
+                workspace.end_processes().await;
+            }
+        }
+    }
+}
+
+/// If the run has ended, ends what a dead driver left running on this machine, and keeps its
+/// output and its engines' changes.
+pub async fn sweep_if_ended(run: &Checkpoint) -> Result<(), Error> {
+    // A checkpoint may show a deadline that is not on record, and may never be.
+    if run.journal().peek(|state| state.ending.is_none()) || run.is_driven().await? {
+        return Ok(());
+    }
+    sweep(run, None).await?;
+    for (path, _) in run.state().steps.iter().filter(|(_, step)| !step.chain.links.is_empty()) {
+        files::tidy(run, path).await;
+    }
+    _ = fs::remove_dir(run.scratch());
+    Ok(())
+}

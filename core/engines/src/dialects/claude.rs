@@ -1,0 +1,155 @@
+//! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read for it.
+
+use super::observations::{Fault, Observations, Patience, by_status, one_line, text, total};
+use super::tools::ToolCall;
+use super::{Activity, Dialect, Heard, Report, Stream, command};
+use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
+use recoup_projector::Link;
+use serde_json::Value;
+
+const PATIENCE: Patience = Patience { fresh: 6, working: 8 };
+
+const TOKENS: [&str; 4] = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+
+const EDITORS: [&str; 4] = ["Write", "Edit", "MultiEdit", "NotebookEdit"];
+
+/// Only its wording tells that a command was denied for being an edit.
+const SHELL_EDIT: &str = "creates, changes or removes files";
+
+#[derive(Default)]
+pub struct Claude {
+    observations: Observations,
+    /// What the latest message's `error` means. The result does not repeat that field, and without it
+    /// spent credit is only a status 400.
+    error: Option<Category>,
+    /// Commands are running in the background. When they end, claude goes on and gives another result.
+    background: bool,
+    /// The latest result came while they ran.
+    interim: bool,
+    /// The ids of the calls whose denial is noted. Each result lists them again, in other words.
+    denied: Vec<String>,
+}
+
+impl Dialect for Claude {
+    fn arguments(&self, extra: &[String]) -> Vec<String> {
+        command(&["claude", "-p", "--output-format", "stream-json", "--verbose"], extra)
+    }
+
+    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+        let Some(event) = self.observations.event(stream, line) else { return Heard::Nothing };
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("assistant", _) => {
+                self.error = by_name(text(&event["error"]));
+                if event["error"].is_null() {
+                    self.observations.progress();
+                }
+                for block in blocks(&event, "tool_use") {
+                    let call = ToolCall::of(text(&block["name"]), &block["input"], &EDITORS);
+                    self.observations.tools.open(text(&block["id"]), call);
+                }
+            }
+            ("user", _) => {
+                for block in blocks(&event, "tool_result") {
+                    if let Some(call) = self.observations.tools.close(text(&block["tool_use_id"])) {
+                        self.observations.tools.ran(&call, block["is_error"] != true);
+                    }
+                }
+            }
+            ("system", "permission_denied") => {
+                if let Some(mut call) = self.observations.tools.close(text(&event["tool_use_id"])) {
+                    call.is_edit |= text(&event["message"]).contains(SHELL_EDIT);
+                    self.deny(text(&event["tool_use_id"]), call);
+                }
+            }
+            ("system", "init") => self.observations.verdict = None,
+            ("system", "background_tasks_changed") => self.background = !event["tasks"][0].is_null(),
+            ("system", "api_retry") => return self.retry(&event),
+            ("result", _) => return self.result(&event),
+            _ => {}
+        }
+        Heard::Nothing
+    }
+
+    fn report(&self, code: Option<i32>) -> Report {
+        let report = self.observations.report(code);
+        if report.ending == Category::Finished && self.interim && code != Some(0) {
+            let reason = "it was stopped while it waited for a command in the background".to_owned();
+            return Report { ending: Died, reason, result: recoup_common::Artifact::Null, ..report };
+        }
+        report
+    }
+
+    fn activity(&self) -> Activity {
+        let activity = self.observations.activity();
+        Activity { in_a_tool: activity.in_a_tool || self.background, ..activity }
+    }
+}
+
+impl Claude {
+    fn deny(&mut self, id: &str, call: ToolCall) {
+        if self.denied.len() < Link::MOST_DENIALS {
+            self.denied.push(one_line(id));
+        }
+        self.observations.tools.deny(call);
+    }
+
+    fn retry(&mut self, event: &Value) -> Heard {
+        let (name, status) = (text(&event["error"]), event["error_status"].as_u64());
+        let reason = match status {
+            Some(status) => format!("status {status} ({name})"),
+            None => "no answer from its service".to_owned(),
+        };
+        let category = by_name(name).or(status.map(by_status)).unwrap_or(Died);
+        // Subagents retry side by side: many first tries are not one long run of errors.
+        let errors = event["attempt"].as_u64().unwrap_or(u64::MAX).min(self.observations.errors() + 1);
+        self.observations.retry(Fault::new(category, &reason), errors, &PATIENCE)
+    }
+
+    fn result(&mut self, event: &Value) -> Heard {
+        self.observations.cost =
+            event["total_cost_usd"].as_f64().and_then(|amount| recoup_common::text::cost(amount).ok());
+        // Unlike `usage`, this covers subagents too.
+        let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+        self.observations.tokens = total(models.flat_map(|model| TOKENS.map(|key| &model[key])));
+
+        for denial in event["permission_denials"].as_array().into_iter().flatten() {
+            let id = text(&denial["tool_use_id"]);
+            if !self.denied.contains(&one_line(id)) {
+                self.deny(id, ToolCall::of(text(&denial["tool_name"]), &denial["tool_input"], &EDITORS));
+            }
+        }
+
+        // `subtype` says "success" even when the service failed.
+        if event["is_error"] == false && event["stop_reason"] != "refusal" {
+            self.observations.restart_answer();
+            self.observations.extend_answer(text(&event["result"]));
+            let heard = self.observations.end(Ok(()));
+            self.interim = self.background;
+            return if self.interim { Heard::Nothing } else { heard };
+        }
+        let category = match text(&event["subtype"]) {
+            "error_max_turns" => Timeout,
+            "error_max_budget_usd" => Exhausted,
+            _ if event["stop_reason"] == "refusal" || event["safety_stops"].as_u64() > Some(0) => Refused,
+            _ => self.error.or(event["api_error_status"].as_u64().map(by_status)).unwrap_or(Died),
+        };
+        let reason = match text(&event["terminal_reason"]) {
+            "aborted_streaming" | "aborted_tools" => "it was interrupted",
+            other => event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(other),
+        };
+        self.observations.end(Err(Fault::new(category, reason)))
+    }
+}
+
+/// The parts of a message that are of this type.
+fn blocks<'a>(event: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    event["message"]["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
+}
+
+fn by_name(error: &str) -> Option<Category> {
+    match error {
+        "authentication_failed" | "model_not_found" => Some(DoorSick),
+        "billing_error" | "rate_limit" => Some(Exhausted),
+        _ => None,
+    }
+}

@@ -1,0 +1,109 @@
+//! The engines that a job may go to: a card and a door for each.
+
+use super::cards::Cards;
+use super::program::{ProgramEngine, Setting};
+use super::{AsyncDoor, Call, Door, Report};
+use crate::commands::Iteration;
+use futures_lite::future::or;
+use futures_util::FutureExt;
+use recoup_host::Failure;
+use recoup_ledger::{Checkpoint, Error, Log};
+use recoup_projector::{Card, Category, Engine, Interruption};
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Engines by name. The default has none.
+#[derive(Clone, Default)]
+pub struct Engines {
+    pub(super) cards: BTreeMap<Engine, Card>,
+    pub(super) doors: BTreeMap<Engine, Way>,
+}
+
+#[derive(Clone)]
+pub(super) enum Way {
+    Program(ProgramEngine),
+    Blocking(Arc<dyn Door>),
+    Async(Arc<dyn AsyncDoor>),
+}
+
+impl Engines {
+    /// The engines of a cards file.
+    pub fn read(file: impl AsRef<Path>) -> Result<Self, Error> {
+        Cards::read(file.as_ref())?.engines()
+    }
+
+    /// `codex`, `claude`, `gemini` and `opencode`, on cards that claim no safety fact and name no fallback.
+    pub fn built_in() -> Self {
+        Cards::built_in().with_env(BTreeMap::new())
+    }
+
+    /// Adds an engine whose door blocks: a closure, or a type.
+    pub fn door(self, name: &str, card: Card, door: impl Door) -> Result<Self, Error> {
+        self.with(name, card, Way::Blocking(Arc::new(door)))
+    }
+
+    /// Adds an engine whose door awaits.
+    pub fn async_door(self, name: &str, card: Card, door: impl AsyncDoor) -> Result<Self, Error> {
+        self.with(name, card, Way::Async(Arc::new(door)))
+    }
+
+    fn with(mut self, name: &str, card: Card, door: Way) -> Result<Self, Error> {
+        let name: Engine = name.parse()?;
+        if card.timeout.0 == 0 {
+            return Err(Error::Invalid(format!("the timeout of {name} must be longer than nothing")));
+        }
+        self.cards.insert(name.clone(), card);
+        self.doors.insert(name, door);
+        Ok(self)
+    }
+
+    pub(super) fn runs_a_program(&self, engine: &Engine) -> bool {
+        matches!(self.doors.get(engine), Some(Way::Program(..)))
+    }
+
+    /// Counts the `env` of every card among a run's secrets, in this process.
+    pub async fn hide_from(&self, run: &Checkpoint) {
+        let mut variables = Vec::new();
+        for way in self.doors.values() {
+            if let Way::Program(program) = way {
+                variables.extend_from_slice(&program.env);
+            }
+        }
+        run.journal().hide(variables).await;
+    }
+
+    /// Runs one engine, and says if it was told to stop before its result came. A program is given the
+    /// `iteration`'s files.
+    pub(super) async fn open(
+        &self,
+        call: &Call,
+        setting: Setting,
+        iteration: Option<&Iteration>,
+        log: &mut Log,
+    ) -> (Report, Option<Interruption>) {
+        let opening = match (self.doors.get(&call.engine), iteration) {
+            (Some(Way::Program(program)), Some(iteration)) => {
+                return program.open(call, setting, call.context.secrets(), iteration, log).await;
+            }
+            (Some(Way::Blocking(door)), _) => {
+                let (door, call) = (door.clone(), call.clone());
+                blocking::unblock(move || call.context.inside().call(|| door.open(&call))).boxed()
+            }
+            (Some(Way::Async(door)), _) => {
+                let stopped = call.context.interrupted().map(|_| Report::new(Category::Died, ""));
+                or(call.context.inside().run(async { door.open(call.clone()).await }), stopped).boxed()
+            }
+            _ => {
+                return (
+                    Report::new(Category::DoorSick, "this process has no door for it").committed(false),
+                    None,
+                );
+            }
+        };
+        let died = |panic: Box<_>| Report::new(Category::Died, &Failure::from_panic(&*panic).facts().message);
+        let report = AssertUnwindSafe(opening).catch_unwind().await.unwrap_or_else(died);
+        (report, call.context.late())
+    }
+}

@@ -1,0 +1,65 @@
+//! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
+
+use super::isolation::{self};
+use super::relay::Relay;
+use recoup_ledger::Checkpoint;
+use recoup_ledger::JobFiles;
+use recoup_projector::{Digest, Phase, StepPath};
+use recoup_replay::Record;
+use std::fs;
+use std::path::Path;
+
+/// How to know recoup's own lines about a job's latest attempt.
+pub fn relay(checkpoint: &Checkpoint, path: &StepPath) -> Relay {
+    let state = checkpoint.state();
+    let step = &state.steps[path];
+    let within = step.time_limit().unwrap_or_default();
+    Relay {
+        notes: checkpoint.scratch().join(format!("files-{}", Digest::of([path.as_str()]).short())),
+        lines: vec![
+            vec![format!("  {}  started", state.run)],
+            vec![format!("  {path} "), format!("  attempt {}", step.used), format!(", within {within}")],
+        ],
+    }
+}
+
+/// Whether the step's last attempt is over, so that its changes can be set aside.
+pub fn is_over(phase: Phase) -> bool {
+    !matches!(phase, Phase::Running(_) | Phase::Paused(_))
+}
+
+/// Clears away the views that a dead driver left, if their attempt is over, and brings the record up to date.
+pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
+    let state = checkpoint.state();
+    let step = &state.steps[path];
+    let places = is_over(step.phase).then(|| JobFiles::of(checkpoint, path, step.used));
+    let mirror = JobFiles::record(checkpoint, path).zip(Record::of(&state.run, path, &step.chain));
+    let goes_on =
+        matches!(step.phase, Phase::Running(_) | Phase::Paused(_) | Phase::Held(_) | Phase::Backoff(_));
+    let notes = (!goes_on || !state.is_active()).then(|| relay(checkpoint, path).notes);
+    blocking::unblock(move || {
+        if let Some(notes) = notes {
+            _ = fs::remove_file(notes);
+        }
+        if let Some(places) = places {
+            isolation::clear_away(&places);
+        }
+        // `export` gives the same lines, so a mirror that cannot be written holds no job up.
+        if let Some(Err(error)) = mirror.map(|(file, record)| write(&file, &record)) {
+            tracing::warn!(%error, "cannot write a reroute record");
+        }
+    })
+    .await;
+}
+
+/// The ledger is the truth and this is its mirror, so it needs no sync.
+fn write(file: &Path, record: &Record) -> std::io::Result<()> {
+    let mut lines = Vec::new();
+    record.write(&mut lines)?;
+    if fs::read(file).is_ok_and(|known| known == lines) {
+        return Ok(());
+    }
+    let new = file.with_extension(format!("{:x}", fastrand::u32(..)));
+    file.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(&new, lines).and_then(|()| fs::rename(&new, file))
+}

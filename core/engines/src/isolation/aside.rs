@@ -1,0 +1,89 @@
+//! Setting an attempt's changes aside as a patch, even if its driver has died.
+
+use super::Project;
+use super::disk::{failed, sync, write};
+use super::home::Home;
+use super::objects::{Objects, Tree};
+use super::work::{Baseline, Work};
+use recoup_ledger::JobFiles;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+const ORIGIN: &str = "origin.json";
+
+/// What a later driver needs to find an engine's changes. It is on the disk for as long as there may be any.
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub top: OsString,
+    pub view: OsString,
+    /// What the view was opened with.
+    pub work: Work,
+    /// The view when the engine got it. `None` until then.
+    pub prepared: Option<Tree>,
+}
+
+impl Origin {
+    pub fn save(&self, home: &Home) -> Result<(), String> {
+        let new = home.path.join("origin.new");
+        write(&new, &serde_json::to_vec(self).map_err(|error| error.to_string())?)?;
+        fs::rename(&new, home.path.join(ORIGIN)).map_err(failed(&new))
+    }
+
+    pub fn exists(home: &Home) -> bool {
+        home.path.join(ORIGIN).exists()
+    }
+
+    pub fn forget(home: &Home) {
+        _ = fs::remove_file(home.path.join(ORIGIN));
+    }
+}
+
+/// The work that an earlier driver left in `home`.
+pub fn recover(home: &Home) -> Result<Option<Work>, String> {
+    let file = home.path.join(ORIGIN);
+    if !file.exists() {
+        return Ok(None);
+    }
+    let origin: Origin =
+        serde_json::from_slice(&fs::read(&file).map_err(failed(&file))?).map_err(failed(&file))?;
+    let Some(tree) = origin.prepared else { return Ok(Some(origin.work)) };
+    let project = Project::at(origin.top.as_ref(), None)?;
+    origin
+        .work
+        .and(&Baseline { tree, marks: None }, origin.view.as_ref(), &project, &objects_in(home))
+        .map(Some)
+}
+
+fn objects_in(home: &Home) -> Objects {
+    Objects { folder: home.path.join("git") }
+}
+
+/// Puts the work on the disk as a patch, if there is any.
+pub fn write_patch(work: &Work, objects: &Objects, patch: &Path) -> Result<(), String> {
+    if work.base == work.tree {
+        _ = fs::remove_file(patch);
+        return Ok(());
+    }
+    let new = patch.with_extension("new");
+    write(&new, &objects.patch(&work.base, &work.tree, None)?)?;
+    sync(&new)?;
+    fs::rename(&new, patch).map_err(failed(patch))
+}
+
+/// Finishes with views that no live driver has: the changes become a patch, and the views are removed.
+pub fn clear_away(places: &JobFiles) {
+    let Some(home) = Home::find(&places.link) else { return };
+    let write = |work: Option<Work>| {
+        work.map(|work| write_patch(&work, &objects_in(&home), &places.patch)).transpose()
+    };
+    match recover(&home).and_then(write) {
+        Ok(_) => home.remove(),
+        // The chain says where they are.
+        Err(why) => {
+            tracing::warn!(why, "cannot set an engine's changes aside");
+            home.abandon(&places.abandoned);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The end of a job's attempt: delivering its work, and reporting how it went.
+
+use super::{Fresh, JobRunner};
+use crate::Report;
+use crate::branch::{Branch, Outset};
+use crate::isolated::{Isolated, Setback, Verified, some_of};
+use futures_lite::future::zip;
+use recoup_common::{Artifact, LONGEST_LOG, text};
+use recoup_host::{Context, Failure, Halt, Happened, StepDriver};
+use recoup_ledger::{Error, Log, Stop};
+use recoup_projector::{Category, EngineReport, Interruption};
+
+/// How an attempt ends.
+pub struct Ended {
+    pub report: Report,
+    /// The stop that came before its result or its verifier's, if one did.
+    pub late: Option<Interruption>,
+    /// In isolation, the work to deliver, or why it no longer applies.
+    pub work: Option<Result<Verified, String>>,
+}
+
+impl Ended {
+    pub fn of(report: Report, late: Option<Interruption>) -> Self {
+        Self { report, late, work: None }
+    }
+
+    /// `report` is the engine's, if it has run. `Err` is its verifier's objection.
+    pub fn after(setback: Setback, report: Option<Report>) -> Result<Self, Failure> {
+        let finished = |report: Option<Report>| report.unwrap_or_else(|| Report::new(Category::Finished, ""));
+        match setback {
+            Setback::Refused(failure) => Err(finished(report).objection(failure)),
+            Setback::Unprepared(why) => Ok(Self::of(Report::unprepared(why, report), None)),
+            Setback::Conflict(why) => Ok(Self { work: Some(Err(why)), ..Self::of(finished(report), None) }),
+            Setback::Stopped(why) => Ok(Self::of(finished(report), Some(why))),
+        }
+    }
+}
+
+impl Report {
+    /// Only an engine that was never started is known to have done nothing.
+    fn unprepared(why: String, finished: Option<Self>) -> Self {
+        let Some(report) = finished else { return Self::new(Category::Unprepared, why).committed(false) };
+        let committed = report.committed.filter(|landed| *landed);
+        Self { ending: Category::Unprepared, reason: why, committed, ..report }
+    }
+
+    pub(super) fn objection(&self, failure: Failure) -> Failure {
+        if self.committed == Some(true) { failure.committed(true) } else { failure }
+    }
+}
+
+impl JobRunner<'_> {
+    /// Brings verified work to the user's tree, and says in `word` how that went.
+    async fn deliver(
+        &self,
+        context: &Context,
+        verified: &Verified,
+        isolated: &Isolated<'_>,
+        word: &mut EngineReport,
+    ) -> Result<(), Halt> {
+        // From here on a crash could leave the user's tree half changed.
+        context.survey(self.fingerprint().await).await?;
+        let places = self.places(context.attempt());
+        let originals = places.originals();
+        let changes = verified.changes.clone();
+        match isolated.with(move |it| it.deliver(&changes, &places)).await {
+            Ok(kept) if kept.is_empty() => {}
+            Ok(kept) => word.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
+            Err(undelivered) => {
+                word.unapplied = true;
+                word.reason = undelivered.why;
+                word.committed = undelivered.is_partial.then_some(true).or(word.committed);
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings verified work to the job's branch. Gives the job's artifact, or why the branch stays as it is.
+    async fn commit(
+        &self,
+        context: &Context,
+        verified: &Verified,
+        isolated: &Isolated<'_>,
+        (branch, outset): (Branch, Outset),
+        result: &Artifact,
+    ) -> Result<Result<Artifact, String>, Error> {
+        // A commit's message travels further than the ledger does.
+        let subject = self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref(), context);
+        let message = format!("{subject}\n\n{}\n", context.mask(result.text().trim()));
+        let answer = result.text();
+        let attempt = context.attempt();
+        let changes = verified.changes.clone();
+        let deliver = isolated.with(move |isolation| {
+            let delivered = branch.deliver(&outset, &changes, attempt, &message, answer)?;
+            isolation.forget();
+            Ok(Artifact::of(&delivered).expect("text is JSON"))
+        });
+        Ok(deliver.await)
+    }
+
+    pub(super) async fn end(
+        &self,
+        step: &mut StepDriver<'_>,
+        context: &Context,
+        mut log: Log,
+        ended: Ended,
+        isolated: &Isolated<'_>,
+    ) -> Result<Fresh, Halt> {
+        let Ended { report, late, work } = ended;
+        context.result_came_after(late);
+        let Report { ending, reason, mut result, committed, tokens, .. } = report;
+        let mut word = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
+        if let Err(error) = recoup_ledger::check_size("its result", result.bytes().len()) {
+            (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
+        }
+        let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
+        if by_operator && late == Some(Interruption::Stopped) {
+            word.ending = Category::Cancelled;
+            word.reason = "it was interrupted".into();
+            word.committed = committed.filter(|landed| *landed);
+        }
+        let work = work.filter(|_| word.ending == Category::Finished);
+        let delivers = matches!(work, Some(Ok(_))) && isolated.branch.is_none();
+        match &work {
+            Some(Ok(verified)) => match isolated.destination() {
+                None => self.deliver(context, verified, isolated, &mut word).await?,
+                Some(destination) => {
+                    match self.commit(context, verified, isolated, destination, &result).await? {
+                        Ok(delivered) => result = delivered,
+                        Err(why) => {
+                            word.unapplied = true;
+                            word.reason = why;
+                        }
+                    }
+                }
+            },
+            Some(Err(conflict)) => {
+                word.unapplied = true;
+                word.reason = conflict.clone();
+            }
+            None => {}
+        }
+        let is_spare = word.unapplied || late.is_some();
+        if (word.ending == Category::Finished && is_spare)
+            || (word.ending == Category::Unprepared && result != Artifact::Null)
+        {
+            // Its answer does not become the artifact, so only the log can keep it.
+            let answer = context.mask(&result.text());
+            log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
+        }
+        if delivers || !self.is_isolated() {
+            // The store has closed during a long attempt. A read opens it while the files are looked at.
+            let checkpoint = self.scope.checkpoint();
+            (word.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
+        }
+        let fresh = word.tree.map(|tree| (tree, self.attempts_of_the_run()));
+        let ended = Happened::EngineEnded { report: Box::new(word), result };
+        step.report_with_log(ended, log).await.map(|()| fresh)
+    }
+}

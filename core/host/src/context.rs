@@ -1,0 +1,308 @@
+//! What an iteration is given, and what it can say while it runs.
+
+use crate::failure::{Failure, Halt, halt};
+use crate::inside::Inside;
+use crate::session::{Inputs, Session};
+use futures_lite::future::{block_on, or};
+use futures_util::FutureExt;
+use recoup_common::lock;
+use recoup_common::text::{self, Secrets};
+use recoup_ledger::clock::WorkDeadline;
+use recoup_ledger::{Checkpoint, Error, PastFailure, PastResponse, Stop};
+use recoup_projector::{Command, Cost, Digest, Interruption, Phase, Refusal, RunId, Span, StepPath, Ticket};
+use recoup_projector::{display, variable};
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// What one iteration of a step knows. Clones are cheap, and share its cost.
+#[derive(Clone)]
+pub struct Context(Arc<Known>);
+
+struct Known {
+    session: Arc<Session>,
+    ticket: Ticket,
+    gaps: Vec<StepPath>,
+    cost: Mutex<Option<Cost>>,
+    returned: AtomicBool,
+    /// What it had been told when its result came, if the host has said.
+    told: Mutex<Option<Option<Interruption>>>,
+    /// When the attempt's time limit is reached, and what that limit is.
+    limit: Option<(WorkDeadline, Span)>,
+    generation: u32,
+    key: u32,
+    inputs: Inputs,
+    secrets: Mutex<Arc<Secrets>>,
+    instructions: Vec<String>,
+    responses: Vec<PastResponse>,
+    failures: Vec<PastFailure>,
+    critique: Option<String>,
+}
+
+impl Context {
+    /// That of the iteration which has just been charged. It shares the time limit of an `earlier` one of its attempt.
+    pub(crate) async fn load(
+        session: Arc<Session>,
+        path: &StepPath,
+        gaps: Vec<StepPath>,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Error> {
+        let checkpoint = session.checkpoint();
+        let state = checkpoint.state();
+        let step = &state.steps[path];
+        let scope = state.scope(path);
+        let critique = match step.iteration {
+            0 | 1 => None,
+            iteration => Some(checkpoint.log(path, step.used, iteration - 1).await?.critique),
+        };
+        let holders: Vec<_> = std::iter::once(path.clone()).chain(path.ancestors()).collect();
+        let generation =
+            holders.iter().map(|path| &state.steps[path]).find(|step| step.spec.kind.regenerates());
+        // A generation's failure at this very step is already among the step's own.
+        let inherited = holders[1..].iter().rev().flat_map(|holder| PastFailure::all(state, holder));
+        let failures = inherited.filter(|failure| failure.step != *path).chain(PastFailure::all(state, path));
+        let until = if let Phase::Running(until) = step.phase { until } else { None };
+        let until = until.map(|until| session.ledger().clock().limit(until - session.journal.now()));
+        Ok(Self(Arc::new(Known {
+            ticket: Ticket {
+                driver: session.number,
+                step: path.clone(),
+                attempt: step.used,
+                iteration: step.iteration,
+            },
+            gaps,
+            cost: Mutex::new(None),
+            returned: AtomicBool::new(false),
+            told: Mutex::new(None),
+            limit: earlier.map_or(until.zip(step.time_limit()), |iteration| iteration.0.limit),
+            generation: generation.map_or(1, |step| step.used),
+            key: step.key,
+            instructions: scope.instructions.iter().map(|text| text.to_string()).collect(),
+            responses: PastResponse::all(state, &scope.answers),
+            failures: failures.collect(),
+            critique,
+            inputs: session.inputs(&scope).await?,
+            secrets: Mutex::new(session.journal.given_secrets().await?),
+            session,
+        })))
+    }
+
+    /// The run.
+    pub fn run(&self) -> &RunId {
+        &self.0.session.journal.run
+    }
+
+    /// The step.
+    pub fn step(&self) -> &StepPath {
+        &self.0.ticket.step
+    }
+
+    /// The attempt, from 1. It counts on over generations.
+    pub fn attempt(&self) -> u32 {
+        self.0.ticket.attempt
+    }
+
+    /// The iteration of this attempt, from 1.
+    pub fn iteration(&self) -> u32 {
+        self.0.ticket.iteration
+    }
+
+    /// The generation of the nearest sub-workflow, from 1.
+    pub fn generation(&self) -> u32 {
+        self.0.generation
+    }
+
+    /// An idempotency key: the same for every attempt at the same work.
+    pub fn key(&self) -> String {
+        self.0.session.key(self.step(), self.0.key)
+    }
+
+    /// The run's inputs and the provided values in scope. Provided values win.
+    pub fn inputs(&self) -> &BTreeMap<String, String> {
+        &self.0.inputs
+    }
+
+    /// One of [`inputs`](Self::inputs), in whatever case it was given.
+    pub fn input(&self, name: &str) -> Option<&str> {
+        let name = variable(name);
+        self.inputs().iter().find(|(known, _)| variable(known) == name).map(|(_, value)| value.as_str())
+    }
+
+    /// What people have instructed, oldest first.
+    pub fn instructions(&self) -> &[String] {
+        &self.0.instructions
+    }
+
+    /// The responses consumed for this step and those that hold it, oldest first.
+    pub fn responses(&self) -> &[PastResponse] {
+        &self.0.responses
+    }
+
+    /// What the verifier said against the iteration before.
+    pub fn critique(&self) -> Option<&str> {
+        self.0.critique.as_deref()
+    }
+
+    /// How earlier generations, and this step's earlier attempts, failed.
+    pub fn failures(&self) -> &[PastFailure] {
+        &self.0.failures
+    }
+
+    /// The upstream steps that were completed on an accepted gap.
+    pub fn gaps(&self) -> &[StepPath] {
+        &self.0.gaps
+    }
+
+    /// What is left under the run's cost limit, if it has one.
+    pub fn cost_left(&self) -> Option<Cost> {
+        self.0.session.journal.peek(|state| state.cost_left())
+    }
+
+    /// Adds to this iteration's cost, and waits until that is on disk.
+    pub fn charge(&self, amount: f64) -> Result<(), Error> {
+        block_on(self.charge_async(amount))
+    }
+
+    /// As [`charge`](Self::charge), without blocking.
+    pub async fn charge_async(&self, amount: f64) -> Result<(), Error> {
+        let total = self.add_cost(text::cost(amount)?);
+        self.0.session.journal.submit(Command::Charge { ticket: self.ticket(), total }).await.map(drop)
+    }
+
+    /// Adds a cost that is recorded with the iteration's result. Returns the sum so far.
+    pub fn add_cost(&self, amount: Cost) -> Cost {
+        let mut cost = lock(&self.0.cost);
+        let sum = cost.unwrap_or_default() + amount;
+        *cost.insert(sum)
+    }
+
+    /// Says that the work has landed, and waits until that is on disk. If the attempt then fails in any way,
+    /// or its process dies, it is in doubt and is not retried.
+    pub fn landed(&self) -> Result<(), Error> {
+        block_on(self.landed_async())
+    }
+
+    /// As [`landed`](Self::landed), without blocking.
+    pub async fn landed_async(&self) -> Result<(), Error> {
+        match self.0.session.journal.submit(Command::Land { ticket: self.ticket() }).await {
+            // Compensation has begun, and takes no further work.
+            Ok(_) | Err(Error::Refused(Refusal::Ended(_))) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// For hosts: the step's own work has returned, so whatever fails from here on is its verifier.
+    pub fn work_returned(&self) {
+        self.0.returned.store(true, SeqCst);
+    }
+
+    pub(crate) fn has_returned(&self) -> bool {
+        self.0.returned.load(SeqCst)
+    }
+
+    /// For hosts: whether the work, or then its verifier, had been told to stop when its result came. A host
+    /// that hands a result on as soon as it has one need not say.
+    pub fn result_came_after(&self, stop: Option<Interruption>) {
+        *lock(&self.0.told) = Some(stop);
+    }
+
+    /// For hosts: the stop that came before the result, if one did.
+    pub fn late(&self) -> Option<Interruption> {
+        let told = *lock(&self.0.told);
+        told.unwrap_or_else(|| self.interruption())
+    }
+
+    /// Why the work should stop, if it should. Long blocking work asks this now and then.
+    pub fn interruption(&self) -> Option<Interruption> {
+        let session = &self.0.session;
+        if session.is_over() || session.ledger().stopping() >= Some(Stop::Now) {
+            return Some(Interruption::Stopped);
+        }
+        self.0
+            .limit
+            .filter(|(until, _)| session.ledger().clock().has_reached(*until))
+            .map(|(_, limit)| Interruption::Timeout(limit))
+    }
+
+    /// Returns when the work must stop.
+    pub async fn interrupted(&self) -> Interruption {
+        let session = &self.0.session;
+        let timed_out = async {
+            let Some((until, limit)) = self.0.limit else { return std::future::pending().await };
+            session.ledger().clock().reach(Some(until)).await;
+            Interruption::Timeout(limit)
+        };
+        or(session.until_told_to_stop(|| self.interruption()), timed_out).await
+    }
+
+    /// This attempt, and those of other runs that hold it. Their gates are refused to whatever runs inside it.
+    pub fn inside(&self) -> Inside {
+        let session = &self.0.session;
+        session.outer.and(&session.journal, self.step(), self.attempt())
+    }
+
+    /// For hosts: runs a future as this iteration's work. A panic, a time limit or a stop becomes its failure.
+    pub async fn guard<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let work = AssertUnwindSafe(self.inside().run(work)).catch_unwind();
+        let work = work.map(|result| result.unwrap_or_else(|panic| Err(Failure::from_panic(&*panic))));
+        or(work, async { Err(self.interrupted().await.into()) }).await
+    }
+
+    /// For hosts: the span that its work should run in.
+    pub fn span(&self) -> tracing::Span {
+        let step = tracing::info_span!("step", path = %self.step());
+        step.in_scope(|| {
+            tracing::info_span!("attempt", attempt = self.attempt(), iteration = self.iteration())
+        })
+    }
+
+    /// For jobs: records the fingerprint of the working directory, before the attempt can change it.
+    pub async fn survey(&self, tree: Option<Digest>) -> Result<(), Halt> {
+        let survey = Command::Survey { ticket: self.ticket(), tree };
+        self.0.session.journal.submit(survey).await.map(drop).map_err(halt)
+    }
+
+    /// For jobs: records the tool calls that the engine was denied.
+    pub async fn note_denials(&self, denials: &[String]) {
+        if denials.is_empty() {
+            return;
+        }
+        let secrets = self.secrets();
+        let denials = denials.iter().map(|denial| display::gist(&secrets.mask(denial))).collect();
+        // Whatever keeps this from the ledger also meets the attempt's own report, which acts on it.
+        _ = self.0.session.journal.submit(Command::NoteDenials { ticket: self.ticket(), denials }).await;
+    }
+
+    /// Masks a value in what this iteration records, as it would an input of that name.
+    pub fn hide(&self, name: &str, value: &str) {
+        Arc::make_mut(&mut lock(&self.0.secrets)).add(name, value);
+    }
+
+    /// Text with the secrets that this iteration knows masked, for a log of the host's own.
+    pub fn mask(&self, text: &str) -> String {
+        self.secrets().mask(text)
+    }
+
+    /// For hosts: the run as of now.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.0.session.checkpoint()
+    }
+
+    /// For hosts: the secrets that this iteration knows, with those in the environment.
+    pub fn secrets(&self) -> Secrets {
+        lock(&self.0.secrets).and_environment()
+    }
+
+    pub(crate) fn session(&self) -> &Arc<Session> {
+        &self.0.session
+    }
+
+    pub(crate) fn ticket(&self) -> Ticket {
+        self.0.ticket.clone()
+    }
+
+    pub(crate) fn cost(&self) -> Option<Cost> {
+        *lock(&self.0.cost)
+    }
+}

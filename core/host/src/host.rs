@@ -1,0 +1,163 @@
+//! A program's way to drive the runs of one ledger, and to answer their gates.
+
+use crate::driver::{Claim, Driver};
+use crate::failure::unless_ended;
+use crate::hook::{Hook, NoHook};
+use crate::inside::{Inside, calling_step};
+use crate::local::{IterationId, LocalWork};
+use crate::options::Options;
+use crate::session::Session;
+use crate::slots::Slots;
+use crate::timers::Timers;
+use crate::waiters::Waiters;
+use recoup_common::lock;
+use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle, Receipt, Reply};
+use recoup_projector::{Command, GateId, Lease, Refusal, Setup, Ticket};
+use std::sync::Arc;
+
+/// A ledger, with what its drivers must know of the world around it. Clones are cheap.
+#[derive(Clone)]
+pub struct Host {
+    ledger: LedgerHandle,
+    local: Arc<dyn LocalWork>,
+    hook: Arc<dyn Hook>,
+}
+
+impl AsRef<Self> for Host {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl Host {
+    /// A host on this ledger.
+    pub fn new(ledger: LedgerHandle, local: Arc<dyn LocalWork>) -> Self {
+        Self { ledger, local, hook: Arc::new(NoHook) }
+    }
+
+    /// The same, with a hook that steps into its runs.
+    pub fn with_hook(self, hook: Arc<dyn Hook>) -> Self {
+        Self { hook, ..self }
+    }
+
+    /// Its ledger.
+    pub fn ledger(&self) -> &LedgerHandle {
+        &self.ledger
+    }
+
+    /// Starts a run if it is new, and becomes its driver. Whatever a dead driver was running
+    /// ends as lost. A second driver is refused while the first lives.
+    pub async fn take(&self, run: &str, options: Options) -> Result<Driver, Error> {
+        self.ledger.follow();
+        let journal = self.ledger.journal(&run.parse()?).await?;
+        let lease = self.ledger.lease().await?;
+        let claim = Claim::on(&journal, options.observer.clone()).ok_or(Refusal::Driven(lease.clone()))?;
+        journal.refresh().await?;
+        start(&journal, &options).await?;
+        let claim = self.become_driver(&journal, &lease).await?.then_some(claim);
+        let number = journal.peek(|state| state.drivers);
+        if let Some(slots) = options.slots.filter(|_| claim.is_some()) {
+            let jobs = slots.try_into().unwrap_or(u32::MAX);
+            unless_ended(journal.submit(Command::Limit { driver: number, jobs }).await)?;
+        }
+        let recorded = journal.peek(|state| state.jobs).map(|slots| slots as usize);
+        let limits = [recorded.or(options.default_slots), options.most_slots];
+        let waiters = Arc::<Waiters>::default();
+        journal.listen(Arc::<Waiters>::downgrade(&waiters));
+        let session = Session {
+            journal: journal.clone(),
+            number,
+            lease,
+            hook: self.hook.clone(),
+            local: self.local.clone(),
+            outer: Inside::current(),
+            slots: limits.into_iter().flatten().min().map(Slots::new),
+            waiters,
+            read_ahead: Default::default(),
+            inputs: Default::default(),
+            environment: Default::default(),
+        };
+        Ok(Driver::new(session, Timers::new(journal, options), claim))
+    }
+
+    /// Gives `false` if the run has ended, and so needs no driver.
+    async fn become_driver(&self, journal: &Arc<Journal>, lease: &Lease) -> Result<bool, Error> {
+        loop {
+            let dead = journal.peek(|state| state.driver.clone().filter(|_| state.ending.is_none()));
+            if let Some(holder) = &dead {
+                if self.ledger.lives_elsewhere(holder).await? {
+                    return Err(Refusal::Driven(holder.clone()).into());
+                }
+                self.pass_on_last_words(journal).await?;
+            }
+            match journal.submit(Command::Drive { lease: lease.clone(), dead }).await {
+                Ok(_) => return Ok(true),
+                Err(Error::Refused(Refusal::Ended(_))) => return Ok(false),
+                // Another process took it meanwhile, and the next round asks whether that one lives.
+                Err(Error::Refused(Refusal::Driven(_))) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Taking over would end a dead driver's attempts as merely lost, and so retry work that has landed.
+    async fn pass_on_last_words(&self, journal: &Arc<Journal>) -> Result<(), Error> {
+        let run = Checkpoint::of(journal.clone());
+        let driver = run.state().drivers;
+        let local = self.local.clone();
+        for IterationId { step, attempt, iteration } in blocking::unblock(move || local.landed(&run)).await {
+            match journal.submit(Command::Land { ticket: Ticket { driver, step, attempt, iteration } }).await
+            {
+                Ok(_) | Err(Error::Refused(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Records a run's deadline, and does the notifications and climbs that are due, without driving it.
+    /// A notification that `options` has no notifier for is left to a host that has one, and one that
+    /// keeps failing is left to a later call.
+    pub async fn tend(&self, run: &str, options: Options) -> Result<(), Error> {
+        self.ledger.follow();
+        let journal = self.ledger.existing(&run.parse()?).await?;
+        if let Some(observer) = &options.observer {
+            lock(&journal.observer).get_or_insert(observer.clone());
+        }
+        journal.refresh().await?;
+        Timers::new(journal, options).settle().await
+    }
+
+    /// Answers a gate. What the rules refuse comes back as [`Error::Refused`], and so does an answer from
+    /// inside a running step of the gate's own run.
+    pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
+        let journal = self.ledger.existing(&gate.run).await?;
+        if let Some(step) = calling_step(&Checkpoint::of(journal.clone()), &*self.local) {
+            return Err(Refusal::OwnGate { gate: gate.clone(), step }.into());
+        }
+        let (answer, blobs) = reply.seal(&journal).await?;
+        let response = answer.response.clone();
+        let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;
+        if let Err(Error::Refused(refusal)) = &events {
+            self.hook.refused(&journal, gate, &response, refusal);
+        }
+        Ok(Receipt { repeated: events?.is_empty(), checkpoint: Checkpoint::of(journal) })
+    }
+}
+
+async fn start(journal: &Journal, options: &Options) -> Result<(), Error> {
+    if options.inputs.is_none() && journal.peek(|state| state.started.is_some()) {
+        return Ok(());
+    }
+    let (inputs, mut blobs) = journal.values.seal_data(options.inputs.as_deref().unwrap_or_default())?;
+    let workflow = options.workflow.as_ref().map(|record| journal.values.seal(record)).unwrap_or_default();
+    let setup = Setup {
+        budget: options.budget,
+        tiers: options.ladder(),
+        inputs,
+        workflow: workflow.digest,
+        on_end: options.on_end.is_some(),
+    };
+    blobs.append(&mut workflow.blobs());
+    journal.submit_with(Command::Start { run: journal.run.clone(), setup }, blobs).await.map(drop)
+}

@@ -1,0 +1,47 @@
+//! What a run has done on this machine outside its ledger. Drivers must ask about it, but know no files.
+
+use futures_lite::future::Boxed;
+use recoup_ledger::{Checkpoint, Error};
+use recoup_projector::{Digest, StepPath};
+use serde::{Deserialize, Serialize};
+
+/// Starts the name of a compensator that also has local work to undo. Such work is always a job's branch.
+const UNDO: &str = "branch ";
+
+/// One iteration of one step.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IterationId {
+    /// The step.
+    pub step: StepPath,
+    /// Its attempt, from 1.
+    pub attempt: u32,
+    /// The iteration of that attempt, from 1.
+    pub iteration: u32,
+}
+
+/// The processes, files and branches of runs on this machine.
+pub trait LocalWork: Send + Sync {
+    /// The iterations that a dead driver left, which had said that their work landed. It may block.
+    fn landed(&self, run: &Checkpoint) -> Vec<IterationId>;
+
+    /// The iterations of the run that started this process.
+    fn enclosing(&self, run: &Checkpoint) -> Vec<IterationId>;
+
+    /// Undoes the work that a stored value describes. The inner error says why the work stays.
+    fn undo(&self, run: Checkpoint, record: Digest) -> Boxed<Result<Result<(), String>, Error>>;
+}
+
+/// The name of a compensator that does what the host's own does, if there is one, and then has
+/// [`LocalWork::undo`] called with `record`.
+pub fn also_undoing(own: Option<&str>, record: Digest) -> String {
+    format!("{UNDO}{record} {}", own.unwrap_or_default())
+}
+
+/// The two parts of such a name. The host's own may be empty.
+pub fn split_compensator(name: &str) -> (Option<Digest>, &str) {
+    let parts = name.strip_prefix(UNDO).and_then(|rest| rest.split_once(' '));
+    match parts.map(|(record, own)| (record.parse(), own)) {
+        Some((Ok(record), own)) => (Some(record), own),
+        _ => (None, name),
+    }
+}

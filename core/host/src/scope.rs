@@ -1,0 +1,212 @@
+//! Where steps are declared: the top of a run, or one generation of a sub-workflow.
+
+use crate::declaration::{Declaration, Done, Upstream};
+use crate::failure::{Halt, halt};
+use crate::session::Session;
+use crate::waiters::Condition;
+use recoup_common::{Artifact, lock, text};
+use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, check_size};
+use recoup_projector::{Command, Completion, Digest, Kind, Phase, Refusal, Spec, StepPath, decide};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+const DEEPEST: usize = 16;
+/// A label is for telling items apart at a glance. The step itself gets the whole item.
+const LONGEST_LABEL: usize = 200;
+
+/// The place in which steps are named: the top of a run, or an open sub-workflow or group.
+#[derive(Clone)]
+pub struct Scope {
+    pub(crate) session: Arc<Session>,
+    path: Option<StepPath>,
+    depth: usize,
+    seen: Arc<Mutex<Seen>>,
+}
+
+/// What this pass through a scope has met.
+#[derive(Default)]
+struct Seen {
+    names: HashSet<String>,
+    upstream: Upstream,
+}
+
+impl Scope {
+    pub(crate) fn root(session: Arc<Session>) -> Self {
+        Self { session, path: None, depth: 0, seen: Arc::default() }
+    }
+
+    /// The ledger.
+    pub fn ledger(&self) -> &LedgerHandle {
+        self.session.ledger()
+    }
+
+    /// The run as of now.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.session.checkpoint()
+    }
+
+    /// The plan of the generated sub-workflow that this is the inside of.
+    pub fn plan(&self) -> Option<Digest> {
+        self.session.journal.peek(|state| state.steps.get(self.path.as_ref()?)?.plan)
+    }
+
+    /// The sub-workflow or group that this is the inside of.
+    pub fn path(&self) -> Option<&StepPath> {
+        self.path.as_ref()
+    }
+
+    /// How many sub-workflows hold the steps here.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// Readies a value for a [`Declaration`] to name.
+    pub fn seal(&self, artifact: &Artifact) -> Result<Sealed, Error> {
+        check_size("the artifact", artifact.bytes().len())?;
+        Ok(self.session.journal.values.seal(artifact))
+    }
+
+    /// As [`seal`](Self::seal), for a value made of stored ones.
+    pub fn seal_bundle(&self, bundle: &Bundle) -> Sealed {
+        self.session.journal.values.seal_bundle(bundle)
+    }
+
+    /// Stores a value that is no step's artifact. It is as durable as any later commit.
+    pub async fn keep(&self, value: &Artifact) -> Result<Option<Digest>, Error> {
+        let Sealed { digest, blob: Some(blob) } = self.seal(value)? else { return Ok(None) };
+        self.session.journal.attach(blob).await?;
+        Ok(digest)
+    }
+
+    /// Declares a step. With no `upstream`, it comes after all that this pass has completed.
+    ///
+    /// A name may be declared once in a pass, or it would get the first step's artifact.
+    pub fn declare(&self, name: &str, spec: Spec, upstream: Option<Upstream>) -> Result<Declaration, Error> {
+        let path = StepPath::under(self.path.as_ref(), name)?;
+        if spec.kind.regenerates() && self.depth >= DEEPEST {
+            return Err(Error::Invalid(format!("{path} is past the limit of {DEEPEST} sub-workflows deep")));
+        }
+        if !spec.timeouts.is_sorted_by(|a, b| a < b) {
+            return Err(Error::Invalid(format!("the time limits of {path} must rise")));
+        }
+        let mut seen = lock(&self.seen);
+        if !seen.names.insert(name.to_owned()) {
+            return Err(Error::Invalid(format!("two steps are named {path}; give each a name of its own")));
+        }
+        Ok(Declaration {
+            path,
+            spec,
+            upstream: upstream.unwrap_or_else(|| seen.upstream.clone()),
+            blob: None,
+            arguments: None,
+            folder: Sealed::default(),
+            is_verified: false,
+        })
+    }
+
+    /// Declares an approval, which shows `shown` and has it as its artifact.
+    pub fn approval(
+        &self,
+        name: &str,
+        question: &str,
+        shown: Sealed,
+        upstream: Option<Upstream>,
+    ) -> Result<Declaration, Error> {
+        let kind = Kind::Approval { question: question.to_owned(), artifact: shown.digest };
+        Ok(Declaration {
+            blob: shown.blob,
+            ..self.declare(name, Spec { kind, ..Spec::default() }, upstream)?
+        })
+    }
+
+    /// What the rules would say against moving a step on now. Nothing is recorded.
+    pub async fn objection(&self, step: &Declaration) -> Result<Option<Refusal>, Error> {
+        let (begin, _) = step.begin(&self.session).await?;
+        let now = self.session.journal.now();
+        Ok(self.session.journal.peek(|state| decide(state, &begin, now)).err())
+    }
+
+    /// Returns once nothing runs in or beneath a step. An attempt whose future was dropped is
+    /// recorded as lost a moment later.
+    pub async fn until_quiet(&self, path: &StepPath) {
+        self.session.until_or_leaving(Condition::Quiet(path.clone())).await;
+    }
+
+    /// The scope of the steps that an open sub-workflow or group holds.
+    pub(crate) fn inside(&self, step: &Declaration) -> Self {
+        let seen = Seen { names: HashSet::new(), upstream: step.upstream.clone() };
+        let depth = self.depth + usize::from(step.spec.kind.regenerates());
+        Self {
+            session: self.session.clone(),
+            path: Some(step.path.clone()),
+            depth,
+            seen: Arc::new(Mutex::new(seen)),
+        }
+    }
+
+    /// Notes that a step has completed, so that the steps declared after it come after it.
+    pub(crate) fn done(&self, step: &Declaration) -> Done {
+        let path = step.path.clone();
+        let is_gap = |phase| matches!(phase, Phase::Done(_, Completion::Gap));
+        let (phase, mut gaps) = self.session.journal.peek(|state| {
+            let beneath = state.beneath(&path).filter(|(_, step)| is_gap(step.phase));
+            (state.steps[&path].phase, beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>())
+        });
+        gaps.extend(step.upstream.gaps.iter().chain(is_gap(phase).then_some(&path)).cloned());
+        let artifact = if let Phase::Done(artifact, _) = phase { artifact } else { None };
+        let done = Done { path, artifact, is_gap: is_gap(phase), gaps };
+        lock(&self.seen).upstream.add(&done);
+        done
+    }
+
+    /// A completed step's artifact, checked against its digest.
+    pub async fn artifact(&self, done: &Done) -> Result<Artifact, Error> {
+        let Some(digest) = done.artifact else { return Ok(Artifact::Null) };
+        self.session.read_ahead.artifact(&self.session.journal, &done.path, digest).await
+    }
+
+    /// A digest that only this run gives these bytes, so that an export does not give them away.
+    pub fn digest(&self, bytes: &[u8]) -> Digest {
+        self.session.journal.values.digest(&[b"item ", bytes].concat())
+    }
+
+    /// Lists the items of the group that this is the inside of, each by the bytes that identify it. Gives
+    /// their names, which they keep however a later list orders them.
+    pub async fn list(&self, items: &[&[u8]]) -> Result<Vec<String>, Halt> {
+        let journal = &self.session.journal;
+        let group = self.path().ok_or_else(|| Error::Invalid("only a group has items".into()))?;
+        let ids: Vec<_> = items.iter().map(|item| self.digest(item)).collect();
+        let numbers = || journal.peek(|state| state.item_numbers(group, &ids));
+        if numbers().is_none() {
+            let secrets = journal.secrets().await?;
+            let label =
+                |item: &&[u8]| text::start(&secrets.show("", &String::from_utf8_lossy(item)), LONGEST_LABEL);
+            let labels = journal.values.seal(&Artifact::of(&items.iter().map(label).collect::<Vec<_>>())?);
+            let list = Command::List {
+                driver: self.session.number,
+                step: group.clone(),
+                items: ids.clone(),
+                labels: labels.digest,
+            };
+            journal.submit_with(list, labels.blobs()).await.map_err(halt)?;
+        }
+        Ok(numbers().expect("every item has been listed").iter().map(u32::to_string).collect())
+    }
+
+    /// Settles a job's held attempt once its processes are gone, with its directory's fingerprint
+    /// and whether its door had said that work `landed`.
+    pub async fn settle(&self, step: &StepPath, tree: Option<Digest>, landed: bool) -> Result<(), Halt> {
+        let settle = Command::Settle { driver: self.session.number, step: step.clone(), tree, landed };
+        self.session.journal.submit(settle).await.map(drop).map_err(halt)
+    }
+
+    /// How often halted steps have been let go on, as by a response.
+    pub fn unblockings(&self) -> u64 {
+        self.session.journal.peek(|state| state.unblockings)
+    }
+
+    /// Returns once [`unblockings`](Self::unblockings) is no longer `seen`.
+    pub async fn until_unblocked(&self, seen: u64) {
+        self.session.until(Condition::Unblocked(seen)).await;
+    }
+}

@@ -1,0 +1,105 @@
+//! What all the steps of one driver share.
+
+use crate::hook::Hook;
+use crate::inside::Inside;
+use crate::local::LocalWork;
+use crate::read_ahead::ReadAhead;
+use crate::slots::Slots;
+use crate::waiters::{Condition, Waiters};
+use recoup_common::lock;
+use recoup_common::text::Secrets;
+use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle};
+use recoup_projector::{Datum, Digest, Lease, ScopeState, StepPath};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub type Inputs = Arc<BTreeMap<String, String>>;
+
+pub struct Session {
+    pub journal: Arc<Journal>,
+    /// This driver's place among the run's drivers.
+    pub number: u32,
+    pub lease: Lease,
+    pub hook: Arc<dyn Hook>,
+    pub local: Arc<dyn LocalWork>,
+    /// The attempts of other runs that this one was started from.
+    pub outer: Inside,
+    pub slots: Option<Arc<Slots>>,
+    pub waiters: Arc<Waiters>,
+    pub read_ahead: ReadAhead,
+    /// The values in scope that were last loaded, under a digest of their names and digests. Most steps see the
+    /// same ones.
+    pub inputs: Mutex<Option<(Digest, Inputs)>>,
+    /// The secrets in the environment. Every call's arguments are masked with them, so they are read once.
+    pub environment: OnceLock<Secrets>,
+}
+
+impl Session {
+    pub fn ledger(&self) -> &LedgerHandle {
+        &self.journal.ledger
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(self.journal.clone())
+    }
+
+    /// Whether another machine may soon take the run, since this one cannot show that it lives.
+    pub fn has_lapsed(&self) -> bool {
+        !self.ledger().holds(&self.lease)
+    }
+
+    /// Whether steps must stop: the run is over, or another driver has taken it or may.
+    pub fn is_over(&self) -> bool {
+        self.has_lapsed() || self.journal.peek(|state| !state.is_active() || state.drivers != self.number)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.ledger().stopping().is_some() || self.is_over()
+    }
+
+    /// Waits until the condition holds.
+    pub async fn until(&self, condition: Condition) {
+        self.look(&condition, || self.journal.peek(|state| condition.holds(state)).then_some(())).await;
+    }
+
+    /// Waits until the condition holds, or this driver must leave.
+    pub async fn until_or_leaving(&self, condition: Condition) {
+        let is_done = || self.is_leaving() || self.journal.peek(|state| condition.holds(state));
+        self.look(&condition, || is_done().then_some(())).await;
+    }
+
+    /// Waits until `reason` gives one. It may depend on the run's standing, on a stop, and on the lease.
+    pub async fn until_told_to_stop<T>(&self, reason: impl Fn() -> Option<T>) -> T {
+        self.look(&Condition::Never, reason).await
+    }
+
+    async fn look<T>(&self, condition: &Condition, found: impl Fn() -> Option<T>) -> T {
+        loop {
+            // Listening comes first, or a change between the look and the wait would be missed.
+            let rung = self.waiters.listen(condition);
+            match found() {
+                Some(value) => return value,
+                None => rung.await,
+            }
+        }
+    }
+
+    /// The run's inputs and the provided values that are in a scope.
+    pub async fn inputs(&self, scope: &ScopeState<'_>) -> Result<Inputs, Error> {
+        let data: Vec<Datum> = scope.data.values().copied().cloned().collect();
+        let key = Digest::of(data.iter().flat_map(|datum| [datum.name.as_bytes(), &datum.digest.0]));
+        if let Some((known, inputs)) = &*lock(&self.inputs)
+            && *known == key
+        {
+            return Ok(inputs.clone());
+        }
+        let inputs = Arc::new(self.journal.values.load_data(data).await?);
+        *lock(&self.inputs) = Some((key, inputs.clone()));
+        Ok(inputs)
+    }
+
+    /// A step's idempotency key, given the number that the rules have for it.
+    pub fn key(&self, path: &StepPath, number: u32) -> String {
+        format!("{:.32}", self.journal.values.digest(format!("key {path} {number}").as_bytes()))
+    }
+}

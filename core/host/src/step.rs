@@ -1,0 +1,220 @@
+//! Moving one step on: its attempts, iterations and generations, for as long as the rules allow.
+
+use crate::attempt::Attempt;
+use crate::declaration::{Declaration, Done};
+use crate::failure::{Failure, Halt, halt, left_behind};
+use crate::protocol::{Happened, StepAction, out_of_turn};
+use crate::scope::Scope;
+use crate::slots::Slot;
+use crate::waiters::Condition;
+use futures_lite::future::or;
+use recoup_common::Artifact;
+use recoup_ledger::{Error, Log, Sealed};
+use recoup_projector::{Command, Event, Kind, Phase, Refusal, Time, decide};
+
+/// Says what to do for one step, until it has completed or halts. Dropping it loses the work that is under way.
+pub struct StepDriver<'a> {
+    scope: &'a Scope,
+    step: &'a Declaration,
+    stage: Stage,
+}
+
+/// Futures are boxed here and there, so that the thousands of items that wait their turn stay small.
+enum Stage {
+    /// The rules are to be asked what comes next.
+    Between,
+    /// As `Between`, just after the work returned this value and the step completed with it.
+    Completed(Artifact),
+    /// An iteration has been charged.
+    Working(Box<Attempt>),
+    /// Its work has returned a value that is yet to be verified.
+    Verifying(Box<Attempt>, Artifact),
+    /// The steps that it holds are being gone through.
+    Open,
+}
+
+impl<'a> StepDriver<'a> {
+    /// For a step that was declared in this scope.
+    pub fn new(scope: &'a Scope, step: &'a Declaration) -> Self {
+        Self { scope, step, stage: Stage::Between }
+    }
+
+    /// What to do next. It waits out any backoff, and for a slot. A step that waits for a person halts.
+    pub async fn next(&mut self) -> Result<StepAction, Halt> {
+        loop {
+            match &self.stage {
+                Stage::Between | Stage::Completed(_) | Stage::Open => {
+                    if let Some(action) = self.begin().await? {
+                        return Ok(action);
+                    }
+                }
+                Stage::Working(attempt) => match self.scope.session.hook.before_work(self.step.path()) {
+                    Some(failure) => self.report(Happened::Failed(failure)).await?,
+                    None => return Ok(StepAction::Work(attempt.context.clone())),
+                },
+                Stage::Verifying(attempt, value) => {
+                    return Ok(StepAction::Verify(attempt.context.clone(), value.clone()));
+                }
+            }
+        }
+    }
+
+    /// Records what came of the last action.
+    pub async fn report(&mut self, happened: Happened) -> Result<(), Halt> {
+        self.stage = Box::pin(self.record(happened)).await?;
+        Ok(())
+    }
+
+    /// As [`report`](Self::report), with what the iteration printed, which must already be masked.
+    pub async fn report_with_log(&mut self, happened: Happened, log: Log) -> Result<(), Halt> {
+        if let Stage::Working(attempt) | Stage::Verifying(attempt, _) = &mut self.stage {
+            attempt.log = log;
+        }
+        self.report(happened).await
+    }
+
+    /// Whether the next action goes on with the attempt that the last one was a part of.
+    pub fn is_within_an_attempt(&self) -> bool {
+        matches!(self.stage, Stage::Working(_) | Stage::Verifying(..))
+    }
+
+    /// The value of the step, once it is [`Done`](StepAction::Done).
+    pub async fn value(self, done: &Done) -> Result<Artifact, Error> {
+        match self.stage {
+            Stage::Completed(value) if !done.is_gap => Ok(value),
+            _ => self.scope.artifact(done).await,
+        }
+    }
+
+    async fn record(&mut self, happened: Happened) -> Result<Stage, Halt> {
+        match (std::mem::replace(&mut self.stage, Stage::Between), happened) {
+            (Stage::Working(attempt), Happened::Returned(value)) => {
+                if !self.step.is_verified {
+                    return complete(attempt, value).await;
+                }
+                attempt.context.work_returned();
+                Ok(Stage::Verifying(attempt, value))
+            }
+            (Stage::Verifying(attempt, value), Happened::Succeeded) => complete(attempt, value).await,
+            (Stage::Working(attempt), Happened::Unstorable(why)) => {
+                attempt.context.work_returned();
+                fail(attempt, Failure::deterministic(why)).await
+            }
+            (Stage::Working(attempt) | Stage::Verifying(attempt, _), Happened::Failed(failure)) => {
+                fail(attempt, failure).await
+            }
+            (Stage::Working(attempt), Happened::Planned { plan, steps }) => {
+                attempt.plan(&plan, steps).await.map(|()| Stage::Between)
+            }
+            (Stage::Working(attempt), Happened::EngineEnded { report, result }) => {
+                attempt.end_engine(report, &result).await.map(|()| Stage::Between)
+            }
+            (Stage::Open, Happened::Returned(value)) => self.conclude(self.scope.seal(&value)?).await,
+            (Stage::Open, Happened::Gathered(parts)) => self.conclude(self.scope.seal_bundle(&parts)).await,
+            (Stage::Open, Happened::Halted(halted)) => self.pass_up(halted).await,
+            (_, Happened::Halted(halted)) => Err(halted),
+            _ => Err(out_of_turn().into()),
+        }
+    }
+
+    /// Asks the rules to move the step on. `None` means that an iteration has been charged.
+    async fn begin(&mut self) -> Result<Option<StepAction>, Halt> {
+        let session = &self.scope.session;
+        let path = self.step.path();
+        let (begin, blobs) = Box::pin(self.step.begin(session)).await?;
+        loop {
+            let slot = self.wait_for_a_slot(&begin).await;
+            if session.ledger().stopping().is_some() || session.has_lapsed() {
+                return Err(Halt::Leaving);
+            }
+            let decided = match slot {
+                Ok(slot) => {
+                    let events = Box::pin(session.journal.submit_with(begin.clone(), blobs.clone())).await;
+                    events.map(|events| (events, slot))
+                }
+                Err(refusal) => Err(Error::Refused(refusal)),
+            };
+            match decided {
+                Ok(_) if self.is_open() => {
+                    self.stage = Stage::Open;
+                    return Ok(Some(StepAction::Pass(self.scope.inside(self.step))));
+                }
+                Ok((events, slot)) if events.iter().any(starts_work) => {
+                    let gaps = self.step.upstream.gaps.iter().cloned().collect();
+                    let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, slot, None)).await?;
+                    self.stage = Stage::Working(attempt);
+                    return Ok(None);
+                }
+                Ok(_) => {}
+                Err(Error::Refused(Refusal::Completed(_))) => {
+                    return Ok(Some(StepAction::Done(self.scope.done(self.step))));
+                }
+                Err(Error::Refused(Refusal::NotDue { at, .. })) => self.back_off(at).await,
+                Err(Error::Refused(Refusal::StillRunning(_))) => self.scope.until_quiet(path).await,
+                Err(error) => return Err(halt(error)),
+            }
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.scope.session.journal.peek(|state| state.steps[self.step.path()].phase == Phase::Open)
+    }
+
+    /// Takes a slot if work could start, and otherwise says why it cannot. Nothing is charged while it waits.
+    async fn wait_for_a_slot(&self, begin: &Command) -> Result<Option<Slot>, Refusal> {
+        let session = &self.scope.session;
+        let kind = &self.step.spec().kind;
+        let has_work = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Call | Kind::Group);
+        let Some(slots) = session.slots.as_ref().filter(|_| has_work) else { return Ok(None) };
+        let now = session.journal.now();
+        match session.journal.peek(|state| decide(state, begin, now)) {
+            Ok(_) | Err(Refusal::Overdue) => Ok(Some(slots.take().await)),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// A generation that is failing would never start the step, so the wait ends there too.
+    async fn back_off(&self, due: Time) {
+        let session = &self.scope.session;
+        let pointless = self.scope.path().cloned().map_or(Condition::Never, Condition::Closed);
+        or(session.until_or_leaving(pointless), session.journal.sleep_until(due)).await;
+    }
+
+    /// Completes a sub-workflow or a group with this value.
+    async fn conclude(&self, value: Sealed) -> Result<Stage, Halt> {
+        let session = &self.scope.session;
+        let step = self.step.path().clone();
+        let conclude = Command::Conclude { driver: session.number, step, artifact: value.digest };
+        match session.journal.submit_with(conclude, value.blobs()).await {
+            Ok(_) => Ok(Stage::Between),
+            Err(Error::Refused(Refusal::Unfinished(step))) => Err(Halt::Error(left_behind(&step))),
+            Err(error) => self.pass_up(halt(error)).await,
+        }
+    }
+
+    /// A halt from inside goes on up, unless the generation has ended once all its work has stopped. The rules
+    /// then say what follows.
+    async fn pass_up(&self, halted: Halt) -> Result<Stage, Halt> {
+        if matches!(halted, Halt::Leaving | Halt::Error(_)) {
+            return Err(halted);
+        }
+        self.scope.until_quiet(self.step.path()).await;
+        if self.is_open() { Err(halted) } else { Ok(Stage::Between) }
+    }
+}
+
+async fn complete(attempt: Box<Attempt>, value: Artifact) -> Result<Stage, Halt> {
+    let counts = attempt.complete(&value).await?;
+    Ok(if counts { Stage::Completed(value) } else { Stage::Between })
+}
+
+async fn fail(attempt: Box<Attempt>, failure: Failure) -> Result<Stage, Halt> {
+    Ok(attempt.fail(failure).await?.map_or(Stage::Between, Stage::Working))
+}
+
+fn starts_work(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::AttemptStarted { .. } | Event::IterationStarted { .. } | Event::GenerationStarted { .. }
+    )
+}

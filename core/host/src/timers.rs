@@ -1,0 +1,286 @@
+//! What time makes due while steps run: deadlines, notifications and climbs up the ladder.
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::waiters::has_same_standing;
+use async_executor::Executor;
+use event_listener::Event as Bell;
+use futures_lite::future::{block_on, or, zip};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use recoup_common::lock;
+use recoup_ledger::{Checkpoint, Error, Journal, RunListener, Stop};
+use recoup_projector::{About, Command, Duty, Refusal, Span, State, Time};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex};
+
+const NOTIFICATIONS_AT_ONCE: usize = 8;
+/// How soon to look again at a ledger that failed, or at another process's notification.
+const LOOK_AGAIN: Span = Span::seconds(1);
+/// How long a process that is done with a run stays to try failed notifications again. It covers a fourth try.
+const RIDE_OUT: Span = Span::seconds(12);
+
+/// One thread serves the timers of every run in the process, so a blocking step cannot hold them up.
+pub static BACKGROUND: LazyLock<&'static Executor<'static>> = LazyLock::new(|| {
+    static EXECUTOR: Executor<'static> = Executor::new();
+    std::thread::spawn(|| block_on(EXECUTOR.run(std::future::pending::<()>())));
+    &EXECUTOR
+});
+
+/// Does one run's timed duties.
+pub struct Timers {
+    journal: Arc<Journal>,
+    options: Options,
+    /// Rings when what is due may have changed.
+    bell: Bell,
+    /// Once this process means to leave the run: the time after which it tries no notification again.
+    last_call: Mutex<Option<Time>>,
+    failures_in_a_row: AtomicUsize,
+}
+
+impl RunListener for Timers {
+    fn changed(&self, before: &State, after: &State) {
+        if !after.has_same_duties(before) || !has_same_standing(before, after) {
+            self.ring();
+        }
+    }
+
+    fn fell_behind(&self) {
+        self.ring();
+    }
+
+    fn disturbed(&self) {
+        self.ring();
+    }
+}
+
+impl Timers {
+    pub(crate) fn new(journal: Arc<Journal>, options: Options) -> Arc<Self> {
+        let timers = Arc::new(Self {
+            journal,
+            options,
+            bell: Bell::new(),
+            last_call: Mutex::new(None),
+            failures_in_a_row: AtomicUsize::new(0),
+        });
+        timers.journal.listen(Arc::<Self>::downgrade(&timers));
+        timers
+    }
+
+    /// The run.
+    pub fn journal(&self) -> &Arc<Journal> {
+        &self.journal
+    }
+
+    /// Whether the run's driver stays at gates, so that time goes on passing for it.
+    pub fn driver_waits(&self) -> bool {
+        self.options.wait
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn ring(&self) {
+        self.bell.notify(usize::MAX);
+    }
+
+    /// Does what is due now, and stays for a few seconds to try failed notifications again.
+    pub async fn settle(&self) -> Result<(), Error> {
+        self.mean_to_leave();
+        self.send_what_is_owed().await?;
+        self.stay();
+        Ok(())
+    }
+
+    /// Does each duty as it falls due, for as long as it is polled. A slow notifier does not delay the deadline.
+    pub(crate) async fn serve(self: Arc<Self>) {
+        let deadline = async || {
+            self.journal.refresh().await?;
+            Ok(self.journal.peek(|state| state.deadline()))
+        };
+        zip(self.repeat(deadline), self.repeat(async || self.tend().await)).await;
+    }
+
+    /// Does `work` at each time that it names, and whenever the duties change. Only an alarm starts it, so the
+    /// clock decides when timers run.
+    async fn repeat<F: Future<Output = Result<Option<Time>, Error>>>(&self, work: impl Fn() -> F) {
+        let clock = self.journal.ledger.clock();
+        loop {
+            clock.alarm(Some(clock.now())).await;
+            let rung = self.bell.listen();
+            let next = work().await.unwrap_or_else(|error| {
+                tracing::warn!(run = %self.journal.run, %error, "cannot do what is due in the run");
+                Some(self.journal.now() + LOOK_AGAIN)
+            });
+            or(rung, clock.alarm(next.map(|next| self.journal.when(next)))).await;
+        }
+    }
+
+    /// Does the notifications and climbs that are due, and those that fall due meanwhile. Returns when the next one is.
+    async fn tend(&self) -> Result<Option<Time>, Error> {
+        let _alone = self.journal.on_duty.lock().await;
+        let ledger = &self.journal.ledger;
+        let mut under_way = FuturesUnordered::new();
+        let mut busy = Vec::new();
+        let mut elsewhere = Vec::new();
+        while ledger.stopping() < Some(Stop::Now) || !busy.is_empty() {
+            let rung = self.bell.listen();
+            let state = self.journal.state();
+            let mut next = None;
+            for (due, duty) in state.ladder_duties().filter(|_| ledger.stopping() < Some(Stop::Now)) {
+                if busy.contains(&subject(duty))
+                    || elsewhere.contains(&duty)
+                    || self.leaves(&state, duty, due)
+                {
+                    continue;
+                }
+                if due > self.journal.now() {
+                    next = Some(due);
+                    break;
+                }
+                // A climb is only a commit, so it need not wait behind slow notifications.
+                if busy.len() < NOTIFICATIONS_AT_ONCE || matches!(duty, Duty::Climb(_)) {
+                    busy.push(subject(duty));
+                    under_way.push(async move { (duty, self.attend(duty).await) });
+                }
+            }
+            if busy.is_empty() {
+                let again = (!elsewhere.is_empty()).then_some(self.journal.now() + LOOK_AGAIN);
+                return Ok(next.into_iter().chain(again).min());
+            }
+            let news = async {
+                or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
+                None
+            };
+            if let Some((duty, given_back)) = or(under_way.next(), news).await {
+                busy.retain(|about| *about != subject(duty));
+                if let Some(duty) = given_back? {
+                    elsewhere.push(duty);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a duty is left to whoever tends the run next. A first try is, only if all the latest have failed.
+    fn leaves(&self, state: &State, duty: Duty, due: Time) -> bool {
+        let Duty::Signal(about) = duty else { return false };
+        let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.now()) > last);
+        is_late
+            && (state.signal(about).is_some_and(|signal| signal.tries > 0)
+                || self.failures_in_a_row.load(SeqCst) >= NOTIFICATIONS_AT_ONCE)
+    }
+
+    /// From now on, failing notifications are tried for only a little longer.
+    pub(crate) fn mean_to_leave(&self) {
+        *lock(&self.last_call) = Some(self.journal.now() + RIDE_OUT);
+        // A pass that waits on a slow notification has yet to hear of the run's end.
+        self.ring();
+    }
+
+    /// Takes that back.
+    pub(crate) fn stay(&self) {
+        *lock(&self.last_call) = None;
+        self.ring();
+    }
+
+    /// While this process means to leave, stays until it owes no notification that it will send.
+    pub(crate) async fn send_what_is_owed(&self) -> Result<(), Error> {
+        loop {
+            let rung = self.bell.listen();
+            if self.tend().await?.is_none() || lock(&self.last_call).is_none() {
+                return Ok(());
+            }
+            let state = self.journal.state();
+            let is_owed = |&(due, duty): &(Time, Duty)| {
+                matches!(duty, Duty::Signal(about) if self.can_send(&state, about)
+                    && state.signal(about).is_some_and(|signal| signal.sender.is_none()))
+                    && !self.leaves(&state, duty, due)
+            };
+            let Some((due, _)) = state.ladder_duties().find(is_owed) else { return Ok(()) };
+            or(self.journal.sleep_until(due), rung).await;
+        }
+    }
+
+    /// Gives the duty back if it is another process's to do.
+    async fn attend(&self, duty: Duty) -> Result<Option<Duty>, Error> {
+        let done = match duty {
+            Duty::Expire => self.journal.refresh().await.map(|()| true),
+            Duty::Climb(gate) => self.journal.submit(Command::Climb { gate }).await.map(|_| true),
+            Duty::Signal(about) => self.notify(about).await,
+        };
+        match done {
+            Ok(done) => Ok((!done).then_some(duty)),
+            // Someone answered, or another process came first.
+            Err(Error::Refused(Refusal::CannotClimb | Refusal::NoSignalOwed | Refusal::NotDue { .. })) => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn can_send(&self, state: &State, about: About) -> bool {
+        match about {
+            About::End => self.options.on_end.is_some(),
+            About::Gate(gate) => self
+                .options
+                .tiers
+                .get(state.tier_index(state.gates[&gate].rung))
+                .is_some_and(|tier| tier.1.is_some()),
+        }
+    }
+
+    async fn notify(&self, about: About) -> Result<bool, Error> {
+        let journal = &self.journal;
+        let state = journal.state();
+        if !self.can_send(&state, about) || journal.ledger.stopping() >= Some(Stop::Now) {
+            return Ok(false);
+        }
+        if let Some(sender) = state.signal(about).and_then(|signal| signal.sender.clone()) {
+            if journal.ledger.lives_elsewhere(&sender).await? {
+                return Ok(false);
+            }
+            let error = Some("its sender died".to_owned());
+            return journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true);
+        }
+        let sender = journal.ledger.lease().await?;
+        let secrets = journal.secrets().await?;
+        journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
+        let error = self.send(about).await?.err().map(|failure| failure.into_error(&secrets));
+        match &error {
+            Some(error) => {
+                tracing::warn!(run = %journal.run, ?about, error, "a notifier failed");
+                self.failures_in_a_row.fetch_add(1, SeqCst);
+            }
+            None => self.failures_in_a_row.store(0, SeqCst),
+        }
+        journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true)
+    }
+
+    async fn send(&self, about: About) -> Result<Result<(), Failure>, Error> {
+        let checkpoint = Checkpoint::of(self.journal.clone());
+        let ledger = &self.journal.ledger;
+        let nothing = || Ok(Err(Failure::transient("this host has nothing to signal with")));
+        match about {
+            About::End => {
+                let Some(recipient) = &self.options.on_end else { return nothing() };
+                Ok(recipient.tell(checkpoint.report(false).await?, ledger).await)
+            }
+            About::Gate(number) => {
+                let state = checkpoint.state();
+                let tier = self.options.tiers.get(state.tier_index(state.gates[&number].rung));
+                let Some((_, Some(recipient))) = tier else { return nothing() };
+                Ok(recipient.tell(checkpoint.describe(vec![number]).await?.remove(0), ledger).await)
+            }
+        }
+    }
+}
+
+/// What a duty bears on. One thing at a time is done about each.
+fn subject(duty: Duty) -> About {
+    match duty {
+        Duty::Signal(about) => about,
+        Duty::Climb(gate) => About::Gate(gate),
+        Duty::Expire => About::End,
+    }
+}

@@ -1,0 +1,173 @@
+//! Following a whole ledger: the runs that change, and the gates that open.
+
+use crate::Error;
+use crate::handle::SECRET;
+use crate::{Checkpoint, Gate, LedgerHandle, Summary, runs};
+use crossbeam_channel::{Receiver, TrySendError};
+use event_listener::Event as Bell;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use recoup_projector::{RunId, Rung};
+use recoup_store::Change;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+/// A follower that falls further behind than this looks at every live run again.
+const BACKLOG: usize = 4096;
+/// Each look takes a turn at the database, which busy drivers in other processes must give up.
+const PACE: Duration = Duration::from_millis(100);
+
+/// Tells which runs have changed, in any process. It costs nothing while none does.
+pub struct Changes {
+    ledger: LedgerHandle,
+    notices: Receiver<(String, u64)>,
+    missed: Arc<AtomicBool>,
+    bell: Arc<Bell>,
+    live: HashSet<RunId>,
+    looked: Option<Instant>,
+}
+
+impl Changes {
+    /// Follows the ledger from now on.
+    pub fn of(ledger: &LedgerHandle) -> Self {
+        let (sender, notices) = crossbeam_channel::bounded(BACKLOG);
+        let (missed, bell) = (Arc::new(AtomicBool::new(true)), Arc::new(Bell::new()));
+        let (miss, ring) = (missed.clone(), Arc::downgrade(&bell));
+        ledger.store().subscribe(
+            Box::new(move |change| {
+                let sent = match change {
+                    Change::Stream(run, len) => sender.try_send((run.clone(), *len)),
+                    Change::Any | Change::Lapsed => Err(TrySendError::Full(Default::default())),
+                };
+                miss.fetch_or(sent.is_err(), SeqCst);
+                ring.upgrade().map(|bell| bell.notify(1)).is_some()
+            }),
+            true,
+        );
+        Self { ledger: ledger.clone(), notices, missed, bell, live: HashSet::new(), looked: None }
+    }
+
+    /// Waits for runs to change, and gives each as last recorded. The first call gives every live run.
+    ///
+    /// After an error or a dropped call, the next one misses nothing.
+    pub async fn next(&mut self) -> Result<Vec<Summary>, Error> {
+        let rung = self.bell.listen();
+        if self.notices.is_empty() && !self.missed.load(SeqCst) {
+            rung.await;
+        }
+        if let Some(wait) = self.looked.and_then(|looked| PACE.checked_sub(looked.elapsed())) {
+            futures_timer::Delay::new(wait).await;
+        }
+        self.looked = Some(Instant::now());
+        let unsure = Unsure(self.missed.clone());
+        let runs = self.look(self.missed.swap(false, SeqCst)).await?;
+        unsure.dismiss();
+        for run in &runs {
+            if run.is_closed() {
+                self.live.remove(&run.run)
+            } else {
+                self.live.insert(run.run.clone())
+            };
+        }
+        Ok(runs)
+    }
+
+    async fn look(&self, at_all: bool) -> Result<Vec<Summary>, Error> {
+        let mut noticed: BTreeMap<_, _> = self.notices.try_iter().filter(|(run, _)| run != SECRET).collect();
+        let mut runs = Vec::new();
+        if at_all {
+            runs = runs::summaries(&self.ledger, false).await?;
+            // Those that have closed meanwhile are in no listing of live runs.
+            noticed.extend(self.live.iter().map(|run| (run.to_string(), u64::from(u32::MAX))));
+            runs.iter().for_each(|run| _ = noticed.remove(run.run.as_str()));
+        }
+        let reads: Vec<_> =
+            noticed.iter().map(|(run, len)| (run, self.ledger.store().read(run, *len))).collect();
+        for (run, read) in reads {
+            runs.extend(
+                read.await?
+                    .filter(|tail| tail.tip.len > 0)
+                    .map(|tail| Summary::from_label(run, &tail.tip.label))
+                    .transpose()?,
+            );
+        }
+        Ok(runs)
+    }
+}
+
+/// Counts notices as missed, unless the look that took them came to its end.
+struct Unsure(Arc<AtomicBool>);
+
+impl Unsure {
+    fn dismiss(mut self) {
+        self.0 = Arc::default();
+    }
+}
+
+impl Drop for Unsure {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+/// A subscription to gates, which never ends. It is a [`Stream`].
+pub struct Gates(BoxStream<'static, Result<Gate, Error>>);
+
+impl Gates {
+    /// Every gate that is open now, then each one as it opens or climbs, in any process.
+    pub fn of(ledger: &LedgerHandle) -> Self {
+        let follower = Follower { changes: Changes::of(ledger), told: HashMap::new(), runs: VecDeque::new() };
+        let batches =
+            stream::unfold(follower, |mut follower| async { Some((follower.next().await, follower)) });
+        let one_by_one = |batch: Result<Vec<Gate>, Error>| match batch {
+            Ok(gates) => stream::iter(gates.into_iter().map(Ok).collect::<Vec<_>>()),
+            Err(error) => stream::iter(vec![Err(error)]),
+        };
+        Self(batches.flat_map(one_by_one).boxed())
+    }
+
+    /// Waits for the next gate.
+    pub async fn recv(&mut self) -> Result<Gate, Error> {
+        self.0.next().await.expect("the subscription never ends")
+    }
+}
+
+impl Stream for Gates {
+    type Item = Result<Gate, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+struct Follower {
+    changes: Changes,
+    /// The open gates that the subscriber knows of, each on its rung.
+    told: HashMap<RunId, BTreeMap<u32, Rung>>,
+    runs: VecDeque<Summary>,
+}
+
+impl Follower {
+    /// The news of one run, so that a large ledger is never loaded at once.
+    async fn next(&mut self) -> Result<Vec<Gate>, Error> {
+        let Some(Summary { run, gates, .. }) = self.runs.pop_front() else {
+            self.runs = self.changes.next().await?.into();
+            return Ok(Vec::new());
+        };
+        let told = self.told.remove(&run).unwrap_or_default();
+        if gates == 0 {
+            return Ok(Vec::new());
+        }
+        let checkpoint = Checkpoint::load(&self.changes.ledger, run.as_str()).await?;
+        let state = checkpoint.state();
+        let open: BTreeMap<_, _> =
+            state.open_gates().into_iter().map(|gate| (gate, state.gates[&gate].rung)).collect();
+        let news = open.iter().filter(|(gate, rung)| told.get(gate) != Some(rung)).map(|(gate, _)| *gate);
+        let gates = checkpoint.describe(news.collect()).await?;
+        self.told.insert(run, open);
+        Ok(gates)
+    }
+}

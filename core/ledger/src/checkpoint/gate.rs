@@ -1,0 +1,303 @@
+//! A gate, with all that a person needs in order to answer it.
+
+use super::{Checkpoint, Difference, JobFiles};
+use crate::Error;
+use crate::clock::timestamp;
+use recoup_common::Artifact;
+use recoup_common::text::{Secrets, Use, amount, shell_word};
+use recoup_projector::{
+    Answer, Cause, Datum, Diagnosis, Failed, GateId, Kind, Offer, Response, RunId, Rung, Signature, State,
+    StepPath, display,
+};
+use serde::Serialize;
+use std::collections::{BTreeMap, HashMap};
+
+/// An open question to a person, as `recoup inbox --json` prints it and `notify` reads it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Gate {
+    /// What a response is addressed to.
+    pub id: GateId,
+    /// The run that asks.
+    pub run: RunId,
+    /// The step that waits.
+    pub step: StepPath,
+    /// The item that the step is, or lies in.
+    pub item: Option<String>,
+    /// `escalated` or `parked`.
+    pub state: &'static str,
+    /// Its tier, unless it is parked.
+    pub tier: Option<u32>,
+    /// Why it is open.
+    pub diagnosis: Diagnosis,
+    /// What stays the same between failures like this one.
+    pub signature: Option<Signature>,
+    /// What may be answered.
+    pub offers: Vec<Offer>,
+    /// The failure's message, or an approval's question.
+    pub message: String,
+    /// Why the rules did not go on alone.
+    pub why: String,
+    /// The names that a data gap lacks.
+    pub missing: Vec<String>,
+    /// What an approval shows, with secrets masked.
+    pub artifacts: Artifact,
+    /// How a diverged call, or an approval that is asked again, differs from the one on record.
+    pub differences: Vec<Difference>,
+    /// The step's failures so far, oldest first.
+    pub failures: Vec<PastFailure>,
+    /// The start of each value in scope. Secrets are hidden.
+    pub inputs: BTreeMap<String, String>,
+    /// The responses already consumed for this step.
+    pub responses: Vec<PastResponse>,
+    /// What is left.
+    pub budgets: Budgets,
+    /// When it opened.
+    pub opened: String,
+    /// When it passes up the ladder if nobody answers.
+    pub climbs: Option<String>,
+    /// Why its last signal failed.
+    pub signal_error: Option<String>,
+    /// One command for each offer. Words in capitals are to be filled in.
+    pub commands: Vec<String>,
+    /// The facts behind `why`, on which it depends what an offer does here.
+    #[serde(skip)]
+    pub cause: Cause,
+}
+
+/// What a step, and its run, have left.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Budgets {
+    /// Automatic attempts, or generations for a sub-workflow.
+    pub attempts_left: u32,
+    /// Which of the two those are: `attempt` or `generation`.
+    pub unit: &'static str,
+    /// Tiers before the park.
+    pub escalations_left: u32,
+    /// What is left under the cost limit, if there is one.
+    pub cost_left: Option<f64>,
+    /// When the run times out.
+    pub deadline: Option<String>,
+}
+
+/// An earlier failure.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PastFailure {
+    /// The step that failed.
+    pub step: StepPath,
+    /// Its attempt, or the generation that it ended.
+    pub attempt: u32,
+    /// What the rules made of it.
+    pub diagnosis: Diagnosis,
+    /// What it said.
+    pub message: String,
+    /// What stays the same between failures like it.
+    pub signature: Option<Signature>,
+}
+
+/// A response that has been consumed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PastResponse {
+    /// The gate that took it.
+    pub gate: GateId,
+    /// Its class.
+    pub kind: Offer,
+    /// The words of an `instruct` or a `fixed`.
+    pub text: Option<String>,
+    /// The instruction that it gave, as an `instruct` or along with a `fixed`.
+    pub instruction: Option<String>,
+    /// The names of the data that it gave.
+    pub names: Vec<String>,
+    /// Who gave it.
+    pub by: String,
+    /// Why.
+    pub note: Option<String>,
+}
+
+impl PastFailure {
+    /// Those of one step, oldest first.
+    pub fn all(state: &State, path: &StepPath) -> Vec<Self> {
+        let past = |failed: &Failed| Self {
+            step: failed.origin.as_ref().unwrap_or(path).clone(),
+            attempt: failed.attempt,
+            diagnosis: failed.diagnosis,
+            message: failed.failure.to_string(),
+            signature: failed.failure.signature.clone(),
+        };
+        state.steps.get(path).iter().flat_map(|step| &step.failures).map(past).collect()
+    }
+}
+
+impl PastResponse {
+    /// These answers, each with the number of its gate.
+    pub fn all(state: &State, answers: &[(u32, &Answer)]) -> Vec<Self> {
+        let past = |(gate, answer): &(u32, &Answer)| {
+            let response = &answer.response;
+            Self {
+                gate: state.gate_id(*gate),
+                kind: response.offer(),
+                text: match response {
+                    Response::Instruct(text) | Response::Fixed { text, .. } => Some(text.clone()),
+                    _ => None,
+                },
+                instruction: response.instruction().map(str::to_owned),
+                names: response.data().iter().map(|datum| datum.name.clone()).collect(),
+                by: answer.by.clone(),
+                note: answer.note.clone(),
+            }
+        };
+        answers.iter().map(past).collect()
+    }
+}
+
+impl Gate {
+    /// The command that gives `offer` to the gates `ids`, which are like this one.
+    pub fn command(&self, ids: &str, offer: Offer, ledger: Option<&str>) -> String {
+        let words = match offer {
+            Offer::Provide if self.missing.is_empty() => " NAME=VALUE".to_owned(),
+            Offer::Provide => {
+                self.missing.iter().map(|name| format!(" {}", shell_word(&format!("{name}=VALUE")))).collect()
+            }
+            Offer::Instruct | Offer::Fixed => " \"TEXT\"".to_owned(),
+            Offer::Grant => " AMOUNT".to_owned(),
+            Offer::Retry | Offer::AcceptGap | Offer::Confirm | Offer::Approve | Offer::Reject => {
+                String::new()
+            }
+        };
+        let ledger = ledger.map(|ledger| format!(" --ledger {}", shell_word(ledger))).unwrap_or_default();
+        format!("recoup respond {ids} {offer}{words}{ledger}")
+    }
+}
+
+impl Checkpoint {
+    /// The gates that are open and unanswered.
+    pub async fn gates(&self) -> Result<Vec<Gate>, Error> {
+        self.describe(self.state().open_gates()).await
+    }
+
+    /// These gates, by their numbers.
+    pub async fn describe(&self, numbers: Vec<u32>) -> Result<Vec<Gate>, Error> {
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let state = self.state();
+        let secrets = self.journal.secrets().await?;
+        let mut gates = Vec::new();
+        // The items of a fan-out have the same inputs, which are loaded once.
+        let mut shown = HashMap::new();
+        for number in numbers {
+            let path = &state.gates[&number].step;
+            let data: Vec<Datum> = state.scope(path).data.into_values().cloned().collect();
+            let key: Vec<_> = data.iter().map(|datum| (datum.name.clone(), datum.digest)).collect();
+            if !shown.contains_key(&key) {
+                shown.insert(key.clone(), preview(&self.journal.values.load_data(data).await?, &secrets));
+            }
+            let mut gate = Gate { inputs: shown[&key].clone(), ..Gate::outline(state, number) };
+            if gate.diagnosis == Diagnosis::Approval {
+                gate.artifacts = self.shown_by(path).await?;
+            }
+            gate.item = self.item(path).await?;
+            gate.differences = self.differences(&state.gates[&number]).await?;
+            if matches!(state.gates[&number].cause, Cause::Chain(_)) {
+                gate.message = JobFiles::describe(self, path).trim_end().to_owned();
+            }
+            gate.mask(&secrets);
+            if gate.diagnosis == Diagnosis::Diverged {
+                gate.message =
+                    gate.differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+            }
+            let (id, ledger) = (gate.id.to_string(), self.journal.ledger.address());
+            gate.commands =
+                gate.offers.iter().map(|offer| gate.command(&id, *offer, Some(&ledger))).collect();
+            gates.push(gate);
+        }
+        Ok(gates)
+    }
+}
+
+impl Gate {
+    /// All of this was masked when it was recorded. But a secret may have been provided since, or be known
+    /// only to this process.
+    fn mask(&mut self, secrets: &Secrets) {
+        let mut texts = vec![&mut self.message];
+        texts.extend(&mut self.item);
+        texts.extend(self.signature.as_mut().map(|signature| &mut signature.0));
+        for failure in &mut self.failures {
+            texts.push(&mut failure.message);
+            texts.extend(failure.signature.as_mut().map(|signature| &mut signature.0));
+        }
+        for response in &mut self.responses {
+            texts.extend(
+                [&mut response.text, &mut response.instruction, &mut response.note].into_iter().flatten(),
+            );
+        }
+        for text in texts {
+            *text = secrets.mask_for(Use::Content, text);
+        }
+        let sides =
+            self.differences.iter_mut().flat_map(|difference| [&mut difference.was, &mut difference.now]);
+        for artifact in sides.chain([&mut self.artifacts]) {
+            if let Some(masked) = secrets.artifact(artifact) {
+                *artifact = masked;
+            }
+        }
+    }
+
+    /// What the state alone says of a gate.
+    pub(super) fn outline(state: &State, number: u32) -> Self {
+        let gate = &state.gates[&number];
+        let (step, failure) =
+            (&state.steps[&gate.step], state.failure_at(gate).map(|failed| &failed.failure));
+        let (tier, climbs) = match gate.rung {
+            Rung::Tier { tier, wait, .. } => (Some(tier), Some(timestamp(gate.since + wait))),
+            Rung::Parked => (None, None),
+        };
+        Gate {
+            id: state.gate_id(number),
+            run: state.run.clone(),
+            step: gate.step.clone(),
+            item: None,
+            state: if tier.is_some() { "escalated" } else { "parked" },
+            tier,
+            diagnosis: gate.diagnosis,
+            signature: failure.and_then(|failure| failure.signature.clone()),
+            offers: gate.on_offer().to_vec(),
+            message: match (&gate.cause, &step.spec.kind) {
+                (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
+                    question.clone()
+                }
+                (Cause::Chain(_), _) => display::chain(&step.chain, Some(&step.spec)),
+                _ => failure.map(ToString::to_string).unwrap_or_default(),
+            },
+            why: display::why(&gate.cause, gate.diagnosis),
+            missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
+            artifacts: Artifact::Null,
+            differences: Vec::new(),
+            failures: PastFailure::all(state, &gate.step),
+            inputs: BTreeMap::new(),
+            responses: PastResponse::all(state, &state.scope(&gate.step).answers),
+            budgets: Budgets {
+                attempts_left: step.allowance.starts.saturating_sub(step.used),
+                unit: if step.spec.kind.regenerates() { "generation" } else { "attempt" },
+                escalations_left: if step.has_parked {
+                    0
+                } else {
+                    step.allowance.escalations.saturating_sub(step.escalations)
+                },
+                cost_left: state.cost_left().map(amount),
+                deadline: state.deadline().map(timestamp),
+            },
+            opened: timestamp(gate.opened),
+            climbs,
+            signal_error: gate.signal.error.clone(),
+            commands: Vec::new(),
+            cause: gate.cause.clone(),
+        }
+    }
+}
+
+fn preview(values: &BTreeMap<String, String>, secrets: &Secrets) -> BTreeMap<String, String> {
+    values
+        .iter()
+        .map(|(name, value)| (name.clone(), secrets.show(name, value).chars().take(200).collect()))
+        .collect()
+}

@@ -1,0 +1,75 @@
+//! What can go wrong outside a step.
+
+use recoup_common::text::Diagnostic;
+use recoup_projector::{BadCost, BadName, Refusal, RunId};
+
+/// A request that was refused, or input or I/O that is broken. A spent budget is not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The rules refuse it. Nothing has changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The ledger has no such run.
+    #[error("there is no run {0} in this ledger")]
+    NoSuchRun(RunId),
+    /// The run was pruned or lost. Its id stays taken, so that it cannot start again with a new budget.
+    #[error("{0} was removed from this ledger, and its id stays taken")]
+    Pruned(RunId),
+    /// Bad input.
+    #[error("{0}")]
+    Invalid(String),
+    /// A mistake in a workflow or card file.
+    #[error(transparent)]
+    File(#[from] Diagnostic),
+    /// The ledger cannot be used.
+    #[error(transparent)]
+    Store(#[from] recoup_store::Error),
+    /// The host's own code failed between steps. The run can be resumed.
+    #[error(transparent)]
+    Host(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Whether the same call would be wrong again, as opposed to a fault that may pass.
+    pub fn is_misuse(&self) -> bool {
+        match self {
+            Self::Store(_) | Self::Host(_) | Self::Refused(Refusal::Driven(_) | Refusal::NotDue { .. }) => {
+                false
+            }
+            Self::Refused(_) | Self::NoSuchRun(_) | Self::Pruned(_) | Self::Invalid(_) | Self::File(_) => {
+                true
+            }
+        }
+    }
+
+    /// Something stored that cannot be what was written.
+    pub fn damaged(what: impl Into<String>) -> Self {
+        Self::Store(recoup_store::Error::Damaged(what.into()))
+    }
+
+    /// A failed read or write in the ledger's own folder.
+    pub fn io(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::Store(recoup_store::Error::Unavailable(format!("{}: {error}", path.display())))
+    }
+}
+
+impl From<BadName> for Error {
+    fn from(error: BadName) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<BadCost> for Error {
+    fn from(error: BadCost) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// Refuses a value that is too large to store. `what` names it for the user.
+pub fn check_size(what: &str, bytes: usize) -> Result<(), Error> {
+    if bytes > recoup_common::LARGEST_VALUE {
+        return Err(Error::Invalid(format!("{what} is larger than the limit of 64 MiB")));
+    }
+    Ok(())
+}

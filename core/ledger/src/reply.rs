@@ -1,0 +1,176 @@
+//! Answering a gate.
+
+use crate::{Checkpoint, Journal, Values};
+use crate::{Error, check_size};
+use recoup_common::Artifact;
+use recoup_common::text::{Secrets, Use};
+use recoup_projector::{Answer, Cost, Offer, Response};
+use recoup_store::Blob;
+
+/// Words are kept in the history itself. More than this is data, and belongs in `provide`.
+const LONGEST_WORDS: usize = 128 << 10;
+
+/// What a person says to a gate. The gate's diagnosis decides which are on offer.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    content: Content,
+    data: Vec<(String, String)>,
+    instruction: Option<String>,
+    by: Option<String>,
+    note: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Plain(Response),
+    Landed(Artifact),
+}
+
+/// What came of a reply that was not refused.
+pub struct Receipt {
+    /// Whether the gate had already taken this very response, so that nothing changed.
+    pub repeated: bool,
+    /// The run, with the response in it.
+    pub checkpoint: Checkpoint,
+}
+
+impl Reply {
+    fn new(content: Content) -> Self {
+        Self { content, data: Vec::new(), instruction: None, by: None, note: None }
+    }
+
+    /// A fresh attempt.
+    pub fn retry() -> Self {
+        Self::new(Content::Plain(Response::Retry))
+    }
+
+    /// A fresh attempt with these named values in scope.
+    pub fn provide(data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        Self::new(Content::Plain(Response::Provide(Vec::new()))).with_data(data)
+    }
+
+    /// A fresh attempt under a correction.
+    pub fn instruct(text: impl Into<String>) -> Self {
+        Self::new(Content::Plain(Response::Instruct(text.into())))
+    }
+
+    /// A fresh attempt, because this changed outside or the work did not land.
+    pub fn fixed(text: impl Into<String>) -> Self {
+        Self::new(Content::Plain(Response::fixed(text)))
+    }
+
+    /// Gives the attempt that a [`fixed`](Self::fixed) pays for these named values too.
+    pub fn with_data(
+        mut self,
+        data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.data.extend(data.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Gives the attempt that a [`fixed`](Self::fixed) pays for this correction too.
+    pub fn with_instruction(self, text: impl Into<String>) -> Self {
+        Self { instruction: Some(text.into()), ..self }
+    }
+
+    /// The step completes without running, with a null artifact.
+    pub fn accept_gap() -> Self {
+        Self::new(Content::Plain(Response::AcceptGap))
+    }
+
+    /// The work did land. The step completes without running, with this artifact. At a `diverged` gate
+    /// the step keeps its stored value, and the artifact must be null.
+    pub fn confirm(artifact: Artifact) -> Self {
+        Self::new(Content::Landed(artifact))
+    }
+
+    /// The approval step completes.
+    pub fn approve() -> Self {
+        Self::new(Content::Plain(Response::Approve))
+    }
+
+    /// The cost limit becomes this amount.
+    pub fn grant(limit: Cost) -> Self {
+        Self::new(Content::Plain(Response::Grant(limit)))
+    }
+
+    /// The run ends, by way of compensation.
+    pub fn reject() -> Self {
+        Self::new(Content::Plain(Response::Reject))
+    }
+
+    /// Who answers. The default is the user that this process runs as.
+    pub fn by(self, name: impl Into<String>) -> Self {
+        Self { by: Some(name.into()), ..self }
+    }
+
+    /// Who answers, unless [`by`](Self::by) has said.
+    pub fn or_by(self, name: &str) -> Self {
+        Self { by: self.by.or_else(|| Some(name.to_owned())), ..self }
+    }
+
+    /// Why, for the record.
+    pub fn note(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+
+    /// The class of this reply.
+    pub fn offer(&self) -> Offer {
+        match &self.content {
+            Content::Plain(response) => response.offer(),
+            Content::Landed(_) => Offer::Confirm,
+        }
+    }
+
+    /// The user that this process runs as.
+    pub fn user() -> String {
+        let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+    }
+
+    /// What the rules are told of it, and the values that this names.
+    pub async fn seal(self, run: &Journal) -> Result<(Answer, Vec<Blob>), Error> {
+        let has_words = self.note.is_some() || matches!(self.offer(), Offer::Instruct | Offer::Fixed);
+        let secrets = if has_words { run.secrets().await? } else { Secrets::default() };
+        self.seal_with(&run.values, secrets)
+    }
+
+    /// Words go in the history and its exports, so they are masked as a step's messages are.
+    fn seal_with(self, values: &Values, mut secrets: Secrets) -> Result<(Answer, Vec<Blob>), Error> {
+        let offer = self.offer();
+        if offer != Offer::Fixed
+            && (self.instruction.is_some() || (offer != Offer::Provide && !self.data.is_empty()))
+        {
+            return Err(Error::Invalid(format!(
+                "only fixed can carry data or an instruction along, and {offer} cannot"
+            )));
+        }
+        self.data.iter().for_each(|(name, value)| secrets.add(name, value));
+        let (data, mut blobs) = values.seal_data(&self.data)?;
+        let prose = |text: &str| secrets.mask_for(Use::Prose, text);
+        let response = match self.content {
+            Content::Plain(Response::Provide(_)) => Response::Provide(data),
+            Content::Plain(Response::Instruct(text)) => Response::Instruct(prose(&text)),
+            Content::Plain(Response::Fixed { text, .. }) => {
+                let instruction = self.instruction.map(|text| prose(&text));
+                Response::Fixed { text: prose(&text), data, instruction }
+            }
+            Content::Plain(response) => response,
+            Content::Landed(artifact) => {
+                check_size("the artifact", artifact.bytes().len())?;
+                let sealed = values.seal(&artifact);
+                blobs.extend(sealed.blob);
+                Response::Confirm(sealed.digest)
+            }
+        };
+        let fix = if let Response::Fixed { text, .. } = &response { Some(text.as_str()) } else { None };
+        let words = [fix, response.instruction(), self.by.as_deref(), self.note.as_deref()];
+        if words.into_iter().flatten().any(|text| text.len() > LONGEST_WORDS) {
+            return Err(Error::Invalid(
+                "a response's words are limited to 128 KiB; send more with `provide`".into(),
+            ));
+        }
+        let note = self.note.map(|note| secrets.mask(&note));
+        Ok((Answer { response, by: self.by.unwrap_or_else(Self::user), note }, blobs))
+    }
+}

@@ -1,0 +1,117 @@
+//! Finding runs, looking at them, and ending them.
+//!
+//! Looking writes nothing, so a wrong clock does no lasting harm. An overdue run is only shown as timed out.
+
+use crate::Error;
+use crate::checkpoint::show_deadline;
+use crate::handle::SECRET;
+use crate::{Checkpoint, Gate, LedgerHandle, Summary};
+use futures_lite::future::block_on;
+use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+use recoup_projector::format::Head;
+use recoup_projector::{Command, Commit, Event, RunId, State};
+use recoup_replay::History;
+use std::collections::HashMap;
+
+/// Every run, oldest first.
+pub async fn list(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
+    with_drivers(ledger, summaries_as_of_now(ledger, true).await?).await
+}
+
+/// The runs that have not ended, oldest first: what a host picks up after a restart.
+pub async fn unfinished(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
+    let mut runs = summaries_as_of_now(ledger, false).await?;
+    runs.retain(|run| !run.status.has_ended());
+    with_drivers(ledger, runs).await
+}
+
+/// Adds what labels do not say: whether a driver has died, and in format 1, why one left.
+async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<Vec<Summary>, Error> {
+    let mut lives = HashMap::new();
+    for run in runs.iter_mut().filter(|run| !run.status.has_ended() && run.undriven.is_none()) {
+        if let Some(lease) = &run.driver {
+            if !lives.contains_key(lease) {
+                lives.insert(lease.clone(), ledger.lives_elsewhere(lease).await?);
+            }
+            if lives[lease] {
+                continue;
+            }
+        }
+        run.undriven = Checkpoint::load(ledger, run.run.as_str()).await?.undriven().await?;
+    }
+    Ok(runs)
+}
+
+async fn summaries_as_of_now(ledger: &LedgerHandle, closed_too: bool) -> Result<Vec<Summary>, Error> {
+    let mut runs = summaries(ledger, closed_too).await?;
+    for run in &mut runs {
+        if run.deadline.is_some_and(|deadline| deadline <= ledger.clock().now_in(&run.run, run.updated)) {
+            *run = Summary::of(Checkpoint::load(ledger, run.run.as_str()).await?.state());
+        }
+    }
+    Ok(runs)
+}
+
+/// The runs as they were last recorded.
+pub async fn summaries(ledger: &LedgerHandle, closed_too: bool) -> Result<Vec<Summary>, Error> {
+    let mut runs = Vec::new();
+    for (stream, tip) in
+        ledger.store().list(closed_too).await?.into_iter().filter(|(name, tip)| name != SECRET && tip.len > 0)
+    {
+        runs.push(Summary::from_label(&stream, &tip.label)?);
+    }
+    runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
+    Ok(runs)
+}
+
+/// Every open gate.
+pub async fn inbox(ledger: &LedgerHandle) -> Result<Vec<Gate>, Error> {
+    let mut gates = Vec::new();
+    for run in summaries(ledger, false).await?.into_iter().filter(|run| run.gates > 0) {
+        gates.extend(Checkpoint::load(ledger, run.run.as_str()).await?.gates().await?);
+    }
+    Ok(gates)
+}
+
+/// A run's commits. An overdue run's end with the one that will record its deadline.
+pub async fn history(ledger: &LedgerHandle, run: &str) -> Result<History, Error> {
+    let run: RunId = run.parse()?;
+    let (_, commits) = ledger.read(&run, Head::default()).await?;
+    as_of_now(ledger, run, commits).await
+}
+
+async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) -> Result<History, Error> {
+    let mut events = commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
+    let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
+        return Err(Error::NoSuchRun(run));
+    };
+    // Only a run that may be overdue is worth folding.
+    let deadline = at + setup.budget.timeout;
+    if !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
+        && deadline <= ledger.clock().now_in(&run, at)
+    {
+        let mut state = State::new(run.clone());
+        for commit in &commits {
+            commit.events.iter().for_each(|event| state.apply(event, commit.at));
+        }
+        commits.extend(show_deadline(ledger, &mut state).await?);
+    }
+    Ok(History { run, commits })
+}
+
+/// Every run's commits, oldest run first. A few are read and checked ahead, on other threads.
+pub fn histories(ledger: &LedgerHandle) -> impl Stream<Item = Result<History, Error>> + Unpin {
+    let each = move |Summary { run, .. }| {
+        let read = ledger.read(&run, Head::default());
+        Ok(blocking::unblock(|| block_on(read)).and_then(move |(_, commits)| as_of_now(ledger, run, commits)))
+    };
+    let reads = summaries(ledger, true).map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
+    Box::pin(reads.try_buffered(3))
+}
+
+/// Ends a run, also one that another process drives. Nothing is compensated.
+pub async fn cancel(ledger: &LedgerHandle, run: &str, by: &str) -> Result<Checkpoint, Error> {
+    let journal = ledger.existing(&run.parse()?).await?;
+    journal.submit(Command::Cancel { by: by.to_owned() }).await?;
+    Ok(Checkpoint::of(journal))
+}

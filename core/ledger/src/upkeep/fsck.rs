@@ -1,0 +1,171 @@
+//! Checking everything that a ledger holds.
+
+use super::UNFINISHED;
+use crate::handle::SECRET;
+use crate::values::LOST;
+use crate::{Error, LedgerHandle, Summary};
+use recoup_projector::format::{Head, Snapshot};
+use recoup_projector::{Commit, Digest, Ending, Event, Kind, RunId, State};
+use recoup_replay::History;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// What a check found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Findings {
+    /// The runs that it checked.
+    pub runs: u64,
+    /// Their commits.
+    pub commits: u64,
+    /// Their stored values and logs.
+    pub values: u64,
+    /// What is damaged.
+    pub damage: Vec<Finding>,
+    /// What is amiss and does no harm.
+    pub harmless: Vec<Finding>,
+}
+
+/// One thing that a check found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    /// The run, unless it is about the whole ledger.
+    pub run: Option<RunId>,
+    /// What is wrong.
+    pub what: String,
+}
+
+/// One run, as far as it can be read.
+pub(super) struct Examined {
+    pub history: History,
+    pub state: State,
+    /// The keys of its sound blobs, and of the others with what each held.
+    pub sound: Vec<Vec<u8>>,
+    pub spoiled: BTreeMap<Vec<u8>, String>,
+}
+
+/// Damage is a finding. Any other error stops the check.
+pub(super) fn damage<T>(result: Result<T, Error>) -> Result<Result<T, String>, Error> {
+    match result {
+        Err(Error::Store(recoup_store::Error::Damaged(what))) => Ok(Err(what)),
+        result => result.map(Ok),
+    }
+}
+
+/// Checks the head, and each run's chain, replay, summary, snapshot and values. It changes nothing,
+/// and other processes may work meanwhile.
+pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
+    let mut findings = Findings::default();
+    let whole = |what| Finding { run: None, what };
+    findings.damage.extend(damage(ledger.store().check().await.map_err(Error::from))?.err().map(whole));
+    let Ok(streams) = damage(ledger.store().list(true).await.map_err(Error::from))? else {
+        return Ok(findings);
+    };
+    if let Some(why) = ledger.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)) {
+        // Its runs may be there without their values, or without the secret that checks them.
+        findings.damage.push(whole(format!("{why}; the command that began it finishes it")));
+        return Ok(findings);
+    }
+    for (stream, tip) in streams.into_iter().filter(|(stream, tip)| stream != SECRET && tip.len > 0) {
+        let run: RunId = stream.parse()?;
+        let about = |what| Finding { run: Some(run.clone()), what };
+        // Read first, so that it is not newer than the history.
+        let snapshot = ledger.store().snapshot(&stream).await?;
+        let examined = match examine(ledger, &run).await {
+            Err(Error::Pruned(_)) => continue,
+            examined => damage(examined)?,
+        };
+        findings.runs += 1;
+        let Ok(Examined { history, state, sound, spoiled }) = examined else {
+            findings.damage.extend(examined.err().map(about));
+            continue;
+        };
+        findings.commits += history.commits.len() as u64;
+        findings.values += (sound.len() + spoiled.len()) as u64;
+        findings
+            .damage
+            .extend(spoiled.into_values().map(|what| about(format!("{what} is missing or has changed"))));
+        if tip.len == history.commits.len() as u64 && !Summary::of(&state).agrees_with(&tip.label) {
+            findings.damage.push(about("its summary disagrees with its history".into()));
+        }
+        match snapshot.filter(|bytes| !Snapshot::is_outdated(bytes)).map(|bytes| Snapshot::thaw(&bytes)) {
+            Some(None) => {
+                findings.harmless.push(about("its snapshot cannot be read, and will be rebuilt".into()))
+            }
+            Some(Some(snapshot)) if !agrees(&snapshot, &history) => {
+                findings.damage.push(about("its snapshot disagrees with its history".into()));
+            }
+            _ => {}
+        }
+    }
+    Ok(findings)
+}
+
+pub(super) async fn examine(ledger: &LedgerHandle, run: &RunId) -> Result<Examined, Error> {
+    let history = History { run: run.clone(), commits: ledger.read(run, Head::default()).await?.1 };
+    let state = history.replay().map_err(|difference| Error::damaged(difference.to_string()))?;
+    let values = ledger.values(run).await?;
+    let mut named = named_values(&history.commits);
+    let (mut sound, mut spoiled) = (Vec::new(), BTreeMap::new());
+    for key in ledger.store().blob_keys(run.as_str()).await? {
+        let read = damage(ledger.store().blobs(run.as_str(), vec![key.clone()]).await.map_err(Error::from))?;
+        let (name, bytes) = (named.remove(&key), read.ok().into_iter().flatten().flatten().next());
+        let is_log = key.starts_with(b"log ");
+        if bytes.is_some_and(|bytes| is_log || bytes == LOST || values.digest(&bytes).0 == *key) {
+            sound.push(key);
+        } else {
+            let unnamed =
+                if is_log { format!("the {}", String::from_utf8_lossy(&key)) } else { "a value".into() };
+            spoiled.insert(key, name.unwrap_or(unnamed));
+        }
+    }
+    spoiled.extend(named);
+    Ok(Examined { history, state, sound, spoiled })
+}
+
+fn agrees(snapshot: &Snapshot, history: &History) -> bool {
+    let commits = history.commits.get(..snapshot.head.seq as usize).map(<[Commit]>::to_vec);
+    commits.is_some_and(|commits| {
+        History { run: history.run.clone(), commits }.replay().as_ref() == Ok(&snapshot.state)
+    })
+}
+
+/// The key of each value that the commits name, with what it is.
+fn named_values(commits: &[Commit]) -> BTreeMap<Vec<u8>, String> {
+    let mut named = BTreeMap::new();
+    let mut name = |digest: Option<Digest>, what: String| {
+        _ = digest.map(|digest| named.entry(digest.0.to_vec()).or_insert(what))
+    };
+    for event in commits.iter().flat_map(|commit| &commit.events) {
+        match event {
+            Event::RunStarted { setup, .. } => {
+                name(setup.workflow, "its workflow".into());
+                setup
+                    .inputs
+                    .iter()
+                    .for_each(|input| name(Some(input.digest), format!("the input {}", input.name)));
+            }
+            Event::Reloaded { workflow, .. } => name(Some(*workflow), "its reloaded workflow".into()),
+            Event::Declared { step, spec, arguments, folder, .. } => {
+                name(arguments.as_ref().and_then(|call| call.shown), format!("the arguments of {step}"));
+                name(*folder, format!("the folder of {step}"));
+                if let Kind::Approval { artifact, .. } = spec.kind {
+                    name(artifact, format!("what {step} shows"));
+                }
+            }
+            Event::Diverged { step, arguments } => {
+                name(arguments.shown, format!("the other arguments of {step}"))
+            }
+            Event::Listed { step, labels, .. } => name(*labels, format!("the items of {step}")),
+            Event::Planned { step, plan, .. } => name(Some(*plan), format!("a plan of {step}")),
+            Event::Completed { step, artifact, .. } => name(*artifact, format!("the artifact of {step}")),
+            Event::Responded { answer, .. } => {
+                for datum in answer.response.data() {
+                    name(Some(datum.digest), format!("the provided value {}", datum.name));
+                }
+            }
+            Event::Ended { ending: Ending::Completed { artifact } } => name(*artifact, "its result".into()),
+            _ => {}
+        }
+    }
+    named
+}

@@ -1,0 +1,49 @@
+//! Removing ended runs.
+
+use super::{AT_ONCE, Leftovers, gone};
+use crate::{Checkpoint, runs};
+use crate::{Error, LedgerHandle, Summary};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use recoup_projector::{RunId, Span};
+
+/// The runs that ended at least this long ago, and have nothing left to signal.
+pub async fn prunable(ledger: &LedgerHandle, older_than: Span) -> Result<Vec<RunId>, Error> {
+    if let Some(why) = ledger.store().sealed().await? {
+        return Err(recoup_store::Error::Sealed(why).into());
+    }
+    let old = |run: &Summary| run.is_closed() && run.updated + older_than <= ledger.now();
+    Ok(runs::list(ledger).await?.into_iter().filter(old).map(|run| run.run).collect())
+}
+
+/// Removes the [`prunable`] runs, and gives their ids, which stay taken.
+pub async fn prune(
+    ledger: &LedgerHandle,
+    older_than: Span,
+    leftovers: &dyn Leftovers,
+) -> Result<Vec<RunId>, Error> {
+    let removals = stream::iter(prunable(ledger, older_than).await?)
+        .map(|run| remove(ledger, run, leftovers))
+        .buffered(AT_ONCE);
+    Ok(removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+async fn remove(
+    ledger: &LedgerHandle,
+    run: RunId,
+    leftovers: &dyn Leftovers,
+) -> Result<Option<RunId>, Error> {
+    let checkpoint = match Checkpoint::recording_deadline(ledger, run.as_str()).await {
+        Err(Error::Pruned(_)) => return Ok(None),
+        checkpoint => checkpoint?,
+    };
+    if checkpoint.is_driven().await? {
+        return Ok(None);
+    }
+    leftovers.sweep(checkpoint.clone()).await?;
+    let removed = ledger.store().replace(run.as_str(), checkpoint.journal().seq(), gone()).await?;
+    if let Some(records) = ledger.store().folder().filter(|_| removed).map(|folder| folder.join("reroutes")) {
+        let (steps, job) = (records.join(run.as_str()), records.join(format!("{run}.jsonl")));
+        blocking::unblock(move || _ = (std::fs::remove_dir_all(steps), std::fs::remove_file(job))).await;
+    }
+    Ok(removed.then_some(run))
+}

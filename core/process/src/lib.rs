@@ -1,0 +1,343 @@
+//! Child processes: starting one, hearing it out, and leaving none behind.
+
+mod family;
+mod mount;
+mod place;
+pub mod signals;
+mod spawn;
+mod tail;
+
+pub use family::Family;
+pub use mount::Overlay;
+pub use place::{Moves, Place};
+
+use futures_lite::future::or;
+use futures_util::FutureExt;
+use recoup_common::text::Secrets;
+use recoup_common::{LARGEST_VALUE, Program};
+use recoup_projector::Interruption;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use spawn::Child;
+use std::ffi::OsString;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use tail::Tail;
+
+/// How long output may trail a command's exit. What it left running may never close the pipe.
+const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
+/// The same for output that is to be an artifact, which may still be on its way through a filter.
+const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
+/// How long after a child this process may hear of a shutdown that reached both.
+const SHUTDOWN_SPREAD: Duration = Duration::from_secs(1);
+const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
+
+/// A larger value is only in the context file, since the environment has little room.
+pub const LARGEST_VARIABLE: usize = 32 << 10;
+
+/// What an outer run gave this process, and no child may take for its own.
+const PROTOCOL: [&str; 11] = [
+    "RUN",
+    "STEP",
+    "ATTEMPT",
+    "ITERATION",
+    "GENERATION",
+    "KEY",
+    "COST_LEFT",
+    "ITEM",
+    "ARTIFACTS",
+    "CONTEXT",
+    "RESULT",
+];
+
+/// Everything about one start of a program.
+pub struct Launch {
+    pub program: Program,
+    pub folder: PathBuf,
+    pub place: Place,
+    pub env: Vec<(String, OsString)>,
+    /// Variables of this process that it does not get.
+    pub withheld: &'static [&'static str],
+    pub stdin: Vec<u8>,
+    /// Whether its standard output may become an artifact.
+    pub prints_artifact: bool,
+    pub family: Family,
+    pub secrets: Secrets,
+    /// A folder in which the output is kept as it comes, in case this process dies.
+    pub mirror: Option<PathBuf>,
+    /// Takes the output, which is then not gathered.
+    pub watch: Option<Watch>,
+    /// Counts the bytes of both streams as they come.
+    pub printed: Arc<AtomicUsize>,
+}
+
+/// Hears standard output (0) and error (1) as they come, and may limit how much longer the program lives.
+pub type Watch = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
+
+/// How a program ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+    Interrupted(Interruption),
+    TooMuchOutput,
+    /// Its watch had heard enough.
+    Dismissed,
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    /// Byte for byte.
+    pub output: Vec<u8>,
+    /// The ends of both streams, masked.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Launch {
+    pub fn new(program: Program, folder: PathBuf, secrets: Secrets) -> Self {
+        Self {
+            program,
+            folder,
+            place: Place::default(),
+            env: Vec::new(),
+            withheld: &[],
+            stdin: Vec::new(),
+            prints_artifact: false,
+            family: Family::new(),
+            secrets,
+            mirror: None,
+            watch: None,
+            printed: Arc::default(),
+        }
+    }
+
+    /// Runs the program to its end. If it is interrupted, or this future is dropped, its whole
+    /// family is ended.
+    pub async fn run(self, interrupted: impl Future<Output = Interruption>) -> Finished {
+        let (stop, keep_going) = match io::pipe() {
+            Ok(ends) => ends,
+            Err(error) => return Finished::not_started(error.to_string()),
+        };
+        let mut running = blocking::unblock(move || self.supervise(&stop));
+        let mut interrupted = std::pin::pin!(interrupted);
+        match or(async { Ok((&mut running).await) }, async { Err((&mut interrupted).await) }).await {
+            Ok(finished) if signals::may_be_shutdown(&finished.exit) => {
+                let only_the_child = futures_timer::Delay::new(SHUTDOWN_SPREAD).map(|()| None);
+                match or(interrupted.map(Some), only_the_child).await {
+                    Some(why @ Interruption::Stopped) => {
+                        Finished { exit: Exit::Interrupted(why), ..finished }
+                    }
+                    _ => finished,
+                }
+            }
+            Ok(finished) => finished,
+            Err(why) => {
+                drop(keep_going);
+                let finished = running.await;
+                // It had exited by itself, and only its output was being waited for.
+                let in_time =
+                    matches!(finished.exit, Exit::Code(_)) && !signals::may_be_shutdown(&finished.exit);
+                if in_time { finished } else { Finished { exit: Exit::Interrupted(why), ..finished } }
+            }
+        }
+    }
+
+    /// Runs a short program of recoup's own to its end, on this thread.
+    pub fn run_here(self) -> Finished {
+        match io::pipe() {
+            Ok((stop, _keep_going)) => self.supervise(&stop),
+            Err(error) => Finished::not_started(error.to_string()),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let words = match &self.program {
+            Program::Shell(line) => &["/bin/sh".to_owned(), "-c".to_owned(), line.clone()][..],
+            Program::Arguments(words) => words,
+        };
+        let mut words = words.iter().map(|word| self.place.moves.in_text(word.as_ref()));
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).current_dir(&self.folder);
+        let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
+        for (name, value) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.strip_prefix("RECOUP_").is_some_and(inherited) || self.withheld.contains(&&*text) {
+                command.env_remove(name);
+            } else if !self.place.moves.is_empty() {
+                command.env(name, self.place.moves.in_variable(&value));
+            }
+        }
+        command.env("PWD", &self.folder).envs([self.family.variable()]);
+        command.envs(self.env.iter().map(|(name, value)| (name, self.place.moves.in_variable(value))));
+        command
+    }
+
+    /// Gives the child, and the pipes of its standard output and error.
+    fn start(&mut self, command: &Command) -> io::Result<(Child, [PipeReader; 2])> {
+        let ((their_input, mut input), (output, their_output), (errors, their_errors)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let streams = [their_input.into(), their_output.into(), their_errors.into()];
+        let mounting = self.place.overlay.as_ref().map(Overlay::mounting).transpose()?;
+        let child = self.family.spawn(command, streams, mounting.as_ref())?;
+        let bytes = std::mem::take(&mut self.stdin);
+        if !bytes.is_empty() {
+            // A program need not read its input, so this write may fail or never end.
+            std::thread::spawn(move || input.write_all(&bytes));
+        }
+        Ok((child, [output, errors]))
+    }
+
+    /// Leaves out the values that a variable cannot hold. A command that plainly reads one would take it for empty.
+    fn drop_unfit_values(&mut self) -> Result<(), String> {
+        let is_unfit = |(name, value): &mut (String, OsString)| {
+            name.starts_with("RECOUP_")
+                && (value.len() > LARGEST_VARIABLE || value.as_encoded_bytes().contains(&0))
+        };
+        let line = match &self.program {
+            Program::Shell(line) => line.clone(),
+            Program::Arguments(words) => words.join(" "),
+        };
+        for (name, _) in self.env.extract_if(.., is_unfit) {
+            let is_whole_name =
+                |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            if line.split(&format!("${name}")).skip(1).any(is_whole_name)
+                || line.contains(&format!("${{{name}}}"))
+            {
+                return Err(format!(
+                    "it reads ${name}, whose value is over 32 KiB or holds a NUL byte; read it from the file $RECOUP_CONTEXT"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn supervise(mut self, stop: &PipeReader) -> Finished {
+        if let Err(why) = self.drop_unfit_values() {
+            return Finished::not_started(why);
+        }
+        let command = self.command();
+        let (child, pipes) = match self.start(&command) {
+            Ok(started) => started,
+            Err(error) => {
+                let (program, folder) = (command.get_program().display(), self.folder.display());
+                return Finished::not_started(format!("cannot start {program} in {folder}: {error}"));
+            }
+        };
+        let tail =
+            |name| Tail::new(self.secrets.clone(), self.mirror.as_ref().map(|folder| folder.join(name)));
+        let mut hearing = Hearing {
+            pipes: pipes.map(Some),
+            tails: [tail("stdout"), tail("stderr")],
+            output: Vec::new(),
+            watch: self.watch.take(),
+            printed: self.printed.clone(),
+            dismissal: None,
+        };
+        let exit = hearing.until_exit(&child, &self.family, stop);
+        let has_exited = matches!(exit, Exit::Code(_) | Exit::Signal(_));
+        if !has_exited {
+            // What a program prints as it is stopped says nothing of how its work went.
+            if let Some(watch) = &mut hearing.watch {
+                *watch = Box::new(|_, _| None);
+            }
+            self.family.end_here();
+        }
+        self.family.release(child, has_exited);
+        let exit = hearing.until_silence(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
+        let [stdout, stderr] = hearing.tails.map(Tail::finish);
+        Finished { exit, output: hearing.output, stdout, stderr }
+    }
+}
+
+impl Finished {
+    fn not_started(why: String) -> Self {
+        Self { exit: Exit::NotStarted(why), output: Vec::new(), stdout: String::new(), stderr: String::new() }
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or_default()), Self::Code)
+    }
+}
+
+/// A child's standard output and error, in that order.
+struct Hearing {
+    pipes: [Option<PipeReader>; 2],
+    tails: [Tail; 2],
+    output: Vec<u8>,
+    watch: Option<Watch>,
+    printed: Arc<AtomicUsize>,
+    dismissal: Option<Instant>,
+}
+
+impl Hearing {
+    fn until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
+        let exited = family::exit_notice(child);
+        let others: Vec<_> =
+            [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
+        loop {
+            let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
+            let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
+            let stopped = self.listen(&others, left.map_or(nap, |left| left.min(nap)));
+            family.attest(child);
+            match child.try_wait() {
+                _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
+                Ok(Some(status)) => return status.into(),
+                Ok(None) if stopped => return Exit::Interrupted(Interruption::Stopped),
+                Ok(None) if left == Some(Duration::ZERO) => return Exit::Dismissed,
+                Ok(None) => {}
+                Err(_) => return Exit::Signal(0),
+            }
+        }
+    }
+
+    fn until_silence(&mut self, is_artifact: bool) -> Option<Exit> {
+        let since = Instant::now();
+        while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
+            let wanted = is_artifact && self.watch.is_none() && self.pipes[0].is_some();
+            let left =
+                if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
+            self.listen(&[], left);
+            if left.is_zero() {
+                self.tails[1].push(if wanted { CUT_OFF } else { "" }.as_bytes());
+                break;
+            }
+        }
+        (self.output.len() > LARGEST_VALUE).then_some(Exit::TooMuchOutput)
+    }
+
+    /// Waits for output or for one of `others`, and says whether the first of those is ready.
+    fn listen(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
+        let watched = self.pipes.iter().flatten().map(AsFd::as_fd).chain(others.iter().copied());
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        _ = poll(&mut watched, Timespec::try_from(within).ok().as_ref());
+        let mut ready = watched.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
+        let mut buffer = [0; 64 << 10];
+        for (stream, (pipe, tail)) in self.pipes.iter_mut().zip(&mut self.tails).enumerate() {
+            let Some(open) = pipe.as_mut().filter(|_| ready.next() == Some(true)) else { continue };
+            match open.read(&mut buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Ok(0) | Err(_) => *pipe = None,
+                Ok(length) => {
+                    self.printed.fetch_add(length, Relaxed);
+                    tail.push(&buffer[..length]);
+                    if let Some(watch) = &mut self.watch {
+                        let end = watch(stream, &buffer[..length]).map(|life| Instant::now() + life);
+                        self.dismissal = self.dismissal.into_iter().chain(end).min();
+                    } else if stream == 0 {
+                        self.output.extend_from_slice(&buffer[..length]);
+                    }
+                }
+            }
+        }
+        ready.next() == Some(true)
+    }
+}

@@ -1,0 +1,96 @@
+"""Doing what recoup asks: calling a host's functions, and saying how that went."""
+
+import json
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ._errors import Deterministic, Error, Failure, Invalid
+from ._failures import describe, leaves
+from ._native import Handle
+from ._runtime import INSIDE, Interrupted, Runtime, Work
+from ._wire import Message, as_text, request, store, tell
+
+# Does one action, given its kind, its arguments and its task, and reports on it.
+Perform = Callable[[str, Any, Handle], Work[None]]
+
+
+async def relay(runtime: Runtime, exchange: Handle, perform: Perform) -> Message:
+    """Does each action of an exchange, and returns its last message."""
+    try:
+        while True:
+            kind, body, task = message = await runtime.send(exchange, '"next"')
+            if task is None:
+                return message
+            await perform(kind, json.loads(body), task)
+    except GeneratorExit:
+        raise
+    except BaseException:
+        await runtime.send(exchange, '"close"')
+        raise
+
+
+def report(task: Handle, kind: str, json: str = "null") -> None:
+    task.tell(f'{{"report":{{"{kind}":{json}}}}}', None)
+
+
+def report_error(task: Handle, error: BaseException) -> None:
+    if isinstance(error, Interrupted):
+        report(task, "stopped")
+    else:
+        tell(task, "report", {"raised": describe(error)})
+
+
+def report_value(task: Handle, what: str, value: object) -> None:
+    try:
+        report(task, "returned", store(what, value))
+    except Invalid as error:
+        tell(task, "report", {"unstorable": as_text(error)})
+
+
+async def call_within(runtime: Runtime, task: Handle, call: partial[Any]) -> Any:
+    """Calls a step, a door or a verifier. Its word that work landed stands, whatever becomes of the rest."""
+
+    async def work() -> Any:
+        outer = INSIDE.get()
+        INSIDE.set(task)
+        try:
+            return await runtime.call(call, partial(task.tell, request("result-came"), None))
+        except BaseException as error:
+            said = [leaf.committed for leaf in leaves(error) if isinstance(leaf, Failure)]
+            if any(word is not None and word is not False for word in said):
+                await runtime.ask(task, "landed")
+            raise
+        finally:
+            INSIDE.set(outer)
+
+    return await runtime.attend(work(), task)
+
+
+async def judge(runtime: Runtime, task: Handle, verify: partial[Any]) -> None:
+    verdict = await call_within(runtime, task, verify)
+    if not isinstance(verdict, bool | str | None):
+        raise Deterministic(f"its verifier returned a {type(verdict).__name__}, not a bool, a str or None")
+    report_value(task, "its verdict", as_text(verdict) if isinstance(verdict, str) else verdict)
+
+
+async def report_and_log(runtime: Runtime, task: Handle, what: str, error: Exception) -> None:
+    """For an exception outside a step, whose traceback the ledger has no place for."""
+    if not isinstance(error, (Failure, Interrupted)):
+        # With `exc_info`, handlers would get the exception itself, and every secret in it.
+        with suppress(Error):
+            trace = await runtime.ask(task, "mask", describe(error)["trace"])
+            logging.getLogger("recoup").warning("%s failed\n%s", what, trace.rstrip())
+    report_error(task, error)
+
+
+async def call_helper(runtime: Runtime, task: Handle, what: str, work: Work[object]) -> None:
+    """Waits for a compensator or a notifier."""
+    try:
+        await runtime.attend(work, task)
+    except Exception as error:
+        await report_and_log(runtime, task, what, error)
+    else:
+        report(task, "returned")

@@ -1,0 +1,68 @@
+//! A step whose work is a job.
+
+use super::step::{Description, Step, Value, Verifier, parse};
+use super::{AsyncRun, Run};
+use futures_lite::future::block_on;
+use recoup_common::Artifact;
+use recoup_engines::{Call, Engines, Job, dispatch_as_step};
+use recoup_host::{Failure, Halt, Scope};
+use std::fmt::Display;
+use std::future::{Ready, ready};
+
+impl Step<'_, Run> {
+    /// Runs the step as a job. Its attempts are the job's dispatches, and its value is the result.
+    pub fn dispatch<T: Value>(self, engines: &Engines, job: Job) -> Result<T, Halt> {
+        block_on(perform(self.run.scope(), self.what, engines, job, unverified))
+    }
+}
+
+impl<V> Step<'_, Run, Verifier<V>> {
+    /// Runs the step as a job. A critique goes back to the same engine, in the same folder.
+    pub fn dispatch<T: Value, E: Display>(self, engines: &Engines, job: Job) -> Result<T, Halt>
+    where
+        V: Fn(&Call, &Artifact) -> Result<(), E>,
+    {
+        let Verifier(verify) = self.verifier;
+        let verify = |call, result| ready(verify(&call, &result));
+        block_on(perform(self.run.scope(), self.what, engines, job.verified(), verify))
+    }
+}
+
+impl Step<'_, AsyncRun> {
+    /// Runs the step as a job. Its attempts are the job's dispatches, and its value is the result.
+    pub async fn dispatch<T: Value>(self, engines: &Engines, job: Job) -> Result<T, Halt> {
+        perform(self.run.scope(), self.what, engines, job, unverified).await
+    }
+}
+
+impl<V> Step<'_, AsyncRun, Verifier<V>> {
+    /// Runs the step as a job. A critique goes back to the same engine, in the same folder.
+    pub async fn dispatch<T: Value, E: Display, G>(self, engines: &Engines, job: Job) -> Result<T, Halt>
+    where
+        V: Fn(Call, Artifact) -> G,
+        G: Future<Output = Result<(), E>>,
+    {
+        perform(self.run.scope(), self.what, engines, job.verified(), self.verifier.0).await
+    }
+}
+
+fn unverified(_: Call, _: Artifact) -> Ready<Result<(), String>> {
+    ready(Ok(()))
+}
+
+async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
+    scope: &Scope,
+    what: Description,
+    engines: &Engines,
+    job: Job,
+    verify: impl Fn(Call, Artifact) -> G,
+) -> Result<T, Halt> {
+    let verify = &verify;
+    let judge = |call: Call, result| async move {
+        let critique = |critique: E| Failure::critique(critique.to_string());
+        call.context.guard(async { verify(call.clone(), result).await.map_err(critique) }).await
+    };
+    let step = (what.name.as_str(), what.spec, what.arguments.unwrap_or_default());
+    let done = dispatch_as_step(scope, step, engines, job, judge).await?;
+    parse(&done, &scope.artifact(&done).await?)
+}

@@ -1,0 +1,272 @@
+//! A workflow as a run records it, with every sub-workflow read in.
+//!
+//! It is stored as JSON, so a later release may add a field that has a default.
+
+use recoup_common::{Artifact, Program};
+use recoup_engines::Job;
+use recoup_engines::cards::Cards;
+use recoup_ledger::relocation::Relocation;
+use recoup_ledger::{Checkpoint, Error};
+use recoup_projector::{Budget, Digest, Kind, Limits, Span, Spec, StepPath};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::path::{Path, PathBuf};
+
+/// A workflow file that has been read and checked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub(super) name: String,
+    pub(super) file: PathBuf,
+    pub(super) budget: Budget,
+    pub(super) tiers: Vec<Tier>,
+    pub(super) env: Vec<String>,
+    pub(super) on_end: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) on_end_timeout: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) jobs: Option<u32>,
+    pub(super) flow: Flow,
+    #[serde(default, skip_serializing_if = "Start::is_unknown")]
+    pub(super) start: Start,
+    /// How its paths here differ from those on record.
+    #[serde(skip)]
+    pub(super) relocation: Option<Relocation>,
+}
+
+/// How a run was started. No edit changes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Start {
+    /// Where its ledger was, if that was a folder.
+    pub ledger: Option<PathBuf>,
+    /// Its `--jobs`, which thus holds even if its first driver dies before it records the limit.
+    pub jobs: Option<usize>,
+}
+
+impl Start {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tier {
+    pub wait: Span,
+    pub notify: Option<Program>,
+}
+
+/// The steps of one file, and the folder that their commands run in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Flow {
+    pub folder: PathBuf,
+    pub steps: Vec<StepDefinition>,
+    /// The cards beside the file, if a step has an `engine`.
+    pub cards: Option<Cards>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct StepDefinition {
+    pub name: String,
+    /// JobFiles among the same file's steps.
+    pub needs: Vec<usize>,
+    pub foreach: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u32>,
+    pub action: Action,
+    pub verify: Option<Program>,
+    pub compensate: Option<Program>,
+    pub limits: Limits,
+    pub timeouts: Vec<Span>,
+    pub irreversible: bool,
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Action {
+    Run(Program),
+    Workflow(Flow),
+    Generate(Program),
+    Approval(String),
+    Engine(Assignment),
+}
+
+/// What an engine step says of its job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Assignment {
+    pub engines: Vec<String>,
+    pub brief: String,
+    pub require: Vec<String>,
+    pub need: Vec<String>,
+    pub touches: Vec<String>,
+    pub isolate: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    pub wall: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
+}
+
+impl Workflow {
+    /// Its `name`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The file that it was read from.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// The workflow that a run follows, in the folders where its project is now.
+    pub async fn of(checkpoint: &Checkpoint) -> Result<Self, Error> {
+        let state = checkpoint.state();
+        let Some(digest) = state.setup.workflow else {
+            return Err(Error::Invalid(format!(
+                "{} has no workflow file; start the program that drives it again, or for a job, dispatch it again",
+                state.run
+            )));
+        };
+        let mut workflow: Self = load(checkpoint, digest).await?;
+        let relocation = match workflow.find_relocation(checkpoint).await {
+            // It will run nothing more, anywhere.
+            Err(_) if state.ending.is_some() && state.next_duty().is_none() => None,
+            found => found?,
+        };
+        if let Some(relocation) = &relocation {
+            workflow.relocate(relocation);
+        }
+        Ok(Self { relocation, ..workflow })
+    }
+
+    /// This edit, as the workflow of the run that follows `recorded`.
+    pub(super) fn in_place_of(self, recorded: &Self) -> Self {
+        Self { start: recorded.start.clone(), relocation: recorded.relocation.clone(), ..self }
+    }
+
+    /// What a run records of it.
+    pub(super) fn record(&self) -> Result<Artifact, Error> {
+        let mut record = self.clone();
+        if let Some(relocation) = &self.relocation {
+            record.relocate(&relocation.reversed());
+        }
+        store(&record)
+    }
+
+    /// Refuses an edit that `resume --reload` cannot adopt.
+    pub(super) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
+        let change = if self.budget != edited.budget {
+            Some("the budget".to_owned())
+        } else if self.name != edited.name {
+            Some("the name".to_owned())
+        } else if self.on_end.is_some() != edited.on_end.is_some() {
+            Some("whether there is an `on_end`".to_owned())
+        } else {
+            self.flow.other_change(&edited.flow)
+        };
+        let allowed =
+            "only commands, briefs, cards, tiers, step time limits, `jobs` and `concurrency` can be reloaded";
+        change.map_or(Ok(()), |change| Err(Error::Invalid(format!("the edit changes {change}; {allowed}"))))
+    }
+}
+
+pub(super) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
+    let record = checkpoint.artifact(Some(digest)).await?;
+    record.parse().map_err(|error| Error::damaged(format!("a recorded workflow cannot be read: {error}")))
+}
+
+pub(super) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
+    Artifact::of(record).map_err(|error| Error::Invalid(format!("the workflow cannot be recorded: {error}")))
+}
+
+impl Flow {
+    /// The paths of its steps and its sub-workflows' steps, were it the inside of `holder`.
+    pub fn names(&self, holder: &StepPath) -> Vec<StepPath> {
+        let mut names = Vec::new();
+        for step in &self.steps {
+            let Ok(path) = StepPath::under(Some(holder), &step.name) else { continue };
+            if let Action::Workflow(flow) = &step.action {
+                names.extend(flow.names(&path));
+            }
+            names.push(path);
+        }
+        names
+    }
+
+    fn other_change(&self, edited: &Self) -> Option<String> {
+        if !self.steps.iter().map(|step| &step.name).eq(edited.steps.iter().map(|step| &step.name)) {
+            return Some("which steps there are".into());
+        }
+        self.steps.iter().zip(&edited.steps).find_map(|(was, is)| {
+            let changes = [
+                ("`needs`", was.needs != is.needs || was.foreach != is.foreach),
+                ("`item_id`", was.item_id != is.item_id),
+                ("the limits", was.limits != is.limits),
+                ("`irreversible`", was.irreversible != is.irreversible),
+                ("`optional`", was.optional != is.optional),
+                ("whether there is a `compensate`", was.compensate.is_some() != is.compensate.is_some()),
+                ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
+                ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
+                ("the job, beyond its brief", was.facts() != is.facts()),
+                ("the question", matches!(was.action, Action::Approval(_)) && was.action != is.action),
+            ];
+            match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
+                (Some((what, _)), ..) => Some(format!("{what} at the step {}", was.name)),
+                (None, Action::Workflow(was), Action::Workflow(is)) => was.other_change(is),
+                (None, ..) => None,
+            }
+        })
+    }
+}
+
+impl StepDefinition {
+    /// What a job says besides its brief, its `setup` and its `stall`, which can be reloaded.
+    fn facts(&self) -> Option<Assignment> {
+        let Action::Engine(job) = &self.action else { return None };
+        Some(Assignment { brief: String::new(), setup: None, stall: None, ..job.clone() })
+    }
+
+    /// Its job, in this working directory.
+    pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
+        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall, stall } =
+            assignment;
+        let mut job = Job::new(engines, brief).folder(folder);
+        job = require.iter().fold(job, Job::require);
+        job = need.iter().fold(job, Job::need);
+        job = touches.iter().fold(job, Job::touches);
+        if let Some(wall) = wall {
+            job = job.wall(*wall);
+        }
+        if let Some(stall) = stall {
+            job = job.stall(*stall);
+        }
+        if let Some(timeout) = self.timeouts.last() {
+            job = job.timeout(*timeout);
+        }
+        if let Some(branch) = branch {
+            job = job.branch(branch);
+        }
+        if let Some(base) = base {
+            job = job.base(base);
+        }
+        if *isolate {
+            job = job.isolate();
+        }
+        job.verify_with(self.verify.clone()).setup_with(setup.clone())
+    }
+
+    /// What the rules are told of it, or of each of its items.
+    pub fn spec(&self, compensator: Option<String>) -> Spec {
+        let kind = match self.action {
+            Action::Run(_) | Action::Approval(_) | Action::Engine(_) => Kind::Task,
+            Action::Workflow(_) => Kind::Workflow,
+            Action::Generate(_) => Kind::Generated,
+        };
+        let Self { limits, irreversible, optional, .. } = *self;
+        Spec { kind, limits, timeouts: self.timeouts.clone(), irreversible, optional, compensator }
+    }
+}

@@ -1,0 +1,56 @@
+//! Running steps as they become ready. The rules know nothing of the graph.
+
+use super::graph::Frontier;
+use futures_lite::future::or;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::{FutureExt, future::BoxFuture};
+use recoup_host::{Done, Halt, Scope};
+use std::collections::VecDeque;
+
+/// Runs each step once those that it `needs` are done. A branch that waits at a gate holds no
+/// other up, and goes on as soon as it is answered, for as long as any other is at work.
+///
+/// They start in order, and at most `at_once` are under way. One that waits at a gate is not.
+pub async fn schedule<'a>(
+    scope: &Scope,
+    needs: Vec<&[usize]>,
+    at_once: usize,
+    start: impl Fn(usize, &[Option<Done>]) -> BoxFuture<'a, Result<Done, Halt>>,
+) -> Result<Vec<Done>, Halt> {
+    let (mut frontier, first) = Frontier::new(&needs);
+    let mut ready = VecDeque::from(first);
+    let (mut done, mut running) = (vec![None; needs.len()], FuturesUnordered::new());
+    let (mut waiting, mut halt) = (VecDeque::new(), None);
+    let mut unblockings = scope.unblockings();
+    loop {
+        if scope.unblockings() != unblockings {
+            unblockings = scope.unblockings();
+            ready.append(&mut waiting);
+        }
+        if matches!(halt, Some(Halt::Leaving | Halt::Error(_))) {
+            ready.clear();
+        }
+        while running.len() < at_once
+            && let Some(place) = ready.pop_front()
+        {
+            running.push(start(place, &done).map(move |result| (place, unblockings, result)));
+        }
+        let finished = or(running.next().map(Some), scope.until_unblocked(unblockings).map(|()| None)).await;
+        match finished {
+            None => {}
+            Some(None) => break,
+            Some(Some((place, _, Ok(step)))) => {
+                done[place] = Some(step);
+                ready.extend(frontier.complete(place));
+            }
+            Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
+                // Its answer may have come while it was on its way here.
+                if began == scope.unblockings() { &mut waiting } else { &mut ready }.push_back(place);
+                halt.get_or_insert(halted);
+            }
+            Some(Some(_)) if matches!(halt, Some(Halt::Error(_))) => {}
+            Some(Some((.., Err(halted)))) => halt = Some(halted),
+        }
+    }
+    done.into_iter().collect::<Option<_>>().ok_or_else(|| halt.unwrap_or(Halt::Waiting))
+}

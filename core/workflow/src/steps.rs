@@ -1,0 +1,388 @@
+//! Going through a workflow's steps, once.
+
+use super::items::{self, Item};
+use super::record::{self, Action, Assignment, Flow, StepDefinition};
+use super::{graph, parse, schedule::schedule};
+use async_lock::OnceCell;
+use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
+use recoup_common::Artifact;
+use recoup_engines::cards::Cards;
+use recoup_engines::commands::{Iteration, Janitor, Needed, result};
+use recoup_engines::{Engines, JobRunner, accept};
+use recoup_host::{
+    Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver, Upstream,
+};
+use recoup_ledger::relocation::Relocation;
+use recoup_ledger::{Bundle, Checkpoint, Error, Log};
+use recoup_projector::{Digest, Kind, Spec, StepPath};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use tracing::Instrument;
+
+/// Where a step is written. It is the name of the step's compensator, so that one can be found
+/// for any generation's work.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// The generated plan that it is in, or else it is in the run's workflow.
+    pub plan: Option<Digest>,
+    /// Its place in each file, from the outermost.
+    pub places: Vec<usize>,
+    /// The item that it works on.
+    pub item: Option<Digest>,
+}
+
+/// What a file's steps are given from outside.
+#[derive(Clone, Default)]
+pub struct Given {
+    /// What the first steps see.
+    needs: Arc<Needs>,
+    item: Option<Arc<Artifact>>,
+    /// The digest of that item's value.
+    item_digest: Option<Digest>,
+    /// The needs that come before that item's list and hold its items.
+    holding_the_list: Arc<[String]>,
+    origin: Origin,
+    pub janitor: Arc<Janitor>,
+    relocation: Option<Arc<Relocation>>,
+}
+
+/// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
+#[derive(Default)]
+struct Needs {
+    steps: Vec<Done>,
+    /// The one whose items are fanned out.
+    source: Option<String>,
+    /// The names of those that come before that one, and may be the list in another form.
+    before_the_list: Vec<String>,
+    /// The names of that one, of the lists that it was made from item by item, and of the steps after it.
+    with_the_list: Vec<String>,
+    loaded: OnceCell<Arc<Needed>>,
+}
+
+impl Needs {
+    fn by_name(steps: &[Done]) -> BTreeMap<String, Option<Digest>> {
+        steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
+    }
+
+    async fn load(&self, scope: &Scope) -> Result<&Arc<Needed>, Error> {
+        let load = || async {
+            let digests = Self::by_name(&self.steps);
+            let artifacts = scope.checkpoint().artifacts(digests.values().copied().collect()).await?;
+            Ok(Arc::new(Needed::new(digests.into_keys().zip(artifacts).collect(), self.source.clone())))
+        };
+        self.loaded.get_or_try_init(load).await
+    }
+}
+
+impl Given {
+    pub fn in_project(relocation: Option<Relocation>) -> Self {
+        Self { relocation: relocation.map(Arc::new), ..Self::default() }
+    }
+
+    /// A generated plan, in the folders where the project is now.
+    pub async fn plan(&self, checkpoint: &Checkpoint, plan: Digest) -> Result<Flow, Error> {
+        let mut flow: Flow = record::load(checkpoint, plan).await?;
+        if let Some(relocation) = &self.relocation {
+            flow.relocate(relocation);
+        }
+        Ok(flow)
+    }
+
+    /// What a step is given, but for the artifacts of these needs.
+    fn upstream(&self, left_out: &[String]) -> Upstream {
+        let mut upstream = Upstream::default();
+        for done in &self.needs.steps {
+            if left_out.iter().any(|name| name == done.path.name()) {
+                upstream.add_gaps(done);
+            } else {
+                upstream.add(done);
+            }
+        }
+        if let Some(item) = self.item_digest {
+            upstream.add_value(item);
+        }
+        upstream
+    }
+}
+
+/// Runs a file's steps, and gives them in the file's order once all have completed.
+pub fn go_through<'a>(
+    scope: &'a Scope,
+    flow: &'a Flow,
+    given: &'a Given,
+) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
+    async move {
+        let engines = &OnceCell::new();
+        let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
+        let start = |place: usize, done: &[Option<Done>]| {
+            let (step, mut given) = (&flow.steps[place], given.clone());
+            given.origin.places.push(place);
+            if !step.needs.is_empty() {
+                let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
+                let source = step.foreach.map(|place| flow.steps[place].name.clone());
+                let named = |is_wanted: &dyn Fn(usize, usize) -> bool| {
+                    let wanted = step.needs.iter().filter(|need| step.foreach.is_some_and(|list| is_wanted(list, **need)));
+                    wanted.map(|need| flow.steps[*need].name.clone()).collect()
+                };
+                let before_the_list = named(&|list, need| graph::leads_to(&flow.steps, need, list));
+                let with_the_list = named(&|list, need| {
+                    let mut lists = std::iter::successors(Some(list), |list| flow.steps[*list].foreach);
+                    lists.any(|list| graph::leads_to(&flow.steps, list, need))
+                });
+                given.needs = Arc::new(Needs { steps, source, before_the_list, with_the_list, loaded: OnceCell::new() });
+                given.holding_the_list = Arc::default();
+            }
+            let task = Task { scope, flow, step, given, declared: &declared[place], engines };
+            async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
+        };
+        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), usize::MAX, start).await
+    }
+    .boxed()
+}
+
+/// One step, or one item of a step.
+struct Task<'a> {
+    scope: &'a Scope,
+    flow: &'a Flow,
+    step: &'a StepDefinition,
+    given: Given,
+    /// A step that waited at a gate is entered again in the same pass, under the same declaration.
+    declared: &'a OnceLock<Box<Declaration>>,
+    /// The file's engines, readied for the first job that needs them.
+    engines: &'a OnceCell<Engines>,
+}
+
+impl Task<'_> {
+    async fn declare(&self, name: &str) -> Result<Declaration, Error> {
+        let scope = self.scope;
+        // An item is the same work whatever else is in its list.
+        let mut upstream =
+            self.given.upstream(&[&self.given.needs.with_the_list, &*self.given.holding_the_list].concat());
+        // A later plan may give an old name another command, and that is other work.
+        if self.given.origin.plan.is_some() {
+            let mut action = self.step.action.clone();
+            if let Some(relocation) = &self.given.relocation {
+                action.relocate(&relocation.reversed());
+            }
+            upstream.add_value(scope.digest(record::store(&action)?.bytes()));
+        }
+        let upstream = Some(upstream);
+        if let Action::Approval(question) = &self.step.action {
+            let shown = match &self.given.item {
+                Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
+                _ => scope.seal_bundle(&Bundle::Map(Needs::by_name(&self.given.needs.steps))),
+            };
+            return scope.approval(name, question, shown, upstream);
+        }
+        let mut origin = self.given.origin.clone();
+        if let Some(item) = self.given.item.as_ref().filter(|_| self.step.compensate.is_some()) {
+            origin.item = scope.keep(item).await?;
+        }
+        let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(origin).to_string());
+        let mut spec = self.step.spec(compensator);
+        if let Action::Engine(assignment) = &self.step.action {
+            let job = self.step.job(assignment, &self.flow.folder);
+            let terms = job.terms(self.engines().await?)?;
+            job.specify(scope, &StepPath::under(scope.path(), name)?, terms, &mut spec).await?;
+        }
+        scope.declare(name, spec, upstream)
+    }
+
+    async fn engines(&self) -> Result<&Engines, Error> {
+        let ready = || async {
+            self.flow.cards.as_ref().map(Cards::engines).transpose().map(Option::unwrap_or_default)
+        };
+        self.engines.get_or_try_init(ready).await
+    }
+
+    async fn dispatch(&self, assignment: &Assignment) -> Result<Done, Halt> {
+        let needed = self.given.needs.load(self.scope).await?.clone();
+        let job = self.step.job(assignment, &self.flow.folder).given(needed, self.given.item.clone());
+        let engines = self.engines().await?;
+        JobRunner { scope: self.scope, step: self.declared.wait(), engines, job: &job }.run(accept).await
+    }
+
+    async fn declare_once(&self, name: &str) -> Result<(), Error> {
+        if self.declared.get().is_none() {
+            _ = self.declared.set(Box::new(self.declare(name).boxed().await?));
+        }
+        Ok(())
+    }
+
+    async fn run(&self, name: &str) -> Result<Done, Halt> {
+        self.declare_once(name).await?;
+        if let Action::Engine(assignment) = &self.step.action {
+            return self.dispatch(assignment).boxed().await;
+        }
+        let mut step = StepDriver::new(self.scope, self.declared.wait());
+        loop {
+            // Boxed, so that the thousands of items that wait their turn stay small.
+            match step.next().await? {
+                StepAction::Work(context) => self.iterate(&mut step, &context).boxed().await?,
+                StepAction::Verify(..) => {
+                    unreachable!("a verifier shares its command's files, so it is part of the work")
+                }
+                StepAction::Pass(inside) => {
+                    let happened = self.generation(inside).boxed().await;
+                    step.report(happened.map_or_else(Happened::Halted, Happened::Gathered)).await?;
+                }
+                StepAction::Done(done) => return Ok(done),
+            }
+        }
+    }
+
+    /// Runs the step's command and then its verifier, and reports what came of that.
+    async fn iterate(&self, step: &mut StepDriver<'_>, context: &Context) -> Result<(), Halt> {
+        let (Action::Run(program) | Action::Generate(program)) = &self.step.action else {
+            unreachable!("only a step with a command has work");
+        };
+        let needed = self.given.needs.load(self.scope).await?;
+        let scratch = self.scope.checkpoint().scratch();
+        let iteration =
+            Iteration::new(context, &scratch, &self.flow.folder, needed, self.given.item.as_deref())?;
+        let mut log = Log::default();
+        let work = async {
+            let artifact = iteration.run(program, &mut log).await?;
+            if let Some(verify) = &self.step.verify {
+                iteration.verify(verify, &artifact, &mut log).await?;
+            }
+            self.outcome(artifact, context, &mut log)
+        };
+        let result = work.instrument(context.span()).await;
+        iteration.settle(&result).await;
+        let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
+        // If the result did not reach the ledger, the next driver needs what is here.
+        if !matches!(reported, Err(Halt::Error(_))) {
+            self.given.janitor.remove(iteration.workspace).await;
+        }
+        reported
+    }
+
+    /// What a command's output amounts to.
+    fn outcome(&self, printed: Artifact, context: &Context, log: &mut Log) -> Result<Happened, Failure> {
+        if !matches!(self.step.action, Action::Generate(_)) {
+            if matches!(printed, Artifact::Text(_)) {
+                result::drop_unless_masked(&mut log.stdout);
+            }
+            return Ok(Happened::Returned(printed));
+        }
+        let mut flow = self.plan(&printed)?;
+        if let Some(relocation) = &self.given.relocation {
+            flow.relocate(&relocation.reversed());
+        }
+        Ok(match record::store(&flow) {
+            Ok(plan) => Happened::Planned { plan, steps: flow.names(context.step()) },
+            Err(error) => Happened::Halted(error.into()),
+        })
+    }
+
+    fn plan(&self, printed: &Artifact) -> Result<Flow, Failure> {
+        let text = printed.parse::<String>().ok().filter(|_| matches!(printed, Artifact::Json(_)));
+        let text = text.map_or_else(|| printed.bytes().to_vec(), String::into_bytes);
+        parse::generated(text, &self.flow.folder, self.scope.depth() + 1).map_err(|why| {
+            let first = why.lines().next().unwrap_or_default();
+            Failure::transient(format!("{why}\nit printed no valid workflow: {first}"))
+        })
+    }
+
+    async fn generation(&self, inside: Scope) -> Result<Bundle, Halt> {
+        let mut given = self.given.clone();
+        let planned;
+        let flow = match (&self.step.action, inside.plan()) {
+            (Action::Workflow(flow), _) => flow,
+            (_, plan) => {
+                planned = given.plan(&inside.checkpoint(), plan.unwrap_or_default()).await?;
+                (given.origin.plan, given.origin.places) = (plan, Vec::new());
+                &planned
+            }
+        };
+        Ok(Bundle::Map(Needs::by_name(&go_through(&inside, flow, &given).await?)))
+    }
+
+    async fn fan_out(&self) -> Result<Done, Halt> {
+        let needed = self.given.needs.load(self.scope).await?;
+        let items = needed.source.as_ref().map_or(Ok(Vec::new()), |name| {
+            items::of(&needed.artifacts[name], self.step.item_id.as_deref())
+                .map_err(|why| format!("the artifact of {name} {why}"))
+        });
+        if self.declared.get().is_none() {
+            // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
+            let spec = Spec {
+                kind: if items.is_ok() { Kind::Group } else { Kind::Task },
+                optional: self.step.optional,
+                ..Spec::default()
+            };
+            _ = self.declared.set(Box::new(self.scope.declare(
+                &self.step.name,
+                spec,
+                Some(self.given.upstream(&[])),
+            )?));
+        }
+        let mut step = StepDriver::new(self.scope, self.declared.wait());
+        loop {
+            let happened = match step.next().await? {
+                StepAction::Work(_) | StepAction::Verify(..) => Happened::Failed(Failure::deterministic(
+                    items.as_ref().err().cloned().unwrap_or_default(),
+                )),
+                StepAction::Pass(inside) => {
+                    let parts = self.each(&inside, items.as_deref().unwrap_or_default()).await;
+                    parts.map_or_else(Happened::Halted, Happened::Gathered)
+                }
+                StepAction::Done(done) => return Ok(done),
+            };
+            step.report(happened).await?;
+        }
+    }
+
+    async fn each(&self, inside: &Scope, items: &[Item]) -> Result<Bundle, Halt> {
+        self.adopt_places(inside).await?;
+        let names = &inside.list(&ids(items)).await?;
+        let needs = &self.given.needs;
+        let needed = needs.load(self.scope).await?;
+        let holds_items =
+            |name: &&String| items.first().is_some_and(|item| item.is_in(&needed.artifacts[*name]));
+        let holding_the_list: Arc<[String]> =
+            needs.before_the_list.iter().filter(holds_items).cloned().collect();
+        let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
+        let task = |place: usize| {
+            let item = &items[place].value;
+            let item_digest = Some(inside.digest(&items::spelling(item)));
+            let given = Given {
+                item: Some(item.clone()),
+                item_digest,
+                holding_the_list: holding_the_list.clone(),
+                ..self.given.clone()
+            };
+            Task { scope: inside, given, declared: &declared[place], ..*self }
+        };
+        // Declaring may wait for the store, and would let a later item ask for its slot first.
+        let declare = |place: usize| {
+            let task = task(place);
+            async move { task.declare_once(&names[place]).await }.boxed()
+        };
+        try_join_all((0..items.len()).map(declare)).await?;
+        let start = |place: usize, _: &[Option<Done>]| {
+            let task = task(place);
+            async move { task.run(&names[place]).await }.boxed()
+        };
+        let at_once = self.step.concurrency.map_or(usize::MAX, |items| items as usize);
+        let done = schedule(inside, vec![&[]; items.len()], at_once, start).await?;
+        Ok(Bundle::List(done.iter().map(|item| item.artifact).collect()))
+    }
+
+    /// Items that format 1 numbered by place are listed as they were then, so that each keeps its number.
+    async fn adopt_places(&self, inside: &Scope) -> Result<(), Halt> {
+        let checkpoint = inside.checkpoint();
+        let group = inside.path().filter(|group| checkpoint.state().has_unlisted_items(group));
+        let Some((group, source)) = group.zip(self.given.needs.source.as_ref()) else { return Ok(()) };
+        let source = StepPath::under(self.scope.path(), source)?;
+        let list = items::list_by_place(&checkpoint, group, &source).await?;
+        let earlier = items::of(&list, self.step.item_id.as_deref()).unwrap_or_default();
+        inside.list(&ids(&earlier)).await.map(drop)
+    }
+}
+
+fn ids(items: &[Item]) -> Vec<&[u8]> {
+    items.iter().map(|item| item.id.as_slice()).collect()
+}

@@ -1,0 +1,229 @@
+//! Keeping a whole ledger moving with nobody at the terminal.
+
+use super::Runner;
+use futures_lite::future::or;
+use futures_util::FutureExt;
+use futures_util::stream::{self, FuturesUnordered, StreamExt};
+use recoup_engines::cleanup::sweep_if_ended;
+use recoup_ledger::clock::Clock;
+use recoup_ledger::{Changes, Checkpoint, Error, Stop, Summary};
+use recoup_projector::{Lease, Refusal, RunId, Span, State, Time};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::{future::pending, pin::pin};
+
+/// Each has its own limit, so that long steps hold no signal up.
+const DRIVES_AT_ONCE: usize = 8;
+const TENDS_AT_ONCE: usize = 32;
+/// Nothing tells of another process's death, so the watcher asks this often.
+const LOOK_AGAIN: Span = Span::seconds(1);
+/// How long a new run is left to the process that started it, whose next commit takes it.
+const HEAD_START: Span = Span::seconds(3);
+/// How long a run that cannot be kept is left alone, unless it changes.
+const AFTER_AN_ERROR: Span = Span::minutes(5);
+const AFTER_AN_OUTAGE: Span = Span::seconds(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Chore {
+    /// Resume it.
+    Drive,
+    /// Send its signals, pass its gates up, and record its deadline.
+    Tend,
+}
+
+struct Watched {
+    summary: Summary,
+    /// When its next duty is due, by this handle's clock.
+    duty: Option<Time>,
+    /// Whether each chore is under way.
+    doing: [bool; 2],
+    /// The earliest time for each chore, after a try that did not settle it.
+    not_before: [Time; 2],
+}
+
+enum News {
+    Changed(Result<Vec<Summary>, Error>),
+    /// With how the run then stood, and when its first duty that was not yet due would be.
+    Done(RunId, Chore, Result<(), Error>, Box<Result<Summary, Error>>, Time),
+    Alarm,
+}
+
+impl Watched {
+    fn due(&self, chore: Chore) -> Option<Time> {
+        let run = &self.summary;
+        let due = match chore {
+            Chore::Drive => (run.from_file && run.ready).then_some(Time(0)),
+            // What a dead driver left running must not outlive its run.
+            Chore::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
+            Chore::Tend => self.duty,
+        };
+        // A driver keeps its own run, but an answered run does not wait for a slow notifier.
+        let is_busy = self.doing[chore as usize] || self.doing[Chore::Drive as usize];
+        due.filter(|_| !is_busy).map(|due| due.max(self.not_before[chore as usize]))
+    }
+}
+
+impl Runner {
+    /// Passes gates up the ladder on time, enforces deadlines, and resumes the runs of workflow files
+    /// that are answered or whose driver died. Any number of processes may watch one ledger.
+    ///
+    /// It returns when the ledger is [stopped](recoup_ledger::LedgerHandle::stop), or with `once`, when nothing
+    /// more is due. `trouble` is told of each run that cannot be kept, and the rest go on.
+    pub async fn watch(&self, once: bool, trouble: impl Fn(&RunId, &Error)) -> Result<(), Error> {
+        let ledger = self.ledger();
+        let changes =
+            stream::unfold(Changes::of(ledger), async |mut changes| Some((changes.next().await, changes)));
+        let (mut changes, mut chores) =
+            (pin!(changes.take(if once { 1 } else { usize::MAX })), FuturesUnordered::new());
+        let (mut runs, mut news) = (BTreeMap::new(), changes.next().await.map_or(News::Alarm, News::Changed));
+        let mut settled = VecDeque::new();
+        loop {
+            self.take_in(news, &mut runs, &trouble)?;
+            // Running steps must hear of a lapse or a stop, also while the ledger does not answer.
+            let meanwhile = async {
+                loop {
+                    settled.push_back(unless_over(chores.next()).await);
+                }
+            };
+            let (started, alarm) = or(self.start(&mut runs), meanwhile).await?;
+            chores.extend(started.into_iter().map(|(run, chore)| self.perform(run, chore)));
+            if let Some(next) = settled.pop_front() {
+                news = next;
+                continue;
+            }
+            let stopping = ledger.stopping().is_some();
+            if chores.is_empty() && (once || stopping) {
+                return Ok(());
+            }
+            let done = unless_over(chores.next());
+            let changed = unless_over(changes.next().map(|changed| changed.map(News::Changed)));
+            let stopped =
+                async { if stopping { pending().await } else { ledger.stopped(Stop::Gracefully).await } };
+            news =
+                or(or(done, changed), or(stopped, ledger.clock().alarm(alarm)).map(|()| News::Alarm)).await;
+        }
+    }
+
+    fn take_in(
+        &self,
+        news: News,
+        runs: &mut BTreeMap<RunId, Watched>,
+        trouble: &impl Fn(&RunId, &Error),
+    ) -> Result<(), Error> {
+        match news {
+            News::Alarm => {}
+            News::Changed(changed) => {
+                changed?.into_iter().for_each(|summary| update(self.ledger().clock(), runs, summary))
+            }
+            News::Done(run, chore, result, summary, ahead) => {
+                let (now, failed) =
+                    (self.ledger().now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
+                failed.inspect(|error| trouble(&run, error));
+                // The ledger's own trouble, such as a restart of its server, soon passes.
+                let pause = failed.map(|error| {
+                    if matches!(error, Error::Store(_)) { AFTER_AN_OUTAGE } else { AFTER_AN_ERROR }
+                });
+                summary.into_iter().for_each(|summary| update(self.ledger().clock(), runs, summary));
+                let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
+                watched.doing[chore as usize] = false;
+                let unsettled = watched.due(chore).is_some_and(|due| due <= now);
+                watched.not_before[chore as usize] = match chore {
+                    _ if pause.is_some() => now + pause.unwrap_or_default(),
+                    // Only its own host can send the signal that it owes.
+                    Chore::Tend if unsettled && !watched.summary.from_file => ahead,
+                    _ if unsettled => now + LOOK_AGAIN,
+                    _ => Time(0),
+                };
+                if watched.summary.is_closed() && !watched.doing.contains(&true) {
+                    runs.remove(&run);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Picks the chores that are due and have room. Also gives when to look again.
+    async fn start(
+        &self,
+        runs: &mut BTreeMap<RunId, Watched>,
+    ) -> Result<(Vec<(RunId, Chore)>, Option<Time>), Error> {
+        let (now, mut lives) = (self.ledger().now(), HashMap::<Lease, bool>::new());
+        let busy = |chore: Chore| runs.values().filter(|run| run.doing[chore as usize]).count();
+        let mut room = [DRIVES_AT_ONCE - busy(Chore::Drive), TENDS_AT_ONCE - busy(Chore::Tend)];
+        let (mut started, mut alarm) = (Vec::new(), Time(u64::MAX));
+        for (run, watched) in runs.iter_mut().filter(|_| self.ledger().stopping().is_none()) {
+            for chore in [Chore::Drive, Chore::Tend] {
+                let Some(due) = watched.due(chore).filter(|_| room[chore as usize] > 0) else { continue };
+                if due > now {
+                    alarm = alarm.min(due);
+                    continue;
+                }
+                // A live driver keeps its own run.
+                if let Some(lease) = &watched.summary.driver {
+                    if !lives.contains_key(lease) {
+                        lives.insert(lease.clone(), self.ledger().lives_elsewhere(lease).await?);
+                    }
+                    if lives[lease] {
+                        alarm = alarm.min(now + LOOK_AGAIN);
+                        continue;
+                    }
+                }
+                watched.doing[chore as usize] = true;
+                room[chore as usize] -= 1;
+                started.push((run.clone(), chore));
+            }
+        }
+        Ok((started, Some(alarm).filter(|alarm| alarm.0 < u64::MAX)))
+    }
+
+    async fn perform(&self, run: RunId, chore: Chore) -> News {
+        let id = run.as_str();
+        let result = async {
+            // What was heard of it may be stale, and an operator may have interrupted it since.
+            let mut checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await?;
+            if let State { drivers: 0, started: Some(started), .. } = *checkpoint.state() {
+                checkpoint.journal().sleep_until(started + HEAD_START).await;
+                checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await?;
+            }
+            match (chore, Summary::of(checkpoint.state())) {
+                (Chore::Drive, Summary { ready: false, .. }) => {}
+                (Chore::Drive, _) => _ = self.resume_watched(id).await?,
+                (Chore::Tend, Summary { from_file: true, .. }) => self.tend(id).await?,
+                (Chore::Tend, _) => self.host.tend(id, self.options.clone()).await?,
+            }
+            sweep_if_ended(&Checkpoint::load(self.ledger(), id).await?).await
+        };
+        let result = match Box::pin(result).await {
+            // Another watcher came first.
+            Err(Error::Refused(Refusal::Driven(_) | Refusal::Superseded)) => Ok(()),
+            result => result,
+        };
+        let checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await;
+        let ahead = checkpoint.iter().flat_map(|checkpoint| {
+            let now = checkpoint.journal().now();
+            let duty = checkpoint.state().ladder_duties().map(|(due, _)| due).find(|due| *due > now);
+            duty.into_iter().chain(checkpoint.state().deadline()).map(|due| checkpoint.journal().when(due))
+        });
+        let ahead = ahead.min().unwrap_or(Time(u64::MAX));
+        News::Done(run, chore, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
+    }
+}
+
+/// A run that has changed is worth a fresh try. One with nothing left to do is forgotten.
+fn update(clock: &Clock, runs: &mut BTreeMap<RunId, Watched>, summary: Summary) {
+    let known = runs.remove(&summary.run);
+    let (doing, not_before) = known.map_or(([false; 2], [Time(0); 2]), |known| {
+        (known.doing, if known.summary.is_like(&summary) { known.not_before } else { [Time(0); 2] })
+    });
+    if doing.contains(&true) || summary.driver.is_some() || !summary.is_closed() {
+        let duty = summary.due.map(|due| clock.when(&summary.run, summary.updated, due));
+        runs.insert(summary.run.clone(), Watched { summary, duty, doing, not_before });
+    }
+}
+
+/// Never returns if the source has nothing more to give.
+async fn unless_over<T>(next: impl Future<Output = Option<T>>) -> T {
+    match next.await {
+        Some(item) => item,
+        None => pending().await,
+    }
+}
