@@ -181,7 +181,7 @@ impl Handle {
                 Held::Exchange(notifications.clone(), None)
             }
             (Held::Task(task), Told::Report(report)) => {
-                // A notifier that was given up may still report, to nobody.
+                // Only the first counts, and a notifier that was given up reports to nobody.
                 _ = task.report.try_send(report);
                 return Ok(Message::nothing());
             }

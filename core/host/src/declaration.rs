@@ -85,12 +85,14 @@ impl Declaration {
             let call =
                 |shown| Box::new(rules::Arguments { shown: Some(shown), ..rules::Arguments::default() });
             arguments = masked.digest.map(call);
-            blobs.extend(masked.blob);
+            blobs.append(&mut masked.blobs());
         }
         if let Some(call) = &self.arguments {
             let (digests, shown) = call.seal(session).await?;
             arguments = Some(Box::new(digests));
-            blobs.extend(shown);
+            if let Some(shown) = shown {
+                blobs.push(shown);
+            }
         }
         let begin = Command::Begin {
             driver: session.number,

@@ -34,8 +34,10 @@ impl Changes {
     /// Follows the ledger from now on.
     pub fn of(ledger: &LedgerHandle) -> Self {
         let (sender, notices) = crossbeam_channel::bounded(BACKLOG);
-        let (missed, bell) = (Arc::new(AtomicBool::new(true)), Arc::new(Bell::new()));
-        let (miss, ring) = (missed.clone(), Arc::downgrade(&bell));
+        let missed = Arc::new(AtomicBool::new(true));
+        let bell = Arc::new(Bell::new());
+        let miss = missed.clone();
+        let ring = Arc::downgrade(&bell);
         ledger.store().subscribe(
             Box::new(move |change| {
                 let sent = match change {
@@ -62,7 +64,7 @@ impl Changes {
             futures_timer::Delay::new(wait).await;
         }
         self.looked = Some(Instant::now());
-        let unsure = Unsure(self.missed.clone());
+        let unsure = MissedUnlessDismissed(self.missed.clone());
         let runs = self.look(self.missed.swap(false, SeqCst)).await?;
         unsure.dismiss();
         for run in &runs {
@@ -82,32 +84,31 @@ impl Changes {
             runs = runs::summaries(&self.ledger, false).await?;
             // Those that have closed meanwhile are in no listing of live runs.
             noticed.extend(self.live.iter().map(|run| (run.to_string(), u64::from(u32::MAX))));
-            runs.iter().for_each(|run| _ = noticed.remove(run.run.as_str()));
+            for run in &runs {
+                noticed.remove(run.run.as_str());
+            }
         }
         let reads: Vec<_> =
             noticed.iter().map(|(run, len)| (run, self.ledger.store().read(run, *len))).collect();
         for (run, read) in reads {
-            runs.extend(
-                read.await?
-                    .filter(|tail| tail.tip.len > 0)
-                    .map(|tail| Summary::from_label(run, &tail.tip.label))
-                    .transpose()?,
-            );
+            if let Some(tail) = read.await?.filter(|tail| tail.tip.len > 0) {
+                runs.push(Summary::from_label(run, &tail.tip.label)?);
+            }
         }
         Ok(runs)
     }
 }
 
 /// Counts notices as missed, unless the look that took them came to its end.
-struct Unsure(Arc<AtomicBool>);
+struct MissedUnlessDismissed(Arc<AtomicBool>);
 
-impl Unsure {
+impl MissedUnlessDismissed {
     fn dismiss(mut self) {
         self.0 = Arc::default();
     }
 }
 
-impl Drop for Unsure {
+impl Drop for MissedUnlessDismissed {
     fn drop(&mut self) {
         self.0.store(true, SeqCst);
     }

@@ -159,8 +159,9 @@ impl Reply {
             Content::Landed(artifact) => {
                 check_size("the artifact", artifact.bytes().len())?;
                 let sealed = values.seal(&artifact);
-                blobs.extend(sealed.blob);
-                Response::Confirm(sealed.digest)
+                let confirm = Response::Confirm(sealed.digest);
+                blobs.append(&mut sealed.blobs());
+                confirm
             }
         };
         let fix = if let Response::Fixed { text, .. } = &response { Some(text.as_str()) } else { None };

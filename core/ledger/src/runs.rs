@@ -94,7 +94,9 @@ async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) 
         for commit in &commits {
             commit.events.iter().for_each(|event| state.apply(event, commit.at));
         }
-        commits.extend(show_deadline(ledger, &mut state).await?);
+        if let Some(expiry) = show_deadline(ledger, &mut state).await? {
+            commits.push(expiry);
+        }
     }
     Ok(History { run, commits })
 }

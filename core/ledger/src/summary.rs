@@ -39,7 +39,8 @@ pub struct Summary {
 impl Summary {
     /// What a state comes to.
     pub fn of(state: &State) -> Self {
-        let (status, gates) = (state.status(), state.open_gate_count() as u32);
+        let status = state.status();
+        let gates = state.open_gate_count() as u32;
         Self {
             run: state.run.clone(),
             status,

@@ -88,7 +88,9 @@ impl Values {
 
     /// Seals a run's inputs or a person's data, sorted by name.
     pub fn seal_data(&self, values: &[(String, String)]) -> Result<(Vec<Datum>, Vec<Blob>), Error> {
-        let (mut data, mut blobs, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut data = Vec::new();
+        let mut blobs = Vec::new();
+        let mut names = BTreeSet::new();
         for (name, value) in values {
             check_name(name)?;
             crate::check_size(name, value.len())?;
@@ -98,13 +100,13 @@ impl Values {
                     variable(name)
                 )));
             }
-            let Sealed { digest, blob } = self.seal_as(TEXT, value.as_bytes());
+            let sealed = self.seal_as(TEXT, value.as_bytes());
             data.push(Datum {
                 name: name.clone(),
-                digest: digest.unwrap_or_default(),
+                digest: sealed.digest.unwrap_or_default(),
                 blank: value.trim().is_empty(),
             });
-            blobs.extend(blob);
+            blobs.append(&mut sealed.blobs());
         }
         data.sort_by(|a, b| a.name.cmp(&b.name));
         Ok((data, blobs))
@@ -122,7 +124,8 @@ impl Values {
             let keys: Vec<_> = digests.iter().flatten().map(|digest| digest.0.to_vec()).collect();
             let stored =
                 if keys.is_empty() { Vec::new() } else { this.store.blobs(this.run.as_str(), keys).await? };
-            let (mut stored, mut artifacts) = (stored.into_iter(), Vec::with_capacity(digests.len()));
+            let mut stored = stored.into_iter();
+            let mut artifacts = Vec::with_capacity(digests.len());
             for digest in digests {
                 artifacts.push(match digest {
                     Some(digest) => this.open(digest, stored.next().flatten()).await?,

@@ -13,8 +13,8 @@ from ._native import Handle
 from ._runtime import INSIDE, Interrupted, Runtime, Work
 from ._wire import Message, as_text, request, store, tell
 
-# Does one action, given its kind, its arguments and its task, and reports on it.
-Perform = Callable[[str, Any, Handle], Work[None]]
+# Does one action, given its kind, its arguments and its task, and reports on it. An approval has none.
+Perform = Callable[[str, Any, Handle], Work[None]] | None
 
 
 async def relay(runtime: Runtime, exchange: Handle, perform: Perform) -> Message:
@@ -22,13 +22,13 @@ async def relay(runtime: Runtime, exchange: Handle, perform: Perform) -> Message
     try:
         while True:
             kind, body, task = message = await runtime.send(exchange, '"next"')
-            if task is None:
+            if task is None or perform is None:
                 return message
             await perform(kind, json.loads(body), task)
-    except GeneratorExit:
-        raise
-    except BaseException:
-        await runtime.send(exchange, '"close"')
+    except BaseException as error:
+        # A coroutine that is being discarded cannot wait.
+        if not isinstance(error, GeneratorExit):
+            await runtime.send(exchange, '"close"')
         raise
 
 
@@ -76,21 +76,17 @@ async def judge(runtime: Runtime, task: Handle, verify: partial[Any]) -> None:
     report_value(task, "its verdict", as_text(verdict) if isinstance(verdict, str) else verdict)
 
 
-async def report_and_log(runtime: Runtime, task: Handle, what: str, error: Exception) -> None:
-    """For an exception outside a step, whose traceback the ledger has no place for."""
-    if not isinstance(error, (Failure, Interrupted)):
-        # With `exc_info`, handlers would get the exception itself, and every secret in it.
-        with suppress(Error):
-            trace = await runtime.ask(task, "mask", describe(error)["trace"])
-            logging.getLogger("recoup").warning("%s failed\n%s", what, trace.rstrip())
-    report_error(task, error)
-
-
-async def call_helper(runtime: Runtime, task: Handle, what: str, work: Work[object]) -> None:
-    """Waits for a compensator or a notifier."""
+async def outside_a_step(runtime: Runtime, task: Handle, what: str, work: Work[object]) -> None:
+    """For a door, a compensator or a notifier, whose traceback the ledger has no place for."""
     try:
-        await runtime.attend(work, task)
+        await work
     except Exception as error:
-        await report_and_log(runtime, task, what, error)
+        if not isinstance(error, (Failure, Interrupted)):
+            # With `exc_info`, handlers would get the exception itself, and every secret in it.
+            with suppress(Error):
+                trace = await runtime.ask(task, "mask", describe(error)["trace"])
+                logging.getLogger("recoup").warning("%s failed\n%s", what, trace.rstrip())
+        report_error(task, error)
     else:
+        # Only a task's first report counts, so this stands for work that has made none.
         report(task, "returned")

@@ -1,6 +1,7 @@
 """What a step is given."""
 
 import asyncio
+import math
 from typing import TYPE_CHECKING, get_type_hints
 
 from ._native import Handle
@@ -53,7 +54,8 @@ class Context:
 
         A plain function waits for the write. An async one does not, unless it uses `charge_async`.
         """
-        tell(self._task, "add-cost", float(amount))
+        # Unlike `float`, this refuses a str.
+        tell(self._task, "add-cost", math.fsum([amount]))
         if self._runtime is not BLOCKING and asyncio._get_running_loop():
             looping().start(self._task, request("record-cost"))
         else:
@@ -61,7 +63,7 @@ class Context:
 
     async def charge_async(self, amount: float) -> None:
         """As `charge`, and returns once the cost is on disk."""
-        tell(self._task, "add-cost", float(amount))
+        tell(self._task, "add-cost", math.fsum([amount]))
         await looping().ask(self._task, "record-cost")
 
     def landed(self) -> None:

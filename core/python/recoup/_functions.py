@@ -9,22 +9,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
-from ._actions import call_within, judge, relay, report_error, report_value
+from ._actions import call_within, judge, report_error, report_value
 from ._arguments import afresh, check_ignored, declare
 from ._context import Context
-from ._drive import drive
 from ._errors import Invalid
 from ._native import Handle
 from ._options import AnyOptions, StepOptions, WorkflowOptions, check
-from ._run import AsyncRun, BaseRun, Driving, Run, go_through
+from ._run import AsyncRun, BaseRun, Run, drive
 from ._runtime import BLOCKING, Interrupted, Runtime, Work, blocking, finish, is_async, looping
-from ._wire import SPACED, listed, result, store, tell
+from ._wire import SPACED, listed, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# Gives a function its context or its run, ahead of its other arguments.
+Caller = Callable[[object], partial[Any]]
 
 _LIMITS = ("attempts", "iterations", "generations", "backoff", "timeout", "irreversible", "optional")
 _HELPERS = ("verify", "compensate", "on_end")
@@ -133,32 +134,28 @@ class BaseStep:
             "arguments": declare(self._signature, bound, self._ignore),
             "ignored": self._ignore,
         }
+        call = partial(self._call, args=args, kwargs=kwargs)
+        start = partial(tell, run._task, "step", step)
+        return run._step(self._name, start, partial(self._perform, run, call))
+
+    async def _perform(self, run: BaseRun, call: Caller, kind: str, value: Any, task: Handle) -> None:
+        """Does an action of a step: a pass if it is a workflow, and otherwise its work or its verifier."""
         runtime = run._runtime
-
-        async def perform(kind: str, value: Any, task: Handle) -> None:
-            if kind == "pass":
-                return await go_through(
-                    run._driving, task, lambda inner: runtime.call(self._call(inner, args, kwargs))
-                )
-            cx = Context(task, runtime)
-            if causes := run._driving.causes:
-                causes.pop(cx.step, None)
-            try:
-                if verify := kind == "verify" and self._options["verify"]:
-                    await judge(runtime, task, partial(verify, value))
-                else:
-                    report_value(
-                        task, "its value", await call_within(runtime, task, self._call(cx, args, kwargs))
-                    )
-            except Exception as error:
-                if not isinstance(error, Interrupted):
-                    causes[cx.step] = error
-                report_error(task, error)
-
-        async def work() -> Any:
-            return result(await relay(runtime, tell(run._task, "step", step), perform))
-
-        return run._within(self._name, work)
+        if kind == "pass":
+            inner = type(run)(run.id, runtime, task, run._causes)
+            return await inner._go_through(lambda inner: runtime.call(call(inner)))
+        cx = Context(task, runtime)
+        if run._causes:
+            run._causes.pop(cx.step, None)
+        try:
+            if verify := kind == "verify" and self._options["verify"]:
+                await judge(runtime, task, partial(verify, value))
+            else:
+                report_value(task, "its value", await call_within(runtime, task, call(cx)))
+        except Exception as error:
+            if not isinstance(error, Interrupted):
+                run._causes[cx.step] = error
+            report_error(task, error)
 
     async def _as_run(
         self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
@@ -169,12 +166,11 @@ class BaseStep:
         if len(args) > len(names) or any(each.kind is each.POSITIONAL_ONLY for each in parameters):
             raise TypeError(f"each argument of a run needs a name, so {self._name} cannot take these")
         named = {**dict(zip(names, args, strict=False)), **kwargs}
+        arguments = {name: store(f"the argument {name}", value, SPACED) for name, value in named.items()}
         call = {name: self._options.get(name) for name in _RUN_OPTIONS} | {
             "id": id,
             "function": self._name,
-            "arguments": {
-                name: store(f"the argument {name}", value, SPACED) for name, value in named.items()
-            },
+            "arguments": arguments,
             "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
             "on_end": bool(self._options.get("on_end")),
         }
@@ -185,7 +181,7 @@ class BaseStep:
             return self._as_step(run, (), arguments)
 
         exchange = tell(self._host.ledger, "run", call)
-        return await drive(Driving(id, runtime), exchange, body, self._options, self._host.compensators)
+        return await drive(id, runtime, exchange, body, self._options, self._host.compensators)
 
 
 class AsyncStep(BaseStep, Generic[P, T]):
@@ -208,9 +204,8 @@ class AsyncStep(BaseStep, Generic[P, T]):
 
     async def resume(self, id: str) -> T:
         """As `run`, with the arguments that were recorded."""
-        recorded = await self._runtime.ask(
-            self._host.ledger, "arguments", {"run": id, "function": self._name}
-        )
+        which = {"run": id, "function": self._name}
+        recorded = await self._runtime.ask(self._host.ledger, "arguments", which)
         return cast(T, await self._as_run(self._runtime, id, (), recorded))
 
     async def unfinished(self) -> list[str]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ._actions import call_within, judge, relay, report, report_and_log, report_value
+from ._actions import call_within, judge, outside_a_step, report, report_value
 from ._context import Context
 from ._errors import Invalid
 from ._failures import leniently
@@ -75,35 +75,31 @@ def describe_job(brief: str, engine: str | Sequence[str], options: JobOptions) -
     return {"brief": brief, "folder": ".", "engine": engine, **options}
 
 
-async def run_job(runtime: Runtime, exchange: Handle, engines: Engines, verify: Verifier | None) -> Any:
-    """Calls the job's doors and its verifier as it asks for them, and returns its result."""
-
-    async def perform(kind: str, body: Any, task: Handle) -> None:
-        engine, brief, folder = body[0] if kind == "judge" else body
-        call = Call(engine, brief, Path(os.fsdecode(bytes(folder))), Context(task, runtime))
-        try:
-            if verify and kind == "judge":
-                await judge(runtime, task, partial(verify, call, body[1]))
-            elif runtime is BLOCKING and is_async(engines._doors[engine]):
-                _ended(
-                    task, Report("door-sick", "it is async, and a plain run cannot await it", committed=False)
-                )
-            else:
-                _ended(task, await call_within(runtime, task, partial(engines._doors[engine], call)))
-        except Exception as error:
-            await report_and_log(
-                runtime, task, f"the door {engine}" if kind == "door" else "the verifier", error
-            )
-
-    return result(await relay(runtime, exchange, perform))
+async def call_door(
+    runtime: Runtime, engines: Engines, verify: Verifier | None, kind: str, facts: Any, task: Handle
+) -> None:
+    """Does an action of a job: a call of a door, or of its verifier."""
+    engine, brief, folder = facts if kind == "door" else facts[0]
+    call = Call(engine, brief, Path(os.fsdecode(bytes(folder))), Context(task, runtime))
+    if verify and kind == "judge":
+        verdict = judge(runtime, task, partial(verify, call, facts[1]))
+        await outside_a_step(runtime, task, "the verifier", verdict)
+    else:
+        opening = _open(runtime, task, engines._doors[engine], call)
+        await outside_a_step(runtime, task, f"the door {engine}", opening)
 
 
-def _ended(task: Handle, said: object) -> None:
+async def _open(runtime: Runtime, task: Handle, door: Callable[[Call], object], call: Call) -> None:
+    if runtime is BLOCKING and is_async(door):
+        said = Report("door-sick", "it is async, and a plain run cannot await it", committed=False)
+    else:
+        said = await call_within(runtime, task, partial(door, call))
     if not isinstance(said, Report):
         return report_value(task, "its result", said)
+    facts = vars(said) | {"result": None}
     try:
         value = store("its result", said.result)
     except Invalid as error:
-        return _ended(task, replace(said, ending="died", reason=str(error), result=None))
-    facts = leniently(vars(said) | {"result": None})
-    report(task, "ended", f"[{json.dumps(facts)},{value}]")
+        value = "null"
+        facts |= {"ending": "died", "reason": str(error)}
+    report(task, "ended", f"[{json.dumps(leniently(facts))},{value}]")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import getpass
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
+from ._actions import relay
 from ._context import Context
 from ._functions import AsyncStep, Host, Step
-from ._jobs import Engines, describe_job, run_job
+from ._jobs import Engines, call_door, describe_job
 from ._native import Handle, after_fork
 from ._options import JobOptions, StepOptions, WorkflowOptions
 from ._records import Dispatched, Gate, RunReport
@@ -46,12 +48,12 @@ class WorkflowDecorator(Protocol):
 class AsyncLedger:
     """The calls of a `Ledger` that wait, as coroutines."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
-
     @property
     def _runtime(self) -> Runtime:
         return looping()
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
 
     async def inbox(self) -> list[Gate]:
         """Every open gate."""
@@ -116,9 +118,9 @@ class AsyncLedger:
         """
         known = engines or Engines()
         job = {"id": id, "job": describe_job(brief, engine, options)}
-        ended, text = await run_job(
-            self._runtime, tell(self._handle, "dispatch", job, known._handle), known, None
-        )
+        exchange = tell(self._handle, "dispatch", job, known._handle)
+        perform = partial(call_door, self._runtime, known, None)
+        ended, text = result(await relay(self._runtime, exchange, perform))
         return read(Dispatched, ended | {"text": text})
 
 

@@ -1,69 +1,34 @@
-"""One pass through a workflow's function, from its top."""
+"""A run: its passes through a workflow's function, its compensators and its notifiers."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ._actions import report
-from ._errors import Halt, Invalid
+from ._actions import Perform, outside_a_step, relay, report, report_error
+from ._errors import Halt, Invalid, Unusable, Waiting
 from ._failures import leaves
-from ._jobs import Engines, Verifier, describe_job, run_job
+from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
-from ._options import JobOptions
+from ._options import AnyOptions, JobOptions
+from ._records import Compensation, Gate, RunReport
 from ._runtime import BLOCKING, Runtime, Work, blocking
-from ._wire import store, tell
+from ._wire import read, result, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-T = TypeVar("T")
+Body = Callable[[dict[str, Any], "BaseRun"], Work[object]]
+Undo = Mapping[str, Callable[..., object]]
 
 # The passes that have a step open around the running code.
 _open_passes: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_open_passes", default=())
-
-
-@dataclass
-class Driving:
-    """What all the passes of one driver share."""
-
-    id: str
-    runtime: Runtime
-    # The last exception of each step that has not completed.
-    causes: dict[str, Exception] = field(default_factory=dict)
-
-
-async def go_through(driving: Driving, task: Handle, body: Callable[[BaseRun], Work[object]]) -> None:
-    """Calls a workflow's function, and reports its value or what halted it."""
-    run = (Run if driving.runtime is BLOCKING else AsyncRun)(driving, task)
-    try:
-        try:
-            value = await body(run)
-        except BaseException as error:
-            if isinstance(error, Exception):
-                await run._until_idle()
-            if not (run._halt and _is_halt(error)):
-                raise
-        # A step that still runs has been paid for.
-        await run._until_idle()
-    except GeneratorExit:
-        raise
-    except BaseException:
-        # A thread cannot be cancelled, and its result will be refused.
-        if [worker.cancel() for worker in list(run._busy.values()) if worker]:
-            await run._until_idle()
-        raise
-    finally:
-        run._is_over = True
-    if run._halt:
-        tell(task, "report", {"halted": run._halt})
-    else:
-        report(task, "returned", store("the workflow's value", value))
 
 
 def _is_halt(error: BaseException | None) -> bool:
@@ -71,33 +36,56 @@ def _is_halt(error: BaseException | None) -> bool:
 
 
 class BaseRun:
-    def __init__(self, driving: Driving, task: Handle) -> None:
-        self._driving = driving
-        self._runtime = driving.runtime
+    def __init__(self, id: str, runtime: Runtime, task: Handle, causes: dict[str, Exception]) -> None:
+        self.id = id
+        """The run's id."""
+        self._runtime = runtime
         self._task = task
+        # The last exception of each step that has not completed, in any pass of this driver.
+        self._causes = causes
         # For each step under way: what is set when it ends, and its asyncio task if it has one.
         self._busy: dict[Future[None], asyncio.Task[Any] | None] = {}
-        self._is_halting = False
         self._halt = ""
+        self._is_halting = False
         self._is_over = False
 
-    @property
-    def id(self) -> str:
-        """The run's id."""
-        return self._driving.id
+    async def _go_through(self, body: Callable[[BaseRun], Work[object]]) -> None:
+        """Calls a workflow's function, and reports its value or what halted it."""
+        try:
+            try:
+                value = await body(self)
+            except BaseException as error:
+                if isinstance(error, Exception):
+                    await self._until_idle()
+                if not (self._halt and _is_halt(error)):
+                    raise
+            # A step that still runs has been paid for.
+            await self._until_idle()
+        except BaseException as error:
+            # A thread cannot be cancelled, and its result will be refused.
+            if self._runtime is not BLOCKING and not isinstance(error, GeneratorExit):
+                for task in filter(None, self._busy.values()):
+                    task.cancel()
+                await self._until_idle()
+            raise
+        finally:
+            self._is_over = True
+        if self._halt:
+            tell(self._task, "report", {"halted": self._halt})
+        else:
+            report(self._task, "returned", store("the workflow's value", value))
 
     async def _until_idle(self) -> None:
         while busy := list(self._busy):
             await self._runtime.until(busy[-1])
 
-    async def _within(self, name: str, work: Callable[[], Work[T]]) -> T:
+    async def _step(self, name: str, start: Callable[[], Handle], perform: Perform) -> Any:
         """Every step goes through here, so that the pass knows what runs and what has halted."""
         if self._is_over:
             raise Halt(f"{name} was called after its workflow's function had returned")
         if self in _open_passes.get():
-            raise Invalid(
-                f"{name} was called inside another step; only a workflow's own `run` holds its steps"
-            )
+            why = "only a workflow's own `run` holds its steps"
+            raise Invalid(f"{name} was called inside another step; {why}")
         # A `finally` around a halt must wait for a later pass, and a task group is about to cancel this task.
         if self._halt and (self._is_halting or _is_halt(sys.exc_info()[1])):
             raise Halt(self._halt)
@@ -106,7 +94,7 @@ class BaseRun:
         self._busy[ended] = None if self._runtime is BLOCKING else asyncio.current_task()
         try:
             try:
-                return await work()
+                return result(await relay(self._runtime, start(), perform))
             finally:
                 del self._busy[ended]
                 ended.set_result(None)
@@ -127,7 +115,7 @@ class AsyncRun(BaseRun):
     async def approval(self, name: str, question: str, *, show: object = None) -> None:
         """Goes on only once a person has approved this question and `show`, the gate's `artifacts`."""
         approval = {"name": name, "question": question, "shown": store("what an approval shows", show)}
-        await self._within(name, lambda: self._runtime.ask(tell(self._task, "approval", approval), "next"))
+        await self._step(name, partial(tell, self._task, "approval", approval), None)
 
     async def dispatch(
         self,
@@ -147,8 +135,8 @@ class AsyncRun(BaseRun):
         limits = {"iterations": iterations, "optional": optional, "verified": bool(verify)}
         step = {"name": name, "options": limits, "ignored": ignore}
         job = {"step": step, "job": describe_job(brief, engine, options)}
-        exchange = tell(self._task, "dispatch-step", job, known._handle)
-        return await self._within(name, lambda: run_job(self._runtime, exchange, known, verify))
+        start = partial(tell, self._task, "dispatch-step", job, known._handle)
+        return await self._step(name, start, partial(call_door, self._runtime, known, verify))
 
 
 class Run(BaseRun):
@@ -156,3 +144,47 @@ class Run(BaseRun):
 
     approval = blocking(AsyncRun.approval)
     dispatch = blocking(AsyncRun.dispatch)
+
+
+async def drive(
+    id: str, runtime: Runtime, exchange: Handle, body: Body, options: AnyOptions, undo: Undo
+) -> Any:
+    """Returns the run's value, or raises why there is none. `body` is given the arguments on record."""
+    causes: dict[str, Exception] = {}
+
+    async def perform(kind: str, facts: Any, task: Handle) -> None:
+        if kind == "find-compensator":
+            return report(task, "returned", json.dumps(facts in undo))
+        if kind == "compensate":
+            name, known, artifact = facts
+            work = Compensation(**known, artifact=artifact)
+            call = runtime.attend(runtime.call(partial(undo[name], work)), task)
+            return await outside_a_step(runtime, task, f"the compensator of {work.step}", call)
+        try:
+            run = (Run if runtime is BLOCKING else AsyncRun)(id, runtime, task, causes)
+            await run._go_through(partial(body, facts))
+        except BaseException as error:
+            # A task group may bring an exception out together with a halt.
+            if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
+                report_error(task, error)
+                await runtime.send(exchange, '"next"')
+            raise
+
+    if options.get("on_end") or any(tier.notify for tier in options.get("tiers", ())):
+        runtime.background(
+            relay(runtime, tell(exchange, "notifications"), partial(_notify, runtime, options))
+        )
+    last = await relay(runtime, exchange, perform)
+    try:
+        return result(last)
+    except Waiting as waiting:
+        raise waiting from causes.get(waiting.gate.step)
+
+
+async def _notify(runtime: Runtime, options: AnyOptions, _: str, facts: Any, task: Handle) -> None:
+    """A notifier may hang, so it is only started here. The native module keeps its time limit."""
+    tier, news = facts
+    notify: Any = options["on_end"] if tier is None else options["tiers"][tier].notify
+    call = runtime.call(partial(notify, read(RunReport if tier is None else Gate, news)), aside=True)
+    what = "on_end" if tier is None else "a tier's notify"
+    runtime.background(outside_a_step(runtime, task, what, runtime.attend(call, task)))

@@ -6,7 +6,6 @@ they never suspend, so `finish` runs them with no event loop.
 
 import asyncio
 import contextvars
-import functools
 import inspect
 import itertools
 import threading
@@ -14,6 +13,7 @@ import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ._errors import Deterministic
@@ -23,7 +23,7 @@ from ._wire import Message, request, result, tell
 P = ParamSpec("P")
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
-Call = functools.partial[Any]
+Callback = Callable[[], object]
 Caught = tuple[Any, BaseException | None]
 
 # The task of the step that the running code is a part of, so that no run answers its own gates.
@@ -50,7 +50,7 @@ def finish(work: Work[T]) -> T:
 def blocking(method: Callable[Concatenate[Any, P], Work[T]]) -> Callable[Concatenate[Any, P], T]:
     """The blocking twin of a method, for a class whose runtime is the blocking one."""
 
-    @functools.wraps(method)
+    @wraps(method)
     def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return finish(method(self, *args, **kwargs))
 
@@ -69,7 +69,7 @@ class Runtime:
     async def until(self, future: Future[None]) -> None:
         future.result()
 
-    async def call(self, call: Call, ended: Callable[[], object] = bool, *, aside: bool = False) -> Any:
+    async def call(self, call: partial[Any], ended: Callback = bool, *, aside: bool = False) -> Any:
         """`ended` is called the moment that the function ends, and on its thread."""
         with _then(ended):
             value = call()
@@ -83,7 +83,7 @@ class Runtime:
         return await work
 
     def background(self, work: Work[object]) -> None:
-        threading.Thread(target=contextvars.copy_context().run, args=(finish, work), daemon=True).start()
+        _on_a_thread(partial(finish, work), daemon=True)
 
 
 class Looping(Runtime):
@@ -93,7 +93,6 @@ class Looping(Runtime):
         self._bell = Bell()
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Message | None]] = {}
-        self._background: set[asyncio.Task[object]] = set()
         contextvars.Context().run(loop.add_reader, self._bell.fileno(), self._deliver)
 
     def _deliver(self) -> None:
@@ -125,7 +124,7 @@ class Looping(Runtime):
     async def until(self, future: Future[None]) -> None:
         await asyncio.shield(asyncio.wrap_future(future))
 
-    async def call(self, call: Call, ended: Callable[[], object] = bool, *, aside: bool = False) -> Any:
+    async def call(self, call: partial[Any], ended: Callback = bool, *, aside: bool = False) -> Any:
         """A plain function gets a thread of its own, since in a pool it could queue past its time limit.
 
         A thread cannot be cancelled. It is waited for, so that the next attempt does not start beside it,
@@ -141,8 +140,7 @@ class Looping(Runtime):
             with _then(ended):
                 return call()
 
-        run = functools.partial(contextvars.copy_context().run, finish, _caught(plain()))
-        threading.Thread(target=lambda: called.set_result(run()), daemon=aside).start()
+        _on_a_thread(lambda: called.set_result(finish(_caught(plain()))), daemon=aside)
         thread = asyncio.wrap_future(called)
         cancelled = not aside and await _outlast(thread)
         if not inspect.isawaitable(value := _unwrap(await thread)):
@@ -155,8 +153,8 @@ class Looping(Runtime):
 
     async def attend(self, work: Work[T], task: Handle) -> T:
         """Cancels the work if it is interrupted, and in any case waits until it has ended."""
-        working = asyncio.create_task(_caught(work))
-        alarm = None
+        working: asyncio.Future[Any] = asyncio.create_task(_caught(work))
+        alarm: asyncio.Future[Any] | None = None
         try:
             # Work that never suspends needs no watching.
             await asyncio.sleep(0)
@@ -176,9 +174,7 @@ class Looping(Runtime):
         return cast(T, _unwrap(working.result()))
 
     def background(self, work: Work[object]) -> None:
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
+        asyncio.create_task(work)  # noqa: RUF006 (It lives on through the answers that it is waiting for.)
 
 
 async def _caught(work: Work[object]) -> Caught:
@@ -196,7 +192,11 @@ def _unwrap(caught: Caught) -> Any:
     return value
 
 
-def _then(ended: Callable[[], object]) -> ExitStack:
+def _on_a_thread(call: Callback, *, daemon: bool) -> None:
+    threading.Thread(target=contextvars.copy_context().run, args=[call], daemon=daemon).start()
+
+
+def _then(ended: Callback) -> ExitStack:
     stack = ExitStack()
     stack.callback(ended)
     return stack

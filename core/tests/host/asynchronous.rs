@@ -134,3 +134,37 @@ fn a_blocking_subscriber_hears_of_a_climb() {
         rig.pass(Span::hours(1));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sub_workflow_that_halts_goes_on_when_its_spawned_step_ends() {
+    let (ledger, _folder) = open().await;
+    let inner = async |run: AsyncRun| {
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let (release, released) = tokio::sync::oneshot::channel::<()>();
+        let spawned = run.clone();
+        tokio::spawn(async move {
+            let mut channels = Some((started, released));
+            let work = |_| {
+                let (started, released) = channels.take().unwrap();
+                async move {
+                    started.send(()).unwrap();
+                    _ = released.await;
+                    Ok(())
+                }
+            };
+            spawned.step("slow").call(work).await
+        });
+        has_started.await.unwrap();
+        let halted = ask(run).await;
+        drop(release);
+        halted
+    };
+    let driving =
+        ledger.drive("demo", quick(), |run: AsyncRun| async move { run.workflow("inner", inner).await });
+    let never = async {
+        futures_timer::Delay::new(Duration::from_secs(60)).await;
+        panic!("the driver slept on after the step had completed")
+    };
+    assert_eq!(gate(futures_lite::future::or(driving, never).await).step.as_str(), "inner/ask");
+    assert_eq!(ledger.status("demo").await.unwrap().steps[1].status, "completed");
+}

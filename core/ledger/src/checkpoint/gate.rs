@@ -205,7 +205,8 @@ impl Checkpoint {
                 gate.message =
                     gate.differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
             }
-            let (id, ledger) = (gate.id.to_string(), self.journal.ledger.address());
+            let id = gate.id.to_string();
+            let ledger = self.journal.ledger.address();
             gate.commands =
                 gate.offers.iter().map(|offer| gate.command(&id, *offer, Some(&ledger))).collect();
             gates.push(gate);
@@ -218,20 +219,27 @@ impl Gate {
     /// All of this was masked when it was recorded. But a secret may have been provided since, or be known
     /// only to this process.
     fn mask(&mut self, secrets: &Secrets) {
-        let mut texts = vec![&mut self.message];
-        texts.extend(&mut self.item);
-        texts.extend(self.signature.as_mut().map(|signature| &mut signature.0));
+        let mask = |text: &mut String| *text = secrets.mask_for(Use::Content, text);
+        let mask_signature = |signature: &mut Option<Signature>| {
+            if let Some(Signature(text)) = signature {
+                mask(text);
+            }
+        };
+        mask(&mut self.message);
+        mask_signature(&mut self.signature);
+        if let Some(item) = &mut self.item {
+            mask(item);
+        }
         for failure in &mut self.failures {
-            texts.push(&mut failure.message);
-            texts.extend(failure.signature.as_mut().map(|signature| &mut signature.0));
+            mask(&mut failure.message);
+            mask_signature(&mut failure.signature);
         }
         for response in &mut self.responses {
-            texts.extend(
-                [&mut response.text, &mut response.instruction, &mut response.note].into_iter().flatten(),
-            );
-        }
-        for text in texts {
-            *text = secrets.mask_for(Use::Content, text);
+            for text in
+                [&mut response.text, &mut response.instruction, &mut response.note].into_iter().flatten()
+            {
+                mask(text);
+            }
         }
         let sides =
             self.differences.iter_mut().flat_map(|difference| [&mut difference.was, &mut difference.now]);
@@ -245,8 +253,8 @@ impl Gate {
     /// What the state alone says of a gate.
     pub(super) fn outline(state: &State, number: u32) -> Self {
         let gate = &state.gates[&number];
-        let (step, failure) =
-            (&state.steps[&gate.step], state.failure_at(gate).map(|failed| &failed.failure));
+        let step = &state.steps[&gate.step];
+        let failure = state.failure_at(gate).map(|failed| &failed.failure);
         let (tier, climbs) = match gate.rung {
             Rung::Tier { tier, wait, .. } => (Some(tier), Some(timestamp(gate.since + wait))),
             Rung::Parked => (None, None),

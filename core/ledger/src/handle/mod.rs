@@ -1,7 +1,6 @@
 //! A handle on a ledger: its store, its clock, its lease, and the runs that it has open.
 
 mod journal;
-mod secrets;
 
 pub(crate) use journal::stamp;
 pub use journal::{Journal, Observer, RunListener};
@@ -203,7 +202,9 @@ impl LedgerHandle {
                     closed: true,
                     label: Vec::new(),
                 };
-                let (stream, blobs, durability) = (SECRET.to_owned(), Vec::new(), Durability::Written);
+                let stream = SECRET.to_owned();
+                let blobs = Vec::new();
+                let durability = Durability::Written;
                 self.store().append(Append { stream, commit, tip, blobs, durability }).await?;
             }
         };
@@ -286,7 +287,8 @@ impl LedgerHandle {
         run: &RunId,
         from: Head,
     ) -> impl Future<Output = Result<(Head, Vec<Commit>), Error>> + use<> {
-        let (tail, run) = (self.store().read(run.as_str(), from.seq), run.clone());
+        let tail = self.store().read(run.as_str(), from.seq);
+        let run = run.clone();
         async move {
             let tail = match tail.await? {
                 Some(tail) if tail.tip.len == 0 => return Err(Error::Pruned(run)),

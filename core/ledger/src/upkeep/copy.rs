@@ -54,7 +54,8 @@ pub(super) async fn hand_over<T>(
     leftovers: &dyn Leftovers,
     fill: impl AsyncFnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (moved, seal) = (format!("its runs have moved to {}", to.address()), ledger.store().sealed().await?);
+    let moved = format!("its runs have moved to {}", to.address());
+    let seal = ledger.store().sealed().await?;
     if let Some(why) = seal.as_ref().filter(|why| **why != moved && *why != BACKUP) {
         return Err(recoup_store::Error::Sealed(why.clone()).into());
     }
@@ -96,7 +97,8 @@ async fn check_undriven(ledger: &LedgerHandle) -> Result<(), Error> {
 ///
 /// Only one process may fill it, or one that failed could unseal the source behind one that finished.
 async fn claim(ledger: &LedgerHandle, source: &str, moved: Option<&String>) -> Result<String, Error> {
-    let (begun, seal) = (format!("{UNFINISHED}{source}, begun by "), ledger.store().sealed().await?);
+    let begun = format!("{UNFINISHED}{source}, begun by ");
+    let seal = ledger.store().sealed().await?;
     let refusal = |why: &str| Err(Error::Invalid(format!("{} {why}", ledger.address())));
     if let Some(lease) = seal.as_ref().and_then(|seal| seal.strip_prefix(&begun)) {
         if ledger.lives_elsewhere(&lease.parse()?).await? {
@@ -166,7 +168,7 @@ pub(super) async fn send(
         return Err(Error::Invalid(format!("another process is filling {}", to.address())));
     }
     for key in keys {
-        for bytes in ledger.store().blobs(stream, vec![key.clone()]).await?.into_iter().flatten() {
+        if let Some(Some(bytes)) = ledger.store().blobs(stream, vec![key.clone()]).await?.pop() {
             to.store().attach(stream, Blob { key: key.clone(), bytes }).await?;
         }
     }

@@ -56,7 +56,9 @@ pub(super) fn damage<T>(result: Result<T, Error>) -> Result<Result<T, String>, E
 pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
     let mut findings = Findings::default();
     let whole = |what| Finding { run: None, what };
-    findings.damage.extend(damage(ledger.store().check().await.map_err(Error::from))?.err().map(whole));
+    if let Err(what) = damage(ledger.store().check().await.map_err(Error::from))? {
+        findings.damage.push(whole(what));
+    }
     let Ok(streams) = damage(ledger.store().list(true).await.map_err(Error::from))? else {
         return Ok(findings);
     };
@@ -75,9 +77,12 @@ pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
             examined => damage(examined)?,
         };
         findings.runs += 1;
-        let Ok(Examined { history, state, sound, spoiled }) = examined else {
-            findings.damage.extend(examined.err().map(about));
-            continue;
+        let Examined { history, state, sound, spoiled } = match examined {
+            Ok(examined) => examined,
+            Err(what) => {
+                findings.damage.push(about(what));
+                continue;
+            }
         };
         findings.commits += history.commits.len() as u64;
         findings.values += (sound.len() + spoiled.len()) as u64;
@@ -105,10 +110,12 @@ pub(super) async fn examine(ledger: &LedgerHandle, run: &RunId) -> Result<Examin
     let state = history.replay().map_err(|difference| Error::damaged(difference.to_string()))?;
     let values = ledger.values(run).await?;
     let mut named = named_values(&history.commits);
-    let (mut sound, mut spoiled) = (Vec::new(), BTreeMap::new());
+    let mut sound = Vec::new();
+    let mut spoiled = BTreeMap::new();
     for key in ledger.store().blob_keys(run.as_str()).await? {
         let read = damage(ledger.store().blobs(run.as_str(), vec![key.clone()]).await.map_err(Error::from))?;
-        let (name, bytes) = (named.remove(&key), read.ok().into_iter().flatten().flatten().next());
+        let name = named.remove(&key);
+        let bytes = read.ok().and_then(|mut blobs| blobs.pop()).flatten();
         let is_log = key.starts_with(b"log ");
         if bytes.is_some_and(|bytes| is_log || bytes == LOST || values.digest(&bytes).0 == *key) {
             sound.push(key);
@@ -133,7 +140,9 @@ fn agrees(snapshot: &Snapshot, history: &History) -> bool {
 fn named_values(commits: &[Commit]) -> BTreeMap<Vec<u8>, String> {
     let mut named = BTreeMap::new();
     let mut name = |digest: Option<Digest>, what: String| {
-        _ = digest.map(|digest| named.entry(digest.0.to_vec()).or_insert(what))
+        if let Some(digest) = digest {
+            named.entry(digest.0.to_vec()).or_insert(what);
+        }
     };
     for event in commits.iter().flat_map(|commit| &commit.events) {
         match event {

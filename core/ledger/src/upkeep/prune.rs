@@ -42,8 +42,13 @@ async fn remove(
     leftovers.sweep(checkpoint.clone()).await?;
     let removed = ledger.store().replace(run.as_str(), checkpoint.journal().seq(), gone()).await?;
     if let Some(records) = ledger.store().folder().filter(|_| removed).map(|folder| folder.join("reroutes")) {
-        let (steps, job) = (records.join(run.as_str()), records.join(format!("{run}.jsonl")));
-        blocking::unblock(move || _ = (std::fs::remove_dir_all(steps), std::fs::remove_file(job))).await;
+        let steps = records.join(run.as_str());
+        let job = records.join(format!("{run}.jsonl"));
+        blocking::unblock(move || {
+            _ = std::fs::remove_dir_all(steps);
+            _ = std::fs::remove_file(job);
+        })
+        .await;
     }
     Ok(removed.then_some(run))
 }

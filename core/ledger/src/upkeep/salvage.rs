@@ -63,7 +63,8 @@ pub async fn salvage(
     }
     let place = std::path::absolute(from.as_ref()).map_err(Error::io(from.as_ref().as_ref()))?;
     let folder = place::settle(&place)?;
-    let (read, sealed) = (folder.clone(), folder.clone());
+    let read = folder.clone();
+    let sealed = folder.clone();
     let Remains { store, lost_writes, lengths, copy } = blocking::unblock(move || Remains::of(&read)).await?;
     let source = LedgerHandle::on(Arc::new(store), Arc::new(SystemClock::default()));
     let fill = async || {
@@ -106,7 +107,7 @@ async fn rescue(ledger: &LedgerHandle, to: &LedgerHandle, missing: Missing) -> R
         let Ok(run) = stream.parse::<RunId>() else { continue };
         match rescue_run(ledger, to, run, short(stream), salvaged.doubt.is_some()).await {
             Ok(None) => salvaged.whole += 1,
-            Ok(loss) => salvaged.losses.extend(loss),
+            Ok(Some(loss)) => salvaged.losses.push(loss),
             Err(Error::Pruned(_)) => send(ledger, to, stream, gone(), Vec::new()).await?,
             Err(error) => return Err(error),
         }
@@ -130,8 +131,11 @@ async fn rescue_run(
             return Ok(Some(Loss { run, lost, now: "gone" }));
         }
     };
-    let (has, mut lost): (_, Vec<_>) = (history.commits.len() as u64, spoiled.values().cloned().collect());
-    lost.extend((short > 0).then(|| format!("commits {} to {}", has + 1, has + short)));
+    let has = history.commits.len() as u64;
+    let mut lost: Vec<_> = spoiled.values().cloned().collect();
+    if short > 0 {
+        lost.push(format!("commits {} to {}", has + 1, has + short));
+    }
     let stuck = spoiled.keys().any(|key| !key.starts_with(b"log "));
     let ends = state.ending.is_none() && (doubted || short > 0 || stuck);
     let cancel = ends.then(|| Command::Cancel { by: "salvage".into() });

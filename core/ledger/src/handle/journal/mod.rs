@@ -1,12 +1,15 @@
 //! One run in one process. All data takes this path: command, decide, append, apply.
 
-use super::{LedgerHandle, secrets::Found};
+mod secrets;
+
+use super::LedgerHandle;
 use crate::{Error, Summary, Values};
 use futures_util::future::OptionFuture;
 use recoup_common::lock;
 use recoup_projector::format::{Head, Snapshot};
 use recoup_projector::{Command, Commit, Event, Refusal, RunId, State, Time, advance, display};
 use recoup_store::{Append, Blob, Durability, Tip};
+use secrets::Found;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -39,7 +42,7 @@ pub struct Journal {
     current: Mutex<Snapshot>,
     /// Held from deciding to applying.
     writing: async_lock::Mutex<Saved>,
-    pub(super) found: async_lock::Mutex<Found>,
+    found: async_lock::Mutex<Found>,
     stale: AtomicBool,
     listeners: Mutex<Vec<Weak<dyn RunListener>>>,
     /// Whether this process has claimed the run. All its runs share one lease, so that cannot tell.
@@ -223,7 +226,7 @@ impl Journal {
         };
         let append =
             Append { stream: self.run.to_string(), commit: bytes, tip, blobs: blobs.to_vec(), durability };
-        let unsure = Unsure(self);
+        let unsure = StaleUnlessForgotten(self);
         if !self.ledger.store().append(append).await? {
             return Ok(None);
         }
@@ -254,7 +257,7 @@ impl Journal {
         if !self.stale.swap(false, SeqCst) {
             return Ok(());
         }
-        let unsure = Unsure(self);
+        let unsure = StaleUnlessForgotten(self);
         let known = lock(&self.current).clone();
         let from_snapshot = if known.head.seq == 0 { self.fold_from_snapshot().await? } else { None };
         let (current, commits) = match from_snapshot {
@@ -300,7 +303,8 @@ impl Journal {
 
     fn save_snapshot(&self, saved: &mut Saved, tail: u64) {
         if self.seq() >= saved.at + tail {
-            let (current, store) = (lock(&self.current).clone(), Arc::downgrade(&self.ledger.0.store));
+            let current = lock(&self.current).clone();
+            let store = Arc::downgrade(&self.ledger.0.store);
             saved.at = current.head.seq;
             // No step waits on it, and one that fails to be written is only rebuilt.
             saved.making = Some(blocking::unblock(move || {
@@ -321,9 +325,9 @@ impl Drop for Journal {
 }
 
 /// Marks the journal stale unless it is forgotten: after a conflict, an error, or a dropped future.
-struct Unsure<'a>(&'a Journal);
+struct StaleUnlessForgotten<'a>(&'a Journal);
 
-impl Drop for Unsure<'_> {
+impl Drop for StaleUnlessForgotten<'_> {
     fn drop(&mut self) {
         self.0.stale.store(true, SeqCst);
     }
