@@ -14,6 +14,7 @@ mod families;
 mod files;
 mod formats;
 mod gates;
+mod guides;
 mod host_gates;
 mod hosts;
 mod identity;

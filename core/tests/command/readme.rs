@@ -1,4 +1,4 @@
-//! The README's commands, run as a new user would.
+//! The README's first command, and the examples on the reference pages. `guides` runs the README's other commands.
 
 use crate::desk::{Desk, Said};
 
@@ -31,14 +31,6 @@ pub fn follow(desk: &Desk, page: &str) {
         let said = Said::by(desk.program("sh").args(["-c", command])).exits(code);
         shown.split(['\n', '…']).map(str::trim).fold(said, Said::says);
     }
-}
-
-#[test]
-fn the_tour_goes_as_it_is_shown() {
-    let desk = checkout();
-    follow(&desk, README);
-    let attempts = [0, 1, 2].map(|step| desk.status()["steps"][step]["attempts"].clone());
-    assert_eq!(attempts, [1, 2, 1]);
 }
 
 #[test]
