@@ -143,7 +143,7 @@ fn scan(place: &str) -> Result {
 
 /// Prints the URL of a scratch PostgreSQL server, which lives until standard input ends.
 fn serve() -> Result {
-    let Some(server) = recoup_fixtures::postgres::Server::start() else { return Ok(()) };
+    let Some(server) = recoup_testkit::postgres::Server::start() else { return Ok(()) };
     println!("{}", server.url());
     Ok(std::io::read_to_string(std::io::stdin()).map(drop)?)
 }

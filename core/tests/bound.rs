@@ -2,7 +2,7 @@
 
 use recoup::projector::{Event, StepPath};
 use recoup::workflow::{Bound, Workflow};
-use recoup_fixtures::simulator::{each_seed, seeds, unattended};
+use recoup_testkit::simulator::{each_seed, seeds, unattended};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -2,12 +2,12 @@
 //!
 //! `cargo bench -p recoup-replay --features report` leaves each export and its page in `target/tmp`.
 
-use recoup_fixtures::props::*;
 use recoup_projector::*;
 use recoup_replay::{History, Subject, write_export};
+use recoup_testkit::builders::*;
 use rustix::time::{ClockId, clock_gettime};
 
-/// A host that only records, at a second a command. The fixtures' stage copies the state for each one.
+/// A host that only records, at a second a command. The test kit's `Scenario` copies the state for each one.
 struct Host {
     state: State,
     history: History,

@@ -1,15 +1,15 @@
 //! Forged histories, and the reasoning on random true ones.
 
-use recoup_fixtures::{Stage, props::*, simulator};
 use recoup_projector::*;
 use recoup_replay::{Account, Course, Difference, History, Limit, Setting, read_export, write_export};
+use recoup_testkit::{Scenario, builders::*, simulator};
 
-fn history(stage: &Stage) -> History {
+fn history(stage: &Scenario) -> History {
     History { run: stage.state().run.clone(), commits: stage.commits().to_vec() }
 }
 
 /// Adds a commit, and passes the whole through an export so that every hash is right.
-fn forge(stage: &Stage, command: Command, events: Vec<Event>) -> Difference {
+fn forge(stage: &Scenario, command: Command, events: Vec<Event>) -> Difference {
     let (mut forged, mut file) = (history(stage), Vec::new());
     forged.commits.push(Commit::new(stage.now(), command, events));
     write_export(&forged, &mut file).unwrap();
@@ -34,14 +34,14 @@ fn attempt(attempt: u32, warrant: PaidBy) -> Event {
 
 #[test]
 fn a_fourth_attempt_breaks_the_attempt_budget() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.keeps_failing("pick", transient("down"));
     insta::assert_snapshot!(forge(&s, begin(), vec![attempt(4, PaidBy::Budget { limit: 3 })]));
 }
 
 #[test]
 fn a_response_consumed_twice_breaks_one_shot_consumption() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.keeps_failing("pick", transient("down")).respond(1, Response::Retry).fails("pick", transient("down"));
     let events = vec![Event::Consumed { gate: 1 }, attempt(5, PaidBy::Response { gate: 1, limit: 3 })];
     insta::assert_snapshot!(forge(&s, begin(), events));
@@ -49,7 +49,7 @@ fn a_response_consumed_twice_breaks_one_shot_consumption() {
 
 #[test]
 fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
-    let (mut s, failure) = (Stage::new(), data_gap(&["orders"]));
+    let (mut s, failure) = (Scenario::new(), data_gap(&["orders"]));
     let fail = Command::Fail {
         ticket: s.begin("pick").ticket("pick"),
         failure: failure.clone(),
@@ -73,11 +73,11 @@ fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
 
 #[test]
 fn a_forged_field_that_no_line_tells_is_still_shown() {
-    let mut honest = Stage::new();
+    let mut honest = Scenario::new();
     let mut events = honest.begin("pick").commits().last().unwrap().events.clone();
     let Some(Event::AttemptStarted { key, .. }) = events.last_mut() else { panic!("{events:?}") };
     *key = 7;
-    assert!(forge(&Stage::new(), begin(), events).to_string().contains(r#""key":7"#));
+    assert!(forge(&Scenario::new(), begin(), events).to_string().contains(r#""key":7"#));
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn every_random_history_is_accounted_for_and_explained() {
 
 #[test]
 fn an_attempt_that_the_cost_limit_paused_is_not_timed_meanwhile() {
-    let mut s = Stage::with(Budget { cost: Some(cost("1")), ..Budget::default() });
+    let mut s = Scenario::with(Budget { cost: Some(cost("1")), ..Budget::default() });
     s.begin("draft").wait(Span::minutes(2)).charge("draft", "1").fail("draft", critique("too short"));
     s.wait(Span::days(3)).respond(1, Response::Grant(cost("5")));
     s.begin("draft").wait(Span::minutes(1)).complete("draft");
@@ -128,7 +128,7 @@ fn an_attempt_that_the_cost_limit_paused_is_not_timed_meanwhile() {
 
 #[test]
 fn no_budget_is_said_to_help_a_step_that_the_first_plan_did_not_name() {
-    let mut s = Stage::with(Budget { attempts: 1, ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 1, ..Budget::default() });
     s.declare("build", spec(Kind::Generated));
     s.begin("build").plan("build", &["a"]).fails("build/a", transient("one"));
     s.begin("build").plan("build", &["b"]).fails("build/b", transient("two"));

@@ -1,8 +1,8 @@
 //! Reroute records of random jobs.
 
-use recoup_fixtures::{props::path, simulator};
 use recoup_projector::{Chain, Interruption, Reason, display};
 use recoup_replay::{Account, Record, Verdict};
+use recoup_testkit::{builders::path, simulator};
 
 #[test]
 fn every_random_job_replays_from_its_record() {

@@ -1,11 +1,11 @@
 //! The page, for histories that take too long to run. The command's tests open it in a browser.
 
-use recoup_fixtures::{Stage, props::*, simulator};
 use recoup_projector::*;
 use recoup_replay::{History, Record, Subject};
+use recoup_testkit::{Scenario, builders::*, simulator};
 use std::collections::BTreeSet;
 
-fn page(stage: &Stage) -> String {
+fn page(stage: &Scenario) -> String {
     Subject::Run(History { run: stage.state().run.clone(), commits: stage.commits().to_vec() })
         .report()
         .unwrap()
@@ -16,7 +16,7 @@ fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Ite
     text.split(start).skip(1).map(move |rest| rest.split(end).next().unwrap())
 }
 
-fn headline(stage: &Stage) -> String {
+fn headline(stage: &Scenario) -> String {
     between(&page(stage), "<h1>", "</h1>").next().unwrap().replace("<var>", "").replace("</var>", "")
 }
 
@@ -27,7 +27,7 @@ fn assert_links_lead_somewhere(page: &str, what: &str) {
 
 #[test]
 fn it_opens_with_why_the_run_waits_or_ended() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("pick", data_gap(&["orders"]));
     let why = "at pick because a data gap is not retried.";
     assert_eq!(headline(&s), format!("demo waits for a person {why}"));
@@ -47,7 +47,7 @@ fn it_opens_with_why_the_run_waits_or_ended() {
 
 #[test]
 fn days_of_waiting_leave_minutes_of_work_most_of_the_width() {
-    let mut s = Stage::with(Budget { cost: Some(cost("1")), ..Budget::default() });
+    let mut s = Scenario::with(Budget { cost: Some(cost("1")), ..Budget::default() });
     s.begin("draft").wait(Span::minutes(2)).charge("draft", "1").fail("draft", critique("too short"));
     s.wait(Span::days(2)).respond(1, Response::Grant(cost("5")));
     s.begin("draft").wait(Span::minutes(2)).complete("draft");
@@ -61,7 +61,7 @@ fn days_of_waiting_leave_minutes_of_work_most_of_the_width() {
 
 #[test]
 fn a_long_history_gives_a_short_page_that_says_what_it_leaves_out() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     for step in (0..1500).map(|step| format!("s{step}")) {
         s.begin(&step).wait(Span::seconds(1)).complete(&step);
     }

@@ -2,8 +2,8 @@
 #![cfg(feature = "postgres")]
 
 use futures_lite::future::block_on;
-use recoup_fixtures::postgres::{PASSWORD, Server, new_ledger, sql};
 use recoup_store::{Append, Blob, Change, Durability, Postgres, Store, Tail, Tip};
+use recoup_testkit::postgres::{PASSWORD, Server, new_ledger, sql};
 use std::time::{Duration, Instant};
 
 fn commit(stream: &str, len: u64) -> Append {

@@ -27,7 +27,7 @@ fn each_store(check: impl Fn(&dyn Store)) {
 /// A new ledger on a server that lasts as long as this process.
 #[cfg(feature = "postgres")]
 fn postgres() -> Option<String> {
-    use recoup_fixtures::postgres::{Server, new_ledger};
+    use recoup_testkit::postgres::{Server, new_ledger};
     static SERVER: std::sync::LazyLock<Option<Server>> = std::sync::LazyLock::new(Server::start);
     SERVER.as_ref().map(|server| new_ledger(&server.url()))
 }

@@ -94,7 +94,7 @@ impl Browser {
         let url = format!("file://{}", file.display());
         self.call("Page.navigate", json!({ "url": url }));
         let loaded = format!("document.readyState == 'complete' && location.href == {}", json!(url));
-        crate::desk::wait_until("the page loads", || self.ask(&loaded) == true);
+        crate::harness::wait_until("the page loads", || self.ask(&loaded) == true);
     }
 
     /// The test's own script, which runs although the page's would not.

@@ -1,11 +1,11 @@
 //! Attempts, generations, the breaker, cost and time.
 
-use crate::desk::{Desk, wait_until};
+use crate::harness::{Harness, wait_until};
 use serde_json::json;
 
 /// A sub-workflow whose one step runs this line.
-fn nested(line: &str) -> Desk {
-    let desk = Desk::with("budget.backoff = '1ms'\nstep = [{ name = 'outer', workflow = 'inner.toml' }]");
+fn nested(line: &str) -> Harness {
+    let desk = Harness::with("budget.backoff = '1ms'\nstep = [{ name = 'outer', workflow = 'inner.toml' }]");
     let run = format!("echo $RECOUP_GENERATION.$RECOUP_ATTEMPT >> ran; {line}");
     desk.write("inner.toml", format!("[[step]]\nname = 'inner'\nrun = '''{run}'''"));
     desk
@@ -51,7 +51,7 @@ fn a_state_token_that_changes_does_not_trip_the_breaker() {
 
 #[test]
 fn sub_workflows_share_one_cost_limit_and_a_grant_keeps_their_work() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.cost = 1
         step = [
@@ -77,7 +77,7 @@ fn sub_workflows_share_one_cost_limit_and_a_grant_keeps_their_work() {
 
 #[test]
 fn an_attempt_over_budget_pauses_between_iterations_and_keeps_its_critique() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.cost = 1
         [[step]]
@@ -93,7 +93,7 @@ fn an_attempt_over_budget_pauses_between_iterations_and_keeps_its_critique() {
 
 #[test]
 fn a_run_times_out_at_a_gate_with_no_process_alive() {
-    let desk = Desk::with("budget.timeout = '6s'\nstep = [{ name = 'ask', approval = 'Go on?' }]");
+    let desk = Harness::with("budget.timeout = '6s'\nstep = [{ name = 'ask', approval = 'Go on?' }]");
     desk.run().exits(3);
     wait_until("it has timed out", || desk.recoup("list --json").json()[0]["status"] == "timed-out");
     desk.recoup("respond demo:1 approve").exits(2).says("timed-out");
@@ -104,7 +104,7 @@ fn a_run_times_out_at_a_gate_with_no_process_alive() {
 
 #[test]
 fn the_deadline_stops_a_running_step() {
-    let desk = Desk::with("budget.timeout = '6s'\nstep = [{ name = 'slow', run = 'sh hold it' }]");
+    let desk = Harness::with("budget.timeout = '6s'\nstep = [{ name = 'slow', run = 'sh hold it' }]");
     let driver = desk.start();
     let step = desk.held("it");
     driver.finish().exits(1).says("timed out");
@@ -113,7 +113,7 @@ fn the_deadline_stops_a_running_step() {
 
 #[test]
 fn each_timeout_moves_to_the_next_limit_and_the_last_one_asks() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget = { backoff = '1ms', attempts = 5 }
         step = [{ name = 'slow', run = 'sh hold it', timeout = ['20ms', '50ms'] }]",
     );
@@ -127,7 +127,7 @@ fn each_timeout_moves_to_the_next_limit_and_the_last_one_asks() {
 #[test]
 fn an_edited_file_refunds_nothing_and_only_its_commands_can_be_reloaded() {
     let flow = |attempts, run| format!("step = [{{ name = 'work', run = '{run}', attempts = {attempts} }}]");
-    let desk = Desk::with(&flow(1, "false"));
+    let desk = Harness::with(&flow(1, "false"));
     desk.run().exits(3);
     desk.write("flow.toml", flow(9, "echo mended"));
     desk.run().exits(3).says("has changed");

@@ -1,12 +1,12 @@
 //! Wrong clocks and clocks that jump, with faketime.
 //!
-//! The jumps are of days, so a wait that followed the wall clock would outlast the desk's patience.
+//! The jumps are of days, so a wait that followed the wall clock would outlast the harness's patience.
 
-use crate::desk::{Desk, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, wait_until};
 use std::process::Command;
 
 /// `recoup` under a wall clock that is off by what the file `offset` says at each moment.
-fn skewed(desk: &Desk, words: &str) -> Command {
+fn skewed(desk: &Harness, words: &str) -> Command {
     let library = Said::by(desk.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
     let mut command = desk.command(words);
     command.env("LD_PRELOAD", library.exits(0).stdout.trim());
@@ -15,18 +15,18 @@ fn skewed(desk: &Desk, words: &str) -> Command {
     command
 }
 
-fn set_offset(desk: &Desk, offset: &str) {
+fn set_offset(desk: &Harness, offset: &str) {
     desk.write("offset.new", offset);
     std::fs::rename(desk.path("offset.new"), desk.path("offset")).unwrap();
 }
 
 /// `None` without faketime. A ledger in PostgreSQL goes by the server's clock, so this one is in a folder.
-fn desk_with(workflow: &str, offset: &str) -> Option<Desk> {
+fn desk_with(workflow: &str, offset: &str) -> Option<Harness> {
     if Command::new("faketime").output().is_err() {
         eprintln!("skipped: faketime is not installed");
         return None;
     }
-    let mut desk = Desk::with(workflow);
+    let mut desk = Harness::with(workflow);
     desk.1 = None;
     set_offset(&desk, offset);
     Some(desk)

@@ -1,11 +1,11 @@
 //! Undoing a rejected run.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 use serde_json::json;
 
 /// Two steps that can be undone, then an approval. The second is undone by this line.
-fn rejected(undo_second: &str) -> Desk {
-    let desk = Desk::with(&format!(
+fn rejected(undo_second: &str) -> Harness {
+    let desk = Harness::with(&format!(
         "budget.backoff = '1ms'
         step = [
             {{ name = 'first', run = 'echo one', compensate = 'cat >> undone' }},
@@ -51,7 +51,7 @@ fn a_kill_costs_one_try_and_leaves_no_process_for_the_next() {
 
 #[test]
 fn work_in_doubt_is_stopped_and_undone_under_its_own_key() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "[[step]]
         name = 'pay'
         run = 'echo $RECOUP_KEY null > done; sh hold it'
@@ -73,7 +73,7 @@ fn work_in_doubt_is_stopped_and_undone_under_its_own_key() {
 
 #[test]
 fn each_generation_is_undone_by_its_own_plan() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget = { attempts = 1, generations = 2, backoff = '1ms' }
         step = [{ name = 'plan', generate = 'sed s/N/plan$RECOUP_GENERATION/g plan.toml' }]",
     );
@@ -88,7 +88,7 @@ fn each_generation_is_undone_by_its_own_plan() {
 
 #[test]
 fn a_cancelled_run_undoes_nothing_and_lists_what_stands() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'book', run = 'true', compensate = 'touch undone' }, { name = 'ask', approval = 'Go?' }]",
     );
     desk.run().exits(3);
@@ -100,7 +100,7 @@ fn a_cancelled_run_undoes_nothing_and_lists_what_stands() {
 
 #[test]
 fn work_is_undone_with_the_inputs_that_it_was_done_with() {
-    let desk = Desk::with("step = [{ name = 'all', workflow = 'inner.toml', generations = 1 }]");
+    let desk = Harness::with("step = [{ name = 'all', workflow = 'inner.toml', generations = 1 }]");
     desk.write(
         "inner.toml",
         "step = [

@@ -1,11 +1,11 @@
 //! Drivers that are killed with SIGKILL.
 
-use crate::desk::{Desk, Running};
+use crate::harness::{Harness, Running};
 use serde_json::json;
 
 #[test]
 fn a_kill_during_the_second_attempt_leaves_one_more() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -29,7 +29,7 @@ fn a_kill_during_the_second_attempt_leaves_one_more() {
 
 #[test]
 fn a_step_that_kills_its_driver_runs_three_times_and_then_asks() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -44,7 +44,7 @@ fn a_step_that_kills_its_driver_runs_three_times_and_then_asks() {
 
 #[test]
 fn what_a_killed_driver_left_running_is_gone_before_the_next_attempt() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -66,7 +66,7 @@ fn what_a_killed_driver_left_running_is_gone_before_the_next_attempt() {
 
 #[test]
 fn a_cost_written_before_a_kill_counts() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget = { backoff = "1ms", cost = 1 }
         [[step]]
@@ -83,7 +83,7 @@ fn a_cost_written_before_a_kill_counts() {
 
 #[test]
 fn a_kill_leaves_an_irreversible_step_in_doubt() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         [[step]]
         name = "pay"
@@ -103,7 +103,7 @@ fn a_kill_leaves_an_irreversible_step_in_doubt() {
 
 #[test]
 fn a_kill_does_not_bring_a_consumed_response_back() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.attempts = 1
         [[step]]
@@ -122,7 +122,7 @@ fn a_kill_does_not_bring_a_consumed_response_back() {
 
 #[test]
 fn a_signal_whose_sender_was_killed_is_sent_again() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         [[tier]]
         notify = "echo sent >> signals; [ -e again ] || sh hold it"
@@ -142,7 +142,7 @@ fn a_signal_whose_sender_was_killed_is_sent_again() {
 
 #[test]
 fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -164,7 +164,7 @@ fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
 
 #[test]
 fn a_word_that_work_landed_outlives_a_kill() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         [[step]]
         name = "send"

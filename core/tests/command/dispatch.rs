@@ -1,13 +1,13 @@
 //! `dispatch` and `engines`, with doors that are real commands.
 
-use crate::desk::{Desk, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-/// A desk whose engine `a` runs `first`, and falls back on `b`, which runs `second`.
+/// A harness whose engine `a` runs `first`, and falls back on `b`, which runs `second`.
 ///
 /// Jobs work in `work/`. The engines note their names outside it, in `ran`.
-pub fn pair(first: &str, second: &str) -> Desk {
+pub fn pair(first: &str, second: &str) -> Harness {
     cards(&format!("{}fallback = ['b']\n{}", card("a", first), card("b", second)))
 }
 
@@ -15,19 +15,19 @@ pub fn card(name: &str, run: &str) -> String {
     format!("[engine.{name}]\nrun = '''echo {name} >> $HOME/ran; {run} '''\n")
 }
 
-pub fn cards(cards: &str) -> Desk {
-    let desk = Desk::new();
+pub fn cards(cards: &str) -> Harness {
+    let desk = Harness::new();
     desk.write("work/engines.toml", cards);
     desk
 }
 
-pub fn start(desk: &Desk, words: &str) -> Running {
+pub fn start(desk: &Harness, words: &str) -> Running {
     let mut command = desk.command(&format!("dispatch --ledger ../.recoup --job demo {words}"));
     Running::start(command.current_dir(desk.path("work")))
 }
 
 #[track_caller]
-pub fn dispatch(desk: &Desk, words: &str) -> Said {
+pub fn dispatch(desk: &Harness, words: &str) -> Said {
     start(desk, words).finish()
 }
 
@@ -218,7 +218,7 @@ fn the_record_replays_with_no_ledger_and_a_forged_one_does_not() {
         (&lines[1]["engine"], &lines[1]["rerouted_from"], &lines[1]["ending"]),
         (&json!("b"), &json!("a"), &json!("finished"))
     );
-    let elsewhere = Desk::new();
+    let elsewhere = Harness::new();
     let replay = |text: String| {
         elsewhere.write("job.jsonl", text);
         elsewhere.recoup("replay job.jsonl")
@@ -260,7 +260,7 @@ fn a_mistake_is_named_before_anything_is_spent() {
 
 #[test]
 fn without_a_file_the_built_in_cards_claim_nothing() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("work/notes", "");
     let cards = desk.recoup("engines --json").exits(0).json();
     assert_eq!([0, 1, 2, 3].map(|place| &cards[place]["engine"]), ["claude", "codex", "gemini", "opencode"]);

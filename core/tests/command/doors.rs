@@ -1,7 +1,7 @@
 //! Permissions, denials, lateness and `stall`. The built-in doors run programs that play the courts' recordings.
 
-use crate::desk::{Desk, Said};
 use crate::dispatch::{card, cards, dispatch, endings};
+use crate::harness::{Harness, Said};
 use serde_json::json;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -22,7 +22,7 @@ fn recording(door: &str, case: &str) -> String {
 }
 
 /// A repository whose engine `a` is a built-in door that plays a case, and whose engine `b` answers.
-fn court(door: &str, case: &str, more: &str) -> Desk {
+fn court(door: &str, case: &str, more: &str) -> Harness {
     let desk = cards(&format!("{}[engine.a]\ndoor = '{door}'\n{more}\n", card("b", "echo done")));
     desk.write("recording", recording(door, case));
     desk.write(&format!("bin/{door}"), PLAYER);
@@ -32,7 +32,7 @@ fn court(door: &str, case: &str, more: &str) -> Desk {
     desk
 }
 
-fn play(desk: &Desk, words: &str) -> Said {
+fn play(desk: &Harness, words: &str) -> Said {
     let mut command =
         desk.command(&format!("dispatch --ledger ../.recoup --job demo --engine a,b go {words}"));
     let path = format!("{}:{}", desk.path("bin").display(), std::env::var("PATH").unwrap());
@@ -114,7 +114,7 @@ fn after_a_denied_edit_the_folder_tells_whether_a_command_made_the_change() {
 fn any_door_may_report_denials_which_are_masked_and_bounded_and_outlast_a_critique() {
     let denials: Vec<_> = (0..30).map(|n| format!("curl {n} hunter22")).collect();
     let desk =
-        Desk::with("[[step]]\nname = 'job'\nengine = 'a'\nbrief = 'go'\nverify = 'false'\niterations = 2");
+        Harness::with("[[step]]\nname = 'job'\nengine = 'a'\nbrief = 'go'\nverify = 'false'\niterations = 2");
     desk.write("said.json", json!({ "denials": denials }).to_string());
     desk.write("engines.toml", card("a", "cp said.json $RECOUP_RESULT; echo x") + "env = { K = 'hunter22' }");
     let run = desk.start();
@@ -196,7 +196,7 @@ fn a_stall_is_recorded_with_its_run_and_can_be_reloaded() {
         ("stall = '1h'", "stall = '400ms'", "--reload", "400ms"),
     ];
     for (first, edited, reload, applied) in cases {
-        let desk = Desk::with(&flow(first));
+        let desk = Harness::with(&flow(first));
         desk.write("engines.toml", card("a", SILENT) + "stall = '300ms'");
         let run = desk.start();
         desk.held("wait");

@@ -1,9 +1,9 @@
 //! Whatever drives a run says that its files have changed.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
-fn gated() -> Desk {
-    let desk = Desk::with(
+fn gated() -> Harness {
+    let desk = Harness::with(
         "step = [
             { name = 'ask', approval = 'Go?' },
             { name = 'inner', workflow = 'inner.toml' },

@@ -1,10 +1,10 @@
 //! Workflow steps with an `engine`.
 
-use crate::desk::{Desk, Said};
 use crate::dispatch::{card, cards, endings, pair};
+use crate::harness::{Harness, Said};
 use crate::trees::repository;
 
-fn run(desk: &Desk, workflow: &str, words: &str) -> Said {
+fn run(desk: &Harness, workflow: &str, words: &str) -> Said {
     desk.write("work/flow.toml", workflow);
     desk.recoup(&format!("run work/flow.toml --id demo {words}"))
 }

@@ -1,6 +1,6 @@
 //! Ending processes that have no mark: they lost it, or their system has none.
 
-use crate::desk::{Desk, Held, Running, Said};
+use crate::harness::{Harness, Held, Running, Said};
 use rustix::process::{Signal, getpgid};
 use serde_json::{Value, json};
 
@@ -14,18 +14,19 @@ trap 'sleep 0.2 && touch terminated; exit' TERM
 setsid sh hold child &
 wait"#;
 
-fn unmarked(under: &str, keys: &str) -> Desk {
-    let desk =
-        Desk::with(&format!("step = [{{ name = 'work', run = '{under} sh script', backoff = '0s'{keys} }}]"));
+fn unmarked(under: &str, keys: &str) -> Harness {
+    let desk = Harness::with(&format!(
+        "step = [{{ name = 'work', run = '{under} sh script', backoff = '0s'{keys} }}]"
+    ));
     desk.write("script", SCRIPT);
     desk
 }
 
-fn start(desk: &Desk, way: &str) -> Running {
+fn start(desk: &Harness, way: &str) -> Running {
     Running::start(desk.command("run flow.toml --id demo").env("RECOUP_PROCESSES", way))
 }
 
-fn stranger(desk: &Desk) -> (Running, Held) {
+fn stranger(desk: &Harness) -> (Running, Held) {
     let process = Running::start(desk.program("setsid").args(["sh", "hold", "stranger"]));
     (process, desk.held("stranger"))
 }
@@ -124,7 +125,7 @@ fn a_time_limit_holds_for_a_step_that_became_another_user() {
         return eprintln!("skipped: only root can become another user");
     }
     // Without CAP_KILL, root stands to another user's process as a user does to what `sudo` runs.
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'work', timeout = '1s', run = 'exec setpriv --reuid 65534 sh -c \"while [ -e $PWD ]; do sleep 0.1; done\"' }]",
     );
     let mut command = desk.program("setpriv");
@@ -134,8 +135,9 @@ fn a_time_limit_holds_for_a_step_that_became_another_user() {
 
 #[test]
 fn an_inherited_ignored_sigchld_fails_no_step() {
-    let desk =
-        Desk::with("step = [{ name = 'one', run = 'true' }, { name = 'two', run = 'exit 9', attempts = 1 }]");
+    let desk = Harness::with(
+        "step = [{ name = 'one', run = 'true' }, { name = 'two', run = 'exit 9', attempts = 1 }]",
+    );
     let mut command = desk.program("env");
     command.args(["--ignore-signal=CHLD", "recoup", "run", "flow.toml"]);
     Said::by(&mut command).exits(3).says("one  completed").says("exit 9");
@@ -144,7 +146,7 @@ fn an_inherited_ignored_sigchld_fails_no_step() {
 #[test]
 fn an_orphan_that_has_neither_its_limit_nor_its_session_is_ended_before_the_retry() {
     let run = "[ $RECOUP_ATTEMPT = 2 ] || { setsid -f prlimit --locks=9 sh hold orphan > /dev/null 2>&1; sh hold step; false; }";
-    let desk = Desk::with(&format!("step = [{{ name = 'work', run = '{run}', backoff = '0s' }}]"));
+    let desk = Harness::with(&format!("step = [{{ name = 'work', run = '{run}', backoff = '0s' }}]"));
     let driver = start(&desk, "");
     let orphan = desk.held("orphan");
     desk.release("step");

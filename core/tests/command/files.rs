@@ -1,6 +1,6 @@
 //! Workflow files as people write and save them.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 
 const STEP: &str = "[[step]]\nname = \"a\"\nrun = \"touch ran\"\n";
 
@@ -28,7 +28,7 @@ fn each_mistake_points_at_its_line_before_anything_runs() {
         "[budget]\ncost = -1",
         "[[steps]]",
     ];
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("inner.toml", format!("{STEP}[budget]\nattempts = 9\n"));
     let errors = endings.map(|ending| {
         desk.write("flow.toml", format!("{STEP}{ending}\n"));
@@ -40,7 +40,7 @@ fn each_mistake_points_at_its_line_before_anything_runs() {
 
 #[test]
 fn what_is_no_workflow_at_all_is_refused() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     for (content, cause) in [
         (Vec::new(), "there is no step"),
         (b"\xff\xfen\0a\0".to_vec(), "UTF-8"),
@@ -60,7 +60,7 @@ fn what_is_no_workflow_at_all_is_refused() {
 fn no_cut_or_changed_file_panics() {
     let whole = "\u{feff}budget.timeout = '1h'\r\ntier = [{ wait = '1m' }]\n[[step]]\nname = '注文'\nrun = ['é']\n\
                  timeout = ['1s', '2s']\n[[step]]\nname = 'b'\nforeach = '注文'\napproval = \"\\u00e9\"\n";
-    let desk = Desk::new();
+    let desk = Harness::new();
     let mut refused = 0;
     for (at, _) in whole.char_indices() {
         let (start, end) = whole.split_at(at);
@@ -78,14 +78,14 @@ fn no_cut_or_changed_file_panics() {
 #[test]
 fn a_file_saved_on_windows_and_in_another_script_runs() {
     let text = "\u{feff}[[step]]\nname = '注文'\nrun = '''\necho \\\n  हिन्दी\necho $RECOUP_STEP\n'''\n";
-    let desk = Desk::with(&text.replace('\n', "\r\n"));
+    let desk = Harness::with(&text.replace('\n', "\r\n"));
     assert_eq!(desk.recoup("run flow.toml --id हिन्दी").exits(0).stdout, "हिन्दी\n注文\n");
     desk.recoup("status हिन्दी").exits(0).says("注文  completed");
 }
 
 #[test]
 fn check_gives_the_most_that_can_run_with_no_say() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'draft', run = 'true', verify = 'true' },
             { name = 'build', workflow = 'inner.toml' },
@@ -98,7 +98,7 @@ fn check_gives_the_most_that_can_run_with_no_say() {
 
 #[test]
 fn a_variable_that_the_workflow_needs_is_asked_for_before_anything_is_charged() {
-    let desk = Desk::with(&format!("env = ['REGION']\n{STEP}"));
+    let desk = Harness::with(&format!("env = ['REGION']\n{STEP}"));
     desk.run().exits(2).says("REGION");
     desk.recoup("status demo").exits(2);
 }

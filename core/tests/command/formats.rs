@@ -4,15 +4,15 @@ mod going_on;
 mod reading;
 mod variants;
 
-use crate::desk::{Desk, Said};
-use recoup_fixtures::postgres::Server;
+use crate::harness::{Harness, Said};
+use recoup_testkit::postgres::Server;
 use serde_json::Value;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
 
-/// A desk whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
+/// A harness whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
 struct Corpus {
-    desk: Desk,
+    desk: Harness,
     runs: Vec<Recorded>,
     server: Option<Server>,
 }
@@ -23,13 +23,13 @@ struct Recorded {
     status: String,
     commits: usize,
     head: String,
-    /// Its recorded export, on the desk.
+    /// Its recorded export, on the harness.
     export: String,
 }
 
 impl Corpus {
     fn in_folder() -> Self {
-        let mut desk = Desk::new();
+        let mut desk = Harness::new();
         let unpack = r#"for name in ledger backup exports; do tar -xzf "$0/corpus/$name.tar.gz"; done"#;
         Said::by(desk.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
         desk.1 = Some(desk.path("ledger").display().to_string());
@@ -89,8 +89,8 @@ fn hashes(export: &str) -> Vec<String> {
 }
 
 /// The ledger has `done`, which completed; `parked`, at a data gap; the job `job`; and `pruned`.
-fn format_1() -> Desk {
-    let desk = Desk::new();
+fn format_1() -> Harness {
+    let desk = Harness::new();
     Said::by(desk.program("sh").args([
         "-c",
         r#"tar -xzf "$0/ledger.tar.gz" && cp "$0"/*.jsonl ."#,
@@ -127,7 +127,7 @@ fn an_export_and_a_reroute_record_of_format_1_replay() {
 fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look() {
     for Corpus { desk, server, .. } in Corpus::on_both_stores() {
         let format = || match &server {
-            Some(server) => recoup_fixtures::postgres::sql(&server.url(), "select format from recoup_ledger"),
+            Some(server) => recoup_testkit::postgres::sql(&server.url(), "select format from recoup_ledger"),
             None => desk.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
         };
         for words in ["list", "inbox", "status approval", "export approval"] {
@@ -143,7 +143,7 @@ fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look(
 /// `items.sh` made this ledger. Its run billed ash, elm and oak by their places, and elm's reply was lost.
 #[test]
 fn items_that_format_1_knew_by_place_keep_their_keys_when_the_list_changes() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     let unpack = r#"mkdir -p /tmp/recoup-format-1/items && tar -xzf "$0/items.tar.gz""#;
     Said::by(desk.program("sh").args(["-c", unpack, FORMAT_1])).exits(0);
     let mut resume = desk.command("respond items:1 retry --resume");

@@ -1,11 +1,11 @@
 //! What people are shown at a gate, and how they are signalled.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 fn inbox(workflow: &str) -> String {
-    let desk = Desk::with(workflow);
+    let desk = Harness::with(workflow);
     let ran = desk.run().exits(3);
     let inbox = desk.recoup("inbox").exits(0).stdout;
     assert!(ran.stderr.contains(&inbox) && ran.stdout.is_empty(), "{}", ran.stderr);
@@ -30,7 +30,7 @@ fn each_diagnosis_says_what_failed_and_what_to_type() {
 
 #[test]
 fn gates_that_failed_alike_are_shown_once_and_answered_together() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'list', run = 'echo acme; echo globex; echo initech' },
             { name = 'each', foreach = 'list', attempts = 1, run = '[ -e up ] || ! echo down >&2' },
@@ -45,7 +45,7 @@ fn gates_that_failed_alike_are_shown_once_and_answered_together() {
 
 #[test]
 fn a_restored_backup_says_what_is_in_doubt_and_what_each_answer_means() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'ask', approval = 'Pay?' }, { name = 'pay', irreversible = true, run = 'touch paid' }]",
     );
     desk.run().exits(3);
@@ -65,7 +65,7 @@ fn a_restored_backup_says_what_is_in_doubt_and_what_each_answer_means() {
 
 #[test]
 fn what_a_step_prints_cannot_steer_the_terminal() {
-    let desk = Desk::with(r#"step = [{ name = "work", run = 'printf "\033[2Jgone\r" >&2; exit 127' }]"#);
+    let desk = Harness::with(r#"step = [{ name = "work", run = 'printf "\033[2Jgone\r" >&2; exit 127' }]"#);
     for words in ["run flow.toml --id demo", "inbox", "status demo", "history demo"] {
         let said = desk.recoup(words).says("[2Jgone");
         assert!(!(said.stdout + &said.stderr).contains(['\x1b', '\r']));
@@ -74,13 +74,13 @@ fn what_a_step_prints_cannot_steer_the_terminal() {
 
 #[test]
 fn an_unanswered_gate_climbs_to_the_park_and_silence_answers_nothing() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "tier = [{ wait = '20ms', notify = 'cat >> first' }, { wait = '20ms', notify = 'cat >> last' }]
         step = [{ name = 'work', run = 'echo >> ran; exit 127' }]",
     );
     let driver = desk.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("now parked");
-    crate::desk::wait_until("the park is signalled", || desk.lines("last").len() == 2);
+    crate::harness::wait_until("the park is signalled", || desk.lines("last").len() == 2);
     driver.signal(Signal::INT);
     driver.finish().exits(130);
     let heard =
@@ -93,7 +93,7 @@ fn an_unanswered_gate_climbs_to_the_park_and_silence_answers_nothing() {
 
 #[test]
 fn a_notifier_can_answer_the_gate_that_it_is_told_of() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "tier = [{ notify = 'recoup respond demo:1 approve' }]
         on_end = 'cat > ended'
         step = [{ name = 'ask', approval = 'Go on?' }]",

@@ -1,6 +1,6 @@
 //! The gates that a host program opens, as the command shows, explains and answers them.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 use crate::labels::explain;
 use futures_lite::future::block_on;
 use recoup::host::{Arguments, Happened, StepAction, StepDriver};
@@ -8,23 +8,27 @@ use recoup::projector::{Kind, Spec};
 use recoup::{Budget, Error, Halt, Ledger, Outcome, Run};
 use std::time::Duration;
 
-/// A desk whose ledger is a folder, which this process can open too.
-fn desk() -> Desk {
-    let mut desk = Desk::new();
+/// A harness whose ledger is a folder, which this process can open too.
+fn desk() -> Harness {
+    let mut desk = Harness::new();
     desk.1 = None;
     desk
 }
 
-fn drive(desk: &Desk, id: &str, body: impl FnMut(&Run) -> Result<u32, Halt>) -> Result<Outcome<u32>, Error> {
+fn drive(
+    desk: &Harness,
+    id: &str,
+    body: impl FnMut(&Run) -> Result<u32, Halt>,
+) -> Result<Outcome<u32>, Error> {
     Ledger::open(desk.path(".recoup")).unwrap().drive(id, Budget::default(), body)
 }
 
-fn inbox(desk: &Desk) -> String {
+fn inbox(desk: &Harness) -> String {
     desk.steady(&desk.recoup("inbox").exits(0).stdout)
 }
 
 /// Quotes for an amount, and then waits for an approval.
-fn quote(desk: &Desk, id: &str, amount: u32) -> Outcome<u32> {
+fn quote(desk: &Harness, id: &str, amount: u32) -> Outcome<u32> {
     let body = |run: &Run| {
         let quoted = run.step("quote").argument("amount", &amount).call(|_| Ok(amount))?;
         run.approval("send", "Send it?")?;
@@ -118,7 +122,7 @@ fn a_landing_and_a_late_result_are_explained() {
     let desk = desk();
     let body = |run: &Run| {
         run.step("pay").timeout(Duration::from_millis(1)).call(|cx| {
-            crate::desk::wait_until("it is told to stop", || cx.interruption().is_some());
+            crate::harness::wait_until("it is told to stop", || cx.interruption().is_some());
             Ok(1)
         })
     };

@@ -1,6 +1,6 @@
 //! A Rust host in a process of its own, beside the command.
 
-use crate::desk::{Desk, Running, wait_until};
+use crate::harness::{Harness, Running, wait_until};
 use recoup::{Budget, Failure, Ledger, Options, Outcome, Span};
 
 /// The test runs its own program again as the host, which this variable tells apart.
@@ -25,7 +25,7 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     if std::env::var_os(HOST).is_some() {
         return host();
     }
-    let (desk, test) = (Desk::new(), std::thread::current());
+    let (desk, test) = (Harness::new(), std::thread::current());
     let start = || {
         Running::start(
             desk.program(std::env::current_exe().unwrap())
@@ -45,7 +45,7 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     );
     desk.recoup("respond demo:1 instruct gently").exits(0);
     second.finish().exits(0).says("1 passed");
-    let elsewhere = Desk::new();
+    let elsewhere = Harness::new();
     elsewhere.write("demo.jsonl", desk.recoup("export demo").exits(0).stdout);
     elsewhere.recoup("replay demo.jsonl").exits(0).says("it is completed");
 }

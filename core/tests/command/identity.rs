@@ -1,14 +1,15 @@
 //! Work is known by what it is: items, keys, landed work, late results, folders and restored backups.
 
-use crate::desk::{Desk, Said, wait_until};
 use crate::dispatch::{card, cards, start};
+use crate::harness::{Harness, Said, wait_until};
 use serde_json::json;
 
 /// A sub-workflow that bills the items in `list.N` in generation N, and fails while `list.N+1` exists.
 /// The provider in `pay` takes each key once.
-fn billing(options: &str, lists: &[&str]) -> Desk {
-    let desk =
-        Desk::with("budget.backoff = '1ms'\n[[step]]\nname = 'sub'\nworkflow = 'sub.toml'\ngenerations = 4");
+fn billing(options: &str, lists: &[&str]) -> Harness {
+    let desk = Harness::with(
+        "budget.backoff = '1ms'\n[[step]]\nname = 'sub'\nworkflow = 'sub.toml'\ngenerations = 4",
+    );
     desk.write(
         "sub.toml",
         format!(
@@ -36,7 +37,7 @@ printf %s "$RECOUP_ITEM"
 "#;
 
 /// What the provider has taken, without the keys.
-fn billed(desk: &Desk) -> Vec<String> {
+fn billed(desk: &Harness) -> Vec<String> {
     let mut lines: Vec<_> = desk.lines("bank").iter().map(|line| line[33..].replace("sub/", "")).collect();
     lines.sort();
     lines
@@ -80,7 +81,7 @@ fn a_missing_or_repeated_id_is_a_deterministic_failure_and_nothing_is_billed() {
         assert_eq!(desk.gate()["diagnosis"], "deterministic");
         assert!(!desk.has("bank"));
     }
-    let desk = Desk::with("[[step]]\nname = 'a'\nrun = 'true'\nitem_id = 'id'");
+    let desk = Harness::with("[[step]]\nname = 'a'\nrun = 'true'\nitem_id = 'id'");
     desk.run().exits(2).says("`item_id` goes with `foreach`");
 }
 
@@ -124,7 +125,7 @@ fn an_item_that_a_later_list_adds_has_its_budgets_spent() {
 
 #[test]
 fn completed_work_keeps_its_key_until_it_is_given_other_inputs_and_is_undone_once_for_each() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"budget = { backoff = "1ms", generations = 4 }
         step = [{ name = "sub", workflow = "sub.toml" }, { name = "ask", approval = "Keep?" }]"#,
     );
@@ -145,7 +146,7 @@ fn completed_work_keeps_its_key_until_it_is_given_other_inputs_and_is_undone_onc
 
 #[test]
 fn an_instruction_to_a_sub_workflow_moves_only_the_keys_of_steps_that_had_not_completed() {
-    let desk = Desk::with("step = [{ name = 'sub', workflow = 'sub.toml', generations = 1 }]");
+    let desk = Harness::with("step = [{ name = 'sub', workflow = 'sub.toml', generations = 1 }]");
     desk.write(
         "sub.toml",
         r#"step = [
@@ -162,7 +163,7 @@ fn an_instruction_to_a_sub_workflow_moves_only_the_keys_of_steps_that_had_not_co
 #[test]
 fn a_verifier_cannot_say_that_nothing_landed() {
     for failure in [r#""retry_after": "1ms""#, r#""kind": "data-gap""#, r#""kind": "deterministic""#] {
-        let desk = Desk::with(
+        let desk = Harness::with(
             "[[step]]\nname = 'pay'\nrun = 'echo >> paid'\nverify = 'cp said $RECOUP_RESULT'\nirreversible = true",
         );
         desk.write("said", format!(r#"{{"failure": {{"committed": false, {failure}}}}}"#));
@@ -182,7 +183,7 @@ fn the_word_that_work_landed_reaches_the_ledger_while_the_attempt_runs() {
     let door = r#"[engine.a]
         run = '''echo >> $HOME/paid; echo '{"committed": true}' > $RECOUP_RESULT; cd $HOME; sh hold pay'''"#;
     for step in [step, "engine = 'a'\nbrief = 'Pay.'"] {
-        let desk = Desk::with(&format!("[[step]]\nname = 'pay'\n{step}"));
+        let desk = Harness::with(&format!("[[step]]\nname = 'pay'\n{step}"));
         desk.write("engines.toml", door);
         let driver = desk.start();
         desk.held("pay");
@@ -236,7 +237,7 @@ fn a_job_is_refused_in_any_folder_but_its_own() {
 
 #[test]
 fn a_restored_backup_doubts_the_irreversible_work_that_it_does_not_know_to_be_done() {
-    let mut desk = Desk::with(
+    let mut desk = Harness::with(
         r#"step = [
             { name = "deposit", run = "echo deposit >> ran", irreversible = true },
             { name = "ask", approval = "Go on?" },
@@ -250,7 +251,7 @@ fn a_restored_backup_doubts_the_irreversible_work_that_it_does_not_know_to_be_do
     desk.recoup("backup saved").exits(0);
     desk.run().exits(3);
     // A ledger in PostgreSQL is restored into another, and a folder into a folder.
-    let restored = Desk::new();
+    let restored = Harness::new();
     desk.1 = Some(restored.1.clone().unwrap_or("restored".into()));
     Said::by(desk.command("copy saved").args(&desk.1)).exits(0);
     desk.run().exits(3).says("restored from a backup");

@@ -5,8 +5,8 @@ mod delivery;
 mod projects;
 mod views;
 
-use crate::desk::{Desk, Running, Said};
 use crate::dispatch::pair;
+use crate::harness::{Harness, Running, Said};
 use crate::trees::{COMMIT, repository, sh};
 
 /// How the system lets recoup isolate.
@@ -23,7 +23,7 @@ const WAYS: [Way; 3] = [Way::Mounted, Way::MountedByAUser, Way::Copied];
 
 impl Way {
     /// Runs a script in `work/`. Its last command takes the place of the shell, so a kill reaches it.
-    pub fn start(self, desk: &Desk, script: &str) -> Running {
+    pub fn start(self, desk: &Harness, script: &str) -> Running {
         let (earlier, last) = script.rsplit_once('\n').unwrap_or(("", script));
         let (wrapper, first): (&[&str], _) = match self {
             Self::Mounted => (&[], ""),
@@ -39,7 +39,7 @@ impl Way {
     }
 
     #[track_caller]
-    fn run(self, desk: &Desk) -> Said {
+    fn run(self, desk: &Harness) -> Said {
         self.start(desk, RUN).finish()
     }
 }
@@ -47,7 +47,7 @@ impl Way {
 const RUN: &str = "recoup run ../work/flow.toml --id demo";
 
 /// A committed project that `script` makes, whose one isolated step has these further `keys`.
-fn project(script: &str, engines: [&str; 2], keys: &str) -> Desk {
+fn project(script: &str, engines: [&str; 2], keys: &str) -> Harness {
     let desk = repository(pair(engines[0], engines[1]));
     desk.write(
         "work/flow.toml",

@@ -1,10 +1,10 @@
 //! The limits on steps that run at once, and the order in which items start.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 
 /// Eight items behind a gate.
-fn payments(top: &str, keys: &str) -> Desk {
-    Desk::with(&format!(
+fn payments(top: &str, keys: &str) -> Harness {
+    Harness::with(&format!(
         "{top}
         step = [
             {{ name = 'ask', approval = 'Pay?' }},
@@ -15,7 +15,7 @@ fn payments(top: &str, keys: &str) -> Desk {
 }
 
 /// The attempts in the order that they started, and the most that ran at once.
-fn attempts(desk: &Desk, under: &str) -> (Vec<String>, usize) {
+fn attempts(desk: &Harness, under: &str) -> (Vec<String>, usize) {
     let mut order = Vec::new();
     let mut running = Vec::new();
     let mut most = 0;
@@ -53,7 +53,7 @@ fn a_limit_holds_past_a_gate_and_items_start_in_order() {
 
 #[test]
 fn a_later_limit_is_recorded_in_turn() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'ask', approval = 'Go?' },
             { name = 'a', run = 'sh hold a', needs = ['ask'] },
@@ -74,7 +74,7 @@ fn a_later_limit_is_recorded_in_turn() {
 
 #[test]
 fn concurrency_covers_whole_sub_workflows_and_a_gate_holds_no_item_up() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'list', run = 'seq 3' },
             { name = 'each', foreach = 'list', workflow = 'inner.toml', concurrency = 1 },
@@ -95,7 +95,7 @@ fn a_misplaced_limit_is_a_mistake() {
         ("jobs = 0\nstep = [{ name = 'a', run = 'true' }]", "a whole number from 1"),
         ("step = [{ name = 'a', workflow = 'inner.toml' }]", "a sub-workflow cannot have `jobs`"),
     ] {
-        let desk = Desk::with(flow);
+        let desk = Harness::with(flow);
         desk.write("inner.toml", "jobs = 1\nstep = [{ name = 'a', run = 'true' }]");
         desk.recoup("check flow.toml").exits(2).says(message);
     }

@@ -1,11 +1,11 @@
 //! People see which item a step is, and an export does not unless it is asked to.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use serde_json::{Value, json};
 
 /// Bills the customers in `list`. Those in `down` fail.
-fn billing(list: &str, down: &str) -> Desk {
-    let desk = Desk::with(
+fn billing(list: &str, down: &str) -> Harness {
+    let desk = Harness::with(
         "tier = [{ notify = 'cat >> heard' }]
         [[step]]
         name = 'list'
@@ -30,7 +30,7 @@ fn item(rows: &Value, field: &str, value: &str) -> Value {
 
 /// Checks what can be told from a history alone, of a run whose item 2 is globex and waits at gate 1.
 #[track_caller]
-fn assert_labelled(desk: &Desk, subject: &str) {
+fn assert_labelled(desk: &Harness, subject: &str) {
     let look = |words: &str| desk.recoup(&format!("{words} {subject}")).exits(0);
     look("status").says("bill/1 (acme)").says("demo:1  bill/2 (globex)  transient");
     look("history").says("bill/1 (acme)  completed").says("demo:1 (globex)  signal sent");
@@ -70,7 +70,7 @@ fn an_export_has_labels_only_when_asked_and_they_change_no_hash() {
     head["labels"] = json!({ "bill/1": "acme", "bill/2": "globex" });
     assert_eq!(serde_json::from_str::<Value>(labelled.strip_prefix(commits).unwrap()).unwrap(), head);
 
-    let elsewhere = Desk::new();
+    let elsewhere = Harness::new();
     elsewhere.write("plain.jsonl", plain);
     elsewhere.write("labelled.jsonl", labelled);
     elsewhere.recoup("replay labelled.jsonl").exits(0).says("The replay agrees");
@@ -81,7 +81,7 @@ fn an_export_has_labels_only_when_asked_and_they_change_no_hash() {
 #[test]
 fn a_label_stays_one_line_of_text() {
     let label = "a\nb\u{1b}[2J\u{202e}<img src=x>";
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'list', run = 'cat list' }, { name = 'bill', foreach = 'list', run = 'exit 127' }]",
     );
     desk.write("list", json!([label, label]).to_string());
@@ -115,8 +115,8 @@ fn a_large_group_lists_its_first_items_and_counts_the_rest() {
 }
 
 /// The first generation lists acme and globex and then fails. The second lists initech and acme.
-fn relisted() -> Desk {
-    let desk = Desk::with("budget.backoff = '1ms'\nstep = [{ name = 'month', workflow = 'month.toml' }]");
+fn relisted() -> Harness {
+    let desk = Harness::with("budget.backoff = '1ms'\nstep = [{ name = 'month', workflow = 'month.toml' }]");
     desk.write(
         "month.toml",
         "step = [
@@ -139,7 +139,7 @@ fn an_item_that_a_later_list_left_out_reads_as_dropped() {
 
 /// What `explain` says of the last commit that holds this event for this step.
 #[track_caller]
-pub fn explain(desk: &Desk, event: &str, step: Option<&str>) -> Said {
+pub fn explain(desk: &Harness, event: &str, step: Option<&str>) -> Said {
     let history = desk.recoup("history demo --json").exits(0).json();
     let is_it = |row: &&Value| match row["event"].get(event) {
         Some(facts) => step.is_none_or(|step| facts["step"] == step),

@@ -1,6 +1,6 @@
 //! Finding the ledger, reading it as JSON, and what happens when it is damaged.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use serde_json::{Value, json};
 
 const GAP: &str = r#"step = [
@@ -14,7 +14,7 @@ fn only(value: &Value, fields: &[&str]) -> Value {
 
 #[test]
 fn run_resume_status_and_inbox_print_the_same_promised_json() {
-    let desk = Desk::with(GAP);
+    let desk = Harness::with(GAP);
     let report = desk.recoup("run flow.toml --id demo --json").exits(3).json();
     assert_eq!(only(&report, &["run", "status"]), json!({ "run": "demo", "status": "escalated" }));
     assert_eq!(
@@ -40,7 +40,7 @@ fn run_resume_status_and_inbox_print_the_same_promised_json() {
 
 #[test]
 fn every_other_command_prints_one_json_document_also_when_it_fails() {
-    let desk = Desk::with(GAP);
+    let desk = Harness::with(GAP);
     desk.run().exits(3);
     for (words, code, pointer, expected) in [
         ("check flow.toml", 0, "/executions", json!(6)),
@@ -62,7 +62,7 @@ fn every_other_command_prints_one_json_document_also_when_it_fails() {
 
 #[test]
 fn the_same_id_resumes_only_with_the_same_inputs() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo >> ran; echo $RECOUP_INPUT_N' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo >> ran; echo $RECOUP_INPUT_N' }]");
     for _ in 0..2 {
         assert_eq!(desk.recoup("run flow.toml --id demo --input n=1").exits(0).stdout, "1\n");
     }
@@ -73,7 +73,7 @@ fn the_same_id_resumes_only_with_the_same_inputs() {
 
 #[test]
 fn bad_arguments_are_refused_and_start_no_run() {
-    let desk = Desk::with(GAP);
+    let desk = Harness::with(GAP);
     for words in ["--id ../up", "--input bare", "--input =1", "--input a=1 --input A=2", "--jobs 0", "--nope"]
     {
         desk.recoup(&format!("run flow.toml {words}")).exits(2);
@@ -88,7 +88,7 @@ fn bad_arguments_are_refused_and_start_no_run() {
 
 #[test]
 fn the_flag_comes_before_the_variable_and_looking_makes_no_ledger() {
-    let desk = Desk::with(GAP);
+    let desk = Harness::with(GAP);
     let with_variable = |words| Said::by(desk.command(words).env("RECOUP_LEDGER", "named"));
     with_variable("run flow.toml --id a").exits(3);
     with_variable("run flow.toml --id b --ledger flagged").exits(3).says("accept-gap --ledger");
@@ -104,7 +104,7 @@ fn the_flag_comes_before_the_variable_and_looking_makes_no_ledger() {
 
 #[test]
 fn a_folder_of_other_files_is_not_taken_for_a_ledger() {
-    let desk = Desk::with(GAP);
+    let desk = Harness::with(GAP);
     desk.write("notes/lock", "");
     desk.write("notes/.gitignore", "mine\n");
     desk.write("notes/todo", "");
@@ -114,7 +114,7 @@ fn a_folder_of_other_files_is_not_taken_for_a_ledger() {
 
 #[test]
 fn a_log_that_has_gone_back_in_time_is_refused_and_refunds_nothing() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo >> ran; false', attempts = 1 }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo >> ran; false', attempts = 1 }]");
     desk.run().exits(3);
     let earlier = std::fs::read(desk.path(".recoup/sled/db")).unwrap();
     desk.recoup("respond demo:1 retry --resume").exits(3);
@@ -127,7 +127,7 @@ fn a_log_that_has_gone_back_in_time_is_refused_and_refunds_nothing() {
 
 #[test]
 fn an_artifact_that_has_changed_on_disk_reaches_no_step() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'big', run = 'seq 5000' },
             { name = 'ask', approval = 'Go?', needs = [] },

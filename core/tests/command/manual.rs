@@ -1,6 +1,6 @@
 //! What is generated from the code. `RECOUP_UPDATE_DOCS=1` writes the files again.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
 #[track_caller]
 fn is_current(file: &str, generated: &str) {
@@ -16,7 +16,7 @@ fn is_current(file: &str, generated: &str) {
 
 #[test]
 fn the_reference_is_the_commands_own_help() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     let top = desk.recoup("--help").exits(0).stdout;
     let commands = top
         .lines()
@@ -44,7 +44,7 @@ fn the_schemas_are_the_parsers_own_keys() {
     for kind in ["workflow", "engines"] {
         is_current(
             &format!("{kind}.schema.json"),
-            &Desk::new().recoup(&format!("schema {kind}")).exits(0).stdout,
+            &Harness::new().recoup(&format!("schema {kind}")).exits(0).stdout,
         );
     }
 }
@@ -56,7 +56,7 @@ fn bash_completes_commands_and_responses() {
         [(&["recoup", "wat"][..], "watch\n"), (&["recoup", "respond", "demo:1", "acc"], "accept-gap\n")]
     {
         assert_eq!(
-            Said::by(Desk::new().program("bash").args(["-c", script, "bash"]).args(typed)).exits(0).stdout,
+            Said::by(Harness::new().program("bash").args(["-c", script, "bash"]).args(typed)).exits(0).stdout,
             offered
         );
     }

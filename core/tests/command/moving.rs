@@ -1,6 +1,6 @@
 //! A project that is moved or copied with its ledger.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 use crate::place::{for_git, sh};
 
 const FLOW: &str = r#"step = [
@@ -15,7 +15,7 @@ const INNER: &str = r#"step = [
 ]"#;
 
 /// A run in the project `one` that waits inside a sub-workflow of a generated plan.
-fn waiting(making: &str, flag: &str) -> Desk {
+fn waiting(making: &str, flag: &str) -> Harness {
     let desk = for_git();
     desk.write("one/flow.toml", FLOW);
     desk.write("one/plan.toml", "step = [{ name = 'inner', workflow = 'lib/inner.toml' }]");
@@ -28,7 +28,7 @@ fn waiting(making: &str, flag: &str) -> Desk {
     desk
 }
 
-fn places(desk: &Desk, file: &str) -> String {
+fn places(desk: &Harness, file: &str) -> String {
     desk.steady(&desk.read(file))
 }
 
@@ -115,7 +115,7 @@ fn a_rejection_in_a_copy_takes_back_the_copys_branch() {
 }
 
 /// Starts a run whose record lacks its ledger's place, as those of format 1 do, and puts that ledger in `one`.
-fn unplaced() -> Desk {
+fn unplaced() -> Harness {
     let desk = for_git();
     desk.write(
         "one/flow.toml",
@@ -150,7 +150,7 @@ fn a_copy_that_is_made_while_a_step_runs_leaves_that_step_alone() {
     let desk = for_git();
     desk.write("one/flow.toml", "step = [{ name = 'work', backoff = '1ms', run = '[ $RECOUP_ATTEMPT = 2 ] || sh $HOME/hold $HOME/work' }]");
     let original =
-        crate::desk::Running::start(desk.command("run flow.toml --id demo").current_dir(desk.path("one")));
+        crate::harness::Running::start(desk.command("run flow.toml --id demo").current_dir(desk.path("one")));
     let step = desk.held("work");
     // The driver lets go of the database once it is idle, and a look at the run waits for that.
     sh(&desk, "cd one; recoup status demo; cp -a . ../two; cd ../two; recoup resume demo").exits(0);

@@ -1,6 +1,6 @@
 //! `notify` and `on_end` commands that fail or are slow.
 
-use crate::desk::{Desk, wait_until};
+use crate::harness::{Harness, wait_until};
 
 const ASKS: &str = "step = [{ name = 'ask', approval = 'Go on?' }]";
 
@@ -8,8 +8,9 @@ const ASKS: &str = "step = [{ name = 'ask', approval = 'Go on?' }]";
 fn a_driver_rides_out_an_outage_of_four_seconds() {
     // The outage runs from the first try.
     for backoff in ["1s", "0s"] {
-        let desk =
-            Desk::with(&format!("budget.backoff = '{backoff}'\ntier = [{{ notify = 'sh page' }}]\n{ASKS}"));
+        let desk = Harness::with(&format!(
+            "budget.backoff = '{backoff}'\ntier = [{{ notify = 'sh page' }}]\n{ASKS}"
+        ));
         desk.write("page", "now=$(date +%s%3N); [ -e began ] || echo $now > began\n[ $((now - $(cat began))) -ge 4000 ] && cat > told");
         desk.run().exits(3).says("signal failed").says("signal sent");
         assert_eq!(desk.json("told")["id"], "demo:1");
@@ -18,7 +19,7 @@ fn a_driver_rides_out_an_outage_of_four_seconds() {
 
 #[test]
 fn a_longer_outage_is_left_to_a_watcher_and_the_gate_stays_answerable() {
-    let desk = Desk::with(&format!("tier = [{{ notify = 'sh page' }}]\n{ASKS}"));
+    let desk = Harness::with(&format!("tier = [{{ notify = 'sh page' }}]\n{ASKS}"));
     desk.write("page", "[ -e up ] && cat > told || { echo pager down >&2; exit 1; }");
     desk.run().exits(3).says("of 1 gate has not gone out. It is tried again by `recoup watch`");
     desk.recoup("inbox").says("failed: pager down");
@@ -31,7 +32,7 @@ fn a_longer_outage_is_left_to_a_watcher_and_the_gate_stays_answerable() {
 
 #[test]
 fn a_gate_climbs_past_a_tier_whose_notifier_keeps_failing() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget.backoff = '1ms'
         tier = [{ wait = '10ms', notify = 'echo >> tries; false' }, { notify = 'cat > told' }]
         step = [{ name = 'work', run = 'exit 127' }]",
@@ -44,7 +45,7 @@ fn a_gate_climbs_past_a_tier_whose_notifier_keeps_failing() {
 
 #[test]
 fn a_notifier_that_hangs_holds_up_neither_another_gate_nor_an_answered_run() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "tier = [{ notify = 'if grep -q demo:1; then sh hold first; else touch told; fi' }]
         step = [{ name = 'one', approval = 'Go?' }, { name = 'two', approval = 'Really?' }]",
     );
@@ -60,7 +61,7 @@ fn a_notifier_that_hangs_holds_up_neither_another_gate_nor_an_answered_run() {
 #[test]
 fn on_end_has_its_own_limit_and_its_failure_is_said_plainly() {
     let flow = "on_end = 'sh hold end'\non_end_timeout = '50ms'\nstep = [{ name = 'work', run = 'true' }]";
-    let desk = Desk::with(flow);
+    let desk = Harness::with(flow);
     let failed = "on_end failed: it reached its time limit of 50ms";
     let said = desk.run().exits(0).says(&format!("Its {failed}")).says("It is tried again by `recoup watch`");
     assert!(!said.stderr.contains("signal failed"));

@@ -1,21 +1,21 @@
 //! A run cannot answer its own gates.
 
-use crate::desk::{Desk, wait_until};
+use crate::harness::{Harness, wait_until};
 
 /// Answers `demo:1` once it is open, and notes the exit status.
 const ANSWER: &str = r#"until recoup inbox | grep -q demo:1; do sleep 0.05; done
 recoup respond demo:1 approve 2> refusal; echo $? > answered"#;
 
 /// An approval, and beside it a step with these keys.
-fn beside_an_approval(step: &str) -> Desk {
+fn beside_an_approval(step: &str) -> Harness {
     let ask = "{ name = 'ask', approval = 'Ship?' }";
-    let desk = Desk::with(&format!("step = [{ask}, {{ name = 'agent', needs = [], {step} }}]"));
+    let desk = Harness::with(&format!("step = [{ask}, {{ name = 'agent', needs = [], {step} }}]"));
     desk.write("answer", ANSWER);
     desk
 }
 
 #[track_caller]
-fn is_refused(desk: &Desk) {
+fn is_refused(desk: &Harness) {
     desk.run().exits(3);
     assert_eq!(desk.lines("answered"), ["2"]);
     assert!(desk.read("refusal").contains("comes from inside the step agent"), "{}", desk.read("refusal"));
@@ -61,7 +61,7 @@ fn a_step_may_answer_a_run_of_the_same_id_in_another_ledger() {
 
 #[test]
 fn a_daemon_that_a_completed_step_left_may_answer() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'serve', run = '(sh hold daemon; sh answer) > log 2>&1 &' },
             { name = 'ask', approval = 'Ship?' },

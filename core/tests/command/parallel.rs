@@ -1,18 +1,18 @@
 //! Steps that run at once, in the hard orders.
 
-use crate::desk::{Desk, wait_until};
+use crate::harness::{Harness, wait_until};
 use serde_json::json;
 
-fn eight(budget: &str, keys: &str) -> Desk {
+fn eight(budget: &str, keys: &str) -> Harness {
     let work = "echo $RECOUP_ITEM >> ran; [ $RECOUP_ATTEMPT = 2 ] || { (setsid sh hold $RECOUP_ITEM &); sh hold wait$RECOUP_ITEM; }";
-    Desk::with(&format!(
+    Harness::with(&format!(
         "{budget}\n[[step]]\nname = 'list'\nrun = 'seq 8'\n[[step]]\nname = 'each'\nforeach = 'list'\nrun = '{work}'\n{keys}"
     ))
 }
 
 #[test]
 fn a_reject_stops_an_irreversible_step_on_another_branch_and_undoes_it_in_doubt() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         step = [
           { name = "deploy", run = "echo deploy >> ran; sh hold deploy; echo late >> ran", irreversible = true, compensate = "echo undo >> ran" },
@@ -35,7 +35,7 @@ fn a_reject_stops_an_irreversible_step_on_another_branch_and_undoes_it_in_doubt(
 
 #[test]
 fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget = { attempts = 1, backoff = '1ms' }\n[[step]]\nname = 'build'\nworkflow = 'build.toml'",
     );
     desk.write(
@@ -101,7 +101,7 @@ fn jobs_limits_what_runs_and_what_is_charged() {
 #[test]
 fn each_gate_keeps_its_own_answer() {
     let step = r#"[ "$RECOUP_INPUT_X" ] || exit 127; printf %s $RECOUP_INPUT_X"#;
-    let desk = Desk::with(&format!(
+    let desk = Harness::with(&format!(
         "[[step]]\nname = 'list'\nrun = 'seq 2'\n[[step]]\nname = 'each'\nforeach = 'list'\nrun = '{step}'"
     ));
     for gate in desk.recoup("run flow.toml --id demo --json").exits(3).json()["gates"].as_array().unwrap() {
@@ -119,7 +119,7 @@ fn each_gate_keeps_its_own_answer() {
 fn a_generators_new_names_earn_no_budget() {
     let plan = r#"printf "[[step]]\nname = 'try%s'\nattempts = 9\nrun = 'echo \$RECOUP_STEP | tee -a ran >&2; exit 1'" $RECOUP_GENERATION"#;
     let desk =
-        Desk::with(&format!("budget.backoff = '1ms'\n[[step]]\nname = 'plan'\ngenerate = '''{plan} '''"));
+        Harness::with(&format!("budget.backoff = '1ms'\n[[step]]\nname = 'plan'\ngenerate = '''{plan} '''"));
     desk.run().exits(3).says("no generation is left");
     assert_eq!(desk.lines("ran"), ["plan/try1", "plan/try1", "plan/try1", "plan/try2", "plan/try3"]);
 }

@@ -1,6 +1,6 @@
 //! Where the ledger is kept, and how it is found, with real git.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use std::fs;
 
 const PAY: &str = "step = [
@@ -10,13 +10,13 @@ const PAY: &str = "step = [
 
 /// Runs a script, which stops at its first failure.
 #[track_caller]
-pub fn sh(desk: &Desk, script: &str) -> Said {
+pub fn sh(desk: &Harness, script: &str) -> Said {
     Said::by(desk.program("sh").args(["-ec", script]))
 }
 
-/// A desk with no repository of its own, whose user git knows.
-pub fn for_git() -> Desk {
-    let mut desk = Desk::new();
+/// A harness with no repository of its own, whose user git knows.
+pub fn for_git() -> Harness {
+    let mut desk = Harness::new();
     desk.1 = None;
     desk.write(
         ".gitconfig",
@@ -26,7 +26,7 @@ pub fn for_git() -> Desk {
 }
 
 /// The repository `repo`, with a workflow that pays and then waits.
-fn project() -> Desk {
+fn project() -> Harness {
     let desk = for_git();
     desk.write("repo/flow.toml", PAY);
     desk.write("repo/sub/keep", "");
@@ -36,13 +36,13 @@ fn project() -> Desk {
 
 /// Runs the workflow as `demo` after a script, and gives the number of payments so far.
 #[track_caller]
-fn payments_after(desk: &Desk, script: &str) -> usize {
+fn payments_after(desk: &Harness, script: &str) -> usize {
     sh(desk, &format!("{script}; recoup run flow.toml --id demo")).exits(3);
     desk.lines("paid").len()
 }
 
 /// As an earlier release left it: a folder, with one payment made.
-fn project_with_a_folder() -> Desk {
+fn project_with_a_folder() -> Harness {
     let desk = project();
     sh(&desk, "cd repo; recoup run flow.toml --id demo --ledger new || mv new .recoup").exits(0);
     desk
@@ -155,7 +155,7 @@ fn a_folder_is_moved_only_while_nobody_uses_it() {
     let notices = fs::File::open(folder.join("notices")).unwrap();
     assert!(!is_moved());
     drop(notices);
-    crate::desk::wait_until("it is moved", is_moved);
+    crate::harness::wait_until("it is moved", is_moved);
     assert_eq!(payments_after(&desk, "cd repo; git clean -ffdxq"), 1);
 }
 

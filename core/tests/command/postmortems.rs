@@ -1,11 +1,11 @@
 //! `explain`, `replay --set`, `status --at`, `logs` and `stats`.
 
-use crate::desk::{Desk, Said, wait_until};
+use crate::harness::{Harness, Said, wait_until};
 use serde_json::json;
 
-/// A desk with the two worked post-mortems, and no ledger.
-pub fn reader() -> Desk {
-    let desk = Desk::new();
+/// A harness with the two worked post-mortems, and no ledger.
+pub fn reader() -> Harness {
+    let desk = Harness::new();
     desk.write("storm.jsonl", include_str!("../../../fixtures/postmortems/storm.jsonl"));
     desk.write("exhaustion.jsonl", include_str!("../../../fixtures/postmortems/exhaustion.jsonl"));
     desk
@@ -21,7 +21,7 @@ fn the_manual_walks_through_both_as_they_are() {
 #[test]
 fn the_fixtures_can_be_recorded_again() {
     let (desk, script) =
-        (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh"));
+        (Harness::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh"));
     Said::by(desk.program(script).arg(env!("CARGO_BIN_EXE_recoup"))).exits(0);
     desk.recoup("status storm.jsonl").exits(0).says("cost 40.00").says("the breaker tripped");
     desk.recoup("replay exhaustion.jsonl").exits(0).says("no fit engine is left");
@@ -83,8 +83,8 @@ fn what_if_reports_the_first_change_and_claims_nothing_beyond() {
 }
 
 /// Three runs, whose one step passes at its first try, at its third, and never.
-fn three_runs() -> Desk {
-    let desk = Desk::with(
+fn three_runs() -> Harness {
+    let desk = Harness::with(
         r#"budget.backoff = "1ms"
         [[step]]
         name = "fetch"
@@ -125,7 +125,7 @@ fn stats_count_signatures_attempts_and_waits() {
 
 #[test]
 fn logs_show_every_iteration_also_of_a_lost_attempt_and_stay_harmless() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"budget.backoff = "1ms"
         [[step]]
         name = "draft"
@@ -160,13 +160,13 @@ fn logs_show_every_iteration_also_of_a_lost_attempt_and_stay_harmless() {
 
 #[test]
 fn following_shows_each_line_once_as_it_comes() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "[[step]]\nname = 'a'\nrun = 'echo one; sh hold a; echo two'\n[[step]]\nname = 'b'\nrun = 'echo three'",
     );
     let driver = desk.start();
     desk.held("a");
     let follower =
-        crate::desk::Running::start(desk.program("sh").args(["-c", "recoup logs demo --follow >&2"]));
+        crate::harness::Running::start(desk.program("sh").args(["-c", "recoup logs demo --follow >&2"]));
     follower.until_it_says("one");
     desk.release("a");
     driver.finish().exits(0);
@@ -180,7 +180,8 @@ fn following_shows_each_line_once_as_it_comes() {
 #[test]
 fn control_sequences_stay_harmless_whoever_wrote_them() {
     const WORDS: &str = "a\x1b[2J\u{9b}2J\x07\u{202e}\x7fz";
-    let desk = Desk::with("step = [{ name = 'a', run = 'cat words; cat words >&2; false', attempts = 1 }]");
+    let desk =
+        Harness::with("step = [{ name = 'a', run = 'cat words; cat words >&2; false', attempts = 1 }]");
     desk.write("words", WORDS);
     desk.run().exits(3);
     Said::by(desk.command("respond demo:1 instruct --resume").args([WORDS, "--by", WORDS, "--note", WORDS]))
@@ -207,7 +208,7 @@ fn control_sequences_stay_harmless_whoever_wrote_them() {
 
 #[test]
 fn a_script_with_a_runs_name_does_not_hide_the_run() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'true' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'true' }]");
     desk.write("demo", "recoup run flow.toml --id demo");
     desk.run().exits(0);
     assert_eq!(desk.status()["status"], "completed");
@@ -216,7 +217,7 @@ fn a_script_with_a_runs_name_does_not_hide_the_run() {
 
 #[test]
 fn an_attempt_in_place_of_an_iteration_is_not_said_to_save_anything() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo $RECOUP_ITERATION', verify = 'grep 2' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo $RECOUP_ITERATION', verify = 'grep 2' }]");
     desk.run().exits(0);
     let said = desk.recoup("replay demo --set iterations=1").exits(0).says("again in");
     assert!(!said.stdout.contains("sooner"), "{}", said.stdout);

@@ -1,11 +1,11 @@
 //! What a step's command sees and says.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use serde_json::{Value, json};
 
 /// Runs one step, whose command is this script, and gives the run's report.
 fn report(script: &str) -> Value {
-    let desk = Desk::with("step = [{ name = 'work', run = '. ./script', attempts = 1 }]");
+    let desk = Harness::with("step = [{ name = 'work', run = '. ./script', attempts = 1 }]");
     desk.write("script", script);
     desk.recoup("run flow.toml --json").json()
 }
@@ -16,7 +16,7 @@ fn with_result(result: &str, exit: u8) -> Value {
 
 #[test]
 fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
-    let desk = Desk::with("budget.cost = 2\nstep = [{ name = 'outer', workflow = 'in/flow.toml' }]");
+    let desk = Harness::with("budget.cost = 2\nstep = [{ name = 'outer', workflow = 'in/flow.toml' }]");
     desk.write("in/flow.toml", "step = [{ name = 'see', run = 'pwd; env | grep ^RECOUP_ | LC_ALL=C sort' }]");
     let mut command = desk.command("run flow.toml --id demo --json --input due-date=May");
     let outer = ["RUN", "STEP", "ATTEMPT", "KEY", "ITEM", "RESULT", "INPUT_OUTER"];
@@ -42,7 +42,7 @@ fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
 
 #[test]
 fn artifacts_arrive_as_they_were_made_also_after_a_resume() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"step = [
             { name = "bytes", run = 'printf "a\r\n\377\000"' },
             { name = "json", run = '''echo '{"artifact": {"n": 12345678901234567890123}}' > $RECOUP_RESULT''' },
@@ -59,7 +59,7 @@ fn artifacts_arrive_as_they_were_made_also_after_a_resume() {
 
 #[test]
 fn the_context_file_has_every_field_and_values_too_large_for_a_variable() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'one', run = 'echo 1' },
             { name = 'see', run = 'cp $RECOUP_CONTEXT seen; echo ${RECOUP_INPUT_BIG-unset}' },
@@ -76,7 +76,7 @@ fn the_context_file_has_every_field_and_values_too_large_for_a_variable() {
 
 #[test]
 fn values_and_arguments_are_never_read_by_a_shell() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"step = [
             { name = "words", run = ["echo", "$(touch pasted)", "*"] },
             { name = "each", foreach = "words", run = 'echo "$RECOUP_ITEM $RECOUP_INPUT_X"' },
@@ -89,7 +89,7 @@ fn values_and_arguments_are_never_read_by_a_shell() {
 
 #[test]
 fn standard_input_is_empty_whatever_the_driver_has() {
-    let desk = Desk::with("step = [{ name = 'read', run = 'wc -c' }]");
+    let desk = Harness::with("step = [{ name = 'read', run = 'wc -c' }]");
     let said = Said::by(desk.command("run flow.toml").stdin(std::process::Stdio::piped()));
     assert_eq!(said.exits(0).stdout.trim(), "0");
 }
@@ -107,7 +107,7 @@ fn a_command_or_verifier_that_cannot_start_is_not_retried() {
     for keys in
         ["run = ['./absent']", "run = 'true', verify = ['./absent']", "run = 'true', verify = './absent'"]
     {
-        let desk = Desk::with(&format!("step = [{{ name = 'work', {keys} }}]"));
+        let desk = Harness::with(&format!("step = [{{ name = 'work', {keys} }}]"));
         let report = desk.recoup("run flow.toml --json").exits(3).says("./absent").json();
         assert_eq!(report["gates"][0]["diagnosis"], "deterministic");
         assert_eq!(report["steps"][0]["attempts"], 1);
@@ -173,7 +173,7 @@ fn a_cost_counts_when_its_step_is_killed() {
 
 #[test]
 fn a_critique_feeds_the_next_iteration_and_is_cleared_for_the_next_attempt() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"
         budget = { iterations = 2, attempts = 2, backoff = "1ms" }
         [[step]]
@@ -205,7 +205,7 @@ fn a_fan_out_takes_lines_or_the_elements_of_a_printed_list() {
         ("```json\n[\"a\"]\n```\n", json!(["a"])),
         ("", json!([])),
     ] {
-        let desk = Desk::with(
+        let desk = Harness::with(
             r#"step = [
                 { name = "list", run = "cat list" },
                 { name = "each", foreach = "list", run = 'printf %s "$RECOUP_ITEM"' },
@@ -218,7 +218,7 @@ fn a_fan_out_takes_lines_or_the_elements_of_a_printed_list() {
 
 #[test]
 fn a_fan_out_does_not_slip_past_the_approval_above_it() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'list', run = 'seq 2' },
             { name = 'ask', approval = 'Go on?' },
@@ -232,7 +232,7 @@ fn a_fan_out_does_not_slip_past_the_approval_above_it() {
 #[test]
 fn work_that_a_verifier_says_has_landed_is_not_done_again() {
     let desk =
-        Desk::with("step = [{ name = 'work', run = 'echo >> ran', verify = 'cp said $RECOUP_RESULT' }]");
+        Harness::with("step = [{ name = 'work', run = 'echo >> ran', verify = 'cp said $RECOUP_RESULT' }]");
     desk.write("said", r#"{"failure": {"committed": true}}"#);
     desk.run().exits(3);
     assert_eq!((desk.lines("ran").len(), &desk.gate()["diagnosis"]), (1, &json!("in-doubt")));
@@ -240,7 +240,7 @@ fn work_that_a_verifier_says_has_landed_is_not_done_again() {
 
 #[test]
 fn a_script_with_no_first_line_runs_as_a_shell_would_run_it() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "[[step]]\nname = 'a'\nrun = 'chmod +x plain'\n[[step]]\nname = 'b'\nrun = ['./plain', 'x y']",
     );
     desk.write("plain", "echo \"$1\"");
@@ -249,7 +249,8 @@ fn a_script_with_no_first_line_runs_as_a_shell_would_run_it() {
 
 #[test]
 fn a_verifier_that_asks_for_a_wait_gets_it() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'true', verify = 'cp verdict $RECOUP_RESULT' }]");
+    let desk =
+        Harness::with("step = [{ name = 'work', run = 'true', verify = 'cp verdict $RECOUP_RESULT' }]");
     desk.write("verdict", r#"{"failure": {"message": "429", "retry_after": "4m", "signature": "busy"}}"#);
     let driver = desk.start();
     driver.until_it_says("again in 4m");
@@ -259,21 +260,22 @@ fn a_verifier_that_asks_for_a_wait_gets_it() {
 
 #[test]
 fn what_a_verifier_printed_is_kept_whatever_its_verdict() {
-    let desk =
-        Desk::with("step = [{ name = 'work', run = 'true', verify = 'echo first test passed; exit 127' }]");
+    let desk = Harness::with(
+        "step = [{ name = 'work', run = 'true', verify = 'echo first test passed; exit 127' }]",
+    );
     desk.run().exits(3);
     desk.recoup("logs demo").says("first test passed");
 }
 
 #[test]
 fn output_that_is_still_in_a_filter_at_the_exit_is_waited_for() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo late | (sleep 0.4; cat) &' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo late | (sleep 0.4; cat) &' }]");
     assert_eq!(desk.run().exits(0).stdout, "late\n");
 }
 
 #[test]
 fn an_item_that_is_not_utf8_arrives_as_it_was_printed() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"step = [
             { name = 'list', run = 'touch $(printf "caf\351"); ls caf*' },
             { name = 'each', foreach = 'list', run = 'rm "$RECOUP_ITEM"', attempts = 1 },
@@ -284,7 +286,7 @@ fn an_item_that_is_not_utf8_arrives_as_it_was_printed() {
 
 #[test]
 fn lines_are_items_however_they_end() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'list', run = 'cat list' }, { name = 'each', foreach = 'list', run = 'printf $RECOUP_ITEM' }]",
     );
     desk.write("list", "\u{feff}a\r\nb\rc\n\n");
@@ -295,7 +297,7 @@ fn lines_are_items_however_they_end() {
 fn a_command_that_reads_a_value_too_large_for_a_variable_is_not_started() {
     for word in ["$RECOUP_ITEM", "${RECOUP_ITEM}.txt"] {
         let list = "{ name = 'list', run = 'printf %040000d 0' }";
-        let desk = Desk::with(&format!(
+        let desk = Harness::with(&format!(
             "step = [{list}, {{ name = 'use', foreach = 'list', run = 'touch ran{word}' }}]"
         ));
         desk.run().exits(3).says("read it from the file $RECOUP_CONTEXT");

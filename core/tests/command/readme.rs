@@ -1,12 +1,12 @@
 //! The README's commands, run as a new user would.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
 const README: &str = include_str!("../../../README.md");
 
 /// A git repository that holds the example workflows.
-fn checkout() -> Desk {
-    let desk = Desk::new();
+fn checkout() -> Harness {
+    let desk = Harness::new();
     let script = r#"mkdir fixtures && cp -r "$0/../fixtures/workflows" fixtures && seq 9 | xargs touch &&
         git init -q && git add . && git -c user.name=ops -c user.email=ops@example.com commit -qm Start"#;
     Said::by(desk.program("sh").args(["-c", script, env!("CARGO_MANIFEST_DIR")])).exits(0);
@@ -22,7 +22,7 @@ fn the_first_command_fails_recovers_and_reports() {
 }
 
 /// Runs each `$` line of a page. It must exit as its comment says, and print the lines below it.
-pub fn follow(desk: &Desk, page: &str) {
+pub fn follow(desk: &Harness, page: &str) {
     let tour: String =
         page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     for stop in tour.split("\n$ ").skip(1) {
@@ -46,14 +46,14 @@ fn each_workflow_in_the_manual_is_valid() {
     let examples: Vec<_> = include_str!("../../../docs/workflows.md").split("```toml").skip(1).collect();
     assert!(!examples.is_empty());
     for example in examples {
-        Desk::with(example.split("```").next().unwrap()).recoup("check flow.toml").exits(0);
+        Harness::with(example.split("```").next().unwrap()).recoup("check flow.toml").exits(0);
     }
 }
 
 #[test]
 fn the_cards_in_the_manual_are_valid() {
     let example = include_str!("../../../docs/engines.md").split("```toml").nth(1).unwrap();
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("engines.toml", example.split("```").next().unwrap());
     desk.recoup("engines").exits(0).says("./ask-local-model.sh (not installed)").says("lacks vision");
 }

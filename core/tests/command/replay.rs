@@ -1,17 +1,17 @@
 //! Exports, and replaying them with no ledger.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use recoup::projector::Event;
 
 fn export() -> String {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo down >&2; false', backoff = '1ms' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo down >&2; false', backoff = '1ms' }]");
     desk.run().exits(3);
     desk.recoup("respond demo:1 retry --resume").exits(3);
     desk.recoup("export demo").exits(0).stdout
 }
 
 fn replay(export: impl AsRef<[u8]>) -> Said {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("run.jsonl", export);
     let said = desk.recoup("replay run.jsonl");
     assert!(!desk.has(".recoup"));

@@ -1,7 +1,7 @@
 //! `report`, and its page in a real browser.
 
 use crate::browser::Browser;
-use crate::desk::{Said, wait_until};
+use crate::harness::{Said, wait_until};
 use crate::postmortems::reader;
 use serde_json::json;
 

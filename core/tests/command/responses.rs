@@ -1,6 +1,6 @@
 //! Each class of response, and that each is used once.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use serde_json::json;
 
 const TWO_APPROVALS: &str = "step = [
@@ -10,8 +10,8 @@ const TWO_APPROVALS: &str = "step = [
 ]";
 
 /// The step `work` reports `failure` until the file `mended` exists. Both steps keep their context.
-fn failing(failure: &str, keys: &str) -> Desk {
-    let desk = Desk::with(&format!(
+fn failing(failure: &str, keys: &str) -> Harness {
+    let desk = Harness::with(&format!(
         "budget = {{ attempts = 1, backoff = '1ms' }}
         [[step]]
         name = 'work'
@@ -26,13 +26,13 @@ fn failing(failure: &str, keys: &str) -> Desk {
     desk
 }
 
-fn lacking_orders() -> Desk {
+fn lacking_orders() -> Harness {
     failing(r#"{"kind": "data-gap", "missing": ["orders"]}"#, "")
 }
 
 #[test]
 fn an_answer_delivered_twice_does_not_approve_the_next_gate_or_run_anything_twice() {
-    let desk = Desk::with(TWO_APPROVALS);
+    let desk = Harness::with(TWO_APPROVALS);
     desk.run().exits(3);
     desk.recoup("respond demo:1 approve --resume").exits(3);
     desk.recoup("respond demo:1 approve --by other").exits(0).says("already taken");
@@ -43,7 +43,7 @@ fn an_answer_delivered_twice_does_not_approve_the_next_gate_or_run_anything_twic
 
 #[test]
 fn an_answer_to_an_unknown_gate_lists_the_open_ones_and_is_not_kept() {
-    let desk = Desk::with(TWO_APPROVALS);
+    let desk = Harness::with(TWO_APPROVALS);
     desk.run().exits(3);
     desk.recoup("respond demo:2 approve").exits(2).says("open: demo:1");
     desk.recoup("respond other:1 approve").exits(2).says("open gates: demo:1");
@@ -182,7 +182,7 @@ fn in_doubt_only_fixed_carries_data_and_an_instruction() {
 #[test]
 fn neither_exit_127_nor_a_failed_verification_lifts_the_doubt() {
     for keys in ["run = 'no-such-program'", "run = 'true', verify = 'false'"] {
-        let desk = Desk::with(&format!("step = [{{ name = 'pay', irreversible = true, {keys} }}]"));
+        let desk = Harness::with(&format!("step = [{{ name = 'pay', irreversible = true, {keys} }}]"));
         desk.run().exits(3);
         assert_eq!(desk.gate()["diagnosis"], "in-doubt");
     }
@@ -190,7 +190,7 @@ fn neither_exit_127_nor_a_failed_verification_lifts_the_doubt() {
 
 #[test]
 fn a_waiting_driver_goes_on_as_soon_as_it_is_answered() {
-    let desk = Desk::with(TWO_APPROVALS);
+    let desk = Harness::with(TWO_APPROVALS);
     let driver = desk.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("gate demo:1");
     desk.recoup("respond demo:1 approve --resume").exits(0).says("Another process drives demo");
@@ -201,7 +201,7 @@ fn a_waiting_driver_goes_on_as_soon_as_it_is_answered() {
 
 #[test]
 fn a_gate_holds_no_other_branch_up_and_is_answered_while_one_runs() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'ask', approval = 'Go on?' },
             { name = 'then', run = 'touch it.go' },

@@ -1,11 +1,11 @@
 //! Result files and lists as real programs write them.
 
-use crate::desk::Desk;
+use crate::harness::Harness;
 use serde_json::{Value, json};
 
-/// A desk whose one step writes this result, and has been run.
-fn saying(result: impl AsRef<[u8]>) -> (Desk, Value) {
-    let desk = Desk::with(
+/// A harness whose one step writes this result, and has been run.
+fn saying(result: impl AsRef<[u8]>) -> (Harness, Value) {
+    let desk = Harness::with(
         "step = [{ name = 'work', run = 'cp said $RECOUP_RESULT', attempts = 2, backoff = '0s' }]",
     );
     desk.write("said", result);
@@ -78,7 +78,7 @@ fn retry_after_takes_what_a_header_holds() {
 
 #[test]
 fn a_flaw_in_a_doors_result_leaves_its_ending() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("engines.toml", "engine.a.run = 'cp said $RECOUP_RESULT'\nengine.b.run = 'echo done'");
     desk.write("said", r#"{"ending": "exhausted", "reason": 429, "cost": NaN, "tokens": 800.0}"#);
     let job = desk.recoup("dispatch --engines engines.toml --engine a,b --json go").exits(0).json();
@@ -101,8 +101,8 @@ fn an_engines_answer_is_read_whatever_else_its_events_hold() {
     assert_eq!(report.cost, "0.5".parse().ok());
 }
 
-fn fanning_out(printed: &str) -> Desk {
-    let desk = Desk::with(
+fn fanning_out(printed: &str) -> Harness {
+    let desk = Harness::with(
         r#"step = [
             { name = "list", run = "cat list" },
             { name = "each", foreach = "list", run = 'printf "%s|" "$RECOUP_ITEM" > item-${RECOUP_STEP#*/}' },
@@ -113,7 +113,7 @@ fn fanning_out(printed: &str) -> Desk {
 }
 
 /// The items as their steps saw them, in order.
-fn seen(desk: &Desk) -> Vec<u8> {
+fn seen(desk: &Harness) -> Vec<u8> {
     (1..).map_while(|number| std::fs::read(desk.path(&format!("item-{number}"))).ok()).flatten().collect()
 }
 

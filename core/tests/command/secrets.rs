@@ -1,6 +1,6 @@
 //! Secrets stay out of all that is recorded, shown and signalled.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
 const WORKFLOW: &str = r#"
 budget = { attempts = 1, iterations = 1, backoff = "1ms" }
@@ -24,7 +24,7 @@ verify = "sh leak; exit 1"
 
 #[test]
 fn no_secret_is_recorded_shown_or_signalled() {
-    let desk = Desk::with(WORKFLOW);
+    let desk = Harness::with(WORKFLOW);
     desk.write("leak", "echo $API_TOKEN $RECOUP_INPUT_PASSWORD $RECOUP_INPUT_SSH_KEY $RECOUP_INPUT_DB");
     let mut shown = String::new();
     for (words, code) in [
@@ -52,7 +52,7 @@ fn no_secret_is_recorded_shown_or_signalled() {
 
 #[test]
 fn an_artifact_is_not_altered_and_is_not_in_the_export() {
-    let desk = Desk::with("step = [{ name = 'echo', run = 'echo $RECOUP_INPUT_TOKEN' }]");
+    let desk = Harness::with("step = [{ name = 'echo', run = 'echo $RECOUP_INPUT_TOKEN' }]");
     assert_eq!(desk.recoup("run flow.toml --id demo --input token=hush-input").stdout, "hush-input\n");
     assert!(!desk.recoup("export demo").exits(0).stdout.contains("hush"));
 }
@@ -60,7 +60,7 @@ fn an_artifact_is_not_altered_and_is_not_in_the_export() {
 #[test]
 fn the_ledger_is_private_and_ignores_itself() {
     use std::os::unix::fs::PermissionsExt;
-    let desk = Desk::with("step = [{ name = 'work', run = 'true' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'true' }]");
     desk.run().exits(0);
     assert_eq!(desk.path(".recoup").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_eq!(desk.read(".recoup/.gitignore"), "*\n");
@@ -68,7 +68,7 @@ fn the_ledger_is_private_and_ignores_itself() {
 
 #[test]
 fn a_secret_that_an_artifact_carries_is_masked_at_later_steps_and_in_a_failed_signal() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"budget.attempts = 1
         tier = [{ notify = "cat carried >&2; exit 1" }]
         budget.backoff = "1ms"
@@ -87,7 +87,7 @@ fn a_secret_that_an_artifact_carries_is_masked_at_later_steps_and_in_a_failed_si
 
 #[test]
 fn an_approval_is_masked_for_whoever_looks_and_later_steps_get_it_whole() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         r#"tier = [{ notify = "cat >> signals" }]
         step = [
             { name = "plan", run = "echo $GH_PAT 'f(password=password)'; printf me:$GH_PAT | base64; grep -o 'hush.*d' engines.toml" },
@@ -115,7 +115,7 @@ fn an_approval_is_masked_for_whoever_looks_and_later_steps_get_it_whole() {
 
 #[test]
 fn a_gate_masks_a_secret_that_was_provided_to_another_step() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget.attempts = 1
         step = [
             { name = 'a', run = '[ $RECOUP_INPUT_TOKEN ]' },
@@ -133,7 +133,7 @@ fn a_gate_masks_a_secret_that_was_provided_to_another_step() {
 
 #[test]
 fn logs_mask_a_secret_in_an_artifact_for_a_reader_who_does_not_know_it() {
-    let desk = Desk::with("step = [{ name = 'a', run = 'echo is $STRIPE_KEY' }]");
+    let desk = Harness::with("step = [{ name = 'a', run = 'echo is $STRIPE_KEY' }]");
     Said::by(desk.command("run flow.toml --id demo").env("STRIPE_KEY", "sk_live_abcdef123")).exits(0);
     desk.recoup("logs demo").exits(0).says("is [secret]");
 }

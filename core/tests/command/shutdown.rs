@@ -1,6 +1,6 @@
 //! SIGTERM and SIGHUP, and what `list` and `status` say of a run that nothing drives.
 
-use crate::desk::{Desk, Running};
+use crate::harness::{Harness, Running};
 use rustix::process::{Signal, getpgid, kill_process_group};
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ const HOLDS: &str = "budget.backoff = '0s'
 
 /// Asserts what both commands say, in both forms.
 #[track_caller]
-fn is_undriven(desk: &Desk, why: &str, words: &str) {
+fn is_undriven(desk: &Harness, why: &str, words: &str) {
     assert_eq!(desk.recoup("list --json").json()[0]["undriven"], why);
     assert_eq!(desk.status()["undriven"], why);
     desk.recoup("list").says(&format!("none: {words}"));
@@ -19,14 +19,14 @@ fn is_undriven(desk: &Desk, why: &str, words: &str) {
 }
 
 /// The command, with a hang-up ignored or not, whatever this process does with one.
-fn start_with(desk: &Desk, hang_up: &str) -> Running {
+fn start_with(desk: &Harness, hang_up: &str) -> Running {
     Running::start(desk.program("env").args([hang_up, "recoup", "run", "flow.toml", "--id", "demo"]))
 }
 
 #[test]
 fn after_sigterm_or_a_hang_up_a_watcher_resumes_the_run() {
     for signal in [Signal::TERM, Signal::HUP] {
-        let desk = Desk::with(HOLDS);
+        let desk = Harness::with(HOLDS);
         let driver = start_with(&desk, "--default-signal=HUP");
         let step = desk.held("work");
         driver.signal(signal);
@@ -41,7 +41,7 @@ fn after_sigterm_or_a_hang_up_a_watcher_resumes_the_run() {
 
 #[test]
 fn a_hang_up_that_was_ignored_stays_ignored() {
-    let desk = Desk::with(HOLDS);
+    let desk = Harness::with(HOLDS);
     let driver = start_with(&desk, "--ignore-signal=HUP");
     let step = desk.held("work");
     driver.signal(Signal::HUP);
@@ -54,7 +54,7 @@ fn a_hang_up_that_was_ignored_stays_ignored() {
 #[test]
 fn a_shutdown_that_reaches_the_step_too_costs_one_attempt_and_keeps_no_half_result() {
     for trap in ["", "trap \"echo half; exit 0\" TERM;", "trap \"exit 1\" TERM;"] {
-        let desk = Desk::with(&HOLDS.replace("run = '", &format!("run = '{trap}")));
+        let desk = Harness::with(&HOLDS.replace("run = '", &format!("run = '{trap}")));
         let driver = desk.start();
         let group = getpgid(Some(desk.held("work").pid())).unwrap();
         driver.signal(Signal::TERM);
@@ -68,7 +68,7 @@ fn a_shutdown_that_reaches_the_step_too_costs_one_attempt_and_keeps_no_half_resu
 
 #[test]
 fn a_step_that_hears_of_a_shutdown_before_its_driver_is_lost_all_the_same() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget.backoff = '0s'
         step = [{ name = 'work', run = '(while kill -0 $$; do :; done; kill $PPID) >&- 2>&- & kill $$' }]",
     );
@@ -78,13 +78,13 @@ fn a_step_that_hears_of_a_shutdown_before_its_driver_is_lost_all_the_same() {
 
 #[test]
 fn a_step_that_alone_gets_sigterm_has_failed() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'kill $$', attempts = 1 }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'kill $$', attempts = 1 }]");
     desk.run().exits(3).says("failed: transient — signal 15");
 }
 
 #[test]
 fn sigterm_does_not_cancel_a_job() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write(
         "engines.toml",
         "engine.a = { run = 'sh $HOME/hold $HOME/a', fallback = ['b'] }\nengine.b = { run = 'echo done' }",
@@ -103,7 +103,7 @@ fn sigterm_does_not_cancel_a_job() {
 #[test]
 fn list_and_status_say_why_nothing_drives_a_run() {
     let desk =
-        Desk::with(&format!("{}\n[[step]]\nname = 'ask'\napproval = 'Go?'", HOLDS.replace("= 2", "= 3")));
+        Harness::with(&format!("{}\n[[step]]\nname = 'ask'\napproval = 'Go?'", HOLDS.replace("= 2", "= 3")));
     let undriven = || json!([desk.recoup("list --json").json()[0]["undriven"], desk.status()["undriven"]]);
     let driver = desk.start();
     desk.held("work");

@@ -1,6 +1,6 @@
 //! Cancelling, interrupting, second drivers, and the processes that steps leave.
 
-use crate::desk::{Desk, Held, Running};
+use crate::harness::{Harness, Held, Running};
 use rustix::process::Signal;
 
 /// A step that has a child, and a daemon that has left its session, parent and environment.
@@ -11,8 +11,8 @@ const FAMILY: &str = "
         { name = 'work', run = '(setsid env -i /bin/sh hold daemon &); sh hold child; echo work >> ran' },
     ]";
 
-fn started() -> (Desk, Running, [Held; 2]) {
-    let desk = Desk::with(FAMILY);
+fn started() -> (Harness, Running, [Held; 2]) {
+    let desk = Harness::with(FAMILY);
     let driver = desk.start();
     let family = ["child", "daemon"].map(|name| desk.held(name));
     (desk, driver, family)
@@ -35,7 +35,7 @@ fn an_interrupt_ends_the_whole_family_and_no_other_and_the_run_resumes() {
 
 #[test]
 fn a_step_that_ignores_sigterm_is_killed() {
-    let desk = Desk::with(r#"step = [{ name = "deaf", run = "trap '' TERM; sh hold it" }]"#);
+    let desk = Harness::with(r#"step = [{ name = "deaf", run = "trap '' TERM; sh hold it" }]"#);
     let driver = desk.start();
     let step = desk.held("it");
     driver.signal(Signal::INT);
@@ -45,7 +45,7 @@ fn a_step_that_ignores_sigterm_is_killed() {
 
 #[test]
 fn an_interrupt_cuts_a_backoff_short_and_charges_nothing() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'false', backoff = '4m' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'false', backoff = '4m' }]");
     let driver = desk.start();
     driver.until_it_says("again in");
     driver.signal(Signal::INT);
@@ -55,7 +55,8 @@ fn an_interrupt_cuts_a_backoff_short_and_charges_nothing() {
 
 #[test]
 fn an_interrupt_during_a_signal_is_still_an_interrupt() {
-    let desk = Desk::with("tier = [{ notify = 'sh hold it' }]\nstep = [{ name = 'ask', approval = 'Go?' }]");
+    let desk =
+        Harness::with("tier = [{ notify = 'sh hold it' }]\nstep = [{ name = 'ask', approval = 'Go?' }]");
     let driver = desk.start();
     let notifier = desk.held("it");
     driver.signal(Signal::INT);
@@ -77,7 +78,7 @@ fn cancel_stops_a_run_that_another_process_drives() {
 #[test]
 fn a_stopped_pipeline_does_not_take_half_its_input_for_the_whole() {
     // The writer is the first of many to be stopped, and its reader the last.
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [{ name = 'work', run = '''
             mkfifo pipe; sleep 60 > pipe &
             for n in $(seq 200); do sleep 60 & done
@@ -100,7 +101,7 @@ fn cancel_ends_what_a_killed_driver_left() {
 
 #[test]
 fn cancel_counts_what_a_killed_drivers_step_had_cost() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'cp bill $RECOUP_RESULT; sh hold it' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'cp bill $RECOUP_RESULT; sh hold it' }]");
     desk.write("bill", r#"{"cost": 3}"#);
     let driver = desk.start();
     desk.held("it");
@@ -111,7 +112,7 @@ fn cancel_counts_what_a_killed_drivers_step_had_cost() {
 
 #[test]
 fn cancel_strips_a_response_that_was_not_used() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'false', attempts = 1 }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'false', attempts = 1 }]");
     desk.run().exits(3);
     desk.recoup("respond demo:1 retry").exits(0);
     desk.recoup("cancel demo").exits(0);
@@ -132,7 +133,7 @@ fn a_second_driver_is_refused_and_disturbs_nothing() {
 
 #[test]
 fn of_drivers_that_start_together_on_a_new_ledger_one_runs_the_step() {
-    let desk = Desk::with("step = [{ name = 'work', run = 'echo work >> ran' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'echo work >> ran' }]");
     let codes = [(); 6].map(|()| desk.start()).map(|driver| driver.finish().code);
     assert!(codes.contains(&Some(0)) && codes.iter().all(|code| matches!(code, Some(0 | 5))), "{codes:?}");
     assert_eq!(desk.lines("ran"), ["work"]);
@@ -140,7 +141,7 @@ fn of_drivers_that_start_together_on_a_new_ledger_one_runs_the_step() {
 
 #[test]
 fn a_failed_step_leaves_nothing_running_and_a_successful_one_may() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "step = [
             { name = 'serve', run = 'sh hold server &' },
             { name = 'fail', run = 'sh hold litter & sh hold step; exit 127' },
@@ -155,7 +156,7 @@ fn a_failed_step_leaves_nothing_running_and_a_successful_one_may() {
 
 #[test]
 fn a_failed_notifier_leaves_nothing_running() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "budget.backoff = '1ms'
         tier = [{ notify = '[ -e notifier.go ] || { sh hold litter & sh hold notifier; exit 1; }' }]
         step = [{ name = 'ask', approval = 'Go?' }]",

@@ -1,19 +1,19 @@
 //! Committed work in a job's directory, and isolation.
 
-use crate::desk::{Desk, Said};
 use crate::dispatch::{dispatch, endings, pair, start};
+use crate::harness::{Harness, Said};
 use crate::isolation::Way;
 
 pub const COMMIT: &str =
     "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
 
 #[track_caller]
-pub fn sh(desk: &Desk, script: &str) -> String {
+pub fn sh(desk: &Harness, script: &str) -> String {
     Said::by(desk.program("sh").args(["-ec", script]).current_dir(desk.path("work"))).exits(0).stdout
 }
 
 /// Makes `work/` a repository with the file `notes`, which ignores `build`.
-pub fn repository(desk: Desk) -> Desk {
+pub fn repository(desk: Harness) -> Harness {
     sh(
         &desk,
         &format!("git init -q; echo one > notes; echo build > .gitignore; git add .; {COMMIT} -m Start"),

@@ -1,14 +1,14 @@
 //! The two example jobs, with nobody at the terminal.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use crate::trees::sh;
 use std::io::{BufRead, BufReader, Read, Write};
 
 const MANUAL: &str = include_str!("../../../docs/unattended.md");
 
-fn copy_of(example: &str) -> Desk {
+fn copy_of(example: &str) -> Harness {
     let (desk, folder) =
-        (Desk::new(), format!("{}/../fixtures/workflows/{example}", env!("CARGO_MANIFEST_DIR")));
+        (Harness::new(), format!("{}/../fixtures/workflows/{example}", env!("CARGO_MANIFEST_DIR")));
     Said::by(desk.program("cp").args(["-r", &folder, "work"])).exits(0);
     desk
 }
@@ -53,15 +53,15 @@ fn the_nightly_job_bills_the_healthy_once_and_two_commands_settle_the_rest() {
 
 #[test]
 fn the_manuals_notifier_posts_the_gate_to_a_webhook() {
-    let desk = Desk::with(MANUAL.split("```toml").nth(1).unwrap().split("```").next().unwrap());
+    let desk = Harness::with(MANUAL.split("```toml").nth(1).unwrap().split("```").next().unwrap());
     let hook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let run = crate::desk::Running::start(
+    let run = crate::harness::Running::start(
         desk.command("run flow.toml --id demo")
             .env("WEBHOOK_URL", format!("http://{}/hook", hook.local_addr().unwrap())),
     );
     hook.set_nonblocking(true).unwrap();
     let mut caller = None;
-    crate::desk::wait_until("the hook is called", || {
+    crate::harness::wait_until("the hook is called", || {
         caller = hook.accept().ok();
         caller.is_some()
     });
@@ -81,7 +81,7 @@ fn the_manuals_notifier_posts_the_gate_to_a_webhook() {
 
 #[test]
 fn many_gates_are_answered_by_a_range() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "[[step]]\nname = 'list'\nrun = 'seq 12'\n[[step]]\nname = 'each'\nforeach = 'list'\noptional = true\nrun = 'nothing-here'",
     );
     desk.run().exits(3).says("recoup respond demo:1-12 accept-gap");

@@ -1,6 +1,6 @@
 //! `fsck`, `prune`, `backup`, `copy` and `salvage`, and what earlier releases stored.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use serde_json::json;
 
 const FLOW: &str = r#"step = [
@@ -10,8 +10,8 @@ const FLOW: &str = r#"step = [
 ]"#;
 
 /// A ledger with the completed run `done`, and then `demo`, which waits at its gate.
-fn two_runs() -> Desk {
-    let desk = Desk::with(FLOW);
+fn two_runs() -> Harness {
+    let desk = Harness::with(FLOW);
     desk.recoup("run flow.toml --id done").exits(3);
     desk.recoup("respond done:1 approve --resume").exits(0);
     desk.run().exits(3);
@@ -19,7 +19,7 @@ fn two_runs() -> Desk {
 }
 
 #[track_caller]
-fn sh(desk: &Desk, script: &str) -> String {
+fn sh(desk: &Harness, script: &str) -> String {
     Said::by(desk.program("sh").args(["-ec", script])).exits(0).stdout
 }
 
@@ -66,7 +66,7 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
 fn a_copy_keeps_the_hashes_and_its_source_cannot_drive() {
     let desk = two_runs();
     let (before, waiter) = (desk.recoup("export done").stdout, desk.spawn("resume demo --wait"));
-    crate::desk::wait_until("it drives", || {
+    crate::harness::wait_until("it drives", || {
         desk.recoup("export demo").stdout.matches("driver-took").count() == 2
     });
     desk.recoup("copy .recoup moved").exits(5);

@@ -1,6 +1,6 @@
 //! `watch`.
 
-use crate::desk::{Desk, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -8,18 +8,18 @@ const ASKS: &str =
     "[[step]]\nname = 'ask'\napproval = 'Go on?'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_RUN >> ran'";
 const HOLDS: &str = "budget.backoff = '1ms'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_ATTEMPT >> ran; [ $RECOUP_ATTEMPT = 2 ] || sh hold work'";
 
-fn told(desk: &Desk, file: &str, field: &str) -> Vec<Value> {
+fn told(desk: &Harness, file: &str, field: &str) -> Vec<Value> {
     desk.lines(file).iter().map(|line| serde_json::from_str::<Value>(line).unwrap()[field].clone()).collect()
 }
 
 #[track_caller]
-fn until_status(desk: &Desk, status: &str) {
+fn until_status(desk: &Harness, status: &str) {
     wait_until(&format!("the run is {status}"), || desk.status()["status"] == status);
 }
 
 #[test]
 fn a_gate_climbs_with_one_signal_a_rung_through_a_killed_watcher() {
-    let desk = Desk::with(
+    let desk = Harness::with(
         "tier = [{ wait = '2s', notify = 'cat >> told' }]\n[[step]]\nname = 'a'\nrun = 'nothing-here'",
     );
     desk.run().exits(3);
@@ -41,7 +41,8 @@ fn a_gate_climbs_with_one_signal_a_rung_through_a_killed_watcher() {
 #[test]
 fn a_notifier_that_fails_or_hangs_loses_no_gate_and_holds_no_run_up() {
     let tiers = "budget.backoff = '1ms'\ntier = [{ wait = '1ms', notify = 'exit 7' }, { wait = '1h', notify = 'sh hold notify' }]";
-    let desk = Desk::with(&format!("{tiers}\n[[step]]\nname = 'a'\noptional = true\nrun = 'nothing-here'"));
+    let desk =
+        Harness::with(&format!("{tiers}\n[[step]]\nname = 'a'\noptional = true\nrun = 'nothing-here'"));
     desk.write("other.toml", ASKS);
     desk.recoup("run other.toml --id other").exits(3);
     let driver = desk.start();
@@ -59,7 +60,7 @@ fn a_notifier_that_fails_or_hangs_loses_no_gate_and_holds_no_run_up() {
 
 #[test]
 fn two_watchers_resume_each_answered_run_once() {
-    let (desk, ids) = (Desk::with(ASKS), ["a", "b", "c", "d", "e", "f"]);
+    let (desk, ids) = (Harness::with(ASKS), ["a", "b", "c", "d", "e", "f"]);
     let _pair = [desk.spawn("watch"), desk.spawn("watch")];
     ids.iter().for_each(|id| _ = desk.recoup(&format!("run flow.toml --id {id}")).exits(3));
     desk.recoup(&format!("respond {} approve", ids.map(|id| format!("{id}:1")).join(","))).exits(0);
@@ -71,7 +72,7 @@ fn two_watchers_resume_each_answered_run_once() {
 
 #[test]
 fn a_run_whose_driver_dies_is_taken_over() {
-    let desk = Desk::with(HOLDS);
+    let desk = Harness::with(HOLDS);
     let driver = desk.start();
     desk.held("work");
     desk.recoup("watch --once").exits(0);
@@ -84,7 +85,7 @@ fn a_run_whose_driver_dies_is_taken_over() {
 
 #[test]
 fn an_interrupted_run_waits_for_resume_and_a_stopped_watchers_does_not() {
-    let desk = Desk::with(&HOLDS.replace("= 2 ]", "= 3 ]"));
+    let desk = Harness::with(&HOLDS.replace("= 2 ]", "= 3 ]"));
     let driver = desk.start();
     desk.held("work");
     driver.signal(Signal::INT);
@@ -92,7 +93,7 @@ fn an_interrupted_run_waits_for_resume_and_a_stopped_watchers_does_not() {
     desk.recoup("watch --once").exits(0);
     assert_eq!(desk.lines("ran"), ["1"]);
 
-    let desk = Desk::with(&format!(
+    let desk = Harness::with(&format!(
         "{HOLDS}\nneeds = ['ask']\n[[step]]\nname = 'ask'\nneeds = []\napproval = 'Go on?'\n[[step]]\nname = 'open'\nneeds = []\napproval = 'And?'"
     ));
     let gates = desk.recoup("run flow.toml --id demo --json").exits(3).json()["gates"].clone();
@@ -109,7 +110,7 @@ fn an_interrupted_run_waits_for_resume_and_a_stopped_watchers_does_not() {
 
 #[test]
 fn the_deadline_is_enforced_and_told_of_with_no_driver() {
-    let desk = Desk::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '6s'\n{ASKS}"));
+    let desk = Harness::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '6s'\n{ASKS}"));
     let _watcher = desk.spawn("watch");
     desk.run().exits(3);
     wait_until("on_end is told", || !desk.lines("ended").is_empty());
@@ -118,7 +119,7 @@ fn the_deadline_is_enforced_and_told_of_with_no_driver() {
 
 #[test]
 fn a_rejection_with_no_driver_says_what_will_tell_on_end() {
-    let desk = Desk::with(&format!("on_end = 'cat >> ended'\n{ASKS}"));
+    let desk = Harness::with(&format!("on_end = 'cat >> ended'\n{ASKS}"));
     desk.run().exits(3);
     desk.recoup("respond demo:1 reject").exits(0).says("on_end").says("recoup resume demo");
     desk.recoup("resume demo").exits(1);
@@ -127,7 +128,7 @@ fn a_rejection_with_no_driver_says_what_will_tell_on_end() {
 
 #[test]
 fn a_watcher_that_lacks_a_variable_charges_nothing() {
-    let desk = Desk::with(&format!("env = ['GH_TOKEN']\non_end = 'cat >> ended'\n{ASKS}"));
+    let desk = Harness::with(&format!("env = ['GH_TOKEN']\non_end = 'cat >> ended'\n{ASKS}"));
     let with_token = |words| Running::start(desk.command(words).env("GH_TOKEN", "set")).finish();
     with_token("run flow.toml --id demo").exits(3);
     desk.recoup("respond demo:1 approve").exits(0);
@@ -140,7 +141,7 @@ fn a_watcher_that_lacks_a_variable_charges_nothing() {
 #[test]
 fn a_rejected_run_is_compensated_and_a_hosts_run_is_only_tended() {
     let desk =
-        Desk::with(&format!("[[step]]\nname = 'made'\nrun = 'true'\ncompensate = 'touch undone'\n{ASKS}"));
+        Harness::with(&format!("[[step]]\nname = 'made'\nrun = 'true'\ncompensate = 'touch undone'\n{ASKS}"));
     desk.run().exits(3);
     desk.recoup("respond demo:1 reject").exits(0);
     let options = recoup::Options::default().tier_with(recoup::Span(500), None);

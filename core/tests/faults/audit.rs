@@ -1,6 +1,6 @@
 //! What must hold of a ledger after any fault, checked against what the steps themselves noted.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use futures_lite::future::block_on;
 use recoup::Ledger;
 use recoup::projector::{Commit, Event};
@@ -9,20 +9,20 @@ use std::collections::{BTreeMap, BTreeSet};
 /// `sh note` adds the attempt to the file `ran`. Every step begins with it.
 const NOTE: &str = "echo $RECOUP_RUN $RECOUP_STEP $RECOUP_ATTEMPT >> ran";
 
-pub fn desk_with(workflow: &str) -> Desk {
-    let desk = Desk::with(workflow);
+pub fn desk_with(workflow: &str) -> Harness {
+    let desk = Harness::with(workflow);
     desk.write("note", NOTE);
     desk
 }
 
 #[track_caller]
-pub fn sh(desk: &Desk, script: &str) -> String {
+pub fn sh(desk: &Harness, script: &str) -> String {
     Said::by(desk.program("sh").args(["-ec", script])).exits(0).stdout
 }
 
 /// Every run's commits, from a ledger that `fsck` must find sound.
 #[track_caller]
-pub fn histories(desk: &Desk, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
+pub fn histories(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
     let ledger = Ledger::open(desk.path(ledger)).unwrap();
     assert_eq!(block_on(ledger.as_async().fsck()).unwrap().damage, []);
     let runs = ledger.list().unwrap().into_iter().map(|run| run.run.to_string());
@@ -32,7 +32,7 @@ pub fn histories(desk: &Desk, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
 /// The ledger is sound, each execution has a charge of its own, no completed step started again, and `pay`
 /// ran once at most.
 #[track_caller]
-pub fn audit(desk: &Desk, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
+pub fn audit(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
     let (histories, mut charges) = (histories(desk, ledger), BTreeSet::new());
     for (run, commits) in &histories {
         let mut completed = BTreeSet::new();
@@ -52,7 +52,7 @@ pub fn audit(desk: &Desk, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
     histories
 }
 
-pub fn executions(desk: &Desk, run: &str, step: &str) -> usize {
+pub fn executions(desk: &Harness, run: &str, step: &str) -> usize {
     desk.lines("ran").iter().filter(|line| line.starts_with(&format!("{run} {step} "))).count()
 }
 
@@ -65,7 +65,7 @@ step = [
 
 /// Brings the run `demo` of [`PAYMENT`] to its end, once a fault is gone.
 #[track_caller]
-pub fn recover(desk: &Desk, ledger: &str) {
+pub fn recover(desk: &Harness, ledger: &str) {
     let mut said = desk.recoup(&format!("run flow.toml --id demo --ledger {ledger}"));
     if said.code == Some(3) {
         said.says("in-doubt");

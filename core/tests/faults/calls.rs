@@ -1,12 +1,12 @@
 //! A failure, or a kill, at the nth system call of a kind, for every n. strace counts each thread's calls apart.
 
 use crate::audit::{PAYMENT, audit, desk_with, each, histories, recover, sh};
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use crate::strace::strace;
 use std::cell::Cell;
 
 /// Runs the command with a fault in it, and not in its steps. `None` if it made fewer than `n` such calls.
-fn with_fault(desk: &Desk, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
+fn with_fault(desk: &Harness, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
     let said = strace(desk, &format!("-b execve -e trace={call} -e inject={call}:{fault}:when={n}"), words);
     (said.code.is_none() || desk.read("trace").contains("(INJECTED)")).then_some(said)
 }
@@ -140,7 +140,7 @@ fn a_kill_at_any_point_of_an_upgrade_leaves_a_whole_ledger_that_says_its_format(
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
     each(&["pwrite64", "write", "fsync", "fdatasync", "/^rename"], |call| {
         sweep(|n| {
-            let desk = Desk::new();
+            let desk = Harness::new();
             sh(&desk, &format!("tar -xzf '{stored}/ledger.tar.gz' && cp '{stored}/done.jsonl' ."));
             let answer = "respond parked:1 provide line=1999";
             if with_fault(&desk, call, "signal=KILL", &n.to_string(), answer).is_none() {

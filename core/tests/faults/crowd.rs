@@ -1,7 +1,7 @@
 //! Many processes on one ledger, and one that stops while it holds the database.
 
 use crate::audit::{audit, desk_with, executions};
-use crate::desk::wait_until;
+use crate::harness::wait_until;
 use rustix::process::Signal;
 use std::fs::{self, File};
 

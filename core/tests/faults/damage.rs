@@ -1,7 +1,7 @@
 //! Cutting, flipping a bit in, and deleting each file and folder of a ledger.
 
 use crate::audit::{desk_with, each, histories, sh};
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use recoup::projector::{Commit, Event};
 use std::collections::BTreeMap;
 use std::fs;
@@ -42,7 +42,7 @@ enum Harm {
 
 /// A ledger with every kind of file: a run that completed, one whose driver was killed, and one that has used
 /// two responses so large that sled spilled them.
-fn ledger() -> Desk {
+fn ledger() -> Harness {
     let desk = desk_with(FLOW);
     desk.write("long.toml", LONG);
     desk.recoup("run long.toml --id done").exits(0);
@@ -59,7 +59,7 @@ fn ledger() -> Desk {
     desk
 }
 
-fn harms(base: &Desk, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
+fn harms(base: &Harness, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
     let find = |what: &str| sh(base, &format!("cd .recoup; find * -type {what} | sort"));
     let (files, folders) = (find("f"), find("d -prune"));
     let mut harms: Vec<_> =
@@ -89,13 +89,13 @@ fn harms(base: &Desk, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
     harms
 }
 
-fn copy_of(base: &Desk) -> Desk {
-    let desk = Desk::new();
+fn copy_of(base: &Harness) -> Harness {
+    let desk = Harness::new();
     sh(&desk, &format!("cp -a {} .", base.path(".recoup").display()));
     desk
 }
 
-fn inflict(desk: &Desk, path: &str, harm: &Harm) {
+fn inflict(desk: &Harness, path: &str, harm: &Harm) {
     let path = desk.path(".recoup").join(path);
     let mut bytes = fs::read(&path).unwrap_or_default();
     match harm {
@@ -107,7 +107,7 @@ fn inflict(desk: &Desk, path: &str, harm: &Harm) {
 }
 
 /// Each run is as it was, or else is reported and can never run again.
-fn check_salvage(desk: &Desk, before: &BTreeMap<String, Vec<Commit>>) {
+fn check_salvage(desk: &Harness, before: &BTreeMap<String, Vec<Commit>>) {
     let report = desk.recoup("salvage .recoup new --json").exits(0).json();
     let after = histories(desk, "new");
     for (run, _) in before.iter().filter(|(run, commits)| after.get(*run) != Some(commits)) {

@@ -1,7 +1,7 @@
 //! Drivers, responders and a watcher on one ledger, killed at random moments.
 
 use crate::audit::{audit, desk_with, executions};
-use crate::desk::{Desk, Running};
+use crate::harness::{Harness, Running};
 use recoup::projector::{Commit, Event, display};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ step = [
 ]"#;
 
 struct Storm {
-    desk: Desk,
+    desk: Harness,
     kills: AtomicUsize,
     /// The trace of every process, which has a line for each event that the store acknowledged to it.
     heard: Mutex<String>,
@@ -55,7 +55,7 @@ impl Lane<'_> {
 }
 
 /// The command that answers each open gate.
-fn answers(desk: &Desk) -> Vec<String> {
+fn answers(desk: &Harness) -> Vec<String> {
     let answer = |gate: &serde_json::Value| {
         let response = match gate["diagnosis"].as_str().unwrap() {
             "approval" => "approve",

@@ -1,25 +1,25 @@
 //! Each limit at its value and just past it, under caps on memory, processor time and file size.
 
 use crate::audit::sh;
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
 const MIB: usize = 1 << 20;
 const DOOR: &str = "[engine.count]\nrun = 'wc -c'\n";
 
 /// Runs a line of shell with this many MiB of memory and 40s of processor time, and no file over 160 MiB.
 #[track_caller]
-fn capped(desk: &Desk, memory: usize, line: &str) -> Said {
+fn capped(desk: &Harness, memory: usize, line: &str) -> Said {
     let script = format!("ulimit -d {}; ulimit -t 40; ulimit -f {}; {line}", memory << 10, 160 << 11);
     Said::by(desk.program("sh").args(["-ec", &script]))
 }
 
-fn one_step(keys: &str) -> Desk {
-    Desk::with(&format!("budget = {{ attempts = 1, iterations = 1 }}\n[[step]]\nname = 'it'\n{keys}\n"))
+fn one_step(keys: &str) -> Harness {
+    Harness::with(&format!("budget = {{ attempts = 1, iterations = 1 }}\n[[step]]\nname = 'it'\n{keys}\n"))
 }
 
 #[test]
 fn a_workflow_or_card_file_has_4_mib() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     for (file, text, line) in [
         ("flow.toml", "step = [{ name = 'a', run = 'true' }]\n", "recoup check flow.toml"),
         ("engines.toml", DOOR, "recoup engines"),
@@ -39,8 +39,8 @@ fn a_workflow_or_card_file_has_4_mib() {
 fn a_workflow_has_10_000_steps() {
     let steps =
         |count| (0..count).map(|n| format!("[[step]]\nname = 's{n}'\nrun = 'true'\n")).collect::<String>();
-    capped(&Desk::with(&steps(10_000)), 256, "recoup check flow.toml").exits(0);
-    capped(&Desk::with(&steps(10_001)), 256, "recoup run flow.toml").exits(2).says("limit of 10,000");
+    capped(&Harness::with(&steps(10_000)), 256, "recoup check flow.toml").exits(0);
+    capped(&Harness::with(&steps(10_001)), 256, "recoup run flow.toml").exits(2).says("limit of 10,000");
 }
 
 /// The first item to run interrupts the driver, which stands in for running them all.
@@ -49,7 +49,7 @@ fn a_workflow_has_10_000_steps() {
 fn a_fan_out_has_10_000_items() {
     let run = |count: u32| {
         let each = "{ name = 'each', foreach = 'list', run = 'kill -INT $PPID' }";
-        let desk = Desk::with(&format!("step = [{{ name = 'list', run = 'seq {count}' }}, {each}]"));
+        let desk = Harness::with(&format!("step = [{{ name = 'list', run = 'seq {count}' }}, {each}]"));
         capped(&desk, 512, "recoup run flow.toml --jobs 1")
     };
     run(10_000).exits(130);
@@ -58,7 +58,7 @@ fn a_fan_out_has_10_000_items() {
 
 #[test]
 fn sub_workflows_go_16_deep() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("0.toml", "step = [{ name = 'leaf', run = 'echo reached' }]");
     for depth in 1..=17 {
         desk.write(
@@ -72,7 +72,7 @@ fn sub_workflows_go_16_deep() {
 
 #[test]
 fn a_name_has_200_bytes() {
-    let (longest, desk) = ("é".repeat(100), Desk::new());
+    let (longest, desk) = ("é".repeat(100), Harness::new());
     desk.write("engines.toml", DOOR);
     for (name, code) in [(longest.clone(), 0), (longest + "x", 2)] {
         let next = "{ name = 'next', run = 'cat $RECOUP_ARTIFACTS/*' }";
@@ -103,7 +103,7 @@ fn an_artifact_has_64_mib() {
 #[test]
 #[ignore = "slow"]
 fn a_brief_has_64_mib() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("engines.toml", DOOR);
     let send =
         |size| capped(&desk, 640, &format!("yes brief | head -c {size} | recoup dispatch --engine count -"));
@@ -152,7 +152,7 @@ fn output_without_end_is_stopped_at_the_limit() {
     for keys in ["run = 'yes'", "run = 'true'\nverify = 'cat /dev/zero'"] {
         capped(&one_step(keys), 256, "recoup run flow.toml").exits(3).says("limit of 64 MiB");
     }
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("engines.toml", "[engine.flood]\nrun = 'yes'\n");
     capped(&desk, 256, "recoup dispatch --engine flood hi").exits(1).says("limit of 64 MiB");
 }

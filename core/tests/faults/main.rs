@@ -6,9 +6,9 @@ mod audit;
 mod calls;
 mod crowd;
 mod damage;
-#[path = "../command/desk.rs"]
+#[path = "../command/harness.rs"]
 #[expect(dead_code, reason = "the tests of the command use the rest")]
-mod desk;
+mod harness;
 mod kills;
 mod limits;
 mod space;

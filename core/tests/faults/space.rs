@@ -1,13 +1,13 @@
 //! A real full disk: a small tmpfs, in a mount namespace that only the test's own processes see.
 
 use crate::audit::{PAYMENT, desk_with, each, recover};
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 
 /// `sh fill KIB` leaves that much room on the disk.
 const FILL: &str = "head -c 4M /dev/zero > disk/filler 2> /dev/null; truncate -s -$1K disk/filler";
 
 /// Runs `demo` on the disk, after `before`. The ledger is then carried to where there is room.
-fn on_a_small_disk(desk: &Desk, before: &str) -> Said {
+fn on_a_small_disk(desk: &Harness, before: &str) -> Said {
     desk.write("fill", FILL);
     let script = format!(
         "mkdir disk && mount -t tmpfs -o size=3m tmpfs disk || exit 99

@@ -1,10 +1,10 @@
 //! Running the command under strace, and reading the trace.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use std::collections::HashMap;
 
 /// Runs `recoup` with these words, and leaves the trace of all its threads in the file `trace`.
-pub fn strace(desk: &Desk, options: &str, words: &str) -> Said {
+pub fn strace(desk: &Harness, options: &str, words: &str) -> Said {
     let line = format!("-f -qq -y -o trace {options} recoup {words}");
     Said::by(desk.program("strace").args(line.split_whitespace()))
 }

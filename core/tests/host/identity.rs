@@ -1,7 +1,7 @@
 //! A host's step is known by its arguments, and an approval by what it showed. Each holds on both stores.
 
 use crate::prelude::*;
-use recoup_fixtures::postgres::Server;
+use recoup_testkit::postgres::Server;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

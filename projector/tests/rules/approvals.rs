@@ -6,8 +6,8 @@ fn asking(question: &str, amount: &str) -> Spec {
     spec(Kind::Approval { question: question.into(), artifact: Some(digest(amount)) })
 }
 
-fn approved() -> Stage {
-    let mut s = Stage::new();
+fn approved() -> Scenario {
+    let mut s = Scenario::new();
     s.declare("review", asking("Pay?", "5")).begin("review").respond(1, Response::Approve);
     s
 }
@@ -33,7 +33,7 @@ fn an_approval_holds_only_for_its_question() {
 
 #[test]
 fn an_open_gate_approves_what_it_showed_when_it_opened() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("review", asking("Pay?", "5")).begin("review");
     s.note("it shows 5000").declare("review", asking("Pay?", "5000")).begin("review").refused();
     s.respond(1, Response::Approve).begin("review");

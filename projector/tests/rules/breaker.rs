@@ -2,13 +2,13 @@
 
 use crate::prelude::*;
 
-fn tripped(stage: &Stage) -> bool {
+fn tripped(stage: &Scenario) -> bool {
     stage.state().gates.values().any(|gate| gate.cause == Cause::Breaker)
 }
 
 #[test]
 fn the_same_signature_twice_trips_the_breaker() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     for message in ["10:02:11 pid 4411: disk full", "10:02:19 pid 4630: disk full"] {
         failing_generation(&mut s, RecordedFailure { message: message.into(), ..transient("disk full") });
     }
@@ -49,7 +49,7 @@ fn other_inputs_do_not_trip_the_breaker() {
 
 #[test]
 fn what_a_person_gives_to_a_child_counts_as_a_change() {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 5, ..Budget::default() }));
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 5, ..Budget::default() }));
     failing_generation(&mut s, transient("bad row"));
     for (gate, response) in (1..).zip([provide("key", "1"), instruct("skip row 1"), fixed("new disk")]) {
         s.begin("build").fails("build/load", deterministic("no key")).respond(gate, response);
@@ -72,7 +72,7 @@ fn another_state_token_does_not_trip_the_breaker() {
 
 #[test]
 fn fixed_lets_a_tripped_sub_workflow_fail_once_more() {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 4, ..Budget::default() }));
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 4, ..Budget::default() }));
     failing_generation(&mut s, transient("disk full"));
     failing_generation(&mut s, transient("disk full")).respond(1, fixed("freed 2 GB"));
     failing_generation(&mut s, transient("disk full"));

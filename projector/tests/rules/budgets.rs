@@ -2,18 +2,18 @@
 
 use crate::prelude::*;
 
-fn with_cost(limit: &str) -> Stage {
-    Stage::with(Budget { cost: Some(cost(limit)), ..Budget::default() })
+fn with_cost(limit: &str) -> Scenario {
+    Scenario::with(Budget { cost: Some(cost(limit)), ..Budget::default() })
 }
 
-fn waits(stage: &Stage) -> Vec<Span> {
+fn waits(stage: &Scenario) -> Vec<Span> {
     let wait = |event: &Event| if let Event::Scheduled { wait, .. } = event { Some(*wait) } else { None };
     stage.events().filter_map(wait).collect()
 }
 
 #[test]
 fn spent_iterations_fail_the_attempt_with_the_last_critique() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("draft", critique("too long")).fail("draft", critique("no title"));
     s.fail("draft", critique("wrong tone")).fails("draft", critique("a typo")).complete("draft");
     assert_eq!(s.step("draft").failures[0].failure.message, "wrong tone");
@@ -23,7 +23,7 @@ fn spent_iterations_fail_the_attempt_with_the_last_critique() {
 
 #[test]
 fn spent_attempts_begin_the_ladder() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.keeps_failing("fetch", transient("HTTP 503")).begin("fetch").refused();
     assert_eq!((s.executions("fetch"), s.state().status()), (3, Status::Escalated));
     history!(s, "A step that keeps failing runs three times, and then waits for a person.");
@@ -31,7 +31,7 @@ fn spent_attempts_begin_the_ladder() {
 
 #[test]
 fn a_response_pays_for_one_attempt_and_resets_nothing() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.keeps_failing("fetch", transient("HTTP 503"));
     for gate in 1..=3 {
         s.respond(gate, Response::Retry).keeps_failing("fetch", transient("HTTP 503"));
@@ -42,7 +42,7 @@ fn a_response_pays_for_one_attempt_and_resets_nothing() {
 
 #[test]
 fn an_edited_workflow_cannot_raise_a_limit() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("fetch", attempts(2)).fails("fetch", transient("HTTP 503")).release().drive();
     s.send(Command::Reload { driver: 2, workflow: digest("edited"), tiers: Vec::new() });
     s.note("the file now says attempts = 9").declare("fetch", attempts(9));
@@ -53,7 +53,7 @@ fn an_edited_workflow_cannot_raise_a_limit() {
 
 #[test]
 fn an_edited_workflow_can_lower_a_limit() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("fetch", transient("HTTP 503")).note("the file now says attempts = 1");
     s.declare("fetch", attempts(1)).begin("fetch");
     assert_eq!((s.executions("fetch"), s.state().status()), (1, Status::Escalated));
@@ -62,7 +62,7 @@ fn an_edited_workflow_can_lower_a_limit() {
 
 #[test]
 fn a_limit_of_zero_is_refused() {
-    let mut s = Stage::unstarted();
+    let mut s = Scenario::unstarted();
     assert_eq!(s.drive().refused(), Refusal::NotStarted);
     let budget = Budget { generations: 0, ..Budget::default() };
     assert_eq!(s.start(Setup { budget, ..Setup::default() }).refused(), Refusal::Zero("generations"));
@@ -72,7 +72,7 @@ fn a_limit_of_zero_is_refused() {
 
 #[test]
 fn nested_limits_add_and_never_multiply() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     for message in ["HTTP 500", "HTTP 502", "HTTP 503"] {
         failing_generation(&mut s, transient(message));
     }
@@ -83,7 +83,7 @@ fn nested_limits_add_and_never_multiply() {
 
 #[test]
 fn backoff_doubles_up_to_five_minutes() {
-    let mut s = Stage::with(Budget { attempts: 7, backoff: Span::seconds(30), ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 7, backoff: Span::seconds(30), ..Budget::default() });
     s.keeps_failing("fetch", transient("HTTP 503"));
     assert_eq!(waits(&s).len(), 6);
     for (wait, least) in waits(&s).into_iter().zip([30, 60, 120, 240, 240, 240].map(Span::seconds)) {
@@ -95,7 +95,7 @@ fn backoff_doubles_up_to_five_minutes() {
 #[test]
 fn jitter_depends_on_the_run_alone() {
     let jittered = |run: &str| {
-        let mut s = Stage::unstarted();
+        let mut s = Scenario::unstarted();
         s.send(Command::Start { run: run.parse().unwrap(), setup: Setup::default() });
         waits(s.drive().keeps_failing("fetch", transient("HTTP 503")))
     };
@@ -105,7 +105,7 @@ fn jitter_depends_on_the_run_alone() {
 
 #[test]
 fn a_restart_neither_skips_nor_restarts_a_wait() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("fetch", RecordedFailure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
     let early = s.wait(Span::minutes(4)).crash().begin_now("fetch").refused();
     assert!(matches!(early, Refusal::NotDue { wait, .. } if wait == Span::minutes(6)));
@@ -115,7 +115,7 @@ fn a_restart_neither_skips_nor_restarts_a_wait() {
 
 #[test]
 fn a_wait_past_the_deadline_begins_the_ladder() {
-    let mut s = Stage::with(Budget { timeout: Span::hours(1), ..Budget::default() });
+    let mut s = Scenario::with(Budget { timeout: Span::hours(1), ..Budget::default() });
     s.fails("fetch", RecordedFailure { retry_after: Some(Span::hours(2)), ..transient("HTTP 429") });
     assert_eq!(s.gate(1).cause, Cause::PastDeadline { wait: Span::hours(2), left: Span::hours(1) });
     history!(s, "An attempt that could only start after the deadline is not waited for.");
@@ -167,7 +167,7 @@ fn a_paused_attempt_keeps_to_a_lowered_limit() {
 
 #[test]
 fn an_unreported_cost_is_unknown_and_a_report_never_refunds() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.passes("silent").begin("free").charge("free", "0").complete("free");
     s.begin("ask").charge("ask", "0.40").charge("ask", "0.40").charge("ask", "0.10").charge("ask", "0.50");
     assert_eq!(s.state().spent, Spent { cost: cost("0.50"), attempts: 3, unknown: 1 });

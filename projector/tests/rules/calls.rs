@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 #[test]
 fn the_steps_of_a_called_workflow_escalate_on_their_own() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("order", spec(Kind::Call)).begin("order").passes("order/mail");
     s.keeps_failing("order/ship", transient("HTTP 503"));
     assert_eq!(s.gate(1).step, path("order/ship"));

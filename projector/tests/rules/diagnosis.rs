@@ -20,7 +20,7 @@ fn the_first_diagnosis_that_fits_wins() {
     ];
     for (kind, plain, denied) in table {
         let diagnose = |spec: Spec, committed| {
-            let mut s = Stage::with(Budget { iterations: 1, ..Budget::default() });
+            let mut s = Scenario::with(Budget { iterations: 1, ..Budget::default() });
             let failure = RecordedFailure { committed, ..failure(kind, "timeout: missing data, committed") };
             s.declare("step", spec).fails("step", failure).step("step").failures[0].diagnosis
         };
@@ -33,7 +33,7 @@ fn the_first_diagnosis_that_fits_wins() {
 
 #[test]
 fn committed_work_is_never_retried_blind() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("deploy", RecordedFailure { committed: Some(true), ..transient("2 of 3 hosts updated") });
     s.respond(1, Response::Retry).refused();
     assert_eq!((s.executions("deploy"), s.gate(1).diagnosis), (1, Diagnosis::InDoubt));
@@ -42,7 +42,7 @@ fn committed_work_is_never_retried_blind() {
 
 #[test]
 fn an_irreversible_step_is_retried_only_on_its_own_word() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible());
     s.fails("pay", RecordedFailure { committed: Some(false), ..transient("refused, nothing sent") });
     s.fails("pay", transient("exit 127"));
@@ -52,7 +52,7 @@ fn an_irreversible_step_is_retried_only_on_its_own_word() {
 
 #[test]
 fn a_crash_leaves_an_irreversible_step_in_doubt() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible()).begin("pay").crash().begin("pay").refused();
     s.respond(1, Response::Confirm(Some(digest("receipt")))).finish();
     assert_eq!(s.step("pay").phase, Phase::Done(Some(digest("receipt")), Completion::Confirmed));
@@ -62,7 +62,7 @@ fn a_crash_leaves_an_irreversible_step_in_doubt() {
 
 #[test]
 fn an_irreversible_step_has_one_iteration() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible()).fails("pay", critique("wrong amount"));
     assert_eq!((s.step("pay").iteration, s.gate(1).diagnosis), (1, Diagnosis::InDoubt));
     history!(s, "A failed verification leaves an irreversible step in doubt, with no second iteration.");
@@ -70,7 +70,7 @@ fn an_irreversible_step_has_one_iteration() {
 
 #[test]
 fn a_timeout_is_not_retried_at_the_same_limit() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("crawl", timed(&[1], Spec::default()));
     s.begin("crawl").wait(Span::minutes(1)).fail("crawl", timeout());
     assert_eq!((s.executions("crawl"), s.gate(1).diagnosis), (1, Diagnosis::Timeout));
@@ -79,7 +79,7 @@ fn a_timeout_is_not_retried_at_the_same_limit() {
 
 #[test]
 fn each_timeout_moves_to_the_next_limit_for_good() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("crawl", timed(&[1, 5], attempts(5)));
     s.begin("crawl").wait(Span::minutes(1)).fail("crawl", timeout()).fails("crawl", transient("HTTP 503"));
     s.begin("crawl").wait(Span::minutes(5)).fail("crawl", timeout());
@@ -89,7 +89,7 @@ fn each_timeout_moves_to_the_next_limit_for_good() {
 
 #[test]
 fn rising_limits_stay_within_the_attempts() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("crawl", timed(&[1, 5, 30], attempts(2)));
     for minutes in [1, 5] {
         s.begin("crawl").wait(Span::minutes(minutes)).fail("crawl", timeout());
@@ -100,7 +100,7 @@ fn rising_limits_stay_within_the_attempts() {
 
 #[test]
 fn a_deterministic_failure_is_not_retried() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("lint", deterministic("lint.sh: not found"));
     s.respond(1, fixed("installed lint.sh")).passes("lint");
     assert_eq!((s.executions("lint"), s.gate(1).diagnosis), (2, Diagnosis::Deterministic));

@@ -8,13 +8,13 @@ fn to(customer: &str) -> Arguments {
 }
 
 /// Begins a step with these arguments, and says so.
-fn calls<'a>(stage: &'a mut Stage, step: &str, customer: &str) -> &'a mut Stage {
+fn calls<'a>(stage: &'a mut Scenario, step: &str, customer: &str) -> &'a mut Scenario {
     stage.note(&format!("{step} is called for {customer}")).call_with(step, to(customer)).begin(step)
 }
 
 /// `pay` has completed for Ana, and is now called for Ben.
-fn diverged(spec: Spec) -> Stage {
-    let mut s = Stage::new();
+fn diverged(spec: Spec) -> Scenario {
+    let mut s = Scenario::new();
     calls(s.declare("pay", spec), "pay", "ana").complete("pay");
     calls(&mut s, "pay", "ben");
     s
@@ -51,14 +51,14 @@ fn fixed_runs_a_step_with_the_arguments_shown_and_no_others() {
 #[test]
 fn completed_irreversible_work_is_not_offered_fixed() {
     assert_eq!(diverged(irreversible()).gate(1).offers, [Confirm, Reject]);
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     calls(s.declare("build/pay", irreversible()), "build", "ana").passes("build/pay").conclude("build");
     assert_eq!(calls(&mut s, "build", "ben").gate(1).offers, [Confirm, Reject]);
 }
 
 #[test]
 fn an_unfinished_step_has_no_value_to_keep() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     calls(&mut s, "pay", "ana").fail("pay", transient("no reply"));
     assert_eq!(calls(&mut s, "pay", "ben").gate(1).offers, [Fixed, Reject]);
     calls(s.respond(1, fixed("Ben is right")), "pay", "ben");
@@ -71,7 +71,7 @@ fn an_unfinished_step_has_no_value_to_keep() {
 
 #[test]
 fn an_unfinished_step_that_returns_to_its_arguments_returns_to_its_key() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     calls(&mut s, "pay", "ana").fail("pay", transient("no reply"));
     calls(&mut s, "pay", "ben").respond(1, fixed("the edit is reverted"));
     calls(&mut s, "pay", "ana").respond(2, fixed("Ana is right")).begin("pay");
@@ -110,7 +110,7 @@ fn a_repeat_is_asked_about_once_and_only_if_it_is_one() {
 
 #[test]
 fn a_repeat_of_work_that_never_completed_is_confirmed_as_its_own() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible()).declare("pay-2", undoable(irreversible()));
     calls(&mut s, "pay", "ana")
         .fail("pay", RecordedFailure { committed: Some(false), ..transient("declined") });
@@ -123,7 +123,7 @@ fn a_repeat_of_work_that_never_completed_is_confirmed_as_its_own() {
 
 #[test]
 fn a_step_does_not_repeat_itself() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible());
     calls(&mut s, "pay", "ana")
         .fail("pay", RecordedFailure { committed: Some(false), ..transient("declined") });
@@ -134,7 +134,7 @@ fn a_step_does_not_repeat_itself() {
 
 #[test]
 fn provided_and_ignored_values_are_not_compared() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     calls(&mut s, "pay", "nobody").fail("pay", data_gap(&["customer"]));
     s.respond(1, provide("customer", "ana")).passes("pay");
     assert_eq!(calls(&mut s, "pay", "ana").refused(), Refusal::Completed(path("pay")));
@@ -145,7 +145,7 @@ fn provided_and_ignored_values_are_not_compared() {
 
 #[test]
 fn a_step_that_recorded_no_arguments_goes_on() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.passes("pay").fails("mail", transient("HTTP 503"));
     assert_eq!(calls(&mut s, "pay", "ben").refused(), Refusal::Completed(path("pay")));
     assert_eq!(calls(&mut s, "mail", "ben").executions("mail"), 2);

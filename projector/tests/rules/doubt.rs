@@ -6,15 +6,15 @@ fn denied(message: &str) -> RecordedFailure {
     RecordedFailure { committed: Some(false), ..transient(message) }
 }
 
-fn in_doubt() -> Stage {
-    let mut s = Stage::new();
+fn in_doubt() -> Scenario {
+    let mut s = Scenario::new();
     s.declare("pay", irreversible()).fails("pay", transient("no reply"));
     s
 }
 
 #[test]
 fn a_verifier_cannot_say_that_nothing_landed() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("pay", irreversible()).fails("pay", denied("declined"));
     s.note("the work returns, and its verifier says that nothing landed");
     s.fails("pay", RecordedFailure { after_return: true, ..denied("no receipt") });
@@ -49,7 +49,7 @@ fn fixed_cannot_carry_an_empty_instruction() {
 
 #[test]
 fn word_that_work_has_landed_outlives_its_driver() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.begin("post").land("post").land("post").crash();
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
     s.respond(1, fixed("it is deleted")).fails("post", transient("HTTP 503"));
@@ -60,10 +60,10 @@ fn word_that_work_has_landed_outlives_its_driver() {
 #[test]
 fn work_that_has_landed_stays_so_however_its_attempt_ends() {
     for failure in [denied("HTTP 503"), critique("too long"), timeout()] {
-        let mut s = Stage::new();
+        let mut s = Scenario::new();
         assert_eq!(s.begin("post").land("post").fail("post", failure).gate(1).diagnosis, Diagnosis::InDoubt);
     }
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("review", job(two_engines())).begin("review").land("review");
     assert_eq!(s.report("review", word(Category::Died, "clean")).gate(1).diagnosis, Diagnosis::InDoubt);
     assert!(s.begin("post").land("post").complete("post").step("post").committed);
@@ -71,8 +71,8 @@ fn work_that_has_landed_stays_so_however_its_attempt_ends() {
 }
 
 /// Whether each piece of work to be undone is in doubt, after the steps that follow a rejection.
-fn undos(spec: Spec, script: impl Fn(&mut Stage)) -> Vec<bool> {
-    let mut s = Stage::new();
+fn undos(spec: Spec, script: impl Fn(&mut Scenario)) -> Vec<bool> {
+    let mut s = Scenario::new();
     s.declare("post", undoable(spec)).declare("review", approval()).begin("post").begin("review");
     script(&mut s);
     let stops = s.events().filter(|event| matches!(event, Event::AttemptStopped { in_doubt: true, .. }));

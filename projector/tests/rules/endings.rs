@@ -3,8 +3,8 @@
 use crate::prelude::*;
 
 /// A run with the approval `review`, in which these steps have a compensator.
-fn with_undoable(budget: Budget, steps: &[&str]) -> Stage {
-    let mut stage = Stage::with(budget);
+fn with_undoable(budget: Budget, steps: &[&str]) -> Scenario {
+    let mut stage = Scenario::with(budget);
     for step in steps {
         stage.declare(step, undoable(Spec::default()));
     }
@@ -14,7 +14,7 @@ fn with_undoable(budget: Budget, steps: &[&str]) -> Stage {
 
 #[test]
 fn a_completed_run_only_reports_how_it_ended() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.begin("fetch").finish().refused();
     s.complete("fetch").finish().wait(Span::days(8));
     assert_eq!(s.drive().refused(), Refusal::Ended(Status::Completed));
@@ -32,7 +32,7 @@ fn a_run_times_out_at_a_gate_with_no_process_alive() {
 
 #[test]
 fn the_deadline_stops_work_and_strips_responses() {
-    let mut s = Stage::with(Budget { attempts: 1, timeout: Span::hours(1), ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 1, timeout: Span::hours(1), ..Budget::default() });
     s.fails("fetch", transient("HTTP 503")).begin("crawl").respond(1, Response::Retry);
     s.wait(Span::hours(1)).begin("fetch").refused();
     assert_eq!((s.gate(1).fate, s.step("crawl").phase), (Fate::Stripped, Phase::Stopped));
@@ -41,7 +41,7 @@ fn the_deadline_stops_work_and_strips_responses() {
 
 #[test]
 fn time_never_runs_backwards() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     let start = s.now();
     s.wait(Span::hours(1)).begin("fetch").note("the clock is set back an hour").set_clock(start);
     s.fail("fetch", RecordedFailure { retry_after: Some(Span::minutes(1)), ..transient("HTTP 429") });

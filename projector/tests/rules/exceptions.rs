@@ -2,13 +2,13 @@
 
 use crate::prelude::*;
 
-fn raised(stage: &Stage) -> usize {
+fn raised(stage: &Scenario) -> usize {
     stage.events().filter(|event| matches!(event, Event::Raised { .. })).count()
 }
 
 #[test]
 fn an_exception_between_steps_opens_a_gate_that_holds_nothing_up() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.passes("fetch").raise("KeyError");
     assert_eq!((s.state().status(), s.gate(1).diagnosis), (Status::Escalated, Diagnosis::Exception));
     s.crash().raise("KeyError").crash().raise("TypeError");
@@ -21,7 +21,7 @@ fn an_exception_between_steps_opens_a_gate_that_holds_nothing_up() {
 
 #[test]
 fn an_exception_is_over_when_the_program_gets_through() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     assert_eq!(s.pass().raise("KeyError").pass().gate(1).fate, Fate::Closed);
     assert_eq!(s.raise("KeyError").finish().gate(2).fate, Fate::Closed);
     assert_eq!((raised(&s), s.state().status()), (2, Status::Completed));
@@ -30,7 +30,7 @@ fn an_exception_is_over_when_the_program_gets_through() {
 
 #[test]
 fn answers_to_exceptions_use_up_the_ladder() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.raise("KeyError").release().respond(1, Response::Retry);
     assert_eq!((s.gate(1).fate, s.state().is_ready()), (Fate::Consumed, true));
     s.drive().raise("KeyError").respond(2, fixed("deployed")).raise("KeyError");
@@ -41,7 +41,7 @@ fn answers_to_exceptions_use_up_the_ladder() {
 
 #[test]
 fn an_exception_has_no_step_to_give_a_value_to() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     let instructs =
         Response::Fixed { text: "deployed".into(), data: Vec::new(), instruction: Some("go".into()) };
     s.raise("KeyError");
@@ -52,7 +52,7 @@ fn an_exception_has_no_step_to_give_a_value_to() {
 
 #[test]
 fn a_job_that_is_a_run_of_its_own_has_nobody_to_tell() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("job", job(Terms { standalone: true, ..two_engines() })).begin("job").raise("KeyError");
     assert_eq!(s.state().gates.size(), 0);
 }

@@ -2,7 +2,7 @@
 //! reach, which shows that the search went as far as the budgets allow.
 
 use crate::prelude::*;
-use recoup_fixtures::simulator::World;
+use recoup_testkit::simulator::World;
 
 fn world(attempts: u32, steps: Vec<(&'static str, Spec)>) -> World {
     World {

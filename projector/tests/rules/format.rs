@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 use recoup_projector::format::{Head, Snapshot, decode, encode};
 
-fn gated() -> Stage {
+fn gated() -> Scenario {
     let mut stage = with_build(one_attempt());
     failing_generation(&mut stage, transient("disk full"));
     failing_generation(&mut stage, transient("disk full")).respond(1, provide("disk", "/mnt"));

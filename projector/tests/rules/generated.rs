@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-fn with_agent(budget: Budget) -> Stage {
-    let mut stage = Stage::with(budget);
+fn with_agent(budget: Budget) -> Scenario {
+    let mut stage = Scenario::with(budget);
     stage.declare("agent", spec(Kind::Generated));
     stage
 }
@@ -84,7 +84,7 @@ fn a_generator_that_repeats_its_mistake_trips_the_breaker() {
 
 #[test]
 fn a_timed_out_generator_stands_between_two_like_failures() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("agent", Spec { timeouts: vec![Span::minutes(1), Span::minutes(5)], ..spec(Kind::Generated) });
     s.fails("agent", transient("no plan")).begin("agent").wait(Span::minutes(1)).fail("agent", timeout());
     s.fails("agent", transient("no plan"));

@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 #[test]
 fn incident_a_park_that_offers_only_retry_with_nothing_to_select() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.passes("fetch").note("fetch found no orders").fails("pick", data_gap(&["orders"]));
     s.wait(Span::hours(1)).climb(1).wait(Span::hours(1)).climb(1);
     assert_eq!(s.gate(1).offers, [Offer::Provide, Offer::Instruct, Offer::AcceptGap, Offer::Reject]);

@@ -4,13 +4,13 @@ use crate::prelude::*;
 
 const GROUP: &str = "build/bill";
 
-fn listing(stage: Stage, values: &[&str]) -> Stage {
+fn listing(stage: Scenario, values: &[&str]) -> Scenario {
     let mut s = with_build(stage);
     s.declare(GROUP, spec(Kind::Group)).begin("build").begin(GROUP).list(GROUP, values);
     s
 }
 
-fn numbers(stage: &Stage, values: &[&str]) -> Option<Vec<u32>> {
+fn numbers(stage: &Scenario, values: &[&str]) -> Option<Vec<u32>> {
     let ids: Vec<_> = values.iter().map(|value| digest(value)).collect();
     stage.state().item_numbers(&path(GROUP), &ids)
 }
@@ -39,7 +39,7 @@ fn equal_items_are_told_apart_by_occurrence() {
 
 #[test]
 fn an_item_that_the_first_list_lacked_begins_with_its_budgets_spent() {
-    let mut s = listing(Stage::new(), &["ana", "ben"]);
+    let mut s = listing(Scenario::new(), &["ana", "ben"]);
     s.passes("build/bill/1");
     regenerate(&mut s).begin(GROUP).list(GROUP, &["cyd", "ben"]);
     assert_eq!(numbers(&s, &["cyd", "ben"]), Some(vec![3, 2]));

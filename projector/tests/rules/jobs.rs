@@ -8,17 +8,17 @@ fn pair() -> Terms {
     terms(&["codex"], [("codex", card(10, &["claude"])), ("claude", card(10, &["codex"]))])
 }
 
-fn stage(terms: Terms) -> Stage {
-    let mut stage = Stage::new();
+fn stage(terms: Terms) -> Scenario {
+    let mut stage = Scenario::new();
     stage.declare("review", job(terms));
     stage
 }
 
-fn engines(stage: &Stage, step: &str) -> Vec<String> {
+fn engines(stage: &Scenario, step: &str) -> Vec<String> {
     stage.step(step).chain.links.iter().map(|link| link.engine.to_string()).collect()
 }
 
-fn last_routing(stage: &Stage) -> &reroute::Routing {
+fn last_routing(stage: &Scenario) -> &reroute::Routing {
     &stage.step("review").chain.routes.last().unwrap().routing
 }
 
@@ -69,7 +69,7 @@ fn job_work_counts_as_committed_by_any_evidence() {
         (true, said(Some(false)), false),
     ];
     for (irreversible, word, committed) in cases {
-        let mut s = Stage::new();
+        let mut s = Scenario::new();
         s.declare("review", Spec { irreversible, ..job(pair()) });
         s.begin("review").survey("review", "clean").report("review", word.clone());
         let in_doubt = s.state().gates.get(&1).map(|gate| gate.diagnosis) == Some(Diagnosis::InDoubt);
@@ -158,7 +158,7 @@ fn job_tries_the_failed_engines_fallbacks_before_earlier_ones() {
         ("c", card(10, &[])),
         ("d", card(10, &[])),
     ];
-    let mut s = Stage::with(Budget { attempts: 9, ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 9, ..Budget::default() });
     s.declare("review", job(terms(&["a"], cards)));
     (0..4).for_each(|_| _ = s.dispatch("review", Died));
     assert_eq!(engines(&s, "review"), ["a", "b", "c", "d"]);
@@ -177,7 +177,7 @@ fn job_iterations_stay_on_their_engine_and_then_count_as_died() {
 
 #[test]
 fn job_gets_one_dispatch_in_each_new_generation() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.declare("build/review", job(pair()));
     s.begin("build").dispatch("build/review", Died).dispatch("build/review", Exhausted);
     s.begin("build").dispatch("build/review", Died);
@@ -197,7 +197,7 @@ fn job_edits_keep_their_generation_from_being_repeated() {
 #[test]
 fn job_of_its_own_ends_with_its_chain_and_keeps_its_first_terms() {
     let alone = |terms| job(Terms { standalone: true, ..terms });
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("review", alone(pair())).dispatch("review", Died).crash();
     s.declare("review", alone(terms(&["new"], [("new", card(10, &[]))]))).dispatch("review", Died);
     assert_eq!(engines(&s, "review"), ["codex", "claude"]);
@@ -231,7 +231,7 @@ fn job_of_its_own_takes_what_is_safer_in_later_terms() {
 
 #[test]
 fn job_stopped_by_a_rejection_is_cancelled_and_undone() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("review", undoable(job(pair()))).declare("ask", approval());
     s.begin("review").survey("review", "clean").begin("ask").respond(1, Response::Reject);
     assert_eq!(last_routing(&s).choice, Choice::Stop(StopReason::Cancelled));
@@ -289,7 +289,7 @@ fn job_that_is_run_again_with_other_arguments_may_move() {
 
 #[test]
 fn job_that_its_verifier_refuses_to_the_end_says_so_as_a_fact() {
-    let mut s = Stage::with(Budget { iterations: 1, ..Budget::default() });
+    let mut s = Scenario::with(Budget { iterations: 1, ..Budget::default() });
     s.declare("review", job(pair())).begin("review").fail("review", critique("no tests"));
     assert_eq!(s.step("review").chain.links[0].reason, Reason::NotAccepted("no tests".into()));
 }

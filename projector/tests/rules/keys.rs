@@ -5,8 +5,8 @@ use crate::prelude::*;
 const POST: &str = "build/post";
 
 /// A run in the first of many generations of `build`.
-fn building() -> Stage {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 9, ..Budget::default() }));
+fn building() -> Scenario {
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 9, ..Budget::default() }));
     s.declare(POST, undoable(Spec::default())).declare("review", approval()).begin("build");
     s
 }
@@ -89,7 +89,7 @@ fn other_arguments_do_not_take_the_key_from_unfinished_work() {
 
 #[test]
 fn an_instruction_to_a_sub_workflow_leaves_the_keys_of_completed_steps() {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 1, ..Budget::default() }));
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 1, ..Budget::default() }));
     s.begin("build").passes(POST).fails("build/test", transient("HTTP 503"));
     s.respond(1, instruct("skip the slow tests")).begin("build").passes(POST).passes("build/test");
     assert_eq!([keys(&s, POST), keys(&s, "build/test")], [[0, 0], [0, 1]]);

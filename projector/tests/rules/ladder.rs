@@ -5,9 +5,9 @@ use crate::prelude::*;
 const GATE: About = About::Gate(1);
 
 /// A gate on the first of two tiers, each of which signals.
-fn signalling() -> Stage {
+fn signalling() -> Scenario {
     let tiers = [10, 30].map(|minutes| Tier { wait: Span::minutes(minutes), notify: true }).to_vec();
-    let mut stage = Stage::set_up(Setup { tiers, on_end: true, ..Setup::default() });
+    let mut stage = Scenario::set_up(Setup { tiers, on_end: true, ..Setup::default() });
     stage.fails("lint", deterministic("no config"));
     stage
 }
@@ -33,7 +33,7 @@ fn no_tier_is_spent_unseen() {
 }
 
 /// Fails this many tries at a signal.
-fn outage(stage: &mut Stage, about: About, tries: u32) -> &mut Stage {
+fn outage(stage: &mut Scenario, about: About, tries: u32) -> &mut Scenario {
     for _ in 0..tries {
         stage.signal(about, Some("mail server down"));
     }
@@ -81,7 +81,7 @@ fn a_gate_climbs_only_between_tries_and_its_tries_end_with_its_answer() {
 #[test]
 fn a_run_with_no_backoff_still_spreads_the_tries_at_its_end() {
     let budget = Budget { backoff: Span(0), ..Budget::default() };
-    let mut s = Stage::set_up(Setup { budget, on_end: true, ..Setup::default() });
+    let mut s = Scenario::set_up(Setup { budget, on_end: true, ..Setup::default() });
     let ended = s.cancel().now();
     outage(&mut s, About::End, 12).signal(About::End, None).refused();
     assert!(s.now() - ended > Span::minutes(15));
@@ -90,7 +90,7 @@ fn a_run_with_no_backoff_still_spreads_the_tries_at_its_end() {
 #[test]
 fn a_runs_own_backoff_hastens_only_the_second_and_third_tries() {
     let budget = Budget { backoff: Span(0), ..Budget::default() };
-    let mut s = Stage::set_up(Setup { budget, on_end: true, ..Setup::default() });
+    let mut s = Scenario::set_up(Setup { budget, on_end: true, ..Setup::default() });
     let ended = s.cancel().now();
     assert_eq!(outage(&mut s, About::End, 3).now(), ended);
     assert!(outage(&mut s, About::End, 1).now() - ended >= Span::seconds(4));
@@ -162,7 +162,7 @@ fn a_step_that_has_parked_parks_from_then_on() {
 
 #[test]
 fn silence_never_approves() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("review", approval()).begin("review").wait(Span::days(6)).climb(1).refused();
     s.finish().refused();
     s.wait(Span::days(1)).send(Command::Expire);
@@ -173,7 +173,7 @@ fn silence_never_approves() {
 
 #[test]
 fn other_branches_carry_on_past_a_gate() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.begin("lint").begin("test").begin("docs").fail("lint", deterministic("no config"));
     s.complete("test").passes("pack").fail("docs", data_gap(&["version"]));
     assert_eq!(s.state().open_gates(), [1, 2]);

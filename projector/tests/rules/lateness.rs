@@ -4,13 +4,13 @@ use crate::prelude::*;
 
 const AT_THE_LIMIT: Interruption = Interruption::Timeout(Span::minutes(1));
 
-fn last_failure<'a>(stage: &'a Stage, step: &str) -> &'a RecordedFailure {
+fn last_failure<'a>(stage: &'a Scenario, step: &str) -> &'a RecordedFailure {
     &stage.step(step).failures.last().unwrap().failure
 }
 
 #[test]
 fn a_result_after_the_time_limit_is_a_timeout() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("fetch", Spec { timeouts: vec![Span::minutes(1), Span::minutes(5)], ..Spec::default() });
     s.begin("fetch").wait(Span::minutes(1)).late(AT_THE_LIMIT).complete("fetch");
     s.begin("fetch").wait(Span::minutes(6)).note("this result was there in time").complete("fetch");
@@ -24,7 +24,7 @@ fn a_result_after_the_time_limit_is_a_timeout() {
 
 #[test]
 fn a_result_after_a_process_stop_is_lost() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.begin("fetch").late(Interruption::Stopped).complete("fetch");
     s.begin("fetch").late(Interruption::Stopped).fail("fetch", deterministic("killed by signal 15"));
     assert!(s.step("fetch").failures.iter().all(|failed| failed.failure == RecordedFailure::lost()));
@@ -35,7 +35,7 @@ fn a_result_after_a_process_stop_is_lost() {
 #[test]
 fn a_late_result_is_in_doubt_if_the_work_is_irreversible_or_has_landed() {
     let diagnosis = |spec, committed, fails| {
-        let mut s = Stage::new();
+        let mut s = Scenario::new();
         let ticket = s.declare("pay", spec).begin("pay").ticket("pay");
         let late = Some(AT_THE_LIMIT);
         let failure = RecordedFailure { committed: Some(committed), ..critique("cut short") };
@@ -57,7 +57,7 @@ fn a_late_result_is_in_doubt_if_the_work_is_irreversible_or_has_landed() {
 
 #[test]
 fn a_timeout_that_the_host_reports_keeps_its_facts() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     let failure = failure(FailureKind::Timeout, "still fetching page 9");
     s.begin("fetch").late(AT_THE_LIMIT).fail("fetch", failure.clone());
     assert_eq!(*last_failure(&s, "fetch"), failure);
@@ -65,7 +65,7 @@ fn a_timeout_that_the_host_reports_keeps_its_facts() {
 
 #[test]
 fn a_late_plan_is_not_taken() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("build", spec(Kind::Generated)).begin("build").late(AT_THE_LIMIT).plan("build", &["test"]);
     assert_eq!((s.step("build").plan, s.gate(1).diagnosis), (None, Diagnosis::Timeout));
 }
@@ -74,7 +74,7 @@ fn a_late_plan_is_not_taken() {
 fn a_late_word_of_an_engine_keeps_only_what_it_spent_and_what_landed() {
     use Category::*;
     let ends = |why, word: EngineReport| {
-        let mut s = Stage::new();
+        let mut s = Scenario::new();
         s.declare("review", job(two_engines())).begin("review").survey("review", "clean");
         let link =
             s.late(why).report("review", EngineReport { tokens: Some(7), ..word }).step("review").chain.links
@@ -97,7 +97,7 @@ fn a_late_word_of_an_engine_keeps_only_what_it_spent_and_what_landed() {
 
 #[test]
 fn a_completion_after_the_run_has_ended_is_kept_for_compensation() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("post", undoable(Spec::default())).declare("review", approval()).begin("post").begin("review");
     s.respond(1, Response::Reject).late(Interruption::Stopped).complete("post").undo(None).compensate();
     assert_eq!(undone(&s), ["post"]);

@@ -3,7 +3,7 @@
 //! Each test also asserts its key number directly, so that accepting a changed snapshot unread
 //! cannot hide a fault.
 
-/// Compares a stage's transcript with the history that is named after the test.
+/// Compares a scenario's transcript with the history that is named after the test.
 macro_rules! history {
     ($stage:expr, $description:literal) => {
         insta::with_settings!({
@@ -45,27 +45,27 @@ mod versions;
 mod words;
 
 mod prelude {
-    pub use recoup_fixtures::{Stage, props::*};
     pub use recoup_projector::*;
+    pub use recoup_testkit::{Scenario, builders::*};
 
     /// A run whose steps have one attempt each, for stories that begin at a gate.
-    pub fn one_attempt() -> Stage {
-        Stage::with(Budget { attempts: 1, ..Budget::default() })
+    pub fn one_attempt() -> Scenario {
+        Scenario::with(Budget { attempts: 1, ..Budget::default() })
     }
 
     /// Adds the sub-workflow `build`.
-    pub fn with_build(mut stage: Stage) -> Stage {
+    pub fn with_build(mut stage: Scenario) -> Scenario {
         stage.declare("build", spec(Kind::Workflow));
         stage
     }
 
     /// One generation of `build`, in which `build/test` fails until it has no attempt left.
-    pub fn failing_generation(stage: &mut Stage, failure: RecordedFailure) -> &mut Stage {
+    pub fn failing_generation(stage: &mut Scenario, failure: RecordedFailure) -> &mut Scenario {
         stage.begin("build").keeps_failing("build/test", failure)
     }
 
     /// The idempotency keys of a step's attempts, in order.
-    pub fn keys(stage: &Stage, of: &str) -> Vec<u32> {
+    pub fn keys(stage: &Scenario, of: &str) -> Vec<u32> {
         let key = |event: &Event| match event {
             Event::AttemptStarted { step, key, .. } if step.as_str() == of => Some(*key),
             _ => None,
@@ -74,7 +74,7 @@ mod prelude {
     }
 
     /// The steps whose work was undone, in order.
-    pub fn undone(stage: &Stage) -> Vec<&str> {
+    pub fn undone(stage: &Scenario) -> Vec<&str> {
         let steps = stage.events().filter_map(|event| match event {
             Event::Undone { step, .. } => Some(step.as_str()),
             _ => None,
@@ -83,7 +83,7 @@ mod prelude {
     }
 
     /// Fails the open generation of `build` in a way that no earlier one failed, and starts the next.
-    pub fn regenerate(stage: &mut Stage) -> &mut Stage {
+    pub fn regenerate(stage: &mut Scenario) -> &mut Scenario {
         let failure = transient(&format!("HTTP 50{}", stage.executions("build")));
         stage.keeps_failing("build/test", failure).begin("build")
     }
@@ -94,7 +94,7 @@ mod prelude {
     }
 
     /// The texts in a run's events that none of its commands gave, names of steps apart.
-    pub fn own_words(stage: &Stage) -> Vec<String> {
+    pub fn own_words(stage: &Scenario) -> Vec<String> {
         let texts = |debug: String| debug.split('"').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
         let given: Vec<_> = stage.commits().iter().map(|commit| &commit.command).collect();
         let given: std::collections::BTreeSet<_> = texts(format!("{given:?}")).into_iter().collect();

@@ -7,9 +7,9 @@ const DIAGNOSES: [Diagnosis; 9] = {
     [Transient, DataGap, Deterministic, Timeout, InDoubt, Approval, OverBudget, Diverged, Exception]
 };
 
-fn at_gate(diagnosis: Diagnosis, optional: bool) -> Stage {
+fn at_gate(diagnosis: Diagnosis, optional: bool) -> Scenario {
     let limit = (diagnosis == Diagnosis::OverBudget).then_some(Cost(0));
-    let mut s = Stage::with(Budget { attempts: 1, cost: limit, ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 1, cost: limit, ..Budget::default() });
     let spec = if diagnosis == Diagnosis::Approval { approval() } else { Spec::default() };
     s.declare("step", Spec { optional, ..spec }).call_with("step", call("f", &[("x", "1")])).begin("step");
     match diagnosis {
@@ -90,7 +90,7 @@ fn an_empty_response_is_a_retry_in_disguise() {
 
 #[test]
 fn what_is_already_in_scope_is_a_retry_in_disguise() {
-    let mut s = Stage::set_up(Setup { inputs: vec![datum("region", "eu")], ..Setup::default() });
+    let mut s = Scenario::set_up(Setup { inputs: vec![datum("region", "eu")], ..Setup::default() });
     s.note("the run's input region is eu").fails("pick", deterministic("no match"));
     s.respond(1, provide("region", "eu")).refused();
     s.respond(1, provide("api-key", "k1")).fails("pick", deterministic("no match"));
@@ -104,7 +104,7 @@ fn what_is_already_in_scope_is_a_retry_in_disguise() {
 
 #[test]
 fn a_new_value_that_its_own_response_overrides_is_not_new() {
-    let mut s = Stage::set_up(Setup { inputs: vec![datum("region", "eu")], ..Setup::default() });
+    let mut s = Scenario::set_up(Setup { inputs: vec![datum("region", "eu")], ..Setup::default() });
     s.fails("pick", deterministic("no match"));
     let twice = Response::Provide(vec![datum("REGION", "us"), datum("region", "eu")]);
     assert!(matches!(s.respond(1, twice).refused(), Refusal::Disguised { .. }));
@@ -112,7 +112,7 @@ fn a_new_value_that_its_own_response_overrides_is_not_new() {
 
 #[test]
 fn data_that_supplies_nothing_missing_is_a_retry_in_disguise() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("pick", data_gap(&["orders", "region"])).respond(1, provide("colour", "red")).refused();
     s.note("orders is blank");
     s.respond(1, Response::Provide(vec![datum("colour", "red"), datum("orders", "")])).refused();

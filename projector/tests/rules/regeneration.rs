@@ -28,7 +28,7 @@ fn a_failing_generation_starts_nothing_and_waits_for_what_runs() {
 
 #[test]
 fn another_diagnosis_opens_a_gate_at_the_child() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.begin("build").fails("build/pick", data_gap(&["target"]));
     s.respond(1, provide("target", "arm64")).passes("build/pick").conclude("build");
     assert_eq!((s.executions("build"), &s.gate(1).step), (1, &path("build/pick")));
@@ -48,7 +48,7 @@ fn a_pending_response_is_carried_into_the_next_generation() {
 
 #[test]
 fn a_new_generation_does_not_cut_a_wait_short() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.declare("build/test", attempts(1)).begin("build");
     s.fails("build/fetch", RecordedFailure { retry_after: Some(Span::minutes(10)), ..transient("HTTP 429") });
     s.fails("build/test", transient("1 test failed")).begin("build");
@@ -124,7 +124,7 @@ fn an_accepted_gap_stands_while_its_inputs_are_the_same() {
 
 #[test]
 fn a_nested_sub_workflow_begins_the_ladder_at_its_own_step() {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 2, ..Budget::default() }));
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 2, ..Budget::default() }));
     s.declare("build/inner", spec(Kind::Workflow)).begin("build");
     s.begin("build/inner").fails("build/inner/test", transient("HTTP 500"));
     s.begin("build/inner").fails("build/inner/test", transient("HTTP 503"));
@@ -135,7 +135,7 @@ fn a_nested_sub_workflow_begins_the_ladder_at_its_own_step() {
 
 #[test]
 fn an_item_of_a_group_has_its_own_budgets_and_gate() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.declare("build/each", spec(Kind::Group)).begin("build").begin("build/each").passes("build/each/1");
     s.keeps_failing("build/each/2", transient("HTTP 503")).passes("build/each/3");
     s.conclude("build/each").refused();

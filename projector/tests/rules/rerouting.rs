@@ -1,8 +1,8 @@
 //! Random cards and endings, checked by books that share no code with the decision.
 
 use crate::prelude::*;
-use recoup_fixtures::simulator::{self, random_job};
 use recoup_projector::reroute::{Dispatch, Tree};
+use recoup_testkit::simulator::{self, random_job};
 
 fn check_follows(next: &Dispatch, past: &Dispatch, terms: &Terms, irreversible: bool) {
     let (card, past_card) = (terms.card(&next.engine).unwrap(), terms.card(&past.engine).unwrap());

@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 #[test]
 fn an_answer_delivered_twice_does_not_approve_the_next_gate() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("legal", approval()).declare("release", approval());
     s.begin("legal").respond(1, Response::Approve).begin("release").respond(1, Response::Approve);
     assert_eq!(s.state().open_gates(), [2]);
@@ -14,7 +14,7 @@ fn an_answer_delivered_twice_does_not_approve_the_next_gate() {
 
 #[test]
 fn an_answer_to_an_unknown_gate_is_not_kept_for_later() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("legal", approval()).declare("release", approval());
     s.respond(1, Response::Approve).refused();
     s.begin("legal").respond(2, Response::Approve).refused();
@@ -38,7 +38,7 @@ fn an_answer_sent_again_after_a_resume_runs_nothing_twice() {
 
 #[test]
 fn the_loser_of_a_race_is_told_who_won() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("pick", data_gap(&["orders"])).respond_as("ana", 1, provide("orders", "17"));
     s.respond_as("ben", 1, Response::Reject).refused();
     let late = s.note("ben's orders differ").respond_as("ben", 1, provide("orders", "18")).refused();
@@ -59,7 +59,7 @@ fn a_crash_neither_loses_a_response_nor_uses_it_twice() {
 
 #[test]
 fn a_response_is_not_consumed_while_the_run_is_over_budget() {
-    let mut s = Stage::with(Budget { attempts: 1, cost: Some(cost("1")), ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 1, cost: Some(cost("1")), ..Budget::default() });
     s.begin("ask").charge("ask", "1").fail("ask", transient("HTTP 503"));
     s.respond(1, Response::Retry).begin("ask");
     assert_eq!(s.gate(1).fate, Fate::Pending);
@@ -86,7 +86,7 @@ fn an_ending_strips_unconsumed_responses() {
 
 #[test]
 fn a_fresh_attempt_starts_at_the_first_iteration() {
-    let mut s = Stage::with(Budget { attempts: 1, iterations: 2, ..Budget::default() });
+    let mut s = Scenario::with(Budget { attempts: 1, iterations: 2, ..Budget::default() });
     s.fails("draft", critique("too long")).fail("draft", critique("still too long"));
     s.respond(1, instruct("one page at most")).begin("draft");
     assert_eq!((s.step("draft").iteration, &s.step("draft").critique), (1, &None));
@@ -96,7 +96,7 @@ fn a_fresh_attempt_starts_at_the_first_iteration() {
 
 #[test]
 fn data_is_in_scope_for_its_step_and_beneath_it() {
-    let mut s = with_build(Stage::with(Budget { attempts: 1, generations: 1, ..Budget::default() }));
+    let mut s = with_build(Scenario::with(Budget { attempts: 1, generations: 1, ..Budget::default() }));
     s.begin("build").fails("build/pick", data_gap(&["target"])).respond(1, provide("target", "arm64"));
     s.passes("build/pick").fails("build/test", transient("no token"));
     s.respond(2, provide("token", "t1")).begin("build").passes("build/pick");

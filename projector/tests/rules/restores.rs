@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-fn paying() -> Stage {
-    let mut s = Stage::new();
+fn paying() -> Scenario {
+    let mut s = Scenario::new();
     for step in ["deposit", "fee", "rest"] {
         s.declare(step, undoable(irreversible()));
     }
@@ -44,7 +44,7 @@ fn an_attempt_that_ran_at_the_backup_is_asked_about_once() {
 
 #[test]
 fn a_restored_job_with_nobody_to_ask_fails() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.declare("job", Spec { irreversible: true, ..job(Terms { standalone: true, ..two_engines() }) });
     s.send(Command::Restore).begin("job");
     assert_eq!((s.executions("job"), s.state().status()), (0, Status::Failed));

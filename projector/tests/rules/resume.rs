@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 #[test]
 fn a_crash_during_the_second_attempt_leaves_one_more() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("fetch", transient("HTTP 503")).begin("fetch").crash();
     s.keeps_failing("fetch", transient("HTTP 503"));
     assert_eq!((s.executions("fetch"), keys(&s, "fetch")), (3, vec![0, 0, 0]));
@@ -13,7 +13,7 @@ fn a_crash_during_the_second_attempt_leaves_one_more() {
 
 #[test]
 fn a_step_that_kills_its_driver_runs_three_times() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     for _ in 0..3 {
         s.begin("hog").crash();
     }
@@ -25,7 +25,7 @@ fn a_step_that_kills_its_driver_runs_three_times() {
 
 #[test]
 fn an_interrupt_loses_every_running_attempt() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.begin("lint").begin("test").send(Command::Release { driver: 1, departure: Departure::Interrupted });
     s.drive().passes("lint").passes("test").finish();
     assert_eq!(s.state().spent.attempts, 4);
@@ -34,7 +34,7 @@ fn an_interrupt_loses_every_running_attempt() {
 
 #[test]
 fn completed_steps_do_not_run_again_at_any_depth() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.passes("plan").begin("build").passes("build/write").begin("build/test").crash();
     s.begin("plan").refused();
     s.begin("build").begin("build/write").refused();
@@ -46,7 +46,7 @@ fn completed_steps_do_not_run_again_at_any_depth() {
 
 #[test]
 fn a_second_driver_is_refused_while_the_first_lives() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     assert_eq!(s.begin("fetch").drive().refused(), Refusal::Driven("p1".parse().unwrap()));
     s.crash().note("p3 also saw p1 die");
     s.send(Command::Drive { lease: "p3".parse().unwrap(), dead: Some("p1".parse().unwrap()) }).refused();
@@ -56,7 +56,7 @@ fn a_second_driver_is_refused_while_the_first_lives() {
 
 #[test]
 fn a_superseded_result_is_refused() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     let first = s.begin("fetch").ticket("fetch");
     let second = s.crash().begin("fetch").ticket("fetch");
     assert_eq!(s.complete_with(first).refused(), Refusal::Superseded);
@@ -72,7 +72,7 @@ fn a_superseded_result_is_refused() {
 
 #[test]
 fn a_step_cannot_change_its_kind_in_mid_run() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.fails("build", transient("HTTP 503")).declare("build", spec(Kind::Workflow));
     assert!(matches!(s.begin("build").refused(), Refusal::Changed { .. }));
     history!(s, "An edit cannot turn a task that has run into a sub-workflow.");
@@ -85,7 +85,7 @@ fn starting_again_is_the_same_run_or_is_refused() {
         budget: Budget { attempts, ..Budget::default() },
         ..Setup::default()
     };
-    let mut s = Stage::set_up(setup("eu", 3));
+    let mut s = Scenario::set_up(setup("eu", 3));
     s.start(setup("eu", 9)).start(setup("us", 3)).refused();
     assert_eq!(s.state().setup.budget.attempts, 3);
     history!(s, "The same id with the same inputs keeps its first budget, and other inputs are refused.");
@@ -97,7 +97,7 @@ fn a_run_is_ready_unless_it_waits_for_a_person_or_an_operator() {
     for (departure, expected) in
         [(Stopped, [true, true, true]), (Idle, [false, true, true]), (Interrupted, [false, false, true])]
     {
-        let mut s = Stage::new();
+        let mut s = Scenario::new();
         s.declare("made", undoable(Spec::default())).declare("one", approval()).declare("two", approval());
         assert!(s.passes("made").begin("one").begin("two").state().is_ready());
         let left = s.send(Command::Release { driver: 1, departure }).state().is_ready();
@@ -113,7 +113,7 @@ fn a_run_is_ready_unless_it_waits_for_a_person_or_an_operator() {
 
 #[test]
 fn a_limit_on_parallel_steps_outlives_its_driver() {
-    let mut s = Stage::new();
+    let mut s = Scenario::new();
     s.send(Command::Limit { driver: 1, jobs: 1 }).crash();
     assert_eq!(s.state().jobs, Some(1));
     assert_eq!(s.send(Command::Limit { driver: 1, jobs: 8 }).refused(), Refusal::Superseded);

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-use recoup_fixtures::simulator::{each_seed, fault_under, seeds, simulate};
+use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.

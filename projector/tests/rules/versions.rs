@@ -3,7 +3,7 @@
 use crate::prelude::*;
 use Category::*;
 
-fn under(rules: u16) -> Stage {
+fn under(rules: u16) -> Scenario {
     let mut s = with_build(one_attempt());
     s.declare("pay", undoable(irreversible())).declare("build/post", undoable(Spec::default()));
     s.declare("review", approval()).under_rules(rules);
@@ -11,7 +11,7 @@ fn under(rules: u16) -> Stage {
 }
 
 /// `build/post` completes in two generations, and the run comes to an approval.
-fn posted_twice() -> Stage {
+fn posted_twice() -> Scenario {
     let mut s = under(1);
     regenerate(s.begin("build").passes("build/post")).passes("build/post").begin("review");
     s
@@ -106,7 +106,8 @@ fn sentences(rules: u16) -> Vec<String> {
     s.begin("last").respond(1, Response::Reject).compensate().crash();
     let mut alone = under(rules);
     alone.declare("job", job(Terms { standalone: true, ..two_engines() })).dispatch("job", Cancelled);
-    let facts = |stage: &Stage| format!("{:?}", stage.events().collect::<Vec<_>>()).contains("Interrupted(");
+    let facts =
+        |stage: &Scenario| format!("{:?}", stage.events().collect::<Vec<_>>()).contains("Interrupted(");
     assert_eq!(facts(&s), rules == 2);
     [own_words(&s), own_words(&alone)].concat()
 }

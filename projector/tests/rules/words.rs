@@ -26,7 +26,7 @@ fn a_path_knows_what_holds_it() {
 
 #[test]
 fn a_step_with_a_longer_name_is_not_beneath_another() {
-    let mut s = with_build(Stage::new());
+    let mut s = with_build(Scenario::new());
     s.begin("build").passes("build/test").passes("build-2").passes("build.x").passes("build0");
     let beneath: Vec<_> = s.state().beneath(&path("build")).map(|(path, _)| path.as_str()).collect();
     assert_eq!(beneath, ["build/test"]);

@@ -1,7 +1,7 @@
 //! The unfinished runs of format 1 go on, with the budgets that they had left and the keys that they had.
 
 use super::{Corpus, FORMAT_1, corpus_file, hashes};
-use crate::desk::Said;
+use crate::harness::Said;
 use std::process::Command;
 
 /// Where the corpus was recorded. A run needs its folder to exist, and writes nothing there.
@@ -104,7 +104,7 @@ const ON_THE_SERVER: &[Case] = &[
 ];
 
 impl Corpus {
-    /// A command under which the recorded steps can run, and log to the desk's file of this name.
+    /// A command under which the recorded steps can run, and log to the harness's file of this name.
     fn driver(&self, words: &str, log: &str) -> Command {
         for folder in ["flows", "jobs/empty"] {
             std::fs::create_dir_all(format!("{RECORDED_IN}/{folder}")).unwrap();

@@ -1,7 +1,7 @@
 //! The corpus of format 1 can be read, checked and moved, and its hashes stay as they were.
 
 use super::{Corpus, hashes};
-use crate::desk::Said;
+use crate::harness::Said;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-/// Makes a new ledger with this command, and turns the desk to it.
+/// Makes a new ledger with this command, and turns the harness to it.
 #[track_caller]
 fn move_to(corpus: &mut Corpus, words: &str, ledger: &str) {
     corpus.desk.recoup(&format!("{words} {ledger}")).exits(0);

@@ -1,14 +1,14 @@
 //! Jobs that deliver a commit on a branch.
 
 use super::{RUN, WAYS, Way};
-use crate::desk::{Desk, Running, Said};
 use crate::dispatch::pair;
+use crate::harness::{Harness, Running, Said};
 use crate::trees::{COMMIT, repository, sh};
 
 const REVIEW: &str = "[[step]]\nname = 'review'\napproval = 'Keep?'";
 
 /// A committed project with these steps, in which the engine `a` runs `engine`.
-fn backlog(engine: &str, steps: &str) -> Desk {
+fn backlog(engine: &str, steps: &str) -> Harness {
     let desk = repository(pair(engine, "echo b > notes; echo done"));
     desk.write("work/flow.toml", steps);
     sh(&desk, &format!("git add -A; {COMMIT} -m Project"));
@@ -19,7 +19,7 @@ fn step(name: &str, keys: &str) -> String {
     format!("[[step]]\nname = '{name}'\nengine = 'a'\nbrief = 'Fix it.'\n{keys}\n")
 }
 
-fn branches(desk: &Desk) -> String {
+fn branches(desk: &Harness) -> String {
     sh(desk, "git branch --list --format='%(refname:short)' 'fix*'")
 }
 

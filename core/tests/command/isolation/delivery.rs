@@ -1,7 +1,7 @@
 //! How verified work reaches a tree that others are changing too.
 
 use super::{RUN, WAYS, Way, project};
-use crate::desk::wait_until;
+use crate::harness::wait_until;
 use crate::trees::sh;
 
 #[test]
@@ -83,7 +83,7 @@ fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
             let mut strace = desk.program("strace");
             strace.args(["-f", "-b", "execve", "-o", "/dev/null", "-p", desk.read("driver").trim()]);
             let tracer =
-                crate::desk::Running::start(strace.arg(format!("--inject={call}:signal=KILL:when={nth}")));
+                crate::harness::Running::start(strace.arg(format!("--inject={call}:signal=KILL:when={nth}")));
             tracer.until_it_says("attached");
             desk.release("a");
             if job.finish().code == Some(0) {

@@ -1,7 +1,7 @@
 //! A pass is a statement about the files that arrive, however real tools find the code.
 
 use super::{WAYS, Way, project};
-use crate::desk::Desk;
+use crate::harness::Harness;
 use crate::trees::sh;
 
 const NPM: &str = r#"
@@ -73,7 +73,7 @@ fn pythonpath_is_verified_as_it_arrives_even_by_way_of_a_link() {
     only_right_work_arrives(&script, "src/calc.py", "python3 test.py", "PYTHONPATH=$HOME/alias/src:$PWD/src");
 }
 
-fn installed_elsewhere(keys: &str) -> Desk {
+fn installed_elsewhere(keys: &str) -> Harness {
     let script = format!("{PYTHON}{EDITABLE}\n{}", install("../outer"));
     project(&script, ["sed -i s/1/2/ src/calc.py; echo done", "exit 1"], keys)
 }

@@ -1,8 +1,8 @@
 //! A watcher through a real failover.
 
 use super::{ASKS, desk_on, elsewhere};
-use crate::desk::wait_until;
-use recoup_fixtures::postgres::{Server, sql};
+use crate::harness::wait_until;
+use recoup_testkit::postgres::{Server, sql};
 
 #[test]
 fn a_watcher_does_not_settle_on_a_standby_while_the_primary_is_away() {

@@ -1,12 +1,12 @@
-//! The command on a real PostgreSQL server. A desk's `HOME` stands for its machine.
+//! The command on a real PostgreSQL server. A harness's `HOME` stands for its machine.
 
 mod failover;
 mod parameters;
 mod tls;
 
-use crate::desk::{self, Desk, Running, Said, wait_until};
+use crate::harness::{self, Harness, Running, Said, wait_until};
 use recoup::{AsyncLedger, Options, Status, workflow};
-use recoup_fixtures::postgres::{PASSWORD, Server, new_ledger, sql};
+use recoup_testkit::postgres::{PASSWORD, Server, new_ledger, sql};
 use rustix::process::Signal;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -17,14 +17,14 @@ const ASKS: &str = r#"step = [{ name = "big", run = "seq 9000" }, { name = "ask"
     { name = "last", needs = ["big", "ask"], run = 'tail -1 $RECOUP_ARTIFACTS/big' }]"#;
 const HOLDS: &str = "budget.backoff = '1ms'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_ATTEMPT >> ran; sh hold $RECOUP_ATTEMPT; echo $RECOUP_ATTEMPT'";
 
-fn desk_on(ledger: String, workflow: &str) -> Desk {
-    let mut desk = Desk::with(workflow);
+fn desk_on(ledger: String, workflow: &str) -> Harness {
+    let mut desk = Harness::with(workflow);
     desk.1 = Some(ledger);
     desk
 }
 
-/// The command on another machine, which shares the desk's files and not its locks.
-fn elsewhere(desk: &Desk, machine: &str, words: &str) -> Running {
+/// The command on another machine, which shares the harness's files and not its locks.
+fn elsewhere(desk: &Harness, machine: &str, words: &str) -> Running {
     Running::start(desk.command(words).env("HOME", desk.path(machine)))
 }
 
@@ -48,7 +48,7 @@ fn the_recovery_scenarios_hold_there_too() {
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     let output = again
         .args(modules.map(|module| format!("{module}::")))
-        .env(desk::SERVER, server.url())
+        .env(harness::SERVER, server.url())
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
@@ -111,7 +111,7 @@ fn a_run_is_watched_and_answered_through_a_transaction_pooler() {
 #[test]
 fn a_ledger_moves_there_and_back_with_its_hashes_and_artifacts() {
     let Some(server) = Server::start() else { return };
-    let (desk, url) = (Desk::with(ASKS), server.url());
+    let (desk, url) = (Harness::with(ASKS), server.url());
     desk.run().exits(3);
     desk.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
     desk.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
@@ -283,7 +283,7 @@ fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
 #[test]
 fn the_password_is_masked_where_a_step_prints_it_bare() {
     let Some(server) = Server::start() else { return };
-    let desk = Desk::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
     desk.write("found", format!("it is {PASSWORD}"));
     desk.recoup(&format!("run flow.toml --ledger {}", server.url())).exits(3).says("it is [secret]");
 }
@@ -306,7 +306,7 @@ fn a_second_signal_ends_a_driver_whose_server_is_silent() {
 #[test]
 fn a_machine_with_a_wrong_clock_ends_no_run() {
     let Some(server) = Server::start() else { return };
-    let (on_server, in_folder) = (desk_on(server.url(), ASKS), Desk::with(ASKS));
+    let (on_server, in_folder) = (desk_on(server.url(), ASKS), Harness::with(ASKS));
     for (desk, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
         desk.run().exits(3);
         let Ok(output) = desk

@@ -1,19 +1,19 @@
 //! A URL and an environment mean what they mean to `psql`.
 
 use super::ASKS;
-use crate::desk::{Desk, Said};
-use recoup_fixtures::postgres::{PASSWORD, Server, sql};
+use crate::harness::{Harness, Said};
+use recoup_testkit::postgres::{PASSWORD, Server, sql};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 /// `variables` is words such as `PGHOST=db`.
-fn under(desk: &Desk, variables: &str, words: &[&str]) -> Said {
+fn under(desk: &Harness, variables: &str, words: &[&str]) -> Said {
     Said::by(desk.program("env").args(variables.split_whitespace()).args(words))
 }
 
 /// Asserts that both find the run `demo`, or with a `refusal` that neither connects.
 #[track_caller]
-pub fn agree(desk: &Desk, variables: &str, url: &str, refusal: Option<&str>) {
+pub fn agree(desk: &Harness, variables: &str, url: &str, refusal: Option<&str>) {
     let theirs = under(desk, variables, &["psql", "-XAtw", "-c", "select name from recoup_streams", url]);
     let ours = under(desk, variables, &["recoup", "list", "--ledger", url]);
     let told = format!("{variables} {url}\npsql: {}\nrecoup: {}", theirs.stderr, ours.stderr);
@@ -21,14 +21,14 @@ pub fn agree(desk: &Desk, variables: &str, url: &str, refusal: Option<&str>) {
     assert!(ours.stderr.contains(refusal.unwrap_or_default()) && !ours.stderr.contains(PASSWORD), "{told}");
 }
 
-/// A desk that names no ledger, after it has parked the run `demo` in this one.
-pub fn desk_with_a_run(url: &str) -> Desk {
-    let desk = Desk::with(ASKS);
+/// A harness that names no ledger, after it has parked the run `demo` in this one.
+pub fn desk_with_a_run(url: &str) -> Harness {
+    let desk = Harness::with(ASKS);
     desk.recoup(&format!("run flow.toml --id demo --ledger {url}")).exits(3);
     desk
 }
 
-fn write_private(desk: &Desk, name: &str, content: &str) {
+fn write_private(desk: &Harness, name: &str, content: &str) {
     desk.write(name, content);
     std::fs::set_permissions(desk.path(name), PermissionsExt::from_mode(0o600)).unwrap();
 }
@@ -79,7 +79,7 @@ fn the_environment_and_the_service_file_fill_in_what_the_url_leaves_out() {
 fn a_suggested_command_names_the_ledger_without_the_environment() {
     let Some(server) = Server::start() else { return };
     sql(&server.url(), "create schema mine");
-    let desk = Desk::with(ASKS);
+    let desk = Harness::with(ASKS);
     let password = format!("PGPASSWORD={PASSWORD}");
     let variables = format!(
         "{password} PGHOST={} PGPORT={} PGUSER=recoup PGOPTIONS=-csearch_path=mine",

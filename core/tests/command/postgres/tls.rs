@@ -1,8 +1,8 @@
 //! Certificates, made as in PostgreSQL's manual and judged as `psql` judges them.
 
 use super::parameters::{agree, desk_with_a_run};
-use crate::desk::{Desk, Said, wait_until};
-use recoup_fixtures::postgres::{Server, sql};
+use crate::harness::{Harness, Said, wait_until};
+use recoup_testkit::postgres::{Server, sql};
 
 /// The commands of the manual's "Creating Certificates", for the host `localhost`.
 const MANUAL: &str = r#"
@@ -28,7 +28,7 @@ const VARIANTS: &str = r#"
 
 struct Site {
     server: Server,
-    desk: Desk,
+    desk: Harness,
 }
 
 impl Site {

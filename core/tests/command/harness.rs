@@ -1,6 +1,6 @@
 //! A temporary folder in which the real binary runs, with a clean environment.
 
-use recoup_fixtures::postgres::{PASSWORD, new_ledger};
+use recoup_testkit::postgres::{PASSWORD, new_ledger};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -11,30 +11,30 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// `sh hold NAME` notes its process id, and stays until it is released or the desk is gone.
+/// `sh hold NAME` notes its process id, and stays until it is released or the harness is gone.
 const HOLD: &str = r#"echo $$ > "$1.new" && mv "$1.new" "$1.pid"
 while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.02; done
 "#;
 
-/// Names a server, on which each desk then has its ledger.
+/// Names a server, on which each harness then has its ledger.
 pub const SERVER: &str = "RECOUP_TEST_SERVER";
 
 /// Its folder, and the place of its ledger if that is not the default.
-pub struct Desk(tempfile::TempDir, pub Option<String>);
+pub struct Harness(tempfile::TempDir, pub Option<String>);
 
-impl Desk {
+impl Harness {
     pub fn new() -> Self {
-        let desk =
+        let harness =
             Self(tempfile::tempdir().unwrap(), std::env::var(SERVER).ok().map(|server| new_ledger(&server)));
-        desk.write("hold", HOLD);
-        desk
+        harness.write("hold", HOLD);
+        harness
     }
 
-    /// A desk with this workflow in `flow.toml`.
+    /// A harness with this workflow in `flow.toml`.
     pub fn with(workflow: &str) -> Self {
-        let desk = Self::new();
-        desk.write("flow.toml", workflow);
-        desk
+        let harness = Self::new();
+        harness.write("flow.toml", workflow);
+        harness
     }
 
     pub fn root(&self) -> PathBuf {
