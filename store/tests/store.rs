@@ -19,17 +19,9 @@ fn each_store(check: impl Fn(&dyn Store)) {
     check(&Folder::open(folder.path()).unwrap());
     check(&Memory::default());
     #[cfg(feature = "postgres")]
-    if let Some(url) = postgres() {
+    if let Some(url) = recoup_testkit::postgres::ledger_on_shared_server() {
         check(&recoup_store::Postgres::open(&url).unwrap());
     }
-}
-
-/// A new ledger on a server that lasts as long as this process.
-#[cfg(feature = "postgres")]
-fn postgres() -> Option<String> {
-    use recoup_testkit::postgres::{Server, new_ledger};
-    static SERVER: std::sync::LazyLock<Option<Server>> = std::sync::LazyLock::new(Server::start);
-    SERVER.as_ref().map(|server| new_ledger(&server.url()))
 }
 
 /// Gives the check a way to open more handles on one store.
@@ -37,7 +29,7 @@ fn each_shared_store(check: impl Fn(&(dyn Fn() -> Box<dyn Store> + Sync))) {
     let folder = tempfile::tempdir().unwrap();
     check(&|| Box::new(Folder::open(folder.path()).unwrap()));
     #[cfg(feature = "postgres")]
-    if let Some(url) = postgres() {
+    if let Some(url) = recoup_testkit::postgres::ledger_on_shared_server() {
         check(&|| Box::new(recoup_store::Postgres::open(&url).unwrap()));
     }
 }

@@ -1,15 +1,15 @@
 //! A host's step is known by its arguments, and an approval by what it showed. Each holds on both stores.
 
 use crate::prelude::*;
-use recoup_testkit::postgres::Server;
+use recoup_testkit::postgres::ledger_on_shared_server;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 fn on_both_stores(test: impl Fn(&Ledger)) {
     let folder = tempfile::tempdir().unwrap();
-    let server = cfg!(feature = "postgres").then(Server::start).flatten();
-    let places = std::iter::once(folder.path().display().to_string()).chain(server.as_ref().map(Server::url));
+    let on_server = cfg!(feature = "postgres").then(ledger_on_shared_server).flatten();
+    let places = std::iter::once(folder.path().display().to_string()).chain(on_server);
     for place in places {
         let ledger = Ledger::open(place).unwrap();
         test(&ledger);
