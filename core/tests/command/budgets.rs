@@ -1,6 +1,6 @@
 //! Attempts, generations, the breaker, cost and time.
 
-use crate::harness::{Harness, wait_until};
+use crate::harness::{Harness, wait_until, with_enough_time};
 use serde_json::json;
 
 /// A sub-workflow whose one step runs this line.
@@ -93,22 +93,30 @@ fn an_attempt_over_budget_pauses_between_iterations_and_keeps_its_critique() {
 
 #[test]
 fn a_run_times_out_at_a_gate_with_no_process_alive() {
-    let desk = Harness::with("budget.timeout = '6s'\nstep = [{ name = 'ask', approval = 'Go on?' }]");
-    desk.run().exits(3);
-    wait_until("it has timed out", || desk.recoup("list --json").json()[0]["status"] == "timed-out");
-    desk.recoup("respond demo:1 approve").exits(2).says("timed-out");
-    assert_eq!(desk.recoup("inbox --json").json(), json!([]));
-    desk.recoup("resume demo").exits(1).says("timed out");
-    desk.recoup("replay demo").exits(0);
+    with_enough_time(|limit| {
+        let desk = Harness::with(&format!(
+            "budget.timeout = '{limit}'\nstep = [{{ name = 'ask', approval = 'Go on?' }}]"
+        ));
+        desk.run().waits_in_time()?;
+        wait_until("it has timed out", || desk.recoup("list --json").json()[0]["status"] == "timed-out");
+        desk.recoup("respond demo:1 approve").exits(2).says("timed-out");
+        assert_eq!(desk.recoup("inbox --json").json(), json!([]));
+        desk.recoup("resume demo").exits(1).says("timed out");
+        desk.recoup("replay demo").exits(0);
+        Ok(())
+    });
 }
 
 #[test]
 fn the_deadline_stops_a_running_step() {
-    let desk = Harness::with("budget.timeout = '6s'\nstep = [{ name = 'slow', run = 'sh hold it' }]");
-    let driver = desk.start();
-    let step = desk.held("it");
-    driver.finish().exits(1).says("timed out");
-    assert!(!step.lives());
+    with_enough_time(|limit| {
+        let desk = Harness::with(&format!(
+            "budget.timeout = '{limit}'\nstep = [{{ name = 'slow', run = 'sh hold it' }}]"
+        ));
+        desk.run().exits(1).says("timed out");
+        assert!(!desk.held_in_time("it")?.lives());
+        Ok(())
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! The jumps are of days, so a wait that followed the wall clock would outlast the harness's patience.
 
-use crate::harness::{Harness, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, TooSoon, wait_until, with_enough_time};
 use std::process::Command;
 
 /// `recoup` under a wall clock that is off by what the file `offset` says at each moment.
@@ -88,14 +88,18 @@ fn limits_backoffs_and_tiers_run_on_after_a_commit_that_was_stamped_ahead() {
 
 #[test]
 fn a_limit_fires_though_the_wall_clock_goes_back() {
-    let Some(desk) = desk_with("step = [{ name = 'work', run = 'sh hold work', timeout = '5s' }]", "+0")
-    else {
-        return;
-    };
-    let driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo"));
-    desk.held("work");
-    set_offset(&desk, "-1d");
-    driver.finish().exits(3).says("timeout");
+    with_enough_time(|limit| {
+        let flow = format!("step = [{{ name = 'work', run = 'sh hold work', timeout = '{limit}' }}]");
+        let Some(desk) = desk_with(&flow, "+0") else { return Ok(()) };
+        let mut driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo"));
+        wait_until("the step starts", || desk.has("work.pid") || driver.has_ended());
+        set_offset(&desk, "-1d");
+        if !desk.held_in_time("work")?.lives() {
+            return Err(TooSoon);
+        }
+        driver.finish().exits(3).says("timeout");
+        Ok(())
+    });
 }
 
 const PATIENT: &str = "step = [

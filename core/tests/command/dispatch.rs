@@ -1,6 +1,6 @@
 //! `dispatch` and `engines`, with doors that are real commands.
 
-use crate::harness::{Harness, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, wait_until, with_enough_time};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -126,8 +126,13 @@ fn an_engine_that_lingers_after_its_result_has_finished() {
     assert!(!desk.held("linger").lives());
 
     let says_so = r#"echo Done; echo '{"ending": "finished"}' > $RECOUP_RESULT; sh $HOME/hold $HOME/linger"#;
-    let desk = cards(&format!("{}timeout = '5s'", card("a", says_so)));
-    assert_eq!(dispatch(&desk, "--engine a go").exits(0).stdout, "Done\n");
+    with_enough_time(|limit| {
+        let desk = cards(&format!("{}timeout = '{limit}'", card("a", says_so)));
+        let said = dispatch(&desk, "--engine a go");
+        desk.held_in_time("linger")?;
+        assert_eq!(said.exits(0).stdout, "Done\n");
+        Ok(())
+    });
 }
 
 #[test]

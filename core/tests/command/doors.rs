@@ -1,7 +1,7 @@
 //! Permissions, denials, lateness and `stall`. The built-in doors run programs that play the courts' recordings.
 
 use crate::dispatch::{card, cards, dispatch, endings};
-use crate::harness::{Harness, Said};
+use crate::harness::{Harness, Said, with_enough_time};
 use serde_json::json;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -162,7 +162,7 @@ fn a_silent_engine_has_died_and_an_equal_one_follows() {
 #[test]
 fn either_stream_and_the_result_file_are_signs_of_life() {
     let lives = ["printf .", "printf . >&2", "echo {} > $RECOUP_RESULT"].map(|sign| {
-        let work = format!("for i in $(seq 100); do {sign}; sleep 0.05; done; echo done");
+        let work = format!("for i in $(seq 25); do {sign}; sleep 0.2; done; echo done");
         let desk = cards(&format!("{}stall = '3s'", card("a", &work)));
         (crate::dispatch::start(&desk, "--engine a go"), desk)
     });
@@ -178,9 +178,14 @@ fn a_stalled_engine_keeps_an_ending_that_it_gave_before_and_cannot_vouch_for_mor
     let cases = [(says(r#"{"ending":"refused"}"#), "refused"), (says(r#"{"committed":false}"#), "died")];
     for (first, ending) in cases {
         let door = card("a", &format!("{recants}; {first}; {SILENT} & wait"));
-        let desk = cards(&(door + &card("b", "echo done")));
-        let job = dispatch(&desk, "--engine a,b go --json --irreversible --stall 2s").exits(1).json();
-        assert_eq!((endings(&job), &job["stop"]["reason"]), (vec![ending], &json!("committed")));
+        with_enough_time(|limit| {
+            let desk = cards(&format!("{door}{}", card("b", "echo done")));
+            let said = dispatch(&desk, &format!("--engine a,b go --json --irreversible --stall {limit}"));
+            desk.held_in_time("engine")?;
+            let job = said.exits(1).json();
+            assert_eq!((endings(&job), &job["stop"]["reason"]), (vec![ending], &json!("committed")));
+            Ok(())
+        });
     }
 }
 

@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// `sh hold NAME` notes its process id, and stays until it is released or the harness is gone.
 const HOLD: &str = r#"echo $$ > "$1.new" && mv "$1.new" "$1.pid"
-while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.02; done
+while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.05; done
 "#;
 
 /// Names a server, on which each harness then has its ledger.
@@ -133,6 +133,11 @@ impl Harness {
         held
     }
 
+    /// The process that had reached `sh hold NAME` by the time that a limit ended its command.
+    pub fn held_in_time(&self, name: &str) -> Result<Held, TooSoon> {
+        if self.has(&format!("{name}.pid")) { Ok(self.held(name)) } else { Err(TooSoon) }
+    }
+
     /// Lets `sh hold NAME` return, now and from now on.
     pub fn release(&self, name: &str) {
         self.write(&format!("{name}.go"), "");
@@ -182,6 +187,10 @@ impl Running {
         drop(self);
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Waits until its error output has this text.
     #[track_caller]
     pub fn until_it_says(&self, text: &str) {
@@ -190,7 +199,7 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Said {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the command ends", || self.has_ended());
         let [stdout, stderr] = self.streams.each_ref().map(content);
         assert!(!stderr.contains("panicked at"), "{stderr}");
         Said { code: self.child.wait().unwrap().code(), stdout, stderr }
@@ -233,6 +242,12 @@ impl Said {
         self
     }
 
+    /// Asserts that the run came to a gate, unless its deadline came first.
+    #[track_caller]
+    pub fn waits_in_time(self) -> Result<Self, TooSoon> {
+        if self.code == Some(1) { Err(TooSoon) } else { Ok(self.exits(3)) }
+    }
+
     /// Asserts that either stream has this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
@@ -252,6 +267,20 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let since = Instant::now();
     while !holds() {
         assert!(since.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Many conditions run a command, which takes processor time from other tests. So a long wait looks less often.
+        std::thread::sleep((since.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(250)));
     }
+}
+
+/// The time limit fired before the test had got to where it wanted it to fire.
+pub struct TooSoon;
+
+/// Runs a test in which something must start before a time limit of recoup's fires, and gives it that limit.
+///
+/// No fixed limit is both quick on an idle machine and long enough on a busy one. So the test says whether the limit
+/// came too soon, and then runs again with a longer one. An assertion that fails is never tried again.
+#[track_caller]
+pub fn with_enough_time(mut test: impl FnMut(&str) -> Result<(), TooSoon>) {
+    let was_enough = ["2s", "8s", "32s"].into_iter().any(|limit| test(limit).is_ok());
+    assert!(was_enough, "even the longest time limit came too soon");
 }

@@ -1,7 +1,7 @@
 //! Work is known by what it is: items, keys, landed work, late results, folders and restored backups.
 
 use crate::dispatch::{card, cards, start};
-use crate::harness::{Harness, Said, wait_until};
+use crate::harness::{Harness, Said, wait_until, with_enough_time};
 use serde_json::json;
 
 /// A sub-workflow that bills the items in `list.N` in generation N, and fails while `list.N+1` exists.
@@ -202,12 +202,20 @@ fn the_word_that_work_landed_reaches_the_ledger_while_the_attempt_runs() {
 #[test]
 fn an_engines_result_counts_only_if_it_was_there_before_the_stop() {
     let finish = r#"echo answer; echo "{\"ending\": \"finished\"}" > $RECOUP_RESULT"#;
-    let ending = |door: String| {
-        let desk = cards(&format!("{}timeout = '2s'", card("a", &door)));
-        start(&desk, "--engine a --json x").finish().json()["chain"][0]["ending"].clone()
-    };
-    assert_eq!(ending(format!("{finish}; sleep 30")), "finished");
-    assert_eq!(ending(format!("trap '{finish}; exit 0' TERM; sleep 30 & wait")), "timeout");
+    let hold = "sh $HOME/hold $HOME/engine";
+    let cases = [
+        (format!("{finish}; {hold}"), "finished"),
+        (format!("trap '{finish}; exit 0' TERM; {hold} & wait"), "timeout"),
+    ];
+    for (door, ending) in cases {
+        with_enough_time(|limit| {
+            let desk = cards(&format!("{}timeout = '{limit}'", card("a", &door)));
+            let job = start(&desk, "--engine a --json x").finish().json();
+            desk.held_in_time("engine")?;
+            assert_eq!(job["chain"][0]["ending"], ending);
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Steps that run at once, in the hard orders.
 
-use crate::harness::{Harness, wait_until};
+use crate::harness::{Harness, wait_until, with_enough_time};
 use serde_json::json;
 
 fn eight(budget: &str, keys: &str) -> Harness {
@@ -64,12 +64,15 @@ fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
 
 #[test]
 fn the_deadline_stops_every_running_step() {
-    let desk = eight("budget.timeout = '8s'", "");
-    let driver = desk.spawn("run flow.toml --id demo --jobs 3");
-    let held = ["1", "2", "3"].map(|item| desk.held(item));
-    assert_eq!(driver.finish().exits(1).says("timed out").stderr.matches("  stopped").count(), 3);
-    assert!(held.iter().all(|process| !process.lives()));
-    assert_eq!(desk.lines("ran").len(), 3);
+    with_enough_time(|limit| {
+        let desk = eight(&format!("budget.timeout = '{limit}'"), "");
+        let said = desk.recoup("run flow.toml --id demo --jobs 3");
+        let held = [desk.held_in_time("1")?, desk.held_in_time("2")?, desk.held_in_time("3")?];
+        assert_eq!(said.exits(1).says("timed out").stderr.matches("  stopped").count(), 3);
+        assert!(held.iter().all(|process| !process.lives()));
+        assert_eq!(desk.lines("ran").len(), 3);
+        Ok(())
+    });
 }
 
 #[test]

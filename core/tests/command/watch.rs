@@ -1,6 +1,6 @@
 //! `watch`.
 
-use crate::harness::{Harness, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, TooSoon, wait_until, with_enough_time};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -19,23 +19,33 @@ fn until_status(desk: &Harness, status: &str) {
 
 #[test]
 fn a_gate_climbs_with_one_signal_a_rung_through_a_killed_watcher() {
-    let desk = Harness::with(
-        "tier = [{ wait = '2s', notify = 'cat >> told' }]\n[[step]]\nname = 'a'\nrun = 'nothing-here'",
-    );
-    desk.run().exits(3);
-    let first = desk.spawn("watch");
-    first.until_it_says("demo:1  signal sent");
-    first.kill();
-    let pair = [desk.spawn("watch"), desk.spawn("watch")];
-    wait_until("the park is signalled", || {
-        desk.recoup("history demo").stdout.matches("signal sent").count() == 3
+    with_enough_time(|limit| {
+        let desk = Harness::with(&format!(
+            "tier = [{{ wait = '{limit}', notify = 'cat >> told' }}]\n[[step]]\nname = 'a'\nrun = 'nothing-here'"
+        ));
+        desk.run().exits(3);
+        // The driver must leave the second tier to the first watcher, and that must leave the park to the others.
+        if desk.lines("told").len() > 1 {
+            return Err(TooSoon);
+        }
+        let first = desk.spawn("watch");
+        first.until_it_says("demo:1  signal sent");
+        first.kill();
+        if desk.gate()["state"] == "parked" {
+            return Err(TooSoon);
+        }
+        let pair = [desk.spawn("watch"), desk.spawn("watch")];
+        wait_until("the park is signalled", || {
+            desk.recoup("history demo").stdout.matches("signal sent").count() == 3
+        });
+        assert_eq!(told(&desk, "told", "tier"), [json!(1), json!(2), json!(null)]);
+        assert_eq!(told(&desk, "told", "id"), ["demo:1"; 3]);
+        for watcher in pair {
+            watcher.signal(Signal::TERM);
+            watcher.finish().exits(130);
+        }
+        Ok(())
     });
-    assert_eq!(told(&desk, "told", "tier"), [json!(1), json!(2), json!(null)]);
-    assert_eq!(told(&desk, "told", "id"), ["demo:1"; 3]);
-    for watcher in pair {
-        watcher.signal(Signal::TERM);
-        watcher.finish().exits(130);
-    }
 }
 
 #[test]
@@ -110,11 +120,14 @@ fn an_interrupted_run_waits_for_resume_and_a_stopped_watchers_does_not() {
 
 #[test]
 fn the_deadline_is_enforced_and_told_of_with_no_driver() {
-    let desk = Harness::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '6s'\n{ASKS}"));
-    let _watcher = desk.spawn("watch");
-    desk.run().exits(3);
-    wait_until("on_end is told", || !desk.lines("ended").is_empty());
-    assert_eq!(told(&desk, "ended", "status"), ["timed-out"]);
+    with_enough_time(|limit| {
+        let desk = Harness::with(&format!("on_end = 'cat >> ended'\nbudget.timeout = '{limit}'\n{ASKS}"));
+        let _watcher = desk.spawn("watch");
+        desk.run().waits_in_time()?;
+        wait_until("on_end is told", || !desk.lines("ended").is_empty());
+        assert_eq!(told(&desk, "ended", "status"), ["timed-out"]);
+        Ok(())
+    });
 }
 
 #[test]

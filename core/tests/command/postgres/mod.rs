@@ -293,13 +293,16 @@ fn a_second_signal_ends_a_driver_whose_server_is_silent() {
     let Some(server) = Server::start() else { return };
     let relay = Relay::to(server.port, b"never sent");
     let desk = desk_on(relay.url(&server, &server.url()), HOLDS);
-    let driver = desk.start();
+    let mut driver = desk.start();
     let step = desk.held("1");
     relay.silent.store(true, SeqCst);
     driver.signal(Signal::INT);
     wait_until("its step is stopped", || !step.lives());
-    std::thread::sleep(std::time::Duration::from_secs(4));
-    driver.signal(Signal::INT);
+    // A signal that follows the first within a few seconds is taken for the same one.
+    wait_until("another signal ends it", || {
+        driver.signal(Signal::INT);
+        driver.has_ended()
+    });
     driver.finish().exits(130);
 }
 
