@@ -26,7 +26,8 @@ fn row<'a>(bounds: &'a [Bound], step: &StepPath) -> Option<&'a Bound> {
 fn no_unanswered_run_passes_its_printed_bound() {
     let reached = AtomicBool::new(false);
     each_seed(300, |seed| {
-        let ((stage, files), folder) = (unattended(seed), tempfile::tempdir().unwrap());
+        let (stage, files) = unattended(seed);
+        let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
         let bounds = Workflow::read(folder.path().join("top.toml")).unwrap().bounds();
         let mut used = BTreeMap::<_, (u64, u64)>::new();
@@ -37,7 +38,8 @@ fn no_unanswered_run_passes_its_printed_bound() {
                 Event::GenerationStarted { step, .. } if row(&bounds, step).is_some() => (step, 1, 1),
                 _ => continue,
             };
-            let (used, bound) = (used.entry(step).or_default(), row(&bounds, step).unwrap());
+            let used = used.entry(step).or_default();
+            let bound = row(&bounds, step).unwrap();
             *used = (used.0 + attempts, used.1 + executions);
             let within = used.0 <= bound.attempts && used.1 <= bound.executions;
             assert!(within, "seed {seed}: {step} uses {used:?}, past {bound:?}\n{}", stage.last_lines(40));

@@ -33,7 +33,8 @@ impl Browser {
             _ = writeln!(std::io::stderr(), "skipped {}: no chromium on the path", test.name().unwrap());
             return None;
         };
-        let ((ours, theirs), profile) = (UnixStream::pair().unwrap(), tempfile::tempdir().unwrap());
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let profile = tempfile::tempdir().unwrap();
         ours.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         let child = Command::new("sh")
             .args(["-c", LAUNCH])

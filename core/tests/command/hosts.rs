@@ -25,7 +25,8 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     if std::env::var_os(HOST).is_some() {
         return host();
     }
-    let (desk, test) = (Harness::new(), std::thread::current());
+    let desk = Harness::new();
+    let test = std::thread::current();
     let start = || {
         Running::start(
             desk.program(std::env::current_exe().unwrap())

@@ -85,7 +85,8 @@ fn a_kill_with_eight_steps_in_flight_charges_each_once_and_leaves_none_running()
         let said = desk.recoup("resume demo --json").exits(if irreversible { 3 } else { 0 });
         assert_eq!(said.stderr.matches("  lost: ").count(), 8);
         assert!(held.iter().all(|process| !process.lives()));
-        let (ran, gates) = (desk.lines("ran").len(), said.json()["gates"].as_array().unwrap().len());
+        let ran = desk.lines("ran").len();
+        let gates = said.json()["gates"].as_array().unwrap().len();
         assert_eq!((ran, gates), if irreversible { (8, 8) } else { (16, 0) });
         desk.recoup("replay demo").exits(0);
     }

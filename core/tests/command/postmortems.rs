@@ -20,8 +20,8 @@ fn the_manual_walks_through_both_as_they_are() {
 
 #[test]
 fn the_fixtures_can_be_recorded_again() {
-    let (desk, script) =
-        (Harness::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh"));
+    let desk = Harness::new();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh");
     Said::by(desk.program(script).arg(env!("CARGO_BIN_EXE_recoup"))).exits(0);
     desk.recoup("status storm.jsonl").exits(0).says("cost 40.00").says("the breaker tripped");
     desk.recoup("replay exhaustion.jsonl").exits(0).says("no fit engine is left");

@@ -23,7 +23,8 @@ fn the_page_goes_to_a_file_or_to_standard_output_and_never_over_its_source() {
 #[test]
 fn in_chromium_markup_stays_text_nothing_is_fetched_and_a_phone_fits_it() {
     let Some(mut browser) = Browser::start() else { return };
-    let (desk, long) = (reader(), "w".repeat(150));
+    let desk = reader();
+    let long = "w".repeat(150);
     desk.write("words", format!("{}\n{MARKUP}", long.repeat(3)));
     desk.write(
         "flow.toml",

@@ -7,8 +7,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 const MANUAL: &str = include_str!("../../../docs/unattended.md");
 
 fn copy_of(example: &str) -> Harness {
-    let (desk, folder) =
-        (Harness::new(), format!("{}/../fixtures/workflows/{example}", env!("CARGO_MANIFEST_DIR")));
+    let desk = Harness::new();
+    let folder = format!("{}/../fixtures/workflows/{example}", env!("CARGO_MANIFEST_DIR"));
     Said::by(desk.program("cp").args(["-r", &folder, "work"])).exits(0);
     desk
 }
@@ -42,10 +42,8 @@ fn the_nightly_job_bills_the_healthy_once_and_two_commands_settle_the_rest() {
     commands.iter().for_each(|command| _ = Said::by(desk.program("sh").args(["-c", command])).exits(0));
     desk.recoup("watch --once").exits(0);
     assert_eq!(desk.recoup("resume demo").exits(0).stdout, "Billed 196 of 200 customers.\n");
-    let (mut ran, mut expected) = (
-        desk.lines("ran"),
-        (1..=200).chain([99, 99]).map(|n| format!("customer-{n:03}")).collect::<Vec<_>>(),
-    );
+    let mut ran = desk.lines("ran");
+    let mut expected = (1..=200).chain([99, 99]).map(|n| format!("customer-{n:03}")).collect::<Vec<_>>();
     ran.sort();
     expected.sort();
     assert_eq!(ran, expected);

@@ -65,7 +65,8 @@ fn a_backup_of_a_ledger_in_use_is_sound_and_drives_only_once_restored() {
 #[test]
 fn a_copy_keeps_the_hashes_and_its_source_cannot_drive() {
     let desk = two_runs();
-    let (before, waiter) = (desk.recoup("export done").stdout, desk.spawn("resume demo --wait"));
+    let before = desk.recoup("export done").stdout;
+    let waiter = desk.spawn("resume demo --wait");
     crate::harness::wait_until("it drives", || {
         desk.recoup("export demo").stdout.matches("driver-took").count() == 2
     });

@@ -70,7 +70,8 @@ fn a_notifier_that_fails_or_hangs_loses_no_gate_and_holds_no_run_up() {
 
 #[test]
 fn two_watchers_resume_each_answered_run_once() {
-    let (desk, ids) = (Harness::with(ASKS), ["a", "b", "c", "d", "e", "f"]);
+    let desk = Harness::with(ASKS);
+    let ids = ["a", "b", "c", "d", "e", "f"];
     let _pair = [desk.spawn("watch"), desk.spawn("watch")];
     ids.iter().for_each(|id| _ = desk.recoup(&format!("run flow.toml --id {id}")).exits(3));
     desk.recoup(&format!("respond {} approve", ids.map(|id| format!("{id}:1")).join(","))).exits(0);

@@ -33,7 +33,8 @@ pub fn histories(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> 
 /// ran once at most.
 #[track_caller]
 pub fn audit(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
-    let (histories, mut charges) = (histories(desk, ledger), BTreeSet::new());
+    let histories = histories(desk, ledger);
+    let mut charges = BTreeSet::new();
     for (run, commits) in &histories {
         let mut completed = BTreeSet::new();
         for event in commits.iter().flat_map(|commit| &commit.events) {
@@ -78,7 +79,8 @@ pub fn recover(desk: &Harness, ledger: &str) {
 /// Tries every case, two at a time, and names all that fail.
 #[track_caller]
 pub fn each<T: std::fmt::Debug + Sync>(cases: &[T], check: impl Fn(&T) + Sync) {
-    let (next, failed) = (std::sync::Mutex::new(cases.iter()), std::sync::Mutex::new(Vec::new()));
+    let next = std::sync::Mutex::new(cases.iter());
+    let failed = std::sync::Mutex::new(Vec::new());
     std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {

@@ -23,7 +23,8 @@ fn sweep(reached: impl Fn(usize) -> bool) {
 #[test]
 #[ignore = "needs strace"]
 fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
-    let (full, broken) = (("ENOSPC", "No space left on device"), ("EIO", "Input/output error"));
+    let full = ("ENOSPC", "No space left on device");
+    let broken = ("EIO", "Input/output error");
     // With `+`, every later call fails too.
     let faults = [
         ("pwrite64", full, ""),
@@ -37,7 +38,9 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
     each(&faults, |(call, (error, message), onwards)| {
         let refusals = Cell::new(0);
         sweep(|n| {
-            let (desk, fault, n) = (desk_with(PAYMENT), format!("error={error}"), format!("{n}{onwards}"));
+            let desk = desk_with(PAYMENT);
+            let fault = format!("error={error}");
+            let n = format!("{n}{onwards}");
             let Some(said) = with_fault(&desk, call, &fault, &n, "run flow.toml --id demo --json") else {
                 return false;
             };
@@ -94,7 +97,8 @@ fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finis
     ];
     each(&cases, |(verb, damage, fault)| {
         sweep(|n| {
-            let (desk, words) = (desk_with(ASKING), format!("{verb} .recoup new"));
+            let desk = desk_with(ASKING);
+            let words = format!("{verb} .recoup new");
             desk.run().exits(3);
             let format = desk.read(".recoup/format");
             sh(&desk, &format!("mkdir tmp; {damage}"));

@@ -12,10 +12,12 @@ step = [{ name = "work", run = ". ./note; echo $PPID > driver; exit 1" }]"#;
 #[test]
 #[ignore = "slow"]
 fn twenty_busy_processes_make_one_ledger_and_each_gets_its_turns() {
-    let (desk, runs) = (desk_with(GREEDY), (0..20).map(|n| format!("run-{n}")).collect::<Vec<_>>());
+    let desk = desk_with(GREEDY);
+    let runs = (0..20).map(|n| format!("run-{n}")).collect::<Vec<_>>();
     let drivers: Vec<_> = runs.iter().map(|run| desk.spawn(&format!("run flow.toml --id {run}"))).collect();
     // Counted in turns and not in seconds, so that a slow machine does not look like starvation.
-    let (holder, mut turns) = (|| desk.lines(".recoup/recoup.lock"), 0);
+    let holder = || desk.lines(".recoup/recoup.lock");
+    let mut turns = 0;
     while let Some(behind) = runs.iter().find(|run| executions(&desk, run, "work") < 3) {
         let last = holder();
         wait_until("another process has its turn", || holder() != last);
@@ -31,7 +33,8 @@ fn twenty_busy_processes_make_one_ledger_and_each_gets_its_turns() {
 #[ignore = "waits 15s"]
 fn a_process_that_is_stopped_while_it_holds_the_database_is_named() {
     let desk = desk_with(GREEDY);
-    let (driver, mut pid) = (desk.start(), String::new());
+    let driver = desk.start();
+    let mut pid = String::new();
     wait_until("it works", || desk.lines("driver").pop().map(|line| pid = line).is_some());
     wait_until("it is stopped in its turn", || {
         driver.signal(Signal::STOP);

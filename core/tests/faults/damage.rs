@@ -61,7 +61,8 @@ fn ledger() -> Harness {
 
 fn harms(base: &Harness, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
     let find = |what: &str| sh(base, &format!("cd .recoup; find * -type {what} | sort"));
-    let (files, folders) = (find("f"), find("d -prune"));
+    let files = find("f");
+    let folders = find("d -prune");
     let mut harms: Vec<_> =
         folders.lines().chain(["sled/blobs"]).map(|path| (path.to_owned(), Harm::Delete)).collect();
     for kind in KINDS {
@@ -133,7 +134,8 @@ fn damage_is_harmless_or_reported_and_a_salvage_refunds_nothing() {
     let base = ledger();
     let intact = copy_of(&base);
     let whole = READERS.map(|words| intact.steady(&intact.recoup(words).exits(0).stdout));
-    let (before, harms) = (histories(&intact, ".recoup"), harms(&base, &mut fastrand::Rng::with_seed(seed)));
+    let before = histories(&intact, ".recoup");
+    let harms = harms(&base, &mut fastrand::Rng::with_seed(seed));
     each(&harms, |(path, harm)| {
         let desk = copy_of(&base);
         inflict(&desk, path, harm);

@@ -68,7 +68,8 @@ fn answers(desk: &Harness) -> Vec<String> {
 }
 
 fn work(role: u64, mut lane: Lane<'_>) {
-    let (storm, mut run) = (lane.storm, 0);
+    let storm = lane.storm;
+    let mut run = 0;
     while storm.kills.load(SeqCst) < KILLS {
         match role {
             // A watcher never ends by itself, so its life would grow without bound.
@@ -106,9 +107,11 @@ fn check_acknowledged(heard: &str, histories: &BTreeMap<String, Vec<Commit>>) ->
 fn two_hundred_kills_lose_no_event_refund_no_attempt_and_repeat_no_payment() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let storm = Storm { desk: desk_with(FLOW), kills: AtomicUsize::new(0), heard: Mutex::default() };
-    let (desk, since) = (&storm.desk, Instant::now());
+    let desk = &storm.desk;
+    let since = Instant::now();
     desk.run().exits(3);
-    let (life, mut dice) = (since.elapsed() * 2, fastrand::Rng::with_seed(seed));
+    let life = since.elapsed() * 2;
+    let mut dice = fastrand::Rng::with_seed(seed);
     std::thread::scope(|scope| {
         for role in 0..5 {
             let lane = Lane { storm: &storm, dice: dice.fork(), life };

@@ -72,7 +72,8 @@ fn sub_workflows_go_16_deep() {
 
 #[test]
 fn a_name_has_200_bytes() {
-    let (longest, desk) = ("é".repeat(100), Harness::new());
+    let longest = "é".repeat(100);
+    let desk = Harness::new();
     desk.write("engines.toml", DOOR);
     for (name, code) in [(longest.clone(), 0), (longest + "x", 2)] {
         let next = "{ name = 'next', run = 'cat $RECOUP_ARTIFACTS/*' }";

@@ -34,7 +34,8 @@ pub fn text(hex: &str) -> String {
 
 /// The calls in a trace made with `-xx`, in the order that they returned.
 pub fn calls(trace: &str) -> Vec<Call> {
-    let (mut calls, mut unfinished) = (Vec::new(), HashMap::new());
+    let mut calls = Vec::new();
+    let mut unfinished = HashMap::new();
     for (ended, line) in trace.lines().enumerate() {
         let (thread, line) = line.split_once(' ').map(|(thread, line)| (thread, line.trim_start())).unwrap();
         if line.ends_with("<unfinished ...>") {
@@ -52,7 +53,8 @@ pub fn calls(trace: &str) -> Vec<Call> {
         } else {
             quoted.next()
         };
-        let (path, data) = (text(path.unwrap()), quoted.next().unwrap_or_default().to_owned());
+        let path = text(path.unwrap());
+        let data = quoted.next().unwrap_or_default().to_owned();
         calls.push(Call { name: name.to_owned(), path, data, began, ended });
     }
     calls

@@ -123,13 +123,15 @@ fn charges_spills_and_artifacts_are_synced_before_anything_depends_on_them() {
         ]"#
     ));
     strace(&desk, TRACED, "run flow.toml --id demo").exits(0);
-    let (trace, commits) = (Trace(calls(&desk.read("trace"))), &audit(&desk, ".recoup")["demo"]);
+    let trace = Trace(calls(&desk.read("trace")));
+    let commits = &audit(&desk, ".recoup")["demo"];
     let (spilled, artifacts) = trace.check(commits).unwrap();
     assert!(spilled >= 1 && artifacts == 2, "{spilled} spilled charges and {artifacts} artifacts");
 
     // The check itself must miss each kind of sync.
     for kind in ["/sled/db$", r"/blobs/\d+$", "/blobs$", r"\.tmp$", "/artifacts/[^/]+$", "/artifacts$"] {
-        let (pattern, mut without) = (regex_lite::Regex::new(kind).unwrap(), trace.0.clone());
+        let pattern = regex_lite::Regex::new(kind).unwrap();
+        let mut without = trace.0.clone();
         without.retain(|call| !(call.name.ends_with("sync") && pattern.is_match(&call.path)));
         assert!(Trace(without).check(commits).is_err(), "no sync of {kind} was missed");
     }

@@ -61,7 +61,8 @@ async fn a_step_is_dropped_at_its_time_limit() {
 
 #[tokio::test]
 async fn a_dropped_driver_loses_its_attempt_and_frees_the_run() {
-    let ((ledger, _folder), began) = (open().await, &Notify::new());
+    let (ledger, _folder) = open().await;
+    let began = &Notify::new();
     let work = move |cx: Context| async move {
         if cx.attempt() == 1 {
             began.notify_one();

@@ -17,7 +17,8 @@ fn job(engines: &[&str]) -> Job {
 
 #[test]
 fn a_step_goes_from_a_closure_to_a_type() {
-    let (rig, broken) = (Rig::new(), |_: &Call| -> Report { panic!("no connection") });
+    let rig = Rig::new();
+    let broken = |_: &Call| -> Report { panic!("no connection") };
     let engines = Engines::default()
         .door("a", Card::default(), broken)
         .unwrap()
@@ -40,8 +41,8 @@ async fn an_async_door_is_dropped_at_its_ceiling() {
     let engines =
         engines.unwrap().async_door("b", Card::default(), async |_| Report::finished("[1, 2]")).unwrap();
     let spawned = tokio::spawn(async move {
-        let (engines, alone) =
-            (&engines, ledger.dispatch("alone", &engines, job(&["a", "b"])).await.unwrap());
+        let engines = &engines;
+        let alone = ledger.dispatch("alone", engines, job(&["a", "b"])).await.unwrap();
         let body = move |run: AsyncRun| async move {
             run.step("list").dispatch::<Vec<u8>>(engines, job(&["b"])).await
         };

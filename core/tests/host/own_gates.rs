@@ -36,7 +36,8 @@ fn another_task_on_the_same_thread_may_answer_while_a_step_runs() {
     let rig = Rig::new();
     let ledger = rig.ledger().as_async();
     let gate = &"demo:1".parse().unwrap();
-    let (refused, answered) = (&async_lock::OnceCell::new(), &async_lock::OnceCell::new());
+    let refused = &async_lock::OnceCell::new();
+    let answered = &async_lock::OnceCell::new();
     let run = ledger.drive("demo", Budget::default(), |run| async move {
         let asked = run.approval("ask", "Go?").await;
         let work = |_| async {

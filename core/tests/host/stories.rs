@@ -49,7 +49,8 @@ fn errors_panics_and_crashes_each_cost_an_attempt() {
 
 #[test]
 fn nobody_answers_a_waiting_host() {
-    let (rig, told) = (Rig::new(), Arc::new(Mutex::new(Vec::new())));
+    let rig = Rig::new();
+    let told = Arc::new(Mutex::new(Vec::new()));
     let tiers = told.clone();
     let options = Options::default().wait(true).tier(Span::minutes(15), move |gate| {
         tiers.lock().unwrap().push(gate.tier);
@@ -64,7 +65,8 @@ fn nobody_answers_a_waiting_host() {
 
 #[test]
 fn a_rejection_waits_for_its_compensator() {
-    let (rig, closed) = (Rig::new(), Arc::new(Mutex::new(Vec::<u32>::new())));
+    let rig = Rig::new();
+    let closed = Arc::new(Mutex::new(Vec::<u32>::new()));
     rig.answer("merge", Reply::reject());
     let body = |run: &Run| {
         run.step("open").compensate("close-pr").call(|_| Ok(812))?;
@@ -112,11 +114,13 @@ fn a_slow_step_moves_to_its_next_limit() {
 
 #[test]
 fn steps_run_at_once_on_threads() {
-    let (rig, both_in) = (Rig::new(), std::sync::Barrier::new(2));
+    let rig = Rig::new();
+    let both_in = std::sync::Barrier::new(2);
     let outcome = drive(&rig, |run| {
         let meet = |name| run.step(name).call(|_| Ok(both_in.wait().is_leader()));
         std::thread::scope(|threads| {
-            let (left, right) = (threads.spawn(|| meet("left")), meet("right"));
+            let left = threads.spawn(|| meet("left"));
+            let right = meet("right");
             Ok(left.join().unwrap()? != right?)
         })
     });

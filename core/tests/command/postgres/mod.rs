@@ -59,7 +59,8 @@ fn the_recovery_scenarios_hold_there_too() {
 #[test]
 fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
     let Some(server) = Server::start() else { return };
-    let (url, free) = (server.url(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let url = server.url();
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     sql(
         &url,
         &format!("create user guest password '{PASSWORD}'; revoke create on schema public from public"),
@@ -111,7 +112,8 @@ fn a_run_is_watched_and_answered_through_a_transaction_pooler() {
 #[test]
 fn a_ledger_moves_there_and_back_with_its_hashes_and_artifacts() {
     let Some(server) = Server::start() else { return };
-    let (desk, url) = (Harness::with(ASKS), server.url());
+    let desk = Harness::with(ASKS);
+    let url = server.url();
     desk.run().exits(3);
     desk.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
     desk.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
@@ -156,10 +158,13 @@ impl Relay {
             silent: Arc::default(),
             dropped: Arc::default(),
         };
-        let (silent, dropped, seen) =
-            (relay.silent.clone(), relay.dropped.clone(), Arc::new(AtomicU32::new(0)));
+        let silent = relay.silent.clone();
+        let dropped = relay.dropped.clone();
+        let seen = Arc::new(AtomicU32::new(0));
         let pipe = move |mut from: TcpStream, mut to: TcpStream, upstream: bool, doomed: Arc<AtomicBool>| {
-            let (silent, dropped, seen) = (silent.clone(), dropped.clone(), seen.clone());
+            let silent = silent.clone();
+            let dropped = dropped.clone();
+            let seen = seen.clone();
             std::thread::spawn(move || {
                 let mut buffer = [0; 64 << 10];
                 while let Ok(length @ 1..) = from.read(&mut buffer) {
@@ -213,7 +218,8 @@ fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
 #[test]
 fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
+    let relay = Relay::to(server.port, b"never sent");
+    let url = format!("{}?lease_seconds=12", server.url());
     let desk = desk_on(url.clone(), HOLDS);
     let _cut_off = desk.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
     let first = desk.held("1");
@@ -228,7 +234,8 @@ fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
 #[test]
 fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
+    let relay = Relay::to(server.port, b"never sent");
+    let url = format!("{}?lease_seconds=12", server.url());
     let desk = desk_on(
         url.clone(),
         "step = [{ name = 'ask', approval = 'Go on?' }, { name = 'work', run = 'sh hold work' }]",
@@ -309,7 +316,8 @@ fn a_second_signal_ends_a_driver_whose_server_is_silent() {
 #[test]
 fn a_machine_with_a_wrong_clock_ends_no_run() {
     let Some(server) = Server::start() else { return };
-    let (on_server, in_folder) = (desk_on(server.url(), ASKS), Harness::with(ASKS));
+    let on_server = desk_on(server.url(), ASKS);
+    let in_folder = Harness::with(ASKS);
     for (desk, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
         desk.run().exits(3);
         let Ok(output) = desk
@@ -335,10 +343,8 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
     let ledger = futures_lite::future::block_on(async {
         use futures_util::StreamExt;
         let ledger = AsyncLedger::open(desk.1.as_ref().unwrap()).await.unwrap();
-        let (runner, flow) = (
-            workflow::Runner::new(&ledger, Options::default()),
-            workflow::Workflow::read(desk.path("flow.toml")).unwrap(),
-        );
+        let runner = workflow::Runner::new(&ledger, Options::default());
+        let flow = workflow::Workflow::read(desk.path("flow.toml")).unwrap();
         let start = async |n| {
             runner.run(&format!("r{n}"), &flow).await.unwrap();
             ledger.respond(&format!("r{n}:1").parse().unwrap(), recoup::Reply::approve()).await.unwrap();
