@@ -50,3 +50,19 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     elsewhere.write("demo.jsonl", desk.recoup("export demo").exits(0).stdout);
     elsewhere.recoup("replay demo.jsonl").exits(0).says("it is completed");
 }
+
+/// This waits out the fixed limit of 30 seconds. Here other tests fill that time, which the host's own would not.
+#[test]
+fn a_tiers_notifier_that_blocks_is_given_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::default().tier(Span::hours(1), |_| {
+        loop {
+            std::thread::park();
+        }
+    });
+    let outcome =
+        Ledger::open(folder.path()).unwrap().drive("demo", options, |run| run.approval("ask", "Go?"));
+    let Ok(Outcome::Waiting(gates)) = outcome else { panic!("{outcome:?}") };
+    let [gate] = &gates[..] else { panic!("{gates:?}") };
+    assert_eq!(gate.signal_error.as_deref(), Some("it reached its time limit of 30s"));
+}

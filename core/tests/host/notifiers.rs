@@ -11,15 +11,6 @@ fn block_for_ever() -> ! {
 }
 
 #[test]
-fn a_tiers_notifier_that_blocks_is_given_up() {
-    let folder = tempfile::tempdir().unwrap();
-    let options = Options::default().tier(Span::hours(1), |_| block_for_ever());
-    let outcome =
-        Ledger::open(folder.path()).unwrap().drive("demo", options, |run| run.approval("ask", "Go?"));
-    assert_eq!(gate(outcome).signal_error.unwrap(), "it reached its time limit of 30s");
-}
-
-#[test]
 fn an_on_end_that_blocks_or_awaits_for_ever_is_given_up_at_its_limit() {
     let (alive, dropped) = mpsc::channel::<()>();
     let awaits = move |_| {
