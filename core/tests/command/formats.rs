@@ -4,7 +4,7 @@ mod going_on;
 mod reading;
 mod variants;
 
-use crate::harness::{Harness, Said};
+use crate::harness::{Harness, Said, one_in};
 use recoup_testkit::postgres::Server;
 use serde_json::Value;
 
@@ -51,6 +51,11 @@ impl Corpus {
 
     fn on_both_stores() -> impl Iterator<Item = Self> {
         std::iter::once(Self::in_folder()).chain(std::iter::once_with(Self::in_postgres).flatten())
+    }
+
+    /// The runs that a test gives commands of their own.
+    fn sample(&self) -> impl Iterator<Item = &Recorded> {
+        self.runs.iter().step_by(one_in(10))
     }
 
     /// Asserts that a run's history begins with the recorded commits, and gives its export.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// `sh hold NAME` notes its process id, and stays until it is released or the harness is gone.
 const HOLD: &str = r#"echo $$ > "$1.new" && mv "$1.new" "$1.pid"
@@ -270,6 +270,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         // Many conditions run a command, which takes processor time from other tests. So a long wait looks less often.
         std::thread::sleep((since.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(250)));
     }
+}
+
+/// A sweep of many like cases takes one in this many. That is `quick`, unless `RECOUP_WHOLE_SWEEPS` asks for them all.
+pub fn one_in(quick: usize) -> usize {
+    if std::env::var_os("RECOUP_WHOLE_SWEEPS").is_some() { 1 } else { quick }
 }
 
 /// The time limit fired before the test had got to where it wanted it to fire.

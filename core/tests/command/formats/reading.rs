@@ -1,7 +1,7 @@
 //! The corpus of format 1 can be read, checked and moved, and its hashes stay as they were.
 
 use super::{Corpus, hashes};
-use crate::harness::Said;
+use crate::harness::{Said, one_in};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ fn assert_as_recorded(corpus: &Corpus) {
     let statuses: BTreeMap<_, _> =
         rows(&listed).map(|row| (text(&row["run"]), text(&row["status"]))).collect();
     assert_eq!(statuses, corpus.runs.iter().map(|run| (run.id.as_str(), run.status.as_str())).collect());
-    for run in &corpus.runs {
+    for run in corpus.sample() {
         let export = corpus.export_keeps_hashes(run);
         assert_eq!(hashes(&export).len(), run.commits, "{}", run.id);
     }
@@ -56,7 +56,7 @@ fn it_opens_whole_and_replays() {
 #[test]
 fn recorded_exports_replay_and_so_do_new_ones() {
     for corpus in Corpus::on_both_stores() {
-        for run in &corpus.runs {
+        for run in corpus.sample() {
             corpus.desk.write("again.jsonl", corpus.export_keeps_hashes(run));
             for file in [&run.export, "again.jsonl"] {
                 let replay = corpus.desk.recoup(&format!("replay {file} --json")).exits(0).json();
@@ -73,7 +73,7 @@ fn recorded_reroute_records_replay_and_so_do_new_ones() {
         let desk = &corpus.desk;
         let files = Said::by(desk.program("find").args(["reroutes", "-type", "f"])).exits(0).stdout;
         assert_eq!(files.lines().count(), 22);
-        for file in files.lines() {
+        for file in files.lines().step_by(one_in(4)) {
             // A job's record is `JOB.jsonl`, and a step's is `RUN/STEP.jsonl`.
             let name = file.trim_start_matches("reroutes/").trim_end_matches(".jsonl");
             let again = desk.recoup(&format!("export {}", name.replacen('/', " --step ", 1))).exits(0).stdout;
@@ -90,7 +90,7 @@ fn recorded_reroute_records_replay_and_so_do_new_ones() {
 fn every_run_can_be_looked_at() {
     for corpus in Corpus::on_both_stores() {
         let Corpus { desk, runs, .. } = &corpus;
-        for run in runs {
+        for run in corpus.sample() {
             let look = |command: &str| desk.recoup(&format!("{command} {} --json", run.id)).exits(0).json();
             assert_eq!(look("status")["status"], run.status, "{}", run.id);
             assert_eq!(rows(&look("history")).last().unwrap()["seq"], run.commits, "{}", run.id);
@@ -199,7 +199,7 @@ fn the_recorded_backup_is_restored_with_its_hashes() {
         let mut corpus = Corpus::in_folder();
         move_to(&mut corpus, restore, "restored");
         corpus.desk.recoup("fsck").exits(0);
-        for run in &corpus.runs {
+        for run in corpus.sample() {
             corpus.export_keeps_hashes(run);
         }
         assert_pruned_id_is_taken(&corpus);

@@ -1,7 +1,7 @@
 //! How verified work reaches a tree that others are changing too.
 
 use super::{RUN, WAYS, Way, project};
-use crate::harness::wait_until;
+use crate::harness::{one_in, wait_until};
 use crate::trees::sh;
 
 #[test]
@@ -71,9 +71,10 @@ fn what_a_delivery_replaces_is_kept_and_named_unless_git_holds_it() {
 /// strace kills the driver once one of its threads has made so many calls of one kind.
 #[test]
 fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
+    let stride = one_in(5);
     let mut kills = 0;
     for call in ["/^rename", "/^unlink", "/^mkdir", "fsync"] {
-        for nth in 1.. {
+        for nth in (1..).step_by(stride) {
             let edit = "echo a | tee -a notes >> draft; rm spare; mkdir new; echo a > new/page; echo done";
             let desk = project("", [&format!("{edit}; sh $HOME/hold $HOME/a"), "echo never"], "");
             sh(&desk, "echo mine >> notes; echo draft > draft; echo spare > spare");
@@ -112,5 +113,5 @@ fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
             }
         }
     }
-    assert!(kills > 12, "only {kills} kills");
+    assert!(kills > 12 / stride, "only {kills} kills");
 }

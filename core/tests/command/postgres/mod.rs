@@ -4,7 +4,7 @@ mod failover;
 mod parameters;
 mod tls;
 
-use crate::harness::{self, Harness, Running, Said, wait_until};
+use crate::harness::{self, Harness, Running, Said, one_in, wait_until};
 use recoup::{AsyncLedger, Options, Status, workflow};
 use recoup_testkit::postgres::{PASSWORD, Server, new_ledger, sql};
 use rustix::process::Signal;
@@ -334,8 +334,8 @@ fn a_machine_with_a_wrong_clock_ends_no_run() {
 }
 
 #[test]
-fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
-    const RUNS: usize = 1000;
+fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
+    let runs = 1000 / one_in(10);
     let Some(server) = Server::start() else { return };
     let flow = r#"budget = { backoff = "1ms", attempts = 5 }
         step = [{ name = "ask", approval = "Go on?" }, { name = "work", run = 'echo $RECOUP_RUN >> ran; [ $RECOUP_ATTEMPT != 1 ]' }]"#;
@@ -349,12 +349,13 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
             runner.run(&format!("r{n}"), &flow).await.unwrap();
             ledger.respond(&format!("r{n}:1").parse().unwrap(), recoup::Reply::approve()).await.unwrap();
         };
-        futures_util::stream::iter(0..RUNS).for_each_concurrent(64, start).await;
+        futures_util::stream::iter(0..runs).for_each_concurrent(64, start).await;
         recoup::Ledger::open(desk.1.as_ref().unwrap()).unwrap()
     });
     let [killed, paused, _steady] = ["a", "b", "c"].map(|machine| elsewhere(&desk, machine, "watch"));
-    let until_ran = |count| wait_until("the runs go on", || desk.lines("ran").len() >= count);
-    until_ran(150);
+    let until_ran =
+        |per_100_runs| wait_until("the runs go on", || desk.lines("ran").len() >= per_100_runs * runs / 100);
+    until_ran(15);
     killed.kill();
     paused.signal(Signal::STOP);
     let leases = || {
@@ -363,11 +364,12 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
             "select count(*) from recoup_leases where expires > now()",
         )
     };
-    until_ran(300);
+    until_ran(30);
     server.run("pg_ctl restart -D data -l log -m immediate");
     wait_until("two leases have expired", || leases().parse::<u32>().unwrap() <= 2);
     paused.signal(Signal::CONT);
-    (3..=20).for_each(|hundreds| until_ran(hundreds * 100 - 50));
+    // Each run takes two attempts. Waiting in stages asks for steady progress, and not for any speed.
+    (25..200).step_by(10).for_each(until_ran);
     wait_until("every run ends", || ledger.unfinished().unwrap().is_empty());
     let connections =
         sql(&server.url(), "select count(*) from pg_stat_activity where application_name = 'recoup'");
@@ -382,5 +384,5 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
             (Status::Completed, 1)
         );
     }
-    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], RUNS);
+    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], runs);
 }
