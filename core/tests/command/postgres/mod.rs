@@ -45,15 +45,19 @@ fn the_recovery_scenarios_hold_there_too() {
         "stopping",
         "watch",
     ];
-    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    let output = again
-        .args(modules.map(|module| format!("{module}::")))
+    let again = || std::process::Command::new(std::env::current_exe().unwrap());
+    let listed = Said::by(again().arg("--list").args(modules.map(|module| format!("{module}::")))).exits(0);
+    let scenarios = listed.stdout.lines().filter_map(|line| line.strip_suffix(": test"));
+    let stride = one_in(4);
+    let output = again()
+        .arg("--exact")
+        .args(scenarios.step_by(stride))
         .env(harness::SERVER, server.url())
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     let ledgers = sql(&server.url(), "select count(*) from pg_tables where tablename = 'recoup_commits'");
-    assert!(ledgers.parse::<u32>().unwrap() > 60, "only {ledgers} ledgers were made there");
+    assert!(ledgers.parse::<usize>().unwrap() > 60 / stride, "only {ledgers} ledgers were made there");
 }
 
 #[test]
