@@ -5,8 +5,11 @@ mod reading;
 mod variants;
 
 use crate::harness::{Harness, Said, one_in};
-use recoup_testkit::postgres::Server;
+use recoup_testkit::postgres::{Server, psql, sql};
 use serde_json::Value;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
 
@@ -14,7 +17,8 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats
 struct Corpus {
     desk: Harness,
     runs: Vec<Recorded>,
-    server: Option<Server>,
+    /// The URL of its database, if it is in PostgreSQL.
+    database: Option<String>,
 }
 
 /// A run as it stood when the corpus was recorded.
@@ -33,20 +37,18 @@ impl Corpus {
         let unpack = r#"for name in ledger backup exports; do tar -xzf "$0/corpus/$name.tar.gz"; done"#;
         Said::by(desk.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
         desk.1 = Some(desk.path("ledger").display().to_string());
-        Self { desk, runs: recorded("heads.txt", "exports"), server: None }
+        Self { desk, runs: recorded("heads.txt", "exports"), database: None }
     }
 
     fn in_postgres() -> Option<Self> {
         if !cfg!(feature = "postgres") {
             return None;
         }
-        let server = Server::start()?;
+        let database = copy_of_the_recorded_database()?;
         let Self { mut desk, mut runs, .. } = Self::in_folder();
-        let restore = r#"gzip -dc "$0/corpus/postgres.sql.gz" | psql -Xq -v ON_ERROR_STOP=1 "$1""#;
-        Said::by(desk.program("sh").args(["-ec", restore, FORMAT_1, &server.url()])).exits(0);
-        desk.1 = Some(server.url());
+        desk.1 = Some(database.clone());
         runs.extend(recorded("postgres-heads.txt", "postgres-exports"));
-        Some(Self { desk, runs, server: Some(server) })
+        Some(Self { desk, runs, database: Some(database) })
     }
 
     fn on_both_stores() -> impl Iterator<Item = Self> {
@@ -67,6 +69,24 @@ impl Corpus {
         assert!(hashes(&export).starts_with(&recorded), "{} has other hashes:\n{export}", run.id);
         export
     }
+}
+
+/// Gives its URL. The dump is restored only once, into the database that PostgreSQL copies to make a new one.
+fn copy_of_the_recorded_database() -> Option<String> {
+    static COPIES: AtomicU32 = AtomicU32::new(0);
+    static SERVER: LazyLock<Option<Server>> = LazyLock::new(|| {
+        let server = Server::start()?;
+        let restore = r#"gzip -dc "$0/corpus/postgres.sql.gz" | "$1" -Xq -v ON_ERROR_STOP=1 "$2""#;
+        Said::by(
+            Command::new("sh").args(["-ec", restore, FORMAT_1]).arg(psql()).arg(server.url_of("template1")),
+        )
+        .exits(0);
+        Some(server)
+    });
+    let server = SERVER.as_ref()?;
+    let name = format!("corpus{}", COPIES.fetch_add(1, Relaxed));
+    sql(&server.url(), &format!("create database {name}"));
+    Some(server.url_of(&name))
 }
 
 fn corpus_file(name: &str) -> String {
@@ -130,9 +150,9 @@ fn an_export_and_a_reroute_record_of_format_1_replay() {
 
 #[test]
 fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look() {
-    for Corpus { desk, server, .. } in Corpus::on_both_stores() {
-        let format = || match &server {
-            Some(server) => recoup_testkit::postgres::sql(&server.url(), "select format from recoup_ledger"),
+    for Corpus { desk, database, .. } in Corpus::on_both_stores() {
+        let format = || match &database {
+            Some(url) => sql(url, "select format from recoup_ledger"),
             None => desk.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
         };
         for words in ["list", "inbox", "status approval", "export approval"] {

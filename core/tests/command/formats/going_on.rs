@@ -185,7 +185,7 @@ fn runs_that_were_cut_short_go_on() {
         corpus.go_on_with(CUT_SHORT);
         // Four attempts cost 0.50 each. The lost one had only written that in its result file,
         // which a ledger in PostgreSQL keeps on the driver's machine and so not in its dump.
-        assert_eq!(corpus.cost("killed"), if corpus.server.is_some() { 1.5 } else { 2.0 });
+        assert_eq!(corpus.cost("killed"), if corpus.database.is_some() { 1.5 } else { 2.0 });
     }
 }
 

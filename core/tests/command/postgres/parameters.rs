@@ -2,7 +2,7 @@
 
 use super::ASKS;
 use crate::harness::{Harness, Said};
-use recoup_testkit::postgres::{PASSWORD, Server, sql};
+use recoup_testkit::postgres::{PASSWORD, Server, psql, sql};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
@@ -14,7 +14,11 @@ fn under(desk: &Harness, variables: &str, words: &[&str]) -> Said {
 /// Asserts that both find the run `demo`, or with a `refusal` that neither connects.
 #[track_caller]
 pub fn agree(desk: &Harness, variables: &str, url: &str, refusal: Option<&str>) {
-    let theirs = under(desk, variables, &["psql", "-XAtw", "-c", "select name from recoup_streams", url]);
+    let theirs = under(
+        desk,
+        variables,
+        &[psql().to_str().unwrap(), "-XAtw", "-c", "select name from recoup_streams", url],
+    );
     let ours = under(desk, variables, &["recoup", "list", "--ledger", url]);
     let told = format!("{variables} {url}\npsql: {}\nrecoup: {}", theirs.stderr, ours.stderr);
     assert_eq!([&theirs, &ours].map(|it| it.stdout.contains("demo")), [refusal.is_none(); 2], "{told}");
