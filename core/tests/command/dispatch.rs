@@ -1,13 +1,13 @@
 //! `dispatch` and `engines`, with doors that are real commands.
 
-use crate::desk::{Desk, Running, Said, wait_until};
+use crate::harness::{Harness, Running, Said, wait_until, with_enough_time};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-/// A desk whose engine `a` runs `first`, and falls back on `b`, which runs `second`.
+/// A harness whose engine `a` runs `first`, and falls back on `b`, which runs `second`.
 ///
 /// Jobs work in `work/`. The engines note their names outside it, in `ran`.
-pub fn pair(first: &str, second: &str) -> Desk {
+pub fn pair(first: &str, second: &str) -> Harness {
     cards(&format!("{}fallback = ['b']\n{}", card("a", first), card("b", second)))
 }
 
@@ -15,19 +15,19 @@ pub fn card(name: &str, run: &str) -> String {
     format!("[engine.{name}]\nrun = '''echo {name} >> $HOME/ran; {run} '''\n")
 }
 
-pub fn cards(cards: &str) -> Desk {
-    let desk = Desk::new();
+pub fn cards(cards: &str) -> Harness {
+    let desk = Harness::new();
     desk.write("work/engines.toml", cards);
     desk
 }
 
-pub fn start(desk: &Desk, words: &str) -> Running {
+pub fn start(desk: &Harness, words: &str) -> Running {
     let mut command = desk.command(&format!("dispatch --ledger ../.recoup --job demo {words}"));
     Running::start(command.current_dir(desk.path("work")))
 }
 
 #[track_caller]
-pub fn dispatch(desk: &Desk, words: &str) -> Said {
+pub fn dispatch(desk: &Harness, words: &str) -> Said {
     start(desk, words).finish()
 }
 
@@ -126,8 +126,13 @@ fn an_engine_that_lingers_after_its_result_has_finished() {
     assert!(!desk.held("linger").lives());
 
     let says_so = r#"echo Done; echo '{"ending": "finished"}' > $RECOUP_RESULT; sh $HOME/hold $HOME/linger"#;
-    let desk = cards(&format!("{}timeout = '5s'", card("a", says_so)));
-    assert_eq!(dispatch(&desk, "--engine a go").exits(0).stdout, "Done\n");
+    with_enough_time(|limit| {
+        let desk = cards(&format!("{}timeout = '{limit}'", card("a", says_so)));
+        let said = dispatch(&desk, "--engine a go");
+        desk.held_in_time("linger")?;
+        assert_eq!(said.exits(0).stdout, "Done\n");
+        Ok(())
+    });
 }
 
 #[test]
@@ -218,7 +223,7 @@ fn the_record_replays_with_no_ledger_and_a_forged_one_does_not() {
         (&lines[1]["engine"], &lines[1]["rerouted_from"], &lines[1]["ending"]),
         (&json!("b"), &json!("a"), &json!("finished"))
     );
-    let elsewhere = Desk::new();
+    let elsewhere = Harness::new();
     let replay = |text: String| {
         elsewhere.write("job.jsonl", text);
         elsewhere.recoup("replay job.jsonl")
@@ -260,7 +265,7 @@ fn a_mistake_is_named_before_anything_is_spent() {
 
 #[test]
 fn without_a_file_the_built_in_cards_claim_nothing() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     desk.write("work/notes", "");
     let cards = desk.recoup("engines --json").exits(0).json();
     assert_eq!([0, 1, 2, 3].map(|place| &cards[place]["engine"]), ["claude", "codex", "gemini", "opencode"]);

@@ -4,17 +4,21 @@ mod going_on;
 mod reading;
 mod variants;
 
-use crate::desk::{Desk, Said};
-use recoup_fixtures::postgres::Server;
+use crate::harness::{Harness, Said, one_in};
+use recoup_testkit::postgres::{Server, psql, sql};
 use serde_json::Value;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
 
-/// A desk whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
+/// A harness whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
 struct Corpus {
-    desk: Desk,
+    desk: Harness,
     runs: Vec<Recorded>,
-    server: Option<Server>,
+    /// The URL of its database, if it is in PostgreSQL.
+    database: Option<String>,
 }
 
 /// A run as it stood when the corpus was recorded.
@@ -23,34 +27,37 @@ struct Recorded {
     status: String,
     commits: usize,
     head: String,
-    /// Its recorded export, on the desk.
+    /// Its recorded export, on the harness.
     export: String,
 }
 
 impl Corpus {
     fn in_folder() -> Self {
-        let mut desk = Desk::new();
+        let mut desk = Harness::new();
         let unpack = r#"for name in ledger backup exports; do tar -xzf "$0/corpus/$name.tar.gz"; done"#;
         Said::by(desk.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
         desk.1 = Some(desk.path("ledger").display().to_string());
-        Self { desk, runs: recorded("heads.txt", "exports"), server: None }
+        Self { desk, runs: recorded("heads.txt", "exports"), database: None }
     }
 
     fn in_postgres() -> Option<Self> {
         if !cfg!(feature = "postgres") {
             return None;
         }
-        let server = Server::start()?;
+        let database = copy_of_the_recorded_database()?;
         let Self { mut desk, mut runs, .. } = Self::in_folder();
-        let restore = r#"gzip -dc "$0/corpus/postgres.sql.gz" | psql -Xq -v ON_ERROR_STOP=1 "$1""#;
-        Said::by(desk.program("sh").args(["-ec", restore, FORMAT_1, &server.url()])).exits(0);
-        desk.1 = Some(server.url());
+        desk.1 = Some(database.clone());
         runs.extend(recorded("postgres-heads.txt", "postgres-exports"));
-        Some(Self { desk, runs, server: Some(server) })
+        Some(Self { desk, runs, database: Some(database) })
     }
 
     fn on_both_stores() -> impl Iterator<Item = Self> {
         std::iter::once(Self::in_folder()).chain(std::iter::once_with(Self::in_postgres).flatten())
+    }
+
+    /// The runs that a test gives commands of their own.
+    fn sample(&self) -> impl Iterator<Item = &Recorded> {
+        self.runs.iter().step_by(one_in(10))
     }
 
     /// Asserts that a run's history begins with the recorded commits, and gives its export.
@@ -62,6 +69,24 @@ impl Corpus {
         assert!(hashes(&export).starts_with(&recorded), "{} has other hashes:\n{export}", run.id);
         export
     }
+}
+
+/// Gives its URL. The dump is restored only once, into the database that PostgreSQL copies to make a new one.
+fn copy_of_the_recorded_database() -> Option<String> {
+    static COPIES: AtomicU32 = AtomicU32::new(0);
+    static SERVER: LazyLock<Option<Server>> = LazyLock::new(|| {
+        let server = Server::start()?;
+        let restore = r#"gzip -dc "$0/corpus/postgres.sql.gz" | "$1" -Xq -v ON_ERROR_STOP=1 "$2""#;
+        Said::by(
+            Command::new("sh").args(["-ec", restore, FORMAT_1]).arg(psql()).arg(server.url_of("template1")),
+        )
+        .exits(0);
+        Some(server)
+    });
+    let server = SERVER.as_ref()?;
+    let name = format!("corpus{}", COPIES.fetch_add(1, Relaxed));
+    sql(&server.url(), &format!("create database {name}"));
+    Some(server.url_of(&name))
 }
 
 fn corpus_file(name: &str) -> String {
@@ -89,8 +114,8 @@ fn hashes(export: &str) -> Vec<String> {
 }
 
 /// The ledger has `done`, which completed; `parked`, at a data gap; the job `job`; and `pruned`.
-fn format_1() -> Desk {
-    let desk = Desk::new();
+fn format_1() -> Harness {
+    let desk = Harness::new();
     Said::by(desk.program("sh").args([
         "-c",
         r#"tar -xzf "$0/ledger.tar.gz" && cp "$0"/*.jsonl ."#,
@@ -125,9 +150,9 @@ fn an_export_and_a_reroute_record_of_format_1_replay() {
 
 #[test]
 fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look() {
-    for Corpus { desk, server, .. } in Corpus::on_both_stores() {
-        let format = || match &server {
-            Some(server) => recoup_fixtures::postgres::sql(&server.url(), "select format from recoup_ledger"),
+    for Corpus { desk, database, .. } in Corpus::on_both_stores() {
+        let format = || match &database {
+            Some(url) => sql(url, "select format from recoup_ledger"),
             None => desk.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
         };
         for words in ["list", "inbox", "status approval", "export approval"] {
@@ -143,7 +168,7 @@ fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look(
 /// `items.sh` made this ledger. Its run billed ash, elm and oak by their places, and elm's reply was lost.
 #[test]
 fn items_that_format_1_knew_by_place_keep_their_keys_when_the_list_changes() {
-    let desk = Desk::new();
+    let desk = Harness::new();
     let unpack = r#"mkdir -p /tmp/recoup-format-1/items && tar -xzf "$0/items.tar.gz""#;
     Said::by(desk.program("sh").args(["-c", unpack, FORMAT_1])).exits(0);
     let mut resume = desk.command("respond items:1 retry --resume");

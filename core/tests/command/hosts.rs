@@ -1,6 +1,6 @@
 //! A Rust host in a process of its own, beside the command.
 
-use crate::desk::{Desk, Running, wait_until};
+use crate::harness::{Harness, Running, wait_until};
 use recoup::{Budget, Failure, Ledger, Options, Outcome, Span};
 
 /// The test runs its own program again as the host, which this variable tells apart.
@@ -25,7 +25,8 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     if std::env::var_os(HOST).is_some() {
         return host();
     }
-    let (desk, test) = (Desk::new(), std::thread::current());
+    let desk = Harness::new();
+    let test = std::thread::current();
     let start = || {
         Running::start(
             desk.program(std::env::current_exe().unwrap())
@@ -45,7 +46,23 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     );
     desk.recoup("respond demo:1 instruct gently").exits(0);
     second.finish().exits(0).says("1 passed");
-    let elsewhere = Desk::new();
+    let elsewhere = Harness::new();
     elsewhere.write("demo.jsonl", desk.recoup("export demo").exits(0).stdout);
     elsewhere.recoup("replay demo.jsonl").exits(0).says("it is completed");
+}
+
+/// This waits out the fixed limit of 30 seconds. Here other tests fill that time, which the host's own would not.
+#[test]
+fn a_tiers_notifier_that_blocks_is_given_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::default().tier(Span::hours(1), |_| {
+        loop {
+            std::thread::park();
+        }
+    });
+    let outcome =
+        Ledger::open(folder.path()).unwrap().drive("demo", options, |run| run.approval("ask", "Go?"));
+    let Ok(Outcome::Waiting(gates)) = outcome else { panic!("{outcome:?}") };
+    let [gate] = &gates[..] else { panic!("{gates:?}") };
+    assert_eq!(gate.signal_error.as_deref(), Some("it reached its time limit of 30s"));
 }

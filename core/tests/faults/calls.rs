@@ -1,12 +1,12 @@
 //! A failure, or a kill, at the nth system call of a kind, for every n. strace counts each thread's calls apart.
 
 use crate::audit::{PAYMENT, audit, desk_with, each, histories, recover, sh};
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use crate::strace::strace;
 use std::cell::Cell;
 
 /// Runs the command with a fault in it, and not in its steps. `None` if it made fewer than `n` such calls.
-fn with_fault(desk: &Desk, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
+fn with_fault(desk: &Harness, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
     let said = strace(desk, &format!("-b execve -e trace={call} -e inject={call}:{fault}:when={n}"), words);
     (said.code.is_none() || desk.read("trace").contains("(INJECTED)")).then_some(said)
 }
@@ -23,7 +23,8 @@ fn sweep(reached: impl Fn(usize) -> bool) {
 #[test]
 #[ignore = "needs strace"]
 fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
-    let (full, broken) = (("ENOSPC", "No space left on device"), ("EIO", "Input/output error"));
+    let full = ("ENOSPC", "No space left on device");
+    let broken = ("EIO", "Input/output error");
     // With `+`, every later call fails too.
     let faults = [
         ("pwrite64", full, ""),
@@ -37,7 +38,9 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
     each(&faults, |(call, (error, message), onwards)| {
         let refusals = Cell::new(0);
         sweep(|n| {
-            let (desk, fault, n) = (desk_with(PAYMENT), format!("error={error}"), format!("{n}{onwards}"));
+            let desk = desk_with(PAYMENT);
+            let fault = format!("error={error}");
+            let n = format!("{n}{onwards}");
             let Some(said) = with_fault(&desk, call, &fault, &n, "run flow.toml --id demo --json") else {
                 return false;
             };
@@ -94,7 +97,8 @@ fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finis
     ];
     each(&cases, |(verb, damage, fault)| {
         sweep(|n| {
-            let (desk, words) = (desk_with(ASKING), format!("{verb} .recoup new"));
+            let desk = desk_with(ASKING);
+            let words = format!("{verb} .recoup new");
             desk.run().exits(3);
             let format = desk.read(".recoup/format");
             sh(&desk, &format!("mkdir tmp; {damage}"));
@@ -140,7 +144,7 @@ fn a_kill_at_any_point_of_an_upgrade_leaves_a_whole_ledger_that_says_its_format(
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
     each(&["pwrite64", "write", "fsync", "fdatasync", "/^rename"], |call| {
         sweep(|n| {
-            let desk = Desk::new();
+            let desk = Harness::new();
             sh(&desk, &format!("tar -xzf '{stored}/ledger.tar.gz' && cp '{stored}/done.jsonl' ."));
             let answer = "respond parked:1 provide line=1999";
             if with_fault(&desk, call, "signal=KILL", &n.to_string(), answer).is_none() {

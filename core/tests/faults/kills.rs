@@ -1,7 +1,7 @@
 //! Drivers, responders and a watcher on one ledger, killed at random moments.
 
 use crate::audit::{audit, desk_with, executions};
-use crate::desk::{Desk, Running};
+use crate::harness::{Harness, Running};
 use recoup::projector::{Commit, Event, display};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ step = [
 ]"#;
 
 struct Storm {
-    desk: Desk,
+    desk: Harness,
     kills: AtomicUsize,
     /// The trace of every process, which has a line for each event that the store acknowledged to it.
     heard: Mutex<String>,
@@ -55,7 +55,7 @@ impl Lane<'_> {
 }
 
 /// The command that answers each open gate.
-fn answers(desk: &Desk) -> Vec<String> {
+fn answers(desk: &Harness) -> Vec<String> {
     let answer = |gate: &serde_json::Value| {
         let response = match gate["diagnosis"].as_str().unwrap() {
             "approval" => "approve",
@@ -68,7 +68,8 @@ fn answers(desk: &Desk) -> Vec<String> {
 }
 
 fn work(role: u64, mut lane: Lane<'_>) {
-    let (storm, mut run) = (lane.storm, 0);
+    let storm = lane.storm;
+    let mut run = 0;
     while storm.kills.load(SeqCst) < KILLS {
         match role {
             // A watcher never ends by itself, so its life would grow without bound.
@@ -106,9 +107,11 @@ fn check_acknowledged(heard: &str, histories: &BTreeMap<String, Vec<Commit>>) ->
 fn two_hundred_kills_lose_no_event_refund_no_attempt_and_repeat_no_payment() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let storm = Storm { desk: desk_with(FLOW), kills: AtomicUsize::new(0), heard: Mutex::default() };
-    let (desk, since) = (&storm.desk, Instant::now());
+    let desk = &storm.desk;
+    let since = Instant::now();
     desk.run().exits(3);
-    let (life, mut dice) = (since.elapsed() * 2, fastrand::Rng::with_seed(seed));
+    let life = since.elapsed() * 2;
+    let mut dice = fastrand::Rng::with_seed(seed);
     std::thread::scope(|scope| {
         for role in 0..5 {
             let lane = Lane { storm: &storm, dice: dice.fork(), life };

@@ -1,10 +1,10 @@
 //! Running the command under strace, and reading the trace.
 
-use crate::desk::{Desk, Said};
+use crate::harness::{Harness, Said};
 use std::collections::HashMap;
 
 /// Runs `recoup` with these words, and leaves the trace of all its threads in the file `trace`.
-pub fn strace(desk: &Desk, options: &str, words: &str) -> Said {
+pub fn strace(desk: &Harness, options: &str, words: &str) -> Said {
     let line = format!("-f -qq -y -o trace {options} recoup {words}");
     Said::by(desk.program("strace").args(line.split_whitespace()))
 }
@@ -34,7 +34,8 @@ pub fn text(hex: &str) -> String {
 
 /// The calls in a trace made with `-xx`, in the order that they returned.
 pub fn calls(trace: &str) -> Vec<Call> {
-    let (mut calls, mut unfinished) = (Vec::new(), HashMap::new());
+    let mut calls = Vec::new();
+    let mut unfinished = HashMap::new();
     for (ended, line) in trace.lines().enumerate() {
         let (thread, line) = line.split_once(' ').map(|(thread, line)| (thread, line.trim_start())).unwrap();
         if line.ends_with("<unfinished ...>") {
@@ -52,7 +53,8 @@ pub fn calls(trace: &str) -> Vec<Call> {
         } else {
             quoted.next()
         };
-        let (path, data) = (text(path.unwrap()), quoted.next().unwrap_or_default().to_owned());
+        let path = text(path.unwrap());
+        let data = quoted.next().unwrap_or_default().to_owned();
         calls.push(Call { name: name.to_owned(), path, data, began, ended });
     }
     calls

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-use recoup_fixtures::simulator::{each_seed, fault_under, seeds, simulate};
+use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
@@ -36,7 +36,8 @@ const SIGHTS: [&str; 23] = [
 fn random_runs_keep_every_invariant() {
     let unseen = Mutex::new(BTreeSet::from(SIGHTS));
     each_seed(400, |seed| {
-        let (stage, mut unseen) = (simulate(seed), unseen.lock().unwrap());
+        let stage = simulate(seed);
+        let mut unseen = unseen.lock().unwrap();
         if !unseen.is_empty() {
             let transcript = stage.transcript();
             unseen.retain(|sight| !transcript.contains(sight));

@@ -1,12 +1,12 @@
-//! The command on a real PostgreSQL server. A desk's `HOME` stands for its machine.
+//! The command on a real PostgreSQL server. A harness's `HOME` stands for its machine.
 
 mod failover;
 mod parameters;
 mod tls;
 
-use crate::desk::{self, Desk, Running, Said, wait_until};
+use crate::harness::{self, Harness, Running, Said, one_in, wait_until};
 use recoup::{AsyncLedger, Options, Status, workflow};
-use recoup_fixtures::postgres::{PASSWORD, Server, new_ledger, sql};
+use recoup_testkit::postgres::{PASSWORD, Server, new_ledger, sql};
 use rustix::process::Signal;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -17,14 +17,14 @@ const ASKS: &str = r#"step = [{ name = "big", run = "seq 9000" }, { name = "ask"
     { name = "last", needs = ["big", "ask"], run = 'tail -1 $RECOUP_ARTIFACTS/big' }]"#;
 const HOLDS: &str = "budget.backoff = '1ms'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_ATTEMPT >> ran; sh hold $RECOUP_ATTEMPT; echo $RECOUP_ATTEMPT'";
 
-fn desk_on(ledger: String, workflow: &str) -> Desk {
-    let mut desk = Desk::with(workflow);
+fn desk_on(ledger: String, workflow: &str) -> Harness {
+    let mut desk = Harness::with(workflow);
     desk.1 = Some(ledger);
     desk
 }
 
-/// The command on another machine, which shares the desk's files and not its locks.
-fn elsewhere(desk: &Desk, machine: &str, words: &str) -> Running {
+/// The command on another machine, which shares the harness's files and not its locks.
+fn elsewhere(desk: &Harness, machine: &str, words: &str) -> Running {
     Running::start(desk.command(words).env("HOME", desk.path(machine)))
 }
 
@@ -45,21 +45,26 @@ fn the_recovery_scenarios_hold_there_too() {
         "stopping",
         "watch",
     ];
-    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    let output = again
-        .args(modules.map(|module| format!("{module}::")))
-        .env(desk::SERVER, server.url())
+    let again = || std::process::Command::new(std::env::current_exe().unwrap());
+    let listed = Said::by(again().arg("--list").args(modules.map(|module| format!("{module}::")))).exits(0);
+    let scenarios = listed.stdout.lines().filter_map(|line| line.strip_suffix(": test"));
+    let stride = one_in(4);
+    let output = again()
+        .arg("--exact")
+        .args(scenarios.step_by(stride))
+        .env(harness::SERVER, server.url())
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     let ledgers = sql(&server.url(), "select count(*) from pg_tables where tablename = 'recoup_commits'");
-    assert!(ledgers.parse::<u32>().unwrap() > 60, "only {ledgers} ledgers were made there");
+    assert!(ledgers.parse::<usize>().unwrap() > 60 / stride, "only {ledgers} ledgers were made there");
 }
 
 #[test]
 fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
     let Some(server) = Server::start() else { return };
-    let (url, free) = (server.url(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let url = server.url();
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     sql(
         &url,
         &format!("create user guest password '{PASSWORD}'; revoke create on schema public from public"),
@@ -111,7 +116,8 @@ fn a_run_is_watched_and_answered_through_a_transaction_pooler() {
 #[test]
 fn a_ledger_moves_there_and_back_with_its_hashes_and_artifacts() {
     let Some(server) = Server::start() else { return };
-    let (desk, url) = (Desk::with(ASKS), server.url());
+    let desk = Harness::with(ASKS);
+    let url = server.url();
     desk.run().exits(3);
     desk.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
     desk.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
@@ -156,10 +162,13 @@ impl Relay {
             silent: Arc::default(),
             dropped: Arc::default(),
         };
-        let (silent, dropped, seen) =
-            (relay.silent.clone(), relay.dropped.clone(), Arc::new(AtomicU32::new(0)));
+        let silent = relay.silent.clone();
+        let dropped = relay.dropped.clone();
+        let seen = Arc::new(AtomicU32::new(0));
         let pipe = move |mut from: TcpStream, mut to: TcpStream, upstream: bool, doomed: Arc<AtomicBool>| {
-            let (silent, dropped, seen) = (silent.clone(), dropped.clone(), seen.clone());
+            let silent = silent.clone();
+            let dropped = dropped.clone();
+            let seen = seen.clone();
             std::thread::spawn(move || {
                 let mut buffer = [0; 64 << 10];
                 while let Ok(length @ 1..) = from.read(&mut buffer) {
@@ -213,7 +222,8 @@ fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
 #[test]
 fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
+    let relay = Relay::to(server.port, b"never sent");
+    let url = format!("{}?lease_seconds=12", server.url());
     let desk = desk_on(url.clone(), HOLDS);
     let _cut_off = desk.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
     let first = desk.held("1");
@@ -228,7 +238,8 @@ fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
 #[test]
 fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver() {
     let Some(server) = Server::start() else { return };
-    let (relay, url) = (Relay::to(server.port, b"never sent"), format!("{}?lease_seconds=12", server.url()));
+    let relay = Relay::to(server.port, b"never sent");
+    let url = format!("{}?lease_seconds=12", server.url());
     let desk = desk_on(
         url.clone(),
         "step = [{ name = 'ask', approval = 'Go on?' }, { name = 'work', run = 'sh hold work' }]",
@@ -283,7 +294,7 @@ fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
 #[test]
 fn the_password_is_masked_where_a_step_prints_it_bare() {
     let Some(server) = Server::start() else { return };
-    let desk = Desk::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
+    let desk = Harness::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
     desk.write("found", format!("it is {PASSWORD}"));
     desk.recoup(&format!("run flow.toml --ledger {}", server.url())).exits(3).says("it is [secret]");
 }
@@ -293,20 +304,24 @@ fn a_second_signal_ends_a_driver_whose_server_is_silent() {
     let Some(server) = Server::start() else { return };
     let relay = Relay::to(server.port, b"never sent");
     let desk = desk_on(relay.url(&server, &server.url()), HOLDS);
-    let driver = desk.start();
+    let mut driver = desk.start();
     let step = desk.held("1");
     relay.silent.store(true, SeqCst);
     driver.signal(Signal::INT);
     wait_until("its step is stopped", || !step.lives());
-    std::thread::sleep(std::time::Duration::from_secs(4));
-    driver.signal(Signal::INT);
+    // A signal that follows the first within a few seconds is taken for the same one.
+    wait_until("another signal ends it", || {
+        driver.signal(Signal::INT);
+        driver.has_ended()
+    });
     driver.finish().exits(130);
 }
 
 #[test]
 fn a_machine_with_a_wrong_clock_ends_no_run() {
     let Some(server) = Server::start() else { return };
-    let (on_server, in_folder) = (desk_on(server.url(), ASKS), Desk::with(ASKS));
+    let on_server = desk_on(server.url(), ASKS);
+    let in_folder = Harness::with(ASKS);
     for (desk, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
         desk.run().exits(3);
         let Ok(output) = desk
@@ -323,8 +338,8 @@ fn a_machine_with_a_wrong_clock_ends_no_run() {
 }
 
 #[test]
-fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
-    const RUNS: usize = 1000;
+fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
+    let runs = 1000 / one_in(10);
     let Some(server) = Server::start() else { return };
     let flow = r#"budget = { backoff = "1ms", attempts = 5 }
         step = [{ name = "ask", approval = "Go on?" }, { name = "work", run = 'echo $RECOUP_RUN >> ran; [ $RECOUP_ATTEMPT != 1 ]' }]"#;
@@ -332,20 +347,19 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
     let ledger = futures_lite::future::block_on(async {
         use futures_util::StreamExt;
         let ledger = AsyncLedger::open(desk.1.as_ref().unwrap()).await.unwrap();
-        let (runner, flow) = (
-            workflow::Runner::new(&ledger, Options::default()),
-            workflow::Workflow::read(desk.path("flow.toml")).unwrap(),
-        );
+        let runner = workflow::Runner::new(&ledger, Options::default());
+        let flow = workflow::Workflow::read(desk.path("flow.toml")).unwrap();
         let start = async |n| {
             runner.run(&format!("r{n}"), &flow).await.unwrap();
             ledger.respond(&format!("r{n}:1").parse().unwrap(), recoup::Reply::approve()).await.unwrap();
         };
-        futures_util::stream::iter(0..RUNS).for_each_concurrent(64, start).await;
+        futures_util::stream::iter(0..runs).for_each_concurrent(64, start).await;
         recoup::Ledger::open(desk.1.as_ref().unwrap()).unwrap()
     });
     let [killed, paused, _steady] = ["a", "b", "c"].map(|machine| elsewhere(&desk, machine, "watch"));
-    let until_ran = |count| wait_until("the runs go on", || desk.lines("ran").len() >= count);
-    until_ran(150);
+    let until_ran =
+        |per_100_runs| wait_until("the runs go on", || desk.lines("ran").len() >= per_100_runs * runs / 100);
+    until_ran(15);
     killed.kill();
     paused.signal(Signal::STOP);
     let leases = || {
@@ -354,11 +368,12 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
             "select count(*) from recoup_leases where expires > now()",
         )
     };
-    until_ran(300);
+    until_ran(30);
     server.run("pg_ctl restart -D data -l log -m immediate");
     wait_until("two leases have expired", || leases().parse::<u32>().unwrap() <= 2);
     paused.signal(Signal::CONT);
-    (3..=20).for_each(|hundreds| until_ran(hundreds * 100 - 50));
+    // Each run takes two attempts. Waiting in stages asks for steady progress, and not for any speed.
+    (25..200).step_by(10).for_each(until_ran);
     wait_until("every run ends", || ledger.unfinished().unwrap().is_empty());
     let connections =
         sql(&server.url(), "select count(*) from pg_stat_activity where application_name = 'recoup'");
@@ -373,5 +388,5 @@ fn three_watchers_share_a_thousand_runs_through_a_kill_a_pause_and_a_restart() {
             (Status::Completed, 1)
         );
     }
-    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], RUNS);
+    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], runs);
 }

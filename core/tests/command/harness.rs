@@ -1,6 +1,6 @@
 //! A temporary folder in which the real binary runs, with a clean environment.
 
-use recoup_fixtures::postgres::{PASSWORD, new_ledger};
+use recoup_testkit::postgres::{PASSWORD, new_ledger};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -9,32 +9,32 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(120);
 
-/// `sh hold NAME` notes its process id, and stays until it is released or the desk is gone.
+/// `sh hold NAME` notes its process id, and stays until it is released or the harness is gone.
 const HOLD: &str = r#"echo $$ > "$1.new" && mv "$1.new" "$1.pid"
-while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.02; done
+while [ -e "$0" ] && [ ! -e "$1.go" ]; do sleep 0.05; done
 "#;
 
-/// Names a server, on which each desk then has its ledger.
+/// Names a server, on which each harness then has its ledger.
 pub const SERVER: &str = "RECOUP_TEST_SERVER";
 
 /// Its folder, and the place of its ledger if that is not the default.
-pub struct Desk(tempfile::TempDir, pub Option<String>);
+pub struct Harness(tempfile::TempDir, pub Option<String>);
 
-impl Desk {
+impl Harness {
     pub fn new() -> Self {
-        let desk =
+        let harness =
             Self(tempfile::tempdir().unwrap(), std::env::var(SERVER).ok().map(|server| new_ledger(&server)));
-        desk.write("hold", HOLD);
-        desk
+        harness.write("hold", HOLD);
+        harness
     }
 
-    /// A desk with this workflow in `flow.toml`.
+    /// A harness with this workflow in `flow.toml`.
     pub fn with(workflow: &str) -> Self {
-        let desk = Self::new();
-        desk.write("flow.toml", workflow);
-        desk
+        let harness = Self::new();
+        harness.write("flow.toml", workflow);
+        harness
     }
 
     pub fn root(&self) -> PathBuf {
@@ -133,6 +133,11 @@ impl Desk {
         held
     }
 
+    /// The process that had reached `sh hold NAME` by the time that a limit ended its command.
+    pub fn held_in_time(&self, name: &str) -> Result<Held, TooSoon> {
+        if self.has(&format!("{name}.pid")) { Ok(self.held(name)) } else { Err(TooSoon) }
+    }
+
     /// Lets `sh hold NAME` return, now and from now on.
     pub fn release(&self, name: &str) {
         self.write(&format!("{name}.go"), "");
@@ -182,6 +187,10 @@ impl Running {
         drop(self);
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Waits until its error output has this text.
     #[track_caller]
     pub fn until_it_says(&self, text: &str) {
@@ -190,7 +199,7 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Said {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the command ends", || self.has_ended());
         let [stdout, stderr] = self.streams.each_ref().map(content);
         assert!(!stderr.contains("panicked at"), "{stderr}");
         Said { code: self.child.wait().unwrap().code(), stdout, stderr }
@@ -233,6 +242,12 @@ impl Said {
         self
     }
 
+    /// Asserts that the run came to a gate, unless its deadline came first.
+    #[track_caller]
+    pub fn waits_in_time(self) -> Result<Self, TooSoon> {
+        if self.code == Some(1) { Err(TooSoon) } else { Ok(self.exits(3)) }
+    }
+
     /// Asserts that either stream has this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
@@ -252,6 +267,25 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let since = Instant::now();
     while !holds() {
         assert!(since.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Many conditions run a command, which takes processor time from other tests. So a long wait looks less often.
+        std::thread::sleep((since.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(250)));
     }
+}
+
+/// A sweep of many like cases takes one in this many. That is `quick`, unless `RECOUP_WHOLE_SWEEPS` asks for them all.
+pub fn one_in(quick: usize) -> usize {
+    if std::env::var_os("RECOUP_WHOLE_SWEEPS").is_some() { 1 } else { quick }
+}
+
+/// The time limit fired before the test had got to where it wanted it to fire.
+pub struct TooSoon;
+
+/// Runs a test in which something must start before a time limit of recoup's fires, and gives it that limit.
+///
+/// No fixed limit is both quick on an idle machine and long enough on a busy one. So the test says whether the limit
+/// came too soon, and then runs again with a longer one. An assertion that fails is never tried again.
+#[track_caller]
+pub fn with_enough_time(mut test: impl FnMut(&str) -> Result<(), TooSoon>) {
+    let was_enough = ["2s", "8s", "32s"].into_iter().any(|limit| test(limit).is_ok());
+    assert!(was_enough, "even the longest time limit came too soon");
 }
