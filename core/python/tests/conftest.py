@@ -21,7 +21,7 @@ NO_SKIPS = "RECOUP_NO_SKIPS" in os.environ
 
 
 @pytest.fixture(autouse=True)
-def desk(tmp_path, monkeypatch):
+def own_folder(tmp_path, monkeypatch):
     """Each test has a folder of its own, and nothing reports to a tracing service."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
@@ -55,11 +55,12 @@ def server():
 
 
 @pytest.fixture(params=["folder", "postgres"])
-def each_store(request, desk, monkeypatch, tmp_path):
+def each_store(request, own_folder, monkeypatch, tmp_path):
     """Points this process, and those that it starts, at an empty ledger of each kind."""
     place = str(tmp_path / ".recoup")
     if request.param == "postgres":
-        url, schema = request.getfixturevalue("server") + "/postgres", f"s{os.urandom(8).hex()}"
+        url = request.getfixturevalue("server") + "/postgres"
+        schema = f"s{os.urandom(8).hex()}"
         subprocess.run(["psql", "-Xq", "-c", f"create schema {schema}", url], check=True)
         place = f"{url}?options=-csearch_path%3D{schema}"
     monkeypatch.setenv("RECOUP_LEDGER", place)
@@ -75,7 +76,8 @@ class Face:
     """Lets one test drive plain functions, and the same ones made async."""
 
     def __init__(self, ledger, is_async):
-        self.ledger, self.is_async = ledger, is_async
+        self.ledger = ledger
+        self.is_async = is_async
 
     def step(self, **options):
         def decorate(function):
@@ -83,7 +85,8 @@ class Face:
                 await asyncio.sleep(0)
                 return function(*args, **kwargs)
 
-            awaiting.__signature__, awaiting.__name__ = inspect.signature(function), function.__name__
+            awaiting.__signature__ = inspect.signature(function)
+            awaiting.__name__ = function.__name__
             return self.ledger.step(**{"backoff": "0s", **options})(awaiting if self.is_async else function)
 
         return decorate
@@ -93,7 +96,8 @@ class Face:
 
         def decorate(function):
             def plain(*args, **kwargs):
-                calls, value = function(*args, **kwargs), None
+                calls = function(*args, **kwargs)
+                value = None
                 try:
                     while True:
                         value = calls.send(value)
@@ -101,7 +105,8 @@ class Face:
                     return stop.value
 
             async def awaiting(*args, **kwargs):
-                calls, value = function(*args, **kwargs), None
+                calls = function(*args, **kwargs)
+                value = None
                 try:
                     while True:
                         value = await calls.send(value)
@@ -109,7 +114,8 @@ class Face:
                     return stop.value
 
             body = awaiting if self.is_async else plain
-            body.__signature__, body.__name__ = inspect.signature(function), function.__name__
+            body.__signature__ = inspect.signature(function)
+            body.__name__ = function.__name__
             return self.ledger.workflow(**{"backoff": "0s", **options})(body)
 
         return decorate
@@ -168,6 +174,19 @@ def until(found):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
+
+
+def longer_and_longer(first):
+    """Time limits in milliseconds, for a test in which something must happen before such a limit fires.
+
+    No fixed limit is both quick on an idle machine and long enough on a busy one. So the test leaves its loop
+    once a limit has been long enough, and makes its assertions after it.
+    """
+    limit = first
+    while limit < PATIENCE * 1000:
+        yield limit
+        limit *= 4
+    pytest.fail("even the longest time limit came too soon")
 
 
 def attempts(ledger, run):

@@ -6,7 +6,7 @@ import signal
 import threading
 
 import pytest
-from conftest import PATIENCE, attempts, until
+from conftest import PATIENCE, attempts, longer_and_longer, until
 
 import recoup
 from recoup import DataGap, Deterministic, Failure
@@ -98,7 +98,8 @@ def test_work_that_landed_cannot_be_taken_back(face):
 
 @with_groups
 def test_a_group_keeps_the_facts_of_its_members(face, ledger):
-    safe, landed = Failure(committed=False), Failure(committed=True)
+    safe = Failure(committed=False)
+    landed = Failure(committed=True)
     cases = [
         (group(OSError(), group(safe, landed)), False, "in-doubt", 1),
         (group(safe, group(safe)), True, "transient", 2),
@@ -211,16 +212,22 @@ def test_a_result_that_comes_after_the_stop_does_not_count(face, ledger, irrever
 @pytest.mark.parametrize("kind", ["step", "door"])
 @pytest.mark.parametrize("on_a_thread", [False, True])
 def test_a_result_that_came_in_time_counts_though_the_loop_was_busy(ledger, kind, on_a_thread):
-    async def main():
-        loop, busy = asyncio.get_running_loop(), threading.Event()
+    was_in_time = threading.Event()
+
+    async def main(limit):
+        loop = asyncio.get_running_loop()
+        busy = threading.Event()
 
         def hog(cx):
             busy.set()
             until(lambda: cx.interrupted)
 
         def plain(given):
-            loop.call_soon_threadsafe(hog, getattr(given, "context", given))
+            cx = getattr(given, "context", given)
+            loop.call_soon_threadsafe(hog, cx)
             assert not on_a_thread or busy.wait(PATIENCE)
+            if not cx.interrupted:
+                was_in_time.set()
             return "in time"
 
         async def awaiting(given):
@@ -228,15 +235,23 @@ def test_a_result_that_came_in_time_counts_though_the_loop_was_busy(ledger, kind
             await asyncio.sleep(0)
             return plain(given)
 
-        work, engines = plain if on_a_thread else awaiting, recoup.Engines()
-        engines.door("quick", timeout="2s")(work)
+        work = plain if on_a_thread else awaiting
+        engines = recoup.Engines()
+        engines.door("quick", timeout=limit)(work)
 
         @ledger.workflow
         async def flow(run):
             if kind == "step":
-                return await ledger.step(timeout="2s")(work)(run)
+                return await ledger.step(timeout=limit)(work)(run)
             return await run.dispatch("job", "go", engine="quick", engines=engines, folder=None)
 
-        return await flow.run("r"), busy.is_set()
+        try:
+            return await flow.run(limit), busy.is_set()
+        except recoup.Waiting as waiting:
+            return waiting.gate
 
-    assert asyncio.run(main()) == ("in time", True)
+    for limit in longer_and_longer(2000):
+        outcome = asyncio.run(main(f"{limit}ms"))
+        if was_in_time.is_set():
+            break
+    assert outcome == ("in time", True)

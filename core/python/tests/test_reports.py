@@ -40,7 +40,9 @@ def test_a_flaw_in_a_report_leaves_its_ending(ledger):
 
 
 def test_the_logger_and_a_brief_get_no_secret(face, ledger, caplog):
-    secret, briefs, engines = "hush-input", [], recoup.Engines()
+    secret = "hush-input"
+    briefs = []
+    engines = recoup.Engines()
 
     def leak(_):
         raise OSError(f"refused {secret}")

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("each_store")
 
 
 def test_an_approval_holds_only_for_what_it_showed(face, ledger):
-    amounts, paid = [5], []
+    amounts = [5]
+    paid = []
     pay = face.step(name="pay", irreversible=True)(lambda cx, amount: paid.append(amount))
 
     @face.workflow()
@@ -69,7 +70,8 @@ def test_other_arguments_ask_a_person(face, ledger, kind, answer, value):
 
 
 def test_a_list_in_another_order_pays_nobody_twice(face, ledger):
-    orders, paid = ["A", "B"], []
+    orders = ["A", "B"]
+    paid = []
     pay = face.step(irreversible=True)(lambda cx, order: paid.append(order))
 
     @face.workflow()
@@ -169,7 +171,8 @@ def test_a_step_gets_its_arguments_as_they_were_at_the_call(face, ledger):
 
     @ledger.workflow
     async def flow(run):
-        order, calls = {}, []
+        order = {}
+        calls = []
         for to in "AB":
             order["to"] = to
             calls.append(echo.using(name=to)(run, order))
@@ -209,7 +212,8 @@ def test_a_jobs_brief_is_compared_unless_it_is_ignored(face, ledger):
 
 
 def test_a_job_is_refused_in_another_folder(face, ledger):
-    folders, engines = [], recoup.Engines()
+    folders = []
+    engines = recoup.Engines()
 
     @engines.door("halting")
     def halting(call):
@@ -263,7 +267,8 @@ def test_a_called_workflow_repeats_only_if_generations_were_set(face, ledger, ow
 
 
 def test_an_exception_between_steps_is_recorded_and_holds_nothing_up(face, ledger):
-    errors, told = [KeyError("no hush-hush-1"), KeyboardInterrupt(), asyncio.CancelledError()], []
+    errors = [KeyError("no hush-hush-1"), KeyboardInterrupt(), asyncio.CancelledError()]
+    told = []
     first = face.step(name="first")(lambda cx: 1)
 
     @face.workflow(tiers=[recoup.Tier("1h", told.append)])

@@ -2,10 +2,11 @@
 
 import asyncio
 import threading
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND, PATIENCE, until
+from conftest import COMMAND, PATIENCE, command, longer_and_longer, until
 
 import recoup
 
@@ -38,29 +39,38 @@ def test_a_notifier_that_hangs_holds_up_neither_the_host_nor_its_exit(host):
         assert process.communicate(timeout=PATIENCE) == ("it reached its time limit of 30s\n", "")
 
 
+def tries_given_up(run):
+    """More than the one try that hangs are given up if the machine is too busy for the time limit."""
+    return command("history", run).count("reached its time limit")
+
+
 def test_on_end_is_tried_again_beside_a_try_that_hangs(face, ledger):
-    told = []
+    told = defaultdict(list)
     over = threading.Event()
 
     def on_end(report):
-        told.append(report.status)
-        if len(told) == 1:
+        told[report.run].append(report.status)
+        if len(told[report.run]) == 1:
             over.wait()
 
-    @face.step(on_end=on_end, on_end_timeout="500ms")
     def work(cx):
         return 7
 
-    assert face(work.run("r")) == 7
+    for limit in longer_and_longer(500):
+        run = f"r{limit}"
+        assert face(face.step(on_end=on_end, on_end_timeout=f"{limit}ms")(work).run(run)) == 7
+        if tries_given_up(run) <= 1:
+            break
     over.set()
-    assert told == ["completed", "completed"]
-    assert ledger.status("r").on_end_error is None
+    assert told[run] == ["completed", "completed"]
+    assert ledger.status(run).on_end_error is None
 
 
 def test_an_async_on_end_is_cancelled_at_its_limit(ledger):
-    tries = []
+    heard = defaultdict(list)
 
     async def on_end(report):
+        tries = heard[report.run]
         if tries:
             return tries.append("told")
         try:
@@ -68,12 +78,15 @@ def test_an_async_on_end_is_cancelled_at_its_limit(ledger):
         finally:
             tries.append("cancelled")
 
-    @ledger.step(on_end=on_end, on_end_timeout="500ms")
     async def work(cx):
         return 7
 
-    asyncio.run(work.run("r"))
-    assert tries == ["cancelled", "told"]
+    for limit in longer_and_longer(500):
+        run = f"r{limit}"
+        asyncio.run(ledger.step(on_end=on_end, on_end_timeout=f"{limit}ms")(work).run(run))
+        if tries_given_up(run) <= 1:
+            break
+    assert heard[run] == ["cancelled", "told"]
 
 
 def test_status_says_why_nothing_drives_a_run(ledger, host):

@@ -6,16 +6,17 @@ from contextlib import aclosing
 from itertools import islice
 
 import pytest
-from conftest import until
+from conftest import longer_and_longer, until
 
 import recoup
 
 
 def test_a_time_limit_cancels_an_async_step_and_asks_a_plain_one(ledger):
+    began = []
     ended = []
 
-    @ledger.step(timeout=["20ms", "40ms"], backoff="0s")
     async def hang(cx):
+        began.append(cx.attempt)
         try:
             await asyncio.Event().wait()
         finally:
@@ -26,10 +27,18 @@ def test_a_time_limit_cancels_an_async_step_and_asks_a_plain_one(ledger):
     def dawdle(cx):
         return until(lambda: cx.interrupted)
 
-    for run in [lambda: asyncio.run(hang.run("a")), lambda: dawdle.run("b")]:
+    # A task that is cancelled before it has begun has nothing to clean up.
+    for limit in longer_and_longer(20):
+        began.clear()
+        ended.clear()
+        step = ledger.step(timeout=[f"{limit}ms", f"{2 * limit}ms"], backoff="0s")(hang)
         with pytest.raises(recoup.Waiting, match="timeout"):
-            run()
+            asyncio.run(step.run(f"a{limit}"))
+        if len(began) >= 2:
+            break
     assert ended == [1, 2]
+    with pytest.raises(recoup.Waiting, match="timeout"):
+        dawdle.run("b")
 
 
 def test_a_cancelled_task_leaves_the_run_free(ledger):

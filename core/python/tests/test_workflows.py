@@ -174,7 +174,9 @@ def test_cancelling_waits_for_a_step_on_a_thread(ledger):
 
 def test_many_runs_share_a_loop_and_no_thread(ledger):
     async def main():
-        arrived, everyone, before = [], asyncio.Event(), threading.active_count()
+        arrived = []
+        everyone = asyncio.Event()
+        before = threading.active_count()
 
         @ledger.step
         async def meet(cx, n):
