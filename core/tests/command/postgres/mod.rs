@@ -175,7 +175,7 @@ impl Relay {
                     let bytes = &buffer[..length];
                     if upstream
                         && bytes.windows(mark.len()).any(|part| part == mark)
-                        && seen.fetch_add(1, SeqCst) % 3 == 0
+                        && seen.fetch_add(1, SeqCst).is_multiple_of(3)
                     {
                         doomed.store(true, SeqCst);
                     } else if !upstream && doomed.load(SeqCst) {
