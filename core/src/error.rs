@@ -14,7 +14,7 @@ pub enum Error {
     #[error("there is no run {0} in this ledger")]
     NoSuchRun(RunId),
     /// The run was pruned or lost. Its id stays taken, so that it cannot start again with a new budget.
-    #[error("{0} was removed from this ledger, and its id stays taken")]
+    #[error("{0} was removed from this ledger, and its id cannot be used again")]
     Pruned(RunId),
     /// Bad input.
     #[error("{0}")]

@@ -11,7 +11,7 @@
 //!     run.step("count").call(|cx| Ok(cx.input("orders").unwrap_or_default().split(',').count()))
 //! })?;
 //! assert_eq!(outcome, Outcome::Completed(2));
-//! assert!(rig.history("may").contains("count  attempt 3/3, consuming may:1"));
+//! assert!(rig.history("may").contains("count  attempt 3/3, using the response to may:1"));
 //! # Ok::<(), recoup::Error>(())
 //! ```
 

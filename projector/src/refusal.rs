@@ -20,7 +20,7 @@ pub enum Refusal {
     NotCompensating,
     #[error("process {0} drives this run, and a run has one driver at a time")]
     Driven(Lease),
-    #[error("this driver or attempt has been superseded, so its word is refused")]
+    #[error("a newer driver or attempt has taken over, so this one can no longer change the run")]
     Superseded,
     #[error("{step} was recorded as {was}, and is now {is}")]
     Changed { step: StepPath, was: &'static str, is: &'static str },
@@ -36,7 +36,7 @@ pub enum Refusal {
     AtGate(GateId),
     #[error("it is not due for another {wait}")]
     NotDue { at: Time, wait: Span },
-    #[error("the generation of {0} has failed or is over, and no new step starts in it")]
+    #[error("the generation of {0} has failed or ended, so no new step starts in it")]
     GenerationOver(StepPath),
     #[error("there is no gate {gate}; {}", if .open.is_empty() { "that run has no open gate".into() } else { format!("open: {}", list(.open)) })]
     NoSuchGate { gate: GateId, open: Vec<GateId> },
@@ -46,19 +46,19 @@ pub enum Refusal {
     Closed { gate: GateId, status: Status },
     #[error("{sent} is not offered at this {diagnosis} gate{}; it offers {}", on_retry(*.sent, *.diagnosis), list(.offers))]
     NotOffered { sent: Offer, diagnosis: Diagnosis, offers: Vec<Offer> },
-    #[error("that is a retry in disguise: {why}; the gate offers {}", list(.offers))]
+    #[error("this response gives the step nothing new, so it would be a plain retry: {why}; the gate offers {}", list(.offers))]
     Disguised { why: String, offers: Vec<Offer> },
     #[error("a grant is the new limit, and must exceed the {spent} already spent")]
     GrantTooSmall { spent: Cost },
     #[error(
-        "only an unanswered gate on a tier climbs, and only once its signal has gone out or kept failing"
+        "a gate moves up the ladder only if it is unanswered and not parked, and its notification has gone out or kept failing"
     )]
     CannotClimb,
-    #[error("no such signal is owed")]
+    #[error("no such notification is waiting to be sent")]
     NoSignalOwed,
     #[error("{sent} takes no value at this {diagnosis} gate")]
     TakesNoValue { sent: Offer, diagnosis: Diagnosis },
-    #[error("{step} began in another folder, and a job belongs to its folder")]
+    #[error("{step} began in another folder, and a job must go on in the folder where it began")]
     OtherFolder { step: StepPath, folder: Option<Digest> },
     #[error("this response comes from inside the step {step}, and a run cannot answer its own gate {gate}")]
     OwnGate { gate: GateId, step: StepPath },

@@ -19,7 +19,7 @@ pub enum Error {
     #[error("{0} holds other files and is not a ledger; name a new or empty folder")]
     Foreign(String),
     /// It can be read, but takes no commit.
-    #[error("the ledger is sealed: {0}")]
+    #[error("the ledger is sealed, so it can only be read: {0}")]
     Sealed(String),
     /// Its URL cannot be read.
     #[error("the ledger's URL cannot be used: {0}")]

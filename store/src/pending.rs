@@ -33,7 +33,7 @@ impl<T> Future for Pending<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // A reply is dropped unsent only when the database panics, as sled does on some damage.
-        let gave_up = |_| Err(Error::Damaged("its database gave up".into()));
+        let gave_up = |_| Err(Error::Damaged("its database crashed".into()));
         Pin::new(&mut self.0).poll(cx).map(|result| result.unwrap_or_else(gave_up))
     }
 }

@@ -228,7 +228,7 @@ def test_a_job_is_refused_in_another_folder(face, ledger):
     ]:
         with pytest.raises(KeyboardInterrupt):
             start("a")
-        with pytest.raises(recoup.Invalid, match=r"began in .*/a, and belongs there"):
+        with pytest.raises(recoup.Invalid, match=r"began in .*/a; go on with it from that folder"):
             start("b")
     assert folders == ["a", "a"]
 

@@ -33,11 +33,11 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Start a run, and drive it until it ends or only a person can move it
+    /// Start a run, and execute its steps until it ends or waits for a person
     Run {
         /// The workflow file
         file: PathBuf,
-        /// The run's id. The same id with the same inputs resumes [default: the workflow's name and the time]
+        /// The run's id. Giving the same id and inputs again resumes that run [default: the workflow's name and the time]
         #[arg(long, value_name = "RUN")]
         id: Option<String>,
         /// An input. Steps see it as RECOUP_INPUT_<NAME>
@@ -46,7 +46,7 @@ pub enum Verb {
         #[command(flatten)]
         driving: Driving,
     },
-    /// Drive a run on from its checkpoint
+    /// Continue a run from where it stopped
     Resume {
         /// The run
         run: String,
@@ -56,16 +56,16 @@ pub enum Verb {
         #[command(flatten)]
         driving: Driving,
     },
-    /// Validate a workflow, and print the most that it can execute with no person's say
+    /// Validate a workflow, and show how often each step can run unless a person allows more
     Check {
         /// The workflow file
         file: PathBuf,
     },
-    /// Show the open gates, and the commands that answer them
+    /// Show the open gates, which are questions for a person, and the commands that answer them
     Inbox,
     /// Answer one or more gates
     Respond(Respond),
-    /// End a run or a job, also one that another process drives
+    /// End a run or a job, even one that another process is running
     Cancel {
         /// The run
         run: String,
@@ -73,7 +73,7 @@ pub enum Verb {
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
-    /// Pass gates up the ladder, enforce deadlines, and resume runs that are answered or whose driver died
+    /// Send notifications, pass unanswered gates on, enforce deadlines, and resume runs that were answered or crashed
     Watch {
         /// Do what is due now, and exit
         #[arg(long)]
@@ -82,19 +82,19 @@ pub enum Verb {
         #[arg(long, value_name = "N")]
         jobs: Option<NonZeroUsize>,
     },
-    /// Send a job to an engine, and on to the next fit one if that engine fails
+    /// Send a job to an engine, and on to the next suitable one if that engine fails
     Dispatch(Dispatch),
     /// Show each engine's card, and whether its program is installed
     Engines {
-        /// The cards [default: engines.toml, or else the built-in ones]
+        /// The file of cards that describe the engines [default: engines.toml, or else the built-in cards]
         #[arg(long, value_name = "FILE")]
         engines: Option<PathBuf>,
     },
     /// List the runs
     List,
-    /// Show a run's checkpoint, with cost and time by step, attempt and engine
+    /// Show where a run stands, with cost and time by step, attempt and engine
     Status {
-        /// A run, or a file: an export or a reroute record, which needs no ledger
+        /// A run's id, or a file that `export` wrote. A file needs no ledger
         #[arg(value_name = "RUN|FILE")]
         subject: String,
         /// Show it as it stood after this commit
@@ -103,7 +103,7 @@ pub enum Verb {
     },
     /// Show a run's events, each with the number of its commit
     History {
-        /// A run, or a file: an export or a reroute record, which needs no ledger
+        /// A run's id, or a file that `export` wrote. A file needs no ledger
         #[arg(value_name = "RUN|FILE")]
         subject: String,
     },
@@ -113,13 +113,13 @@ pub enum Verb {
         run: String,
         /// Only this step, and those beneath it
         step: Option<StepPath>,
-        /// Go on showing output for as long as the run has a driver
+        /// Keep showing output for as long as a process is running the run
         #[arg(long, short)]
         follow: bool,
     },
-    /// Show why a decision fell as it did: the rule, the facts read, and what would have changed it
+    /// Show why a decision was made: the rule, the facts that it read, and what would have changed it
     Explain {
-        /// A run, or a file: an export or a reroute record, which needs no ledger
+        /// A run's id, or a file that `export` wrote. A file needs no ledger
         #[arg(value_name = "RUN|FILE")]
         subject: String,
         /// The commit, as `history` numbers it [default: the last decision]
@@ -127,7 +127,7 @@ pub enum Verb {
     },
     /// Write a post-mortem as one HTML page, which needs no network and no JavaScript
     Report {
-        /// A run, or a file: an export or a reroute record, which needs no ledger
+        /// A run's id, or a file that `export` wrote. A file needs no ledger
         #[arg(value_name = "RUN|FILE")]
         subject: String,
         /// Where to write it [default: standard output]
@@ -150,46 +150,46 @@ pub enum Verb {
         #[arg(long, conflicts_with = "step")]
         labels: bool,
     },
-    /// Decide everything again, and compare with the record
+    /// Make every decision of a run again, and compare the result with what was recorded
     Replay {
-        /// A run, or a file: an export or a reroute record, which needs no ledger
+        /// A run's id, or a file that `export` wrote. A file needs no ledger
         #[arg(value_name = "RUN|FILE", required_unless_present = "all")]
         subject: Option<String>,
-        /// Every run in the ledger
+        /// Replay every run in the ledger
         #[arg(long, conflicts_with = "subject")]
         all: bool,
-        /// Ask what if: replay under this budget, such as attempts=1, up to the first decision that changes
+        /// Replay under a different budget, such as attempts=1, up to the first decision that changes
         #[arg(long, value_name = "[STEP.]BUDGET=VALUE", value_parser = super::what_if::setting)]
         set: Vec<Setting>,
     },
-    /// Check the whole ledger: head, chains, replay, snapshots and artifacts
+    /// Check the whole ledger for damage: its head, hash chains, decisions, snapshots and artifacts
     Fsck,
-    /// Remove ended runs. Their ids stay taken
+    /// Remove runs that have ended. Their ids cannot be used again
     Prune {
-        /// Only those that ended at least this long ago, such as 30d
+        /// Remove only those that ended at least this long ago, such as 30d
         #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
         older_than: crate::Span,
-        /// Only say which would go
+        /// Show which runs would be removed, and remove nothing
         #[arg(long)]
         dry_run: bool,
     },
     /// Copy the ledger while it is in use. The backup can be read, and `copy` or `salvage` restores it
     Backup {
-        /// A new ledger
+        /// The new ledger to write: a folder, or a postgres:// URL
         to: OsString,
     },
-    /// Move a ledger with its hashes unchanged, and leave the old one unable to drive; or restore a backup
+    /// Move a ledger, or restore a backup. The hashes stay the same, and the old ledger becomes read-only
     Copy {
         /// The ledger to read
         from: OsString,
-        /// A new ledger
+        /// The new ledger to write: a folder, or a postgres:// URL
         to: OsString,
     },
     /// Save what is intact in a damaged ledger, and end each run whose budget cannot be trusted
     Salvage {
         /// The ledger to read
         from: OsString,
-        /// A new ledger
+        /// The new ledger to write: a folder, or a postgres:// URL
         to: OsString,
     },
     /// Print a completion script for a shell
@@ -215,7 +215,7 @@ pub struct Driving {
     /// How many steps may run at once, now and on resuming [default: the file's `jobs`, or else the cores, at least 4]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Wait at gates until the run ends
+    /// When a gate opens, wait for its response instead of exiting
     #[arg(long)]
     pub wait: bool,
 }
@@ -225,7 +225,7 @@ pub struct Respond {
     /// The gate, such as demo:1, or several: demo:1,demo:4 or demo:1-9
     #[arg(value_name = "GATE")]
     pub gates: String,
-    /// The response. On a terminal, leave it out to be asked
+    /// The response. If you leave it out on a terminal, you are asked for it
     #[arg(value_parser = ["retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "grant", "reject"])]
     pub response: Option<String>,
     /// NAME=VALUE for provide; TEXT for instruct, fixed and confirm; the new limit for grant
@@ -236,10 +236,10 @@ pub struct Respond {
     /// Who answers [default: the user]
     #[arg(long, value_name = "NAME")]
     pub by: Option<String>,
-    /// Why, for the record
+    /// A reason to record with the response
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
-    /// Also drive the run on, unless another process does, and exit as resume
+    /// Then continue the run, unless another process is running it, and exit with the status that `resume` would
     #[arg(long)]
     pub resume: bool,
 }
@@ -262,28 +262,28 @@ pub struct Extras {
 pub struct Dispatch {
     /// What the engine is asked to do, or - for standard input
     pub brief: String,
-    /// The first engine, whose card names its fallbacks; or several, to try in order
+    /// The engine to start with, whose card names its fallbacks, or several engines to try in order
     #[arg(long, value_name = "A[,B…]", value_delimiter = ',', required = true)]
     pub engine: Vec<String>,
-    /// The cards [default: engines.toml, or else the built-in ones]
+    /// The file of cards that describe the engines [default: engines.toml, or else the built-in cards]
     #[arg(long, value_name = "FILE")]
     pub engines: Option<PathBuf>,
-    /// The job's id. The same id goes on after a crash, and never runs an ended job again [default: the time]
+    /// The job's id. Giving it again continues the job after a crash, and never repeats a job that has ended [default: the time]
     #[arg(long, value_name = "JOB")]
     pub job: Option<String>,
-    /// What an engine's card must guarantee
+    /// Use only engines whose cards list this under `guarantees`
     #[arg(long, value_name = "X", value_delimiter = ',')]
     pub require: Vec<String>,
-    /// What an engine's card must not lack
+    /// Skip engines whose cards list this under `lacks`
     #[arg(long, value_name = "X", value_delimiter = ',')]
     pub need: Vec<String>,
-    /// A fence that the job touches, which may explain a refusal
+    /// A topic of the job that an engine may refuse, as cards name it under `fences` and `clears`
     #[arg(long, value_name = "X", value_delimiter = ',')]
     pub touches: Vec<String>,
-    /// Count a failure as committed work unless its door says otherwise
+    /// Assume that a failed attempt took effect, and do not reroute it, unless it reports `committed: false`
     #[arg(long)]
     pub irreversible: bool,
-    /// Give each attempt a private view of the repository, and keep only the finished one's changes
+    /// Give each attempt a private view of the repository, and keep only the changes of the one that finishes
     #[arg(long)]
     pub isolate: bool,
     /// Isolate, and deliver the work as a commit on this branch, leaving the working tree alone
@@ -295,13 +295,13 @@ pub struct Dispatch {
     /// A shell line that prepares each isolated workspace, such as `npm ci`
     #[arg(long, value_name = "COMMAND")]
     pub setup: Option<String>,
-    /// The most attempts
+    /// The most attempts that the job may make, over all engines
     #[arg(long, value_name = "N", default_value_t = crate::Budget::default().attempts)]
     pub max_attempts: u32,
-    /// The attempts' time together [default: twice the longest timeout that the job can reach]
+    /// The time limit for all attempts together [default: twice the longest timeout of the job's engines]
     #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
     pub wall: Option<crate::Span>,
-    /// An engine that gives no sign of life for this long has died [default: its card's `stall`]
+    /// Stop an engine that gives no sign of life for this long, and count it as `died` [default: its card's `stall`]
     #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
     pub stall: Option<crate::Span>,
 }

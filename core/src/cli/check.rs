@@ -19,12 +19,12 @@ impl Cli {
             return Ok(Exit::Done);
         }
         let mut text = format!(
-            "{} is valid. With no person's say, it reaches at most {}",
+            "{} is valid. Unless a person allows more, it makes at most {}",
             workflow.name(),
             count(total, "execution")
         );
         if !bounds.iter().all(|bound| is_fixed(&bound)) {
-            text += ",\nand those shown for each item (*) and each generated step (?, or ?/? inside a sub-workflow), of which there can be 10,000";
+            text += ",\nplus those shown for each item (*) and each generated step (?, or ?/? inside a sub-workflow), of which there can be 10,000";
         }
         let row = |bound: &Bound| {
             vec![bound.path.clone(), count(bound.attempts, "attempt"), count(bound.executions, "execution")]

@@ -75,7 +75,7 @@ impl Cli {
                 None => format!("`recoup resume {run} --reload{flag}` adopts the edit"),
                 Some(why) => format!("`--reload` cannot adopt the edit: {why}"),
             };
-            output::say(&format!("note: {what}. The record is used; {way_on}."));
+            output::say(&format!("note: {what}. The run keeps to the recorded version; {way_on}."));
         })
     }
 
@@ -124,7 +124,8 @@ impl Cli {
     }
 
     pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {
-        let checkpoint = self.open_for(run).await?.cancel(run, &by.unwrap_or_else(Reply::user)).await?;
+        let by = by.or_else(super::account_name).unwrap_or_else(Reply::user);
+        let checkpoint = self.open_for(run).await?.cancel(run, &by).await?;
         checkpoint.sweep().await?;
         let report = checkpoint.report(false).await?;
         if self.json {

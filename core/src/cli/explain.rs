@@ -54,7 +54,7 @@ fn tell(Explanation { seq, at, subject, item, decision, rule, basis }: &Explanat
     );
     let mut rows = Vec::new();
     for (label, lines) in
-        [("rule", &vec![rule.to_string()]), ("facts", &facts), ("changed by", &basis.otherwise)]
+        [("rule", &vec![rule.to_string()]), ("facts", &facts), ("would change with", &basis.otherwise)]
     {
         let labels = [label].into_iter().chain(std::iter::repeat(""));
         rows.extend(labels.zip(lines).map(|(label, line)| vec![label.to_owned(), line.clone()]));

@@ -51,7 +51,12 @@ pub fn describe(group: &[&Gate]) -> String {
     let gate = group[0];
     let mut text = match group {
         [_] => heading(gate),
-        _ => format!("{} alike  {}\n{}", count(group.len(), "gate"), gate.diagnosis, members(group)),
+        _ => format!(
+            "{} with the same failure  {}\n{}",
+            count(group.len(), "gate"),
+            gate.diagnosis,
+            members(group)
+        ),
     };
     // A diverged gate's message is its differences, which are laid out below.
     if gate.diagnosis != Diagnosis::Diverged {
@@ -128,9 +133,15 @@ fn facts(gate: &Gate) -> String {
         list(&gate.responses.iter().map(|past| format!("{} by {}", past.kind, past.by)).collect::<Vec<_>>()),
     );
     fact("left", budgets(gate));
-    fact("climbs", gate.climbs.as_ref().map(|at| format!("at {at}, if nobody answers")).unwrap_or_default());
     fact(
-        "signal",
+        "climbs",
+        gate.climbs
+            .as_ref()
+            .map(|at| format!("up the ladder at {at}, if nobody answers"))
+            .unwrap_or_default(),
+    );
+    fact(
+        "notification",
         gate.signal_error
             .as_ref()
             .map(|error| format!("failed: {}", error.replace('\n', " ")))

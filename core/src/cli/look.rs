@@ -12,7 +12,10 @@ use std::num::NonZeroUsize;
 
 /// How a run stands, and what it has spent, in one line.
 pub fn headline(state: &State) -> String {
-    let stands = state.ending.as_ref().map_or_else(|| format!("is {}", state.status()), ToString::to_string);
+    let stands = state
+        .ending
+        .as_ref()
+        .map_or_else(|| format!("is {}", display::status(state.status())), ToString::to_string);
     with_spending(state, &stands)
 }
 
@@ -21,9 +24,18 @@ fn with_spending(state: &State, stands: &str) -> String {
     let cost = match (spent.attempts - spent.unknown, spent.unknown) {
         (0, _) => String::new(),
         (_, 0) => format!(", cost {}", spent.cost),
-        (_, unknown) => format!(", cost {} and unknown for {unknown}", spent.cost),
+        (_, unknown) => format!(", cost at least {} ({unknown} reported no cost)", spent.cost),
     };
     format!("{} {stands}: {} in {took}{cost}", state.run, count(spent.attempts, "attempt"))
+}
+
+/// A gate's tier could be taken to mean that someone was told of it, so this says when nobody can have been.
+fn without_notifier(state: &State) -> &'static str {
+    if state.open_gate_count() > 0 && !state.setup.tiers.iter().any(|tier| tier.notify) {
+        "Nobody has been notified, since the run has no tier with a notifier.\n"
+    } else {
+        ""
+    }
 }
 
 /// The work that has a compensator and still stands, once that matters.
@@ -80,7 +92,7 @@ impl Cli {
                 let gates = gates.map(|gates| gates.to_string()).unwrap_or_default();
                 vec![
                     run.run.to_string(),
-                    run.status.to_string(),
+                    display::status(run.status),
                     timestamp(run.started),
                     format!("{idle} ago"),
                     gates,
@@ -109,8 +121,8 @@ impl Cli {
             Some(why @ Undriven::Waiting) => format!("No process drives it: {why}.\n"),
             Some(why) => format!("No process drives it: {why}. {}\n", self.way_on(&ledger, state)),
         };
-        let notes =
-            format!("{}\n{driver}{}", self.gates(&ledger, &report.gates), self.untold(&ledger, state));
+        let gates = self.gates(&ledger, &report.gates);
+        let notes = format!("{gates}\n{}{driver}{}", without_notifier(state), self.untold(&ledger, state));
         self.show_status(state, &report, &account, notes.trim_start()).map(|()| Exit::Done)
     }
 

@@ -96,6 +96,19 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     exit as u8
 }
 
+/// The name of this process's account, if the environment does not say who the user is.
+///
+/// The ledger takes the user's name from `USER` or `LOGNAME`. Containers and services often set
+/// neither, and a history would then show only a number.
+fn account_name() -> Option<String> {
+    if ["USER", "LOGNAME"].into_iter().any(|name| std::env::var(name).is_ok()) {
+        return None;
+    }
+    let output = std::process::Command::new("id").arg("-un").output().ok()?;
+    let name = String::from_utf8(output.stdout).ok()?;
+    output.status.success().then(|| name.trim().to_owned())
+}
+
 /// The options that every command takes.
 struct Cli {
     ledger: Option<OsString>,

@@ -17,15 +17,15 @@ pub fn meaning(offer: Offer, gate: &Gate) -> String {
         }
         (Offer::Fixed, _, Diagnosis::Diverged) => "run it with the arguments that it has now",
         (Offer::Retry, _, Diagnosis::Exception) => "have the workflow called again",
-        (Offer::Fixed, _, Diagnosis::Exception) => "the cause is mended: have the workflow called again",
-        (Offer::Fixed, _, Diagnosis::InDoubt) => "it did not land: try again",
+        (Offer::Fixed, _, Diagnosis::Exception) => "the cause is fixed: have the workflow called again",
+        (Offer::Fixed, _, Diagnosis::InDoubt) => "it did not take effect: try again",
         (Offer::Approve, Cause::ApprovedOther { .. }, _) => "go on with what is shown now",
         (Offer::Retry, ..) => "try once more",
         (Offer::Provide, ..) => "try again with this data",
-        (Offer::Instruct, ..) => "try again under a correction",
+        (Offer::Instruct, ..) => "try again with this instruction",
         (Offer::Fixed, ..) => "something changed outside: try again",
         (Offer::AcceptGap, ..) => "go on without this step",
-        (Offer::Confirm, ..) => "it did land: go on",
+        (Offer::Confirm, ..) => "it did take effect: go on",
         (Offer::Approve, ..) => "go on",
         (Offer::Grant, ..) => "set a higher cost limit",
         (Offer::Reject, ..) => "end the run, and undo what can be undone",
@@ -40,7 +40,7 @@ pub fn commands(gate: &Gate, ids: &str, ledger: Option<&str>) -> String {
     };
     let mut text = table(&gate.offers.iter().map(row).collect::<Vec<_>>());
     if gate.diagnosis == Diagnosis::InDoubt {
-        text += "  To mend its input too, add --provide NAME=VALUE, --file NAME=PATH or --instruct \"TEXT\" to fixed.\n";
+        text += "  To change its input too, add --provide NAME=VALUE, --file NAME=PATH or --instruct \"TEXT\" to fixed.\n";
     }
     text
 }
@@ -49,8 +49,8 @@ pub fn commands(gate: &Gate, ids: &str, ledger: Option<&str>) -> String {
 pub fn hint(refusal: &Refusal) -> &'static str {
     let Refusal::NotOffered { sent, diagnosis: Diagnosis::InDoubt, .. } = refusal else { return "" };
     match sent {
-        Offer::Provide => "; if the work did not land, answer: fixed \"TEXT\" --provide NAME=VALUE",
-        Offer::Instruct => "; if the work did not land, answer: fixed \"TEXT\" --instruct \"TEXT\"",
+        Offer::Provide => "; if the work did not take effect, answer: fixed \"TEXT\" --provide NAME=VALUE",
+        Offer::Instruct => "; if the work did not take effect, answer: fixed \"TEXT\" --instruct \"TEXT\"",
         _ => "",
     }
 }

@@ -81,7 +81,10 @@ fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Differenc
             let (run, commits, status) = (&history.run, history.commits.len(), history.replay()?.status());
             let decided = count(commits, "commit");
             (
-                format!("The replay agrees: {decided} of {run} decided the same, and it is {status}."),
+                format!(
+                    "The replay agrees: {decided} of {run} decided the same, and it is {}.",
+                    display::status(status)
+                ),
                 json!({ "run": run, "agrees": true, "commits": commits, "status": status }),
             )
         }

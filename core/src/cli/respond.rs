@@ -57,7 +57,7 @@ fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Er
         ("accept-gap", []) => Reply::accept_gap(),
         ("approve", []) => Reply::approve(),
         ("reject", []) => Reply::reject(),
-        _ => return invalid(format!("{response} takes no words; give a reason with --note")),
+        _ => return invalid(format!("{response} takes no value; give a reason with --note")),
     })
 }
 
@@ -115,7 +115,7 @@ fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
             .collect::<Result<_, Error>>()?,
         Offer::Instruct => vec![prompt("The instruction: ")?],
         Offer::Fixed if gate.diagnosis == Diagnosis::InDoubt => {
-            let text = prompt("How you know: ")?;
+            let text = prompt("How you know that it did not take effect: ")?;
             extras.provide.extend(prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")?);
             if extras.instruct.is_none() {
                 extras.instruct = prompt_if_any("An instruction, if it needs one: ")?;
@@ -148,8 +148,12 @@ impl Cli {
                 ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?, args.extras)?
             }
         };
-        reply = args.by.into_iter().fold(reply, Reply::by);
-        reply = args.note.into_iter().fold(reply, Reply::note);
+        if let Some(by) = args.by.or_else(super::account_name) {
+            reply = reply.by(by);
+        }
+        if let Some(note) = args.note {
+            reply = reply.note(note);
+        }
         let (mut results, mut runs, mut exit) = (Vec::new(), Vec::<RunId>::new(), Exit::Done);
         // Holding the last run open spares each of its gates a fresh load.
         let mut _held = None;
@@ -159,9 +163,9 @@ impl Cli {
                     runs.extend(Some(id.run.clone()).filter(|run| !runs.contains(run)));
                     _held = Some(receipt.checkpoint);
                     if receipt.repeated {
-                        ("repeated", "was already taken; nothing has changed")
+                        ("repeated", format!("already answered with {}; nothing has changed", reply.offer()))
                     } else {
-                        ("taken", "taken")
+                        ("taken", format!("answered with {}", reply.offer()))
                     }
                 }
                 // Rejecting one gate ends the run, and closes the others that the same command names.
@@ -183,8 +187,8 @@ impl Cli {
             };
             results.push(json!({ "gate": id, "response": reply.offer(), "result": result }));
             match (self.json, args.resume) {
-                (false, false) => output::text(&format!("{id}: {} {words}.", reply.offer()))?,
-                _ => output::say(&format!("{id}: {} {words}.", reply.offer())),
+                (false, false) => output::text(&format!("{id}: {words}."))?,
+                _ => output::say(&format!("{id}: {words}.")),
             }
         }
         let went_on = self.go_on(&ledger, &runs, args.resume).await?;
@@ -225,7 +229,7 @@ impl Cli {
             checkpoint.sweep().await?;
             output::say(&match state.status() {
                 _ if state.farewell.due.is_some() && !driven && state.setup.workflow.is_some() => format!(
-                    "{}\nIts on_end is told by `recoup watch`, or by: {}",
+                    "{}\nIts on_end will be notified by `recoup watch`, or by: {}",
                     super::look::headline(state),
                     self.suggest(ledger, &format!("resume {run}"))
                 ),

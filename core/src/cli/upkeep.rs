@@ -51,7 +51,9 @@ impl Cli {
         };
         let text = match runs.len() {
             0 => format!("No run ended {older_than} ago or more."),
-            some => format!("{verb} {}: {}. The ids stay taken.", count(some, "run"), list(&runs)),
+            some => {
+                format!("{verb} {}: {}. Their ids cannot be used again.", count(some, "run"), list(&runs))
+            }
         };
         self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
     }
@@ -95,7 +97,7 @@ impl Cli {
             let now = match *now {
                 "ended" => "It is now ended, and nothing of it was compensated.",
                 "kept" => "The rest is kept.",
-                _ => "Its id stays taken.",
+                _ => "Its id cannot be used again.",
             };
             format!("{run}: {lost}. {now}\n")
         };

@@ -4,7 +4,7 @@ use super::output::{count, indent, table};
 use super::spending;
 use crate::text::suggestion;
 use crate::{Error, RunId, Span, Status, parse_span};
-use recoup_projector::{Cost, Limits, State, StepPath, display::list};
+use recoup_projector::{Cost, Limits, State, StepPath, display, display::list};
 use recoup_replay::{Course, Difference, Divergence, Limit, Setting, Subject};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ pub fn of_one(subject: &Subject, settings: &[Setting]) -> Result<Result<(String,
             (
                 history.what_if(settings),
                 unknown,
-                format!("it is {}", state.status()),
+                format!("it is {}", display::status(state.status())),
                 own_limits(&state, settings),
             )
         }
@@ -159,7 +159,7 @@ impl Tally {
             });
             vec![
                 run.to_string(),
-                status.to_string(),
+                display::status(*status),
                 format!("#{}", change.seq),
                 would.into(),
                 spent.unwrap_or_default(),

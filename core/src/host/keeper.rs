@@ -50,7 +50,7 @@ impl Keeper {
         loop {
             let rung = self.journal.ladder.listen();
             let next = work().await.unwrap_or_else(|error| {
-                tracing::warn!(run = %self.journal.run, %error, "cannot keep the run");
+                tracing::warn!(run = %self.journal.run, %error, "cannot attend to the run's deadline and notifications");
                 Some(self.journal.now() + LOOK_AGAIN)
             });
             or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
@@ -178,7 +178,7 @@ impl Keeper {
             if journal.ledger.lives_elsewhere(&sender).await? {
                 return Ok(false);
             }
-            let error = Some("its sender died".to_owned());
+            let error = Some("the process that was sending it died".to_owned());
             return journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true);
         }
         let (sender, secrets) = (journal.ledger.lease().await?, journal.secrets().await?);
@@ -197,7 +197,7 @@ impl Keeper {
     async fn send(&self, about: About) -> Result<Result<(), Failure>, Error> {
         let checkpoint = Checkpoint::of(self.journal.clone());
         let ledger = &self.journal.ledger;
-        let nothing = || Ok(Err(Failure::transient("this host has nothing to signal with")));
+        let nothing = || Ok(Err(Failure::transient("this program has no notifier to send it with")));
         match about {
             About::End => {
                 let Some(recipient) = &self.options.on_end else { return nothing() };

@@ -125,7 +125,7 @@ impl Reply {
 
     pub(crate) fn user() -> String {
         let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+        name.unwrap_or_else(|| format!("an unnamed user (uid {})", rustix::process::getuid().as_raw()))
     }
 
     /// Words go in the history and its exports, so they are masked as a step's messages are.
@@ -160,7 +160,7 @@ impl Reply {
         let words = [fix, response.instruction(), self.by.as_deref(), self.note.as_deref()];
         if words.into_iter().flatten().any(|text| text.len() > LONGEST_WORDS) {
             return Err(Error::Invalid(
-                "a response's words are limited to 128 KiB; send more with `provide`".into(),
+                "a response's text is limited to 128 KiB; send more with `provide`".into(),
             ));
         }
         let note = self.note.map(|note| secrets.mask(&note));

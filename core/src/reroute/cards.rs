@@ -11,21 +11,61 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub const FILE: &[Key] = &[key("engine", Named(CARD), "One card for each engine, under its name.")];
+pub const FILE: &[Key] = &[key(
+    "engine",
+    Named(CARD),
+    "Each engine has a card under its name, which says how to run it and what is known of it.",
+)];
 
 const CARD: &[Key] = &[
-    key("door", Choice(&BUILT_IN), "A built-in door."),
-    key("run", Program, "Any command as the door. It reads the brief on standard input."),
-    key("args", Texts, "Further arguments for a built-in door's program."),
-    key("env", Variables, "Environment variables for the door. Their values are never recorded."),
-    key("timeout", Duration, "Its ceiling of time for one attempt. Default 10m."),
-    key("stall", Duration, "How long it may give no sign of life before it has died."),
-    key("context", Count { least: 1 }, "Its ceiling of context."),
-    key("fallback", Texts, "The default candidates after it fails, in order."),
-    key("guarantees", Texts, "Safety facts, against what a job requires."),
-    key("lacks", Texts, "What it cannot do, against what a job needs."),
-    key("fences", Texts, "What it is known to refuse, against what a job touches."),
-    key("clears", Texts, "What it is known to accept."),
+    key("door", Choice(&BUILT_IN), "The built-in door that runs this engine and reports how it ended."),
+    key(
+        "run",
+        Program,
+        "A command that runs this engine, in place of a built-in door. It reads the brief on standard input.",
+    ),
+    key("args", Texts, "Further arguments to pass to the program that a built-in door runs."),
+    key(
+        "env",
+        Variables,
+        "The environment variables to set for the engine. Their values are never recorded.",
+    ),
+    key("timeout", Duration, "The time limit for one attempt on this engine. The default is 10m."),
+    key(
+        "stall",
+        Duration,
+        "If the engine gives no sign of life for this long, it is stopped and counts as `died`.",
+    ),
+    key(
+        "context",
+        Count { least: 1 },
+        "The size of the engine's context, in any unit that all cards share. After a timeout, a job never goes to a smaller one.",
+    ),
+    key(
+        "fallback",
+        Texts,
+        "The engines to try, in order, after this one fails, unless the job lists its own.",
+    ),
+    key(
+        "guarantees",
+        Texts,
+        "The safety properties that this engine guarantees. It gets a job only if these include all that the job lists under `require`.",
+    ),
+    key(
+        "lacks",
+        Texts,
+        "The capabilities that this engine lacks. It never gets a job that lists one of them under `need`.",
+    ),
+    key(
+        "fences",
+        Texts,
+        "The topics that this engine is known to refuse. If it refuses a job that `touches` one, the job may go to an engine that `clears` it.",
+    ),
+    key(
+        "clears",
+        Texts,
+        "The topics that this engine is known to accept, although others may list them under `fences`.",
+    ),
 ];
 
 /// Cards as a run records them: without the values of their `env`, which stay in the file.

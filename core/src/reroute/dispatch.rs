@@ -89,7 +89,7 @@ async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
         [limit] => job = job.timeout(limit),
         _ => {
             return Err(Error::Invalid(format!(
-                "{} is a job: rising ceilings belong on its engines' cards",
+                "{} is a job, so it takes one time limit; for a longer one after a timeout, give a later engine's card a longer `timeout`",
                 what.name
             ))
             .into());

@@ -52,7 +52,7 @@ impl Engines {
     fn with(mut self, name: &str, card: Card, door: Way) -> Result<Self, Error> {
         let name: Engine = name.parse()?;
         if card.timeout.0 == 0 {
-            return Err(Error::Invalid(format!("the timeout of {name} must be longer than nothing")));
+            return Err(Error::Invalid(format!("the timeout of {name} must be longer than zero")));
         }
         self.cards.insert(name.clone(), card);
         self.doors.insert(name, door);

@@ -149,7 +149,7 @@ impl Job {
         } else if self.setup.is_some() && !self.isolate {
             return invalid("`setup` prepares an isolated workspace, and this job is not isolated");
         } else if self.stall == Some(Span(0)) {
-            return invalid("a job's stall must be longer than nothing");
+            return invalid("a job's stall must be longer than zero");
         } else if self.base.is_some() && self.branch.is_none() {
             return invalid("`base` says where a branch starts, and this job has no branch");
         } else if self.branch.as_ref().is_some_and(|name| name.contains(branch::name::ITEM)) {

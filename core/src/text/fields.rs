@@ -235,7 +235,7 @@ impl<'a> Field<'a> {
     pub fn time_limit(self) -> Read<Span> {
         Some(self.duration()?)
             .filter(|span| span.0 > 0)
-            .ok_or_else(|| self.wrong("longer than nothing", "\"5m\""))
+            .ok_or_else(|| self.wrong("longer than zero", "\"5m\""))
     }
 
     /// Words that go to a program unchanged, so they may be empty.

@@ -5,73 +5,153 @@ use crate::text::fields::{Key, Shape::*, key};
 const POSITIVE: crate::text::fields::Shape = Count { least: 1 };
 
 pub const FILE: &[Key] = &[
-    key("name", Text, "Starts the id of each run. The default is the file's name."),
-    key("env", Texts, "Environment variables that the driver must have before any attempt is charged."),
-    key("on_end", Program, "Is told, at least once, how the run ended, as JSON on standard input."),
-    key("on_end_timeout", Duration, "A time limit for each try at `on_end`. Default 30s."),
-    key("jobs", POSITIVE, "How many steps may run at once, unless the run is given `--jobs`."),
-    key("budget", Table(BUDGET), "The run's limits."),
-    key("tier", Tables(TIER), "The ladder. The last tier listed serves any further ones, and the park."),
-    key("step", Tables(STEP), "The steps."),
+    key(
+        "name",
+        Text,
+        "The workflow's name, with which the id of each run begins. The default is the file's name.",
+    ),
+    key(
+        "env",
+        Texts,
+        "The environment variables that must be set and not empty. If one is missing, nothing starts and no attempt is used.",
+    ),
+    key(
+        "on_end",
+        Program,
+        "A command that is run at least once when the run ends. It reads how the run ended as JSON on standard input.",
+    ),
+    key("on_end_timeout", Duration, "The time limit for each try at `on_end`. The default is 30s."),
+    key("jobs", POSITIVE, "The number of steps that may run at once, unless the run is given `--jobs`."),
+    key("budget", Table(BUDGET), "The limits on what the run may try and spend."),
+    key(
+        "tier",
+        Tables(TIER),
+        "The tiers through which an unanswered gate passes, in order. If a gate needs more tiers than are listed, the last is used again. The last is also notified when a gate parks.",
+    ),
+    key("step", Tables(STEP), "The steps of the workflow."),
 ];
 
 const BUDGET: &[Key] = &[
-    key("iterations", POSITIVE, "Plan-and-verify cycles in one attempt. Default 3."),
-    key("attempts", POSITIVE, "Attempts of one step, over all generations. Default 3."),
-    key("generations", POSITIVE, "Executions of one sub-workflow. Default 3."),
-    key("escalations", Count { least: 0 }, "Tiers that one step may use before its gate parks. Default 2."),
-    key("cost", Amount, "What the whole run may spend. No limit by default."),
-    key("timeout", Duration, "How long the run may live, also while it waits. Default 7d."),
-    key("backoff", Duration, "The first wait between automatic attempts. Default 1s."),
+    key(
+        "iterations",
+        POSITIVE,
+        "The number of drafts that one attempt may give to its verifier. The default is 3.",
+    ),
+    key(
+        "attempts",
+        POSITIVE,
+        "The number of attempts that one step may make, over all generations. The default is 3.",
+    ),
+    key(
+        "generations",
+        POSITIVE,
+        "The number of times that a sub-workflow may be run from its first step. The default is 3.",
+    ),
+    key(
+        "escalations",
+        Count { least: 0 },
+        "The number of tiers that the gates of one step may use before they park. The default is 2.",
+    ),
+    key("cost", Amount, "The amount that the whole run may spend. By default there is no limit."),
+    key(
+        "timeout",
+        Duration,
+        "The time limit for the whole run, including the time that it waits for people. The default is 7d.",
+    ),
+    key(
+        "backoff",
+        Duration,
+        "The wait before the first automatic retry. It doubles for each further one. The default is 1s.",
+    ),
 ];
 
 const TIER: &[Key] = &[
-    key("wait", Duration, "How long a person has to answer. Default 1h."),
-    key("notify", Program, "Gets the gate as JSON on standard input, and has 30s."),
+    key(
+        "wait",
+        Duration,
+        "The time that a person has to answer before the gate moves on. The default is 1h.",
+    ),
+    key(
+        "notify",
+        Program,
+        "A command that tells people of a gate. It reads the gate as JSON on standard input, and must finish within 30s.",
+    ),
 ];
 
 const STEP: &[Key] = &[
-    key("name", Text, "The step's name: letters, digits, `.`, `_` and `-`."),
-    key("run", Program, "A shell line, or a list of arguments."),
-    key("workflow", Text, "A sub-workflow's file."),
-    key("generate", Program, "Prints a sub-workflow, for each generation."),
+    key("name", Text, "The step's name, which may hold letters, digits, `.`, `_` and `-`."),
+    key("run", Program, "The command to run, as a shell line or a list of arguments."),
+    key("workflow", Text, "The file of a workflow to run as this step."),
+    key(
+        "generate",
+        Program,
+        "A command that prints a workflow to run as this step. It is run again for each generation.",
+    ),
     key("approval", Text, "A question that a person must approve."),
-    key("engine", Texts, "The engine that gets the brief, or a list to try in order."),
-    key("brief", Text, "What the engine is asked to do."),
-    key("require", Texts, "What an engine's card must guarantee."),
-    key("need", Texts, "What an engine's card must not lack."),
-    key("touches", Texts, "The fences that the job touches, which may explain a refusal."),
-    key("isolate", Flag, "Each attempt works in a private view of the repository."),
+    key("engine", Texts, "The engine that gets the brief, or a list of engines to try in order."),
+    key("brief", Text, "The task that the engine is given."),
+    key("require", Texts, "Only engines whose cards list all of these under `guarantees` are used."),
+    key("need", Texts, "Engines whose cards list any of these under `lacks` are skipped."),
+    key(
+        "touches",
+        Texts,
+        "The topics of the job that an engine may refuse, as cards name them under `fences` and `clears`.",
+    ),
+    key("isolate", Flag, "If true, each attempt works in a private view of the repository."),
     key(
         "branch",
         Text,
-        "Isolates, and delivers a commit on this branch. `{item}` and `{run}` are filled in.",
+        "The branch on which the work is delivered as a commit. Setting it isolates the step. `{item}` and `{run}` are filled in.",
     ),
-    key("base", Text, "The revision that the branch starts from. Default HEAD."),
-    key("setup", Program, "Prepares each isolated workspace. Nothing that it makes is delivered."),
-    key("wall", Duration, "A limit on the time of the job's attempts together."),
+    key("base", Text, "The revision that the branch starts from. The default is HEAD."),
+    key(
+        "setup",
+        Program,
+        "A command that prepares each isolated workspace. Nothing that it makes is delivered.",
+    ),
+    key("wall", Duration, "The time limit for all the job's attempts together."),
     key(
         "stall",
         Duration,
-        "How long an engine may give no sign of life before it has died. It replaces each card's.",
+        "An engine that gives no sign of life for this long is stopped, and counts as `died`. This overrides the `stall` of every card.",
     ),
     key("needs", Texts, "The steps that must complete first. The default is the step above."),
-    key("foreach", Text, "Runs the step once for each element, or non-empty line, of this step's artifact."),
+    key(
+        "foreach",
+        Text,
+        "The name of a step whose artifact is a list. This step runs once for each element, or for each line that is not empty.",
+    ),
     key(
         "item_id",
         Text,
         "The field that identifies each JSON item. By default an item is known by its whole value.",
     ),
-    key("concurrency", POSITIVE, "How many of its items may be under way at once."),
-    key("verify", Program, "Reads the artifact. Exit 0 accepts it; otherwise its output is the critique."),
-    key("compensate", Program, "Undoes the step if the run is rejected. Reads the artifact."),
-    key("timeout", Durations, "A time limit for each attempt, or a rising list of them."),
-    key("irreversible", Flag, "A failure is in doubt unless it says `committed: false`."),
-    key("optional", Flag, "A person may let the run go on without it."),
-    key("iterations", POSITIVE, "Its own limit of iterations."),
-    key("attempts", POSITIVE, "Its own limit of attempts."),
-    key("generations", POSITIVE, "Its own limit of generations."),
-    key("backoff", Duration, "Its own first wait between attempts."),
+    key("concurrency", POSITIVE, "The number of this step's items that may be under way at once."),
+    key(
+        "verify",
+        Program,
+        "A command that reads the artifact and checks it. Exit status 0 accepts it. Otherwise the command's output is given to the next iteration as a critique.",
+    ),
+    key(
+        "compensate",
+        Program,
+        "A command that undoes the step's work if the run is rejected. It reads the step's artifact.",
+    ),
+    key(
+        "timeout",
+        Durations,
+        "The time limit for each attempt. With a list of rising limits, each timeout moves the step to the next one.",
+    ),
+    key(
+        "irreversible",
+        Flag,
+        "If true, a failed attempt may have taken effect, so a person is asked before any retry, unless the attempt reports `committed: false`.",
+    ),
+    key("optional", Flag, "If true, a person may let the run go on without this step."),
+    key("iterations", POSITIVE, "This step's limit of iterations, in place of the run's."),
+    key("attempts", POSITIVE, "This step's limit of attempts, in place of the run's."),
+    key("generations", POSITIVE, "This step's limit of generations, in place of the run's."),
+    key("backoff", Duration, "This step's wait before its first automatic retry, in place of the run's."),
 ];
 
 /// Each kind of step, and the keys that it takes besides `name` and `needs`.

@@ -172,9 +172,8 @@ impl Reader {
         let file = folder_of(&path).join(path.file_name().unwrap_or_default());
         self.bytes += source.text.len();
         if self.open.contains(&file) {
-            return Err(
-                field.error("this workflow holds itself", "a sub-workflow cannot name a file that names it")
-            );
+            return Err(field
+                .error("this workflow includes itself", "a sub-workflow cannot name a file that names it"));
         } else if self.bytes > crate::LARGEST_VALUE {
             return Err(field.error("the sub-workflows together are past the limit of 64 MiB", ""));
         }
@@ -210,9 +209,10 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
     if engines.is_empty() {
         return Err(engine.error("this step names no engine", "write it like engine = \"codex\""));
     } else if let Some(field) = fields.get("timeout").filter(|field| field.each().len() > 1) {
-        return Err(
-            field.error("an engine step takes one time limit", "put rising ceilings on the engines' cards")
-        );
+        return Err(field.error(
+            "an engine step takes one time limit",
+            "for a longer one after a timeout, give a later engine's card a longer `timeout`",
+        ));
     }
     let branch = branch(fields)?;
     let isolate = fields.read("isolate", Field::flag)?.unwrap_or(branch.is_some());

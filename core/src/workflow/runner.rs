@@ -22,7 +22,9 @@ pub struct Runner {
 impl Runner {
     /// `options` may set the inputs, `wait`, `jobs` and an observer. The file sets the rest.
     pub fn new(ledger: &AsyncLedger, options: Options) -> Self {
-        let warn = |edit: &Edit| tracing::warn!("{}; the record is used until a reload", edit.what);
+        let warn = |edit: &Edit| {
+            tracing::warn!("{}; the run keeps to the recorded version until a reload", edit.what)
+        };
         Self { ledger: ledger.clone(), options, on_edit: Arc::new(warn) }
     }
 

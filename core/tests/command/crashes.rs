@@ -115,7 +115,7 @@ fn a_kill_does_not_bring_a_consumed_response_back() {
     let driver = desk.spawn("respond demo:1 retry --resume");
     desk.held("it");
     driver.kill();
-    desk.recoup("respond demo:1 retry --resume").exits(3).says("already taken");
+    desk.recoup("respond demo:1 retry --resume").exits(3).says("already answered");
     assert_eq!(desk.lines("ran"), ["1", "2"]);
     assert_eq!(desk.gate()["id"], "demo:2");
 }

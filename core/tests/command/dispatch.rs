@@ -72,7 +72,7 @@ fn a_fallback_with_no_card_is_named() {
     The job demo failed.
     1  a  died after [time]: out of luck (exit 3)
        passed over claude: it has no card
-    Stopped: no fit engine is left.
+    Stopped: no suitable engine is left.
     What would let it go on: a card for claude: [engine.claude].
     ");
     desk.recoup("engines --engines work/engines.toml")
@@ -228,7 +228,7 @@ fn the_record_replays_with_no_ledger_and_a_forged_one_does_not() {
     replay(record.replacen("\"max_attempts\":3", "\"max_attempts\":9", 1))
         .exits(1)
         .says("broken at attempt 2");
-    replay(record.replace("\"died\"", "\"door-sick\"")).exits(1).says("a sick door ends the job");
+    replay(record.replace("\"died\"", "\"door-sick\"")).exits(1).says("the engine is not set up correctly");
     replay(lines[0].to_string()).exits(1).says("cut short");
     replay(lines[1].to_string()).exits(1).says("broken at attempt 1");
     replay(format!("{}\n{{}}", lines[0])).exits(2).says("line 2");
@@ -306,7 +306,7 @@ fn a_moved_ledger_still_hears_that_a_lost_attempt_had_landed() {
         desk.recoup(&format!("{verb} .recoup new")).exits(0);
         std::fs::remove_dir_all(desk.path(".recoup")).unwrap();
         std::fs::rename(desk.path("new"), desk.path(".recoup")).unwrap();
-        dispatch(&desk, "--engine a go").exits(1).says("its door says that work landed");
+        dispatch(&desk, "--engine a go").exits(1).says("it reported that its work took effect");
         assert!(!engine.lives());
     }
 }

@@ -124,7 +124,7 @@ fn a_doors_word_that_work_landed_survives_a_crash_and_a_bad_result_file() {
         let driver = desk.spawn("run work/flow.toml --id demo");
         desk.held("first");
         driver.kill();
-        desk.recoup("resume demo").exits(3).says("its door says that work landed");
+        desk.recoup("resume demo").exits(3).says("it reported that its work took effect");
         assert_eq!(desk.lines("ran"), ["a"]);
     }
     let desk = pair(r#"echo '{"committed": true, "tokens": "many"}' > $RECOUP_RESULT"#, "echo twice");

@@ -106,7 +106,7 @@ fn a_ledger_of_format_1_opens_whole_and_resumes() {
     desk.recoup("fsck").exits(0).says("sound: 3 runs");
     assert_eq!(desk.recoup("resume done").exits(0).stdout, "ann picks 12\n");
     assert_eq!(desk.recoup("export done").exits(0).stdout, desk.read("done.jsonl"));
-    desk.recoup("status pruned").exits(2).says("its id stays taken");
+    desk.recoup("status pruned").exits(2).says("its id cannot be used again");
     desk.recoup("logs job").exits(0).says("out of order");
     assert_eq!(
         desk.recoup("respond parked:1 provide line=1999 --resume").exits(0).stdout,

@@ -39,7 +39,10 @@ fn gates_that_failed_alike_are_shown_once_and_answered_together() {
     desk.recoup("run flow.toml --id demo --jobs 1").exits(3);
     insta::assert_snapshot!(desk.steady(&desk.recoup("inbox").stdout));
     desk.write("up", "");
-    desk.recoup("respond demo:1,demo:9 retry").exits(2).says("demo:1: retry taken").says("no gate demo:9");
+    desk.recoup("respond demo:1,demo:9 retry")
+        .exits(2)
+        .says("demo:1: answered with retry")
+        .says("no gate demo:9");
     desk.recoup("respond demo:2,demo:3 retry --resume").exits(0);
 }
 

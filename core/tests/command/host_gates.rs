@@ -48,7 +48,7 @@ fn a_diverged_gate_shows_both_calls_and_stands_alone() {
     assert_eq!(quote(&desk, "demo", 5000), Outcome::Completed(5));
     assert_eq!(quote(&desk, "other", 7), Outcome::Completed(7));
     explain(&desk, "value-kept", None).says("a person confirmed the stored value");
-    desk.recoup("report other").says("key moves on, since it runs with other arguments");
+    desk.recoup("report other").says("key changes, since it runs with other arguments");
     desk.recoup("replay --all --set attempts=1").exits(0).says("2 unchanged");
 }
 
@@ -98,7 +98,10 @@ fn an_exception_is_shown_everywhere_and_is_over_once_the_run_gets_further() {
     let desk = desk();
     drive(&desk, "demo", |_| Err("rates.csv has no header".into())).unwrap_err();
     insta::assert_snapshot!(inbox(&desk));
-    desk.recoup("status demo").says("demo is escalated").says("(workflow)  waiting");
+    desk.recoup("status demo")
+        .says("demo is waiting for a person")
+        .says("Nobody has been notified")
+        .says("(workflow)  waiting");
     desk.recoup("logs demo").says("== (workflow), exception 1\nerr | rates.csv has no header");
     desk.recoup("explain demo").says("exception: ").says("its code failed: rates.csv has no header");
     desk.recoup("report demo").says("waits for a person because the workflow's own code failed");
@@ -133,7 +136,7 @@ fn a_landing_and_a_late_result_are_explained() {
         })
     };
     drive(&desk, "demo", body).unwrap();
-    desk.recoup("explain demo").says("it said while it ran that its work had landed");
+    desk.recoup("explain demo").says("it said while it ran that its work had taken effect");
     explain(&desk, "landed", None).says("landed work: ");
 }
 

@@ -187,7 +187,7 @@ fn the_word_that_work_landed_reaches_the_ledger_while_the_attempt_runs() {
         let driver = desk.start();
         desk.held("pay");
         wait_until("the ledger has the word", || {
-            desk.recoup("history demo").stdout.contains("its work has landed")
+            desk.recoup("history demo").stdout.contains("its work has taken effect")
         });
         driver.kill();
         // Another machine would not have the attempt's files.

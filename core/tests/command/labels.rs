@@ -33,7 +33,7 @@ fn item(rows: &Value, field: &str, value: &str) -> Value {
 fn assert_labelled(desk: &Desk, subject: &str) {
     let look = |words: &str| desk.recoup(&format!("{words} {subject}")).exits(0);
     look("status").says("bill/1 (acme)").says("demo:1  bill/2 (globex)  transient");
-    look("history").says("bill/1 (acme)  completed").says("demo:1 (globex)  signal sent");
+    look("history").says("bill/1 (acme)  completed").says("demo:1 (globex)  notification sent");
     look("explain").says("bill/2 (globex)  gate demo:1");
     look("report").says("<var>bill/2 (globex)</var>").says("<b>bill/1 (acme)</b>");
     let status = look("status --json").json();
@@ -109,7 +109,7 @@ fn a_large_group_lists_its_first_items_and_counts_the_rest() {
     let list: String = (1..=23).map(|number| format!("customer-{number}\n")).collect();
     let desk = billing(&list, &list);
     desk.recoup("run flow.toml --id demo --jobs 1").exits(3);
-    let inbox = desk.recoup("inbox").says("23 gates alike");
+    let inbox = desk.recoup("inbox").says("23 gates with the same failure");
     assert_eq!(inbox.stdout.matches("  customer-").count(), 20);
     inbox.says("and 3 more").says("recoup respond demo:1-23 retry");
 }
@@ -153,12 +153,13 @@ pub fn explain(desk: &Desk, event: &str, step: Option<&str>) -> Said {
 #[test]
 fn a_late_item_a_kept_key_and_a_shared_compensation_are_explained() {
     let desk = relisted();
-    explain(&desk, "listed", None).says("month/bill  numbers 1 new item").says("earlier lists had 1 of them");
+    explain(&desk, "listed", None).says("month/bill  lists 1 new item").says("earlier lists had 1 of them");
     explain(&desk, "declared", Some("month/bill/3"))
         .says("month/bill/3 (initech)  not in the first")
         .says("no new budget")
         .says("the first list of month/bill did not have it");
-    explain(&desk, "attempt-started", Some("month/bill/2")).says("key is that of the same work");
+    explain(&desk, "attempt-started", Some("month/bill/2"))
+        .says("key is the one under which the same work completed");
     explain(&desk, "attempt-started", Some("month/close")).says("key stays");
     explain(&desk, "undo-merged", None).says("month/bill/2 (acme)").says("attempts 1 and 2 had the same key");
 }

@@ -11,7 +11,7 @@ fn a_driver_rides_out_an_outage_of_four_seconds() {
         let desk =
             Desk::with(&format!("budget.backoff = '{backoff}'\ntier = [{{ notify = 'sh page' }}]\n{ASKS}"));
         desk.write("page", "now=$(date +%s%3N); [ -e began ] || echo $now > began\n[ $((now - $(cat began))) -ge 4000 ] && cat > told");
-        desk.run().exits(3).says("signal failed").says("signal sent");
+        desk.run().exits(3).says("notification failed").says("notification sent");
         assert_eq!(desk.json("told")["id"], "demo:1");
     }
 }
@@ -24,7 +24,7 @@ fn a_longer_outage_is_left_to_a_watcher_and_the_gate_stays_answerable() {
     desk.recoup("inbox").says("failed: pager down");
     desk.write("up", "");
     let watcher = desk.spawn("watch");
-    watcher.until_it_says("signal sent");
+    watcher.until_it_says("notification sent");
     assert_eq!(desk.json("told")["id"], "demo:1");
     desk.recoup("respond demo:1 approve").exits(0);
 }
@@ -36,7 +36,7 @@ fn a_gate_climbs_past_a_tier_whose_notifier_keeps_failing() {
         tier = [{ wait = '10ms', notify = 'echo >> tries; false' }, { notify = 'cat > told' }]
         step = [{ name = 'work', run = 'exit 127' }]",
     );
-    desk.run().exits(3).says("its tier's wait starts, though nobody has been told");
+    desk.run().exits(3).says("the time to answer starts now, although the notification has not gone out");
     assert_eq!(desk.json("told")["tier"], 2);
     assert_eq!(desk.lines("tries").len(), 3);
     desk.recoup("replay demo").exits(0);
@@ -63,7 +63,7 @@ fn on_end_has_its_own_limit_and_its_failure_is_said_plainly() {
     let desk = Desk::with(flow);
     let failed = "on_end failed: it reached its time limit of 50ms";
     let said = desk.run().exits(0).says(&format!("Its {failed}")).says("It is tried again by `recoup watch`");
-    assert!(!said.stderr.contains("signal failed"));
+    assert!(!said.stderr.contains("notification failed"));
     desk.recoup("status demo").says(failed);
     assert_eq!(desk.status()["on_end_error"], "it reached its time limit of 50ms");
 

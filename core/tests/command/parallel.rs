@@ -57,7 +57,7 @@ fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
     desk.recoup("respond demo:1 provide x=1 --resume")
         .exits(0)
         .says("generation 2/3")
-        .says("consuming demo:1");
+        .says("using the response to demo:1");
     assert_eq!(desk.lines("ran").len(), 4);
     desk.recoup("replay demo").exits(0);
 }

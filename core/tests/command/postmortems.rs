@@ -23,8 +23,8 @@ fn the_fixtures_can_be_recorded_again() {
     let (desk, script) =
         (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh"));
     Said::by(desk.program(script).arg(env!("CARGO_BIN_EXE_recoup"))).exits(0);
-    desk.recoup("status storm.jsonl").exits(0).says("cost 40.00").says("the breaker tripped");
-    desk.recoup("replay exhaustion.jsonl").exits(0).says("no fit engine is left");
+    desk.recoup("status storm.jsonl").exits(0).says("cost at least 40.00").says("the breaker tripped");
+    desk.recoup("replay exhaustion.jsonl").exits(0).says("no suitable engine is left");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn an_answer_delivered_twice_does_not_approve_the_next_gate_or_run_anything_twic
     let desk = Desk::with(TWO_APPROVALS);
     desk.run().exits(3);
     desk.recoup("respond demo:1 approve --resume").exits(3);
-    desk.recoup("respond demo:1 approve --by other").exits(0).says("already taken");
+    desk.recoup("respond demo:1 approve --by other").exits(0).says("already answered");
     desk.recoup("respond demo:1 approve --resume").exits(3);
     assert_eq!(desk.gate()["step"], "second");
     assert_eq!(desk.lines("ran"), ["build"]);
@@ -111,7 +111,7 @@ fn what_is_missing_can_be_provided_however_the_step_spelled_it() {
 fn an_instruction_stays_in_scope_and_cannot_be_given_twice() {
     let desk = failing(r#"{"kind": "deterministic", "message": "too long"}"#, "");
     desk.recoup("respond demo:1 instruct be brief --resume").exits(3);
-    desk.recoup("respond demo:2 instruct be brief").exits(2).says("already in scope");
+    desk.recoup("respond demo:2 instruct be brief").exits(2).says("already has that instruction");
     desk.write("mended", "");
     desk.recoup("respond demo:2 fixed the limit --note raised --resume").exits(0);
     let context = desk.json("work");
@@ -176,7 +176,7 @@ fn in_doubt_only_fixed_carries_data_and_an_instruction() {
     assert_eq!(context["instructions"], json!(["slowly"]));
     assert_eq!(context["responses"][0]["text"], "paid=no");
     let explained = crate::labels::explain(&desk, "attempt-started", Some("work"));
-    explained.says("key moves on, since a person has given it data or an instruction");
+    explained.says("key changes, since a person has given it data or an instruction");
 }
 
 #[test]

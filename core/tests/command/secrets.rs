@@ -80,7 +80,8 @@ fn a_secret_that_an_artifact_carries_is_masked_at_later_steps_and_in_a_failed_si
     desk.run().exits(3);
     desk.recoup("respond demo:1 provide token=hush-provided --resume").exits(3);
     desk.recoup("respond demo:2 instruct not hush-provided").exits(0);
-    let history = desk.recoup("history demo").says("signal failed: Bearer [secret]").says("not [secret]");
+    let history =
+        desk.recoup("history demo").says("notification failed: Bearer [secret]").says("not [secret]");
     let shown = history.stdout + &desk.recoup("export demo").stdout + &desk.recoup("logs demo").stdout;
     assert!(!shown.contains("hush"), "{shown}");
 }

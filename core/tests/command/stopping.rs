@@ -116,7 +116,7 @@ fn cancel_strips_a_response_that_was_not_used() {
     desk.recoup("respond demo:1 retry").exits(0);
     desk.recoup("cancel demo").exits(0);
     desk.recoup("respond demo:1 retry").exits(2);
-    desk.recoup("history demo").says("response stripped");
+    desk.recoup("history demo").says("response discarded");
 }
 
 #[test]

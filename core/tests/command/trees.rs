@@ -33,7 +33,7 @@ fn any_change_in_the_directory_stops_the_job() {
         let desk = pair(&format!("{change}; exit 1"), "echo done");
         desk.write("work/notes", "one\n");
         let desk = if in_git { repository(desk) } else { desk };
-        dispatch(&desk, "--engine a go").exits(1).says("committed work is never rerouted").says("--isolate");
+        dispatch(&desk, "--engine a go").exits(1).says("no other engine may repeat it").says("--isolate");
         assert_eq!(desk.lines("ran"), ["a"], "{change}");
     }
 }
@@ -181,7 +181,7 @@ fn an_isolated_attempt_that_is_lost_is_set_aside_too() {
 fn a_change_is_seen_where_git_lists_a_file_twice_or_nothing_at_all() {
     let desk = repository(pair("echo two > notes/page; exit 1", "echo done"));
     sh(&desk, "rm notes; mkdir notes; echo one > notes/page");
-    dispatch(&desk, "--engine a go").exits(1).says("committed work");
+    dispatch(&desk, "--engine a go").exits(1).says("no other engine may repeat it");
 
     let desk = repository(pair(&format!("{COMMIT} --allow-empty -m More; exit 1"), "echo done"));
     sh(

@@ -36,7 +36,7 @@ fn the_nightly_job_bills_the_healthy_once_and_two_commands_settle_the_rest() {
     let desk = copy_of("nightly");
     desk.write("work/bill.sh", format!("echo $RECOUP_ITEM >> ../ran\n{}", desk.read("work/bill.sh")));
     desk.recoup("run work/nightly.toml --id demo").exits(3);
-    let inbox = desk.recoup("inbox").exits(0).says("3 gates alike").stdout;
+    let inbox = desk.recoup("inbox").exits(0).says("3 gates with the same failure").stdout;
     let commands: Vec<_> = inbox.lines().filter(|line| line.contains(" accept-gap ")).collect();
     assert_eq!(commands.len(), 2, "{inbox}");
     commands.iter().for_each(|command| _ = Said::by(desk.program("sh").args(["-c", command])).exits(0));
@@ -75,7 +75,7 @@ fn the_manuals_notifier_posts_the_gate_to_a_webhook() {
         ];
     request.read_exact(&mut body).unwrap();
     request.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
-    run.finish().exits(3).says("signal sent");
+    run.finish().exits(3).says("notification sent");
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&body).unwrap()["id"], "demo:1");
 }
 

@@ -32,7 +32,7 @@ fn a_pruned_run_is_gone_and_its_id_stays_taken() {
     assert_eq!(sh(&desk, "ls .recoup/artifacts | wc -l; recoup list | wc -l"), "1\n2\n");
     desk.recoup("copy .recoup moved").exits(0).says("Moved 1 run");
     for words in ["run flow.toml --id done", "status done", "respond done:1 approve"] {
-        desk.recoup(&format!("{words} --ledger moved")).exits(2).says("its id stays taken");
+        desk.recoup(&format!("{words} --ledger moved")).exits(2).says("its id cannot be used again");
     }
     desk.recoup("fsck --ledger moved").exits(0).says("sound: 1 run");
 }
@@ -97,7 +97,7 @@ fn a_log_that_rolled_back_is_salvaged_without_bringing_an_answer_back() {
     desk.recoup("fsck").exits(1).says("its head records");
     insta::assert_snapshot!(desk.steady(&desk.recoup("salvage .recoup new").exits(0).stdout), @r"
     demo: lost commits 7 to 11. It is now ended, and nothing of it was compensated.
-    late: lost all its 6 commits. Its id stays taken.
+    late: lost all its 6 commits. Its id cannot be used again.
     Saved 2 runs whole, in [desk]/new.
     ");
     desk.recoup("fsck --ledger new").exits(0);

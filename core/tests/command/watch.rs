@@ -24,11 +24,11 @@ fn a_gate_climbs_with_one_signal_a_rung_through_a_killed_watcher() {
     );
     desk.run().exits(3);
     let first = desk.spawn("watch");
-    first.until_it_says("demo:1  signal sent");
+    first.until_it_says("demo:1  notification sent");
     first.kill();
     let pair = [desk.spawn("watch"), desk.spawn("watch")];
     wait_until("the park is signalled", || {
-        desk.recoup("history demo").stdout.matches("signal sent").count() == 3
+        desk.recoup("history demo").stdout.matches("notification sent").count() == 3
     });
     assert_eq!(told(&desk, "told", "tier"), [json!(1), json!(2), json!(null)]);
     assert_eq!(told(&desk, "told", "id"), ["demo:1"; 3]);
@@ -51,7 +51,7 @@ fn a_notifier_that_fails_or_hangs_loses_no_gate_and_holds_no_run_up() {
     let notifier = desk.held("notify");
     desk.recoup("respond other:1 approve").exits(0);
     wait_until("the other run goes on", || desk.has("ran"));
-    desk.recoup("history demo").says("exit 7; again in").says("its sender died");
+    desk.recoup("history demo").says("exit 7; again in").says("the process that was sending it died");
     desk.recoup("respond demo:1 accept-gap").exits(0);
     until_status(&desk, "completed");
     assert!(notifier.lives());

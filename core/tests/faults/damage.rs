@@ -120,7 +120,10 @@ fn check_salvage(desk: &Desk, before: &BTreeMap<String, Vec<Commit>>) {
                 assert!(matches!(commits.last().unwrap().events.last(), Some(Event::Ended { .. })))
             }
             None => {
-                _ = desk.recoup(&format!("resume {run} --ledger new")).exits(2).says("its id stays taken")
+                _ = desk
+                    .recoup(&format!("resume {run} --ledger new"))
+                    .exits(2)
+                    .says("its id cannot be used again")
             }
         }
     }

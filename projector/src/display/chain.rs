@@ -12,12 +12,14 @@ impl Display for StopReason {
             Self::Finished => "an engine finished",
             Self::Unapplied => "the engine finished, but its changes no longer apply",
             Self::Cancelled => "a cancelled job is never rerouted",
-            Self::DoorSick => "a sick door ends the job, since another engine would hide the breakage",
-            Self::Committed => "committed work is never rerouted",
-            Self::AttemptsSpent => "the job has had all its attempts",
-            Self::WallSpent => "the job has had all its time",
-            Self::NoFitEngine => "no fit engine is left",
-            Self::Unprepared => "the workspace could not be prepared, which no other engine would mend",
+            Self::DoorSick => {
+                "the engine is not set up correctly (door-sick), and trying another would hide that"
+            }
+            Self::Committed => "its work may have taken effect, so no other engine may repeat it",
+            Self::AttemptsSpent => "the job has used all its attempts",
+            Self::WallSpent => "the job has used all its time",
+            Self::NoFitEngine => "no suitable engine is left",
+            Self::Unprepared => "the workspace could not be prepared, and another engine would not help",
         })
     }
 }
@@ -32,9 +34,12 @@ impl Display for Unfit {
             Self::NoMoreTime { gets, had } => write!(f, "it would get {gets}, and {had} was not enough"),
             Self::SmallerContext { has, had } => write!(f, "its context of {has} is smaller than {had}"),
             Self::Unexplained(engine) => {
-                write!(f, "no fence that the job touches explains why {engine} refused")
+                write!(
+                    f,
+                    "{engine} refused, and the job `touches` none of the `fences` that would explain why"
+                )
             }
-            Self::Fenced(fence) => write!(f, "it is not known to clear {fence}"),
+            Self::Fenced(fence) => write!(f, "its card does not say that it `clears` {fence}"),
         }
     }
 }
@@ -87,9 +92,9 @@ pub fn evidence(dispatch: &Dispatch) -> &'static str {
         Tree::Changed => "the working directory changed while it ran",
         Tree::Unknown => "the working directory could not be compared",
         Tree::Unapplied => "its changes were kept as a patch",
-        _ if dispatch.committed == Some(true) => "its door says that work landed",
+        _ if dispatch.committed == Some(true) => "it reported that its work took effect",
         Tree::Untouched | Tree::Same | Tree::SetAside => {
-            "the job is irreversible, and its door did not say `committed: false`"
+            "the job is irreversible, and the engine did not report `committed: false`"
         }
     }
 }
@@ -112,17 +117,19 @@ pub fn remedies(route: &Route, spec: Option<&Spec>) -> Vec<String> {
         }
         StopReason::Unapplied => vec!["another attempt, which starts from the files as they are now".into()],
         StopReason::Unprepared => {
-            vec![format!("a {} that prepares the workspace, or mending what is named above", option("setup"))]
+            vec![format!("a {} that prepares the workspace, or fixing the error above", option("setup"))]
         }
-        StopReason::DoorSick => vec![format!("mending the door of {last}")],
+        StopReason::DoorSick => {
+            vec![format!("fixing how {last} is run: its program, arguments, credentials or permissions")]
+        }
         StopReason::Committed => match facts.committed().map(|past| past.tree) {
             Some(Tree::Changed) if !facts.terms.isolate => {
                 vec![format!(
-                    "undoing the edits, then {}, which sets a failed engine's aside",
+                    "undoing the edits, then {}, which keeps a failed engine's edits out of your files",
                     option("isolate")
                 )]
             }
-            _ => vec!["a person's look at what has landed".into()],
+            _ => vec!["a person checking which of its work took effect".into()],
         },
         StopReason::AttemptsSpent
             if spec.is_some_and(|spec| spec.limits.attempts.is_none()) && !facts.terms.standalone =>
@@ -160,7 +167,9 @@ fn remedy(
         Unfit::NoMoreTime { had, .. } => match spec {
             Some(spec) if !spec.timeouts.is_empty() => {
                 let holder = if facts.terms.standalone { "job" } else { "step" };
-                format!("a `timeout` above {had} on the {holder}, since that replaces every card's")
+                format!(
+                    "a `timeout` above {had} on the {holder}, since that overrides the `timeout` of every card"
+                )
             }
             None if !facts.terms.standalone => {
                 format!("a `timeout` above {had} on the card of {engine}, or on the step if it has one")

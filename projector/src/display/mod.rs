@@ -8,7 +8,7 @@ pub use chain::{chain, ended, evidence, remedies};
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, StopReason};
-use crate::{About, Cause, Completion, Departure, Ending, Event, PaidBy, Rung, Suspicion, types::*};
+use crate::{About, Cause, Completion, Departure, Ending, Event, PaidBy, Rung, Status, Suspicion, types::*};
 use std::fmt::{self, Display};
 
 /// Joins items with commas, and counts those past the twentieth.
@@ -92,7 +92,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::DriverLeft { departure: Departure::Interrupted } => line(run, "interrupted".into()),
         Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
         Event::Declared { step, newcomer: true, .. } => {
-            line(step, "not in the first plan or list, so its budgets start spent".into())
+            line(step, "not in the first plan or list, so it starts with its budgets used up".into())
         }
         Event::Declared { .. }
         | Event::Consumed { .. }
@@ -130,7 +130,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
             line(step, format!("generation {generation} failed at {origin}: {}", gist(&failure.to_string())))
         }
         Event::GenerationKept { step, committed } => {
-            line(step, format!("not regenerated: {committed} has committed work"))
+            line(step, format!("not regenerated, since that would repeat the work of {committed}"))
         }
         Event::Completed { step, how, .. } => line(step, how.to_string()),
         Event::GateOpened { gate, step, diagnosis, cause, rung, offers } => line(
@@ -139,17 +139,20 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         ),
         Event::GateClimbed { gate, rung } => line(&id(gate), format!("unanswered, now {rung}")),
         Event::GateClosed { gate } => line(&id(gate), "closed unanswered".into()),
-        Event::SignalSent { about: About::End } => line(run, "on_end was told".into()),
+        Event::SignalSent { about: About::End } => line(run, "on_end was notified".into()),
         Event::SignalFailed { about: About::End, error, again } => line(run, tried("on_end", error, *again)),
-        Event::WaitStarted { gate } => {
-            line(&id(gate), "its tier's wait starts, though nobody has been told".into())
-        }
-        Event::SignalSent { about: what } => line(&about(what), "signal sent".into()),
+        Event::WaitStarted { gate } => line(
+            &id(gate),
+            "the time to answer starts now, although the notification has not gone out".into(),
+        ),
+        Event::SignalSent { about: what } => line(&about(what), "notification sent".into()),
         Event::SignalFailed { about: what, error, again } => {
-            line(&about(what), tried("signal", error, *again))
+            line(&about(what), tried("notification", error, *again))
         }
         Event::Responded { gate, answer } => line(&id(gate), answer.to_string()),
-        Event::Stripped { gate } => line(&id(gate), "response stripped, unused".into()),
+        Event::Stripped { gate } => {
+            line(&id(gate), "response discarded, since the run ended before using it".into())
+        }
         Event::Granted { limit } => line(run, format!("cost limit is now {limit}")),
         Event::Compensating { .. } => line(run, "compensating".into()),
         Event::UndoStarted { step, attempt, limit, .. } => {
@@ -161,7 +164,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         }
         Event::Ended { ending } => line(run, ending.to_string()),
         Event::Listed { .. } | Event::Diverged { .. } | Event::UndoMerged { .. } | Event::Recovered => None,
-        Event::Landed { step } => line(step, "its work has landed".into()),
+        Event::Landed { step } => line(step, "its work has taken effect".into()),
         Event::ValueKept { step } => line(step, "keeps its stored value".into()),
         Event::Suspected { step, .. } => line(step, "not started: its work may have been done".into()),
         Event::Raised { failure } => {
@@ -176,11 +179,13 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
 fn started(run: &RunId, noun: &str, number: u32, warrant: PaidBy, within: Option<Span>) -> String {
     let start = match warrant {
         PaidBy::Budget { limit } => format!("{noun} {number}/{limit}"),
-        PaidBy::FirstInGeneration { .. } => format!("{noun} {number}, its one in this generation"),
-        PaidBy::Response { gate, limit } if number <= limit => {
-            format!("{noun} {number}/{limit}, consuming {run}:{gate}")
+        PaidBy::FirstInGeneration { .. } => {
+            format!("{noun} {number}, the only one allowed in this generation")
         }
-        PaidBy::Response { gate, .. } => format!("{noun} {number}, consuming {run}:{gate}"),
+        PaidBy::Response { gate, limit } if number <= limit => {
+            format!("{noun} {number}/{limit}, using the response to {run}:{gate}")
+        }
+        PaidBy::Response { gate, .. } => format!("{noun} {number}, using the response to {run}:{gate}"),
     };
     within.map_or(start.clone(), |within| format!("{start}, within {within}"))
 }
@@ -202,13 +207,26 @@ fn tried(noun: &str, error: &str, again: Option<Span>) -> String {
     format!("{noun} failed: {}; {next}", gist(error))
 }
 
+/// A run's status, to follow "it is".
+///
+/// The status `escalated` means only that a gate is open and not parked. The word suggests that
+/// someone was told, which is untrue of a run without notifiers, so people are shown other words.
+pub fn status(status: Status) -> String {
+    match status {
+        Status::Escalated => "waiting for a person".into(),
+        status => status.to_string(),
+    }
+}
+
 /// Why the rules turned to a person.
 pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
     let spent =
         |noun: &str, used: &u32, limit: &u32| format!("no {noun} is left ({used} used, limit {limit})");
     match cause {
         Cause::NotRetried => match diagnosis {
-            Diagnosis::InDoubt => "work that may have landed is not retried blind",
+            Diagnosis::InDoubt => {
+                "the work may have taken effect, so a person must check before it is retried"
+            }
             Diagnosis::DataGap => "a data gap is not retried",
             Diagnosis::Timeout => "a timeout is not retried at the same limit",
             Diagnosis::Exception => "the workflow's own code failed between steps",
@@ -217,7 +235,9 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         .into(),
         Cause::AttemptsSpent { used, limit } => spent("attempt", used, limit),
         Cause::GenerationsSpent { used, limit } => spent("generation", used, limit),
-        Cause::Breaker => "the breaker tripped: two generations failed alike, with nothing changed".into(),
+        Cause::Breaker => {
+            "the breaker tripped: two generations failed the same way, with nothing changed".into()
+        }
         Cause::PastDeadline { wait, left } => {
             format!("the next try is {wait} away, and the run has {left} left")
         }
@@ -227,10 +247,10 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         Cause::OverBudget { spent, limit } => format!("{spent} is spent, and the cost limit is {limit}"),
         Cause::ApprovedOther { .. } => "what was approved is not what is asked now".into(),
         Cause::Diverged { names, .. } => {
-            format!("it has started, and is now called with another {}", list(names))
+            format!("it has already started, and is now called with a different {}", list(names))
         }
         Cause::Suspected(Suspicion::Restored) => {
-            "the run was restored from a backup, and may have done this since".into()
+            "the run was restored from a backup, and this step may have run after the backup was made".into()
         }
         Cause::Suspected(Suspicion::Repeats(other)) => {
             format!("{other} was recorded with the same function and arguments")
@@ -251,10 +271,10 @@ impl Display for Completion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Ran => "completed",
-            Self::Gap => "completed on an accepted gap",
+            Self::Gap => "skipped, since a person accepted the gap",
             Self::Confirmed => "completed, as confirmed",
             Self::Approved => "approved",
-            Self::Reused => "completed, as the work that another step did",
+            Self::Reused => "completed, since another step had done the same work",
         })
     }
 }

@@ -127,7 +127,7 @@ impl Decision<'_> {
                     .and_holders(&gate.step)
                     .any(|step| step.given.instructions.contains_key(text.trim())) =>
             {
-                Some("that instruction is already in scope".into())
+                Some("the step already has that instruction".into())
             }
             Response::Provide(data) if data.iter().all(|datum| datum.blank) => Some("it is empty".into()),
             Response::Provide(data) => {
@@ -140,7 +140,7 @@ impl Decision<'_> {
                 let gap = self.state.failure_at(gate).filter(|_| gate.diagnosis == Diagnosis::DataGap);
                 let missing = gap.map_or(&[][..], |failed| &failed.failure.missing);
                 if new.is_empty() {
-                    Some("that data is already in scope".into())
+                    Some("the step already has that data".into())
                 } else if !missing.is_empty() && !missing.iter().any(|name| new.contains_key(&variable(name)))
                 {
                     Some(format!("it supplies none of what is missing ({})", list(missing)))

@@ -146,11 +146,11 @@ impl Diagnosis {
     /// Why a plain retry will or will not help.
     pub fn on_retry(self) -> &'static str {
         match self {
-            Self::InDoubt => "the work may have landed, and a retry could do it twice",
+            Self::InDoubt => "the work may have taken effect, and a retry could do it twice",
             Self::DataGap => "the input would be unchanged",
             Self::Timeout => "it would meet the same time limit",
             Self::Deterministic => "it would fail the same way",
-            Self::Transient => "the failure may pass, so a retry may help",
+            Self::Transient => "the failure may be temporary, so a retry may help",
             Self::Approval => "nothing has failed: the step waits for a decision",
             Self::OverBudget => "nothing can start until the cost limit is raised",
             Self::Diverged => "nothing has failed: the step was called with other arguments",

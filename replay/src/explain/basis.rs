@@ -226,12 +226,16 @@ impl<'a> Reader<'a> {
         };
         self.basis.fact(reported, &[seq]);
         if step.landed {
-            self.basis.fact("it said while it ran that its work had landed", &self.sources.step(path).landed);
+            self.basis
+                .fact("it said while it ran that its work had taken effect", &self.sources.step(path).landed);
         } else if let Some(said) = failure.committed {
             self.basis.fact(format!("it said `committed: {said}`"), &[seq]);
         }
         if failure.after_return {
-            self.basis.fact("its work had returned, and a verifier cannot say that nothing landed", &[seq]);
+            self.basis.fact(
+                "its work had already returned, and a verifier cannot say that it had no effect",
+                &[seq],
+            );
         }
         if step.spec.irreversible {
             self.basis.fact("it is irreversible", declared);
@@ -286,7 +290,7 @@ impl<'a> Reader<'a> {
     fn committed(&mut self, path: &StepPath) {
         let sources = self.sources.step(path);
         let from = if sources.completions.is_empty() { &sources.failures } else { &sources.completions };
-        self.basis.fact(format!("{path} has work that has landed, or may have"), from);
+        self.basis.fact(format!("{path} has work that has taken effect, or may have"), from);
         self.basis.unless(format!("{path} outside this sub-workflow"));
     }
 
@@ -321,7 +325,7 @@ impl<'a> Reader<'a> {
             self.basis.unless("new data, an instruction or a `fixed` between the two generations");
             self.basis.unless("a `retry_after` on the earlier failure");
         } else {
-            self.basis.unless("two generations alike in every row, with no `retry_after` on the first: the breaker would have tripped");
+            self.basis.unless("two generations that match in every row, with no `retry_after` on the first: the breaker would have tripped");
         }
     }
 
@@ -352,7 +356,10 @@ impl<'a> Reader<'a> {
                 )
             }
             Cause::Breaker => {
-                self.basis.fact("its last two generations failed alike", sources.failures.last_chunk::<2>()?);
+                self.basis.fact(
+                    "its last two generations failed the same way",
+                    sources.failures.last_chunk::<2>()?,
+                );
                 return Some(());
             }
             Cause::Approval => {
@@ -380,8 +387,10 @@ impl<'a> Reader<'a> {
         let tiers = format!("tiers used: {} of {}{parked}", step.escalations, step.allowance.escalations);
         self.basis.fact(tiers, &self.sources.step(path).rungs);
         if rung == Rung::Parked && !step.has_parked && !step.newcomer {
-            self.basis
-                .unless(format!("escalations above {}, for a tier in place of the park", step.escalations));
+            self.basis.unless(format!(
+                "escalations above {}, so that the gate gets another tier and does not park",
+                step.escalations
+            ));
         }
         Some(())
     }

@@ -65,7 +65,10 @@ impl Reader<'_> {
             self.basis.fact("a later list did", &self.sources.step(path).listed);
             self.basis.unless("the same value, or the same `item_id`, in the first list");
         } else if self.step(&parent)?.newcomer {
-            self.basis.fact(format!("it lies in {parent}, whose budgets began spent"), &holder.declared);
+            self.basis.fact(
+                format!("it is inside {parent}, which started with its budgets used up"),
+                &holder.declared,
+            );
         } else {
             self.basis.fact("its generator's first plan had no step of this name and kind", &[self.seq]);
             self.basis.unless("a name from that plan");
@@ -81,16 +84,19 @@ impl Reader<'_> {
         let diverged = sources.divergences.last().filter(|seq| **seq > last);
         let completed = sources.completed_keys.get(&step.key);
         let (text, from) = match (sources.completed_keys.get(&key), diverged, completed) {
-            _ if key == step.key && step.doubts > 0 => ("stays, since its work is in doubt", last),
-            (Some(done), ..) => ("is that of the same work, which has completed before", *done),
-            _ if key == step.key => ("stays, since this is the same work again", last),
-            _ if self.commit.rules == 1 => {
-                ("moves on, as under rules 1 it did after any completion, data or instruction", last)
+            _ if key == step.key && step.doubts > 0 => ("stays the same, since its work is in doubt", last),
+            (Some(done), ..) => ("is the one under which the same work completed before", *done),
+            _ if key == step.key => ("stays the same, since this is the same work again", last),
+            _ if self.commit.rules == 1 => (
+                "changes, as it did under version 1 of the rules after any completion, data or instruction",
+                last,
+            ),
+            _ if sources.keys.contains_key(&key) => {
+                ("is the one that the same work had before", sources.keys[&key])
             }
-            _ if sources.keys.contains_key(&key) => ("is that of the same work before", sources.keys[&key]),
-            (_, Some(diverged), _) => ("moves on, since it runs with other arguments", *diverged),
-            (.., Some(done)) => ("moves on, since its completed work had other inputs", *done),
-            _ => ("moves on, since a person has given it data or an instruction", last),
+            (_, Some(diverged), _) => ("changes, since it runs with other arguments", *diverged),
+            (.., Some(done)) => ("changes, since its completed work had other inputs", *done),
+            _ => ("changes, since a person has given it data or an instruction", last),
         };
         self.basis.fact(format!("its idempotency key {text}"), &[from]);
         Some(())
@@ -115,7 +121,8 @@ impl Reader<'_> {
         self.basis.fact("it had started in this generation", sources.starts.last_chunk::<1>()?);
         self.basis.fact(format!("these arguments now differ: {}", list(names)), &[self.seq]);
         if self.step(path)?.has_committed() {
-            self.basis.fact("its work has landed, or may have, so it cannot run again", &sources.completions);
+            self.basis
+                .fact("its work has taken effect, or may have, so it cannot run again", &sources.completions);
         }
         self.basis.unless("the same arguments on every pass, or leaving these out of the comparison");
         Some(())

@@ -72,9 +72,7 @@ pub(crate) fn held_to_the_end(state: &State, number: u32) -> bool {
 /// A decision in words, also one that a history has no line for.
 fn line(event: &Event, state: &State) -> Option<Line> {
     let (step, text) = match event {
-        Event::Listed { step, new, .. } => {
-            (step.clone(), format!("numbers {}", count(new.len(), "new item")))
-        }
+        Event::Listed { step, new, .. } => (step.clone(), format!("lists {}", count(new.len(), "new item"))),
         Event::UndoMerged { into, .. } => {
             (state.undos.get(into)?.step.clone(), "shares its compensation with its earlier work".into())
         }

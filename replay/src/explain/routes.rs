@@ -12,7 +12,7 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
         let landed = Some(past).filter(|past| !past.delivered() && past.has_committed(facts.irreversible));
         let landed = landed.map(|past| format!("; {}", display::evidence(past))).unwrap_or_default();
         basis.fact(
-            format!("{} {past}, of {}{landed}", past.engine, past.had),
+            format!("{} {past}, with a limit of {}{landed}", past.engine, past.had),
             ends.get(place..=place).unwrap_or_default(),
         );
     }
@@ -44,8 +44,8 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
             format!("{used} of {limit} attempts are used, and {left} of {} is left", terms.wall_time()),
             ends,
         ),
-        Paid::Generation => basis.fact("a new generation pays for one dispatch", &[]),
-        Paid::Response | Paid::Fixed => basis.fact("a response pays for one dispatch", &[]),
+        Paid::Generation => basis.fact("a new generation allows one more attempt", &[]),
+        Paid::Response | Paid::Fixed => basis.fact("a response allows one more attempt", &[]),
     }
     routing
         .passed_over
@@ -54,10 +54,10 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
     basis.otherwise = display::remedies(route, spec);
     if let (Choice::Next { engine, .. }, Some(last)) = (&routing.choice, facts.history.last()) {
         basis.unless(format!(
-            "committed work by {}, or a sick door, which would have stopped the job",
+            "{} ending as door-sick, or its work taking effect, which would have stopped the job",
             last.engine
         ));
-        basis.unless(format!("a fit candidate ahead of {engine}"));
+        basis.unless(format!("a suitable candidate ahead of {engine}"));
     }
     basis
 }

@@ -155,7 +155,7 @@ pub fn render(burns: &[Burn], axis: &Axis, labels: &Labels) -> Markup {
                     @if burns.iter().any(|burn| burn.noun != RISING) { li.left { "what is left" } }
                     @if burns.iter().any(|burn| burn.noun == RISING) { li.left.rising { "what is spent" } }
                     @if burns.iter().any(|burn| burn.range().1 < 0.0) {
-                        li.over { "past the limit: a response or a new generation pays for one start, and work under way may finish" }
+                        li.over { "past the limit: a response or a new generation allows one more start, and work under way may finish" }
                     }
                 }
                 (left_out(dropped, "budget", "the most used"))

@@ -114,7 +114,12 @@ impl Decisions {
             decision.subject = labels.name(&decision.subject);
             commits.entry(decision.seq).or_default().decisions.push(decision);
         }
-        Self { commits, dropped, foremost, numbers: "Each number is a commit's, as in recoup history." }
+        Self {
+            commits,
+            dropped,
+            foremost,
+            numbers: "The numbers are those of the commits, as in recoup history.",
+        }
     }
 
     pub fn of_job(record: &Record, chain: &Chain) -> Self {
@@ -215,7 +220,7 @@ impl Decisions {
                     }
                 }
                 @if !basis.otherwise.is_empty() {
-                    dt { "Changed by" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
+                    dt { "Would change with" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
                 }
             }
         }

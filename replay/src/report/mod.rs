@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use budgets::Burn;
 use decisions::Decisions;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use recoup_projector::display::{count, harmless};
+use recoup_projector::display::{count, harmless, status};
 use recoup_projector::{RunId, StepPath, Time};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
@@ -106,7 +106,7 @@ impl<'a> Page<'a> {
                 body {
                     header {
                         p.eyebrow {
-                            span.status.(self.answer.tone) { (self.answer.status) }
+                            span.status.(self.answer.tone) { (status(self.answer.status)) }
                             span { "Post-mortem" } span { (date(account.began)) }
                         }
                         (self.answer.render(account, decisions))
@@ -119,7 +119,7 @@ impl<'a> Page<'a> {
                         (decisions.render())
                     }
                     footer {
-                        "recoup decided the " (self.replayed) " of " (name) " again, and the replay agrees. "
+                        "recoup replayed the " (self.replayed) " of " (name) ", and the replay agrees. "
                         "The history ends at " (date(account.until)) "."
                     }
                 }

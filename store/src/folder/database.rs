@@ -196,7 +196,7 @@ impl<'a> Database<'a> {
         if head == self.head {
             Ok(())
         } else {
-            Err(Error::Damaged("its runs do not add up to its head".into()))
+            Err(Error::Damaged("its runs do not match the checksum in its head".into()))
         }
     }
 
@@ -355,9 +355,7 @@ pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
         match config.flush_every_ms(None).open() {
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
                 if since.elapsed() > Duration::from_secs(15) {
-                    return Err(Error::Unavailable(
-                        "a process that does not take turns holds its database".into(),
-                    ));
+                    return Err(Error::Unavailable("another program has locked its database".into()));
                 }
                 std::thread::sleep(Duration::from_millis(1));
             }

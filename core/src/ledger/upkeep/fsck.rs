@@ -62,7 +62,7 @@ impl AsyncLedger {
         };
         if let Some(why) = self.store().sealed().await?.filter(|why| why.starts_with(UNFINISHED)) {
             // Its runs may be there without their values, or without the secret that checks them.
-            findings.damage.push(whole(format!("{why}; the command that began it finishes it")));
+            findings.damage.push(whole(format!("{why}; to finish it, repeat the command that began it")));
             return Ok(findings);
         }
         for (stream, tip) in streams.into_iter().filter(|(stream, tip)| stream != SECRET && tip.len > 0) {

@@ -76,9 +76,7 @@ impl Errand<'_> {
         let job = if self.is_standalone() { checkpoint.state().run.as_str() } else { self.path().as_str() };
         let began = super::workplace::Workplace::read(&checkpoint.artifact(folder).await?);
         let folder = began.folder.display();
-        Err(Error::Invalid(format!(
-            "the job {job} began in {folder}, and belongs there; go on with it from that folder"
-        )))
+        Err(Error::Invalid(format!("the job {job} began in {folder}; go on with it from that folder")))
     }
 
     fn path(&self) -> &StepPath {
