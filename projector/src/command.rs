@@ -41,15 +41,14 @@ pub struct EngineReport {
 impl EngineReport {
     /// An ending, and nothing more.
     pub fn of(ending: Category) -> Self {
-        let (reason, unapplied) = (String::new(), false);
         Self {
             ending,
             artifact: None,
-            reason,
+            reason: String::new(),
             signature: None,
             committed: None,
             tree: None,
-            unapplied,
+            unapplied: false,
             tokens: None,
         }
     }

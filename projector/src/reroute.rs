@@ -187,8 +187,8 @@ impl Facts {
     /// The latest failed attempt whose committed work still stands. Only `fixed` lifts it.
     pub fn committed(&self) -> Option<&Dispatch> {
         let since = self.history.iter().rposition(|past| past.paid == Paid::Fixed).unwrap_or(0);
-        let failed = self.history[since..].iter().rev().take_while(|past| !past.delivered());
-        failed.into_iter().find(|past| past.has_committed(self.irreversible))
+        let mut failed = self.history[since..].iter().rev().take_while(|past| !past.delivered());
+        failed.find(|past| past.has_committed(self.irreversible))
     }
 
     /// What is left of the limit on its attempts' time together.
@@ -223,7 +223,7 @@ impl Facts {
     }
 
     fn candidates(&self) -> Vec<&Engine> {
-        let fallback = |engine| self.terms.card(engine).into_iter().flat_map(|card| &card.fallback);
+        let fallback = |engine| self.terms.card(engine).map_or(&[][..], |card| &card.fallback);
         let tried = self.history.iter().map(|past| &past.engine);
         let mut candidates: Vec<_> = match self.terms.engines.as_slice() {
             [first] if self.history.is_empty() || self.paid != Paid::Budget => {
@@ -251,7 +251,8 @@ impl Facts {
 
     /// The time that a fit engine gets.
     fn fit(&self, engine: &Engine) -> Result<Span, Unfit> {
-        let (card, own_budget) = (self.suitable(engine)?, self.paid == Paid::Budget);
+        let card = self.suitable(engine)?;
+        let own_budget = self.paid == Paid::Budget;
         if own_budget && self.history.iter().any(|past| past.engine == *engine) {
             return Err(Unfit::Tried);
         }
@@ -280,8 +281,8 @@ impl Facts {
     }
 
     fn clears(&self, card: &Card, refuser: &Engine) -> Result<(), Unfit> {
-        let fences = self.terms.card(refuser).into_iter().flat_map(|card| &card.fences);
-        let touched: Vec<_> = fences.filter(|fence| self.terms.touches.contains(fence)).collect();
+        let fences = self.terms.card(refuser).map_or(&[][..], |card| &card.fences);
+        let touched: Vec<_> = fences.iter().filter(|fence| self.terms.touches.contains(fence)).collect();
         match touched.iter().find(|fence| !card.clears.contains(fence)) {
             _ if touched.is_empty() => Err(Unfit::Unexplained(refuser.clone())),
             Some(fence) => Err(Unfit::Fenced((*fence).clone())),

@@ -37,7 +37,8 @@ impl Host {
     }
 
     fn begin(&mut self, step: &str, spec: Spec) -> Ticket {
-        let (driver, step) = (self.state.drivers, path(step));
+        let driver = self.state.drivers;
+        let step = path(step);
         self.send(Command::Begin {
             driver,
             step: step.clone(),
@@ -106,7 +107,8 @@ const SHAPES: [Shape; 6] = [
 ];
 
 fn export((name, round): Shape, events: usize) -> Vec<u8> {
-    let (mut host, mut file) = (Host::new(), Vec::new());
+    let mut host = Host::new();
+    let mut file = Vec::new();
     // Undoing a step adds two events to its four.
     let undone = name == "compensations";
     for number in 0.. {

@@ -34,7 +34,9 @@ impl Account {
     /// The account of these commits.
     pub fn of(commits: &[Commit]) -> Self {
         let mut account = Self::default();
-        commits.iter().for_each(|commit| account.add(commit));
+        for commit in commits {
+            account.add(commit);
+        }
         account
     }
 
@@ -43,11 +45,15 @@ impl Account {
         let mut account = Self { began: record.entries()[0].at, ..Self::default() };
         for entry in record.entries() {
             let took = entry.facts.history.last().map(|dispatch| dispatch.took).unwrap_or_default();
-            (account.seq, account.until) = (entry.attempt.into(), entry.at);
+            account.seq = entry.attempt.into();
+            account.until = entry.at;
             account.engines.insert(entry.step.clone(), entry.engine.clone());
             account.begin_attempt(&entry.step, entry.attempt);
             account.until = entry.at + took;
-            account.edit(&entry.step, |attempt| (attempt.cost, attempt.tokens) = (entry.cost, entry.tokens));
+            account.edit(&entry.step, |attempt| {
+                attempt.cost = entry.cost;
+                attempt.tokens = entry.tokens;
+            });
             account.end_dispatch(&entry.step, entry.ending, &entry.why());
         }
         account
@@ -92,8 +98,11 @@ impl Account {
 
     /// Adds the next commit.
     pub fn add(&mut self, commit: &Commit) {
-        (self.seq, self.until) = (self.seq + 1, commit.at);
-        commit.events.iter().for_each(|event| self.book(event));
+        self.seq = self.seq + 1;
+        self.until = commit.at;
+        for event in &commit.events {
+            self.book(event);
+        }
     }
 
     fn book(&mut self, event: &Event) {
@@ -113,8 +122,12 @@ impl Account {
             Event::Critiqued { step, .. } => self.edit(step, |it| it.pauses.push((now, None))),
             Event::IterationStarted { step, iteration, .. } => self.edit(step, |it| {
                 it.iterations = *iteration;
-                let paused = it.pauses.pop().map(|(paused, _)| paused).filter(|paused| *paused < now);
-                it.pauses.extend(paused.map(|paused| (paused, Some(now))));
+                // Every critique begins a pause. One that took no time is dropped.
+                if let Some((paused, _)) = it.pauses.pop()
+                    && paused < now
+                {
+                    it.pauses.push((paused, Some(now)));
+                }
             }),
             Event::Charged { step, amount } => {
                 self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
@@ -147,8 +160,8 @@ impl Account {
         match event {
             Event::Scheduled { step, wait, .. } if wait.0 > 0 => {
                 let place = self.begin(step, What::Backoff);
-                (self.stretches[place].to, self.stretches[place].verdict) =
-                    (Some(self.until + *wait), Verdict::Done);
+                self.stretches[place].to = Some(self.until + *wait);
+                self.stretches[place].verdict = Verdict::Done;
             }
             Event::GateOpened { gate, step, diagnosis, .. } => {
                 let place = self.begin(step, What::Gate(*gate, *diagnosis));
@@ -172,24 +185,24 @@ impl Account {
                 self.end(self.undo, Verdict::Failed, &gist(&error.to_string()))
             }
             Event::Compensating { .. } | Event::Ended { .. } => {
-                (0..self.stretches.len())
-                    .for_each(|place| self.end(Some(place), Verdict::Stopped, "the run ended"));
+                for place in 0..self.stretches.len() {
+                    self.end(Some(place), Verdict::Stopped, "the run ended");
+                }
             }
             _ => {}
         }
     }
 
     fn begin(&mut self, step: &StepPath, what: What) -> usize {
-        let (step, seq, from, note) = (step.clone(), self.seq, self.until, String::new());
         self.stretches.push(Stretch {
-            step,
+            step: step.clone(),
             what,
-            seq,
+            seq: self.seq,
             ended_by: None,
-            from,
+            from: self.until,
             to: None,
             verdict: Verdict::Open,
-            note,
+            note: String::new(),
         });
         self.stretches.len() - 1
     }
@@ -244,8 +257,9 @@ impl Account {
     fn end(&mut self, place: Option<usize>, verdict: Verdict, note: &str) {
         if let Some(open) = place.map(|place| &mut self.stretches[place]).filter(|it| it.to.is_none()) {
             open.ended_by = Some(self.seq);
-            (open.to, open.verdict, open.note) =
-                (Some(self.until), verdict, note.trim_end_matches([':', ' ']).into());
+            open.to = Some(self.until);
+            open.verdict = verdict;
+            open.note = note.trim_end_matches([':', ' ']).into();
         }
     }
 }

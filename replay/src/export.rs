@@ -106,7 +106,9 @@ pub fn read_export(input: impl BufRead) -> Result<History, ReadError> {
 }
 
 pub(crate) fn read_labelled_export(input: impl BufRead) -> Result<(History, Labels), ReadError> {
-    let (mut commits, mut head, mut end) = (Vec::new(), Head::default(), None::<HeadLine>);
+    let mut commits = Vec::new();
+    let mut head = Head::default();
+    let mut end = None::<HeadLine>;
     let mut lines = lines(input).peekable();
     while let Some((line, text)) = lines.next().transpose()? {
         let malformed = |why: String| ReadError::Malformed { line, why };

@@ -127,7 +127,8 @@ impl Record {
 
     /// Decides everything again, and compares. Gives the job's chain.
     pub fn replay(&self) -> Result<Chain, Difference> {
-        let (mut chain, mut history) = (Chain::default(), Vec::new());
+        let mut chain = Chain::default();
+        let mut history = Vec::new();
         for (seq, entry) in (1..).zip(&self.0) {
             let dispatch = entry.dispatch_after(&history).filter(|_| entry.is_of_the_job(&self.0[0]));
             let dispatch = dispatch.ok_or(Difference::BrokenRecord { line: seq })?;

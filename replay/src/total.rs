@@ -38,8 +38,10 @@ impl std::ops::Add for Total {
 impl Total {
     /// Adds one attempt.
     pub fn with(self, (stretch, attempt): (&Stretch, &Attempt)) -> Self {
-        let (cost, time) = (attempt.cost.unwrap_or_default(), stretch.time().unwrap_or_default());
-        let (unpriced, untimed) = (attempt.cost.is_none().into(), stretch.time().is_none().into());
+        let cost = attempt.cost.unwrap_or_default();
+        let time = stretch.time().unwrap_or_default();
+        let unpriced = attempt.cost.is_none().into();
+        let untimed = stretch.time().is_none().into();
         self + Self { attempts: 1, cost, unpriced, time, untimed, tokens: attempt.tokens }
     }
 

@@ -203,7 +203,8 @@ impl History {
         spent: Cost,
     ) -> Divergence {
         let commit = &self.commits[seq as usize - 1];
-        let (recorded, account) = (&commit.events, Account::of(&self.commits));
+        let recorded = &commit.events;
+        let account = Account::of(&self.commits);
         let tell = |events: &[Event]| {
             events.iter().filter_map(|event| Some(display::tell(&self.run, event)?.to_string())).collect()
         };
@@ -237,8 +238,9 @@ impl Record {
     pub fn what_if(&self, chain: &recoup_projector::Chain, settings: &[Setting]) -> Option<Divergence> {
         let again = |route: &Route| {
             let mut facts: Facts = route.facts.clone();
-            for setting in
-                settings.iter().filter(|it| it.step.iter().all(|step| *step == self.entries()[0].step))
+            for setting in settings
+                .iter()
+                .filter(|it| it.step.as_ref().is_none_or(|step| *step == self.entries()[0].step))
             {
                 match setting.limit {
                     Limit::Attempts(count) => facts.max_attempts = count,
@@ -250,7 +252,8 @@ impl Record {
         };
         let (recorded, decided) =
             chain.routes.iter().map(|route| (route, again(route))).find(|(was, is)| goes(was) != goes(is))?;
-        let (seq, account) = (recorded.facts.history.len() as u64, Account::of_record(self));
+        let seq = recorded.facts.history.len() as u64;
+        let account = Account::of_record(self);
         let course = course(goes(&decided).is_some(), goes(recorded).is_some());
         let at = account
             .stretches

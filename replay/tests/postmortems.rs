@@ -10,7 +10,8 @@ fn history(stage: &Stage) -> History {
 
 /// Adds a commit, and passes the whole through an export so that every hash is right.
 fn forge(stage: &Stage, command: Command, events: Vec<Event>) -> Difference {
-    let (mut forged, mut file) = (history(stage), Vec::new());
+    let mut forged = history(stage);
+    let mut file = Vec::new();
     forged.commits.push(Commit::new(stage.now(), command, events));
     write_export(&forged, &mut file).unwrap();
     read_export(file.as_slice()).unwrap().replay().unwrap_err()
@@ -49,7 +50,8 @@ fn a_response_consumed_twice_breaks_one_shot_consumption() {
 
 #[test]
 fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
-    let (mut s, failure) = (Stage::new(), data_gap(&["orders"]));
+    let mut s = Stage::new();
+    let failure = data_gap(&["orders"]);
     let fail = Command::Fail {
         ticket: s.begin("pick").ticket("pick"),
         failure: failure.clone(),
@@ -66,8 +68,8 @@ fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
     insta::assert_snapshot!(forge(&s, fail, vec![failed, again]));
 
     let answer = Answer { response: Response::Retry, by: "ops".into(), note: None };
-    let (respond, responded) =
-        (Command::Respond { gate: 1, answer: answer.clone() }, Event::Responded { gate: 1, answer });
+    let respond = Command::Respond { gate: 1, answer: answer.clone() };
+    let responded = Event::Responded { gate: 1, answer };
     insta::assert_snapshot!(forge(s.fail("pick", failure), respond, vec![responded]));
 }
 
@@ -84,7 +86,9 @@ fn a_forged_field_that_no_line_tells_is_still_shown() {
 fn every_random_history_is_accounted_for_and_explained() {
     for seed in simulator::seeds(150) {
         let stage = simulator::simulate(seed);
-        let (history, spent, budget) = (history(&stage), stage.state().spent, stage.state().setup.budget);
+        let history = history(&stage);
+        let spent = stage.state().spent;
+        let budget = stage.state().setup.budget;
         let total = Account::of(&history.commits).total();
         assert_eq!(
             (total.attempts, total.cost, total.unpriced),

@@ -96,8 +96,8 @@ impl Tail {
         commits: Vec<Vec<u8>>,
         tip: Option<Tip>,
     ) -> Result<Option<Self>, Error> {
-        let (found, expected) =
-            (commits.len() as u64, tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after)));
+        let found = commits.len() as u64;
+        let expected = tip.as_ref().map_or(0, |tip| tip.len.saturating_sub(after));
         if found != expected {
             return Err(Error::Damaged(format!(
                 "{stream} should have {expected} commits after {after}, and has {found}"
@@ -211,5 +211,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Waits for a store's thread, unless the store is being dropped on that very thread.
 fn join(thread: Option<JoinHandle<()>>) {
-    thread.filter(|thread| thread.thread().id() != std::thread::current().id()).map(JoinHandle::join);
+    if let Some(thread) = thread
+        && thread.thread().id() != std::thread::current().id()
+    {
+        _ = thread.join();
+    }
 }

@@ -95,7 +95,11 @@ impl Store for Memory {
 
     fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
         let mut seal = lock(&self.seal);
-        Pending::ready((*seal == expected).then(|| *seal = why).is_some())
+        let is_expected = *seal == expected;
+        if is_expected {
+            *seal = why;
+        }
+        Pending::ready(is_expected)
     }
 
     /// Nothing outside this value can change it.
@@ -113,7 +117,10 @@ impl Store for Memory {
     }
 
     fn subscribe(&self, listener: Listener, own_too: bool) {
-        lock(&self.listeners).extend(own_too.then_some(listener));
+        // Only this handle can change these streams, so any other listener would never hear anything.
+        if own_too {
+            lock(&self.listeners).push(listener);
+        }
     }
 
     fn lease(&self) -> Pending<String> {

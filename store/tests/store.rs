@@ -115,7 +115,8 @@ fn a_listener_hears_of_a_change() {
 #[test]
 fn a_lease_lives_as_long_as_its_handle() {
     each_shared_store(|open| {
-        let (first, second) = (open(), open());
+        let first = open();
+        let second = open();
         let lease = block_on(first.lease()).unwrap();
         assert_eq!((block_on(second.is_alive(&lease)), first.holds(&lease)), (Ok(true), true));
         drop(first);
@@ -141,8 +142,9 @@ fn racing_handles_each_win_a_position_once() {
 fn calls_take_effect_in_the_order_made() {
     each_store(|store| {
         let appends: Vec<_> = (1..=20).map(|len| store.append(commit("a", len))).collect();
-        let (saved, read, snapshot) =
-            (store.save_snapshot("a", vec![5]), store.read("a", 0), store.snapshot("a"));
+        let saved = store.save_snapshot("a", vec![5]);
+        let read = store.read("a", 0);
+        let snapshot = store.snapshot("a");
         assert!(appends.into_iter().all(|append| block_on(append) == Ok(true)));
         assert_eq!(
             (block_on(saved), block_on(read).unwrap().unwrap().tip.len, block_on(snapshot)),

@@ -42,13 +42,28 @@ impl Dispatch {
         job = self.require.into_iter().fold(job, Job::require);
         job = self.need.into_iter().fold(job, Job::need);
         job = self.touches.into_iter().fold(job, Job::touches);
-        job = self.wall.into_iter().fold(job, Job::wall);
-        job = self.branch.into_iter().fold(job, Job::branch);
-        job = self.base.into_iter().fold(job, Job::base);
-        job = self.setup.into_iter().fold(job, Job::setup);
-        job = self.stall.into_iter().fold(job, Job::stall);
-        job = if self.irreversible { job.irreversible() } else { job };
-        Ok(if self.isolate { job.isolate() } else { job })
+        if let Some(wall) = self.wall {
+            job = job.wall(wall);
+        }
+        if let Some(branch) = self.branch {
+            job = job.branch(branch);
+        }
+        if let Some(base) = self.base {
+            job = job.base(base);
+        }
+        if let Some(setup) = self.setup {
+            job = job.setup(setup);
+        }
+        if let Some(stall) = self.stall {
+            job = job.stall(stall);
+        }
+        if self.irreversible {
+            job = job.irreversible();
+        }
+        if self.isolate {
+            job = job.isolate();
+        }
+        Ok(job)
     }
 }
 
@@ -101,9 +116,12 @@ impl Cli {
         };
         if self.json {
             let row = |(name, entry): (&Engine, &Entry)| {
-                let (program, mut row) = (program_of(&entry.door), json!(entry.card));
-                (row["engine"], row["timeout"]) = (json!(name), json!(entry.card.timeout.to_string()));
-                (row["installed"], row["program"]) = (json!(is_installed(&program)), json!(program));
+                let program = program_of(&entry.door);
+                let mut row = json!(entry.card);
+                row["engine"] = json!(name);
+                row["timeout"] = json!(entry.card.timeout.to_string());
+                row["installed"] = json!(is_installed(&program));
+                row["program"] = json!(program);
                 row["stall"] = json!(entry.stall.map(|stall| stall.to_string()));
                 row["fallbacks_without_card"] = json!(cardless(entry));
                 row
@@ -124,11 +142,9 @@ impl Cli {
                 list(&card.fallback),
                 facts(entry),
             ]);
-            notes.extend(
-                cardless(entry)
-                    .iter()
-                    .map(|missing| format!("{name} falls back on {missing}, which has no card.\n")),
-            );
+            for missing in cardless(entry) {
+                notes += &format!("{name} falls back on {missing}, which has no card.\n");
+            }
         }
         if cards.file.is_none() {
             notes += "There is no engines.toml here, so these are the built-in cards.";
@@ -144,14 +160,19 @@ fn facts(Entry { card, stall, .. }: &Entry) -> String {
         ("fences", &card.fences),
         ("clears", &card.clears),
     ];
-    let lists = lists.into_iter().filter(|(_, facts)| !facts.is_empty());
-    let context = card.context.map(|context| format!("context {context}"));
-    context
-        .into_iter()
-        .chain(stall.map(|stall| format!("stall {stall}")))
-        .chain(lists.map(|(name, facts)| format!("{name} {}", list(facts))))
-        .collect::<Vec<_>>()
-        .join("; ")
+    let mut parts = Vec::new();
+    if let Some(context) = card.context {
+        parts.push(format!("context {context}"));
+    }
+    if let Some(stall) = stall {
+        parts.push(format!("stall {stall}"));
+    }
+    for (name, facts) in lists {
+        if !facts.is_empty() {
+            parts.push(format!("{name} {}", list(facts)));
+        }
+    }
+    parts.join("; ")
 }
 
 /// The first program that a door starts.

@@ -12,7 +12,10 @@ impl Driving {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut options = Options::default().wait(self.wait);
         options.default_jobs = Some(cores.max(4));
-        self.jobs.map(usize::from).into_iter().fold(options, Options::jobs)
+        match self.jobs {
+            Some(slots) => options.jobs(slots.into()),
+            None => options,
+        }
     }
 }
 
@@ -146,7 +149,8 @@ pub async fn with_progress<T>(
     options: Options,
     drive: impl AsyncFnOnce(Options) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new(ledger));
+    let _signals = StopOnSignal::new(ledger, Stop::Interrupt)?;
+    let progress = Progress::new(ledger);
     let shown = progress.clone();
     let outcome = drive(options.observe(move |state, commit| shown.show(state, commit))).await;
     progress.finish();

@@ -115,7 +115,9 @@ fn differences(gate: &Gate) -> String {
 fn facts(gate: &Gate) -> String {
     let mut facts = Vec::new();
     let mut fact = |name: &str, value: String| {
-        facts.extend((!value.is_empty()).then(|| vec![format!("  {name}"), value]))
+        if !value.is_empty() {
+            facts.push(vec![format!("  {name}"), value]);
+        }
     };
     fact("missing", list(&gate.missing));
     if gate.cause != Cause::Approval {
@@ -133,20 +135,12 @@ fn facts(gate: &Gate) -> String {
         list(&gate.responses.iter().map(|past| format!("{} by {}", past.kind, past.by)).collect::<Vec<_>>()),
     );
     fact("left", budgets(gate));
-    fact(
-        "climbs",
-        gate.climbs
-            .as_ref()
-            .map(|at| format!("up the ladder at {at}, if nobody answers"))
-            .unwrap_or_default(),
-    );
-    fact(
-        "notification",
-        gate.signal_error
-            .as_ref()
-            .map(|error| format!("failed: {}", error.replace('\n', " ")))
-            .unwrap_or_default(),
-    );
+    if let Some(at) = &gate.climbs {
+        fact("climbs", format!("up the ladder at {at}, if nobody answers"));
+    }
+    if let Some(error) = &gate.signal_error {
+        fact("notification", format!("failed: {}", error.replace('\n', " ")));
+    }
     table(&facts)
 }
 
@@ -167,14 +161,21 @@ fn shown(artifacts: &Artifact) -> String {
 }
 
 fn budgets(gate: &Gate) -> String {
-    let (budgets, mut parts) = (&gate.budgets, Vec::new());
+    let budgets = &gate.budgets;
+    let mut parts = Vec::new();
     if !gate.cause.asks() {
         // The workflow's own code has no attempts.
-        parts.extend((!gate.step.is_body()).then(|| count(budgets.attempts_left, budgets.unit)));
+        if !gate.step.is_body() {
+            parts.push(count(budgets.attempts_left, budgets.unit));
+        }
         parts.push(count(budgets.escalations_left, "tier"));
     }
-    parts.extend(budgets.cost_left.map(|left| format!("{left:.2} to spend")));
-    parts.extend(budgets.deadline.as_ref().map(|deadline| format!("time until {deadline}")));
+    if let Some(left) = budgets.cost_left {
+        parts.push(format!("{left:.2} to spend"));
+    }
+    if let Some(deadline) = &budgets.deadline {
+        parts.push(format!("time until {deadline}"));
+    }
     parts.join(", ")
 }
 

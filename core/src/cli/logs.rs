@@ -31,9 +31,12 @@ type Key = (StepPath, u32, u32);
 impl Cli {
     pub async fn logs(&self, run: &str, step: Option<StepPath>, follow: bool) -> Finish {
         let ledger = self.open_for(run).await?;
-        let (mut account, mut head, mut printer, mut all) =
-            (Account::default(), Head::default(), Printer::default(), Vec::new());
-        let (mut checkpoint, mut ended) = (ledger.checkpoint(run).await?, HashSet::new());
+        let mut account = Account::default();
+        let mut head = Head::default();
+        let mut printer = Printer::default();
+        let mut all = Vec::new();
+        let mut checkpoint = ledger.checkpoint(run).await?;
+        let mut ended = HashSet::new();
         if let Some(step) =
             step.as_ref().filter(|step| !follow && !checkpoint.state().steps.contains_key(*step))
         {
@@ -44,7 +47,9 @@ impl Cli {
             let goes_on = follow && checkpoint.state().ending.is_none() && checkpoint.is_driven().await?;
             let commits;
             (head, commits) = ledger.read(&checkpoint.state().run, head).await?;
-            commits.iter().for_each(|commit| account.add(commit));
+            for commit in &commits {
+                account.add(commit);
+            }
             // Those commits may have listed items since the last look.
             checkpoint = ledger.checkpoint(run).await?;
             let wanted =
@@ -70,7 +75,9 @@ impl Cli {
                         }
                         _ => exception(&checkpoint, stretch, number),
                     };
-                    ended.extend(entry.ending.as_ref().map(|_| key.clone()));
+                    if entry.ending.is_some() {
+                        ended.insert(key.clone());
+                    }
                     if self.json { all.push(entry) } else { printer.print(key, &entry)? }
                 }
             }
@@ -81,7 +88,10 @@ impl Cli {
             futures_timer::Delay::new(LOOK_AGAIN).await;
             checkpoint = ledger.checkpoint(run).await?;
         }
-        if self.json { output::json(&all) } else { Ok(()) }.map(|()| Exit::Done)
+        if self.json {
+            output::json(&all)?;
+        }
+        Ok(Exit::Done)
     }
 }
 
@@ -91,11 +101,10 @@ async fn entry(
     (stretch, attempt): (&Stretch, &Attempt),
     iteration: u32,
 ) -> Result<Entry, Error> {
-    let (step, last) = (stretch.step.clone(), iteration == attempt.iterations);
-    let (owner, mut log) = (
-        Owner { step: step.clone(), attempt: attempt.number, iteration },
-        checkpoint.log(&step, attempt.number, iteration).await?,
-    );
+    let step = stretch.step.clone();
+    let last = iteration == attempt.iterations;
+    let owner = Owner { step: step.clone(), attempt: attempt.number, iteration };
+    let mut log = checkpoint.log(&step, attempt.number, iteration).await?;
     // What is running, or was when its driver died, has yet to reach the ledger.
     if let Some((_, workspace)) = live.iter().find(|(it, _)| *it == owner && log == Log::default()) {
         log = workspace.log();
@@ -152,12 +161,15 @@ struct Printer {
 impl Printer {
     fn print(&mut self, key: Key, entry: &Entry) -> Result<(), Error> {
         let Entry { log, ending, .. } = entry;
-        let (mut text, known) = (String::new(), self.printed.remove(&key).unwrap_or_default());
+        let mut text = String::new();
+        let known = self.printed.remove(&key).unwrap_or_default();
         let now = [&log.stdout, &log.stderr, &log.critique];
         for ((label, known), now) in ["out", "err", "critique"].into_iter().zip(&known).zip(now) {
             text.extend(news(known, now).lines().map(|line| format!("{label} | {line}\n")));
         }
-        text.extend(ending.iter().map(|ending| format!("--> {ending}\n")));
+        if let Some(ending) = ending {
+            text += &format!("--> {ending}\n");
+        }
         if !text.is_empty() && self.speaker.as_ref() != Some(&key) {
             let gap = if self.speaker.replace(key.clone()).is_some() { "\n" } else { "" };
             text.insert_str(0, &format!("{gap}== {}\n", entry.heading()));

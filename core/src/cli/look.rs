@@ -20,7 +20,8 @@ pub fn headline(state: &State) -> String {
 }
 
 fn with_spending(state: &State, stands: &str) -> String {
-    let (spent, took) = (state.spent, state.now - state.started.unwrap_or(state.now));
+    let spent = state.spent;
+    let took = state.now - state.started.unwrap_or(state.now);
     let cost = match (spent.attempts - spent.unknown, spent.unknown) {
         (0, _) => String::new(),
         (_, 0) => format!(", cost {}", spent.cost),
@@ -77,7 +78,8 @@ impl Cli {
         let runs = ledger.list().await?;
         if self.json {
             let row = |run: &crate::Summary| {
-                let (started, updated) = (timestamp(run.started), timestamp(run.updated));
+                let started = timestamp(run.started);
+                let updated = timestamp(run.updated);
                 json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates, "undriven": run.undriven })
             };
             output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
@@ -88,8 +90,8 @@ impl Cli {
                 ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER"].map(String::from).to_vec(),
             ];
             rows.extend(runs.iter().map(|run| {
-                let (idle, gates) = (ledger.now() - run.updated, Some(run.gates).filter(|gates| *gates > 0));
-                let gates = gates.map(|gates| gates.to_string()).unwrap_or_default();
+                let idle = ledger.now() - run.updated;
+                let gates = if run.gates > 0 { run.gates.to_string() } else { String::new() };
                 vec![
                     run.run.to_string(),
                     display::status(run.status),
@@ -114,7 +116,8 @@ impl Cli {
         }
         let ledger = self.open_for(run).await?;
         let checkpoint = ledger.checkpoint(run).await?;
-        let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
+        let state = checkpoint.state();
+        let report = checkpoint.report(self.json).await?;
         let account = Account::of(&ledger.read(&state.run, Head::default()).await?.1);
         let driver = match report.undriven {
             None => String::new(),
@@ -139,12 +142,14 @@ impl Cli {
                 return Ok(Err(Error::Invalid("--at needs a run or an export".into())));
             }
             Subject::Job(record) => {
-                let (chain, account) = (display::chain(&record.replay()?, None), Account::of_record(&record));
+                let chain = display::chain(&record.replay()?, None);
+                let account = Account::of_record(&record);
                 let json = json!({ "job": record.entries()[0].job, "spending": spending::to_json(&account) });
                 return Ok(self.show(&(chain + &spending::engines(&account)), &json));
             }
         };
-        let (commits, at) = (history.commits.len(), at.map_or(history.commits.len(), usize::from));
+        let commits = history.commits.len();
+        let at = at.map_or(history.commits.len(), usize::from);
         if at > commits {
             return Ok(Err(Error::Invalid(format!("{} has only {}", history.run, count(commits, "commit")))));
         }

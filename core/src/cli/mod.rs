@@ -199,7 +199,8 @@ impl Cli {
     }
 
     fn fail(&self, error: &Error) -> Exit {
-        let (exit, message) = (Exit::of(error), self.secrets.mask(&error.to_string()));
+        let exit = Exit::of(error);
+        let message = self.secrets.mask(&error.to_string());
         let hint = match error {
             Error::NoSuchRun(_) => "; `recoup list` shows its runs",
             Error::Store(recoup_store::Error::Damaged(_)) => "; see `recoup fsck` and `recoup salvage`",

@@ -11,7 +11,8 @@ use serde_json::json;
 impl Cli {
     pub async fn export(&self, run: &str, step: Option<StepPath>, whole: bool, labelled: bool) -> Finish {
         let ledger = self.open_for(run).await?;
-        let (checkpoint, history) = (ledger.checkpoint(run).await?, ledger.history(run).await?);
+        let checkpoint = ledger.checkpoint(run).await?;
+        let history = ledger.history(run).await?;
         let is_wanted = |(path, it): &(&StepPath, &StepState)| match &step {
             Some(step) => *path == step,
             None => !whole && it.spec.kind.terms().is_some_and(|terms| terms.standalone),
@@ -44,14 +45,13 @@ impl Cli {
 
     pub async fn replay_all(&self, settings: &[Setting]) -> Finish {
         let Some(ledger) = self.open_existing().await? else { return self.show_nothing("There is no run") };
-        let (mut tally, mut differences) = (what_if::Tally::default(), Vec::new());
+        let mut tally = what_if::Tally::default();
+        let mut differences = Vec::new();
         let mut histories = ledger.histories();
         while let Some(history) = histories.try_next().await? {
             match history.replay() {
-                Ok(state) => tally.add(
-                    &state,
-                    Some(history).filter(|_| !settings.is_empty()).and_then(|it| it.what_if(settings)),
-                ),
+                Ok(state) if settings.is_empty() => tally.add(&state, None),
+                Ok(state) => tally.add(&state, history.what_if(settings)),
                 Err(difference) => differences.push((history.run, difference)),
             }
         }
@@ -78,7 +78,9 @@ impl Cli {
 fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Difference> {
     Ok(match subject {
         Subject::Run(history) => {
-            let (run, commits, status) = (&history.run, history.commits.len(), history.replay()?.status());
+            let run = &history.run;
+            let commits = history.commits.len();
+            let status = history.replay()?.status();
             let decided = count(commits, "commit");
             (
                 format!(
@@ -89,7 +91,8 @@ fn agreement(subject: &Subject) -> Result<(String, serde_json::Value), Differenc
             )
         }
         Subject::Job(record) => {
-            let (job, chain) = (&record.entries()[0].job, record.replay()?);
+            let job = &record.entries()[0].job;
+            let chain = record.replay()?;
             let decided = count(chain.links.len(), "attempt");
             (
                 format!(

@@ -116,7 +116,9 @@ fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
         Offer::Instruct => vec![prompt("The instruction: ")?],
         Offer::Fixed if gate.diagnosis == Diagnosis::InDoubt => {
             let text = prompt("How you know that it did not take effect: ")?;
-            extras.provide.extend(prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")?);
+            if let Some(data) = prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")? {
+                extras.provide.push(data);
+            }
             if extras.instruct.is_none() {
                 extras.instruct = prompt_if_any("An instruction, if it needs one: ")?;
             }
@@ -154,13 +156,17 @@ impl Cli {
         if let Some(note) = args.note {
             reply = reply.note(note);
         }
-        let (mut results, mut runs, mut exit) = (Vec::new(), Vec::<RunId>::new(), Exit::Done);
+        let mut results = Vec::new();
+        let mut runs = Vec::<RunId>::new();
+        let mut exit = Exit::Done;
         // Holding the last run open spares each of its gates a fresh load.
         let mut _held = None;
         for id in &ids {
             let (result, words) = match ledger.respond(id, reply.clone()).await {
                 Ok(receipt) => {
-                    runs.extend(Some(id.run.clone()).filter(|run| !runs.contains(run)));
+                    if !runs.contains(&id.run) {
+                        runs.push(id.run.clone());
+                    }
                     _held = Some(receipt.checkpoint);
                     if receipt.repeated {
                         ("repeated", format!("already answered with {}; nothing has changed", reply.offer()))
@@ -215,7 +221,8 @@ impl Cli {
         let mut exit = Exit::Done;
         for run in runs.iter().map(RunId::as_str) {
             let checkpoint = ledger.checkpoint(run).await?;
-            let (state, mut driven) = (checkpoint.state(), checkpoint.is_driven().await?);
+            let state = checkpoint.state();
+            let mut driven = checkpoint.is_driven().await?;
             if resume && !driven && state.setup.workflow.is_some() {
                 match self.drive_on(ledger, run, false, &Driving::default()).await {
                     Err(Error::Refused(Refusal::Driven(_))) => driven = true,

@@ -34,7 +34,8 @@ pub fn total(total: &Total) -> Value {
 pub fn to_json(account: &Account) -> Value {
     let attempt = |(stretch, attempt): (&Stretch, &Attempt)| {
         let Attempt { number, engine, cost, tokens, .. } = attempt;
-        let (cost, seconds) = (cost.map(amount), stretch.time().map(seconds));
+        let cost = cost.map(amount);
+        let seconds = stretch.time().map(seconds);
         json!({ "step": stretch.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
     };
     json!({
@@ -45,7 +46,8 @@ pub fn to_json(account: &Account) -> Value {
 }
 
 fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
-    let (one, engine) = (Total::default().with((stretch, attempt)), attempt.engine.as_ref());
+    let one = Total::default().with((stretch, attempt));
+    let engine = attempt.engine.as_ref();
     let name = format!(
         "  attempt {}{}",
         attempt.number,
@@ -63,8 +65,11 @@ fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
 
 /// A row for each step, and beneath it one for each attempt if there is more to tell.
 pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
-    let (totals, mut attempts) = (account.by_step(), HashMap::<_, Vec<_>>::new());
-    account.attempts().for_each(|attempt| attempts.entry(&attempt.0.step).or_default().push(attempt));
+    let totals = account.by_step();
+    let mut attempts = HashMap::<_, Vec<_>>::new();
+    for (stretch, attempt) in account.attempts() {
+        attempts.entry(&stretch.step).or_default().push((stretch, attempt));
+    }
     let mut rows = vec![["STEP", "STATUS", "TRIES", "TIME", "COST"].map(String::from).to_vec()];
     for step in &report.steps {
         let noun = match state.steps[&step.path].spec.kind {
@@ -87,7 +92,9 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
                 || all[0].1.engine.is_some()
                 || matches!(all[0].0.verdict, Verdict::Failed | Verdict::Lost)
         });
-        rows.extend(told.into_iter().flatten().map(attempt_row));
+        if let Some(told) = told {
+            rows.extend(told.into_iter().map(attempt_row));
+        }
     }
     table(&rows) + &engines(account)
 }
@@ -98,8 +105,8 @@ pub fn engines(account: &Account) -> String {
         let tokens = total.tokens.map_or("?".into(), |tokens| tokens.to_string());
         vec![engine.to_string(), total.attempts.to_string(), total.time_text(), total.cost_text(), tokens]
     }));
-    let (all, engines) =
-        (account.total(), if rows.len() > 1 { format!("\n{}", table(&rows)) } else { String::new() });
+    let all = account.total();
+    let engines = if rows.len() > 1 { format!("\n{}", table(&rows)) } else { String::new() };
     engines
         + if all.unpriced + all.untimed > 0 {
             "\n? is unknown: no cost was reported, or the attempt was lost or has not ended.\n"

@@ -27,7 +27,9 @@ impl Cli {
                 stats.add(&history, ledger.now());
             }
         }
-        let (signatures, steps, waits) = (stats.signatures(), stats.steps(), stats.waits());
+        let signatures = stats.signatures();
+        let steps = stats.steps();
+        let waits = stats.waits();
         let failures = signatures
             .iter()
             .map(|it| [it.failures.to_string(), it.runs.to_string(), it.step.clone(), it.example.clone()]);

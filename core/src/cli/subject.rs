@@ -61,6 +61,7 @@ impl Cli {
 
 pub fn differs(difference: &Difference) -> serde_json::Value {
     let mut report = json!(difference);
-    (report["agrees"], report["difference"]) = (json!(false), json!(difference.to_string()));
+    report["agrees"] = json!(false);
+    report["difference"] = json!(difference.to_string());
     report
 }

@@ -59,7 +59,8 @@ impl Cli {
     }
 
     pub async fn backup(&self, to: OsString) -> Finish {
-        let (from, to) = (source(&self.place()?).await?, AsyncLedger::open(to).await?);
+        let from = source(&self.place()?).await?;
+        let to = AsyncLedger::open(to).await?;
         let runs = from.backup(&to).await?;
         let text =
             format!("Copied {} to {}, which can be read but not driven.", count(runs, "run"), to.address());
@@ -67,7 +68,8 @@ impl Cli {
     }
 
     pub async fn copy(&self, from: OsString, to: OsString) -> Finish {
-        let (from, to) = (source(&from).await?, AsyncLedger::open(to).await?);
+        let from = source(&from).await?;
+        let to = AsyncLedger::open(to).await?;
         let restored = from.is_backup().await?;
         let runs = from.copy(&to).await?;
         let copied = format!("{} to {}", count(runs, "run"), to.address());
@@ -101,10 +103,13 @@ impl Cli {
             };
             format!("{run}: {lost}. {now}\n")
         };
-        let doubt = doubt.iter().map(|why| {
-            format!("No unfinished run of the old ledger can be trusted, and runs may be missing: {why}.\n")
-        });
-        let text: String = doubt.chain(losses.iter().map(line)).collect();
+        let mut text = String::new();
+        if let Some(why) = doubt {
+            text += &format!(
+                "No unfinished run of the old ledger can be trusted, and runs may be missing: {why}.\n"
+            );
+        }
+        text.extend(losses.iter().map(line));
         self.show(&format!("{text}Saved {} whole, in {}.", count(*whole, "run"), to.address()), &salvaged)
             .map(|()| Exit::Done)
     }

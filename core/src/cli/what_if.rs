@@ -57,7 +57,8 @@ pub fn of_one(subject: &Subject, settings: &[Setting]) -> Result<Result<(String,
             )
         }
         Subject::Job(record) => {
-            let (chain, last) = (record.replay()?, &record.entries()[record.entries().len() - 1]);
+            let chain = record.replay()?;
+            let last = &record.entries()[record.entries().len() - 1];
             if settings.iter().any(|setting| !matches!(setting.limit, Limit::Attempts(_) | Limit::Wall(_))) {
                 return Ok(Err(Error::Invalid(
                     "a reroute record has only the budgets attempts and wall".into(),
@@ -90,10 +91,8 @@ fn own_limits(state: &State, settings: &[Setting]) -> Vec<StepPath> {
         Limit::Escalations(_) | Limit::Cost(_) | Limit::Timeout(_) | Limit::Wall(_) => false,
     };
     let steps = state.steps.iter().filter(|(path, step)| {
-        let (dispatched, set) =
-            (step.spec.kind.terms().is_some_and(|terms| terms.standalone), |it: &Setting| {
-                it.step.as_ref() == Some(path)
-            });
+        let dispatched = step.spec.kind.terms().is_some_and(|terms| terms.standalone);
+        let set = |it: &Setting| it.step.as_ref() == Some(path);
         !dispatched
             && !settings.iter().any(set)
             && settings.iter().any(|it| it.step.is_none() && overrides(step.spec.limits, it))
@@ -117,7 +116,8 @@ fn tell(change: &Divergence, end: &str) -> String {
     };
     let Divergence { seq, at, recorded, decided, .. } = change;
     let same = recorded.iter().zip(decided).take_while(|(recorded, decided)| recorded == decided).count();
-    let (recorded, decided) = (lines(&recorded[same..]), lines(&decided[same..]));
+    let recorded = lines(&recorded[same..]);
+    let decided = lines(&decided[same..]);
     format!(
         "The first decision that changes is #{seq}, at {at}.\n  recorded:\n{recorded}  under the other budgets:\n{decided}{verdict}\n"
     )
@@ -143,7 +143,9 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, state: &State, change: Option<Divergence>) {
         self.runs += 1;
-        self.changes.extend(change.map(|change| (state.run.clone(), state.status(), change)));
+        if let Some(change) = change {
+            self.changes.push((state.run.clone(), state.status(), change));
+        }
     }
 
     pub fn show(&self) -> (String, Value) {
@@ -180,7 +182,8 @@ impl Tally {
             .filter_map(|(_, status, change)| Some((status, change.spent_after?, change.lasted)))
             .collect();
         let further = self.changes.iter().filter(|(.., change)| change.course == Course::GoesFurther).count();
-        let (same, other) = (self.runs - self.changes.len(), self.changes.len() - sooner.len() - further);
+        let same = self.runs - self.changes.len();
+        let other = self.changes.len() - sooner.len() - further;
         let mut text = format!(
             "Of {}: {same} unchanged, {} stop sooner, {further} go further, {other} differ otherwise.\n",
             count(self.runs, "run"),
@@ -188,8 +191,8 @@ impl Tally {
         );
         if let Some(after) = sooner.iter().map(|(_, after, _)| *after).reduce(std::ops::Add::add) {
             let completed = sooner.iter().filter(|(status, ..)| **status == Status::Completed).count();
-            let (attempts, lasted) =
-                (count(after.attempts, "attempt"), Span(sooner.iter().map(|(.., lasted)| lasted.0).sum()));
+            let attempts = count(after.attempts, "attempt");
+            let lasted = Span(sooner.iter().map(|(.., lasted)| lasted.0).sum());
             let cost = spending::cost_in_words(&after);
             text += &format!(
                 "Those that stop sooner went on to spend {attempts} in {lasted}, at {cost}, and {completed} of them completed.\n"

@@ -101,7 +101,8 @@ pub fn evidence(dispatch: &Dispatch) -> &'static str {
 
 /// What would have let a stopped job go on. Its `spec`, which a reroute record lacks, says which settings applied.
 pub fn remedies(route: &Route, spec: Option<&Spec>) -> Vec<String> {
-    let (Route { facts, routing }, Choice::Stop(stop)) = (route, &route.routing.choice) else {
+    let Route { facts, routing } = route;
+    let Choice::Stop(stop) = &routing.choice else {
         return Vec::new();
     };
     let option = |name: &str| match name {
@@ -190,8 +191,8 @@ fn remedy(
 /// A chain for a person: each engine and its ending, who was passed over, and why it stopped.
 pub fn chain(chain: &Chain, spec: Option<&Spec>) -> String {
     let passed = |route: Option<&Route>| -> String {
-        let unfit = route.into_iter().flat_map(|route| route.routing.unfit());
-        unfit.map(|(engine, unfit)| format!("   passed over {engine}: {unfit}\n")).collect()
+        let Some(route) = route else { return String::new() };
+        route.routing.unfit().map(|(engine, unfit)| format!("   passed over {engine}: {unfit}\n")).collect()
     };
     let width = chain.links.iter().map(|link| link.engine.as_str().chars().count()).max().unwrap_or(0);
     let mut text = String::new();

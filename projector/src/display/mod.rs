@@ -306,7 +306,10 @@ impl Display for Response {
                 if !data.is_empty() {
                     write!(f, " with {names}")?;
                 }
-                instruction.iter().try_for_each(|text| write!(f, " and the instruction {}", quoted(text)))
+                if let Some(text) = instruction {
+                    write!(f, " and the instruction {}", quoted(text))?;
+                }
+                Ok(())
             }
             Self::Grant(limit) => write!(f, " {limit}"),
             Self::Retry | Self::AcceptGap | Self::Confirm(_) | Self::Approve | Self::Reject => Ok(()),
@@ -317,6 +320,9 @@ impl Display for Response {
 impl Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, by {}", self.response, gist(&self.by))?;
-        self.note.iter().try_for_each(|note| write!(f, " ({})", gist(&note.replace('\n', " "))))
+        if let Some(note) = &self.note {
+            write!(f, " ({})", gist(&note.replace('\n', " ")))?;
+        }
+        Ok(())
     }
 }

@@ -16,7 +16,9 @@ impl Transcript {
 
     /// Adds a line for each event that has one.
     pub fn tell(&mut self, at: Span, run: &RunId, events: &[Event]) {
-        events.iter().filter_map(|event| tell(run, event)).for_each(|line| self.write(at, line));
+        for line in events.iter().filter_map(|event| tell(run, event)) {
+            self.write(at, line);
+        }
     }
 
     /// Its last lines.

@@ -55,7 +55,8 @@ impl Decision<'_> {
         let mut spec = first.map_or_else(|| spec.clone(), |first| made_safer(first.clone(), spec));
         let mut allowance = self.asked_for(path, &spec);
         if newcomer {
-            (allowance.starts, allowance.escalations) = (0, 0);
+            allowance.starts = 0;
+            allowance.escalations = 0;
         }
         // A later declaration can tighten what was recorded, but never loosen it.
         if let Some(step) = known {
@@ -94,13 +95,15 @@ impl Decision<'_> {
     /// A step keeps its kind for as long as anything recorded of it is still in force.
     pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> Verdict {
         let Some(step) = self.state.steps.get(path) else { return Ok(()) };
-        let (was, is) = (step.spec.kind.noun(), kind.noun());
+        let was = step.spec.kind.noun();
+        let is = kind.noun();
         let fresh = !step.ran && matches!(step.phase, Phase::Idle | Phase::Paid(_) | Phase::Backoff(_));
         if was == is || fresh { Ok(()) } else { Err(Refusal::Changed { step: path.clone(), was, is }) }
     }
 
     fn asked_for(&self, path: &StepPath, spec: &Spec) -> Allowance {
-        let (budget, limits) = (self.state.setup.budget, spec.limits);
+        let budget = self.state.setup.budget;
+        let limits = spec.limits;
         // A generated workflow may lower the run's limits, but not raise them.
         let clamped = self.generator_of(path).is_some();
         let pick =

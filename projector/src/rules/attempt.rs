@@ -96,7 +96,8 @@ impl Decision<'_> {
             _ => self.step(path).time_limit(),
         };
         let step = self.step(path);
-        let (number, limit) = (step.used + 1, step.allowance.starts);
+        let number = step.used + 1;
+        let limit = step.allowance.starts;
         let warrant = match step.phase {
             Phase::Paid(gate) => PaidBy::Response { gate, limit },
             _ if step.used < limit => PaidBy::Budget { limit },
@@ -125,7 +126,8 @@ impl Decision<'_> {
 
     pub(super) fn next_iteration(&mut self, path: &StepPath) {
         let step = self.step(path);
-        let (iteration, limit) = (step.iteration + 1, step.allowance.iterations);
+        let iteration = step.iteration + 1;
+        let limit = step.allowance.iterations;
         if iteration > limit {
             // Its limit was lowered while it was paused.
             let message = step.critique.clone().unwrap_or_default();

@@ -11,7 +11,8 @@ impl Decision<'_> {
             let of = |setup: &Setup| -> BTreeSet<_> {
                 setup.inputs.iter().map(|input| (input.name.clone(), input.digest)).collect()
             };
-            let (was, is) = (of(&self.state.setup), of(setup));
+            let was = of(&self.state.setup);
+            let is = of(setup);
             let differing: BTreeSet<_> =
                 was.symmetric_difference(&is).map(|(name, _)| name.clone()).collect();
             if differing.is_empty() {

@@ -97,7 +97,9 @@ impl Decision<'_> {
         };
         let Undoing::Due(due) = undo.progress else { return Err(Refusal::StillRunning(undo.step.clone())) };
         self.check_due(due)?;
-        let (step, attempt, limit) = (undo.step.clone(), undo.tries + 1, self.undo_tries(&undo.step));
+        let step = undo.step.clone();
+        let attempt = undo.tries + 1;
+        let limit = self.undo_tries(&undo.step);
         self.emit(Event::UndoStarted { undo: number, step, attempt, limit });
         Ok(())
     }
@@ -124,7 +126,8 @@ impl Decision<'_> {
 
     /// The step's attempts as they were clamped, so that no plan or edit can raise them here.
     fn undo_tries(&self, path: &StepPath) -> u32 {
-        let (step, run) = (self.step(path), self.state.setup.budget.attempts);
+        let step = self.step(path);
+        let run = self.state.setup.budget.attempts;
         // The allowance of these counts generations, or is spent from the start.
         if step.spec.kind.regenerates() || step.newcomer {
             step.spec.limits.attempts.unwrap_or(run).min(run)

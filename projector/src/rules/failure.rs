@@ -26,7 +26,8 @@ impl Decision<'_> {
         cost: Option<Cost>,
         late: Option<Interruption>,
     ) -> Verdict {
-        let (path, step) = (&ticket.step, self.check_running(ticket)?);
+        let path = &ticket.step;
+        let step = self.check_running(ticket)?;
         let iterates = failure.kind == FailureKind::Critique
             && !step.landed
             && !step.spec.kind.regenerates()
@@ -84,7 +85,8 @@ impl Decision<'_> {
     /// Schedules the next attempt or generation, if the budget and the deadline leave room.
     pub(super) fn try_again(&mut self, path: &StepPath) {
         let step = self.step(path);
-        let (used, limit) = (step.used, step.allowance.starts);
+        let used = step.used;
+        let limit = step.allowance.starts;
         if used >= limit {
             return self.run_out(path);
         }
@@ -98,8 +100,10 @@ impl Decision<'_> {
     }
 
     pub(super) fn run_out(&mut self, path: &StepPath) {
-        let (step, diagnosis) = (self.step(path), self.last_diagnosis(path));
-        let (used, limit) = (step.used, step.allowance.starts);
+        let step = self.step(path);
+        let diagnosis = self.last_diagnosis(path);
+        let used = step.used;
+        let limit = step.allowance.starts;
         if step.spec.kind.regenerates() {
             self.open_gate(path, diagnosis, Cause::GenerationsSpent { used, limit });
         } else {
@@ -109,7 +113,8 @@ impl Decision<'_> {
 
     /// A sub-workflow's own step that has failed transiently fails its generation. Any other escalates.
     pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
-        let (used, limit) = (self.step(path).used, self.step(path).allowance.starts);
+        let used = self.step(path).used;
+        let limit = self.step(path).allowance.starts;
         let in_generation = path
             .parent()
             .is_some_and(|parent| matches!(self.step(&parent).spec.kind, Kind::Workflow | Kind::Generated));

@@ -24,7 +24,8 @@ impl Decision<'_> {
         cost: Option<Cost>,
         late: Option<Interruption>,
     ) -> Verdict {
-        let (path, kind) = (&ticket.step, &self.check_running(ticket)?.spec.kind);
+        let path = &ticket.step;
+        let kind = &self.check_running(ticket)?.spec.kind;
         if *kind != Kind::Generated {
             return Err(Refusal::Changed {
                 step: path.clone(),
@@ -107,10 +108,12 @@ impl Decision<'_> {
 
     pub(super) fn fail_generation(&mut self, path: &StepPath, origin: &StepPath, failure: RecordedFailure) {
         let print = Box::new(self.print(path, &failure));
-        let (generation, previous) = (self.step(path).used, self.step(path).print.clone());
+        let generation = self.step(path).used;
+        let previous = self.step(path).print.clone();
         let tripped = previous.as_ref().is_some_and(|previous| print.repeats(previous));
         let diagnosis = if tripped { Diagnosis::Deterministic } else { Diagnosis::Transient };
-        let (step, origin) = (path.clone(), origin.clone());
+        let step = path.clone();
+        let origin = origin.clone();
         self.emit(Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis });
         if tripped {
             self.open_gate(path, diagnosis, Cause::Breaker);

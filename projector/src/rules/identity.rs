@@ -58,8 +58,12 @@ impl Decision<'_> {
         let stored = step.divergence.as_ref().is_some_and(|before| matches!(before.phase, Phase::Done(..)));
         let landed = step.has_committed() || self.state.beneath(path).any(|(_, step)| step.has_committed());
         let mut offers = Vec::new();
-        offers.extend(stored.then_some(Offer::Confirm));
-        offers.extend((!landed).then_some(Offer::Fixed));
+        if stored {
+            offers.push(Offer::Confirm);
+        }
+        if !landed {
+            offers.push(Offer::Fixed);
+        }
         offers.push(Offer::Reject);
         offers
     }

@@ -18,7 +18,9 @@ impl Decision<'_> {
         match self.route(path, paid)? {
             Choice::Next { within, .. } => Some(within),
             Choice::Stop(stop) => {
-                gate.into_iter().for_each(|gate| self.consume_for_attempt(gate));
+                if let Some(gate) = gate {
+                    self.consume_for_attempt(gate);
+                }
                 let diagnosis = self.diagnose_chain(path).filter(|_| paid == Paid::Budget);
                 self.stop_chain(path, stop, diagnosis.unwrap_or(Diagnosis::Deterministic));
                 self.end_failing_generations(path);
@@ -143,7 +145,8 @@ impl Decision<'_> {
     }
 
     fn record_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) -> Option<Dispatch> {
-        let (step, link) = (self.step(path), self.link(path).ok()?);
+        let step = self.step(path);
+        let link = self.link(path).ok()?;
         let left = step.time_left(self.now);
         let dispatch = Dispatch {
             engine: link.engine.clone(),
@@ -172,7 +175,8 @@ impl Decision<'_> {
 
     fn end_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) {
         let Some(dispatch) = self.record_dispatch(path, word, reason.clone()) else { return };
-        let (step, attempt) = (path.clone(), self.step(path).used);
+        let step = path.clone();
+        let attempt = self.step(path).used;
         let diagnosis = self.diagnose_chain(path).unwrap_or(Diagnosis::Transient);
         if !dispatch.delivered() {
             let failure = failure_of(&dispatch, word, reason);

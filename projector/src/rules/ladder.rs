@@ -44,7 +44,9 @@ impl Decision<'_> {
             Diagnosis::OverBudget => (vec![Grant], false),
             Diagnosis::Exception => (vec![Retry, Fixed], false),
         };
-        offers.extend(may_skip.then_some(AcceptGap));
+        if may_skip {
+            offers.push(AcceptGap);
+        }
         offers.push(Reject);
         offers
     }
@@ -52,7 +54,8 @@ impl Decision<'_> {
     /// The step's next unused tier. A step that has parked once parks from then on.
     fn next_rung(&self, path: &StepPath) -> Rung {
         let step = self.step(path);
-        let (tier, of) = (step.escalations + 1, step.allowance.escalations);
+        let tier = step.escalations + 1;
+        let of = step.allowance.escalations;
         if step.has_parked || tier > of {
             return Rung::Parked;
         }
@@ -62,9 +65,8 @@ impl Decision<'_> {
 
     /// One tier at a time, and only after its signal went out or kept failing, so that no tier is spent unseen.
     pub(super) fn climb(&mut self, number: u32) -> Verdict {
-        let gate = self.state.gates.get(&number);
-        let (gate, due) =
-            gate.and_then(|gate| Some((gate, gate.climb_due()?))).ok_or(Refusal::CannotClimb)?;
+        let gate = self.state.gates.get(&number).ok_or(Refusal::CannotClimb)?;
+        let due = gate.climb_due().ok_or(Refusal::CannotClimb)?;
         self.check_due(due)?;
         self.emit(Event::GateClimbed { gate: number, rung: self.next_rung(&gate.step) });
         Ok(())
@@ -76,9 +78,9 @@ impl Decision<'_> {
             About::End => true,
         };
         let signal = self.state.signal(about).filter(|signal| open && signal.sender.is_none());
-        let (tries, due) =
-            signal.and_then(|signal| Some((signal.tries, signal.due?))).ok_or(Refusal::NoSignalOwed)?;
-        self.check_due(due)?;
+        let signal = signal.ok_or(Refusal::NoSignalOwed)?;
+        let tries = signal.tries;
+        self.check_due(signal.due.ok_or(Refusal::NoSignalOwed)?)?;
         self.emit(Event::SignalStarted { about, sender: sender.clone(), attempt: tries + 1 });
         Ok(())
     }
@@ -92,7 +94,9 @@ impl Decision<'_> {
         };
         let again = (tries < NOTIFICATION_TRIES).then(|| self.signal_backoff(tries));
         self.emit(Event::SignalFailed { about, error: error.to_owned(), again });
-        if let (About::Gate(number), TRIES_BEFORE_THE_WAIT) = (about, tries) {
+        if let About::Gate(number) = about
+            && tries == TRIES_BEFORE_THE_WAIT
+        {
             let gate = &self.state.gates[&number];
             if gate.signal_due().is_some() && gate.rung != Rung::Parked {
                 self.emit(Event::WaitStarted { gate: number });

@@ -13,18 +13,24 @@ impl State {
         let now = self.now;
         match event {
             Event::RunStarted { run, setup } => {
-                (self.run, self.setup, self.started) = (run.clone(), setup.clone(), Some(now));
+                self.run = run.clone();
+                self.setup = setup.clone();
+                self.started = Some(now);
             }
             Event::Reloaded { workflow, tiers } => {
-                (self.setup.workflow, self.setup.tiers) = (Some(*workflow), tiers.clone());
+                self.setup.workflow = Some(*workflow);
+                self.setup.tiers = tiers.clone();
             }
             Event::DriverTook { lease } => {
                 self.driver = Some(lease.clone());
                 self.drivers += 1;
-                (self.departure, self.answered) = (None, false);
+                self.departure = None;
+                self.answered = false;
             }
             Event::DriverLeft { departure } => {
-                (self.driver, self.departure, self.answered) = (None, Some(*departure), false);
+                self.driver = None;
+                self.departure = Some(*departure);
+                self.answered = false;
             }
             Event::Declared { step, spec, allowance, inputs, newcomer, arguments, folder } => {
                 self.meet(step, *allowance);
@@ -39,7 +45,10 @@ impl State {
             }
             Event::AttemptStarted { step, within, key, .. } => self.start_work(step, *within, Some(*key)),
             Event::GenerationStarted { step, within, key, .. } => self.start_generation(step, *within, *key),
-            Event::GroupOpened { step } => self.edit(step, |s| (s.phase, s.ran) = (Phase::Open, true)),
+            Event::GroupOpened { step } => self.edit(step, |s| {
+                s.phase = Phase::Open;
+                s.ran = true;
+            }),
             Event::Planned { step, plan, names } => self.plan(step, *plan, names),
             Event::Critiqued { step, critique, .. } => self.edit(step, |s| {
                 s.critique = Some(critique.clone());
@@ -61,8 +70,10 @@ impl State {
             Event::Dispatched { step, dispatch, reason, tokens } => {
                 self.edit(step, |s| s.phase = Phase::Stopped);
                 self.edit_link(step, |l| {
-                    (l.dispatch, l.reason, l.tokens, l.held) =
-                        (Some(dispatch.clone()), reason.clone(), *tokens, None);
+                    l.dispatch = Some(dispatch.clone());
+                    l.reason = reason.clone();
+                    l.tokens = *tokens;
+                    l.held = None;
                 });
             }
             Event::AttemptStopped { step, in_doubt } => {
@@ -75,7 +86,10 @@ impl State {
             Event::Scheduled { step, wait, .. } => self.edit(step, |s| s.phase = Phase::Backoff(now + *wait)),
             Event::Exhausted { step, .. } => self.exhaust(step),
             Event::GenerationFailed { step, generation, origin, failure, print, diagnosis, .. } => {
-                self.edit(step, |s| (s.failing, s.print) = (None, Some(print.clone())));
+                self.edit(step, |s| {
+                    s.failing = None;
+                    s.print = Some(print.clone());
+                });
                 self.fail(step, *generation, Some(origin), failure, *diagnosis);
             }
             Event::GenerationKept { step, .. } => self.edit(step, |s| s.failing = None),
@@ -90,21 +104,29 @@ impl State {
             Event::GateClimbed { gate, rung } => self.place(*gate, *rung),
             Event::GateClosed { gate } => self.edit_gate(*gate, |g| g.fate = Fate::Closed),
             Event::SignalStarted { about, sender, attempt } => self.edit_signal(*about, |signal| {
-                (signal.sender, signal.tries) = (Some(sender.clone()), *attempt);
+                signal.sender = Some(sender.clone());
+                signal.tries = *attempt;
             }),
             Event::SignalSent { about } => self.signal_sent(*about),
             Event::SignalFailed { about, error, again } => self.edit_signal(*about, |signal| {
-                (signal.sender, signal.error) = (None, Some(error.clone()));
+                signal.sender = None;
+                signal.error = Some(error.clone());
                 signal.due = again.map(|wait| now + wait);
             }),
             Event::WaitStarted { gate } => self.start_wait(*gate),
             Event::Responded { gate, answer } => self.respond(*gate, answer),
             Event::Consumed { gate } => self.consume(*gate),
             Event::Stripped { gate } => self.edit_gate(*gate, |g| g.fate = Fate::Stripped),
-            Event::Granted { limit } => (self.setup.budget.cost, self.budget_gate) = (Some(*limit), None),
+            Event::Granted { limit } => {
+                self.setup.budget.cost = Some(*limit);
+                self.budget_gate = None;
+            }
             Event::Compensating { by } => self.rejected_by = Some(by.clone()),
             Event::UndoStarted { undo, attempt, .. } => {
-                self.edit_undo(*undo, |u| (u.tries, u.progress) = (*attempt, Undoing::Running));
+                self.edit_undo(*undo, |u| {
+                    u.tries = *attempt;
+                    u.progress = Undoing::Running;
+                });
             }
             Event::Undone { undo, .. } => self.undone(*undo),
             Event::UndoFailed { undo, error, again, .. } => self.edit_undo(*undo, |u| {
@@ -138,7 +160,11 @@ impl State {
     }
 
     fn edit_link(&mut self, path: &StepPath, change: impl FnOnce(&mut Link)) {
-        self.edit(path, |s| _ = s.chain.links.last_mut().map(change));
+        self.edit(path, |s| {
+            if let Some(link) = s.chain.links.last_mut() {
+                change(link);
+            }
+        });
     }
 
     fn hold(&mut self, path: &StepPath, failure: &RecordedFailure) {
@@ -155,14 +181,20 @@ impl State {
     }
 
     fn start_work(&mut self, path: &StepPath, within: Option<Span>, key: Option<u32>) {
-        let (now, driver) = (self.now, self.drivers);
+        let now = self.now;
+        let driver = self.drivers;
         self.spent.attempts += 1;
         self.spent.unknown += 1;
         self.edit(path, |s| {
             s.used += 1;
             s.phase = Phase::Running(within.map(|span| now + span));
-            (s.ran, s.iteration, s.driver, s.key) = (true, 1, driver, key.unwrap_or(s.used));
-            (s.priced, s.iteration_cost, s.critique) = (false, None, None);
+            s.ran = true;
+            s.iteration = 1;
+            s.driver = driver;
+            s.key = key.unwrap_or(s.used);
+            s.priced = false;
+            s.iteration_cost = None;
+            s.critique = None;
             s.landed = false;
             s.divergence = None;
             if s.spec.kind.terms().is_some() {
@@ -176,7 +208,8 @@ impl State {
         let beneath: Vec<_> = self.beneath(path).map(|(path, _)| path.clone()).collect();
         for path in &beneath {
             self.edit(path, |s| {
-                (s.ran, s.failing) = (false, None);
+                s.ran = false;
+                s.failing = None;
                 s.divergence = None;
                 // A generation that was abandoned did not fail, so the next has none to repeat.
                 if s.phase == Phase::Open {
@@ -230,11 +263,14 @@ impl State {
     }
 
     fn iterate(&mut self, path: &StepPath, iteration: u32) {
-        let (now, driver) = (self.now, self.drivers);
+        let now = self.now;
+        let driver = self.drivers;
         self.edit(path, |s| {
             if let Phase::Paused(left) = s.phase {
                 s.phase = Phase::Running(left.map(|left| now + left));
-                (s.iteration, s.driver, s.iteration_cost) = (iteration, driver, None);
+                s.iteration = iteration;
+                s.driver = driver;
+                s.iteration_cost = None;
             }
         });
     }
@@ -322,7 +358,8 @@ impl State {
             s.divergence = None;
             s.committed |= committed || s.doubts > 0;
             s.gap = (how == Completion::Gap).then_some(s.inputs);
-            (s.doubts, s.print) = (0, None);
+            s.doubts = 0;
+            s.print = None;
             s.completions += 1;
         });
         if matches!(how, Completion::Ran | Completion::Confirmed) {

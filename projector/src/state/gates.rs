@@ -18,7 +18,8 @@ impl State {
         list(gate, false);
         change(gate);
         list(gate, true);
-        let (open, parked) = (gate.fate == Fate::Open, gate.rung == Rung::Parked);
+        let open = gate.fate == Fate::Open;
+        let parked = gate.rung == Rung::Parked;
         self.parked.set(&number, open && parked);
         self.escalated.set(&number, open && !parked);
     }
@@ -60,7 +61,8 @@ impl State {
     }
 
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
-        let (now, notify) = (self.now, self.tier_for(rung).notify);
+        let now = self.now;
+        let notify = self.tier_for(rung).notify;
         let signal = Notification { due: notify.then_some(now), ..Notification::default() };
         self.edit_gate(number, |g| {
             g.rung = rung;
@@ -78,10 +80,19 @@ impl State {
     }
 
     pub(super) fn signal_sent(&mut self, about: About) {
-        self.edit_signal(about, |s| (s.due, s.sender, s.error) = (None, None, None));
+        self.edit_signal(about, |s| {
+            s.due = None;
+            s.sender = None;
+            s.error = None;
+        });
         // The wait runs from when a person was told, so that a late signal costs them no time.
-        if let (About::Gate(gate), now) = (about, self.now) {
-            self.edit_gate(gate, |g| g.since = if g.waits_untold { g.since } else { now });
+        if let About::Gate(gate) = about {
+            let now = self.now;
+            self.edit_gate(gate, |g| {
+                if !g.waits_untold {
+                    g.since = now;
+                }
+            });
         }
     }
 
@@ -96,7 +107,10 @@ impl State {
     pub(super) fn respond(&mut self, number: u32, answer: &Answer) {
         self.answered = true;
         self.provided.set(&number, !answer.response.data().is_empty());
-        self.edit_gate(number, |g| (g.answer, g.fate) = (Some(answer.clone()), Fate::Pending));
+        self.edit_gate(number, |g| {
+            g.answer = Some(answer.clone());
+            g.fate = Fate::Pending;
+        });
         let Some(GateState { step, diagnosis, .. }) = self.gates.get(&number).cloned() else { return };
         let restores = self.restores;
         self.edit(&step, |s| {
@@ -115,7 +129,9 @@ impl State {
             && let Some(step) = self.steps.get_mut(&gate.step)
         {
             step.responses.push(number);
-            gate.answer.iter().for_each(|answer| step.given.add(number, &answer.response));
+            if let Some(answer) = &gate.answer {
+                step.given.add(number, &answer.response);
+            }
         }
     }
 }

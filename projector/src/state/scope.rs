@@ -47,7 +47,9 @@ impl State {
         };
         for (_, answer) in &scope.answers {
             scope.data.extend(answer.response.data().iter().map(|datum| (variable(&datum.name), datum)));
-            scope.instructions.extend(answer.response.instruction());
+            if let Some(instruction) = answer.response.instruction() {
+                scope.instructions.push(instruction);
+            }
         }
         scope
     }

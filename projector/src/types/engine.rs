@@ -100,10 +100,14 @@ pub struct Terms {
 impl Terms {
     /// Those of the `known` cards that a job with this list of engines can reach.
     pub fn reachable(engines: &[Engine], known: &BTreeMap<Engine, Card>) -> Vec<(Engine, Card)> {
-        let (mut reached, mut next) = (BTreeSet::new(), engines.iter().collect::<Vec<_>>());
+        let mut reached = BTreeSet::new();
+        let mut next = engines.iter().collect::<Vec<_>>();
         while let Some(engine) = next.pop() {
-            if reached.insert(engine) && engines.len() == 1 {
-                next.extend(known.get(engine).iter().flat_map(|card| &card.fallback));
+            if reached.insert(engine)
+                && engines.len() == 1
+                && let Some(card) = known.get(engine)
+            {
+                next.extend(&card.fallback);
             }
         }
         reached.into_iter().filter_map(|engine| Some((engine.clone(), known.get(engine)?.clone()))).collect()

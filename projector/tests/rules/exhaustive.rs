@@ -42,7 +42,8 @@ fn an_irreversible_step_beside_another() {
 #[test]
 fn two_steps_under_one_cost_limit() {
     let mut world = world(2, vec![("a", Spec::default()), ("b", Spec::default())]);
-    (world.budget.cost, world.responses) = (Some(Cost(1)), vec![Response::Grant(Cost(3)), Response::Reject]);
+    world.budget.cost = Some(Cost(1));
+    world.responses = vec![Response::Grant(Cost(3)), Response::Reject];
     world.crashes = 0;
     assert_eq!(most(&world), [2, 2]);
 }
@@ -50,7 +51,8 @@ fn two_steps_under_one_cost_limit() {
 #[test]
 fn a_step_in_a_sub_workflow() {
     let mut world = world(2, vec![("w", spec(Kind::Workflow)), ("w/a", Spec::default())]);
-    (world.gates, world.crashes) = (2, 2);
+    world.gates = 2;
+    world.crashes = 2;
     assert_eq!(most(&world), [2 + 2, 2 + 1 + 2]);
 }
 
@@ -67,7 +69,8 @@ fn a_step_two_sub_workflows_deep() {
 fn a_generator_with_two_plans() {
     let mut world =
         world(1, vec![("g", spec(Kind::Generated)), ("g/a", Spec::default()), ("g/b", Spec::default())]);
-    (world.gates, world.crashes) = (0, 0);
+    world.gates = 0;
+    world.crashes = 0;
     assert_eq!(most(&world), [2, 2, 2]);
 }
 
@@ -75,8 +78,8 @@ fn a_generator_with_two_plans() {
 fn a_job_for_two_engines() {
     let mut world =
         world(2, vec![("job", job(terms(&["a"], [("a", card(5, &["b"])), ("b", card(10, &["a"]))])))]);
-    (world.failures, world.endings) =
-        (Vec::new(), vec![Category::Finished, Category::Died, Category::Timeout]);
+    world.failures = Vec::new();
+    world.endings = vec![Category::Finished, Category::Died, Category::Timeout];
     world.responses = vec![fixed("mended")];
     assert_eq!(most(&world), [2 + 1]);
 }

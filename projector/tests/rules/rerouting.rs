@@ -5,7 +5,8 @@ use recoup_fixtures::simulator::{self, random_job};
 use recoup_projector::reroute::{Dispatch, Tree};
 
 fn check_follows(next: &Dispatch, past: &Dispatch, terms: &Terms, irreversible: bool) {
-    let (card, past_card) = (terms.card(&next.engine).unwrap(), terms.card(&past.engine).unwrap());
+    let card = terms.card(&next.engine).unwrap();
+    let past_card = terms.card(&past.engine).unwrap();
     assert_ne!(next.engine, past.engine, "an engine runs twice");
     let landed = past.tree != Tree::Same || past.committed.unwrap_or(irreversible);
     assert!(!landed, "committed work is rerouted");

@@ -109,7 +109,8 @@ impl<'a> Reader<'a> {
                 self.gate(step, *diagnosis, cause, *rung)?
             }
             Event::GateClimbed { gate, rung } => {
-                let (open, from) = (self.state.gates.get(gate)?, self.sources.gate(*gate));
+                let open = self.state.gates.get(gate)?;
+                let from = self.sources.gate(*gate);
                 self.basis.fact(
                     format!("nobody answered for {} on {}", self.commit.at - open.since, open.rung),
                     from,
@@ -146,7 +147,8 @@ impl<'a> Reader<'a> {
     }
 
     fn used(&mut self, path: &StepPath) -> Option<&'a StepState> {
-        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        let step = self.step(path)?;
+        let sources = self.sources.step(path);
         self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
         let new = if step.newcomer { ", since it was not in the first plan or list" } else { "" };
         self.basis.fact(format!("{} allowed: {}{new}", noun(step), step.allowance.starts), &sources.declared);
@@ -155,7 +157,8 @@ impl<'a> Reader<'a> {
 
     fn cost(&mut self) {
         let Some(limit) = self.state.setup.budget.cost else { return };
-        let (spent, granted) = (self.state.spent, self.sources.grant);
+        let spent = self.state.spent;
+        let granted = self.sources.grant;
         let unknown = if spent.unknown > 0 {
             format!(", and unknown for {} attempts", spent.unknown)
         } else {
@@ -208,7 +211,8 @@ impl<'a> Reader<'a> {
         diagnosis: Diagnosis,
         seq: u64,
     ) -> Option<()> {
-        let (step, declared) = (self.step(path)?, &self.sources.step(path).declared);
+        let step = self.step(path)?;
+        let declared = &self.sources.step(path).declared;
         let reported = match failure.kind {
             FailureKind::Transient | FailureKind::Engine => {
                 "it failed, and named no other kind of failure".into()
@@ -258,7 +262,8 @@ impl<'a> Reader<'a> {
     }
 
     fn backoff(&mut self, path: &StepPath) -> Option<()> {
-        let (step, sources) = (self.used(path)?, self.sources.step(path));
+        let step = self.used(path)?;
+        let sources = self.sources.step(path);
         self.basis.fact(
             format!("backoff: {}, doubled for each earlier try", step.allowance.backoff),
             &sources.declared,
@@ -330,7 +335,8 @@ impl<'a> Reader<'a> {
     }
 
     fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
-        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        let step = self.step(path)?;
+        let sources = self.sources.step(path);
         match cause {
             Cause::NotRetried if path.is_body() => {
                 let failure = gist(&step.failures.last()?.failure.to_string());
@@ -396,7 +402,8 @@ impl<'a> Reader<'a> {
     }
 
     fn response(&mut self, number: u32) -> Option<()> {
-        let (gate, from) = (self.state.gates.get(&number)?, self.sources.gate(number));
+        let gate = self.state.gates.get(&number)?;
+        let from = self.sources.gate(number);
         self.basis.fact(
             format!("the gate opened at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)),
             from.get(..1)?,

@@ -141,7 +141,8 @@ impl History {
 impl Record {
     /// Every decision of a chain that [`replay`](Self::replay) gave, in order.
     pub fn explain(&self, chain: &recoup_projector::Chain) -> Vec<Explanation> {
-        let (entries, mut routes) = (self.entries(), chain.routes.clone());
+        let entries = self.entries();
+        let mut routes = chain.routes.clone();
         routes.dedup();
         let explain = |route: &Route| {
             let seq = route.facts.history.len();

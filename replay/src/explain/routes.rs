@@ -7,10 +7,14 @@ use recoup_projector::reroute::{Choice, Paid, Route};
 
 /// `ends` are where its attempts ended, and `declared` is where its terms were given.
 pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) -> Basis {
-    let (mut basis, Route { facts, routing }) = (Basis::default(), route);
+    let mut basis = Basis::default();
+    let Route { facts, routing } = route;
     for (place, past) in facts.history.iter().enumerate() {
-        let landed = Some(past).filter(|past| !past.delivered() && past.has_committed(facts.irreversible));
-        let landed = landed.map(|past| format!("; {}", display::evidence(past))).unwrap_or_default();
+        let landed = if !past.delivered() && past.has_committed(facts.irreversible) {
+            format!("; {}", display::evidence(past))
+        } else {
+            String::new()
+        };
         basis.fact(
             format!("{} {past}, with a limit of {}{landed}", past.engine, past.had),
             ends.get(place..=place).unwrap_or_default(),
@@ -38,7 +42,9 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
             basis.fact(format!("the job {verb} {}", list(labels)), declared);
         }
     }
-    let (used, limit, left) = (facts.history.len(), facts.max_attempts, facts.wall_left());
+    let used = facts.history.len();
+    let limit = facts.max_attempts;
+    let left = facts.wall_left();
     match facts.paid {
         Paid::Budget => basis.fact(
             format!("{used} of {limit} attempts are used, and {left} of {} is left", terms.wall_time()),
@@ -47,10 +53,9 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
         Paid::Generation => basis.fact("a new generation allows one more attempt", &[]),
         Paid::Response | Paid::Fixed => basis.fact("a response allows one more attempt", &[]),
     }
-    routing
-        .passed_over
-        .iter()
-        .for_each(|(engine, unfit)| basis.fact(format!("{engine} is passed over: {unfit}"), declared));
+    for (engine, unfit) in &routing.passed_over {
+        basis.fact(format!("{engine} is passed over: {unfit}"), declared);
+    }
     basis.otherwise = display::remedies(route, spec);
     if let (Choice::Next { engine, .. }, Some(last)) = (&routing.choice, facts.history.last()) {
         basis.unless(format!(

@@ -85,7 +85,9 @@ impl Sources {
             Event::GateOpened { cause, .. } if cause.asks() => {}
             Event::GateOpened { step, .. } => self.of(step).rungs.push(seq),
             Event::GateClimbed { gate, .. } => {
-                state.gates.get(gate).into_iter().for_each(|gate| self.of(&gate.step).rungs.push(seq));
+                if let Some(gate) = state.gates.get(gate) {
+                    self.of(&gate.step).rungs.push(seq);
+                }
             }
             Event::Charged { .. } => self.charges.push(seq),
             Event::Granted { .. } => self.grant = Some(seq),

@@ -28,7 +28,8 @@ pub struct Answer {
 
 impl Answer {
     pub fn of_run(history: &History, state: &State, account: &Account, labels: &Labels) -> Self {
-        let (gate, status) = (deciding_gate(state), state.status());
+        let gate = deciding_gate(state);
+        let status = state.status();
         let opening = gate.filter(|(_, gate)| gate.fate == Fate::Open).and_then(|(number, _)| {
             account.stretches.iter().find(|it| matches!(it.what, What::Gate(gate, _) if gate == number))
         });
@@ -90,7 +91,7 @@ impl Answer {
             decided_at: Some(ends.len() as u64).filter(|_| status != Status::Completed),
             sentence,
             failure: failed.map(|last| format!("{}: {}", last.engine, gist(&last.reason.to_string()))),
-            besides: (!ends.is_empty()).then(|| format!("In turn: {}.", list(&ends))).into_iter().collect(),
+            besides: if ends.is_empty() { Vec::new() } else { vec![format!("In turn: {}.", list(&ends))] },
         }
     }
 

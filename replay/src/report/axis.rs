@@ -27,18 +27,22 @@ pub fn percent(share: f64) -> String {
 
 impl Axis {
     pub fn of(account: &Account) -> Self {
-        let (began, until) = (account.began, account.until);
+        let began = account.began;
+        let until = account.until;
         let mut cuts = waits(account);
         let waited: u64 = cuts.iter().map(|(from, to)| (*to - *from).0).sum();
         let worked = (until - began).0.saturating_sub(waited).max(1);
         let longest = if waited > worked { longest_drawn(&cuts, worked as f64) } else { f64::INFINITY };
         cuts.retain(|(from, to)| (*to - *from).0 as f64 > longest);
 
-        let (mut knots, mut last, mut place) = (vec![(began, 0.0)], began, 0.0);
+        let mut knots = vec![(began, 0.0)];
+        let mut last = began;
+        let mut place = 0.0;
         for &(from, to) in &cuts {
             place += (from - last).0 as f64;
             knots.extend([(from, place), (to, place + longest)]);
-            (last, place) = (to, place + longest);
+            last = to;
+            place = place + longest;
         }
         let width = place + (until - last).0 as f64;
         knots.push((until, width));
@@ -112,7 +116,8 @@ impl Axis {
 
     /// Round times since the start.
     fn ticks(&self) -> Vec<(f64, Span)> {
-        let (began, whole) = (self.knots[0].0, (self.knots[self.knots.len() - 1].0 - self.knots[0].0).0);
+        let began = self.knots[0].0;
+        let whole = (self.knots[self.knots.len() - 1].0 - self.knots[0].0).0;
         let units = [Span(1), Span(100), Span::seconds(1), Span::minutes(1), Span::hours(1), Span::days(1)];
         let steps = units.iter().flat_map(|unit| [1, 2, 5, 10, 20, 30].map(|times| unit.0 * times));
         let step = steps.filter(|step| whole / step < 6).min().unwrap_or(whole);

@@ -26,7 +26,8 @@ pub struct Burn {
 impl Burn {
     /// The run's cost, and each budget of a step that needed a second start or a tier.
     pub fn of_run(history: &History, state: &State) -> Vec<Self> {
-        let (mut starts, mut tiers) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut starts = HashMap::<_, Vec<_>>::new();
+        let mut tiers = HashMap::<_, Vec<_>>::new();
         for commit in &history.commits {
             for event in &commit.events {
                 match event {
@@ -43,24 +44,28 @@ impl Burn {
         }
         let mut steps: Vec<_> = state.steps.iter().collect();
         steps.sort_by_key(|(_, step)| step.order);
-        let mut burns = Vec::from_iter(Self::of_cost(history, state));
+        let mut burns = Vec::new();
+        if let Some(cost) = Self::of_cost(history, state) {
+            burns.push(cost);
+        }
         for (path, step) in steps {
             let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
-            let starts = starts.get(path).filter(|starts| starts.len() > 1);
-            burns.extend(starts.map(|uses| Self::counted(Some(path), noun, step.allowance.starts, uses)));
-            burns.extend(
-                tiers
-                    .get(path)
-                    .map(|uses| Self::counted(Some(path), "tiers", step.allowance.escalations, uses)),
-            );
+            if let Some(uses) = starts.get(path).filter(|uses| uses.len() > 1) {
+                burns.push(Self::counted(Some(path), noun, step.allowance.starts, uses));
+            }
+            if let Some(uses) = tiers.get(path) {
+                burns.push(Self::counted(Some(path), "tiers", step.allowance.escalations, uses));
+            }
         }
         burns
     }
 
     /// A job's attempts, and their time together.
     pub fn of_job(record: &Record) -> Vec<Self> {
-        let (entries, facts) = (record.entries(), &record.entries()[record.entries().len() - 1].facts);
-        let (wall, mut used) = (facts.terms.wall_time(), Span(0));
+        let entries = record.entries();
+        let facts = &record.entries()[record.entries().len() - 1].facts;
+        let wall = facts.terms.wall_time();
+        let mut used = Span(0);
         let mut levels = vec![(Time(0), wall.0 as f64)];
         for (entry, dispatch) in entries.iter().zip(&facts.history) {
             used = Span(used.0.saturating_add(dispatch.took.0));
@@ -83,7 +88,9 @@ impl Burn {
 
     /// With no limit to burn down, it shows what is spent.
     fn of_cost(history: &History, state: &State) -> Option<Self> {
-        let (mut limit, mut spent, mut levels) = (None, Cost(0), Vec::new());
+        let mut limit = None;
+        let mut spent = Cost(0);
+        let mut levels = Vec::new();
         for commit in &history.commits {
             for event in &commit.events {
                 match event {

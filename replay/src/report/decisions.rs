@@ -89,7 +89,8 @@ fn end_of(message: &str) -> String {
 
 impl Decisions {
     pub fn of_run(history: &History, labels: &Labels, foremost: Option<u64>) -> Self {
-        let (run, last) = (&history.run, history.commits.len() as u64);
+        let run = &history.run;
+        let last = history.commits.len() as u64;
         let is_told = |event: &Event| Rule::of(event).is_some() || display::tell(run, event).is_some();
         let tells = |commit: &Commit| commit.events.iter().any(is_told);
         let labelled = |line: Line| Line { subject: labels.name(&line.subject), ..line };
@@ -129,13 +130,13 @@ impl Decisions {
             if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize))
             {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
-                (told.tone, told.message) =
-                    (if failed { "failed" } else { "" }, end_of(&link.reason.to_string()));
+                told.tone = if failed { "failed" } else { "" };
+                told.message = end_of(&link.reason.to_string());
             }
             told.decisions.push(decision);
         }
-        let (foremost, numbers) =
-            (commits.keys().last().copied(), "Each number is the attempt that the decision followed.");
+        let foremost = commits.keys().last().copied();
+        let numbers = "Each number is the attempt that the decision followed.";
         Self { commits, dropped: 0, foremost, numbers }
     }
 

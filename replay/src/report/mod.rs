@@ -56,7 +56,8 @@ struct Page<'a> {
 
 impl<'a> Page<'a> {
     fn of_run(history: &'a History, labels: &'a Labels) -> Result<Self, Difference> {
-        let (state, account) = (history.replay()?, Account::of(&history.commits));
+        let state = history.replay()?;
+        let account = Account::of(&history.commits);
         let answer = Answer::of_run(history, &state, &account, labels);
         Ok(Self {
             name: &history.run,
@@ -71,7 +72,8 @@ impl<'a> Page<'a> {
     }
 
     fn of_job(record: &'a Record, labels: &'a Labels) -> Result<Self, Difference> {
-        let (chain, account) = (record.replay()?, Account::of_record(record));
+        let chain = record.replay()?;
+        let account = Account::of_record(record);
         Ok(Self {
             name: &record.entries()[0].job,
             labels,
@@ -86,7 +88,8 @@ impl<'a> Page<'a> {
 
     fn render(&self) -> Markup {
         let Self { name, labels, account, decisions, .. } = self;
-        let (axis, style) = (Axis::of(account), harmless(STYLE));
+        let axis = Axis::of(account);
+        let style = harmless(STYLE);
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
             BASE64_STANDARD.encode(Sha256::digest(&style))
@@ -143,7 +146,9 @@ fn sort_by_step<T>(items: &mut [T], account: &Account, step: impl Fn(&T) -> &Ste
     let lineage = |step: &StepPath| Vec::from_iter([step.clone()].into_iter().chain(step.ancestors()));
     let mut order = HashMap::new();
     for (began, stretch) in account.stretches.iter().enumerate() {
-        lineage(&stretch.step).into_iter().for_each(|step| _ = order.entry(step).or_insert(began));
+        for step in lineage(&stretch.step) {
+            order.entry(step).or_insert(began);
+        }
     }
     let rank = |step: &StepPath| {
         (step.parent().and_then(|_| step.name().parse::<u32>().ok()), order.get(step).copied())

@@ -115,7 +115,8 @@ impl Mark {
     }
 
     fn of_pin(pin: &Pin, axis: &Axis) -> Self {
-        let (left, title) = (axis.place(pin.at), pin.text.clone());
+        let left = axis.place(pin.at);
+        let title = pin.text.clone();
         Self {
             kind: "reroute",
             tone: "",
@@ -129,7 +130,8 @@ impl Mark {
     }
 
     fn render(&self, decisions: &Decisions) -> Markup {
-        let (x, width) = (percent(self.left), (self.right - self.left).max(0.5));
+        let x = percent(self.left);
+        let width = (self.right - self.left).max(0.5);
         let (y, height, baseline) = match self.kind {
             "generation" => (2, 4, 18),
             "backoff" => (13, 2, 0),
@@ -165,7 +167,9 @@ fn lanes<'a>(account: &'a Account, pins: &'a [Pin], axis: &Axis, labels: &Labels
         let spells = stretch.spells().map(|spell| Mark::of(stretch, spell, axis, labels));
         marks.entry(&stretch.step).or_default().extend(spells);
     }
-    pins.iter().for_each(|pin| marks.entry(&pin.step).or_default().push(Mark::of_pin(pin, axis)));
+    for pin in pins {
+        marks.entry(&pin.step).or_default().push(Mark::of_pin(pin, axis));
+    }
     let mut lanes: Vec<_> = marks.into_iter().map(|(step, marks)| Lane { step, marks }).collect();
     sort_by_step(&mut lanes, account, |lane| lane.step);
     lanes
@@ -176,12 +180,16 @@ fn thin(marks: Vec<Mark>) -> Vec<Mark> {
     if marks.len() <= COLUMNS {
         return marks;
     }
-    let (mut joined, mut places) = (Vec::<Mark>::new(), HashMap::new());
+    let mut joined = Vec::<Mark>::new();
+    let mut places = HashMap::new();
     for mark in marks {
         let column = (mark.left / 100.0 * COLUMNS as f64) as usize;
         let place = *places.entry((mark.kind, mark.tone, column)).or_insert(joined.len());
         match joined.get_mut(place) {
-            Some(first) => (first.right, first.joined) = (first.right.max(mark.right), first.joined + 1),
+            Some(first) => {
+                first.right = first.right.max(mark.right);
+                first.joined = first.joined + 1;
+            }
             None => joined.push(mark),
         }
     }

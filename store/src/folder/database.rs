@@ -50,7 +50,8 @@ pub struct Database<'a> {
 
 impl<'a> Database<'a> {
     pub fn open(layout: &'a Layout) -> Result<Self, Error> {
-        let (turn, began) = (Turn::take(layout)?, Instant::now());
+        let turn = Turn::take(layout)?;
+        let began = Instant::now();
         let format = layout.format()?;
         let made = format.is_some();
         let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
@@ -68,7 +69,8 @@ impl<'a> Database<'a> {
         let sled = Guarded::new(open_sled(layout)?).at(&layout.sled())?;
         let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
         if head != synced.head && (head.position <= synced.head.position || !made) {
-            let (has, had) = (head.position, synced.head.position);
+            let has = head.position;
+            let had = synced.head.position;
             return Err(Error::Damaged(format!("its log holds {has} writes, and its head records {had}")));
         }
         let log = layout.sled().join("db");
@@ -93,7 +95,12 @@ impl<'a> Database<'a> {
             recent: HashMap::new(),
             _turn: turn,
         };
-        if made { database.recover() } else { database.make() }.map(|()| database)
+        if made {
+            database.recover()?;
+        } else {
+            database.make()?;
+        }
+        Ok(database)
     }
 
     fn make(&mut self) -> Result<(), Error> {
@@ -154,8 +161,10 @@ impl<'a> Database<'a> {
     fn move_tip(&mut self, stream: String, before: Option<Tip>, tip: Tip) {
         if let Some(before) = before {
             self.head.toggle(&stream, &before);
-            self.staged
-                .extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
+            // Live and closed streams have different keys, so the old key must go.
+            if before.closed != tip.closed {
+                self.staged.push((keys::tip(&stream, before.closed), None));
+            }
         }
         self.staged.push((keys::tip(&stream, tip.closed), Some(keys::encode_tip(&tip))));
         self.head.toggle(&stream, &tip);
@@ -183,7 +192,8 @@ impl<'a> Database<'a> {
     /// Stages a new seal. A sync must follow.
     pub fn reseal(&mut self, why: Option<String>) {
         self.staged.push((keys::SEAL.to_vec(), why.clone().map(String::into_bytes)));
-        (self.seal, self.head.position) = (why, self.head.position + 1);
+        self.seal = why;
+        self.head.position = self.head.position + 1;
     }
 
     pub fn keys(&self, prefix: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
@@ -192,7 +202,9 @@ impl<'a> Database<'a> {
 
     pub fn check(&self) -> Result<(), Error> {
         let mut head = Head { position: self.head.position, ..Head::default() };
-        self.list(true)?.iter().for_each(|(stream, tip)| head.toggle(stream, tip));
+        for (stream, tip) in self.list(true)? {
+            head.toggle(&stream, &tip);
+        }
         if head == self.head {
             Ok(())
         } else {
@@ -223,7 +235,8 @@ impl<'a> Database<'a> {
         if self.head != self.acknowledged {
             self.staged.push((keys::HEAD.to_vec(), Some(self.head.encode())));
             self.spool.push(self.acknowledged, &self.staged[self.spooled..])?;
-            (self.spooled, self.acknowledged) = (self.staged.len(), self.head);
+            self.spooled = self.staged.len();
+            self.acknowledged = self.head;
         }
         Ok(())
     }
@@ -256,11 +269,12 @@ impl<'a> Database<'a> {
             self.recent.clear();
         }
         self.recent.extend(self.grown.drain());
-        (self.synced, self.acknowledged) = (Synced { head: self.head, spill }, self.head);
+        self.synced = Synced { head: self.head, spill };
+        self.acknowledged = self.head;
         self.spool.rewind();
-        self.trash
-            .drain(..)
-            .for_each(|path| _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)));
+        for path in self.trash.drain(..) {
+            _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
         self.head_file.write_all_at(&self.synced.encode(), 0).at(&self.layout.head())
     }
 
@@ -344,7 +358,7 @@ impl<'a> Database<'a> {
 /// sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
 pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
     // sled would take a snapshot that it had not finished for its latest, and refuse to open.
-    for file in fs::read_dir(layout.sled()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for file in files::entries(&layout.sled()).map(|entry| entry.path()) {
         if file.extension().is_some_and(|extension| extension == "generating") {
             fs::remove_file(&file).at(&file)?;
         }

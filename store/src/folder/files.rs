@@ -23,6 +23,11 @@ pub fn make_folder(path: &Path) -> Result<(), Error> {
     sync(parent)
 }
 
+/// The entries of a folder that can be read. A folder that is missing or cannot be read has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 /// A name that no other process or handle has.
 pub fn unique() -> String {
     format!("{}-{:08x}", std::process::id(), fastrand::u32(..))

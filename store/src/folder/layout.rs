@@ -7,15 +7,19 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// The folder, and a number that tells this handle on it from others.
-pub struct Layout(PathBuf, pub u64);
+/// The paths in a ledger's folder.
+pub struct Layout {
+    root: PathBuf,
+    /// A random number that tells this handle on the folder from others.
+    pub handle: u64,
+}
 
 impl Layout {
     /// Checks the folder before anything in it is touched, and claims it if it is empty.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let layout = Self(std::path::absolute(path).at(path)?, fastrand::u64(1..));
+        let layout = Self { root: std::path::absolute(path).at(path)?, handle: fastrand::u64(1..) };
         if !layout.is_made()? {
-            files::make_folder(&layout.0)?;
+            files::make_folder(&layout.root)?;
             // The lock is a ledger's first file, so a folder with others but not that one is not ours.
             let empty =
                 fs::read_dir(path).at(path)?.all(|entry| entry.is_ok_and(|e| e.file_name() == "lost+found"));
@@ -24,19 +28,19 @@ impl Layout {
             }
             fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
             files::open(&layout.lock())?;
-            fs::write(layout.0.join(".gitignore"), "*\n").at(path)?;
+            fs::write(layout.root.join(".gitignore"), "*\n").at(path)?;
         }
         Ok(layout)
     }
 
     /// The same folder by a path with no link in it, since a link can go while the ledger is open.
     pub fn resolved(self) -> Result<Self, Error> {
-        Ok(Self(self.0.canonicalize().at(&self.0)?, self.1))
+        Ok(Self { root: self.root.canonicalize().at(&self.root)?, ..self })
     }
 
     /// A folder that was a ledger, whatever has become of its format file.
     pub fn damaged(path: &Path) -> Result<Self, Error> {
-        let layout = Self(std::path::absolute(path).at(path)?, fastrand::u64(1..));
+        let layout = Self { root: std::path::absolute(path).at(path)?, handle: fastrand::u64(1..) };
         if let Err(newer @ Error::Newer(_)) = layout.is_made() { Err(newer) } else { Ok(layout) }
     }
 
@@ -46,7 +50,7 @@ impl Layout {
     }
 
     pub fn format(&self) -> Result<Option<u32>, Error> {
-        let path = self.0.join("format");
+        let path = self.root.join("format");
         let text = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => String::from_utf8_lossy(&bytes.at(&path)?).into_owned(),
@@ -60,52 +64,52 @@ impl Layout {
 
     /// The file is replaced whole, so a kill leaves either the old version or the new.
     pub fn write_format(&self) -> Result<(), Error> {
-        files::replace_synced(&self.0.join("format"), format!("recoup ledger {FORMAT}\n").as_bytes())
+        files::replace_synced(&self.root.join("format"), format!("recoup ledger {FORMAT}\n").as_bytes())
     }
 
     pub fn root(&self) -> &Path {
-        &self.0
+        &self.root
     }
 
     pub fn sled(&self) -> PathBuf {
-        self.0.join("sled")
+        self.root.join("sled")
     }
 
     pub fn head(&self) -> PathBuf {
-        self.0.join("head")
+        self.root.join("head")
     }
 
     pub fn spool(&self) -> PathBuf {
-        self.0.join("spool")
+        self.root.join("spool")
     }
 
     /// Stands in for the seal of a ledger that was too damaged to take one.
     pub fn seal(&self) -> PathBuf {
-        self.0.join("seal")
+        self.root.join("seal")
     }
 
     pub fn notices(&self) -> PathBuf {
-        self.0.join("notices")
+        self.root.join("notices")
     }
 
     pub fn lock(&self) -> PathBuf {
-        self.0.join("recoup.lock")
+        self.root.join("recoup.lock")
     }
 
     pub fn queue(&self) -> PathBuf {
-        self.0.join("queue")
+        self.root.join("queue")
     }
 
     pub fn leases(&self) -> PathBuf {
-        self.0.join("leases")
+        self.root.join("leases")
     }
 
     pub fn snapshot(&self, stream: &str) -> PathBuf {
-        self.0.join("snapshots").join(file_name(stream.as_bytes()))
+        self.root.join("snapshots").join(file_name(stream.as_bytes()))
     }
 
     pub fn artifacts(&self) -> PathBuf {
-        self.0.join("artifacts")
+        self.root.join("artifacts")
     }
 
     pub fn large_blobs(&self, stream: &str) -> PathBuf {

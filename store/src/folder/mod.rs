@@ -131,7 +131,13 @@ impl Store for Folder {
     }
 
     fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
-        self.edit(move |database| Ok((database.seal == expected).then(|| database.reseal(why)).is_some()))
+        self.edit(move |database| {
+            let is_expected = database.seal == expected;
+            if is_expected {
+                database.reseal(why);
+            }
+            Ok(is_expected)
+        })
     }
 
     fn check(&self) -> Pending<()> {

@@ -23,7 +23,7 @@ pub struct Notices {
 impl Notices {
     pub fn open(layout: &Layout) -> Result<Self, Error> {
         let path = layout.notices();
-        Ok(Self { file: files::open(&path)?, path, handle: layout.1 })
+        Ok(Self { file: files::open(&path)?, path, handle: layout.handle })
     }
 
     fn header(&self) -> [u64; 3] {
@@ -47,7 +47,8 @@ impl Notices {
 
     /// Only the holder of the database posts.
     pub fn post(&self, changes: impl Iterator<Item = Change>) -> Result<(), Error> {
-        let ([first, poster, since], mut slots) = (self.header(), Vec::new());
+        let [first, poster, since] = self.header();
+        let mut slots = Vec::new();
         for change in changes {
             let start = slots.len();
             if let Change::Stream(name, len) = change
@@ -57,13 +58,15 @@ impl Notices {
             }
             slots.resize(start + SLOT, 0);
         }
-        let (mut count, mut rest) = (first, slots.as_slice());
+        let mut count = first;
+        let mut rest = slots.as_slice();
         while !rest.is_empty() {
             // Never far ahead of the count, by which a follower knows that a slot may be written over.
             let room = (SLOTS - count % SLOTS).min(SLOTS / 4) as usize * SLOT;
             let (part, more) = rest.split_at(rest.len().min(room));
             self.file.write_all_at(part, Self::offset(count)).at(&self.path)?;
-            (count, rest) = (count.wrapping_add((part.len() / SLOT) as u64), more);
+            count = count.wrapping_add((part.len() / SLOT) as u64);
+            rest = more;
             let header = [count, self.handle, if poster == self.handle { since } else { first }];
             self.file.write_all_at(header.map(u64::to_be_bytes).as_flattened(), 0).at(&self.path)?;
         }

@@ -23,7 +23,8 @@ pub struct Remains {
 impl Remains {
     /// Reads a folder without believing its head.
     pub fn of(path: &Path) -> Result<Self, Error> {
-        let (source, copy) = (Layout::damaged(path)?, tempfile::tempdir().at(&std::env::temp_dir())?);
+        let source = Layout::damaged(path)?;
+        let copy = tempfile::tempdir().at(&std::env::temp_dir())?;
         let layout = Layout::open(copy.path())?;
         let turn = Turn::take(&source)?;
         let recorded = fs::read(source.head()).ok().and_then(|bytes| Synced::decode(&bytes));
@@ -53,7 +54,7 @@ impl Remains {
 
 fn copy_files(from: &Path, to: &Path) -> Result<(), Error> {
     fs::create_dir_all(to).at(to)?;
-    let mut files = fs::read_dir(from).into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
+    let mut files = files::entries(from).filter(|entry| entry.path().is_file());
     files.try_for_each(|file| fs::copy(file.path(), to.join(file.file_name())).map(drop).at(&file.path()))
 }
 

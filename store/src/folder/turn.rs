@@ -48,7 +48,8 @@ fn wait(layout: &Layout, lock: &File) -> Result<(), Error> {
     let arrival = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let name = format!("{:020}-{}", arrival.as_micros(), files::unique());
     let ticket = files::Marker::new(&layout.queue(), &name)?;
-    let (mut holder, mut since) = ([0; NAME], Instant::now());
+    let mut holder = [0; NAME];
+    let mut since = Instant::now();
     loop {
         let ahead = waiters(layout, Some(&name.clone().into()));
         if ahead == 0 && files::try_lock(lock, &layout.lock())? {
@@ -57,7 +58,8 @@ fn wait(layout: &Layout, lock: &File) -> Result<(), Error> {
         let mut now_holding = [0; NAME];
         _ = lock.read_at(&mut now_holding, 0);
         if now_holding != holder {
-            (holder, since) = (now_holding, Instant::now());
+            holder = now_holding;
+            since = Instant::now();
         } else if since.elapsed() > PATIENCE {
             let holder = String::from_utf8_lossy(&holder);
             return Err(Error::Held(holder.split('-').next().unwrap_or_default().to_owned()));
@@ -75,6 +77,6 @@ fn waiters(layout: &Layout, before: Option<&OsString>) -> usize {
             touched.is_ok_and(|touched| touched.elapsed().unwrap_or_else(|ahead| ahead.duration()) < STALE);
         files::is_locked(&ticket.path()).unwrap_or(false) && fresh
     };
-    let tickets = fs::read_dir(layout.queue()).into_iter().flatten().flatten();
+    let tickets = files::entries(&layout.queue());
     tickets.filter(|ticket| before.is_none_or(|name| ticket.file_name() < *name)).filter(is_waiting).count()
 }

@@ -25,7 +25,7 @@ impl Folder {
         if !layout.is_made()? || has_open_files(&path.canonicalize().at(path)?) {
             return Ok(None);
         }
-        for lease in fs::read_dir(layout.leases()).into_iter().flatten().flatten() {
+        for lease in files::entries(&layout.leases()) {
             if files::is_locked(&lease.path())? {
                 return Ok(None);
             }
@@ -37,7 +37,7 @@ impl Folder {
 
 /// Whether any process that this one can see has a file in the folder open, as an idle watcher has.
 fn has_open_files(folder: &Path) -> bool {
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let open = processes.flat_map(|process| fs::read_dir(process.path().join("fd"))).flatten().flatten();
+    let processes = files::entries(Path::new("/proc"));
+    let open = processes.flat_map(|process| files::entries(&process.path().join("fd")));
     open.flat_map(|file| fs::read_link(file.path())).any(|file| file != folder && file.starts_with(folder))
 }

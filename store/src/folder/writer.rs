@@ -50,7 +50,12 @@ impl Writer<'_> {
     fn take_turn(&mut self, first: Job) {
         let mut database = match Database::open(self.layout) {
             Ok(database) => database,
-            Err(error) => return self.group(first).into_iter().for_each(|job| self.refuse(job, &error)),
+            Err(error) => {
+                for job in self.group(first) {
+                    self.refuse(job, &error);
+                }
+                return;
+            }
         };
         // After a failed write or sync, sled's memory and the disk may differ. Only a new open can tell.
         if let Err(error) = self.serve(&mut database, first) {
@@ -74,7 +79,10 @@ impl Writer<'_> {
 
     fn serve(&mut self, database: &mut Database<'_>, first: Job) -> Result<(), Error> {
         let began = Instant::now();
-        let (mut next, mut worked, mut looked, mut clean) = (Some(first), began, began, began);
+        let mut next = Some(first);
+        let mut worked = began;
+        let mut looked = began;
+        let mut clean = began;
         while !self.closing {
             let idle = next.is_none();
             if !database.is_dirty() {
@@ -106,7 +114,9 @@ impl Writer<'_> {
 
     /// Writes first, so that no read sees a write that is not yet acknowledged.
     fn round(&mut self, database: &mut Database<'_>, jobs: Vec<Job>) -> Result<(), Error> {
-        let (mut writes, mut queries, mut must_sync) = (Vec::<Acknowledge>::new(), Vec::new(), false);
+        let mut writes = Vec::<Acknowledge>::new();
+        let mut queries = Vec::new();
+        let mut must_sync = false;
         for job in jobs {
             match job {
                 Job::Append(append, reply) => {
@@ -130,11 +140,15 @@ impl Writer<'_> {
             }
         }
         let mut result = if must_sync { database.sync() } else { database.spool() };
-        writes.into_iter().for_each(|acknowledge| acknowledge(result.clone()));
+        for acknowledge in writes {
+            acknowledge(result.clone());
+        }
         if !queries.is_empty() {
             result = result.and_then(|()| database.apply());
         }
-        queries.into_iter().for_each(|answer| answer(result.clone().map(|()| &*database)));
+        for answer in queries {
+            answer(result.clone().map(|()| &*database));
+        }
         result
     }
 }

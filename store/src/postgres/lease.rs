@@ -60,7 +60,11 @@ pub async fn take(link: &Link<'_>) -> Result<String, Error> {
     // With no marker, this process's death is known only when the lease expires.
     let folder = shared.home.get().map(|home| home.join("leases"));
     let folder = folder.filter(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok());
-    lock(&shared.lease.markers).extend(folder.and_then(|folder| Marker::new(&folder, &name).ok()));
+    if let Some(folder) = folder
+        && let Ok(marker) = Marker::new(&folder, &name)
+    {
+        lock(&shared.lease.markers).push(marker);
+    }
     let sql = "with old as (delete from recoup_leases where expires < now() - interval '1 day')
         insert into recoup_leases values ($1, clock_timestamp() + make_interval(secs => $2))
         on conflict (name) do update set expires = excluded.expires";
@@ -75,7 +79,8 @@ pub async fn take(link: &Link<'_>) -> Result<String, Error> {
 }
 
 pub async fn renew(shared: &Shared, session: &Session) -> Answer<()> {
-    let (Some((name, _)), asked) = (shared.lease.current(), Instant::now()) else { return Ok(()) };
+    let Some((name, _)) = shared.lease.current() else { return Ok(()) };
+    let asked = Instant::now();
     let sql = "update recoup_leases set expires = clock_timestamp() + make_interval(secs => $2) where name = $1 returning true";
     let renewed = !session.query(sql, &[&name, &shared.address.lease.as_secs_f64()]).await?.is_empty();
     shared.lease.extend(&name, if renewed { good_until(shared, asked) } else { asked });

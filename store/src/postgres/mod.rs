@@ -79,8 +79,9 @@ impl Postgres {
             wanted: Notify::new(),
         });
         let unavailable = |error: &dyn std::fmt::Display| Error::Unavailable(error.to_string());
-        let ((jobs, queue), (opened, is_open), theirs) =
-            (mpsc::unbounded_channel(), crossbeam_channel::bounded(1), shared.clone());
+        let (jobs, queue) = mpsc::unbounded_channel();
+        let (opened, is_open) = crossbeam_channel::bounded(1);
+        let theirs = shared.clone();
         let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => runtime.block_on(worker::run(&theirs, queue, |result| _ = opened.send(result))),
             Err(error) => _ = opened.send(Err(Error::Unavailable(error.to_string()))),

@@ -89,12 +89,15 @@ impl Session {
         let blobs: Vec<_> =
             group.iter().flat_map(|append| append.blobs.iter().map(|blob| (&append.stream, blob))).collect();
         let tips = column(group, |append| &append.tip);
-        let (names, commits) =
-            (column(group, |append| &append.stream), column(group, |append| &append.commit));
-        let (lens, hashes) = (column(&tips, |tip| tip.len as i64), column(&tips, |tip| &tip.hash[..]));
-        let (closed, labels) = (column(&tips, |tip| tip.closed), column(&tips, |tip| &tip.label));
-        let (streams, keys, bytes) =
-            (column(&blobs, |it| it.0), column(&blobs, |it| &it.1.key), column(&blobs, |it| &it.1.bytes));
+        let names = column(group, |append| &append.stream);
+        let commits = column(group, |append| &append.commit);
+        let lens = column(&tips, |tip| tip.len as i64);
+        let hashes = column(&tips, |tip| &tip.hash[..]);
+        let closed = column(&tips, |tip| tip.closed);
+        let labels = column(&tips, |tip| &tip.label);
+        let streams = column(&blobs, |it| it.0);
+        let keys = column(&blobs, |it| &it.1.key);
+        let bytes = column(&blobs, |it| &it.1.bytes);
         let rows = self
             .query(APPEND, &[&names, &lens, &hashes, &closed, &labels, &commits, &streams, &keys, &bytes])
             .await?;
@@ -111,8 +114,8 @@ impl Session {
         let sql =
             "select stream from unnest($1::text[], $2::int8[], $3::bytea[]) as asked (stream, seq, bytes)
             join recoup_commits c using (stream, seq, bytes) where c.stream = any($1)";
-        let (names, lens) =
-            (column(group, |append| &append.stream), column(group, |append| append.tip.len as i64));
+        let names = column(group, |append| &append.stream);
+        let lens = column(group, |append| append.tip.len as i64);
         let rows = self.query(sql, &[&names, &lens, &column(group, |append| &append.commit)]).await?;
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
@@ -171,7 +174,9 @@ impl Session {
 
     pub async fn replace(&self, stream: &str, expected: u64, Tail { commits, tip }: &Tail) -> Answer<bool> {
         self.upgrade().await?;
-        let (expected, len, hash) = (expected as i64, tip.len as i64, &tip.hash[..]);
+        let expected = expected as i64;
+        let len = tip.len as i64;
+        let hash = &tip.hash[..];
         Ok(!self
             .query(REPLACE, &[&stream, &expected, &len, &hash, &tip.closed, &tip.label, commits])
             .await?

@@ -75,9 +75,13 @@ impl Worker<'_> {
             }
             if waiting.is_empty() {
                 let patience = if self.grown.is_empty() { Duration::MAX } else { ANNOUNCE_WITHIN };
-                waiting.extend(timeout(patience, jobs.recv()).await.map(|job| job.unwrap_or(Job::Close)));
+                if let Ok(job) = timeout(patience, jobs.recv()).await {
+                    waiting.push_back(job.unwrap_or(Job::Close));
+                }
             }
-            waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()));
+            while let Ok(job) = jobs.try_recv() {
+                waiting.push_back(job);
+            }
             if !self.round(&mut waiting).await {
                 return;
             }
@@ -86,8 +90,10 @@ impl Worker<'_> {
 
     /// Writes first, as the folder does. Says whether the handle is still open.
     async fn round(&mut self, waiting: &mut VecDeque<Job>) -> bool {
-        let (mut group, mut replies, mut calls, mut bytes) =
-            (Vec::<Append>::new(), Vec::new(), Vec::new(), 0);
+        let mut group = Vec::<Append>::new();
+        let mut replies = Vec::new();
+        let mut calls = Vec::new();
+        let mut bytes = 0;
         let mut open = true;
         while let Some(job) = waiting.pop_front() {
             match job {
