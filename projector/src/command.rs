@@ -66,7 +66,7 @@ pub enum Departure {
     Stopped,
 }
 
-/// What a signal tells of.
+/// What a notification tells of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum About {
@@ -136,7 +136,7 @@ pub enum Command {
     Respond { gate: u32, answer: Answer },
     /// Pass an unanswered gate up the ladder.
     Climb { gate: u32 },
-    /// Claim one try at a signal.
+    /// Claim one try at a notification.
     Signal { about: About, sender: Lease },
     /// Report how that sender's try went.
     Signalled { about: About, sender: Lease, error: Option<String> },

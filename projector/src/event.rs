@@ -96,11 +96,11 @@ pub enum Event {
     GateClimbed { gate: u32, rung: Rung },
     /// The run's ending closed an unanswered gate.
     GateClosed { gate: u32 },
-    /// A try at a signal was charged.
+    /// A try at a notification was charged.
     SignalStarted { about: About, sender: Lease, attempt: u32 },
-    /// A signal went out.
+    /// A notification went out.
     SignalSent { about: About },
-    /// A signal failed. It is tried `again` after that wait, or not at all.
+    /// A notification failed. It is tried `again` after that wait, or not at all.
     SignalFailed { about: About, error: String, again: Option<Span> },
     /// A gate took its response.
     Responded { gate: u32, answer: Answer },
@@ -142,7 +142,7 @@ pub enum Event {
     Denied { step: StepPath, denials: Vec<String> },
     /// From now on its drivers run at most this many attempts at once.
     Limited { jobs: u32 },
-    /// The tier's wait began although its signal has not gone out, which is still being tried.
+    /// The tier's wait began although its notification has not gone out, which is still being tried.
     WaitStarted { gate: u32 },
 }
 

@@ -55,7 +55,7 @@ pub enum Refusal {
     )]
     CannotClimb,
     #[error("no such notification is waiting to be sent")]
-    NoSignalOwed,
+    NoNotificationOwed,
     #[error("{sent} takes no value at this {diagnosis} gate")]
     TakesNoValue { sent: Offer, diagnosis: Diagnosis },
     #[error("{step} began in another folder, and a job must go on in the folder where it began")]

@@ -1,6 +1,6 @@
 //! Where a run's time and money went.
 
-use crate::{Attempt, Record, Stretch, Total, Verdict, What};
+use crate::{Activity, ActivityKind, ActivityStatus, AttemptSummary, Record, Total};
 use recoup_projector::reroute::Choice;
 use recoup_projector::{Category, display::gist};
 use recoup_projector::{
@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, HashMap};
 /// Everything that took time, in the order that it began.
 #[derive(Debug, Clone, Default)]
 pub struct Account {
-    /// The stretches.
-    pub stretches: Vec<Stretch>,
+    /// The activities.
+    pub activities: Vec<Activity>,
     /// When the history begins.
     pub began: Time,
     /// When it was last added to.
@@ -60,9 +60,9 @@ impl Account {
     }
 
     /// Every attempt.
-    pub fn attempts(&self) -> impl Iterator<Item = (&Stretch, &Attempt)> {
-        self.stretches.iter().filter_map(|stretch| match &stretch.what {
-            What::Attempt(attempt) => Some((stretch, attempt)),
+    pub fn attempts(&self) -> impl Iterator<Item = (&Activity, &AttemptSummary)> {
+        self.activities.iter().filter_map(|activity| match &activity.kind {
+            ActivityKind::Attempt(attempt) => Some((activity, attempt)),
             _ => None,
         })
     }
@@ -74,7 +74,7 @@ impl Account {
 
     /// Each step's attempts together. A sub-workflow's are all those beneath it.
     pub fn by_step(&self) -> BTreeMap<StepPath, Total> {
-        self.by(|stretch, _| stretch.step.ancestors().chain([stretch.step.clone()]))
+        self.by(|activity, _| activity.step.ancestors().chain([activity.step.clone()]))
     }
 
     /// Each engine's attempts together.
@@ -84,13 +84,13 @@ impl Account {
 
     fn by<K: Ord, I: IntoIterator<Item = K>>(
         &self,
-        keys: impl Fn(&Stretch, &Attempt) -> I,
+        keys: impl Fn(&Activity, &AttemptSummary) -> I,
     ) -> BTreeMap<K, Total> {
         let mut totals = BTreeMap::<K, Total>::new();
-        for (stretch, attempt) in self.attempts() {
-            for key in keys(stretch, attempt) {
+        for (activity, attempt) in self.attempts() {
+            for key in keys(activity, attempt) {
                 let total = totals.entry(key).or_default();
-                *total = total.with((stretch, attempt));
+                *total = total.with((activity, attempt));
             }
         }
         totals
@@ -133,10 +133,10 @@ impl Account {
                 self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
             }
             Event::Planned { step, .. } => {
-                self.end(self.attempts.get(step).copied(), Verdict::Done, "planned")
+                self.end(self.attempts.get(step).copied(), ActivityStatus::Done, "planned")
             }
             Event::AttemptHeld { step, failure } if failure.kind == FailureKind::Lost => {
-                self.end(self.attempts.get(step).copied(), Verdict::Lost, &failure.to_string());
+                self.end(self.attempts.get(step).copied(), ActivityStatus::Lost, &failure.to_string());
             }
             Event::Dispatched { step, dispatch, reason, tokens } => {
                 self.edit(step, |attempt| attempt.tokens = *tokens);
@@ -144,14 +144,18 @@ impl Account {
             }
             Event::AttemptFailed { step, failure, diagnosis, .. }
             | Event::GenerationFailed { step, failure, diagnosis, .. } => {
-                let verdict = if failure.kind == FailureKind::Lost { Verdict::Lost } else { Verdict::Failed };
-                self.end_work(step, verdict, &format!("{diagnosis}: {}", gist(&failure.to_string())));
+                let status = if failure.kind == FailureKind::Lost {
+                    ActivityStatus::Lost
+                } else {
+                    ActivityStatus::Failed
+                };
+                self.end_work(step, status, &format!("{diagnosis}: {}", gist(&failure.to_string())));
             }
             Event::Completed { step, artifact, how: Completion::Ran, .. } => {
                 self.edit(step, |attempt| attempt.artifact = *artifact);
-                self.end_work(step, Verdict::Done, "completed");
+                self.end_work(step, ActivityStatus::Done, "completed");
             }
-            Event::AttemptStopped { step, .. } => self.end_work(step, Verdict::Stopped, "stopped"),
+            Event::AttemptStopped { step, .. } => self.end_work(step, ActivityStatus::Stopped, "stopped"),
             _ => self.book_wait(event),
         }
     }
@@ -159,12 +163,12 @@ impl Account {
     fn book_wait(&mut self, event: &Event) {
         match event {
             Event::Scheduled { step, wait, .. } if wait.0 > 0 => {
-                let place = self.begin(step, What::Backoff);
-                self.stretches[place].to = Some(self.until + *wait);
-                self.stretches[place].verdict = Verdict::Done;
+                let place = self.begin(step, ActivityKind::Backoff);
+                self.activities[place].to = Some(self.until + *wait);
+                self.activities[place].status = ActivityStatus::Done;
             }
             Event::GateOpened { gate, step, diagnosis, .. } => {
-                let place = self.begin(step, What::Gate(*gate, *diagnosis));
+                let place = self.begin(step, ActivityKind::Gate(*gate, *diagnosis));
                 self.gates.insert(*gate, place);
                 if step.is_body() {
                     self.exception_gate = Some(place);
@@ -172,93 +176,101 @@ impl Account {
             }
             Event::Raised { failure } => {
                 self.exceptions += 1;
-                let place = self.begin(&StepPath::body(), What::Exception(self.exceptions));
-                self.end(Some(place), Verdict::Failed, &format!("exception: {}", gist(&failure.to_string())));
+                let place = self.begin(&StepPath::body(), ActivityKind::Exception(self.exceptions));
+                self.end(
+                    Some(place),
+                    ActivityStatus::Failed,
+                    &format!("exception: {}", gist(&failure.to_string())),
+                );
             }
-            Event::Recovered => self.end(self.exception_gate, Verdict::Stopped, "the run got further"),
+            Event::Recovered => self.end(self.exception_gate, ActivityStatus::Stopped, "the run got further"),
             Event::Responded { gate, answer } => {
-                self.end(self.gates.get(gate).copied(), Verdict::Done, &answer.to_string())
+                self.end(self.gates.get(gate).copied(), ActivityStatus::Done, &answer.to_string())
             }
-            Event::UndoStarted { step, .. } => self.undo = Some(self.begin(step, What::Undo)),
-            Event::Undone { .. } => self.end(self.undo, Verdict::Done, "undone"),
+            Event::UndoStarted { step, .. } => self.undo = Some(self.begin(step, ActivityKind::Undo)),
+            Event::Undone { .. } => self.end(self.undo, ActivityStatus::Done, "undone"),
             Event::UndoFailed { error, .. } => {
-                self.end(self.undo, Verdict::Failed, &gist(&error.to_string()))
+                self.end(self.undo, ActivityStatus::Failed, &gist(&error.to_string()))
             }
             Event::Compensating { .. } | Event::Ended { .. } => {
-                for place in 0..self.stretches.len() {
-                    self.end(Some(place), Verdict::Stopped, "the run ended");
+                for place in 0..self.activities.len() {
+                    self.end(Some(place), ActivityStatus::Stopped, "the run ended");
                 }
             }
             _ => {}
         }
     }
 
-    fn begin(&mut self, step: &StepPath, what: What) -> usize {
-        self.stretches.push(Stretch {
+    fn begin(&mut self, step: &StepPath, kind: ActivityKind) -> usize {
+        self.activities.push(Activity {
             step: step.clone(),
-            what,
+            kind,
             seq: self.seq,
             ended_by: None,
             from: self.until,
             to: None,
-            verdict: Verdict::Open,
+            status: ActivityStatus::Open,
             note: String::new(),
         });
-        self.stretches.len() - 1
+        self.activities.len() - 1
     }
 
     fn begin_attempt(&mut self, step: &StepPath, number: u32) {
         // An attempt that was paused when its generation failed has no ending of its own.
-        self.end(self.attempts.get(step).copied(), Verdict::Stopped, "abandoned");
-        let attempt =
-            Attempt { number, iterations: 1, engine: self.engines.remove(step), ..Attempt::default() };
-        let place = self.begin(step, What::Attempt(attempt));
+        self.end(self.attempts.get(step).copied(), ActivityStatus::Stopped, "abandoned");
+        let attempt = AttemptSummary {
+            number,
+            iterations: 1,
+            engine: self.engines.remove(step),
+            ..AttemptSummary::default()
+        };
+        let place = self.begin(step, ActivityKind::Attempt(attempt));
         self.attempts.insert(step.clone(), place);
     }
 
     fn begin_generation(&mut self, step: &StepPath, number: u32) {
-        self.end(self.generations.get(step).copied(), Verdict::Stopped, "abandoned");
-        let place = self.begin(step, What::Generation(number));
+        self.end(self.generations.get(step).copied(), ActivityStatus::Stopped, "abandoned");
+        let place = self.begin(step, ActivityKind::Generation(number));
         self.generations.insert(step.clone(), place);
         if self.generated.get(step) == Some(&true) {
             self.begin_attempt(step, number);
         }
     }
 
-    fn edit(&mut self, step: &StepPath, change: impl FnOnce(&mut Attempt)) {
-        if let Some(What::Attempt(attempt)) =
-            self.attempts.get(step).map(|place| &mut self.stretches[*place].what)
+    fn edit(&mut self, step: &StepPath, change: impl FnOnce(&mut AttemptSummary)) {
+        if let Some(ActivityKind::Attempt(attempt)) =
+            self.attempts.get(step).map(|place| &mut self.activities[*place].kind)
         {
             change(attempt);
         }
     }
 
     fn end_dispatch(&mut self, step: &StepPath, ending: Category, reason: &Reason) {
-        let verdict = match ending {
-            Category::Finished => Verdict::Done,
-            Category::Cancelled => Verdict::Stopped,
-            _ if *reason == Reason::Interrupted(Interruption::Stopped) => Verdict::Lost,
-            _ => Verdict::Failed,
+        let status = match ending {
+            Category::Finished => ActivityStatus::Done,
+            Category::Cancelled => ActivityStatus::Stopped,
+            _ if *reason == Reason::Interrupted(Interruption::Stopped) => ActivityStatus::Lost,
+            _ => ActivityStatus::Failed,
         };
         let note = match reason {
             Reason::NotAccepted(critique) => format!("did not satisfy its verifier: {}", gist(critique)),
             _ => format!("{ending}: {}", gist(&reason.to_string())),
         };
-        self.end_work(step, verdict, &note);
+        self.end_work(step, status, &note);
     }
 
-    fn end_work(&mut self, step: &StepPath, verdict: Verdict, note: &str) {
+    fn end_work(&mut self, step: &StepPath, status: ActivityStatus, note: &str) {
         for place in [self.attempts.get(step).copied(), self.generations.get(step).copied()] {
-            self.end(place, verdict, note);
+            self.end(place, status, note);
         }
     }
 
     /// The first ending stands.
-    fn end(&mut self, place: Option<usize>, verdict: Verdict, note: &str) {
-        if let Some(open) = place.map(|place| &mut self.stretches[place]).filter(|it| it.to.is_none()) {
+    fn end(&mut self, place: Option<usize>, status: ActivityStatus, note: &str) {
+        if let Some(open) = place.map(|place| &mut self.activities[place]).filter(|it| it.to.is_none()) {
             open.ended_by = Some(self.seq);
             open.to = Some(self.until);
-            open.verdict = verdict;
+            open.status = status;
             open.note = note.trim_end_matches([':', ' ']).into();
         }
     }

@@ -4,6 +4,7 @@
 //! host's code, which is the proof that anyone can replay.
 
 mod account;
+mod activity;
 mod explain;
 mod export;
 mod labels;
@@ -12,21 +13,20 @@ mod record;
 mod report;
 mod rule;
 mod stats;
-mod stretch;
 mod subject;
 mod total;
 mod verify;
 mod what_if;
 
 pub use account::Account;
+pub use activity::{Activity, ActivityKind, ActivityStatus, AttemptSummary};
 pub use explain::{Basis, Explanation, Fact};
 pub use export::{ReadError, read_export, write_export, write_labelled_export};
 pub use labels::{Labels, one_line, with_item};
 pub use record::{Entry, Record};
 pub use rule::Rule;
 pub use stats::{Attempts, Failures, Stats, Waits};
-pub use stretch::{Attempt, Stretch, Verdict, What};
 pub use subject::Subject;
 pub use total::Total;
 pub use verify::{Difference, History};
-pub use what_if::{Course, Divergence, Limit, Setting};
+pub use what_if::{ChangedDecision, Course, Limit, Setting};

@@ -64,7 +64,7 @@ rules! {
     CANCELLATION "cancellation" "an operator may end a run. Nothing is undone."
     DRIVER "one driver" "only the current driver can report a result, and only for the latest iteration."
     FIT "fit" "a job goes to the first candidate that passes every filter, and to each engine once."
-    STOP_WORD "no reroute" "a job is never rerouted if it was cancelled, or if its engine is not set up correctly (door-sick)."
+    NO_REROUTE "no reroute" "a job is never rerouted if it was cancelled, or if its engine is not set up correctly (door-sick)."
     LANDED "committed work" "a job whose work has taken effect, or may have, is never rerouted."
     WORKSPACE "isolation" "a job stops if its workspace cannot be prepared, or its changes no longer apply."
     JOB_BUDGET "job budgets" "a job's attempts are limited in number and in total time."
@@ -137,7 +137,7 @@ impl Rule {
         match choice {
             Choice::Next { .. } | Choice::Stop(StopReason::NoFitEngine) => FIT,
             Choice::Stop(StopReason::Finished) => DELIVERED,
-            Choice::Stop(StopReason::Cancelled | StopReason::DoorSick) => STOP_WORD,
+            Choice::Stop(StopReason::Cancelled | StopReason::DoorSick) => NO_REROUTE,
             Choice::Stop(StopReason::Committed) => LANDED,
             Choice::Stop(StopReason::Unapplied | StopReason::Unprepared) => WORKSPACE,
             Choice::Stop(StopReason::AttemptsSpent | StopReason::WallSpent) => JOB_BUDGET,
@@ -197,7 +197,7 @@ impl Rule {
             Err(Refusal::Unfinished(_)) => FINISH,
             Err(Refusal::GenerationOver(_)) => REGENERATION,
             Err(Refusal::Held(_)) => LANDED,
-            Err(Refusal::CannotClimb | Refusal::NoSignalOwed) => LADDER,
+            Err(Refusal::CannotClimb | Refusal::NoNotificationOwed) => LADDER,
             _ => {
                 let same =
                     recorded.iter().zip(events).take_while(|(recorded, decided)| recorded == decided).count();

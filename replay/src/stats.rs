@@ -1,6 +1,6 @@
 //! What many runs have in common.
 
-use crate::{Account, History, Verdict, What, what_if::is_item};
+use crate::{Account, ActivityKind, ActivityStatus, History, what_if::is_item};
 use recoup_projector::{Diagnosis, Event, Signature, Span, StepPath, Time, display::gist};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -13,7 +13,7 @@ pub struct Stats {
     pub runs: u64,
     signatures: BTreeMap<Signature, Failures>,
     steps: BTreeMap<String, Attempts>,
-    waits: BTreeMap<Diagnosis, Vec<(Span, Verdict)>>,
+    waits: BTreeMap<Diagnosis, Vec<(Span, ActivityStatus)>>,
 }
 
 /// The failures with one signature.
@@ -90,10 +90,10 @@ impl Stats {
             alike.failures += 1;
             alike.runs += u64::from(seen.insert(signature));
         }
-        for stretch in Account::of(&history.commits).stretches {
-            match stretch.what {
-                What::Attempt(attempt) => {
-                    let step = pattern(&stretch.step);
+        for activity in Account::of(&history.commits).activities {
+            match activity.kind {
+                ActivityKind::Attempt(attempt) => {
+                    let step = pattern(&activity.step);
                     let used = self
                         .steps
                         .entry(step.clone())
@@ -102,11 +102,14 @@ impl Stats {
                     used.repeats = used.repeats + u64::from(attempt.number > 1);
                     used.most = used.most.max(attempt.number);
                 }
-                What::Gate(_, diagnosis) => {
-                    let wait = stretch.to.unwrap_or(now) - stretch.from;
-                    self.waits.entry(diagnosis).or_default().push((wait, stretch.verdict));
+                ActivityKind::Gate(_, diagnosis) => {
+                    let wait = activity.to.unwrap_or(now) - activity.from;
+                    self.waits.entry(diagnosis).or_default().push((wait, activity.status));
                 }
-                What::Generation(_) | What::Backoff | What::Undo | What::Exception(_) => {}
+                ActivityKind::Generation(_)
+                | ActivityKind::Backoff
+                | ActivityKind::Undo
+                | ActivityKind::Exception(_) => {}
             }
         }
     }
@@ -127,16 +130,16 @@ impl Stats {
 
     /// The gates' waits, by diagnosis.
     pub fn waits(&self) -> Vec<Waits> {
-        let summary = |(diagnosis, waits): (&Diagnosis, &Vec<(Span, Verdict)>)| {
+        let summary = |(diagnosis, waits): (&Diagnosis, &Vec<(Span, ActivityStatus)>)| {
             let with =
-                |verdict| waits.iter().filter(move |(_, ended)| *ended == verdict).map(|(wait, _)| *wait);
-            let mut answered: Vec<_> = with(Verdict::Done).collect();
+                |status| waits.iter().filter(move |(_, ended)| *ended == status).map(|(wait, _)| *wait);
+            let mut answered: Vec<_> = with(ActivityStatus::Done).collect();
             answered.sort_unstable();
             Waits {
                 diagnosis: *diagnosis,
                 answered: answered.len(),
-                open: with(Verdict::Open).count(),
-                closed: with(Verdict::Stopped).count(),
+                open: with(ActivityStatus::Open).count(),
+                closed: with(ActivityStatus::Stopped).count(),
                 median: answered.get(answered.len() / 2).copied(),
                 longest: waits.iter().map(|(wait, _)| *wait).max().unwrap_or_default(),
             }

@@ -1,6 +1,6 @@
 //! Sums of attempts, in which what is unknown stays unknown.
 
-use crate::{Attempt, Stretch};
+use crate::{Activity, AttemptSummary};
 use recoup_projector::{Cost, Span};
 use std::fmt;
 
@@ -37,11 +37,11 @@ impl std::ops::Add for Total {
 
 impl Total {
     /// Adds one attempt.
-    pub fn with(self, (stretch, attempt): (&Stretch, &Attempt)) -> Self {
+    pub fn with(self, (activity, attempt): (&Activity, &AttemptSummary)) -> Self {
         let cost = attempt.cost.unwrap_or_default();
-        let time = stretch.time().unwrap_or_default();
+        let time = activity.time().unwrap_or_default();
         let unpriced = attempt.cost.is_none().into();
-        let untimed = stretch.time().is_none().into();
+        let untimed = activity.time().is_none().into();
         self + Self { attempts: 1, cost, unpriced, time, untimed, tokens: attempt.tokens }
     }
 

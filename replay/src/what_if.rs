@@ -2,7 +2,7 @@
 //!
 //! Past that point the work never ran, so nothing is claimed of it.
 
-use crate::{Account, History, Record, Stretch, Total};
+use crate::{Account, Activity, History, Record, Total};
 use recoup_projector::reroute::{Choice, Facts, Route, reroute};
 use recoup_projector::{
     Command, Cost, Ending, Event, Kind, Refusal, Rung, Span, Spec, State, StepPath, Time,
@@ -35,7 +35,7 @@ pub enum Limit {
 
 /// The first decision that changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Divergence {
+pub struct ChangedDecision {
     /// Its commit, or its attempt in a reroute record.
     pub seq: u64,
     /// The time since the start.
@@ -116,7 +116,7 @@ fn adjust_step(spec: &mut Spec, limit: Limit) {
 
 /// What an event decides, without the limits that it cites. Those differ wherever a budget does.
 #[derive(PartialEq)]
-enum Gist<'a> {
+enum Essence<'a> {
     Starts(&'a StepPath, Option<Span>),
     Waits(&'a StepPath, Span),
     GivesUp(&'a StepPath),
@@ -125,22 +125,22 @@ enum Gist<'a> {
     Other(&'a Event),
 }
 
-fn gist(event: &Event) -> Option<Gist<'_>> {
+fn essence(event: &Event) -> Option<Essence<'_>> {
     Some(match event {
         Event::RunStarted { .. } | Event::Declared { .. } => return None,
         Event::AttemptStarted { step, within, .. } | Event::GenerationStarted { step, within, .. } => {
-            Gist::Starts(step, *within)
+            Essence::Starts(step, *within)
         }
-        Event::IterationStarted { step, .. } | Event::UndoStarted { step, .. } => Gist::Starts(step, None),
-        Event::Scheduled { step, wait, .. } => Gist::Waits(step, *wait),
-        Event::Exhausted { step, .. } => Gist::GivesUp(step),
+        Event::IterationStarted { step, .. } | Event::UndoStarted { step, .. } => Essence::Starts(step, None),
+        Event::Scheduled { step, wait, .. } => Essence::Waits(step, *wait),
+        Event::Exhausted { step, .. } => Essence::GivesUp(step),
         Event::GateOpened { gate, rung, .. } | Event::GateClimbed { gate, rung } => {
-            Gist::Asks(*gate, if let Rung::Tier { tier, .. } = rung { Some(*tier) } else { None })
+            Essence::Asks(*gate, if let Rung::Tier { tier, .. } = rung { Some(*tier) } else { None })
         }
-        Event::Routed { route, .. } => Gist::Goes(goes(route)),
-        // A signal's retry follows the backoff, and decides nothing.
+        Event::Routed { route, .. } => Essence::Goes(goes(route)),
+        // A notification's retry follows the backoff, and decides nothing.
         Event::SignalFailed { .. } => return None,
-        other => Gist::Other(other),
+        other => Essence::Other(other),
     })
 }
 
@@ -172,13 +172,13 @@ fn course<T: Ord>(decided: T, recorded: T) -> Course {
     }
 }
 
-fn total(account: &Account, counts: impl Fn(&Stretch) -> bool) -> Total {
-    account.attempts().filter(|(stretch, _)| counts(stretch)).fold(Total::default(), Total::with)
+fn total(account: &Account, counts: impl Fn(&Activity) -> bool) -> Total {
+    account.attempts().filter(|(activity, _)| counts(activity)).fold(Total::default(), Total::with)
 }
 
 impl History {
     /// The first decision that these settings change, or `None` if they change none.
-    pub fn what_if(&self, settings: &[Setting]) -> Option<Divergence> {
+    pub fn what_if(&self, settings: &[Setting]) -> Option<ChangedDecision> {
         let mut state = State::new(self.run.clone());
         for (seq, commit) in (1..).zip(&self.commits) {
             let deadline = state.deadline().filter(|deadline| *deadline <= commit.at);
@@ -188,20 +188,22 @@ impl History {
             };
             let decided = advance_under(commit.rules, &mut state, &command, at);
             let events = decided.as_deref().unwrap_or_default();
-            if decided.is_err() || !events.iter().filter_map(gist).eq(commit.events.iter().filter_map(gist)) {
-                return Some(self.divergence(seq, at, &decided, state.spent.cost));
+            if decided.is_err()
+                || !events.iter().filter_map(essence).eq(commit.events.iter().filter_map(essence))
+            {
+                return Some(self.changed_decision(seq, at, &decided, state.spent.cost));
             }
         }
         None
     }
 
-    fn divergence(
+    fn changed_decision(
         &self,
         seq: u64,
         at: Time,
         decided: &Result<Vec<Event>, Refusal>,
         spent: Cost,
-    ) -> Divergence {
+    ) -> ChangedDecision {
         let commit = &self.commits[seq as usize - 1];
         let recorded = &commit.events;
         let account = Account::of(&self.commits);
@@ -214,8 +216,8 @@ impl History {
         let course = if both_go_on { Course::Differs } else { course(reaches[0], reaches[1]) };
         // An attempt that was under way goes on to cost something too.
         let after =
-            Total { cost: account.total().cost - spent, ..total(&account, |stretch| stretch.seq >= seq) };
-        Divergence {
+            Total { cost: account.total().cost - spent, ..total(&account, |activity| activity.seq >= seq) };
+        ChangedDecision {
             seq,
             at: at - account.began,
             recorded: tell(recorded),
@@ -235,7 +237,7 @@ impl History {
 
 impl Record {
     /// As [`History::what_if`], for a chain that [`replay`](Self::replay) gave. Only `attempts` and `wall` bear on it.
-    pub fn what_if(&self, chain: &recoup_projector::Chain, settings: &[Setting]) -> Option<Divergence> {
+    pub fn what_if(&self, chain: &recoup_projector::Chain, settings: &[Setting]) -> Option<ChangedDecision> {
         let again = |route: &Route| {
             let mut facts: Facts = route.facts.clone();
             for setting in settings
@@ -256,18 +258,18 @@ impl Record {
         let account = Account::of_record(self);
         let course = course(goes(&decided).is_some(), goes(recorded).is_some());
         let at = account
-            .stretches
+            .activities
             .iter()
-            .find(|stretch| stretch.seq == seq)
+            .find(|activity| activity.seq == seq)
             .and_then(|last| last.to)
             .unwrap_or(account.began);
-        Some(Divergence {
+        Some(ChangedDecision {
             seq,
             at: at - account.began,
             recorded: vec![crate::record::tell(recorded)],
             decided: vec![crate::record::tell(&decided)],
             course,
-            spent_after: Some(total(&account, |stretch| stretch.seq > seq))
+            spent_after: Some(total(&account, |activity| activity.seq > seq))
                 .filter(|_| course == Course::StopsSooner),
             lasted: account.until - at,
         })

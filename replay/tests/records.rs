@@ -2,7 +2,7 @@
 
 use recoup_fixtures::{props::path, simulator};
 use recoup_projector::{Chain, Interruption, Reason, display};
-use recoup_replay::{Account, Record, Verdict};
+use recoup_replay::{Account, ActivityStatus, Record};
 
 #[test]
 fn every_random_job_replays_from_its_record() {
@@ -29,13 +29,13 @@ fn a_record_knows_a_lost_attempt_by_its_facts_and_not_by_its_words() {
     let mut jobs = (0..100).map(|seed| simulator::random_job(seed).0);
     let stage =
         jobs.find(|it| it.step("job").chain.links.first().is_some_and(|it| it.reason == was_lost)).unwrap();
-    let verdict = |chain: &Chain| {
+    let status = |chain: &Chain| {
         let mut file = Vec::new();
         Record::of(&stage.state().run, &path("job"), chain).unwrap().write(&mut file).unwrap();
-        Account::of_record(&Record::read(file.as_slice()).unwrap()).stretches[0].verdict
+        Account::of_record(&Record::read(file.as_slice()).unwrap()).activities[0].status
     };
     let mut chain = stage.step("job").chain.clone();
-    assert_eq!(verdict(&chain), Verdict::Lost);
+    assert_eq!(status(&chain), ActivityStatus::Lost);
     chain.links[0].reason = Reason::Said(was_lost.to_string());
-    assert_eq!(verdict(&chain), Verdict::Failed);
+    assert_eq!(status(&chain), ActivityStatus::Failed);
 }

@@ -12,7 +12,7 @@ mod pending;
 mod postgres;
 
 pub use error::Error;
-pub use folder::{Folder, Remains, Unused};
+pub use folder::{ExclusiveHold, Folder, Recovered};
 pub use memory::Memory;
 pub use pending::Pending;
 #[cfg(feature = "postgres")]

@@ -6,7 +6,7 @@ use crate::process::{Owner, Workspace};
 use crate::text::{suggestion, tail};
 use crate::{Artifact, Checkpoint, Error, Log};
 use recoup_projector::{StepPath, display::harmless, format::Head};
-use recoup_replay::{Account, Attempt, Stretch, Verdict, What, with_item};
+use recoup_replay::{Account, Activity, ActivityKind, ActivityStatus, AttemptSummary, with_item};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -53,27 +53,27 @@ impl Cli {
             // Those commits may have listed items since the last look.
             checkpoint = ledger.checkpoint(run).await?;
             let wanted =
-                |it: &&Stretch| step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step));
+                |it: &&Activity| step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step));
             let live: Vec<_> = Workspace::all(&checkpoint.scratch())
                 .into_iter()
                 .filter_map(|it| Some((it.owner()?, it)))
                 .collect();
-            for stretch in account.stretches.iter().filter(wanted) {
-                let (number, iterations) = match &stretch.what {
-                    What::Attempt(attempt) => (attempt.number, attempt.iterations),
-                    What::Exception(number) => (*number, 1),
+            for activity in account.activities.iter().filter(wanted) {
+                let (number, iterations) = match &activity.kind {
+                    ActivityKind::Attempt(attempt) => (attempt.number, attempt.iterations),
+                    ActivityKind::Exception(number) => (*number, 1),
                     _ => continue,
                 };
                 for iteration in 1..=iterations {
-                    let key = (stretch.step.clone(), number, iteration);
+                    let key = (activity.step.clone(), number, iteration);
                     if ended.contains(&key) {
                         continue;
                     }
-                    let entry = match &stretch.what {
-                        What::Attempt(attempt) => {
-                            entry(&checkpoint, &live, (stretch, attempt), iteration).await?
+                    let entry = match &activity.kind {
+                        ActivityKind::Attempt(attempt) => {
+                            entry(&checkpoint, &live, (activity, attempt), iteration).await?
                         }
-                        _ => exception(&checkpoint, stretch, number),
+                        _ => exception(&checkpoint, activity, number),
                     };
                     if entry.ending.is_some() {
                         ended.insert(key.clone());
@@ -98,10 +98,10 @@ impl Cli {
 async fn entry(
     checkpoint: &Checkpoint,
     live: &[(Owner, Workspace)],
-    (stretch, attempt): (&Stretch, &Attempt),
+    (activity, attempt): (&Activity, &AttemptSummary),
     iteration: u32,
 ) -> Result<Entry, Error> {
-    let step = stretch.step.clone();
+    let step = activity.step.clone();
     let last = iteration == attempt.iterations;
     let owner = Owner { step: step.clone(), attempt: attempt.number, iteration };
     let mut log = checkpoint.log(&step, attempt.number, iteration).await?;
@@ -115,11 +115,13 @@ async fn entry(
         // An artifact is stored as it was printed, so here it is masked as any other output was.
         log.stdout = checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
     }
-    let ending = match stretch.verdict {
+    let ending = match activity.status {
         _ if !last => Some("not accepted".into()),
-        Verdict::Open => None,
-        Verdict::Lost => Some("lost".into()),
-        Verdict::Done | Verdict::Failed | Verdict::Stopped => Some(stretch.note.clone()),
+        ActivityStatus::Open => None,
+        ActivityStatus::Lost => Some("lost".into()),
+        ActivityStatus::Done | ActivityStatus::Failed | ActivityStatus::Stopped => {
+            Some(activity.note.clone())
+        }
     };
     // What was printed is worth showing also where a salvage has lost the labels.
     let item = checkpoint.item(&step).await.ok().flatten();
@@ -127,17 +129,17 @@ async fn entry(
 }
 
 /// A failure of the workflow's own code has no output but its message.
-fn exception(checkpoint: &Checkpoint, stretch: &Stretch, number: u32) -> Entry {
-    let body = checkpoint.state().steps.get(&stretch.step);
+fn exception(checkpoint: &Checkpoint, activity: &Activity, number: u32) -> Entry {
+    let body = checkpoint.state().steps.get(&activity.step);
     let failed = body.and_then(|body| body.failures.get(number as usize - 1));
     let stderr = failed.map(|failed| failed.failure.to_string()).unwrap_or_default();
     Entry {
-        step: stretch.step.clone(),
+        step: activity.step.clone(),
         item: None,
         attempt: number,
         iteration: 1,
         log: Log { stderr, ..Log::default() },
-        ending: Some(stretch.note.clone()),
+        ending: Some(activity.note.clone()),
     }
 }
 

@@ -198,14 +198,14 @@ impl Cli {
             }
             None => "its program, when that drives it again.".into(),
         };
-        if let Some(error) = &state.farewell.error {
+        if let Some(error) = &state.end_notification.error {
             let failed = format!("Its on_end failed: {}", display::gist(error));
-            return match state.farewell.due {
+            return match state.end_notification.due {
                 Some(_) => format!("{failed}\nIt is tried again by {again}"),
                 None => format!("{failed}\nNo try is left."),
             };
         }
-        let owed = state.ladder_duties().filter(|(_, duty)| matches!(duty, Duty::Signal(_))).count();
+        let owed = state.ladder_duties().filter(|(_, duty)| matches!(duty, Duty::Notify(_))).count();
         if owed == 0 || state.driver.is_some() || state.ending.is_some() {
             return String::new();
         }

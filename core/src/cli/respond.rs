@@ -235,11 +235,13 @@ impl Cli {
             }
             checkpoint.sweep().await?;
             output::say(&match state.status() {
-                _ if state.farewell.due.is_some() && !driven && state.setup.workflow.is_some() => format!(
-                    "{}\nIts on_end will be notified by `recoup watch`, or by: {}",
-                    super::look::headline(state),
-                    self.suggest(ledger, &format!("resume {run}"))
-                ),
+                _ if state.end_notification.due.is_some() && !driven && state.setup.workflow.is_some() => {
+                    format!(
+                        "{}\nIts on_end will be notified by `recoup watch`, or by: {}",
+                        super::look::headline(state),
+                        self.suggest(ledger, &format!("resume {run}"))
+                    )
+                }
                 status if status.has_ended() => super::look::headline(state),
                 _ if driven => format!("Another process drives {run}, and will go on with it."),
                 Status::Compensating => format!(

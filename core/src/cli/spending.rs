@@ -4,7 +4,7 @@ use super::output::{count, table};
 use crate::text::amount;
 use crate::{RunReport, Span};
 use recoup_projector::{Kind, State};
-use recoup_replay::{Account, Attempt, Stretch, Total, Verdict, with_item};
+use recoup_replay::{Account, Activity, ActivityStatus, AttemptSummary, Total, with_item};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -32,11 +32,11 @@ pub fn total(total: &Total) -> Value {
 }
 
 pub fn to_json(account: &Account) -> Value {
-    let attempt = |(stretch, attempt): (&Stretch, &Attempt)| {
-        let Attempt { number, engine, cost, tokens, .. } = attempt;
+    let attempt = |(activity, attempt): (&Activity, &AttemptSummary)| {
+        let AttemptSummary { number, engine, cost, tokens, .. } = attempt;
         let cost = cost.map(amount);
-        let seconds = stretch.time().map(seconds);
-        json!({ "step": stretch.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
+        let seconds = activity.time().map(seconds);
+        json!({ "step": activity.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
     };
     json!({
         "steps": account.by_step().iter().map(|(step, sum)| (step.as_str(), total(sum))).collect::<Value>(),
@@ -45,8 +45,8 @@ pub fn to_json(account: &Account) -> Value {
     })
 }
 
-fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
-    let one = Total::default().with((stretch, attempt));
+fn attempt_row((activity, attempt): (&Activity, &AttemptSummary)) -> Vec<String> {
+    let one = Total::default().with((activity, attempt));
     let engine = attempt.engine.as_ref();
     let name = format!(
         "  attempt {}{}",
@@ -59,7 +59,7 @@ fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
         String::new(),
         one.time_text(),
         one.cost_text(),
-        stretch.note.chars().take(70).collect(),
+        activity.note.chars().take(70).collect(),
     ]
 }
 
@@ -67,8 +67,8 @@ fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
 pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
     let totals = account.by_step();
     let mut attempts = HashMap::<_, Vec<_>>::new();
-    for (stretch, attempt) in account.attempts() {
-        attempts.entry(&stretch.step).or_default().push((stretch, attempt));
+    for (activity, attempt) in account.attempts() {
+        attempts.entry(&activity.step).or_default().push((activity, attempt));
     }
     let mut rows = vec![["STEP", "STATUS", "TRIES", "TIME", "COST"].map(String::from).to_vec()];
     for step in &report.steps {
@@ -90,7 +90,7 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
         let told = attempts.remove(&step.path).filter(|all| {
             all.len() > 1
                 || all[0].1.engine.is_some()
-                || matches!(all[0].0.verdict, Verdict::Failed | Verdict::Lost)
+                || matches!(all[0].0.status, ActivityStatus::Failed | ActivityStatus::Lost)
         });
         if let Some(told) = told {
             rows.extend(told.into_iter().map(attempt_row));

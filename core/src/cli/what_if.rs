@@ -5,7 +5,7 @@ use super::spending;
 use crate::text::suggestion;
 use crate::{Error, RunId, Span, Status, parse_span};
 use recoup_projector::{Cost, Limits, State, StepPath, display, display::list};
-use recoup_replay::{Course, Difference, Divergence, Limit, Setting, Subject};
+use recoup_replay::{ChangedDecision, Course, Difference, Limit, Setting, Subject};
 use serde_json::{Value, json};
 
 const BUDGETS: [&str; 8] =
@@ -100,7 +100,7 @@ fn own_limits(state: &State, settings: &[Setting]) -> Vec<StepPath> {
     steps.map(|(path, _)| path.clone()).collect()
 }
 
-fn tell(change: &Divergence, end: &str) -> String {
+fn tell(change: &ChangedDecision, end: &str) -> String {
     let lines = |lines: &[String]| {
         if lines.is_empty() { "    nothing more\n".into() } else { indent(&lines.join("\n"), "    ") }
     };
@@ -114,7 +114,7 @@ fn tell(change: &Divergence, end: &str) -> String {
         (Course::GoesFurther, _) => "It goes further. That work never ran, so nothing is known of it.".into(),
         _ => "What would have followed never ran, so nothing is known of it.".into(),
     };
-    let Divergence { seq, at, recorded, decided, .. } = change;
+    let ChangedDecision { seq, at, recorded, decided, .. } = change;
     let same = recorded.iter().zip(decided).take_while(|(recorded, decided)| recorded == decided).count();
     let recorded = lines(&recorded[same..]);
     let decided = lines(&decided[same..]);
@@ -123,13 +123,13 @@ fn tell(change: &Divergence, end: &str) -> String {
     )
 }
 
-fn to_json(change: &Divergence) -> Value {
+fn to_json(change: &ChangedDecision) -> Value {
     let after = change.spent_after.map(|after| {
         let mut after = spending::total(&after);
         after["lasted_seconds"] = json!(spending::seconds(change.lasted));
         after
     });
-    let Divergence { seq, recorded, decided, course, .. } = change;
+    let ChangedDecision { seq, recorded, decided, course, .. } = change;
     json!({ "seq": seq, "seconds": spending::seconds(change.at), "recorded": recorded, "decided": decided, "course": course, "spent_after": after })
 }
 
@@ -137,11 +137,11 @@ fn to_json(change: &Divergence) -> Value {
 #[derive(Default)]
 pub struct Tally {
     pub runs: usize,
-    changes: Vec<(RunId, Status, Divergence)>,
+    changes: Vec<(RunId, Status, ChangedDecision)>,
 }
 
 impl Tally {
-    pub fn add(&mut self, state: &State, change: Option<Divergence>) {
+    pub fn add(&mut self, state: &State, change: Option<ChangedDecision>) {
         self.runs += 1;
         if let Some(change) = change {
             self.changes.push((state.run.clone(), state.status(), change));

@@ -136,7 +136,7 @@ impl AsyncLedger {
             let jobs = jobs.try_into().unwrap_or(u32::MAX);
             unless_ended(journal.submit(Command::Limit { driver: number, jobs }).await)?;
         }
-        let jobs = journal.peek(|state| state.jobs).map(|jobs| jobs as usize).or(options.default_jobs);
+        let jobs = journal.peek(|state| state.slots).map(|jobs| jobs as usize).or(options.default_jobs);
         let jobs = jobs.into_iter().chain(options.most_jobs).min().map(Slots::new);
         let session = Arc::new(Session {
             keeper: Keeper::new(journal, options),

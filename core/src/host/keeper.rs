@@ -103,10 +103,10 @@ impl Keeper {
 
     /// Whether a duty is left to whoever tends the run next. A first try is, only if all the latest have failed.
     fn leaves(&self, state: &State, duty: Duty, due: Time) -> bool {
-        let Duty::Signal(about) = duty else { return false };
+        let Duty::Notify(about) = duty else { return false };
         let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.now()) > last);
         is_late
-            && (state.signal(about).is_some_and(|signal| signal.tries > 0)
+            && (state.notification(about).is_some_and(|signal| signal.tries > 0)
                 || self.failures_in_a_row.load(SeqCst) >= SIGNALS_AT_ONCE)
     }
 
@@ -132,8 +132,8 @@ impl Keeper {
             }
             let state = self.journal.state();
             let is_owed = |&(due, duty): &(Time, Duty)| {
-                matches!(duty, Duty::Signal(about) if self.can_send(&state, about)
-                    && state.signal(about).is_some_and(|signal| signal.sender.is_none()))
+                matches!(duty, Duty::Notify(about) if self.can_send(&state, about)
+                    && state.notification(about).is_some_and(|signal| signal.sender.is_none()))
                     && !self.leaves(&state, duty, due)
             };
             let Some((due, _)) = state.ladder_duties().find(is_owed) else { return Ok(()) };
@@ -146,14 +146,14 @@ impl Keeper {
         let done = match duty {
             Duty::Expire => self.journal.refresh().await.map(|()| true),
             Duty::Climb(gate) => self.journal.submit(Command::Climb { gate }).await.map(|_| true),
-            Duty::Signal(about) => self.signal(about).await,
+            Duty::Notify(about) => self.signal(about).await,
         };
         match done {
             Ok(done) => Ok((!done).then_some(duty)),
             // Someone answered, or another keeper came first.
-            Err(Error::Refused(Refusal::CannotClimb | Refusal::NoSignalOwed | Refusal::NotDue { .. })) => {
-                Ok(None)
-            }
+            Err(Error::Refused(
+                Refusal::CannotClimb | Refusal::NoNotificationOwed | Refusal::NotDue { .. },
+            )) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -174,7 +174,7 @@ impl Keeper {
         if !self.can_send(&state, about) || journal.ledger.stopping() >= Some(Stop::Now) {
             return Ok(false);
         }
-        if let Some(sender) = state.signal(about).and_then(|signal| signal.sender.clone()) {
+        if let Some(sender) = state.notification(about).and_then(|signal| signal.sender.clone()) {
             if journal.ledger.lives_elsewhere(&sender).await? {
                 return Ok(false);
             }
@@ -216,7 +216,7 @@ impl Keeper {
 /// What a duty bears on. One thing at a time is done about each.
 fn subject(duty: Duty) -> About {
     match duty {
-        Duty::Signal(about) => about,
+        Duty::Notify(about) => about,
         Duty::Climb(gate) => About::Gate(gate),
         Duty::Expire => About::End,
     }

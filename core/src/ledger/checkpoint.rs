@@ -239,7 +239,7 @@ impl RunReport {
             attempts_without_cost: state.spent.unknown,
             deadline: state.deadline().map(timestamp),
             compensations: compensations.collect(),
-            on_end_error: state.farewell.error.clone(),
+            on_end_error: state.end_notification.error.clone(),
         }
     }
 }

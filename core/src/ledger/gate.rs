@@ -282,7 +282,7 @@ impl Gate {
             },
             opened: timestamp(gate.opened),
             climbs,
-            signal_error: gate.signal.error.clone(),
+            signal_error: gate.notification.error.clone(),
             commands: Vec::new(),
             cause: gate.cause.clone(),
         }

@@ -176,8 +176,8 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
     }
 }
 
-fn started(run: &RunId, noun: &str, number: u32, warrant: PaidBy, within: Option<Span>) -> String {
-    let start = match warrant {
+fn started(run: &RunId, noun: &str, number: u32, paid_by: PaidBy, within: Option<Span>) -> String {
+    let start = match paid_by {
         PaidBy::Budget { limit } => format!("{noun} {number}/{limit}"),
         PaidBy::FirstInGeneration { .. } => {
             format!("{noun} {number}, the only one allowed in this generation")

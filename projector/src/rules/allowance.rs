@@ -1,6 +1,6 @@
 //! Which limits hold for a step, and how long it waits between attempts.
 
-use super::{Call, Decision, Verdict};
+use super::{Call, Decision, RuleResult};
 use crate::{Event, Phase, Refusal, StepState, types::*};
 
 /// The most attempts or generations that a step with this `limit` can start with no person's
@@ -13,7 +13,7 @@ pub(super) fn check_positive(
     iterations: Option<u32>,
     attempts: Option<u32>,
     generations: Option<u32>,
-) -> Verdict {
+) -> RuleResult {
     let named = [("iterations", iterations), ("attempts", attempts), ("generations", generations)];
     named
         .into_iter()
@@ -93,7 +93,7 @@ impl Decision<'_> {
     }
 
     /// A step keeps its kind for as long as anything recorded of it is still in force.
-    pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> Verdict {
+    pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> RuleResult {
         let Some(step) = self.state.steps.get(path) else { return Ok(()) };
         let was = step.spec.kind.noun();
         let is = kind.noun();

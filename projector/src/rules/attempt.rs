@@ -1,10 +1,10 @@
 //! When work may start, what it costs, and how it completes.
 
-use super::{Call, Decision, Verdict, allowance::check_positive};
+use super::{Call, Decision, RuleResult, allowance::check_positive};
 use crate::{Cause, Completion, Event, PaidBy, Phase, Refusal, StepState, Ticket, types::*};
 
 impl Decision<'_> {
-    pub(super) fn begin(&mut self, driver: u32, call: Call<'_>) -> Verdict {
+    pub(super) fn begin(&mut self, driver: u32, call: Call<'_>) -> RuleResult {
         let Call { path, spec, .. } = call;
         self.check_driver(driver)?;
         self.check_active()?;
@@ -31,7 +31,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    fn move_on(&mut self, call: Call<'_>, phase: Phase) -> Verdict {
+    fn move_on(&mut self, call: Call<'_>, phase: Phase) -> RuleResult {
         let Call { path, spec, .. } = call;
         let gap_stands = phase == Phase::Idle && self.gap_stands(call);
         let spends = !gap_stands && !matches!(spec.kind, Kind::Approval { .. } | Kind::Group);
@@ -59,7 +59,7 @@ impl Decision<'_> {
     }
 
     /// Every step that holds this one must be open. Returns one whose generation is failing.
-    pub(super) fn check_holders(&self, path: &StepPath) -> Verdict<Option<StepPath>> {
+    pub(super) fn check_holders(&self, path: &StepPath) -> RuleResult<Option<StepPath>> {
         let mut failing = None;
         for holder in path.ancestors() {
             match self.state.steps.get(&holder) {
@@ -98,14 +98,14 @@ impl Decision<'_> {
         let step = self.step(path);
         let number = step.used + 1;
         let limit = step.allowance.starts;
-        let warrant = match step.phase {
+        let paid_by = match step.phase {
             Phase::Paid(gate) => PaidBy::Response { gate, limit },
             _ if step.used < limit => PaidBy::Budget { limit },
             // Its limit was lowered while it waited.
             _ if step.ran => return self.run_out(path),
             _ => PaidBy::FirstInGeneration { limit },
         };
-        if let PaidBy::Response { gate, .. } = warrant {
+        if let PaidBy::Response { gate, .. } = paid_by {
             self.consume_for_attempt(gate);
         }
         let step = path.clone();
@@ -113,13 +113,17 @@ impl Decision<'_> {
         self.emit(match self.step(path).spec.kind {
             // Each generation wants a new plan, so a generator's key is the generation's number.
             Kind::Generated => {
-                Event::GenerationStarted { step, generation: number, warrant, within, key: None }
+                Event::GenerationStarted { step, generation: number, warrant: paid_by, within, key: None }
             }
-            Kind::Workflow | Kind::Call => {
-                Event::GenerationStarted { step, generation: number, warrant, within, key: Some(key) }
-            }
+            Kind::Workflow | Kind::Call => Event::GenerationStarted {
+                step,
+                generation: number,
+                warrant: paid_by,
+                within,
+                key: Some(key),
+            },
             Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => {
-                Event::AttemptStarted { step, attempt: number, warrant, within, key }
+                Event::AttemptStarted { step, attempt: number, warrant: paid_by, within, key }
             }
         });
     }
@@ -141,7 +145,7 @@ impl Decision<'_> {
     }
 
     /// The ticket's step, if the ticket names its latest iteration.
-    fn ticketed(&self, ticket: &Ticket) -> Verdict<&StepState> {
+    fn ticketed(&self, ticket: &Ticket) -> RuleResult<&StepState> {
         self.check_driver(ticket.driver)?;
         let latest = |step: &&StepState| {
             step.iteration > 0 && (step.used, step.iteration) == (ticket.attempt, ticket.iteration)
@@ -149,21 +153,21 @@ impl Decision<'_> {
         self.state.steps.get(&ticket.step).filter(latest).ok_or(Refusal::Superseded)
     }
 
-    pub(super) fn check_running(&self, ticket: &Ticket) -> Verdict<&StepState> {
+    pub(super) fn check_running(&self, ticket: &Ticket) -> RuleResult<&StepState> {
         let step = self.ticketed(ticket)?;
         self.check_active()?;
         if matches!(step.phase, Phase::Running(_)) { Ok(step) } else { Err(Refusal::Superseded) }
     }
 
     /// Money that was spent is recorded even if its attempt has since been lost or stopped.
-    pub(super) fn charge(&mut self, ticket: &Ticket, total: Cost) -> Verdict {
+    pub(super) fn charge(&mut self, ticket: &Ticket, total: Cost) -> RuleResult {
         self.ticketed(ticket)?;
         self.book(&ticket.step, Some(total));
         Ok(())
     }
 
     /// The word that work has landed stands, however its attempt ends.
-    pub(super) fn land(&mut self, ticket: &Ticket) -> Verdict {
+    pub(super) fn land(&mut self, ticket: &Ticket) -> RuleResult {
         let stopped = self.check_unsettled(ticket)?;
         let step = self.step(&ticket.step);
         if step.landed {
@@ -179,7 +183,7 @@ impl Decision<'_> {
 
     /// The iteration must be running or, if the run's ending has stopped it, still in time to be undone.
     /// Says whether it was stopped.
-    fn check_unsettled(&self, ticket: &Ticket) -> Verdict<bool> {
+    fn check_unsettled(&self, ticket: &Ticket) -> RuleResult<bool> {
         let step = self.ticketed(ticket)?;
         let stopped = step.phase == Phase::Stopped && step.driver == ticket.driver;
         if !stopped || self.state.undos.values().any(|undo| undo.tries > 0) {
@@ -202,7 +206,7 @@ impl Decision<'_> {
         cost: Option<Cost>,
         committed: bool,
         late: Option<Interruption>,
-    ) -> Verdict {
+    ) -> RuleResult {
         let stopped = self.check_unsettled(ticket)?;
         let path = &ticket.step;
         let step = self.step(path);

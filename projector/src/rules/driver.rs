@@ -1,12 +1,12 @@
 //! Starting a run, and handing it from driver to driver.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Departure, Event, Refusal, Undoing, types::*};
 use std::collections::BTreeSet;
 
 impl Decision<'_> {
     /// The same id with the same inputs is the same run. Its first budget stands.
-    pub(super) fn start(&mut self, run: &RunId, setup: &Setup) -> Verdict {
+    pub(super) fn start(&mut self, run: &RunId, setup: &Setup) -> RuleResult {
         if self.state.started.is_some() {
             let of = |setup: &Setup| -> BTreeSet<_> {
                 setup.inputs.iter().map(|input| (input.name.clone(), input.digest)).collect()
@@ -26,7 +26,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn drive(&mut self, lease: &Lease, dead: Option<&Lease>) -> Verdict {
+    pub(super) fn drive(&mut self, lease: &Lease, dead: Option<&Lease>) -> RuleResult {
         if self.state.ending.is_some() {
             return Err(Refusal::Ended(self.state.status()));
         }
@@ -38,14 +38,14 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn release(&mut self, driver: u32, departure: Departure) -> Verdict {
+    pub(super) fn release(&mut self, driver: u32, departure: Departure) -> RuleResult {
         self.check_driver(driver)?;
         self.lose_running_work();
         self.emit(Event::DriverLeft { departure });
         Ok(())
     }
 
-    pub(super) fn reload(&mut self, driver: u32, workflow: Digest, tiers: &[Tier]) -> Verdict {
+    pub(super) fn reload(&mut self, driver: u32, workflow: Digest, tiers: &[Tier]) -> RuleResult {
         self.check_driver(driver)?;
         if self.state.setup.workflow != Some(workflow) {
             self.emit(Event::Reloaded { workflow, tiers: tiers.to_vec() });
@@ -54,16 +54,16 @@ impl Decision<'_> {
     }
 
     /// The rules only keep the limit. Scheduling is the host's work.
-    pub(super) fn limit(&mut self, driver: u32, jobs: u32) -> Verdict {
+    pub(super) fn limit(&mut self, driver: u32, slots: u32) -> RuleResult {
         self.check_driver(driver)?;
-        let jobs = jobs.max(1);
-        if self.state.jobs != Some(jobs) {
-            self.emit(Event::Limited { jobs });
+        let slots = slots.max(1);
+        if self.state.slots != Some(slots) {
+            self.emit(Event::Limited { jobs: slots });
         }
         Ok(())
     }
 
-    pub(super) fn check_driver(&self, driver: u32) -> Verdict {
+    pub(super) fn check_driver(&self, driver: u32) -> RuleResult {
         let current = self.state.driver.is_some() && self.state.drivers == driver;
         if current { Ok(()) } else { Err(Refusal::Superseded) }
     }

@@ -1,13 +1,13 @@
 //! How runs end, and compensation.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
 
 impl Decision<'_> {
-    pub(super) fn finish(&mut self, driver: u32, artifact: Option<Digest>) -> Verdict {
+    pub(super) fn finish(&mut self, driver: u32, artifact: Option<Digest>) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_done(None)?;
@@ -17,7 +17,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn expire(&mut self) -> Verdict {
+    pub(super) fn expire(&mut self) -> RuleResult {
         if let Some(deadline) = self.state.deadline() {
             self.check_due(deadline)?;
             self.end(Ending::TimedOut);
@@ -25,7 +25,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn cancel(&mut self, by: &str) -> Verdict {
+    pub(super) fn cancel(&mut self, by: &str) -> RuleResult {
         match self.state.status() {
             Status::Cancelled => {}
             status if status.has_ended() => return Err(Refusal::Ended(status)),
@@ -79,7 +79,7 @@ impl Decision<'_> {
         }
     }
 
-    fn check_compensating(&self, driver: u32) -> Verdict {
+    fn check_compensating(&self, driver: u32) -> RuleResult {
         self.check_driver(driver)?;
         match self.state.status() {
             Status::Compensating => Ok(()),
@@ -88,7 +88,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn compensate(&mut self, driver: u32) -> Verdict {
+    pub(super) fn compensate(&mut self, driver: u32) -> RuleResult {
         self.check_compensating(driver)?;
         let Some((number, undo)) = self.state.next_undo() else {
             let by = self.state.rejected_by.clone().unwrap_or_default();
@@ -104,7 +104,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn compensated(&mut self, driver: u32, error: Option<&str>) -> Verdict {
+    pub(super) fn compensated(&mut self, driver: u32, error: Option<&str>) -> RuleResult {
         self.check_compensating(driver)?;
         if self.state.next_undo().is_none_or(|(_, undo)| undo.progress != Undoing::Running) {
             return Err(Refusal::Superseded);

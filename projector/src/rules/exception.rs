@@ -1,11 +1,11 @@
 //! A failure of the host's own code, between steps. It opens a gate so that people hear of it, but
 //! holds nothing up: the gate closes as soon as the run gets further.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Event, types::*};
 
 impl Decision<'_> {
-    pub(super) fn raise(&mut self, driver: u32, failure: &RecordedFailure) -> Verdict {
+    pub(super) fn raise(&mut self, driver: u32, failure: &RecordedFailure) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         if self.state.steps.first().is_some_and(|(path, _)| self.is_standalone(path)) {
@@ -36,7 +36,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn pass(&mut self, driver: u32) -> Verdict {
+    pub(super) fn pass(&mut self, driver: u32) -> RuleResult {
         self.check_driver(driver)?;
         self.recover();
         Ok(())

@@ -1,6 +1,6 @@
 //! Diagnosis, and what follows a failed attempt.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Event, Ticket, types::*};
 
 /// One diagnosis for each failure, from typed facts alone. The first that fits wins.
@@ -25,7 +25,7 @@ impl Decision<'_> {
         failure: &RecordedFailure,
         cost: Option<Cost>,
         late: Option<Interruption>,
-    ) -> Verdict {
+    ) -> RuleResult {
         let path = &ticket.step;
         let step = self.check_running(ticket)?;
         let iterates = failure.kind == FailureKind::Critique

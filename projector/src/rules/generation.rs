@@ -1,6 +1,6 @@
 //! Sub-workflows: plans, regeneration and the circuit breaker.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Completion, Event, Fingerprint, Phase, Refusal, StepState, Ticket, types::*};
 
 impl Fingerprint {
@@ -23,7 +23,7 @@ impl Decision<'_> {
         names: &[StepPath],
         cost: Option<Cost>,
         late: Option<Interruption>,
-    ) -> Verdict {
+    ) -> RuleResult {
         let path = &ticket.step;
         let kind = &self.check_running(ticket)?.spec.kind;
         if *kind != Kind::Generated {
@@ -45,7 +45,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn conclude(&mut self, driver: u32, path: &StepPath, artifact: Option<Digest>) -> Verdict {
+    pub(super) fn conclude(&mut self, driver: u32, path: &StepPath, artifact: Option<Digest>) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_holders(path)?;
@@ -59,7 +59,7 @@ impl Decision<'_> {
     }
 
     /// Every step that has started directly inside `holder`, or at the top, must have completed.
-    pub(super) fn check_done(&self, holder: Option<&StepPath>) -> Verdict {
+    pub(super) fn check_done(&self, holder: Option<&StepPath>) -> RuleResult {
         let unfinished = |(path, step): &(&StepPath, &StepState)| {
             let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_body());
             waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
@@ -107,14 +107,22 @@ impl Decision<'_> {
     }
 
     pub(super) fn fail_generation(&mut self, path: &StepPath, origin: &StepPath, failure: RecordedFailure) {
-        let print = Box::new(self.print(path, &failure));
+        let fingerprint = Box::new(self.fingerprint(path, &failure));
         let generation = self.step(path).used;
-        let previous = self.step(path).print.clone();
-        let tripped = previous.as_ref().is_some_and(|previous| print.repeats(previous));
+        let previous = self.step(path).fingerprint.clone();
+        let tripped = previous.as_ref().is_some_and(|previous| fingerprint.repeats(previous));
         let diagnosis = if tripped { Diagnosis::Deterministic } else { Diagnosis::Transient };
         let step = path.clone();
         let origin = origin.clone();
-        self.emit(Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis });
+        self.emit(Event::GenerationFailed {
+            step,
+            generation,
+            origin,
+            failure,
+            print: fingerprint,
+            previous,
+            diagnosis,
+        });
         if tripped {
             self.open_gate(path, diagnosis, Cause::Breaker);
         } else {
@@ -122,7 +130,7 @@ impl Decision<'_> {
         }
     }
 
-    fn print(&self, path: &StepPath, failure: &RecordedFailure) -> Fingerprint {
+    fn fingerprint(&self, path: &StepPath, failure: &RecordedFailure) -> Fingerprint {
         let beneath = self.state.beneath(path).map(|(_, step)| step);
         let steps: Vec<_> = self.state.and_holders(path).chain(beneath).collect();
         let given =

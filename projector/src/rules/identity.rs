@@ -1,11 +1,11 @@
 //! Whether a call is the work that is on record: its question, its arguments and its folder.
 
-use super::{Call, Decision, Verdict};
+use super::{Call, Decision, RuleResult};
 use crate::{Cause, Ending, Event, Phase, Refusal, Suspicion, types::*};
 
 impl Decision<'_> {
     /// A job that has started stays in its folder until it completes.
-    pub(super) fn check_folder(&self, call: Call<'_>) -> Verdict {
+    pub(super) fn check_folder(&self, call: Call<'_>) -> RuleResult {
         let Some(step) = self.state.steps.get(call.path) else { return Ok(()) };
         let unfinished = step.ran && !matches!(step.phase, Phase::Done(..)) && step.divergence.is_none();
         if unfinished && step.folder.is_some() && step.folder != call.folder {
@@ -96,7 +96,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn restore(&mut self) -> Verdict {
+    pub(super) fn restore(&mut self) -> RuleResult {
         self.check_active()?;
         self.emit(Event::Restored);
         Ok(())

@@ -1,6 +1,6 @@
 //! Items: each keeps its number, and so its key, budgets and gates, however the list is ordered.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::state::items::with_occurrences;
 use crate::{Event, Item, Phase, Refusal, types::*};
 
@@ -11,7 +11,7 @@ impl Decision<'_> {
         path: &StepPath,
         ids: &[Digest],
         labels: Option<Digest>,
-    ) -> Verdict {
+    ) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         let group = self

@@ -1,6 +1,6 @@
 //! Jobs as steps: each attempt is one dispatch, and [`reroute`] says where the next goes.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, StopReason, Tree, reroute};
 use crate::{Cause, Completion, Ending, EngineReport, Event, Link, Phase, Refusal, Ticket, types::*};
 
@@ -51,14 +51,14 @@ impl Decision<'_> {
         Some(choice)
     }
 
-    fn link(&self, path: &StepPath) -> Verdict<&Link> {
+    fn link(&self, path: &StepPath) -> RuleResult<&Link> {
         let step = self.step(path);
         let changed = || Refusal::Changed { step: path.clone(), was: step.spec.kind.noun(), is: Kind::JOB };
         step.spec.kind.terms().and(step.chain.links.last()).ok_or_else(changed)
     }
 
     /// The first fingerprint of an attempt stands.
-    pub(super) fn survey(&mut self, ticket: &Ticket, tree: Option<Digest>) -> Verdict {
+    pub(super) fn survey(&mut self, ticket: &Ticket, tree: Option<Digest>) -> RuleResult {
         self.check_running(ticket)?;
         if self.link(&ticket.step)?.survey.is_none() {
             self.emit(Event::Surveyed { step: ticket.step.clone(), tree });
@@ -67,7 +67,7 @@ impl Decision<'_> {
     }
 
     /// An attempt keeps its first denials, each once.
-    pub(super) fn note_denials(&mut self, ticket: &Ticket, said: &[String]) -> Verdict {
+    pub(super) fn note_denials(&mut self, ticket: &Ticket, said: &[String]) -> RuleResult {
         self.check_running(ticket)?;
         let known = &self.link(&ticket.step)?.denials;
         let mut denials = Vec::new();
@@ -86,21 +86,21 @@ impl Decision<'_> {
     pub(super) fn report(
         &mut self,
         ticket: &Ticket,
-        word: &EngineReport,
+        report: &EngineReport,
         cost: Option<Cost>,
         late: Option<Interruption>,
-    ) -> Verdict {
+    ) -> RuleResult {
         self.check_running(ticket)?;
         self.link(&ticket.step)?;
         self.book(&ticket.step, cost);
         match late {
             // An operator's interrupt is the one stop that a host names itself.
-            Some(why) if why != Interruption::Stopped || word.ending != Category::Cancelled => {
+            Some(why) if why != Interruption::Stopped || report.ending != Category::Cancelled => {
                 let (stopped, reason) =
-                    word_for(RecordedFailure { committed: word.committed, ..why.into() }, word.tree);
-                self.end_dispatch(&ticket.step, &EngineReport { tokens: word.tokens, ..stopped }, reason);
+                    report_for(RecordedFailure { committed: report.committed, ..why.into() }, report.tree);
+                self.end_dispatch(&ticket.step, &EngineReport { tokens: report.tokens, ..stopped }, reason);
             }
-            _ => self.end_dispatch(&ticket.step, word, Reason::Said(word.reason.clone())),
+            _ => self.end_dispatch(&ticket.step, report, Reason::Said(report.reason.clone())),
         }
         Ok(())
     }
@@ -111,8 +111,8 @@ impl Decision<'_> {
         if self.link(path).is_ok_and(|link| link.survey.is_some() || failure.kind == FailureKind::Lost) {
             self.emit(Event::AttemptHeld { step: path.clone(), failure });
         } else {
-            let (word, reason) = word_for(failure, None);
-            self.end_dispatch(path, &word, reason);
+            let (report, reason) = report_for(failure, None);
+            self.end_dispatch(path, &report, reason);
         }
     }
 
@@ -122,15 +122,15 @@ impl Decision<'_> {
         path: &StepPath,
         tree: Option<Digest>,
         landed: bool,
-    ) -> Verdict {
+    ) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         let held = self.state.steps.get(path).filter(|step| matches!(step.phase, Phase::Held(_)));
         let failure = held.and_then(|step| step.chain.links.last()?.held.clone());
-        let (word, reason) = word_for(failure.ok_or(Refusal::Superseded)?, tree);
+        let (report, reason) = report_for(failure.ok_or(Refusal::Superseded)?, tree);
         self.end_dispatch(
             path,
-            &EngineReport { committed: word.committed.or(landed.then_some(true)), ..word },
+            &EngineReport { committed: report.committed.or(landed.then_some(true)), ..report },
             reason,
         );
         Ok(())
@@ -138,13 +138,18 @@ impl Decision<'_> {
 
     /// Records the attempt that the run's ending stops. Returns whether it may have left work.
     pub(super) fn cancel_dispatch(&mut self, path: &StepPath) -> bool {
-        let word = EngineReport::of(Category::Cancelled);
-        let Some(dispatch) = self.record_dispatch(path, &word, Reason::RunEnded) else { return false };
+        let report = EngineReport::of(Category::Cancelled);
+        let Some(dispatch) = self.record_dispatch(path, &report, Reason::RunEnded) else { return false };
         self.route(path, Paid::Budget);
         dispatch.has_committed(false)
     }
 
-    fn record_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) -> Option<Dispatch> {
+    fn record_dispatch(
+        &mut self,
+        path: &StepPath,
+        report: &EngineReport,
+        reason: Reason,
+    ) -> Option<Dispatch> {
         let step = self.step(path);
         let link = self.link(path).ok()?;
         let left = step.time_left(self.now);
@@ -153,11 +158,11 @@ impl Decision<'_> {
             paid: link.paid,
             had: link.within,
             took: Span(link.within.0.saturating_sub(left.unwrap_or_default().0)),
-            ending: word.ending,
-            committed: if step.landed { Some(true) } else { word.committed },
-            tree: match (link.survey, word.tree) {
-                _ if word.unapplied && self.under_rules_1 => Tree::Unapplied,
-                _ if word.unapplied => Tree::SetAside,
+            ending: report.ending,
+            committed: if step.landed { Some(true) } else { report.committed },
+            tree: match (link.survey, report.tree) {
+                _ if report.unapplied && self.under_rules_1 => Tree::Unapplied,
+                _ if report.unapplied => Tree::SetAside,
                 (None, _) => Tree::Untouched,
                 (Some(Some(before)), Some(after)) if before == after => Tree::Same,
                 (Some(Some(_)), Some(_)) => Tree::Changed,
@@ -168,18 +173,18 @@ impl Decision<'_> {
             step: path.clone(),
             dispatch: dispatch.clone(),
             reason,
-            tokens: word.tokens,
+            tokens: report.tokens,
         });
         Some(dispatch)
     }
 
-    fn end_dispatch(&mut self, path: &StepPath, word: &EngineReport, reason: Reason) {
-        let Some(dispatch) = self.record_dispatch(path, word, reason.clone()) else { return };
+    fn end_dispatch(&mut self, path: &StepPath, report: &EngineReport, reason: Reason) {
+        let Some(dispatch) = self.record_dispatch(path, report, reason.clone()) else { return };
         let step = path.clone();
         let attempt = self.step(path).used;
         let diagnosis = self.diagnose_chain(path).unwrap_or(Diagnosis::Transient);
         if !dispatch.delivered() {
-            let failure = failure_of(&dispatch, word, reason);
+            let failure = failure_of(&dispatch, report, reason);
             self.emit(Event::AttemptFailed { step: step.clone(), attempt, failure, diagnosis });
         }
         match self.route(path, Paid::Budget) {
@@ -187,7 +192,7 @@ impl Decision<'_> {
                 let committed = dispatch.has_committed(self.step(path).spec.irreversible);
                 self.emit(Event::Completed {
                     step,
-                    artifact: word.artifact,
+                    artifact: report.artifact,
                     how: Completion::Ran,
                     committed,
                 });
@@ -225,7 +230,7 @@ impl Decision<'_> {
 }
 
 /// A crash and spent iterations count as `died`. A verifier that cannot judge is a sick door.
-fn word_for(failure: RecordedFailure, tree: Option<Digest>) -> (EngineReport, Reason) {
+fn report_for(failure: RecordedFailure, tree: Option<Digest>) -> (EngineReport, Reason) {
     let ending = match failure.kind {
         FailureKind::Transient | FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => {
             Category::Died
@@ -243,10 +248,10 @@ fn word_for(failure: RecordedFailure, tree: Option<Digest>) -> (EngineReport, Re
     (EngineReport { signature: failure.signature, committed, tree, ..EngineReport::of(ending) }, reason)
 }
 
-fn failure_of(dispatch: &Dispatch, word: &EngineReport, reason: Reason) -> RecordedFailure {
+fn failure_of(dispatch: &Dispatch, report: &EngineReport, reason: Reason) -> RecordedFailure {
     RecordedFailure {
         kind: FailureKind::Engine,
-        signature: word.signature.clone(),
+        signature: report.signature.clone(),
         committed: dispatch.committed,
         detail: Some(Detail::Engine { engine: dispatch.engine.clone(), ending: dispatch.ending, reason }),
         ..RecordedFailure::default()

@@ -1,16 +1,16 @@
 //! Gates: what they offer, how they climb, and how people hear of them.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{About, Cause, Event, Fate, GateState, Refusal, Rung, types::*};
 
-/// How often a signal is tried.
+/// How often a notification is tried.
 pub const NOTIFICATION_TRIES: u32 = 12;
 
-/// A tier's wait starts after this many failures, so that a broken signal does not keep the next tier untold.
+/// A tier's wait starts after this many failures, so that a broken notification does not keep the next tier untold.
 const TRIES_BEFORE_THE_WAIT: u32 = 3;
 
-/// The wait that a signal's backoff doubles from.
-const SIGNAL_BACKOFF: Span = Span::seconds(1);
+/// The wait that a notification's backoff doubles from.
+const NOTIFICATION_BACKOFF: Span = Span::seconds(1);
 
 /// Any other answer would repeat work that may have landed, with nobody's word that it did not.
 const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
@@ -63,8 +63,8 @@ impl Decision<'_> {
         Rung::Tier { tier, of, wait }
     }
 
-    /// One tier at a time, and only after its signal went out or kept failing, so that no tier is spent unseen.
-    pub(super) fn climb(&mut self, number: u32) -> Verdict {
+    /// One tier at a time, and only after its notification went out or kept failing, so that no tier is spent unseen.
+    pub(super) fn climb(&mut self, number: u32) -> RuleResult {
         let gate = self.state.gates.get(&number).ok_or(Refusal::CannotClimb)?;
         let due = gate.climb_due().ok_or(Refusal::CannotClimb)?;
         self.check_due(due)?;
@@ -72,33 +72,42 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn signal(&mut self, about: About, sender: &Lease) -> Verdict {
+    pub(super) fn start_notification(&mut self, about: About, sender: &Lease) -> RuleResult {
         let open = match about {
             About::Gate(gate) => self.state.gates.get(&gate).is_some_and(|gate| gate.fate == Fate::Open),
             About::End => true,
         };
-        let signal = self.state.signal(about).filter(|signal| open && signal.sender.is_none());
-        let signal = signal.ok_or(Refusal::NoSignalOwed)?;
-        let tries = signal.tries;
-        self.check_due(signal.due.ok_or(Refusal::NoSignalOwed)?)?;
+        let notification =
+            self.state.notification(about).filter(|notification| open && notification.sender.is_none());
+        let notification = notification.ok_or(Refusal::NoNotificationOwed)?;
+        let tries = notification.tries;
+        self.check_due(notification.due.ok_or(Refusal::NoNotificationOwed)?)?;
         self.emit(Event::SignalStarted { about, sender: sender.clone(), attempt: tries + 1 });
         Ok(())
     }
 
-    pub(super) fn signalled(&mut self, about: About, sender: &Lease, error: Option<&str>) -> Verdict {
-        let signal = self.state.signal(about).filter(|signal| signal.sender.as_ref() == Some(sender));
-        let tries = signal.ok_or(Refusal::NoSignalOwed)?.tries;
+    pub(super) fn record_notification_result(
+        &mut self,
+        about: About,
+        sender: &Lease,
+        error: Option<&str>,
+    ) -> RuleResult {
+        let notification = self
+            .state
+            .notification(about)
+            .filter(|notification| notification.sender.as_ref() == Some(sender));
+        let tries = notification.ok_or(Refusal::NoNotificationOwed)?.tries;
         let Some(error) = error else {
             self.emit(Event::SignalSent { about });
             return Ok(());
         };
-        let again = (tries < NOTIFICATION_TRIES).then(|| self.signal_backoff(tries));
+        let again = (tries < NOTIFICATION_TRIES).then(|| self.notification_backoff(tries));
         self.emit(Event::SignalFailed { about, error: error.to_owned(), again });
         if let About::Gate(number) = about
             && tries == TRIES_BEFORE_THE_WAIT
         {
             let gate = &self.state.gates[&number];
-            if gate.signal_due().is_some() && gate.rung != Rung::Parked {
+            if gate.notification_due().is_some() && gate.rung != Rung::Parked {
                 self.emit(Event::WaitStarted { gate: number });
             }
         }
@@ -106,8 +115,8 @@ impl Decision<'_> {
     }
 
     /// A run's own backoff can hasten the first tries. It must not use the others up within one outage.
-    fn signal_backoff(&self, tries: u32) -> Span {
-        let own = self.state.setup.budget.backoff.min(SIGNAL_BACKOFF);
-        self.backoff("", if tries < TRIES_BEFORE_THE_WAIT { own } else { SIGNAL_BACKOFF }, tries)
+    fn notification_backoff(&self, tries: u32) -> Span {
+        let own = self.state.setup.budget.backoff.min(NOTIFICATION_BACKOFF);
+        self.backoff("", if tries < TRIES_BEFORE_THE_WAIT { own } else { NOTIFICATION_BACKOFF }, tries)
     }
 }

@@ -53,7 +53,7 @@ pub fn advance_under(
     Ok(decision.events)
 }
 
-type Verdict<T = ()> = Result<T, Refusal>;
+type RuleResult<T = ()> = Result<T, Refusal>;
 
 /// One command's decision under way. Each event is applied at once, for the next rule to read.
 struct Decision<'a> {
@@ -74,7 +74,7 @@ struct Call<'a> {
 }
 
 impl Decision<'_> {
-    fn judge(&mut self, command: &Command) -> Verdict {
+    fn judge(&mut self, command: &Command) -> RuleResult {
         if self.state.started.is_none() && !matches!(command, Command::Start { .. }) {
             return Err(Refusal::NotStarted);
         }
@@ -107,8 +107,10 @@ impl Decision<'_> {
             Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
             Command::Respond { gate, answer } => self.respond(*gate, answer),
             Command::Climb { gate } => self.climb(*gate),
-            Command::Signal { about, sender } => self.signal(*about, sender),
-            Command::Signalled { about, sender, error } => self.signalled(*about, sender, error.as_deref()),
+            Command::Signal { about, sender } => self.start_notification(*about, sender),
+            Command::Signalled { about, sender, error } => {
+                self.record_notification_result(*about, sender, error.as_deref())
+            }
             Command::Expire => self.expire(),
             Command::Cancel { by } => self.cancel(by),
             Command::Compensate { driver } => self.compensate(*driver),
@@ -138,11 +140,11 @@ impl Decision<'_> {
         self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone)
     }
 
-    fn check_active(&self) -> Verdict {
+    fn check_active(&self) -> RuleResult {
         if self.state.is_active() { Ok(()) } else { Err(Refusal::Ended(self.state.status())) }
     }
 
-    fn check_due(&self, at: Time) -> Verdict {
+    fn check_due(&self, at: Time) -> RuleResult {
         if at <= self.now { Ok(()) } else { Err(Refusal::NotDue { at, wait: at - self.now }) }
     }
 }

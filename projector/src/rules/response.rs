@@ -1,11 +1,11 @@
 //! Responses: what is accepted, and how each is used exactly once.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Completion, Event, Fate, GateState, Phase, Refusal, Suspicion, display::list, types::*};
 use std::collections::BTreeMap;
 
 impl Decision<'_> {
-    pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> Verdict {
+    pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> RuleResult {
         let id = self.state.gate_id(number);
         let Some(gate) = self.state.gates.get(&number) else {
             let open = self.state.open_gates().into_iter().map(|open| self.state.gate_id(open)).collect();
@@ -90,7 +90,7 @@ impl Decision<'_> {
         }
     }
 
-    fn check_response(&self, gate: &GateState, response: &Response) -> Verdict {
+    fn check_response(&self, gate: &GateState, response: &Response) -> RuleResult {
         let sent = response.offer();
         let spent = self.state.spent.cost;
         let offers = if self.under_rules_1 { gate.offers.clone() } else { gate.on_offer().to_vec() };
@@ -108,11 +108,11 @@ impl Decision<'_> {
         if matches!(response, Response::Grant(limit) if *limit <= spent) {
             return Err(Refusal::GrantTooSmall { spent });
         }
-        self.disguise(gate, response).map_or(Ok(()), |why| Err(Refusal::Disguised { why, offers }))
+        self.why_nothing_new(gate, response).map_or(Ok(()), |why| Err(Refusal::Disguised { why, offers }))
     }
 
     /// Why a response would start an attempt that differs in nothing from a plain retry.
-    fn disguise(&self, gate: &GateState, response: &Response) -> Option<String> {
+    fn why_nothing_new(&self, gate: &GateState, response: &Response) -> Option<String> {
         match response {
             Response::Instruct(text)
             | Response::Fixed { text, .. }

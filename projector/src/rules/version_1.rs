@@ -23,7 +23,10 @@ impl Decision<'_> {
                 *offers = OFFERS_IN_DOUBT.into()
             }
             Event::SignalFailed { about, again, .. }
-                if self.state.signal(*about).is_some_and(|signal| signal.tries >= NOTIFICATION_TRIES) =>
+                if self
+                    .state
+                    .notification(*about)
+                    .is_some_and(|notification| notification.tries >= NOTIFICATION_TRIES) =>
             {
                 *again = None
             }

@@ -58,7 +58,7 @@ impl State {
             Event::Charged { step, amount } => self.charge(step, *amount),
             Event::AttemptFailed { step, attempt, failure, diagnosis } => {
                 // A generator's own failure stands between two generations that failed alike.
-                self.edit(step, |s| s.print = None);
+                self.edit(step, |s| s.fingerprint = None);
                 self.fail(step, *attempt, None, failure, *diagnosis);
             }
             Event::Routed { step, route } => self.edit(step, |s| s.chain.routes.push((**route).clone())),
@@ -88,7 +88,7 @@ impl State {
             Event::GenerationFailed { step, generation, origin, failure, print, diagnosis, .. } => {
                 self.edit(step, |s| {
                     s.failing = None;
-                    s.print = Some(print.clone());
+                    s.fingerprint = Some(print.clone());
                 });
                 self.fail(step, *generation, Some(origin), failure, *diagnosis);
             }
@@ -103,15 +103,17 @@ impl State {
             }
             Event::GateClimbed { gate, rung } => self.place(*gate, *rung),
             Event::GateClosed { gate } => self.edit_gate(*gate, |g| g.fate = Fate::Closed),
-            Event::SignalStarted { about, sender, attempt } => self.edit_signal(*about, |signal| {
-                signal.sender = Some(sender.clone());
-                signal.tries = *attempt;
-            }),
-            Event::SignalSent { about } => self.signal_sent(*about),
-            Event::SignalFailed { about, error, again } => self.edit_signal(*about, |signal| {
-                signal.sender = None;
-                signal.error = Some(error.clone());
-                signal.due = again.map(|wait| now + wait);
+            Event::SignalStarted { about, sender, attempt } => {
+                self.edit_notification(*about, |notification| {
+                    notification.sender = Some(sender.clone());
+                    notification.tries = *attempt;
+                })
+            }
+            Event::SignalSent { about } => self.notification_sent(*about),
+            Event::SignalFailed { about, error, again } => self.edit_notification(*about, |notification| {
+                notification.sender = None;
+                notification.error = Some(error.clone());
+                notification.due = again.map(|wait| now + wait);
             }),
             Event::WaitStarted { gate } => self.start_wait(*gate),
             Event::Responded { gate, answer } => self.respond(*gate, answer),
@@ -146,7 +148,7 @@ impl State {
             Event::Raised { failure } => self.raise(failure),
             Event::Recovered => self.edit(&StepPath::body(), |s| s.phase = Phase::Idle),
             Event::Restored => self.restores += 1,
-            Event::Limited { jobs } => self.jobs = Some(*jobs),
+            Event::Limited { jobs } => self.slots = Some(*jobs),
         }
     }
 
@@ -213,7 +215,7 @@ impl State {
                 s.divergence = None;
                 // A generation that was abandoned did not fail, so the next has none to repeat.
                 if s.phase == Phase::Open {
-                    s.print = None;
+                    s.fingerprint = None;
                 }
                 // A response and a wait outlive their generation: neither is lost.
                 if !matches!(s.phase, Phase::Paid(_) | Phase::Backoff(_)) {
@@ -359,7 +361,7 @@ impl State {
             s.committed |= committed || s.doubts > 0;
             s.gap = (how == Completion::Gap).then_some(s.inputs);
             s.doubts = 0;
-            s.print = None;
+            s.fingerprint = None;
             s.completions += 1;
         });
         if matches!(how, Completion::Ran | Completion::Confirmed) {
@@ -369,7 +371,7 @@ impl State {
     }
 
     fn end(&mut self, ending: &Ending) {
-        self.farewell.due = self.setup.on_end.then_some(self.now);
+        self.end_notification.due = self.setup.on_end.then_some(self.now);
         self.ending = Some(ending.clone());
     }
 }

@@ -1,4 +1,4 @@
-//! The part of the fold that keeps gates, their signals and their responses.
+//! The part of the fold that keeps gates, their notifications and their responses.
 
 use super::{Fate, GateState, Notification, Phase, State};
 use crate::{About, Cause, Rung, types::*};
@@ -8,7 +8,7 @@ impl State {
     pub(super) fn edit_gate(&mut self, number: u32, change: impl FnOnce(&mut GateState)) {
         let Some(gate) = self.gates.get_mut(&number) else { return };
         let mut list = |gate: &GateState, listed| {
-            if let Some(due) = gate.signal_due() {
+            if let Some(due) = gate.notification_due() {
                 self.agenda.set(&(due, number, false), listed);
             }
             if let Some(due) = gate.climb_due() {
@@ -24,10 +24,10 @@ impl State {
         self.escalated.set(&number, open && !parked);
     }
 
-    pub(super) fn edit_signal(&mut self, about: About, change: impl FnOnce(&mut Notification)) {
+    pub(super) fn edit_notification(&mut self, about: About, change: impl FnOnce(&mut Notification)) {
         match about {
-            About::Gate(gate) => self.edit_gate(gate, |gate| change(&mut gate.signal)),
-            About::End => change(&mut self.farewell),
+            About::Gate(gate) => self.edit_gate(gate, |gate| change(&mut gate.notification)),
+            About::End => change(&mut self.end_notification),
         }
     }
 
@@ -47,8 +47,8 @@ impl State {
             opened: self.now,
             rung: Rung::Parked,
             since: self.now,
-            waits_untold: false,
-            signal: Notification::default(),
+            waits_unnotified: false,
+            notification: Notification::default(),
             answer: None,
             fate: Fate::Open,
         };
@@ -63,12 +63,12 @@ impl State {
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
         let now = self.now;
         let notify = self.tier_for(rung).notify;
-        let signal = Notification { due: notify.then_some(now), ..Notification::default() };
+        let notification = Notification { due: notify.then_some(now), ..Notification::default() };
         self.edit_gate(number, |g| {
             g.rung = rung;
             g.since = now;
-            g.waits_untold = false;
-            g.signal = signal;
+            g.waits_unnotified = false;
+            g.notification = notification;
         });
         let Some(gate) = self.gates.get(&number) else { return };
         if !gate.cause.asks() {
@@ -79,17 +79,17 @@ impl State {
         }
     }
 
-    pub(super) fn signal_sent(&mut self, about: About) {
-        self.edit_signal(about, |s| {
+    pub(super) fn notification_sent(&mut self, about: About) {
+        self.edit_notification(about, |s| {
             s.due = None;
             s.sender = None;
             s.error = None;
         });
-        // The wait runs from when a person was told, so that a late signal costs them no time.
+        // The wait runs from when a person was told, so that a late notification costs them no time.
         if let About::Gate(gate) = about {
             let now = self.now;
             self.edit_gate(gate, |g| {
-                if !g.waits_untold {
+                if !g.waits_unnotified {
                     g.since = now;
                 }
             });
@@ -100,7 +100,7 @@ impl State {
         let now = self.now;
         self.edit_gate(number, |g| {
             g.since = now;
-            g.waits_untold = true;
+            g.waits_unnotified = true;
         });
     }
 

@@ -39,7 +39,7 @@ pub struct State {
     /// Whether a response has come since a driver last came or left.
     pub answered: bool,
     /// How many attempts may run at once, if a driver has said.
-    pub jobs: Option<u32>,
+    pub slots: Option<u32>,
     /// Every step met so far.
     pub steps: Table<StepPath, StepState>,
     /// Every gate so far, by number.
@@ -52,14 +52,14 @@ pub struct State {
     pub rejected_by: Option<String>,
     /// How it ended.
     pub ending: Option<Ending>,
-    /// The signal of its end.
-    pub farewell: Notification,
+    /// The notification of its end.
+    pub end_notification: Notification,
     /// The open over-budget gate.
     pub(crate) budget_gate: Option<u32>,
     /// The open gates that are parked, and those that are not.
     parked: Table<u32, ()>,
     escalated: Table<u32, ()>,
-    /// The signals and climbs ahead, by when each is due, its gate, and whether it is the climb.
+    /// The notifications and climbs ahead, by when each is due, its gate, and whether it is the climb.
     agenda: Table<(Time, u32, bool), ()>,
     /// The gates whose responses provided data.
     provided: Table<u32, ()>,
@@ -165,7 +165,7 @@ pub struct StepState {
     /// For a sub-workflow: the step whose failure dooms this generation.
     pub failing: Option<StepPath>,
     /// For a sub-workflow: how its last generation failed.
-    pub print: Option<Box<Fingerprint>>,
+    pub fingerprint: Option<Box<Fingerprint>>,
     /// For a generated sub-workflow: this generation's plan.
     pub plan: Option<Digest>,
     /// For a generated sub-workflow: the steps of its first plan, sorted.
@@ -240,10 +240,10 @@ pub struct GateState {
     pub rung: Rung,
     /// When the wait on that rung began.
     pub since: Time,
-    /// Whether that wait began while the signal was still being tried.
-    pub waits_untold: bool,
-    /// The signal for that rung.
-    pub signal: Notification,
+    /// Whether that wait began while the notification was still being tried.
+    pub waits_unnotified: bool,
+    /// The notification for that rung.
+    pub notification: Notification,
     /// The response that it took.
     pub answer: Option<Answer>,
     /// What became of it.
@@ -268,7 +268,7 @@ pub enum Fate {
 /// The tries at telling a person something.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
 pub struct Notification {
-    /// When the next try is due. `None` once the signal is settled, or if none is wanted.
+    /// When the next try is due. `None` once the notification is settled, or if none is wanted.
     pub due: Option<Time>,
     /// Tries started.
     pub tries: u32,
@@ -326,14 +326,14 @@ impl State {
             drivers: 0,
             departure: None,
             answered: false,
-            jobs: None,
+            slots: None,
             steps: Table::default(),
             gates: Table::default(),
             undos: Table::default(),
             spent: Spent::default(),
             rejected_by: None,
             ending: None,
-            farewell: Notification::default(),
+            end_notification: Notification::default(),
             budget_gate: None,
             parked: Table::default(),
             escalated: Table::default(),
@@ -389,7 +389,7 @@ impl StepState {
             committed: false,
             chain: Chain::default(),
             failing: None,
-            print: None,
+            fingerprint: None,
             plan: None,
             names: None,
             items: None,

@@ -56,8 +56,8 @@ impl fmt::Display for Status {
 pub enum Duty {
     /// Record the deadline.
     Expire,
-    /// Send a signal.
-    Signal(About),
+    /// Send a notification.
+    Notify(About),
     /// Pass this gate up the ladder.
     Climb(u32),
 }
@@ -73,15 +73,16 @@ impl Cause {
 }
 
 impl GateState {
-    /// When the next try at its signal is due.
-    pub fn signal_due(&self) -> Option<Time> {
-        self.signal.due.filter(|_| self.fate == Fate::Open)
+    /// When the next try at its notification is due.
+    pub fn notification_due(&self) -> Option<Time> {
+        self.notification.due.filter(|_| self.fate == Fate::Open)
     }
 
-    /// When it climbs, if its wait has begun. A try at its signal that is under way ends first.
+    /// When it climbs, if its wait has begun. A try at its notification that is under way ends first.
     pub fn climb_due(&self) -> Option<Time> {
         let Rung::Tier { wait, .. } = self.rung else { return None };
-        let waits = self.signal.due.is_none() || (self.waits_untold && self.signal.sender.is_none());
+        let waits =
+            self.notification.due.is_none() || (self.waits_unnotified && self.notification.sender.is_none());
         (waits && self.fate == Fate::Open).then_some(self.since + wait)
     }
 }
@@ -193,20 +194,20 @@ impl State {
         self.setup.tiers.get(self.tier_index(rung)).copied().unwrap_or_default()
     }
 
-    /// The tries at one signal.
-    pub fn signal(&self, about: About) -> Option<&Notification> {
+    /// The tries at one notification.
+    pub fn notification(&self, about: About) -> Option<&Notification> {
         match about {
-            About::Gate(gate) => self.gates.get(&gate).map(|gate| &gate.signal),
-            About::End => Some(&self.farewell),
+            About::Gate(gate) => self.gates.get(&gate).map(|gate| &gate.notification),
+            About::End => Some(&self.end_notification),
         }
     }
 
-    /// The signals and climbs ahead, soonest first.
+    /// The notifications and climbs ahead, soonest first.
     pub fn ladder_duties(&self) -> impl Iterator<Item = (Time, Duty)> {
         let gates = self.agenda.keys().map(|&(due, number, climbs)| {
-            (due, if climbs { Duty::Climb(number) } else { Duty::Signal(About::Gate(number)) })
+            (due, if climbs { Duty::Climb(number) } else { Duty::Notify(About::Gate(number)) })
         });
-        gates.chain(self.farewell.due.map(|due| (due, Duty::Signal(About::End))))
+        gates.chain(self.end_notification.due.map(|due| (due, Duty::Notify(About::End))))
     }
 
     /// The first thing that time will make due.

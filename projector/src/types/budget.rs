@@ -41,7 +41,7 @@ impl Default for Budget {
 pub struct Tier {
     /// How long a person has to answer.
     pub wait: Span,
-    /// Whether the host signals someone.
+    /// Whether the host notifies someone.
     pub notify: bool,
 }
 
@@ -62,7 +62,7 @@ pub struct Setup {
     pub inputs: Vec<Datum>,
     /// The recorded workflow, if the host has one.
     pub workflow: Option<Digest>,
-    /// Whether the host signals the run's end.
+    /// Whether the host notifies someone when the run ends.
     pub on_end: bool,
 }
 

@@ -45,7 +45,10 @@ fn a_signal_is_tried_twelve_times_and_the_gate_stays_answerable() {
     let mut s = signalling();
     outage(&mut s, GATE, 12).signal(GATE, None).refused();
     s.respond(1, fixed("added a config")).passes("lint");
-    assert_eq!((s.gate(1).signal.tries, s.gate(1).signal.error.as_deref()), (12, Some("mail server down")));
+    assert_eq!(
+        (s.gate(1).notification.tries, s.gate(1).notification.error.as_deref()),
+        (12, Some("mail server down"))
+    );
     history!(s, "Failed signals are recorded, and a person can answer all the same.");
 }
 
@@ -55,7 +58,7 @@ fn a_tiers_wait_starts_at_the_third_failure_and_the_gate_climbs_while_tries_rema
     outage(&mut s, GATE, 2).wait(Span::hours(1)).climb(1).refused();
     outage(&mut s, GATE, 1).wait(Span::minutes(9)).climb(1).refused();
     outage(&mut s, GATE, 1).wait(Span::minutes(1)).climb(1);
-    assert_eq!((s.gate(1).signal.tries, s.gate(1).climb_due()), (0, None));
+    assert_eq!((s.gate(1).notification.tries, s.gate(1).climb_due()), (0, None));
     history!(s, "A signal that keeps failing does not keep the next tier untold.");
 }
 
@@ -128,7 +131,7 @@ fn a_signal_whose_sender_died_is_sent_again() {
     s.signal(GATE, None).refused();
     s.crash().send(Command::Signalled { about: GATE, sender, error: Some("its sender died".into()) });
     s.signal(GATE, None);
-    assert_eq!((s.gate(1).signal.tries, s.gate(1).signal.due), (2, None));
+    assert_eq!((s.gate(1).notification.tries, s.gate(1).notification.due), (2, None));
     history!(s, "One process sends a signal at a time, and a try that was lost is made again.");
 }
 
@@ -146,7 +149,7 @@ fn the_end_of_a_run_is_signalled_once() {
     let mut s = signalling();
     s.cancel().signal(GATE, None).refused();
     s.signal(About::End, None).signal(About::End, None).refused();
-    assert_eq!((s.state().farewell.tries, s.state().next_duty()), (1, None));
+    assert_eq!((s.state().end_notification.tries, s.state().next_duty()), (1, None));
     history!(s, "An ended run owes no signal for its gates, and one for its end.");
 }
 

@@ -115,9 +115,9 @@ fn a_run_is_ready_unless_it_waits_for_a_person_or_an_operator() {
 fn a_limit_on_parallel_steps_outlives_its_driver() {
     let mut s = Stage::new();
     s.send(Command::Limit { driver: 1, jobs: 1 }).crash();
-    assert_eq!(s.state().jobs, Some(1));
+    assert_eq!(s.state().slots, Some(1));
     assert_eq!(s.send(Command::Limit { driver: 1, jobs: 8 }).refused(), Refusal::Superseded);
     s.send(Command::Limit { driver: 2, jobs: 1 }).send(Command::Limit { driver: 2, jobs: 3 });
-    assert_eq!(s.state().jobs, Some(3));
+    assert_eq!(s.state().slots, Some(3));
     history!(s, "The limit is recorded when it changes, and only on the present driver's word.");
 }

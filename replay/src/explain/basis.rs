@@ -168,8 +168,8 @@ impl<'a> Reader<'a> {
         self.basis.fact(format!("cost limit: {limit}"), granted.as_ref().map_or(START, std::slice::from_ref));
     }
 
-    fn start(&mut self, path: &StepPath, warrant: PaidBy) -> Option<()> {
-        if self.step(path)?.spec.kind == Kind::Call && !matches!(warrant, PaidBy::Response { .. }) {
+    fn start(&mut self, path: &StepPath, paid_by: PaidBy) -> Option<()> {
+        if self.step(path)?.spec.kind == Kind::Call && !matches!(paid_by, PaidBy::Response { .. }) {
             self.basis
                 .fact("it is called with no `generations` of its own", &self.sources.step(path).declared);
             self.basis.unless("`generations` on the workflow that is called");
@@ -177,7 +177,7 @@ impl<'a> Reader<'a> {
         }
         let step = self.used(path)?;
         self.cost();
-        match warrant {
+        match paid_by {
             PaidBy::Response { gate, .. } => {
                 let answer = self.state.gates.get(&gate)?.answer.as_ref()?;
                 self.basis.fact(

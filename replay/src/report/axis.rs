@@ -1,6 +1,6 @@
 //! The time axis. Work is always to scale, and waits that would crowd it out are drawn short.
 
-use crate::{Account, Verdict, What};
+use crate::{Account, ActivityKind, ActivityStatus};
 use maud::{Markup, html};
 use recoup_projector::display::count;
 use recoup_projector::{Span, Time};
@@ -152,10 +152,11 @@ fn spaced(labels: impl IntoIterator<Item = (f64, Span)>) -> Vec<(f64, Span)> {
 /// The times between one change and the next in which no work is known to have run.
 fn waits(account: &Account) -> Vec<(Time, Time)> {
     let mut changes = BTreeMap::from([(account.began, 0), (account.until, 0)]);
-    for stretch in &account.stretches {
-        let works = matches!(stretch.what, What::Attempt(_) | What::Undo) && stretch.verdict != Verdict::Lost;
+    for activity in &account.activities {
+        let works = matches!(activity.kind, ActivityKind::Attempt(_) | ActivityKind::Undo)
+            && activity.status != ActivityStatus::Lost;
         for (time, sign) in
-            stretch.spells().flat_map(|(from, to)| [(from, 1), (to.unwrap_or(account.until), -1)])
+            activity.active_periods().flat_map(|(from, to)| [(from, 1), (to.unwrap_or(account.until), -1)])
         {
             *changes.entry(time.max(account.began).min(account.until)).or_default() +=
                 sign * i64::from(works);

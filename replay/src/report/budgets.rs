@@ -14,7 +14,7 @@ const COLUMNS: f64 = 1000.0;
 const RISING: &str = "cost so far";
 
 /// One budget's course.
-pub struct Burn {
+pub struct BudgetChart {
     step: Option<StepPath>,
     noun: &'static str,
     /// How it stands at the end.
@@ -23,7 +23,7 @@ pub struct Burn {
     levels: Vec<(Time, f64)>,
 }
 
-impl Burn {
+impl BudgetChart {
     /// The run's cost, and each budget of a step that needed a second start or a tier.
     pub fn of_run(history: &History, state: &State) -> Vec<Self> {
         let mut starts = HashMap::<_, Vec<_>>::new();
@@ -44,20 +44,20 @@ impl Burn {
         }
         let mut steps: Vec<_> = state.steps.iter().collect();
         steps.sort_by_key(|(_, step)| step.order);
-        let mut burns = Vec::new();
+        let mut charts = Vec::new();
         if let Some(cost) = Self::of_cost(history, state) {
-            burns.push(cost);
+            charts.push(cost);
         }
         for (path, step) in steps {
             let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
             if let Some(uses) = starts.get(path).filter(|uses| uses.len() > 1) {
-                burns.push(Self::counted(Some(path), noun, step.allowance.starts, uses));
+                charts.push(Self::counted(Some(path), noun, step.allowance.starts, uses));
             }
             if let Some(uses) = tiers.get(path) {
-                burns.push(Self::counted(Some(path), "tiers", step.allowance.escalations, uses));
+                charts.push(Self::counted(Some(path), "tiers", step.allowance.escalations, uses));
             }
         }
-        burns
+        charts
     }
 
     /// A job's attempts, and their time together.
@@ -148,20 +148,20 @@ impl Burn {
     }
 }
 
-pub fn render(burns: &[Burn], axis: &Axis, labels: &Labels) -> Markup {
-    let mut burns: Vec<_> = burns.iter().collect();
-    let dropped = keep(&mut burns, MOST_BUDGETS, |burn| (burn.step.is_none(), burn.levels.len()));
+pub fn render(charts: &[BudgetChart], axis: &Axis, labels: &Labels) -> Markup {
+    let mut charts: Vec<_> = charts.iter().collect();
+    let dropped = keep(&mut charts, MOST_BUDGETS, |chart| (chart.step.is_none(), chart.levels.len()));
     html! {
         section #budgets {
             h2 { "Budgets" }
-            @if burns.is_empty() {
+            @if charts.is_empty() {
                 p.note { "No step needed a second attempt or a tier, and no cost was reported." }
             } @else {
-                (axis.chart(html! { @for burn in &burns { (burn.render(axis, labels)) } }))
+                (axis.chart(html! { @for chart in &charts { (chart.render(axis, labels)) } }))
                 ul.legend {
-                    @if burns.iter().any(|burn| burn.noun != RISING) { li.left { "what is left" } }
-                    @if burns.iter().any(|burn| burn.noun == RISING) { li.left.rising { "what is spent" } }
-                    @if burns.iter().any(|burn| burn.range().1 < 0.0) {
+                    @if charts.iter().any(|chart| chart.noun != RISING) { li.left { "what is left" } }
+                    @if charts.iter().any(|chart| chart.noun == RISING) { li.left.rising { "what is spent" } }
+                    @if charts.iter().any(|chart| chart.range().1 < 0.0) {
                         li.over { "past the limit: a response or a new generation allows one more start, and work under way may finish" }
                     }
                 }

@@ -16,7 +16,7 @@ const MOST_LINES: usize = 8;
 const LONGEST_MESSAGE: usize = 2000;
 
 pub struct Decisions {
-    commits: BTreeMap<u64, Told>,
+    commits: BTreeMap<u64, CommitEntry>,
     dropped: usize,
     /// The commit that starts out open.
     foremost: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Decisions {
 
 /// One commit, or in a reroute record one attempt's ending.
 #[derive(Default)]
-struct Told {
+struct CommitEntry {
     at: Span,
     tone: &'static str,
     decisions: Vec<Explanation>,
@@ -101,7 +101,7 @@ impl Decisions {
         });
         let tell = |(seq, commit): (u64, &Commit)| {
             let remarks = commit.events.iter().filter(|event| Rule::of(event).is_none());
-            let told = Told {
+            let told = CommitEntry {
                 at: commit.at - history.commits[0].at,
                 tone: tone(commit),
                 decisions: Vec::new(),
@@ -124,9 +124,11 @@ impl Decisions {
     }
 
     pub fn of_job(record: &Record, chain: &Chain) -> Self {
-        let mut commits = BTreeMap::<_, Told>::new();
+        let mut commits = BTreeMap::<_, CommitEntry>::new();
         for decision in record.explain(chain) {
-            let told = commits.entry(decision.seq).or_insert(Told { at: decision.at, ..Told::default() });
+            let told = commits
+                .entry(decision.seq)
+                .or_insert(CommitEntry { at: decision.at, ..CommitEntry::default() });
             if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize))
             {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
@@ -168,7 +170,11 @@ impl Decisions {
         }
     }
 
-    fn commit(&self, seq: u64, Told { at, tone, decisions, remarks, message }: &Told) -> Markup {
+    fn commit(
+        &self,
+        seq: u64,
+        CommitEntry { at, tone, decisions, remarks, message }: &CommitEntry,
+    ) -> Markup {
         let remarks: Vec<_> = remarks.iter().map(|line| (&line.subject, &line.text)).collect();
         // People read the outcome first, and then what led to it.
         let (outcome, remarks) = match decisions.last() {

@@ -1,24 +1,24 @@
 //! The post-mortem as one HTML page. All text passes through `html!`, which escapes it.
 
-mod answer;
 mod axis;
 mod budgets;
 mod decisions;
+mod headline;
 mod spending;
 mod timeline;
 
 use crate::{Account, Difference, History, Labels, Record, Subject};
-use answer::Answer;
 use axis::Axis;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use budgets::Burn;
+use budgets::BudgetChart;
 use decisions::Decisions;
+use headline::Headline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use recoup_projector::display::{count, harmless, status};
 use recoup_projector::{RunId, StepPath, Time};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
-use timeline::Pin;
+use timeline::Reroute;
 
 const STYLE: &str = include_str!("style.css");
 
@@ -47,10 +47,10 @@ struct Page<'a> {
     labels: &'a Labels,
     /// What the replay checked, such as `47 commits`.
     replayed: String,
-    answer: Answer,
+    headline: Headline,
     account: Account,
-    pins: Vec<Pin>,
-    burns: Vec<Burn>,
+    reroutes: Vec<Reroute>,
+    charts: Vec<BudgetChart>,
     decisions: Decisions,
 }
 
@@ -58,15 +58,15 @@ impl<'a> Page<'a> {
     fn of_run(history: &'a History, labels: &'a Labels) -> Result<Self, Difference> {
         let state = history.replay()?;
         let account = Account::of(&history.commits);
-        let answer = Answer::of_run(history, &state, &account, labels);
+        let headline = Headline::of_run(history, &state, &account, labels);
         Ok(Self {
             name: &history.run,
             labels,
             replayed: count(history.commits.len(), "commit"),
-            pins: Pin::of_run(history),
-            burns: Burn::of_run(history, &state),
-            decisions: Decisions::of_run(history, labels, answer.decided_at),
-            answer,
+            reroutes: Reroute::of_run(history),
+            charts: BudgetChart::of_run(history, &state),
+            decisions: Decisions::of_run(history, labels, headline.decided_at),
+            headline,
             account,
         })
     }
@@ -78,9 +78,9 @@ impl<'a> Page<'a> {
             name: &record.entries()[0].job,
             labels,
             replayed: count(record.entries().len(), "attempt"),
-            answer: Answer::of_job(&record.entries()[0].job, &chain),
-            pins: Pin::of_job(record),
-            burns: Burn::of_job(record),
+            headline: Headline::of_job(&record.entries()[0].job, &chain),
+            reroutes: Reroute::of_job(record),
+            charts: BudgetChart::of_job(record),
             decisions: Decisions::of_job(record, &chain),
             account,
         })
@@ -109,15 +109,15 @@ impl<'a> Page<'a> {
                 body {
                     header {
                         p.eyebrow {
-                            span.status.(self.answer.tone) { (status(self.answer.status)) }
+                            span.status.(self.headline.tone) { (status(self.headline.status)) }
                             span { "Post-mortem" } span { (date(account.began)) }
                         }
-                        (self.answer.render(account, decisions))
+                        (self.headline.render(account, decisions))
                     }
                     main {
-                        (timeline::render(account, &self.pins, &axis, decisions, labels))
-                        (budgets::render(&self.burns, &axis, labels))
-                        (answer::gates(account, decisions, labels))
+                        (timeline::render(account, &self.reroutes, &axis, decisions, labels))
+                        (budgets::render(&self.charts, &axis, labels))
+                        (headline::gates(account, decisions, labels))
                         (spending::render(account, decisions, labels))
                         (decisions.render())
                     }
@@ -145,8 +145,8 @@ fn prose(text: &str) -> Markup {
 fn sort_by_step<T>(items: &mut [T], account: &Account, step: impl Fn(&T) -> &StepPath) {
     let lineage = |step: &StepPath| Vec::from_iter([step.clone()].into_iter().chain(step.ancestors()));
     let mut order = HashMap::new();
-    for (began, stretch) in account.stretches.iter().enumerate() {
-        for step in lineage(&stretch.step) {
+    for (began, activity) in account.activities.iter().enumerate() {
+        for step in lineage(&activity.step) {
             order.entry(step).or_insert(began);
         }
     }

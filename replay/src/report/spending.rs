@@ -80,19 +80,19 @@ fn by_engine(account: &Account, whole: &Total) -> Markup {
 
 fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions, labels: &Labels) -> Markup {
     let mut attempts: Vec<_> = account.attempts().collect();
-    let dropped = keep(&mut attempts, MOST_ATTEMPTS, |(stretch, attempt)| (attempt.cost, stretch.time()));
+    let dropped = keep(&mut attempts, MOST_ATTEMPTS, |(activity, attempt)| (attempt.cost, activity.time()));
     html! {
         details.more {
             summary { "By attempt" }
             table {
                 (head("Step", "Attempt"))
-                @for (stretch, attempt) in attempts {
+                @for (activity, attempt) in attempts {
                     tr {
                         td {
-                            (name(&stretch.step, labels)) @if let Some(engine) = &attempt.engine { " on " (engine) }
-                            small { (stretch.note) " " (decisions.link(stretch.ended_by.unwrap_or(stretch.seq))) }
+                            (name(&activity.step, labels)) @if let Some(engine) = &attempt.engine { " on " (engine) }
+                            small { (activity.note) " " (decisions.link(activity.ended_by.unwrap_or(activity.seq))) }
                         }
-                        td.number { (attempt.number) } (cells(&Total::default().with((stretch, attempt)), whole))
+                        td.number { (attempt.number) } (cells(&Total::default().with((activity, attempt)), whole))
                     }
                 }
             }

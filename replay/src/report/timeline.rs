@@ -2,7 +2,7 @@
 
 use super::axis::{Axis, percent};
 use super::{Decisions, keep, sort_by_step};
-use crate::{Account, History, Labels, Record, Stretch, Verdict, What};
+use crate::{Account, Activity, ActivityKind, ActivityStatus, History, Labels, Record};
 use maud::{Markup, html};
 use recoup_projector::display::count;
 use recoup_projector::reroute::{Choice, Paid};
@@ -25,16 +25,16 @@ const LEGEND: [(&str, &str); 9] = [
 ];
 
 /// A reroute, which takes no time.
-pub struct Pin {
+pub struct Reroute {
     step: StepPath,
     at: Time,
     seq: u64,
     text: String,
 }
 
-impl Pin {
+impl Reroute {
     pub fn of_run(history: &History) -> Vec<Self> {
-        let mut pins = Vec::new();
+        let mut reroutes = Vec::new();
         for (seq, commit) in (1..).zip(&history.commits) {
             for event in &commit.events {
                 if let Event::Routed { step, route } = event
@@ -42,19 +42,19 @@ impl Pin {
                     && route.facts.paid == Paid::Budget
                     && !route.facts.history.is_empty()
                 {
-                    pins.push(Self { step: step.clone(), at: commit.at, seq, text: route.to_string() });
+                    reroutes.push(Self { step: step.clone(), at: commit.at, seq, text: route.to_string() });
                 }
             }
         }
-        pins
+        reroutes
     }
 
     pub fn of_job(record: &Record) -> Vec<Self> {
-        let pin = |entry: &crate::Entry| {
+        let reroute = |entry: &crate::Entry| {
             let text = format!("rerouted from {} to {}", entry.rerouted_from.as_ref()?, entry.engine);
             Some(Self { step: entry.step.clone(), at: entry.at, seq: u64::from(entry.attempt) - 1, text })
         };
-        record.entries().iter().filter_map(pin).collect()
+        record.entries().iter().filter_map(reroute).collect()
     }
 }
 
@@ -72,51 +72,51 @@ struct Mark {
 }
 
 impl Mark {
-    fn of(stretch: &Stretch, (from, to): (Time, Option<Time>), axis: &Axis, labels: &Labels) -> Self {
-        let tone = match stretch.verdict {
-            Verdict::Done => "done",
-            Verdict::Failed => "failed",
-            Verdict::Lost => "lost",
-            Verdict::Open | Verdict::Stopped => "stopped",
+    fn of(activity: &Activity, (from, to): (Time, Option<Time>), axis: &Axis, labels: &Labels) -> Self {
+        let tone = match activity.status {
+            ActivityStatus::Done => "done",
+            ActivityStatus::Failed => "failed",
+            ActivityStatus::Lost => "lost",
+            ActivityStatus::Open | ActivityStatus::Stopped => "stopped",
         };
-        let (kind, tone, label, name) = match &stretch.what {
-            What::Attempt(it) => match &it.engine {
+        let (kind, tone, label, name) = match &activity.kind {
+            ActivityKind::Attempt(it) => match &it.engine {
                 Some(engine) => {
                     ("attempt", tone, engine.to_string(), format!("attempt {} on {engine}", it.number))
                 }
-                None if stretch.note == "planned" => ("attempt", tone, "plan".into(), "generator".into()),
+                None if activity.note == "planned" => ("attempt", tone, "plan".into(), "generator".into()),
                 None => ("attempt", tone, it.number.to_string(), format!("attempt {}", it.number)),
             },
-            What::Generation(number) => {
+            ActivityKind::Generation(number) => {
                 ("generation", tone, number.to_string(), format!("generation {number}"))
             }
-            What::Backoff => ("backoff", "", String::new(), "backoff".into()),
-            What::Gate(number, diagnosis) => {
+            ActivityKind::Backoff => ("backoff", "", String::new(), "backoff".into()),
+            ActivityKind::Gate(number, diagnosis) => {
                 ("gate", "", String::new(), format!("gate {number} ({diagnosis})"))
             }
-            What::Undo => ("undo", tone, "undo".into(), "compensation".into()),
-            What::Exception(_) => ("attempt", tone, String::new(), "between steps".into()),
+            ActivityKind::Undo => ("undo", tone, "undo".into(), "compensation".into()),
+            ActivityKind::Exception(_) => ("attempt", tone, String::new(), "between steps".into()),
         };
-        let took = stretch.time().map(|time| format!(", {time}")).unwrap_or_default();
-        let note = if stretch.verdict == Verdict::Open { "not ended" } else { &stretch.note };
+        let took = activity.time().map(|time| format!(", {time}")).unwrap_or_default();
+        let note = if activity.status == ActivityStatus::Open { "not ended" } else { &activity.note };
         Self {
             kind,
             tone,
             left: axis.place(from),
             right: to.map_or(100.0, |to| axis.place(to)),
             label,
-            title: format!("{}, {name}{took}: {note}", labels.name(&stretch.step))
+            title: format!("{}, {name}{took}: {note}", labels.name(&activity.step))
                 .trim_end_matches([':', ' '])
                 .into(),
             // The decision that ended work says most about it, and the one that opened a gate.
-            seq: stretch.ended_by.filter(|_| kind != "gate").unwrap_or(stretch.seq),
+            seq: activity.ended_by.filter(|_| kind != "gate").unwrap_or(activity.seq),
             joined: 0,
         }
     }
 
-    fn of_pin(pin: &Pin, axis: &Axis) -> Self {
-        let left = axis.place(pin.at);
-        let title = pin.text.clone();
+    fn of_reroute(reroute: &Reroute, axis: &Axis) -> Self {
+        let left = axis.place(reroute.at);
+        let title = reroute.text.clone();
         Self {
             kind: "reroute",
             tone: "",
@@ -124,7 +124,7 @@ impl Mark {
             right: left,
             label: String::new(),
             title,
-            seq: pin.seq,
+            seq: reroute.seq,
             joined: 0,
         }
     }
@@ -161,14 +161,14 @@ struct Lane<'a> {
     marks: Vec<Mark>,
 }
 
-fn lanes<'a>(account: &'a Account, pins: &'a [Pin], axis: &Axis, labels: &Labels) -> Vec<Lane<'a>> {
+fn lanes<'a>(account: &'a Account, reroutes: &'a [Reroute], axis: &Axis, labels: &Labels) -> Vec<Lane<'a>> {
     let mut marks = BTreeMap::<_, Vec<_>>::new();
-    for stretch in &account.stretches {
-        let spells = stretch.spells().map(|spell| Mark::of(stretch, spell, axis, labels));
-        marks.entry(&stretch.step).or_default().extend(spells);
+    for activity in &account.activities {
+        let active_periods = activity.active_periods().map(|period| Mark::of(activity, period, axis, labels));
+        marks.entry(&activity.step).or_default().extend(active_periods);
     }
-    for pin in pins {
-        marks.entry(&pin.step).or_default().push(Mark::of_pin(pin, axis));
+    for reroute in reroutes {
+        marks.entry(&reroute.step).or_default().push(Mark::of_reroute(reroute, axis));
     }
     let mut lanes: Vec<_> = marks.into_iter().map(|(step, marks)| Lane { step, marks }).collect();
     sort_by_step(&mut lanes, account, |lane| lane.step);
@@ -206,12 +206,12 @@ fn row(name: Markup, marks: Vec<Mark>, decisions: &Decisions) -> Markup {
 
 pub fn render(
     account: &Account,
-    pins: &[Pin],
+    reroutes: &[Reroute],
     axis: &Axis,
     decisions: &Decisions,
     labels: &Labels,
 ) -> Markup {
-    let lanes = lanes(account, pins, axis, labels);
+    let lanes = lanes(account, reroutes, axis, labels);
     let drawn: BTreeSet<_> =
         lanes.iter().flat_map(|lane| &lane.marks).flat_map(|it| [it.kind, it.tone]).collect();
     let mut own: Vec<_> = lanes.iter().collect();

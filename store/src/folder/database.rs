@@ -1,9 +1,9 @@
 //! sled, open for one turn: staging writes, really syncing them, and reading.
 
-use super::guarded::Guarded;
-use super::head::{Head, Synced};
+use super::guarded::GuardedSled;
+use super::head::{LedgerHead, Synced};
 use super::spool::{Spool, Write};
-use super::{files, keys, layout::Layout, notices::Notices, turn::Turn};
+use super::{database_lock::DatabaseLock, files, keys, layout::Layout, notices::Notices};
 use crate::{Append, Blob, Change, Error, FORMAT, Tail, Tip, error::At};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -21,15 +21,15 @@ const MOST_RECENT: usize = 8192;
 
 pub struct Database<'a> {
     layout: &'a Layout,
-    sled: Guarded,
+    sled: GuardedSled,
     /// sled's own file, which its `flush` does not sync.
     log: File,
     head_file: File,
     spool: Spool,
     notices: Notices,
     /// The head with all staged writes, with all acknowledged ones, and as of the last sync.
-    head: Head,
-    acknowledged: Head,
+    head: LedgerHead,
+    acknowledged: LedgerHead,
     synced: Synced,
     /// Writes that sled has not yet been given, and how many of them are in the spool.
     staged: Vec<Write>,
@@ -45,12 +45,12 @@ pub struct Database<'a> {
     /// How long it took to open, once the turn had come.
     pub opening: Duration,
     /// Last, so that sled is closed before the turn is over.
-    _turn: Turn,
+    _turn: DatabaseLock,
 }
 
 impl<'a> Database<'a> {
     pub fn open(layout: &'a Layout) -> Result<Self, Error> {
-        let turn = Turn::take(layout)?;
+        let turn = DatabaseLock::take(layout)?;
         let began = Instant::now();
         let format = layout.format()?;
         let made = format.is_some();
@@ -66,8 +66,8 @@ impl<'a> Database<'a> {
             // An earlier try may have left half of sled's settings. It writes them again.
             _ = fs::remove_file(layout.sled().join("conf"));
         }
-        let sled = Guarded::new(open_sled(layout)?).at(&layout.sled())?;
-        let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
+        let sled = GuardedSled::new(open_sled(layout)?).at(&layout.sled())?;
+        let head = sled.get(keys::HEAD)?.and_then(|bytes| LedgerHead::decode(&bytes)).unwrap_or_default();
         if head != synced.head && (head.position <= synced.head.position || !made) {
             let has = head.position;
             let had = synced.head.position;
@@ -122,7 +122,7 @@ impl<'a> Database<'a> {
     /// Finishes what a process that died in its turn had begun.
     fn recover(&mut self) -> Result<(), Error> {
         for (from, writes) in self.spool.records()? {
-            let to = writes.last().and_then(|(_, head)| Head::decode(head.as_ref()?));
+            let to = writes.last().and_then(|(_, head)| LedgerHead::decode(head.as_ref()?));
             if let Some(to) = to.filter(|_| from == self.head) {
                 self.staged.extend(writes);
                 self.head = to;
@@ -201,7 +201,7 @@ impl<'a> Database<'a> {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        let mut head = Head { position: self.head.position, ..Head::default() };
+        let mut head = LedgerHead { position: self.head.position, ..LedgerHead::default() };
         for (stream, tip) in self.list(true)? {
             head.toggle(&stream, &tip);
         }

@@ -11,14 +11,14 @@ use std::time::Duration;
 
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Guarded {
+pub struct GuardedSled {
     /// `None` only while this is dropped.
     sled: Option<sled::Db>,
     stop: Sender<()>,
     nudger: Option<JoinHandle<()>>,
 }
 
-impl Guarded {
+impl GuardedSled {
     /// If the write of a batch's first record fails, sled notes the error and wakes nobody, so a flush
     /// would wait for ever. A later flush sees the error and wakes it, so a thread keeps starting one.
     pub fn new(sled: sled::Db) -> io::Result<Self> {
@@ -35,7 +35,7 @@ impl Guarded {
     }
 }
 
-impl Deref for Guarded {
+impl Deref for GuardedSled {
     type Target = sled::Db;
 
     fn deref(&self) -> &sled::Db {
@@ -43,7 +43,7 @@ impl Deref for Guarded {
     }
 }
 
-impl Drop for Guarded {
+impl Drop for GuardedSled {
     /// sled panics if its own last sync fails. Nothing relies on that sync, and the panic would hide the
     /// error that made us close it.
     fn drop(&mut self) {

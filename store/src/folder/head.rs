@@ -7,12 +7,12 @@ use crate::Tip;
 
 /// How many writes the ledger has taken, and a hash of every stream's end.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Head {
+pub struct LedgerHead {
     pub position: u64,
     pub hash: [u8; 32],
 }
 
-impl Head {
+impl LedgerHead {
     pub const SIZE: usize = 40;
 
     /// Adds a stream's end to the hash, or takes it out again.
@@ -36,7 +36,7 @@ impl Head {
 /// What the head file holds: all that was known to be on disk after the last sync.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Synced {
-    pub head: Head,
+    pub head: LedgerHead,
     /// The number of the last file that sled spilled. They only rise.
     pub spill: u64,
 }
@@ -50,7 +50,7 @@ impl Synced {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (body, checksum) = bytes.split_last_chunk::<32>()?;
         let (head, spill) = body.split_last_chunk()?;
-        let synced = Self { head: Head::decode(head)?, spill: u64::from_be_bytes(*spill) };
+        let synced = Self { head: LedgerHead::decode(head)?, spill: u64::from_be_bytes(*spill) };
         (blake3::hash(body) == *checksum).then_some(synced)
     }
 }

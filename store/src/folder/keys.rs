@@ -2,7 +2,7 @@
 
 use crate::{Error, Tip};
 
-/// The ledger's [`Head`](super::head::Head).
+/// The ledger's [`LedgerHead`](super::head::LedgerHead).
 pub const HEAD: &[u8] = b"h";
 
 /// Why the ledger takes no append, if it is sealed.

@@ -5,9 +5,9 @@ use crate::Error;
 use std::sync::OnceLock;
 
 #[derive(Default)]
-pub struct Lease(OnceLock<(String, files::Marker)>);
+pub struct HeldLease(OnceLock<(String, files::Marker)>);
 
-impl Lease {
+impl HeldLease {
     pub fn take(&self, layout: &Layout) -> Result<String, Error> {
         if let Some((name, _)) = self.0.get() {
             return Ok(name.clone());

@@ -1,6 +1,7 @@
 //! The store in a folder. One thread per handle does all its I/O.
 
 mod database;
+mod database_lock;
 pub(crate) mod files;
 mod guarded;
 mod head;
@@ -8,14 +9,13 @@ mod keys;
 mod layout;
 mod lease;
 mod notices;
-mod remains;
+mod recovery;
 mod spool;
-mod turn;
 mod unused;
 mod writer;
 
-pub use remains::Remains;
-pub use unused::Unused;
+pub use recovery::Recovered;
+pub use unused::ExclusiveHold;
 
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At};
 use crossbeam_channel::Sender;
@@ -25,13 +25,13 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use writer::Job;
+use writer::FolderRequest;
 
 /// Streams in sled, in a folder that any number of processes may use at once.
 pub struct Folder {
     layout: Arc<Layout>,
-    lease: Arc<lease::Lease>,
-    jobs: Sender<Job>,
+    lease: Arc<lease::HeldLease>,
+    requests: Sender<FolderRequest>,
     writer: Option<JoinHandle<()>>,
     /// Its shared lock shows that the folder is in use.
     _folder: File,
@@ -44,18 +44,18 @@ impl Folder {
         let folder = File::open(path).at(path)?;
         folder.lock_shared().at(path)?;
         let layout = Arc::new(layout.resolved()?);
-        let (jobs, queue) = crossbeam_channel::unbounded();
+        let (requests, queue) = crossbeam_channel::unbounded();
         let write = {
             let layout = layout.clone();
             move || writer::run(&layout, &queue)
         };
         let writer = std::thread::Builder::new().name("recoup-store".into()).spawn(write).at(path)?;
-        Ok(Self { layout, lease: Arc::default(), jobs, writer: Some(writer), _folder: folder })
+        Ok(Self { layout, lease: Arc::default(), requests, writer: Some(writer), _folder: folder })
     }
 
-    fn submit<T>(&self, job: impl FnOnce(crate::pending::Reply<T>) -> Job) -> Pending<T> {
+    fn submit<T>(&self, request: impl FnOnce(crate::pending::Reply<T>) -> FolderRequest) -> Pending<T> {
         let (reply, pending) = Pending::new();
-        _ = self.jobs.send(job(reply));
+        _ = self.requests.send(request(reply));
         pending
     }
 
@@ -63,7 +63,7 @@ impl Folder {
         &self,
         ask: impl FnOnce(&Database<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.submit(|reply| Job::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
+        self.submit(|reply| FolderRequest::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
     }
 
     /// A write that is synced before it is acknowledged.
@@ -71,29 +71,29 @@ impl Folder {
         &self,
         edit: impl FnOnce(&mut Database<'_>) -> Result<bool, Error> + Send + 'static,
     ) -> Pending<bool> {
-        self.submit(|reply| Job::Edit(Box::new(edit), reply))
+        self.submit(|reply| FolderRequest::Edit(Box::new(edit), reply))
     }
 
     /// Work that needs only the folder, and so does not wait for the database.
-    fn chore<T: Send + 'static>(
+    fn without_database<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Layout) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
-        self.submit(|reply| Job::Chore(Box::new(|layout| _ = reply.send(work(layout)))))
+        self.submit(|reply| FolderRequest::WithoutDatabase(Box::new(|layout| _ = reply.send(work(layout)))))
     }
 }
 
 impl Drop for Folder {
     /// Waits for the last sync, so that a process may exit as soon as its handle is gone.
     fn drop(&mut self) {
-        _ = self.jobs.send(Job::Close);
+        _ = self.requests.send(FolderRequest::Close);
         crate::join(self.writer.take());
     }
 }
 
 impl Store for Folder {
     fn append(&self, append: Append) -> Pending<bool> {
-        self.submit(|reply| Job::Append(append, reply))
+        self.submit(|reply| FolderRequest::Append(append, reply))
     }
 
     fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {
@@ -106,7 +106,7 @@ impl Store for Folder {
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
-        self.submit(|reply| Job::Attach(stream.to_owned(), blob, reply))
+        self.submit(|reply| FolderRequest::Attach(stream.to_owned(), blob, reply))
     }
 
     fn blobs_up_to(&self, stream: &str, keys: Vec<Vec<u8>>, largest: usize) -> Pending<Vec<Option<Vec<u8>>>> {
@@ -146,12 +146,12 @@ impl Store for Folder {
 
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {
         let path = self.layout.snapshot(stream);
-        self.chore(move |_| Ok(std::fs::read(path).ok()))
+        self.without_database(move |_| Ok(std::fs::read(path).ok()))
     }
 
     fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()> {
         let path = self.layout.snapshot(stream);
-        self.chore(move |_| files::replace(&path, &bytes))
+        self.without_database(move |_| files::replace(&path, &bytes))
     }
 
     fn subscribe(&self, listener: Listener, own_too: bool) {
@@ -160,12 +160,12 @@ impl Store for Folder {
 
     fn lease(&self) -> Pending<String> {
         let lease = self.lease.clone();
-        self.chore(move |layout| lease.take(layout))
+        self.without_database(move |layout| lease.take(layout))
     }
 
     fn is_alive(&self, lease: &str) -> Pending<bool> {
         let path = self.layout.leases().join(lease);
-        self.chore(move |_| files::is_locked(&path))
+        self.without_database(move |_| files::is_locked(&path))
     }
 
     fn folder(&self) -> Option<&Path> {

@@ -3,7 +3,7 @@
 //! sled cannot hand bytes to the operating system without waiting for the disk. So such a write
 //! is copied here, joins the next batch, and is taken from here only if the process dies first.
 
-use super::{files, head::Head};
+use super::{files, head::LedgerHead};
 use crate::{Error, error::At};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -26,7 +26,7 @@ impl Spool {
     }
 
     /// Records the writes that lead on from the head `from`.
-    pub fn push(&mut self, from: Head, writes: &[Write]) -> Result<(), Error> {
+    pub fn push(&mut self, from: LedgerHead, writes: &[Write]) -> Result<(), Error> {
         let mut body = from.encode();
         for (key, value) in writes {
             put(&mut body, Some(key));
@@ -45,7 +45,7 @@ impl Spool {
     }
 
     /// Every whole record, with the head that it leads on from.
-    pub fn records(&self) -> Result<Vec<(Head, Vec<Write>)>, Error> {
+    pub fn records(&self) -> Result<Vec<(LedgerHead, Vec<Write>)>, Error> {
         let bytes = std::fs::read(&self.path).at(&self.path)?;
         let mut rest = bytes.as_slice();
         Ok(std::iter::from_fn(|| record(&mut rest)).collect())
@@ -64,10 +64,10 @@ fn take<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-fn record(bytes: &mut &[u8]) -> Option<(Head, Vec<Write>)> {
+fn record(bytes: &mut &[u8]) -> Option<(LedgerHead, Vec<Write>)> {
     let checksum = bytes.split_off(..32)?;
     let mut body = take(bytes)?.filter(|body| blake3::hash(body) == *checksum)?;
-    let from = Head::decode(body.split_off(..Head::SIZE)?)?;
+    let from = LedgerHead::decode(body.split_off(..LedgerHead::SIZE)?)?;
     let write = || Some((take(&mut body)??.to_vec(), take(&mut body)?.map(<[u8]>::to_vec)));
     Some((from, std::iter::from_fn(write).collect()))
 }

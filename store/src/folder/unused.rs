@@ -6,20 +6,20 @@ use std::fs::{self, File};
 use std::path::Path;
 
 /// While this lives, no handle opens the folder and no process takes a turn at its database.
-pub struct Unused {
+pub struct ExclusiveHold {
     _locks: Vec<File>,
 }
 
 impl Folder {
     /// Holds a ledger's folder, or an empty one. `None` if it is in use, or holds something else.
-    pub fn unused(path: &Path) -> Result<Option<Unused>, Error> {
+    pub fn unused(path: &Path) -> Result<Option<ExclusiveHold>, Error> {
         let folder = File::open(path).at(path)?;
         if !files::try_lock(&folder, path)? {
             return Ok(None);
         }
         let layout = Layout::damaged(path)?;
         if fs::read_dir(path).at(path)?.next().is_none() {
-            return Ok(Some(Unused { _locks: vec![folder] }));
+            return Ok(Some(ExclusiveHold { _locks: vec![folder] }));
         }
         // A release of format 1 does not lock the folder, and shows itself in these ways alone.
         if !layout.is_made()? || has_open_files(&path.canonicalize().at(path)?) {
@@ -31,7 +31,7 @@ impl Folder {
             }
         }
         let turn = files::open(&layout.lock())?;
-        Ok(files::try_lock(&turn, path)?.then(|| Unused { _locks: vec![turn, folder] }))
+        Ok(files::try_lock(&turn, path)?.then(|| ExclusiveHold { _locks: vec![turn, folder] }))
     }
 }
 

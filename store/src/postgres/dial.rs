@@ -1,8 +1,8 @@
 //! Finding, among the URL's servers, one that suits.
 
-use super::address::{Address, Server, Wanted};
-use super::link::{Fault, describe};
-use super::{Shared, session::Session, sql::Answer};
+use super::address::{Address, Server, SessionTarget};
+use super::connection::{CallError, describe};
+use super::{Shared, session::Session, sql::SqlResult};
 use std::error::Error as _;
 use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,8 +13,8 @@ use tokio_postgres::config::{LoadBalanceHosts, SslMode};
 use tokio_postgres::error::SqlState;
 
 /// What is given each notification's payload.
-pub trait Hear: Fn(&str) + Clone + Send + 'static {}
-impl<T: Fn(&str) + Clone + Send + 'static> Hear for T {}
+pub trait OnNotice: Fn(&str) + Clone + Send + 'static {}
+impl<T: Fn(&str) + Clone + Send + 'static> OnNotice for T {}
 
 enum Fit {
     Best,
@@ -26,42 +26,42 @@ enum Fit {
 fn fit(shared: &Shared, session: &Session) -> Fit {
     let must_write = shared.must_write.load(Relaxed);
     match shared.address.wanted {
-        Wanted::Primary if session.standby => Fit::Unfit("the server is a read-only standby"),
-        Wanted::Standby if !session.standby => Fit::Unfit("the server is not a standby"),
-        Wanted::ReadOnly if session.writable => Fit::Unfit("the server is not read-only"),
-        wanted if !session.writable && (must_write || wanted == Wanted::ReadWrite) => {
+        SessionTarget::Primary if session.standby => Fit::Unfit("the server is a read-only standby"),
+        SessionTarget::Standby if !session.standby => Fit::Unfit("the server is not a standby"),
+        SessionTarget::ReadOnly if session.writable => Fit::Unfit("the server is not read-only"),
+        wanted if !session.writable && (must_write || wanted == SessionTarget::ReadWrite) => {
             Fit::Unfit("the server is read-only")
         }
-        Wanted::Any | Wanted::Primary if !session.writable => Fit::Spare,
-        Wanted::PreferStandby if !session.standby && !must_write => Fit::Spare,
+        SessionTarget::Any | SessionTarget::Primary if !session.writable => Fit::Spare,
+        SessionTarget::PreferStandby if !session.standby && !must_write => Fit::Spare,
         _ => Fit::Best,
     }
 }
 
 /// Connects to the ledger. Each address of each server has `within` to answer.
-pub async fn connect(shared: &Shared, within: Duration, hear: impl Hear) -> Answer<Session> {
+pub async fn connect(shared: &Shared, within: Duration, on_notice: impl OnNotice) -> SqlResult<Session> {
     let mut spare = None;
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for index in order(shared) {
         let server = &shared.address.servers[index];
-        let ips = in_time(within, addresses(server)).await.unwrap_or_else(|fault| {
-            faults.push((server, fault));
+        let ips = in_time(within, addresses(server)).await.unwrap_or_else(|error| {
+            errors.push((server, error));
             Vec::new()
         });
         for ip in ips {
-            match in_time(within, reach(shared, server, ip, hear.clone())).await {
+            match in_time(within, reach(shared, server, ip, on_notice.clone())).await {
                 Ok(session) => match fit(shared, &session) {
                     Fit::Best => return settle(shared, index, session).await,
                     Fit::Spare => _ = spare.get_or_insert((index, session)),
-                    Fit::Unfit(why) => faults.push((server, Fault::ReadOnly(why.into()))),
+                    Fit::Unfit(why) => errors.push((server, CallError::ReadOnly(why.into()))),
                 },
-                Err(fault) => faults.push((server, fault)),
+                Err(error) => errors.push((server, error)),
             }
         }
     }
     match spare {
         Some((index, session)) => settle(shared, index, session).await,
-        None => Err(together(shared, faults)),
+        None => Err(together(shared, errors)),
     }
 }
 
@@ -76,34 +76,44 @@ fn order(shared: &Shared) -> Vec<usize> {
     order
 }
 
-async fn in_time<T>(within: Duration, work: impl Future<Output = Answer<T>>) -> Answer<T> {
-    timeout(within, work).await.unwrap_or_else(|_| Err(Fault::silence()))
+async fn in_time<T>(within: Duration, work: impl Future<Output = SqlResult<T>>) -> SqlResult<T> {
+    timeout(within, work).await.unwrap_or_else(|_| Err(CallError::silence()))
 }
 
 /// A socket has no address.
-async fn addresses(server: &Server) -> Answer<Vec<Option<IpAddr>>> {
+async fn addresses(server: &Server) -> SqlResult<Vec<Option<IpAddr>>> {
     if server.ip.is_some() || server.host.starts_with(['/', '@']) {
         return Ok(vec![server.ip]);
     }
     match tokio::net::lookup_host((server.host.as_str(), server.port)).await {
         Ok(found) => Ok(found.map(|address| Some(address.ip())).collect()),
-        Err(error) => Err(Fault::Passing(error.to_string())),
+        Err(error) => Err(CallError::Transient(error.to_string())),
     }
 }
 
 /// A later connection must find the very ledger that the first one did.
-async fn reach(shared: &Shared, server: &Server, ip: Option<IpAddr>, hear: impl Hear) -> Answer<Session> {
-    let mut session = open(&shared.address, server, ip, hear).await?;
+async fn reach(
+    shared: &Shared,
+    server: &Server,
+    ip: Option<IpAddr>,
+    on_notice: impl OnNotice,
+) -> SqlResult<Session> {
+    let mut session = open(&shared.address, server, ip, on_notice).await?;
     if let Some(ledger) = shared.ledger.get() {
         session.keep_to(&ledger.schema);
         if session.identify().await? != ledger.id {
-            return Err(Fault::Refused("the server now holds another ledger".into()));
+            return Err(CallError::Refused("the server now holds another ledger".into()));
         }
     }
     Ok(session)
 }
 
-async fn open(address: &Address, server: &Server, ip: Option<IpAddr>, hear: impl Hear) -> Answer<Session> {
+async fn open(
+    address: &Address,
+    server: &Server,
+    ip: Option<IpAddr>,
+    on_notice: impl OnNotice,
+) -> SqlResult<Session> {
     let mut config = address.config.clone();
     config.port(server.port);
     match (ip, server.host.strip_prefix('@')) {
@@ -121,14 +131,14 @@ async fn open(address: &Address, server: &Server, ip: Option<IpAddr>, hear: impl
     }
     let (client, mut connection) = connected.map_err(|error| match &server.password {
         Err(why) if describe(&error).ends_with("password missing") => {
-            Fault::Refused(format!("the server wants a password: PGPASSWORD is not set, and {why}"))
+            CallError::Refused(format!("the server wants a password: PGPASSWORD is not set, and {why}"))
         }
         _ => error.into(),
     })?;
     let reader = tokio::spawn(async move {
         while let Some(Ok(message)) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
             if let AsyncMessage::Notification(notification) = message {
-                hear(notification.payload());
+                on_notice(notification.payload());
             }
         }
     });
@@ -142,7 +152,7 @@ fn may_be_against_tls(error: &tokio_postgres::Error) -> bool {
         || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 
-async fn settle(shared: &Shared, index: usize, mut session: Session) -> Answer<Session> {
+async fn settle(shared: &Shared, index: usize, mut session: Session) -> SqlResult<Session> {
     if shared.ledger.get().is_none() {
         let ledger = session.enter(shared.address.search_path()).await?;
         shared.ledger.get_or_init(|| ledger);
@@ -157,18 +167,18 @@ async fn settle(shared: &Shared, index: usize, mut session: Session) -> Answer<S
 }
 
 /// One fault that tells of each server, and is worth waiting out if any of them is.
-fn together(shared: &Shared, faults: Vec<(&Server, Fault)>) -> Fault {
-    let mut passing = false;
+fn together(shared: &Shared, errors: Vec<(&Server, CallError)>) -> CallError {
+    let mut transient = false;
     let mut reasons = Vec::new();
-    for (server, fault) in faults {
-        passing |= fault.may_pass(shared);
-        let why = match fault {
-            Fault::Passing(why) | Fault::ReadOnly(why) | Fault::Refused(why) => why,
-            Fault::Final(_) => return fault,
+    for (server, error) in errors {
+        transient |= error.is_transient(shared);
+        let why = match error {
+            CallError::Transient(why) | CallError::ReadOnly(why) | CallError::Refused(why) => why,
+            CallError::Final(_) => return error,
         };
         let alone = shared.address.servers.len() == 1;
         reasons.push(if alone { why } else { format!("{} port {}: {why}", server.host, server.port) });
     }
     reasons.dedup();
-    if passing { Fault::Passing(reasons.join("; ")) } else { Fault::Refused(reasons.join("; ")) }
+    if transient { CallError::Transient(reasons.join("; ")) } else { CallError::Refused(reasons.join("; ")) }
 }

@@ -3,7 +3,7 @@
 //! Others take a lease for dead once the database says that it has expired. Its holder gives up
 //! well before that, by its own clock, which leaves it time to stop its steps.
 
-use super::{Shared, link::Link, session::Session, sql::Answer};
+use super::{Shared, connection::Connection, session::Session, sql::SqlResult};
 use crate::folder::files::{self, Marker};
 use crate::{Error, lock};
 use std::fs::DirBuilder;
@@ -15,14 +15,14 @@ use std::time::{Duration, Instant};
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Holding {
+pub struct LeaseHolder {
     /// The lease, and until when this handle may act on it.
     current: Mutex<Option<(String, Instant)>>,
     /// Locks by which other processes on this machine see at once that this one has died.
     markers: Mutex<Vec<Marker>>,
 }
 
-impl Holding {
+impl LeaseHolder {
     pub fn latest(&self) -> Option<(String, Instant)> {
         lock(&self.current).clone()
     }
@@ -50,8 +50,8 @@ fn good_until(shared: &Shared, asked: Instant) -> Instant {
 }
 
 /// The handle's lease, or a new one if that has lapsed.
-pub async fn take(link: &Link<'_>) -> Result<String, Error> {
-    let shared = link.shared;
+pub async fn take(connection: &Connection<'_>) -> Result<String, Error> {
+    let shared = connection.shared;
     if let Some((name, _)) = shared.lease.current() {
         return Ok(name);
     }
@@ -68,7 +68,7 @@ pub async fn take(link: &Link<'_>) -> Result<String, Error> {
     let sql = "with old as (delete from recoup_leases where expires < now() - interval '1 day')
         insert into recoup_leases values ($1, clock_timestamp() + make_interval(secs => $2))
         on conflict (name) do update set expires = excluded.expires";
-    let asked = link.insist(async |session| {
+    let asked = connection.call_with_retries(async |session| {
         let asked = Instant::now();
         session.query(sql, &[&name, &shared.address.lease.as_secs_f64()]).await.map(|_| asked)
     });
@@ -78,7 +78,7 @@ pub async fn take(link: &Link<'_>) -> Result<String, Error> {
     Ok(name)
 }
 
-pub async fn renew(shared: &Shared, session: &Session) -> Answer<()> {
+pub async fn renew(shared: &Shared, session: &Session) -> SqlResult<()> {
     let Some((name, _)) = shared.lease.current() else { return Ok(()) };
     let asked = Instant::now();
     let sql = "update recoup_leases set expires = clock_timestamp() + make_interval(secs => $2) where name = $1 returning true";
@@ -88,7 +88,7 @@ pub async fn renew(shared: &Shared, session: &Session) -> Answer<()> {
 }
 
 /// A lease that is found dead is removed, so that no late renewal can bring it back.
-pub async fn is_alive(shared: &Shared, session: &Session, lease: &str) -> Answer<bool> {
+pub async fn is_alive(shared: &Shared, session: &Session, lease: &str) -> SqlResult<bool> {
     let marker =
         shared.home.get().map(|home| home.join("leases").join(lease)).filter(|marker| marker.exists());
     let died_here = marker.is_some_and(|marker| files::is_locked(&marker) == Ok(false));
@@ -106,7 +106,7 @@ pub async fn is_alive(shared: &Shared, session: &Session, lease: &str) -> Answer
     Ok(!session.query(sql, &[&lease, &died_here]).await?.is_empty())
 }
 
-pub async fn give_up(shared: &Shared, session: &Session) -> Answer<()> {
+pub async fn give_up(shared: &Shared, session: &Session) -> SqlResult<()> {
     let Some((name, _)) = lock(&shared.lease.current).take() else { return Ok(()) };
     session.query("delete from recoup_leases where name = $1", &[&name]).await.map(drop)
 }

@@ -4,10 +4,10 @@
 //! its calls, and one that keeps its lease and hears of changes.
 
 mod address;
+mod connection;
 mod dial;
-mod keeper;
+mod heartbeat;
 mod lease;
-mod link;
 mod schema;
 mod session;
 mod sql;
@@ -16,8 +16,8 @@ mod worker;
 
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, pending::Reply};
 use address::Address;
+use connection::Connection;
 use futures_util::future::LocalBoxFuture;
-use link::Link;
 use session::Session;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -26,20 +26,20 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Instant;
 use tokio::sync::{Notify, mpsc};
-use worker::Job;
+use worker::PostgresRequest;
 
 /// Streams in PostgreSQL. It makes its own tables on first use.
 pub struct Postgres {
     shared: Arc<Shared>,
-    jobs: mpsc::UnboundedSender<Job>,
+    requests: mpsc::UnboundedSender<PostgresRequest>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// What the handle, its worker and its keeper all see.
+/// What the handle, its worker and its heartbeat all see.
 struct Shared {
     address: Address,
     /// What the first connection found.
-    ledger: OnceLock<schema::Ledger>,
+    ledger: OnceLock<schema::FoundLedger>,
     /// Which of the address's servers last suited.
     last_server: Mutex<Option<usize>>,
     /// Whether a read-only server will no longer do: it drives, watches, or has met one that takes writes.
@@ -48,12 +48,12 @@ struct Shared {
     home: OnceLock<PathBuf>,
     /// The database's time in milliseconds, and when it was so.
     clock: Mutex<(u64, Instant)>,
-    lease: lease::Holding,
+    lease: lease::LeaseHolder,
     /// Tells this handle's notices from others'.
     name: String,
     /// Each with whether it wants this handle's own changes.
     listeners: Mutex<Vec<(Listener, bool)>>,
-    /// Rings when the keeper is first needed.
+    /// Rings when the heartbeat is first needed.
     wanted: Notify,
 }
 
@@ -73,13 +73,13 @@ impl Postgres {
             has_met_writer: AtomicBool::new(false),
             home: OnceLock::new(),
             clock: Mutex::new((0, Instant::now())),
-            lease: lease::Holding::default(),
+            lease: lease::LeaseHolder::default(),
             name: format!("{:x}", fastrand::u64(..)),
             listeners: Mutex::default(),
             wanted: Notify::new(),
         });
         let unavailable = |error: &dyn std::fmt::Display| Error::Unavailable(error.to_string());
-        let (jobs, queue) = mpsc::unbounded_channel();
+        let (requests, queue) = mpsc::unbounded_channel();
         let (opened, is_open) = crossbeam_channel::bounded(1);
         let theirs = shared.clone();
         let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
@@ -91,12 +91,12 @@ impl Postgres {
             .spawn(work)
             .map_err(|error| unavailable(&error))?;
         is_open.recv().map_err(|error| unavailable(&error))??;
-        Ok(Self { shared, jobs, thread: Some(thread) })
+        Ok(Self { shared, requests, thread: Some(thread) })
     }
 
-    fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Pending<T> {
+    fn submit<T>(&self, request: impl FnOnce(Reply<T>) -> PostgresRequest) -> Pending<T> {
         let (reply, pending) = Pending::new();
-        _ = self.jobs.send(job(reply));
+        _ = self.requests.send(request(reply));
         pending
     }
 
@@ -104,12 +104,14 @@ impl Postgres {
     fn ask<T: Send + 'static, A: Send + 'static>(
         &self,
         arguments: A,
-        call: for<'a> fn(&'a Session, &'a A) -> LocalBoxFuture<'a, sql::Answer<T>>,
+        call: for<'a> fn(&'a Session, &'a A) -> LocalBoxFuture<'a, sql::SqlResult<T>>,
     ) -> Pending<T> {
         self.submit(|reply| {
-            Job::Call(Box::new(move |link: &Link<'_>| {
+            PostgresRequest::Call(Box::new(move |connection: &Connection<'_>| {
                 Box::pin(async move {
-                    _ = reply.send(link.insist(async |session| call(session, &arguments).await).await)
+                    _ = reply.send(
+                        connection.call_with_retries(async |session| call(session, &arguments).await).await,
+                    )
                 })
             }))
         })
@@ -119,14 +121,14 @@ impl Postgres {
 impl Drop for Postgres {
     /// Waits until its last changes are announced and its lease is given up.
     fn drop(&mut self) {
-        _ = self.jobs.send(Job::Close);
+        _ = self.requests.send(PostgresRequest::Close);
         crate::join(self.thread.take());
     }
 }
 
 impl Store for Postgres {
     fn append(&self, append: Append) -> Pending<bool> {
-        self.submit(|reply| Job::Append(append, reply))
+        self.submit(|reply| PostgresRequest::Append(append, reply))
     }
 
     fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {
@@ -190,7 +192,7 @@ impl Store for Postgres {
     }
 
     fn lease(&self) -> Pending<String> {
-        self.submit(Job::Lease)
+        self.submit(PostgresRequest::Lease)
     }
 
     fn holds(&self, lease: &str) -> bool {

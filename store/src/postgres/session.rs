@@ -1,7 +1,7 @@
 //! One connection. It sets nothing that outlives a transaction, since a pooler may pass it to others.
 
-use super::link::{Fault, LONGEST_CALL};
-use super::sql::Answer;
+use super::connection::{CallError, LONGEST_CALL};
+use super::sql::SqlResult;
 use futures_util::future::join3;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -69,7 +69,7 @@ pub struct Session {
 
 impl Session {
     /// Learns what is at the other end. `name` is the application name that it was opened with.
-    pub async fn greet(client: Client, reader: JoinHandle<()>, name: &str) -> Answer<Self> {
+    pub async fn greet(client: Client, reader: JoinHandle<()>, name: &str) -> SqlResult<Self> {
         let mut session = Self {
             client,
             standby: false,
@@ -107,7 +107,7 @@ impl Session {
     }
 
     /// One statement as one transaction.
-    pub async fn query(&self, sql: &'static str, values: &[&dyn Value]) -> Answer<Vec<Row>> {
+    pub async fn query(&self, sql: &'static str, values: &[&dyn Value]) -> SqlResult<Vec<Row>> {
         let typed = values.iter().map(|value| (*value as &(dyn ToSql + Sync), value.kind()));
         let (values, kinds): (Vec<_>, Vec<_>) = typed.unzip();
         if self.direct {
@@ -120,13 +120,16 @@ impl Session {
     }
 
     /// Statements without values, as one transaction.
-    pub async fn script(&self, sql: &str) -> Answer<()> {
+    pub async fn script(&self, sql: &str) -> SqlResult<()> {
         self.transact(self.client.batch_execute(sql)).await
     }
 
     /// Each part is queued when it is first polled, so the three take one round trip, and no other call
     /// comes between them.
-    async fn transact<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Answer<T> {
+    async fn transact<T>(
+        &self,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> SqlResult<T> {
         let (begun, answer, committed) =
             join3(self.client.batch_execute(&self.begin), work, self.client.batch_execute("commit")).await;
         begun?;
@@ -135,7 +138,7 @@ impl Session {
         Ok(answer)
     }
 
-    async fn prepare(&self, sql: &'static str, kinds: &[Type]) -> Result<Statement, Fault> {
+    async fn prepare(&self, sql: &'static str, kinds: &[Type]) -> Result<Statement, CallError> {
         let known = self.prepared.borrow().get(sql).cloned();
         let statement = match known {
             Some(statement) => return Ok(statement),

@@ -1,11 +1,11 @@
 //! What is asked of the database. Each call is one transaction, and is safe to make twice.
 
-use super::{link::Fault, session::Session};
+use super::{connection::CallError, session::Session};
 use crate::{Append, Blob, Error, FORMAT, Tail, Tip};
 use std::collections::{HashMap, HashSet};
 use tokio_postgres::Row;
 
-pub type Answer<T> = Result<T, Fault>;
+pub type SqlResult<T> = Result<T, CallError>;
 
 /// Each stream's end moves only from where its append expects it, and only then is the rest written.
 /// Without `any($1)`, a plan made on a table that is known to be tiny reads every stream.
@@ -51,9 +51,10 @@ const REPLACE: &str = "
     )
     table moved";
 
-fn tip(row: &Row) -> Answer<Tip> {
+fn tip(row: &Row) -> SqlResult<Tip> {
     let hash = row.try_get::<_, &[u8]>("hash")?.try_into();
-    let hash = hash.map_err(|_| Fault::Final(Error::Damaged("the end of a stream cannot be read".into())))?;
+    let hash =
+        hash.map_err(|_| CallError::Final(Error::Damaged("the end of a stream cannot be read".into())))?;
     Ok(Tip {
         len: row.try_get::<_, i64>("len")? as u64,
         hash,
@@ -68,7 +69,7 @@ fn column<'a, T, V>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Vec<V> {
 
 impl Session {
     /// Marks the ledger with the present format, before anything of that format is written to it.
-    async fn upgrade(&self) -> Answer<()> {
+    async fn upgrade(&self) -> SqlResult<()> {
         if !self.upgraded.get() {
             let sql = "update recoup_ledger set format = $1 where format < $1 and seal is null";
             self.query(sql, &[&(FORMAT as i32)]).await?;
@@ -78,13 +79,13 @@ impl Session {
     }
 
     /// The database's time, in milliseconds.
-    pub async fn now(&self) -> Answer<u64> {
+    pub async fn now(&self) -> SqlResult<u64> {
         let rows = self.query("select (extract(epoch from clock_timestamp()) * 1000)::int8", &[]).await?;
         Ok(rows[0].try_get::<_, i64>(0)? as u64)
     }
 
     /// Appends to distinct streams, and names those that took it.
-    pub async fn append(&self, group: &[Append]) -> Answer<HashSet<String>> {
+    pub async fn append(&self, group: &[Append]) -> SqlResult<HashSet<String>> {
         self.upgrade().await?;
         let blobs: Vec<_> =
             group.iter().flat_map(|append| append.blobs.iter().map(|blob| (&append.stream, blob))).collect();
@@ -102,15 +103,15 @@ impl Session {
             .query(APPEND, &[&names, &lens, &hashes, &closed, &labels, &commits, &streams, &keys, &bytes])
             .await?;
         let row =
-            rows.first().ok_or(Fault::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
+            rows.first().ok_or(CallError::Final(Error::Damaged("recoup_ledger has lost its row".into())))?;
         match row.try_get(1)? {
-            Some(why) => Err(Fault::Final(Error::Sealed(why))),
+            Some(why) => Err(CallError::Final(Error::Sealed(why))),
             None => Ok(row.try_get::<_, Vec<String>>(0)?.into_iter().collect()),
         }
     }
 
     /// Those of these appends whose very commits are in their places.
-    pub async fn landed(&self, group: &[Append]) -> Answer<Vec<String>> {
+    pub async fn landed(&self, group: &[Append]) -> SqlResult<Vec<String>> {
         let sql =
             "select stream from unnest($1::text[], $2::int8[], $3::bytea[]) as asked (stream, seq, bytes)
             join recoup_commits c using (stream, seq, bytes) where c.stream = any($1)";
@@ -120,7 +121,7 @@ impl Session {
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 
-    pub async fn read(&self, stream: &str, after: u64) -> Answer<Option<Tail>> {
+    pub async fn read(&self, stream: &str, after: u64) -> SqlResult<Option<Tail>> {
         let sql = "select len, hash, closed, label, null::bytea as bytes, 0::int8 as seq from recoup_streams where name = $1
             union all select null, null, null, null, bytes, seq from recoup_commits where stream = $1 and seq > $2
             order by seq";
@@ -128,12 +129,12 @@ impl Session {
         let Some((first, rest)) = rows.split_first() else { return Ok(None) };
         let commits = rest.iter().map(|row| row.try_get("bytes")).collect::<Result<_, _>>()?;
         match first.try_get::<_, i64>("seq")? {
-            0 => Tail::checked(stream, after, commits, Some(tip(first)?)).map_err(Fault::Final),
-            _ => Err(Fault::Final(Error::Damaged(format!("{stream} has commits and no end")))),
+            0 => Tail::checked(stream, after, commits, Some(tip(first)?)).map_err(CallError::Final),
+            _ => Err(CallError::Final(Error::Damaged(format!("{stream} has commits and no end")))),
         }
     }
 
-    pub async fn list(&self, closed_too: bool) -> Answer<Vec<(String, Tip)>> {
+    pub async fn list(&self, closed_too: bool) -> SqlResult<Vec<(String, Tip)>> {
         let sql = if closed_too {
             "select * from recoup_streams"
         } else {
@@ -143,12 +144,12 @@ impl Session {
     }
 
     /// How many commits each live stream has.
-    pub async fn lengths(&self) -> Answer<HashMap<String, u64>> {
+    pub async fn lengths(&self) -> SqlResult<HashMap<String, u64>> {
         let rows = self.query("select name, len from recoup_streams where not closed", &[]).await?;
         rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)? as u64))).collect()
     }
 
-    pub async fn attach(&self, stream: &str, blob: &Blob) -> Answer<()> {
+    pub async fn attach(&self, stream: &str, blob: &Blob) -> SqlResult<()> {
         let sql =
             "insert into recoup_blobs values ($1, $2, $3) on conflict (stream, key) do update set bytes = $3";
         self.query(sql, &[&stream, &blob.key, &blob.bytes]).await.map(drop)
@@ -159,20 +160,25 @@ impl Session {
         stream: &str,
         keys: &[Vec<u8>],
         largest: usize,
-    ) -> Answer<Vec<Option<Vec<u8>>>> {
+    ) -> SqlResult<Vec<Option<Vec<u8>>>> {
         let sql = "select (select bytes from recoup_blobs b where (stream, b.key) = ($1, asked.key) and length(bytes) <= $3)
             from unnest($2::bytea[]) with ordinality as asked (key, place) order by place";
         let rows = self.query(sql, &[&stream, &keys, &i32::try_from(largest).unwrap_or(i32::MAX)]).await?;
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 
-    pub async fn blob_keys(&self, stream: &str) -> Answer<Vec<Vec<u8>>> {
+    pub async fn blob_keys(&self, stream: &str) -> SqlResult<Vec<Vec<u8>>> {
         let rows =
             self.query("select key from recoup_blobs where stream = $1 order by key", &[&stream]).await?;
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 
-    pub async fn replace(&self, stream: &str, expected: u64, Tail { commits, tip }: &Tail) -> Answer<bool> {
+    pub async fn replace(
+        &self,
+        stream: &str,
+        expected: u64,
+        Tail { commits, tip }: &Tail,
+    ) -> SqlResult<bool> {
         self.upgrade().await?;
         let expected = expected as i64;
         let len = tip.len as i64;
@@ -183,7 +189,7 @@ impl Session {
             .is_empty())
     }
 
-    pub async fn sealed(&self) -> Answer<Option<String>> {
+    pub async fn sealed(&self) -> SqlResult<Option<String>> {
         Ok(self
             .query("select seal from recoup_ledger", &[])
             .await?
@@ -194,7 +200,12 @@ impl Session {
     }
 
     /// On a try that comes `again`, a seal that is already as wanted is the earlier try's work.
-    pub async fn seal(&self, expected: &Option<String>, why: &Option<String>, again: bool) -> Answer<bool> {
+    pub async fn seal(
+        &self,
+        expected: &Option<String>,
+        why: &Option<String>,
+        again: bool,
+    ) -> SqlResult<bool> {
         let sql = "update recoup_ledger set seal = $2
             where seal is not distinct from $1 or ($3 and seal is not distinct from $2) returning true";
         let sealed = !self.query(sql, &[expected, why, &again]).await?.is_empty();
@@ -203,10 +214,10 @@ impl Session {
         Ok(sealed)
     }
 
-    pub async fn check(&self) -> Answer<()> {
+    pub async fn check(&self) -> SqlResult<()> {
         let sql = "select stream from recoup_commits where seq = 1 and not exists (select from recoup_streams where name = stream) limit 1";
         match self.query(sql, &[]).await?.first() {
-            Some(row) => Err(Fault::Final(Error::Damaged(format!(
+            Some(row) => Err(CallError::Final(Error::Damaged(format!(
                 "{} has commits and no end",
                 row.try_get::<_, &str>(0)?
             )))),
@@ -214,12 +225,12 @@ impl Session {
         }
     }
 
-    pub async fn snapshot(&self, stream: &str) -> Answer<Option<Vec<u8>>> {
+    pub async fn snapshot(&self, stream: &str) -> SqlResult<Option<Vec<u8>>> {
         let rows = self.query("select bytes from recoup_snapshots where stream = $1", &[&stream]).await?;
         Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
     }
 
-    pub async fn save_snapshot(&self, stream: &str, bytes: &[u8]) -> Answer<()> {
+    pub async fn save_snapshot(&self, stream: &str, bytes: &[u8]) -> SqlResult<()> {
         let sql =
             "insert into recoup_snapshots values ($1, $2) on conflict (stream) do update set bytes = $2";
         self.query(sql, &[&stream, &bytes]).await.map(drop)

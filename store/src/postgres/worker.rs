@@ -1,7 +1,7 @@
 //! A handle's calls, in order: appends go as groups, and whatever else waits is pipelined.
 
-use super::link::{Fault, Link};
-use super::{Shared, keeper, lease};
+use super::connection::{CallError, Connection};
+use super::{Shared, heartbeat, lease};
 use crate::{Append, Error, pending::Reply};
 use futures_util::future::{LocalBoxFuture, join_all};
 use std::collections::{BTreeMap, HashSet, VecDeque};
@@ -16,41 +16,47 @@ const LARGEST_GROUP_BYTES: usize = 16 << 20;
 /// Every NOTIFY takes one lock of the whole server, so changes are announced together, after their commits.
 const ANNOUNCE_WITHIN: Duration = Duration::from_millis(10);
 /// A handle that is closing waits no longer than this for a server that is away.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_WITHIN: Duration = Duration::from_secs(2);
 
-type Call = Box<dyn for<'a> FnOnce(&'a Link<'a>) -> LocalBoxFuture<'a, ()> + Send>;
+type Call = Box<dyn for<'a> FnOnce(&'a Connection<'a>) -> LocalBoxFuture<'a, ()> + Send>;
 
-pub enum Job {
+pub enum PostgresRequest {
     Append(Append, Reply<bool>),
     Call(Call),
     Lease(Reply<String>),
     Close,
 }
 
-pub async fn run(shared: &Arc<Shared>, jobs: UnboundedReceiver<Job>, opened: impl FnOnce(Result<(), Error>)) {
-    let link = Link::new(shared);
-    if let Err(fault) = link.attempt(async |session| keeper::set_clock(shared, session).await).await {
-        return opened(Err(link.error(fault)));
+pub async fn run(
+    shared: &Arc<Shared>,
+    requests: UnboundedReceiver<PostgresRequest>,
+    opened: impl FnOnce(Result<(), Error>),
+) {
+    let connection = Connection::new(shared);
+    if let Err(error) =
+        connection.call_once(async |session| heartbeat::set_clock(shared, session).await).await
+    {
+        return opened(Err(connection.error(error)));
     }
     let id = &shared.ledger.get().expect("the first connection finds the ledger").id;
     shared.home.get_or_init(|| home().join("recoup").join(id));
     opened(Ok(()));
     let mut worker = Worker {
-        link: &link,
+        connection: &connection,
         channel: format!("recoup_{id}"),
         grown: BTreeMap::new(),
         since: Instant::now(),
     };
     let channel = worker.channel.clone();
     tokio::select! {
-        () = worker.serve(jobs) => {}
-        () = keeper::keep(shared, &link, &channel) => {}
+        () = worker.serve(requests) => {}
+        () = heartbeat::run(shared, &connection, &channel) => {}
     }
-    let farewell = async {
+    let close = async {
         worker.announce().await;
-        _ = link.attempt(async |session| lease::give_up(shared, session).await).await;
+        _ = connection.call_once(async |session| lease::give_up(shared, session).await).await;
     };
-    _ = timeout(FAREWELL, farewell).await;
+    _ = timeout(CLOSE_WITHIN, close).await;
 }
 
 fn home() -> PathBuf {
@@ -59,7 +65,7 @@ fn home() -> PathBuf {
 }
 
 struct Worker<'a> {
-    link: &'a Link<'a>,
+    connection: &'a Connection<'a>,
     channel: String,
     /// The changes that are yet to be announced, and when the first was made.
     grown: BTreeMap<String, u64>,
@@ -67,7 +73,7 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    async fn serve(&mut self, mut jobs: UnboundedReceiver<Job>) {
+    async fn serve(&mut self, mut requests: UnboundedReceiver<PostgresRequest>) {
         let mut waiting = VecDeque::new();
         loop {
             if !self.grown.is_empty() && self.since.elapsed() >= ANNOUNCE_WITHIN {
@@ -75,12 +81,12 @@ impl Worker<'_> {
             }
             if waiting.is_empty() {
                 let patience = if self.grown.is_empty() { Duration::MAX } else { ANNOUNCE_WITHIN };
-                if let Ok(job) = timeout(patience, jobs.recv()).await {
-                    waiting.push_back(job.unwrap_or(Job::Close));
+                if let Ok(request) = timeout(patience, requests.recv()).await {
+                    waiting.push_back(request.unwrap_or(PostgresRequest::Close));
                 }
             }
-            while let Ok(job) = jobs.try_recv() {
-                waiting.push_back(job);
+            while let Ok(request) = requests.try_recv() {
+                waiting.push_back(request);
             }
             if !self.round(&mut waiting).await {
                 return;
@@ -89,18 +95,18 @@ impl Worker<'_> {
     }
 
     /// Writes first, as the folder does. Says whether the handle is still open.
-    async fn round(&mut self, waiting: &mut VecDeque<Job>) -> bool {
+    async fn round(&mut self, waiting: &mut VecDeque<PostgresRequest>) -> bool {
         let mut group = Vec::<Append>::new();
         let mut replies = Vec::new();
         let mut calls = Vec::new();
         let mut bytes = 0;
         let mut open = true;
-        while let Some(job) = waiting.pop_front() {
-            match job {
-                Job::Append(append, reply) => {
+        while let Some(request) = waiting.pop_front() {
+            match request {
+                PostgresRequest::Append(append, reply) => {
                     let full = group.len() >= LARGEST_GROUP || bytes >= LARGEST_GROUP_BYTES;
                     if full || group.iter().any(|other| other.stream == append.stream) {
-                        waiting.push_front(Job::Append(append, reply));
+                        waiting.push_front(PostgresRequest::Append(append, reply));
                         break;
                     }
                     bytes +=
@@ -108,9 +114,9 @@ impl Worker<'_> {
                     group.push(append);
                     replies.push(reply);
                 }
-                Job::Call(call) => calls.push(call(self.link)),
-                Job::Lease(reply) => _ = reply.send(lease::take(self.link).await),
-                Job::Close => open = false,
+                PostgresRequest::Call(call) => calls.push(call(self.connection)),
+                PostgresRequest::Lease(reply) => _ = reply.send(lease::take(self.connection).await),
+                PostgresRequest::Close => open = false,
             }
         }
         if !group.is_empty() {
@@ -122,14 +128,14 @@ impl Worker<'_> {
 
     async fn append(&mut self, group: Vec<Append>, replies: Vec<Reply<bool>>) {
         let mut again = false;
-        let won = self.link.insist(async |session| {
+        let won = self.connection.call_with_retries(async |session| {
             // An earlier try may have been committed, with only its acknowledgement lost.
             let unsure = std::mem::replace(&mut again, true);
             let mut won: HashSet<_> = session.append(&group).await?;
             if unsure {
                 won.extend(session.landed(&group).await?);
             }
-            Ok::<_, Fault>(won)
+            Ok::<_, CallError>(won)
         });
         let won = won.await;
         if self.grown.is_empty() {
@@ -151,13 +157,13 @@ impl Worker<'_> {
         // A payload has room for 8,000 bytes, and a name has at most 200.
         let payloads: Vec<_> = lines
             .chunks(32)
-            .map(|lines| format!("{}\n{}", self.link.shared.name, lines.join("\n")))
+            .map(|lines| format!("{}\n{}", self.connection.shared.name, lines.join("\n")))
             .collect();
         let sql = "select pg_notify($1, payload) from unnest($2::text[]) as payload";
         if !payloads.is_empty() {
             _ = self
-                .link
-                .attempt(async |session| session.query(sql, &[&self.channel, &payloads]).await)
+                .connection
+                .call_once(async |session| session.query(sql, &[&self.channel, &payloads]).await)
                 .await;
         }
     }

@@ -8,7 +8,7 @@ use crate::clock::Source;
 use crate::ledger::{AsyncLedger, SECRET, place, vault};
 use crate::{Error, RunId};
 use recoup_projector::Command;
-use recoup_store::{Blob, Remains};
+use recoup_store::{Blob, Recovered};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -61,13 +61,13 @@ impl AsyncLedger {
         let place = std::path::absolute(from.as_ref()).map_err(Error::io(from.as_ref().as_ref()))?;
         let folder = place::settle(&place)?;
         let (read, sealed) = (folder.clone(), folder.clone());
-        let Remains { store, lost_writes, lengths, copy } =
-            blocking::unblock(move || Remains::of(&read)).await?;
+        let Recovered { store, lost_writes, lengths, copy } =
+            blocking::unblock(move || Recovered::of(&read)).await?;
         let source = Self::on(Arc::new(store), Source::System, None, None);
         let rescue = async || {
             // Only the temporary copy has been sealed so far.
             let why = source.store().sealed().await?.unwrap_or_default();
-            blocking::unblock(move || Remains::seal(&sealed, &why)).await?;
+            blocking::unblock(move || Recovered::seal(&sealed, &why)).await?;
             source.rescue(to, Missing { lengths, writes: lost_writes }).await
         };
         let salvaged = source.hand_over((&place.display().to_string(), Some(&folder)), to, rescue).await;

@@ -21,7 +21,7 @@ pub struct Address {
     /// All but the host, the port, the password and TLS.
     pub config: Config,
     pub tls: Tls,
-    pub wanted: Wanted,
+    pub wanted: SessionTarget,
     /// How long each address of each server has to answer.
     pub connect_within: Duration,
     /// How long a lease lasts without being renewed.
@@ -42,7 +42,7 @@ pub struct Server {
 
 /// `target_session_attrs`.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wanted {
+pub enum SessionTarget {
     Any,
     ReadWrite,
     ReadOnly,
@@ -67,12 +67,12 @@ impl Address {
             return Err("gssencmode=require is not supported; use sslmode".into());
         }
         let wanted = match given.get("target_session_attrs").unwrap_or("any") {
-            "any" => Wanted::Any,
-            "read-write" => Wanted::ReadWrite,
-            "read-only" => Wanted::ReadOnly,
-            "primary" => Wanted::Primary,
-            "standby" => Wanted::Standby,
-            "prefer-standby" => Wanted::PreferStandby,
+            "any" => SessionTarget::Any,
+            "read-write" => SessionTarget::ReadWrite,
+            "read-only" => SessionTarget::ReadOnly,
+            "primary" => SessionTarget::Primary,
+            "standby" => SessionTarget::Standby,
+            "prefer-standby" => SessionTarget::PreferStandby,
             _ => {
                 let choices = "any, read-write, read-only, primary, standby or prefer-standby";
                 return Err(format!("target_session_attrs must be {choices}"));
@@ -133,7 +133,7 @@ fn config(given: &Parameters) -> Result<Config, String> {
             text += &format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
         }
     }
-    text.parse().map_err(|error| super::link::describe(&error))
+    text.parse().map_err(|error| super::connection::describe(&error))
 }
 
 fn servers(given: &Parameters) -> Result<Vec<Server>, String> {

@@ -1,7 +1,7 @@
 //! What can still be read of a damaged folder. The work is done on a copy.
 
-use super::head::{Head, Synced};
-use super::{Folder, database, files, keys, layout::Layout, notices::Notices, turn::Turn};
+use super::head::{LedgerHead, Synced};
+use super::{Folder, database, database_lock::DatabaseLock, files, keys, layout::Layout, notices::Notices};
 use crate::{Error, error::At};
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
@@ -9,7 +9,7 @@ use std::path::Path;
 use std::{fs, panic};
 
 /// A store of whatever survives in a folder, and what is known of the rest.
-pub struct Remains {
+pub struct Recovered {
     /// What survives.
     pub store: Folder,
     /// How many writes are missing from the log's end. `None` if its head is lost too.
@@ -20,13 +20,13 @@ pub struct Remains {
     pub copy: tempfile::TempDir,
 }
 
-impl Remains {
+impl Recovered {
     /// Reads a folder without believing its head.
     pub fn of(path: &Path) -> Result<Self, Error> {
         let source = Layout::damaged(path)?;
         let copy = tempfile::tempdir().at(&std::env::temp_dir())?;
         let layout = Layout::open(copy.path())?;
-        let turn = Turn::take(&source)?;
+        let turn = DatabaseLock::take(&source)?;
         let recorded = fs::read(source.head()).ok().and_then(|bytes| Synced::decode(&bytes));
         let lengths = Notices::open(&source)?.lengths();
         copy_files(&source.sled().join("blobs"), &layout.sled().join("blobs"))?;
@@ -59,9 +59,11 @@ fn copy_files(from: &Path, to: &Path) -> Result<(), Error> {
 }
 
 /// sled can do without its settings and its own snapshot, so those go first. Its log goes last.
-fn head_in_sled(layout: &Layout) -> Result<Head, Error> {
+fn head_in_sled(layout: &Layout) -> Result<LedgerHead, Error> {
     let read = || {
-        Ok::<_, Error>(database::open_sled(layout)?.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)))
+        Ok::<_, Error>(
+            database::open_sled(layout)?.get(keys::HEAD)?.and_then(|bytes| LedgerHead::decode(&bytes)),
+        )
     };
     for dispensable in ["conf", "snap", ""] {
         for file in fs::read_dir(layout.sled()).at(&layout.sled())?.flatten() {

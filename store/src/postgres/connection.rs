@@ -14,9 +14,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub const LONGEST_CALL: Duration = Duration::from_secs(120);
 
 /// Why a call failed.
-pub enum Fault {
+pub enum CallError {
     /// Its connection broke, or it lost a deadlock. It may or may not have taken effect.
-    Passing(String),
+    Transient(String),
     /// The server takes no writes, as in a failover.
     ReadOnly(String),
     /// The server refused it.
@@ -24,22 +24,22 @@ pub enum Fault {
     Final(Error),
 }
 
-impl Fault {
+impl CallError {
     pub fn silence() -> Self {
-        Self::Passing("the server does not answer".into())
+        Self::Transient("the server does not answer".into())
     }
 
     /// Whether to wait and try again. A handle that has only ever met read-only servers is in no failover.
-    pub fn may_pass(&self, shared: &Shared) -> bool {
+    pub fn is_transient(&self, shared: &Shared) -> bool {
         match self {
-            Self::Passing(_) => true,
+            Self::Transient(_) => true,
             Self::ReadOnly(_) => shared.has_met_writer.load(Relaxed),
             Self::Refused(_) | Self::Final(_) => false,
         }
     }
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for CallError {
     fn from(error: tokio_postgres::Error) -> Self {
         // Connection errors, rolled-back transactions, a server that stops or starts, one that is full,
         // and a transaction that stalled.
@@ -48,7 +48,7 @@ impl From<tokio_postgres::Error> for Fault {
         match error.code().map(|code| code.code()) {
             Some("25006") => Self::ReadOnly(why),
             Some(code) if !PASSING.iter().any(|class| code.starts_with(class)) => Self::Refused(why),
-            _ => Self::Passing(why),
+            _ => Self::Transient(why),
         }
     }
 }
@@ -62,19 +62,19 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 /// The connection for a handle's calls. Calls that are under way together are pipelined on it.
-pub struct Link<'a> {
+pub struct Connection<'a> {
     pub shared: &'a Shared,
     session: tokio::sync::Mutex<Option<Rc<Session>>>,
     /// Whether its last try at connecting failed.
     lost: Cell<bool>,
 }
 
-impl<'a> Link<'a> {
+impl<'a> Connection<'a> {
     pub fn new(shared: &'a Shared) -> Self {
         Self { shared, session: None.into(), lost: Cell::new(false) }
     }
 
-    async fn session(&self) -> Result<Rc<Session>, Fault> {
+    async fn session(&self) -> Result<Rc<Session>, CallError> {
         let mut session = self.session.lock().await;
         let suits = |it: &Session| it.is_open() && (it.writable || !self.shared.must_write.load(Relaxed));
         if let Some(open) = session.as_ref().filter(|it| suits(it)) {
@@ -87,41 +87,47 @@ impl<'a> Link<'a> {
     }
 
     /// Fails while calls can get no connection.
-    pub async fn check(&self) -> sql::Answer<()> {
+    pub async fn check(&self) -> sql::SqlResult<()> {
         if self.lost.get() { self.session().await.map(drop) } else { Ok(()) }
     }
 
     /// Makes a call once.
-    pub async fn attempt<T>(&self, call: impl AsyncFnOnce(&Session) -> sql::Answer<T>) -> sql::Answer<T> {
-        let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| Fault::silence())??;
+    pub async fn call_once<T>(
+        &self,
+        call: impl AsyncFnOnce(&Session) -> sql::SqlResult<T>,
+    ) -> sql::SqlResult<T> {
+        let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| CallError::silence())??;
         let answer = timeout(LONGEST_CALL, call(&session)).await;
-        if matches!(answer, Err(_) | Ok(Err(Fault::ReadOnly(_)))) {
+        if matches!(answer, Err(_) | Ok(Err(CallError::ReadOnly(_)))) {
             session.close();
         }
-        answer.unwrap_or_else(|_| Err(Fault::silence()))
+        answer.unwrap_or_else(|_| Err(CallError::silence()))
     }
 
     /// Makes a call until it is answered, or the server has been away too long.
-    pub async fn insist<T>(&self, mut call: impl AsyncFnMut(&Session) -> sql::Answer<T>) -> Result<T, Error> {
+    pub async fn call_with_retries<T>(
+        &self,
+        mut call: impl AsyncFnMut(&Session) -> sql::SqlResult<T>,
+    ) -> Result<T, Error> {
         let since = Instant::now();
         loop {
-            match self.attempt(&mut call).await {
-                Err(fault) if fault.may_pass(self.shared) && since.elapsed() < PATIENCE => {
-                    tracing::warn!(why = %self.error(fault), "trying the ledger again");
+            match self.call_once(&mut call).await {
+                Err(error) if error.is_transient(self.shared) && since.elapsed() < PATIENCE => {
+                    tracing::warn!(why = %self.error(error), "trying the ledger again");
                     sleep((since.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)))
                         .await;
                 }
-                answer => return answer.map_err(|fault| self.error(fault)),
+                answer => return answer.map_err(|error| self.error(error)),
             }
         }
     }
 
-    pub fn error(&self, fault: Fault) -> Error {
-        match fault {
-            Fault::Passing(why) | Fault::ReadOnly(why) | Fault::Refused(why) => {
+    pub fn error(&self, error: CallError) -> Error {
+        match error {
+            CallError::Transient(why) | CallError::ReadOnly(why) | CallError::Refused(why) => {
                 Error::Unavailable(format!("{}: {why}", self.shared.address.shown))
             }
-            Fault::Final(error) => error,
+            CallError::Final(error) => error,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The second connection: it renews the lease, reads the clock, and hears of changes.
 
-use super::{Shared, dial, lease, link::Link, session::Session, sql::Answer};
+use super::{Shared, connection::Connection, dial, lease, session::Session, sql::SqlResult};
 use crate::{Change, lock};
 use futures_util::future::join;
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ const RECONNECT: Duration = Duration::from_millis(200);
 /// A process that dies between a commit and its notice tells nobody, so listeners also look this often.
 const POLL: Duration = Duration::from_secs(10);
 
-pub async fn set_clock(shared: &Shared, session: &Session) -> Answer<()> {
+pub async fn set_clock(shared: &Shared, session: &Session) -> SqlResult<()> {
     let now = session.now().await?;
     *lock(&shared.clock) = (now, Instant::now());
     Ok(())
@@ -24,20 +24,20 @@ fn tell(shared: &Shared, change: &Change, own: bool) {
 }
 
 /// Never returns. A handle that only asks and answers never needs it.
-pub async fn keep(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) {
+pub async fn run(shared: &Arc<Shared>, connection: &Connection<'_>, channel: &str) {
     shared.wanted.notified().await;
     let connected = async {
         loop {
-            _ = stay(shared, link, channel).await;
+            _ = serve_connection(shared, connection, channel).await;
             sleep(RECONNECT).await;
         }
     };
-    join(connected, fence(shared)).await;
+    join(connected, report_lapse(shared)).await;
 }
 
-async fn stay(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) -> Answer<()> {
+async fn serve_connection(shared: &Arc<Shared>, connection: &Connection<'_>, channel: &str) -> SqlResult<()> {
     let theirs = shared.clone();
-    let hear = move |payload: &str| {
+    let on_notice = move |payload: &str| {
         let own = payload.lines().next() == Some(&theirs.name);
         for (len, stream) in payload.lines().filter_map(|line| line.split_once(' ')) {
             tell(&theirs, &len.parse().map_or(Change::Any, |len| Change::Stream(stream.into(), len)), own);
@@ -45,7 +45,7 @@ async fn stay(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) -> Answer<()
     };
     // A connection that stalls is given up while there is still time to renew on another.
     let patience = shared.address.lease / 4;
-    let session = dial::connect(shared, patience.min(shared.address.connect_within), hear).await?;
+    let session = dial::connect(shared, patience.min(shared.address.connect_within), on_notice).await?;
     if session.direct {
         let listen = format!("listen \"{}\"", channel.replace('"', ""));
         let Ok(listening) = timeout(patience, session.script(&listen)).await else { return Ok(()) };
@@ -54,7 +54,9 @@ async fn stay(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) -> Answer<()
     let mut polled = None::<Instant>;
     let mut seen = None;
     loop {
-        let Ok(beaten) = timeout(patience, beat(link, &session, &mut seen)).await else { return Ok(()) };
+        let Ok(beaten) = timeout(patience, beat(connection, &session, &mut seen)).await else {
+            return Ok(());
+        };
         beaten?;
         if polled.is_none_or(|polled| polled.elapsed() >= POLL) {
             polled = Some(Instant::now());
@@ -64,16 +66,20 @@ async fn stay(shared: &Arc<Shared>, link: &Link<'_>, channel: &str) -> Answer<()
     }
 }
 
-async fn beat(link: &Link<'_>, session: &Session, seen: &mut Option<HashMap<String, u64>>) -> Answer<()> {
+async fn beat(
+    connection: &Connection<'_>,
+    session: &Session,
+    seen: &mut Option<HashMap<String, u64>>,
+) -> SqlResult<()> {
     // A handle that cannot commit must not keep its runs from others.
-    link.check().await?;
-    lease::renew(link.shared, session).await?;
-    set_clock(link.shared, session).await?;
-    // Behind a pooler `LISTEN` would stay on a session that others use, so the keeper looks instead.
+    connection.check().await?;
+    lease::renew(connection.shared, session).await?;
+    set_clock(connection.shared, session).await?;
+    // Behind a pooler `LISTEN` would stay on a session that others use, so the heartbeat looks instead.
     if !session.direct {
         let now = session.lengths().await?;
         if let Some(before) = seen.take() {
-            tell_differences(link.shared, before, &now);
+            tell_differences(connection.shared, before, &now);
         }
         *seen = Some(now);
     }
@@ -93,7 +99,7 @@ fn tell_differences(shared: &Shared, mut before: HashMap<String, u64>, now: &Has
 }
 
 /// Tells the listeners when the lease lapses. It waits on no connection.
-async fn fence(shared: &Shared) {
+async fn report_lapse(shared: &Shared) {
     let mut told = None;
     loop {
         let latest = shared.lease.latest();

@@ -18,9 +18,9 @@ const POLL: Duration = Duration::from_micros(500);
 const NAME: usize = 32;
 
 /// The right to open the database.
-pub struct Turn(File);
+pub struct DatabaseLock(File);
 
-impl Turn {
+impl DatabaseLock {
     pub fn take(layout: &Layout) -> Result<Self, Error> {
         let path = layout.lock();
         let lock = files::open(&path)?;
@@ -37,7 +37,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for DatabaseLock {
     /// Closing would not do: a child that is just being spawned shares the lock.
     fn drop(&mut self) {
         _ = self.0.unlock();

@@ -1,7 +1,7 @@
 //! The answer that the page opens with: why it ended or waits, at what cost, and who answered what.
 
 use super::{Decisions, keep, left_out, prose};
-use crate::{Account, History, Labels, Stretch, Verdict, What, explain::held_to_the_end};
+use crate::{Account, Activity, ActivityKind, ActivityStatus, History, Labels, explain::held_to_the_end};
 use maud::{Markup, html};
 use recoup_projector::display::{count, gist, list, why};
 use recoup_projector::reroute::{Choice, StopReason};
@@ -14,7 +14,7 @@ const MOST_GATES: usize = 50;
 /// How many responses the opening words can tell.
 const MOST_TOLD: usize = 3;
 
-pub struct Answer {
+pub struct Headline {
     pub status: Status,
     pub tone: &'static str,
     /// The commit to read first.
@@ -26,12 +26,15 @@ pub struct Answer {
     besides: Vec<String>,
 }
 
-impl Answer {
+impl Headline {
     pub fn of_run(history: &History, state: &State, account: &Account, labels: &Labels) -> Self {
         let gate = deciding_gate(state);
         let status = state.status();
         let opening = gate.filter(|(_, gate)| gate.fate == Fate::Open).and_then(|(number, _)| {
-            account.stretches.iter().find(|it| matches!(it.what, What::Gate(gate, _) if gate == number))
+            account
+                .activities
+                .iter()
+                .find(|it| matches!(it.kind, ActivityKind::Gate(gate, _) if gate == number))
         });
         let job = state.steps.values().find(|step| step.spec.kind.terms().is_some_and(|it| it.standalone));
         let last_route = job.and_then(|job| job.chain.routes.last());
@@ -155,7 +158,9 @@ fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: 
         (None, [(one, _)]) => html! { " while " var { (labels.name(one)) } " ran" },
         (None, many) => html! { " while " (many.len()) " steps ran" },
     };
-    let failed = account.attempts().filter(|(it, _)| matches!(it.verdict, Verdict::Failed | Verdict::Lost));
+    let failed = account
+        .attempts()
+        .filter(|(it, _)| matches!(it.status, ActivityStatus::Failed | ActivityStatus::Lost));
     let did = match (&state.ending, &state.rejected_by, at) {
         (Some(Ending::Completed { .. }), ..) => match failed.count() {
             0 => html! { "completed, and no attempt failed" },
@@ -228,12 +233,12 @@ fn compensation(state: &State, labels: &Labels) -> Option<String> {
 
 /// Each gate, with its response.
 pub fn gates(account: &Account, decisions: &Decisions, labels: &Labels) -> Markup {
-    let gate = |stretch| match stretch {
-        &Stretch { what: What::Gate(number, diagnosis), .. } => Some((stretch, number, diagnosis)),
+    let gate = |activity| match activity {
+        &Activity { kind: ActivityKind::Gate(number, diagnosis), .. } => Some((activity, number, diagnosis)),
         _ => None,
     };
-    let mut gates: Vec<_> = account.stretches.iter().filter_map(gate).collect();
-    let dropped = keep(&mut gates, MOST_GATES, |(gate, ..)| gate.verdict == Verdict::Open);
+    let mut gates: Vec<_> = account.activities.iter().filter_map(gate).collect();
+    let dropped = keep(&mut gates, MOST_GATES, |(gate, ..)| gate.status == ActivityStatus::Open);
     html! {
         @if !gates.is_empty() {
             section #gates {
@@ -246,9 +251,9 @@ pub fn gates(account: &Account, decisions: &Decisions, labels: &Labels) -> Marku
                                 (labels.name(&gate.step))
                                 small { "gate " (number) ", " (diagnosis) " " (decisions.link(gate.seq)) }
                             }
-                            @match (gate.verdict, gate.ended_by) {
-                                (Verdict::Done, Some(seq)) => td { (gate.note) " " (decisions.link(seq)) },
-                                (Verdict::Open, _) => td.quiet { "none yet" },
+                            @match (gate.status, gate.ended_by) {
+                                (ActivityStatus::Done, Some(seq)) => td { (gate.note) " " (decisions.link(seq)) },
+                                (ActivityStatus::Open, _) => td.quiet { "none yet" },
                                 _ => td.quiet { "none: " (gate.note) },
                             }
                             td.number { @if let Some(time) = gate.time() { (time) } @else { "still open" } }

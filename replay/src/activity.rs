@@ -4,11 +4,11 @@ use recoup_projector::{Cost, Diagnosis, Digest, Engine, Span, StepPath, Time};
 
 /// One thing that a step did, or waited for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stretch {
+pub struct Activity {
     /// The step.
     pub step: StepPath,
     /// What it was.
-    pub what: What,
+    pub kind: ActivityKind,
     /// The commit that began it.
     pub seq: u64,
     /// The commit that ended it, if one has.
@@ -18,16 +18,16 @@ pub struct Stretch {
     /// When it ended, if it has.
     pub to: Option<Time>,
     /// How it ended.
-    pub verdict: Verdict,
+    pub status: ActivityStatus,
     /// The same in a few words, such as a failure's diagnosis and its last line.
     pub note: String,
 }
 
-/// What a stretch was.
+/// What an activity was.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum What {
+pub enum ActivityKind {
     /// An attempt, or a generator's run.
-    Attempt(Attempt),
+    Attempt(AttemptSummary),
     /// This generation of a sub-workflow.
     Generation(u32),
     /// The wait before a next try.
@@ -42,7 +42,7 @@ pub enum What {
 
 /// What is known of one attempt.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Attempt {
+pub struct AttemptSummary {
     /// Its number, from 1.
     pub number: u32,
     /// The iterations that it began.
@@ -59,9 +59,9 @@ pub struct Attempt {
     pub artifact: Option<Digest>,
 }
 
-/// How a stretch ended.
+/// How an activity ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ActivityStatus {
     /// It has not.
     Open,
     /// It completed, or was answered.
@@ -74,17 +74,18 @@ pub enum Verdict {
     Stopped,
 }
 
-impl Stretch {
+impl Activity {
     /// Its parts between pauses, each with its end if it has one.
-    pub fn spells(&self) -> impl Iterator<Item = (Time, Option<Time>)> {
-        let pauses = if let What::Attempt(attempt) = &self.what { attempt.pauses.as_slice() } else { &[] };
+    pub fn active_periods(&self) -> impl Iterator<Item = (Time, Option<Time>)> {
+        let pauses =
+            if let ActivityKind::Attempt(attempt) = &self.kind { attempt.pauses.as_slice() } else { &[] };
         let starts = [self.from].into_iter().chain(pauses.iter().filter_map(|(_, resumed)| *resumed));
         starts.zip(pauses.iter().map(|(paused, _)| Some(*paused)).chain([self.to]))
     }
 
     /// How long it took, pauses aside, if that is known.
     pub fn time(&self) -> Option<Span> {
-        let time: Option<u64> = self.spells().map(|(from, to)| Some((to? - from).0)).sum();
-        time.filter(|_| self.verdict != Verdict::Lost).map(Span)
+        let time: Option<u64> = self.active_periods().map(|(from, to)| Some((to? - from).0)).sum();
+        time.filter(|_| self.status != ActivityStatus::Lost).map(Span)
     }
 }
