@@ -66,7 +66,7 @@ pub enum Departure {
     Stopped,
 }
 
-/// What a notification tells of.
+/// What a notification is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum About {
@@ -126,7 +126,7 @@ pub enum Command {
     /// The job's attempt ended.
     Report { ticket: Ticket, word: Box<EngineReport>, cost: Option<Cost>, late: Option<Interruption> },
     /// The processes of the job's held attempt are gone, and its directory has this fingerprint.
-    /// Its door may have left word that work `landed`.
+    /// Its door may have written that work `landed`.
     Settle { driver: u32, step: StepPath, tree: Option<Digest>, landed: bool },
     /// Everything inside this sub-workflow or group is done.
     Conclude { driver: u32, step: StepPath, artifact: Option<Digest> },
@@ -136,13 +136,13 @@ pub enum Command {
     Respond { gate: u32, answer: Answer },
     /// Pass an unanswered gate up the ladder.
     Climb { gate: u32 },
-    /// Claim one try at a notification.
+    /// Claim one try at sending a notification. Exports hold this name, which is why it says "signal".
     Signal { about: About, sender: Lease },
     /// Report how that sender's try went.
     Signalled { about: About, sender: Lease, error: Option<String> },
     /// Record that the deadline has passed.
     Expire,
-    /// End the run, on an operator's word.
+    /// End the run, because an operator asks.
     Cancel { by: String },
     /// Start the next try at a compensation, or end the run if none is left.
     Compensate { driver: u32 },

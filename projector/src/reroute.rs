@@ -50,7 +50,7 @@ pub enum Paid {
     Generation,
     /// A person's response, other than `fixed`.
     Response,
-    /// A person's word that something changed, or that the earlier work did not land.
+    /// A `fixed` response: something changed, or the earlier work did not land.
     Fixed,
 }
 
@@ -160,7 +160,8 @@ pub fn reroute(facts: &Facts) -> Routing {
             Err(unfit) => passed_over.push((engine.clone(), unfit)),
         }
     }
-    // A person's answer is never lost to a ceiling or a fence. Safety still fails closed.
+    // A response pays for an attempt, which would be wasted if timeouts and refusals ruled out every
+    // engine. So the last engine runs again, provided that it still has what the job requires and needs.
     let last = facts.history.last().filter(|_| facts.person_answered());
     let again = last.and_then(|last| {
         Some(Choice::Next { engine: last.engine.clone(), within: facts.suitable(&last.engine).ok()?.timeout })
@@ -237,7 +238,7 @@ impl Facts {
         candidates
     }
 
-    /// The filters that no history changes.
+    /// The filters that depend only on the job and the card, and not on earlier attempts.
     fn suitable(&self, engine: &Engine) -> Result<&Card, Unfit> {
         let card = self.terms.card(engine).ok_or(Unfit::NoCard)?;
         if let Some(required) = self.terms.require.iter().find(|fact| !card.guarantees.contains(fact)) {

@@ -98,7 +98,7 @@ impl Account {
 
     /// Adds the next commit.
     pub fn add(&mut self, commit: &Commit) {
-        self.seq = self.seq + 1;
+        self.seq += 1;
         self.until = commit.at;
         for event in &commit.events {
             self.book(event);

@@ -1,4 +1,4 @@
-//! The rules in words. They are decided in the projector; this only names the one that spoke.
+//! The rules in words. They are decided in the projector; this only names the one behind each event.
 
 use recoup_projector::reroute::{Choice, StopReason};
 use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, State};

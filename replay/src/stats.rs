@@ -98,8 +98,8 @@ impl Stats {
                         .steps
                         .entry(step.clone())
                         .or_insert_with(|| Attempts { step, ..Attempts::default() });
-                    used.attempts = used.attempts + 1;
-                    used.repeats = used.repeats + u64::from(attempt.number > 1);
+                    used.attempts += 1;
+                    used.repeats += u64::from(attempt.number > 1);
                     used.most = used.most.max(attempt.number);
                 }
                 ActivityKind::Gate(_, diagnosis) => {

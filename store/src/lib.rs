@@ -107,7 +107,7 @@ impl Tail {
     }
 }
 
-/// Word that a stream may have grown, or that this handle may no longer act.
+/// A notice that a stream may have grown, or that this handle may no longer act.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     /// This stream has at least this many commits.

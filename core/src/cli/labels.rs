@@ -55,7 +55,8 @@ impl Live {
             let item = step.and_then(|step| self.item(state, &step));
             lines.push((event, Line { subject: with_item(&line.subject, item.as_deref()), ..line }));
         }
-        // A watcher outlives any number of runs.
+        // A watcher outlives any number of runs, so it forgets the lists of each that it has stopped
+        // driving.
         if state.driver.is_none() {
             lock(&self.lists).remove(&state.run);
         }

@@ -186,7 +186,8 @@ impl Cli {
         self.open_existing().await?.ok_or(Error::Invalid(absent))
     }
 
-    /// The `--ledger` that a suggested command needs, since the default and the variable carry over.
+    /// The `--ledger` that a suggested command needs. The default and `RECOUP_LEDGER` apply to the next
+    /// command too, so it needs one only if this command was given one.
     fn ledger_flag(&self, ledger: &AsyncLedger) -> Option<String> {
         self.ledger.as_ref().map(|_| ledger.address())
     }

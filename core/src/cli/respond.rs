@@ -204,7 +204,8 @@ impl Cli {
         Ok(if exit == Exit::Done { went_on } else { exit })
     }
 
-    /// A response to a run that does not exist is as lost as one to an unknown gate.
+    /// Adds the open gates to the error for an unknown run, as the rules do for an unknown gate: both are
+    /// likely typos.
     async fn with_open_gates(&self, ledger: &AsyncLedger, error: Error) -> Error {
         let Error::NoSuchRun(_) = error else { return error };
         let open: Vec<_> = ledger.inbox().await.unwrap_or_default().into_iter().map(|gate| gate.id).collect();

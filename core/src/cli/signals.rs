@@ -12,14 +12,16 @@ use std::time::{Duration, Instant};
 pub struct StopOnSignal(Option<(Handle, JoinHandle<()>)>);
 
 impl StopOnSignal {
-    /// Only Ctrl-C can be an operator's word. After the others, any watcher resumes the run.
+    /// Only Ctrl-C shows that a person wants the run to stay stopped. SIGTERM and SIGHUP come with a
+    /// shutdown, so after them any watcher resumes the run.
     pub fn new(ledger: &AsyncLedger, on_ctrl_c: Stop) -> Result<Self, Error> {
         let mut signals = listen().map_err(|error| Error::Host(error.into()))?;
         let handle = signals.handle();
         let ledger = ledger.clone();
         let mut first = None;
         let hear = move |signal| {
-            // Its steps are gone by now, so it only waits for a ledger that does not answer.
+            // The first signal has ended the steps by now. A process that is still here waits for a ledger
+            // that does not answer, so a further signal exits at once.
             if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(3) {
                 std::process::exit(Exit::Interrupted as i32);
             }

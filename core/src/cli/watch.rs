@@ -33,7 +33,8 @@ impl Cli {
             found => found,
         };
         if let Some(ledger) = ledger {
-            // Not an operator's word on any one run, so the next watcher resumes them.
+            // Ctrl-C here stops the watcher and says nothing about any one run, so the next watcher resumes
+            // them.
             let _signals = StopOnSignal::new(&ledger, Stop::Now)?;
             let labels = Live::new(&ledger);
             let log = move |state: &State, commit: &Commit| log(&labels, state, commit);

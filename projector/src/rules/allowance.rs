@@ -1,4 +1,8 @@
 //! Which limits hold for a step, and how long it waits between attempts.
+//!
+//! From "Budgets" in `docs/rules.md`: limits can fall but not rise (`declare`), nested limits add
+//! (`most_starts`), a new name gets no new budget (`is_newcomer`), a plan cannot raise the run's limits
+//! (`asked_for`), and waits double (`backoff`).
 
 use super::{Call, Decision, RuleResult};
 use crate::{Event, Phase, Refusal, StepState, types::*};
@@ -37,7 +41,8 @@ fn made_safer(mut first: Spec, later: &Spec) -> Spec {
     first
 }
 
-/// Leaves room for a quarter of jitter under the five-minute cap.
+/// A wait is at most five minutes, and jitter adds up to a quarter, so the wait before jitter is at most
+/// four.
 const LONGEST_BACKOFF: Span = Span::minutes(4);
 
 impl Decision<'_> {
@@ -126,7 +131,8 @@ impl Decision<'_> {
         path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
     }
 
-    /// A new name is no new budget. Items have no names in a plan, so they follow their group's first list.
+    /// Whether a step was missing from its generator's first plan, or its group's first list. Budgets
+    /// belong to names, so a generator could otherwise earn fresh ones by renaming its steps.
     fn is_newcomer(&self, path: &StepPath) -> bool {
         let Some(parent) = path.parent().map(|parent| self.step(&parent)) else { return false };
         let first_plan = self.generator_of(path).and_then(|generator| generator.names.as_ref());

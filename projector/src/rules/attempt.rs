@@ -1,4 +1,9 @@
 //! When work may start, what it costs, and how it completes.
+//!
+//! From "Budgets" in `docs/rules.md`: what pays for an attempt (`start_attempt`), and the cost limit
+//! (`afford`). From "Resume": a completed step does not run again (`begin`), and a superseded result is
+//! refused (`ticketed`). From "Endings": a stopped attempt's completion and charge still count
+//! (`complete`, `charge`).
 
 use super::{Call, Decision, RuleResult, allowance::check_positive};
 use crate::{Cause, Completion, Event, PaidBy, Phase, Refusal, StepState, Ticket, types::*};
@@ -101,7 +106,7 @@ impl Decision<'_> {
         let paid_by = match step.phase {
             Phase::Paid(gate) => PaidBy::Response { gate, limit },
             _ if step.used < limit => PaidBy::Budget { limit },
-            // Its limit was lowered while it waited.
+            // This attempt was scheduled under a higher limit, which a later declaration has lowered.
             _ if step.ran => return self.run_out(path),
             _ => PaidBy::FirstInGeneration { limit },
         };
@@ -133,7 +138,7 @@ impl Decision<'_> {
         let iteration = step.iteration + 1;
         let limit = step.allowance.iterations;
         if iteration > limit {
-            // Its limit was lowered while it was paused.
+            // This iteration was allowed by a higher limit, which a later declaration has lowered.
             let message = step.critique.clone().unwrap_or_default();
             self.end_attempt(
                 path,
@@ -166,7 +171,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// The word that work has landed stands, however its attempt ends.
+    /// Records that the attempt's work has landed. That stays true however the attempt ends.
     pub(super) fn land(&mut self, ticket: &Ticket) -> RuleResult {
         let stopped = self.check_unsettled(ticket)?;
         let step = self.step(&ticket.step);

@@ -1,4 +1,7 @@
 //! Starting a run, and handing it from driver to driver.
+//!
+//! From "Resume" and "Budgets" in `docs/rules.md`: a run has one driver at a time (`drive`), and an attempt
+//! whose driver goes away is lost and still counts (`lose_running_work`).
 
 use super::{Decision, RuleResult};
 use crate::{Departure, Event, Refusal, Undoing, types::*};

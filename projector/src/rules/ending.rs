@@ -1,4 +1,6 @@
 //! How runs end, and compensation.
+//!
+//! This decides "Endings" in `docs/rules.md`. The list of work to undo is kept by `state/undo.rs`.
 
 use super::{Decision, RuleResult};
 use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
@@ -58,7 +60,7 @@ impl Decision<'_> {
     fn wind_down(&mut self) {
         let unfinished = |step: &StepState| match step.phase {
             Phase::Running(_) | Phase::Held(_) => true,
-            // A job's edits stand between its iterations.
+            // An engine's edits stay in place between iterations, so a paused job may have left work too.
             Phase::Paused(_) => step.spec.kind.terms().is_some(),
             _ => false,
         };
@@ -128,7 +130,8 @@ impl Decision<'_> {
     fn undo_tries(&self, path: &StepPath) -> u32 {
         let step = self.step(path);
         let run = self.state.setup.budget.attempts;
-        // The allowance of these counts generations, or is spent from the start.
+        // A sub-workflow's allowance counts generations and a newcomer's is zero, so neither says how often
+        // to try.
         if step.spec.kind.regenerates() || step.newcomer {
             step.spec.limits.attempts.unwrap_or(run).min(run)
         } else {

@@ -1,5 +1,7 @@
 //! A failure of the host's own code, between steps. It opens a gate so that people hear of it, but
 //! holds nothing up: the gate closes as soon as the run gets further.
+//!
+//! This decides what "Gates" in `docs/rules.md` says of exceptions.
 
 use super::{Decision, RuleResult};
 use crate::{Cause, Event, types::*};
@@ -24,7 +26,8 @@ impl Decision<'_> {
                 folder: None,
             });
         }
-        // A program that is started again and again tells people once.
+        // A crashing program may be restarted in a loop. While its gate is open no other opens, and only a
+        // different failure is recorded.
         let open = self.state.exception_gate().is_some();
         let last = self.step(&body).failures.last();
         if !open || last.is_some_and(|last| last.failure.signature != failure.signature) {

@@ -1,4 +1,8 @@
 //! Diagnosis, and what follows a failed attempt.
+//!
+//! From "Diagnosis" in `docs/rules.md`: the table (`diagnose`, then `end_attempt`), and results that come
+//! late (`end_late`). From "Budgets": the wait before a retry (`try_again`), and what happens once
+//! iterations, attempts or generations are used up (`fail`, `run_out`).
 
 use super::{Decision, RuleResult};
 use crate::{Cause, Event, Ticket, types::*};
@@ -13,7 +17,8 @@ fn diagnose(failure: &RecordedFailure, irreversible: bool) -> Diagnosis {
         FailureKind::Timeout => (Diagnosis::Timeout, false),
         FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => (Diagnosis::Transient, false),
     };
-    // Only the work itself can say so, and not whatever fails after it has returned.
+    // A verifier runs after the work has returned, so it cannot know that nothing landed. Only the work's
+    // own `committed: false` counts.
     let vouched = can_vouch && !failure.after_return && failure.committed == Some(false);
     if failure.committed == Some(true) || (irreversible && !vouched) { Diagnosis::InDoubt } else { diagnosis }
 }
@@ -111,7 +116,8 @@ impl Decision<'_> {
         }
     }
 
-    /// A sub-workflow's own step that has failed transiently fails its generation. Any other escalates.
+    /// A step that cannot go on fails its generation, if it is directly inside a sub-workflow and its
+    /// failure was transient. Otherwise it opens a gate.
     pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
         let used = self.step(path).used;
         let limit = self.step(path).allowance.starts;

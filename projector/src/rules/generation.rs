@@ -1,4 +1,8 @@
 //! Sub-workflows: plans, regeneration and the circuit breaker.
+//!
+//! From "Regeneration and the breaker" in `docs/rules.md`: when a generation fails
+//! (`end_failing_generations`), when it is kept (`keep_generation`), and when the breaker trips
+//! (`Fingerprint::repeats`). What carries over to the next is in `start_generation`, in `state/apply.rs`.
 
 use super::{Decision, RuleResult};
 use crate::{Cause, Completion, Event, Fingerprint, Phase, Refusal, StepState, Ticket, types::*};

@@ -1,4 +1,7 @@
 //! Whether a call is the work that is on record: its question, its arguments and its folder.
+//!
+//! From "The same work" in `docs/rules.md`: approvals and arguments (`difference`), what a diverged gate
+//! offers (`offers_when_diverged`), and calls that are in doubt before they start (`suspicion`).
 
 use super::{Call, Decision, RuleResult};
 use crate::{Cause, Ending, Event, Phase, Refusal, Suspicion, types::*};
@@ -34,7 +37,8 @@ impl Decision<'_> {
         (!names.is_empty()).then_some(Cause::Diverged { names, was: was.shown, now: now.shown })
     }
 
-    /// An argument that is named like a provided value differs on a person's word.
+    /// The names of the arguments that differ. One that is named like a provided value is left out, since a
+    /// person's `provide` is meant to change it.
     pub(super) fn differing(&self, path: &StepPath, was: &Arguments, now: &Arguments) -> Vec<String> {
         let provided = |name: &str| {
             self.state.and_holders(path).any(|step| step.given.data.contains_key(&variable(name)))

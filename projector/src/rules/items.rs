@@ -1,4 +1,6 @@
 //! Items: each keeps its number, and so its key, budgets and gates, however the list is ordered.
+//!
+//! This decides what "The same work" in `docs/rules.md` says of how an item is known.
 
 use super::{Decision, RuleResult};
 use crate::state::items::with_occurrences;

@@ -94,7 +94,8 @@ impl Decision<'_> {
         self.link(&ticket.step)?;
         self.book(&ticket.step, cost);
         match late {
-            // An operator's interrupt is the one stop that a host names itself.
+            // A late report may be partial, so the attempt counts as timed out or lost. The exception is a
+            // host that was stopped by an operator and reports just that, as `cancelled`.
             Some(why) if why != Interruption::Stopped || report.ending != Category::Cancelled => {
                 let (stopped, reason) =
                     report_for(RecordedFailure { committed: report.committed, ..why.into() }, report.tree);
@@ -105,7 +106,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// An attempt that ends without its door's word waits for a look at what it left: in the
+    /// An attempt that ends without a report from its door waits for a look at what it left: in the
     /// directory and, after a crash, in what the door wrote.
     pub(super) fn hold(&mut self, path: &StepPath, failure: RecordedFailure) {
         if self.link(path).is_ok_and(|link| link.survey.is_some() || failure.kind == FailureKind::Lost) {
@@ -198,7 +199,8 @@ impl Decision<'_> {
                 });
             }
             Some(Choice::Stop(stop)) => self.stop_chain(path, stop, diagnosis),
-            // Another engine has its own service, so there is nothing to wait for.
+            // Backoff gives a failing service time to recover. The next engine is another service, so it
+            // starts at once.
             _ => {
                 let limit = self.step(path).allowance.starts;
                 self.emit(Event::Scheduled { step, wait: Span(0), used: attempt, limit });

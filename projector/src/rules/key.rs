@@ -1,4 +1,6 @@
 //! Idempotency keys: the same work has the same key.
+//!
+//! This decides the table in "The same work" in `docs/rules.md`. `state/keys.rs` remembers the keys used.
 
 use super::Decision;
 use crate::state::keys::Work;
@@ -12,7 +14,8 @@ impl Decision<'_> {
             return step.key;
         }
         let given = self.state.given_count(path);
-        // A person's data or instruction makes other work of what had not completed.
+        // Data or an instruction changes what is asked, so unfinished work from before it no longer counts
+        // as the same work.
         let stands = |work: &&Work| work.completed || work.given == given;
         let standing = &step.keys.standing;
         let same = standing.iter().filter(stands).rfind(|work| self.is_same_work(step, work));

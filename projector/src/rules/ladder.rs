@@ -1,4 +1,8 @@
 //! Gates: what they offer, how they climb, and how people hear of them.
+//!
+//! From "Gates" in `docs/rules.md`: the tier that a gate opens on (`open_gate`, `next_rung`), which responses
+//! it offers (`offers`), when it climbs (`climb`), and how often a notification is tried
+//! (`record_notification_result`).
 
 use super::{Decision, RuleResult};
 use crate::{About, Cause, Event, Fate, GateState, Refusal, Rung, types::*};
@@ -6,13 +10,15 @@ use crate::{About, Cause, Event, Fate, GateState, Refusal, Rung, types::*};
 /// How often a notification is tried.
 pub const NOTIFICATION_TRIES: u32 = 12;
 
-/// A tier's wait starts after this many failures, so that a broken notification does not keep the next tier untold.
+/// A tier's wait normally starts once its notification has gone out. A broken notifier would then keep the
+/// gate from ever reaching the next tier, so the wait also starts after this many failures.
 const TRIES_BEFORE_THE_WAIT: u32 = 3;
 
 /// The wait that a notification's backoff doubles from.
 const NOTIFICATION_BACKOFF: Span = Span::seconds(1);
 
-/// Any other answer would repeat work that may have landed, with nobody's word that it did not.
+/// Work in doubt may have landed, so it is repeated only after `fixed`, by which a person says that it did
+/// not.
 const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
 
 impl GateState {
@@ -63,7 +69,8 @@ impl Decision<'_> {
         Rung::Tier { tier, of, wait }
     }
 
-    /// One tier at a time, and only after its notification went out or kept failing, so that no tier is spent unseen.
+    /// A gate climbs one tier at a time, and only after its notification went out or kept failing, so that
+    /// no tier is used up before anyone could hear of it.
     pub(super) fn climb(&mut self, number: u32) -> RuleResult {
         let gate = self.state.gates.get(&number).ok_or(Refusal::CannotClimb)?;
         let due = gate.climb_due().ok_or(Refusal::CannotClimb)?;
@@ -114,7 +121,8 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// A run's own backoff can hasten the first tries. It must not use the others up within one outage.
+    /// A run's shorter backoff applies to the first tries only. If it applied to all, one short outage of
+    /// the notifier could use them all up.
     fn notification_backoff(&self, tries: u32) -> Span {
         let own = self.state.setup.budget.backoff.min(NOTIFICATION_BACKOFF);
         self.backoff("", if tries < TRIES_BEFORE_THE_WAIT { own } else { NOTIFICATION_BACKOFF }, tries)

@@ -1,5 +1,21 @@
 //! The rules. Each lives here, once.
 //!
+//! `Decision::judge` hands each command to its rule. These modules decide the sections of `docs/rules.md`:
+//!
+//! | Section | Module |
+//! |---|---|
+//! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work, and cost), `failure` (running out) |
+//! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back |
+//! | Diagnosis | `failure` |
+//! | The same work | `key`, `items`, and `identity` for approvals and arguments |
+//! | Regeneration and the breaker | `generation` |
+//! | Gates | `ladder` (tiers, offers and notifications), `response`, `exception` |
+//! | Resume | `driver`, and `attempt` for results that come from a superseded one |
+//! | Endings | `ending` |
+//! | Replay | `version_1` holds what older rules decided otherwise |
+//!
+//! `job` and [`reroute`](crate::reroute) decide what `docs/engines.md` says of the next engine.
+//!
 //! A rule checks everything that could refuse a command before it emits its first event, so a
 //! refusal never leaves a change behind.
 

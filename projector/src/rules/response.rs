@@ -1,4 +1,8 @@
 //! Responses: what is accepted, and how each is used exactly once.
+//!
+//! From "Gates" in `docs/rules.md`: a gate takes one response (`respond`), what each response does
+//! (`act_on`), and which are refused (`check_response`, `why_nothing_new`). Which steps the data and
+//! instructions reach is in `state/scope.rs`.
 
 use super::{Decision, RuleResult};
 use crate::{Cause, Completion, Event, Fate, GateState, Phase, Refusal, Suspicion, display::list, types::*};

@@ -57,7 +57,8 @@ impl State {
             Event::IterationStarted { step, iteration, .. } => self.iterate(step, *iteration),
             Event::Charged { step, amount } => self.charge(step, *amount),
             Event::AttemptFailed { step, attempt, failure, diagnosis } => {
-                // A generator's own failure stands between two generations that failed alike.
+                // The breaker compares generations in a row. This failure comes between two, so the earlier
+                // is forgotten.
                 self.edit(step, |s| s.fingerprint = None);
                 self.fail(step, *attempt, None, failure, *diagnosis);
             }
@@ -217,7 +218,8 @@ impl State {
                 if s.phase == Phase::Open {
                     s.fingerprint = None;
                 }
-                // A response and a wait outlive their generation: neither is lost.
+                // A response that is not yet used, and a backoff that is not yet over, carry into the new
+                // generation.
                 if !matches!(s.phase, Phase::Paid(_) | Phase::Backoff(_)) {
                     s.phase = Phase::Idle;
                 }

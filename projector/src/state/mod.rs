@@ -52,7 +52,7 @@ pub struct State {
     pub rejected_by: Option<String>,
     /// How it ended.
     pub ending: Option<Ending>,
-    /// The notification of its end.
+    /// The notification that tells how it ended.
     pub end_notification: Notification,
     /// The open over-budget gate.
     pub(crate) budget_gate: Option<u32>,

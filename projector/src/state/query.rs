@@ -137,7 +137,8 @@ impl State {
             _ if self.ending.is_some() => false,
             None | Some(Departure::Stopped) => true,
             Some(Departure::Idle) => self.answered,
-            // A rejection is a later word than the interrupt.
+            // An interrupted run waits for its operator, unless someone has rejected it since: then its
+            // work must be undone.
             Some(Departure::Interrupted) => self.answered && self.rejected_by.is_some(),
         }
     }

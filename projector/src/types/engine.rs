@@ -45,17 +45,17 @@ impl fmt::Display for Category {
 /// What is known of an engine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
 pub struct Card {
-    /// Its ceiling of time for one attempt.
+    /// Its time limit for one attempt.
     pub timeout: Span,
-    /// Its ceiling of context.
+    /// The size of its context, in any unit that all cards share.
     pub context: Option<u32>,
     /// The default candidates after it fails, in order.
     pub fallback: Vec<Engine>,
-    /// Safety facts, against what a job requires.
+    /// The safety properties that it has. They must include all that a job requires.
     pub guarantees: Vec<Label>,
-    /// What it cannot do, against what a job needs.
+    /// What it cannot do. A job that needs one of these skips it.
     pub lacks: Vec<Label>,
-    /// What it is known to refuse, against what a job touches.
+    /// The topics that it is known to refuse. One that a job touches explains a refusal.
     pub fences: Vec<Label>,
     /// What it is known to accept.
     pub clears: Vec<Label>,

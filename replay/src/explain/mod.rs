@@ -25,7 +25,7 @@ pub struct Explanation {
     pub item: Option<String>,
     /// What was decided.
     pub decision: String,
-    /// The rule that spoke.
+    /// The rule that decided it.
     pub rule: Rule,
     /// What it read.
     #[serde(flatten)]

@@ -42,7 +42,7 @@ impl Axis {
             place += (from - last).0 as f64;
             knots.extend([(from, place), (to, place + longest)]);
             last = to;
-            place = place + longest;
+            place += longest;
         }
         let width = place + (until - last).0 as f64;
         knots.push((until, width));

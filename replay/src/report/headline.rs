@@ -1,4 +1,4 @@
-//! The answer that the page opens with: why it ended or waits, at what cost, and who answered what.
+//! What the page opens with: why the run ended or waits, at what cost, and who answered what.
 
 use super::{Decisions, keep, left_out, prose};
 use crate::{Account, Activity, ActivityKind, ActivityStatus, History, Labels, explain::held_to_the_end};

@@ -188,7 +188,7 @@ fn thin(marks: Vec<Mark>) -> Vec<Mark> {
         match joined.get_mut(place) {
             Some(first) => {
                 first.right = first.right.max(mark.right);
-                first.joined = first.joined + 1;
+                first.joined += 1;
             }
             None => joined.push(mark),
         }

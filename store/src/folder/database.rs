@@ -193,7 +193,7 @@ impl<'a> Database<'a> {
     pub fn reseal(&mut self, why: Option<String>) {
         self.staged.push((keys::SEAL.to_vec(), why.clone().map(String::into_bytes)));
         self.seal = why;
-        self.head.position = self.head.position + 1;
+        self.head.position += 1;
     }
 
     pub fn keys(&self, prefix: &[u8]) -> Result<Vec<Vec<u8>>, Error> {

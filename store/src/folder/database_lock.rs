@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_micros(500);
 const NAME: usize = 32;
 
-/// The right to open the database.
+/// One process's turn at the database: while this lives, no other opens it.
 pub struct DatabaseLock(File);
 
 impl DatabaseLock {
@@ -27,7 +27,8 @@ impl DatabaseLock {
         if !(waiters(layout, None) == 0 && files::try_lock(&lock, &path)?) {
             wait(layout, &lock)?;
         }
-        // Only for other waiters' messages, so a full disk need not stop a reader here.
+        // The holder's name is only used in other waiters' error messages. A failure to write it is
+        // ignored, so that a full disk does not stop a reader.
         _ = lock.write_all_at(format!("{:NAME$}", files::unique()).as_bytes(), 0);
         Ok(Self(lock))
     }
@@ -38,7 +39,8 @@ impl DatabaseLock {
 }
 
 impl Drop for DatabaseLock {
-    /// Closing would not do: a child that is just being spawned shares the lock.
+    /// A child that is being spawned shares the open file until it executes, and would keep the lock. So
+    /// the file is unlocked, and not only closed.
     fn drop(&mut self) {
         _ = self.0.unlock();
     }

@@ -74,7 +74,7 @@ impl Folder {
         self.submit(|reply| FolderRequest::Edit(Box::new(edit), reply))
     }
 
-    /// Work that needs only the folder, and so does not wait for the database.
+    /// Runs work that needs only the folder, and so does not wait for the database.
     fn without_database<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Layout) -> Result<T, Error> + Send + 'static,

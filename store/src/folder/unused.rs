@@ -1,4 +1,4 @@
-//! Keeping a folder out of use, so that it can be moved.
+//! Keeping every other process out of a folder, so that it can be moved.
 
 use super::{Folder, files, layout::Layout};
 use crate::{Error, error::At};

@@ -29,7 +29,8 @@ impl CallError {
         Self::Transient("the server does not answer".into())
     }
 
-    /// Whether to wait and try again. A handle that has only ever met read-only servers is in no failover.
+    /// Whether to wait and try again. A read-only server is worth waiting out in a failover, but if this
+    /// handle has never met a writable one, there is no reason to think that one will come.
     pub fn is_transient(&self, shared: &Shared) -> bool {
         match self {
             Self::Transient(_) => true,

@@ -23,7 +23,8 @@ fn tell(shared: &Shared, change: &Change, own: bool) {
     lock(&shared.listeners).retain_mut(|(listener, own_too)| (own && !*own_too) || listener(change));
 }
 
-/// Never returns. A handle that only asks and answers never needs it.
+/// Waits until the handle takes a lease or has a listener, and from then on keeps its second connection up.
+/// It never returns.
 pub async fn run(shared: &Arc<Shared>, connection: &Connection<'_>, channel: &str) {
     shared.wanted.notified().await;
     let connected = async {

@@ -53,7 +53,7 @@ struct Shared {
     name: String,
     /// Each with whether it wants this handle's own changes.
     listeners: Mutex<Vec<(Listener, bool)>>,
-    /// Rings when the heartbeat is first needed.
+    /// Wakes the heartbeat when it is first needed, by a lease or a listener.
     wanted: Notify,
 }
 
