@@ -50,7 +50,7 @@ pub enum Paid {
     Generation,
     /// A person's response, other than `fixed`.
     Response,
-    /// A person's word that something changed, or that the earlier work did not land.
+    /// A `fixed` response: something changed, or the earlier work did not land.
     Fixed,
 }
 
@@ -160,7 +160,8 @@ pub fn reroute(facts: &Facts) -> Routing {
             Err(unfit) => passed_over.push((engine.clone(), unfit)),
         }
     }
-    // A person's answer is never lost to a ceiling or a fence. Safety still fails closed.
+    // A response pays for an attempt, which would be wasted if timeouts and refusals ruled out every
+    // engine. So the last engine runs again, provided that it still has what the job requires and needs.
     let last = facts.history.last().filter(|_| facts.person_answered());
     let again = last.and_then(|last| {
         Some(Choice::Next { engine: last.engine.clone(), within: facts.suitable(&last.engine).ok()?.timeout })
@@ -187,8 +188,8 @@ impl Facts {
     /// The latest failed attempt whose committed work still stands. Only `fixed` lifts it.
     pub fn committed(&self) -> Option<&Dispatch> {
         let since = self.history.iter().rposition(|past| past.paid == Paid::Fixed).unwrap_or(0);
-        let failed = self.history[since..].iter().rev().take_while(|past| !past.delivered());
-        failed.into_iter().find(|past| past.has_committed(self.irreversible))
+        let mut failed = self.history[since..].iter().rev().take_while(|past| !past.delivered());
+        failed.find(|past| past.has_committed(self.irreversible))
     }
 
     /// What is left of the limit on its attempts' time together.
@@ -223,7 +224,7 @@ impl Facts {
     }
 
     fn candidates(&self) -> Vec<&Engine> {
-        let fallback = |engine| self.terms.card(engine).into_iter().flat_map(|card| &card.fallback);
+        let fallback = |engine| self.terms.card(engine).map_or(&[][..], |card| &card.fallback);
         let tried = self.history.iter().map(|past| &past.engine);
         let mut candidates: Vec<_> = match self.terms.engines.as_slice() {
             [first] if self.history.is_empty() || self.paid != Paid::Budget => {
@@ -237,7 +238,7 @@ impl Facts {
         candidates
     }
 
-    /// The filters that no history changes.
+    /// The filters that depend only on the job and the card, and not on earlier attempts.
     fn suitable(&self, engine: &Engine) -> Result<&Card, Unfit> {
         let card = self.terms.card(engine).ok_or(Unfit::NoCard)?;
         if let Some(required) = self.terms.require.iter().find(|fact| !card.guarantees.contains(fact)) {
@@ -251,7 +252,8 @@ impl Facts {
 
     /// The time that a fit engine gets.
     fn fit(&self, engine: &Engine) -> Result<Span, Unfit> {
-        let (card, own_budget) = (self.suitable(engine)?, self.paid == Paid::Budget);
+        let card = self.suitable(engine)?;
+        let own_budget = self.paid == Paid::Budget;
         if own_budget && self.history.iter().any(|past| past.engine == *engine) {
             return Err(Unfit::Tried);
         }
@@ -280,8 +282,8 @@ impl Facts {
     }
 
     fn clears(&self, card: &Card, refuser: &Engine) -> Result<(), Unfit> {
-        let fences = self.terms.card(refuser).into_iter().flat_map(|card| &card.fences);
-        let touched: Vec<_> = fences.filter(|fence| self.terms.touches.contains(fence)).collect();
+        let fences = self.terms.card(refuser).map_or(&[][..], |card| &card.fences);
+        let touched: Vec<_> = fences.iter().filter(|fence| self.terms.touches.contains(fence)).collect();
         match touched.iter().find(|fence| !card.clears.contains(fence)) {
             _ if touched.is_empty() => Err(Unfit::Unexplained(refuser.clone())),
             Some(fence) => Err(Unfit::Fenced((*fence).clone())),

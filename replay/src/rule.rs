@@ -1,4 +1,4 @@
-//! The rules in words. They are decided in the projector; this only names the one that spoke.
+//! The rules in words. They are decided in the projector; this only names the one behind each event.
 
 use recoup_projector::reroute::{Choice, StopReason};
 use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, State};
@@ -28,46 +28,46 @@ macro_rules! rules {
 }
 
 rules! {
-    ATTEMPTS "attempt budget" "a step starts while it has attempts left, once in each new generation, or when a response pays. Nothing resets the count."
-    GENERATIONS "generation budget" "a sub-workflow regenerates while it has generations left, or when a response pays. Nothing resets the count."
+    ATTEMPTS "attempt budget" "a step starts while it has attempts left, once in each new generation, or when a person's response allows it. Nothing resets the count."
+    GENERATIONS "generation budget" "a sub-workflow regenerates while it has generations left, or when a person's response allows it. Nothing resets the count."
     ITERATIONS "iteration budget" "a critique starts another iteration while the attempt has one left."
     BACKOFF "backoff" "a transient failure is tried again within the budget, after a doubling wait or its retry_after."
-    PAST_DEADLINE "backoff" "a try that would fall after the deadline goes to a person."
-    COST "cost limit" "at the limit no attempt or iteration starts, and one gate parks for the whole run."
-    IN_DOUBT "in doubt" "work that may have landed is never retried blind."
+    PAST_DEADLINE "backoff" "if the next try would fall after the run's deadline, a gate opens instead."
+    COST "cost limit" "at the limit no attempt or iteration starts, and one gate opens for the whole run."
+    IN_DOUBT "in doubt" "work that may have taken effect is never retried until a person has checked."
     DATA_GAP "data gap" "a step whose input lacks something is not retried, since the same input would fail the same way."
     TIMEOUT "timeout" "an attempt that reached its time limit is retried only under a longer one."
     DETERMINISTIC "deterministic failure" "a failure that would repeat is not retried."
-    TRANSIENT "transient failure" "a failure that no other diagnosis fits may pass, and so may a lost attempt."
+    TRANSIENT "transient failure" "a failure that fits no other diagnosis is taken to be temporary, and so is a lost attempt."
     REGENERATION "regeneration" "a generation fails when one of its steps has failed transiently and has no attempt left."
-    KEPT "committed work" "a generation that holds committed work is not repeated."
-    BREAKER "circuit breaker" "a generation that fails with the signature, inputs and state of the one before parks at once."
-    APPROVAL "approval" "an approval parks until a person answers. Silence never approves."
+    KEPT "committed work" "a generation is not repeated if some of its work has taken effect, or may have."
+    BREAKER "circuit breaker" "a sub-workflow parks at once if a generation fails with the same signature, inputs and state as the one before."
+    APPROVAL "approval" "an approval parks until a person answers. Nothing is approved by waiting."
     AS_SHOWN "approval as shown" "an approval holds only for the question and the values that were shown."
     REPEAT "repeated call" "an irreversible call with the function and arguments that a diverged step recorded may be that step's work, so it is in doubt."
     RESTORE "restored backup" "a run may have gone on after its backup was made, so the irreversible steps that the backup does not know to be done are in doubt."
-    LANDING "landed work" "a running attempt's word that its work has landed stands, however the attempt ends."
+    LANDING "landed work" "once a running attempt reports that its work has taken effect, that holds however the attempt ends."
     LATENESS "lateness" "a result that comes after its attempt was told to stop may be partial, so the attempt counts as timed out or lost."
     ITEMS "items" "an item is known by its value, and keeps its number, key and budgets however a later list orders it."
-    NEWCOMER "no new budget" "a step that the first plan did not name, or an item that the first list did not have, begins with its budgets spent."
+    NEWCOMER "no new budget" "a step that the first plan did not name, or an item that the first list did not have, starts with its budgets used up."
     UNDO_ONCE "one compensation" "work is compensated once for each idempotency key."
-    CALL "call" "a workflow that another calls does not regenerate unless its generations are set. Its steps escalate on their own."
-    DIVERGENCE "divergence" "a step that has started never returns the value of other arguments, nor runs with them, unless a person says so."
+    CALL "call" "a workflow that another calls does not regenerate unless its generations are set. Its steps open their own gates."
+    DIVERGENCE "divergence" "if a step that has started is called with different arguments, a person decides whether it keeps its value or runs again."
     EXCEPTION "exception" "a failure of the workflow's own code opens a gate, which closes when the run gets further."
-    LADDER "ladder" "a gate that nobody answers passes to its step's next unused tier, and at last parks."
-    OFFERS "offers" "the diagnosis decides what may be answered, and a retry in disguise is refused."
-    ONE_SHOT "one-shot consumption" "a gate takes one response, which is used once, or stripped when the run ends."
-    COMPLETION "completion" "a step completes once, and its artifact stands on every resume."
+    LADDER "ladder" "a gate that nobody answers passes to its step's next unused tier, and parks when no tier is left."
+    OFFERS "offers" "the diagnosis decides what may be answered, and a response that gives the step nothing new is refused."
+    ONE_SHOT "one-shot consumption" "a gate takes one response, which is used once, or discarded if the run ends first."
+    COMPLETION "completion" "a step completes once, and every resume reuses its artifact."
     FINISH "ending" "a run completes when its host has no more steps, and all that started have completed."
-    DEADLINE "deadline" "a run ends at its timeout, also while it waits. Nobody can lift it."
+    DEADLINE "deadline" "a run ends at its timeout, even while it waits. Nobody can extend it."
     REJECTION "rejection" "a rejected run undoes its work, latest first, and ends."
     CANCELLATION "cancellation" "an operator may end a run. Nothing is undone."
-    DRIVER "one driver" "only the present driver's word on the latest iteration counts."
+    DRIVER "one driver" "only the current driver can report a result, and only for the latest iteration."
     FIT "fit" "a job goes to the first candidate that passes every filter, and to each engine once."
-    STOP_WORD "stop-words" "a cancelled job or a sick door is never rerouted."
-    LANDED "committed work" "a job whose work has landed, or may have, is never rerouted."
+    NO_REROUTE "no reroute" "a job is never rerouted if it was cancelled, or if its engine is not set up correctly (door-sick)."
+    LANDED "committed work" "a job whose work has taken effect, or may have, is never rerouted."
     WORKSPACE "isolation" "a job stops if its workspace cannot be prepared, or its changes no longer apply."
-    JOB_BUDGET "job budgets" "a job's attempts are limited in number, and in time together."
+    JOB_BUDGET "job budgets" "a job's attempts are limited in number and in total time."
     DELIVERED "delivery" "a job ends when an engine delivers."
     RECORD "the record" "a commit holds exactly what the rules decide on its command, at its time."
 }
@@ -137,7 +137,7 @@ impl Rule {
         match choice {
             Choice::Next { .. } | Choice::Stop(StopReason::NoFitEngine) => FIT,
             Choice::Stop(StopReason::Finished) => DELIVERED,
-            Choice::Stop(StopReason::Cancelled | StopReason::DoorSick) => STOP_WORD,
+            Choice::Stop(StopReason::Cancelled | StopReason::DoorSick) => NO_REROUTE,
             Choice::Stop(StopReason::Committed) => LANDED,
             Choice::Stop(StopReason::Unapplied | StopReason::Unprepared) => WORKSPACE,
             Choice::Stop(StopReason::AttemptsSpent | StopReason::WallSpent) => JOB_BUDGET,
@@ -197,7 +197,7 @@ impl Rule {
             Err(Refusal::Unfinished(_)) => FINISH,
             Err(Refusal::GenerationOver(_)) => REGENERATION,
             Err(Refusal::Held(_)) => LANDED,
-            Err(Refusal::CannotClimb | Refusal::NoSignalOwed) => LADDER,
+            Err(Refusal::CannotClimb | Refusal::NoNotificationOwed) => LADDER,
             _ => {
                 let same =
                     recorded.iter().zip(events).take_while(|(recorded, decided)| recorded == decided).count();

@@ -51,7 +51,9 @@ pub async fn dispatch_as_step<F: Future<Output = Result<(), Failure>>>(
         [] => {}
         [limit] => job = job.timeout(limit),
         _ => {
-            let why = format!("{name} is a job: rising ceilings belong on its engines' cards");
+            let why = format!(
+                "{name} is a job, so it takes one time limit; for a longer one after a timeout, give a later engine's card a longer `timeout`"
+            );
             return Err(Error::Invalid(why).into());
         }
     }

@@ -60,7 +60,7 @@ impl Host {
             let jobs = slots.try_into().unwrap_or(u32::MAX);
             unless_ended(journal.submit(Command::Limit { driver: number, jobs }).await)?;
         }
-        let recorded = journal.peek(|state| state.jobs).map(|slots| slots as usize);
+        let recorded = journal.peek(|state| state.slots).map(|slots| slots as usize);
         let limits = [recorded.or(options.default_slots), options.most_slots];
         let waiters = Arc::<Waiters>::default();
         journal.listen(Arc::<Waiters>::downgrade(&waiters));

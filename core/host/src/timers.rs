@@ -164,10 +164,10 @@ impl Timers {
 
     /// Whether a duty is left to whoever tends the run next. A first try is, only if all the latest have failed.
     fn leaves(&self, state: &State, duty: Duty, due: Time) -> bool {
-        let Duty::Signal(about) = duty else { return false };
+        let Duty::Notify(about) = duty else { return false };
         let is_late = lock(&self.last_call).is_some_and(|last| due.max(self.journal.now()) > last);
         is_late
-            && (state.signal(about).is_some_and(|signal| signal.tries > 0)
+            && (state.notification(about).is_some_and(|notification| notification.tries > 0)
                 || self.failures_in_a_row.load(SeqCst) >= NOTIFICATIONS_AT_ONCE)
     }
 
@@ -193,8 +193,8 @@ impl Timers {
             }
             let state = self.journal.state();
             let is_owed = |&(due, duty): &(Time, Duty)| {
-                matches!(duty, Duty::Signal(about) if self.can_send(&state, about)
-                    && state.signal(about).is_some_and(|signal| signal.sender.is_none()))
+                matches!(duty, Duty::Notify(about) if self.can_send(&state, about)
+                    && state.notification(about).is_some_and(|notification| notification.sender.is_none()))
                     && !self.leaves(&state, duty, due)
             };
             let Some((due, _)) = state.ladder_duties().find(is_owed) else { return Ok(()) };
@@ -207,14 +207,14 @@ impl Timers {
         let done = match duty {
             Duty::Expire => self.journal.refresh().await.map(|()| true),
             Duty::Climb(gate) => self.journal.submit(Command::Climb { gate }).await.map(|_| true),
-            Duty::Signal(about) => self.notify(about).await,
+            Duty::Notify(about) => self.notify(about).await,
         };
         match done {
             Ok(done) => Ok((!done).then_some(duty)),
             // Someone answered, or another process came first.
-            Err(Error::Refused(Refusal::CannotClimb | Refusal::NoSignalOwed | Refusal::NotDue { .. })) => {
-                Ok(None)
-            }
+            Err(Error::Refused(
+                Refusal::CannotClimb | Refusal::NoNotificationOwed | Refusal::NotDue { .. },
+            )) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -236,11 +236,11 @@ impl Timers {
         if !self.can_send(&state, about) || journal.ledger.stopping() >= Some(Stop::Now) {
             return Ok(false);
         }
-        if let Some(sender) = state.signal(about).and_then(|signal| signal.sender.clone()) {
+        if let Some(sender) = state.notification(about).and_then(|notification| notification.sender.clone()) {
             if journal.ledger.lives_elsewhere(&sender).await? {
                 return Ok(false);
             }
-            let error = Some("its sender died".to_owned());
+            let error = Some("the process that was sending it died".to_owned());
             return journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true);
         }
         let sender = journal.ledger.lease().await?;
@@ -260,7 +260,7 @@ impl Timers {
     async fn send(&self, about: About) -> Result<Result<(), Failure>, Error> {
         let checkpoint = Checkpoint::of(self.journal.clone());
         let ledger = &self.journal.ledger;
-        let nothing = || Ok(Err(Failure::transient("this host has nothing to signal with")));
+        let nothing = || Ok(Err(Failure::transient("this program has no notifier to send it with")));
         match about {
             About::End => {
                 let Some(recipient) = &self.options.on_end else { return nothing() };
@@ -279,7 +279,7 @@ impl Timers {
 /// What a duty bears on. One thing at a time is done about each.
 fn subject(duty: Duty) -> About {
     match duty {
-        Duty::Signal(about) => about,
+        Duty::Notify(about) => about,
         Duty::Climb(gate) => About::Gate(gate),
         Duty::Expire => About::End,
     }

@@ -125,7 +125,8 @@ impl Reply {
     /// The user that this process runs as.
     pub fn user() -> String {
         let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+        name.or_else(|| whoami::username().ok())
+            .unwrap_or_else(|| format!("an unnamed user (uid {})", rustix::process::getuid().as_raw()))
     }
 
     /// What the rules are told of it, and the values that this names.
@@ -168,7 +169,7 @@ impl Reply {
         let words = [fix, response.instruction(), self.by.as_deref(), self.note.as_deref()];
         if words.into_iter().flatten().any(|text| text.len() > LONGEST_WORDS) {
             return Err(Error::Invalid(
-                "a response's words are limited to 128 KiB; send more with `provide`".into(),
+                "a response's text is limited to 128 KiB; send more with `provide`".into(),
             ));
         }
         let note = self.note.map(|note| secrets.mask(&note));

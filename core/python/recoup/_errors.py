@@ -142,6 +142,6 @@ class NotOffered(Refused):
 
 
 class Disguised(Refused):
-    """The response would change nothing, so it is a retry in disguise. The gate takes `offers`."""
+    """The response gives the step nothing new, so it would be a plain retry. The gate takes `offers`."""
 
     offers: list[str]

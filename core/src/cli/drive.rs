@@ -79,7 +79,7 @@ impl Cli {
                 None => format!("`recoup resume {run} --reload{flag}` adopts the edit"),
                 Some(why) => format!("`--reload` cannot adopt the edit: {why}"),
             };
-            output::say(&format!("note: {what}. The record is used; {way_on}."));
+            output::say(&format!("note: {what}. The run keeps to the recorded version; {way_on}."));
         })
     }
 
@@ -149,7 +149,8 @@ pub async fn with_progress<T>(
     options: Options,
     drive: impl AsyncFnOnce(Options) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (_signals, progress) = (StopOnSignal::new(ledger, Stop::Interrupt)?, Progress::new(ledger));
+    let _signals = StopOnSignal::new(ledger, Stop::Interrupt)?;
+    let progress = Progress::new(ledger);
     let shown = progress.clone();
     let outcome = drive(options.observe(move |state, commit| shown.show(state, commit))).await;
     progress.finish();

@@ -9,7 +9,7 @@ use recoup_host::IterationId;
 use recoup_projector::StepPath;
 use recoup_projector::display::harmless;
 use recoup_projector::format::Head;
-use recoup_replay::{Account, Attempt, Stretch, Verdict, What, with_item};
+use recoup_replay::{Account, Activity, ActivityKind, ActivityStatus, AttemptSummary, with_item};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -34,9 +34,12 @@ type Key = (StepPath, u32, u32);
 impl Cli {
     pub async fn logs(&self, run: &str, step: Option<StepPath>, follow: bool) -> Finish {
         let ledger = self.open_for(run).await?;
-        let (mut account, mut head, mut printer, mut all) =
-            (Account::default(), Head::default(), Printer::default(), Vec::new());
-        let (mut checkpoint, mut ended) = (ledger.checkpoint(run).await?, HashSet::new());
+        let mut account = Account::default();
+        let mut head = Head::default();
+        let mut printer = Printer::default();
+        let mut all = Vec::new();
+        let mut checkpoint = ledger.checkpoint(run).await?;
+        let mut ended = HashSet::new();
         if let Some(step) =
             step.as_ref().filter(|step| !follow && !checkpoint.state().steps.contains_key(*step))
         {
@@ -47,33 +50,37 @@ impl Cli {
             let goes_on = follow && checkpoint.state().ending.is_none() && checkpoint.is_driven().await?;
             let commits;
             (head, commits) = ledger.handle().read(&checkpoint.state().run, head).await?;
-            commits.iter().for_each(|commit| account.add(commit));
+            for commit in &commits {
+                account.add(commit);
+            }
             // Those commits may have listed items since the last look.
             checkpoint = ledger.checkpoint(run).await?;
             let wanted =
-                |it: &&Stretch| step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step));
+                |it: &&Activity| step.as_ref().is_none_or(|step| *step == it.step || step.holds(&it.step));
             let live: Vec<_> = Workspace::all(&checkpoint.scratch())
                 .into_iter()
                 .filter_map(|it| Some((it.owner()?, it)))
                 .collect();
-            for stretch in account.stretches.iter().filter(wanted) {
-                let (number, iterations) = match &stretch.what {
-                    What::Attempt(attempt) => (attempt.number, attempt.iterations),
-                    What::Exception(number) => (*number, 1),
+            for activity in account.activities.iter().filter(wanted) {
+                let (number, iterations) = match &activity.kind {
+                    ActivityKind::Attempt(attempt) => (attempt.number, attempt.iterations),
+                    ActivityKind::Exception(number) => (*number, 1),
                     _ => continue,
                 };
                 for iteration in 1..=iterations {
-                    let key = (stretch.step.clone(), number, iteration);
+                    let key = (activity.step.clone(), number, iteration);
                     if ended.contains(&key) {
                         continue;
                     }
-                    let entry = match &stretch.what {
-                        What::Attempt(attempt) => {
-                            entry(&checkpoint, &live, (stretch, attempt), iteration).await?
+                    let entry = match &activity.kind {
+                        ActivityKind::Attempt(attempt) => {
+                            entry(&checkpoint, &live, (activity, attempt), iteration).await?
                         }
-                        _ => exception(&checkpoint, stretch, number),
+                        _ => exception(&checkpoint, activity, number),
                     };
-                    ended.extend(entry.ending.as_ref().map(|_| key.clone()));
+                    if entry.ending.is_some() {
+                        ended.insert(key.clone());
+                    }
                     if self.json { all.push(entry) } else { printer.print(key, &entry)? }
                 }
             }
@@ -84,21 +91,23 @@ impl Cli {
             futures_timer::Delay::new(LOOK_AGAIN).await;
             checkpoint = ledger.checkpoint(run).await?;
         }
-        if self.json { output::json(&all) } else { Ok(()) }.map(|()| Exit::Done)
+        if self.json {
+            output::json(&all)?;
+        }
+        Ok(Exit::Done)
     }
 }
 
 async fn entry(
     checkpoint: &Checkpoint,
     live: &[(IterationId, Workspace)],
-    (stretch, attempt): (&Stretch, &Attempt),
+    (activity, attempt): (&Activity, &AttemptSummary),
     iteration: u32,
 ) -> Result<Entry, Error> {
-    let (step, last) = (stretch.step.clone(), iteration == attempt.iterations);
-    let (owner, mut log) = (
-        IterationId { step: step.clone(), attempt: attempt.number, iteration },
-        checkpoint.log(&step, attempt.number, iteration).await?,
-    );
+    let step = activity.step.clone();
+    let last = iteration == attempt.iterations;
+    let owner = IterationId { step: step.clone(), attempt: attempt.number, iteration };
+    let mut log = checkpoint.log(&step, attempt.number, iteration).await?;
     // What is running, or was when its driver died, has yet to reach the ledger.
     if let Some((_, workspace)) = live.iter().find(|(it, _)| *it == owner && log == Log::default()) {
         log = workspace.log();
@@ -109,11 +118,13 @@ async fn entry(
         // An artifact is stored as it was printed, so here it is masked as any other output was.
         log.stdout = checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
     }
-    let ending = match stretch.verdict {
+    let ending = match activity.status {
         _ if !last => Some("not accepted".into()),
-        Verdict::Open => None,
-        Verdict::Lost => Some("lost".into()),
-        Verdict::Done | Verdict::Failed | Verdict::Stopped => Some(stretch.note.clone()),
+        ActivityStatus::Open => None,
+        ActivityStatus::Lost => Some("lost".into()),
+        ActivityStatus::Done | ActivityStatus::Failed | ActivityStatus::Stopped => {
+            Some(activity.note.clone())
+        }
     };
     // What was printed is worth showing also where a salvage has lost the labels.
     let item = checkpoint.item(&step).await.ok().flatten();
@@ -121,17 +132,17 @@ async fn entry(
 }
 
 /// A failure of the workflow's own code has no output but its message.
-fn exception(checkpoint: &Checkpoint, stretch: &Stretch, number: u32) -> Entry {
-    let body = checkpoint.state().steps.get(&stretch.step);
+fn exception(checkpoint: &Checkpoint, activity: &Activity, number: u32) -> Entry {
+    let body = checkpoint.state().steps.get(&activity.step);
     let failed = body.and_then(|body| body.failures.get(number as usize - 1));
     let stderr = failed.map(|failed| failed.failure.to_string()).unwrap_or_default();
     Entry {
-        step: stretch.step.clone(),
+        step: activity.step.clone(),
         item: None,
         attempt: number,
         iteration: 1,
         log: Log { stderr, ..Log::default() },
-        ending: Some(stretch.note.clone()),
+        ending: Some(activity.note.clone()),
     }
 }
 
@@ -155,12 +166,15 @@ struct Printer {
 impl Printer {
     fn print(&mut self, key: Key, entry: &Entry) -> Result<(), Error> {
         let Entry { log, ending, .. } = entry;
-        let (mut text, known) = (String::new(), self.printed.remove(&key).unwrap_or_default());
+        let mut text = String::new();
+        let known = self.printed.remove(&key).unwrap_or_default();
         let now = [&log.stdout, &log.stderr, &log.critique];
         for ((label, known), now) in ["out", "err", "critique"].into_iter().zip(&known).zip(now) {
             text.extend(news(known, now).lines().map(|line| format!("{label} | {line}\n")));
         }
-        text.extend(ending.iter().map(|ending| format!("--> {ending}\n")));
+        if let Some(ending) = ending {
+            text += &format!("--> {ending}\n");
+        }
         if !text.is_empty() && self.speaker.as_ref() != Some(&key) {
             let gap = if self.speaker.replace(key.clone()).is_some() { "\n" } else { "" };
             text.insert_str(0, &format!("{gap}== {}\n", entry.heading()));

@@ -13,18 +13,31 @@ use std::num::NonZeroUsize;
 
 /// How a run stands, and what it has spent, in one line.
 pub fn headline(state: &State) -> String {
-    let stands = state.ending.as_ref().map_or_else(|| format!("is {}", state.status()), ToString::to_string);
+    let stands = state
+        .ending
+        .as_ref()
+        .map_or_else(|| format!("is {}", display::status(state.status())), ToString::to_string);
     with_spending(state, &stands)
 }
 
 fn with_spending(state: &State, stands: &str) -> String {
-    let (spent, took) = (state.spent, state.now - state.started.unwrap_or(state.now));
+    let spent = state.spent;
+    let took = state.now - state.started.unwrap_or(state.now);
     let cost = match (spent.attempts - spent.unknown, spent.unknown) {
         (0, _) => String::new(),
         (_, 0) => format!(", cost {}", spent.cost),
-        (_, unknown) => format!(", cost {} and unknown for {unknown}", spent.cost),
+        (_, unknown) => format!(", cost at least {} ({unknown} reported no cost)", spent.cost),
     };
     format!("{} {stands}: {} in {took}{cost}", state.run, count(spent.attempts, "attempt"))
+}
+
+/// A gate's tier could be taken to mean that someone was told of it, so this says when nobody can have been.
+fn without_notifier(state: &State) -> &'static str {
+    if state.open_gate_count() > 0 && !state.setup.tiers.iter().any(|tier| tier.notify) {
+        "Nobody has been notified, since the run has no tier with a notifier.\n"
+    } else {
+        ""
+    }
 }
 
 /// The work that has a compensator and still stands, once that matters.
@@ -66,7 +79,8 @@ impl Cli {
         let runs = ledger.list().await?;
         if self.json {
             let row = |run: &crate::Summary| {
-                let (started, updated) = (timestamp(run.started), timestamp(run.updated));
+                let started = timestamp(run.started);
+                let updated = timestamp(run.updated);
                 json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates, "undriven": run.undriven })
             };
             output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
@@ -77,11 +91,11 @@ impl Cli {
                 ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER"].map(String::from).to_vec(),
             ];
             rows.extend(runs.iter().map(|run| {
-                let (idle, gates) = (ledger.now() - run.updated, Some(run.gates).filter(|gates| *gates > 0));
-                let gates = gates.map(|gates| gates.to_string()).unwrap_or_default();
+                let idle = ledger.now() - run.updated;
+                let gates = if run.gates > 0 { run.gates.to_string() } else { String::new() };
                 vec![
                     run.run.to_string(),
-                    run.status.to_string(),
+                    display::status(run.status),
                     timestamp(run.started),
                     format!("{idle} ago"),
                     gates,
@@ -103,15 +117,16 @@ impl Cli {
         }
         let ledger = self.open_for(run).await?;
         let checkpoint = ledger.checkpoint(run).await?;
-        let (state, report) = (checkpoint.state(), checkpoint.report(self.json).await?);
+        let state = checkpoint.state();
+        let report = checkpoint.report(self.json).await?;
         let account = Account::of(&ledger.handle().read(&state.run, Head::default()).await?.1);
         let driver = match report.undriven {
             None => String::new(),
             Some(why @ Undriven::Waiting) => format!("No process drives it: {why}.\n"),
             Some(why) => format!("No process drives it: {why}. {}\n", self.way_on(&ledger, state)),
         };
-        let notes =
-            format!("{}\n{driver}{}", self.gates(&ledger, &report.gates), self.untold(&ledger, state));
+        let gates = self.gates(&ledger, &report.gates);
+        let notes = format!("{gates}\n{}{driver}{}", without_notifier(state), self.untold(&ledger, state));
         self.show_status(state, &report, &account, notes.trim_start()).map(|()| Exit::Done)
     }
 
@@ -128,12 +143,14 @@ impl Cli {
                 return Ok(Err(Error::Invalid("--at needs a run or an export".into())));
             }
             Subject::Job(record) => {
-                let (chain, account) = (display::chain(&record.replay()?, None), Account::of_record(&record));
+                let chain = display::chain(&record.replay()?, None);
+                let account = Account::of_record(&record);
                 let json = json!({ "job": record.entries()[0].job, "spending": spending::to_json(&account) });
                 return Ok(self.show(&(chain + &spending::engines(&account)), &json));
             }
         };
-        let (commits, at) = (history.commits.len(), at.map_or(history.commits.len(), usize::from));
+        let commits = history.commits.len();
+        let at = at.map_or(history.commits.len(), usize::from);
         if at > commits {
             return Ok(Err(Error::Invalid(format!("{} has only {}", history.run, count(commits, "commit")))));
         }
@@ -182,14 +199,14 @@ impl Cli {
             }
             None => "its program, when that drives it again.".into(),
         };
-        if let Some(error) = &state.farewell.error {
+        if let Some(error) = &state.end_notification.error {
             let failed = format!("Its on_end failed: {}", display::gist(error));
-            return match state.farewell.due {
+            return match state.end_notification.due {
                 Some(_) => format!("{failed}\nIt is tried again by {again}"),
                 None => format!("{failed}\nNo try is left."),
             };
         }
-        let owed = state.ladder_duties().filter(|(_, duty)| matches!(duty, Duty::Signal(_))).count();
+        let owed = state.ladder_duties().filter(|(_, duty)| matches!(duty, Duty::Notify(_))).count();
         if owed == 0 || state.driver.is_some() || state.ending.is_some() {
             return String::new();
         }

@@ -170,7 +170,8 @@ impl Cli {
         self.open_existing().await?.ok_or(Error::Invalid(absent))
     }
 
-    /// The `--ledger` that a suggested command needs, since the default and the variable carry over.
+    /// The `--ledger` that a suggested command needs. The default and `RECOUP_LEDGER` apply to the next
+    /// command too, so it needs one only if this command was given one.
     fn ledger_flag(&self, ledger: &AsyncLedger) -> Option<String> {
         self.ledger.as_ref().map(|_| ledger.address())
     }
@@ -184,7 +185,8 @@ impl Cli {
     }
 
     fn fail(&self, error: &Error) -> Exit {
-        let (exit, message) = (Exit::of(error), self.secrets.mask(&error.to_string()));
+        let exit = Exit::of(error);
+        let message = self.secrets.mask(&error.to_string());
         let hint = match error {
             Error::NoSuchRun(_) => "; `recoup list` shows its runs",
             Error::Store(recoup_store::Error::Damaged(_)) => "; see `recoup fsck` and `recoup salvage`",

@@ -57,7 +57,7 @@ fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Er
         ("accept-gap", []) => Reply::accept_gap(),
         ("approve", []) => Reply::approve(),
         ("reject", []) => Reply::reject(),
-        _ => return invalid(format!("{response} takes no words; give a reason with --note")),
+        _ => return invalid(format!("{response} takes no value; give a reason with --note")),
     })
 }
 
@@ -115,8 +115,10 @@ fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
             .collect::<Result<_, Error>>()?,
         Offer::Instruct => vec![prompt("The instruction: ")?],
         Offer::Fixed if gate.diagnosis == Diagnosis::InDoubt => {
-            let text = prompt("How you know: ")?;
-            extras.provide.extend(prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")?);
+            let text = prompt("How you know that it did not take effect: ")?;
+            if let Some(data) = prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")? {
+                extras.provide.push(data);
+            }
             if extras.instruct.is_none() {
                 extras.instruct = prompt_if_any("An instruction, if it needs one: ")?;
             }
@@ -148,20 +150,28 @@ impl Cli {
                 ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?, args.extras)?
             }
         };
-        reply = args.by.into_iter().fold(reply, Reply::by);
-        reply = args.note.into_iter().fold(reply, Reply::note);
-        let (mut results, mut runs, mut exit) = (Vec::new(), Vec::<RunId>::new(), Exit::Done);
+        if let Some(by) = args.by {
+            reply = reply.by(by);
+        }
+        if let Some(note) = args.note {
+            reply = reply.note(note);
+        }
+        let mut results = Vec::new();
+        let mut runs = Vec::<RunId>::new();
+        let mut exit = Exit::Done;
         // Holding the last run open spares each of its gates a fresh load.
         let mut _held = None;
         for id in &ids {
             let (result, words) = match ledger.respond(id, reply.clone()).await {
                 Ok(receipt) => {
-                    runs.extend(Some(id.run.clone()).filter(|run| !runs.contains(run)));
+                    if !runs.contains(&id.run) {
+                        runs.push(id.run.clone());
+                    }
                     _held = Some(receipt.checkpoint);
                     if receipt.repeated {
-                        ("repeated", "was already taken; nothing has changed")
+                        ("repeated", format!("already answered with {}; nothing has changed", reply.offer()))
                     } else {
-                        ("taken", "taken")
+                        ("taken", format!("answered with {}", reply.offer()))
                     }
                 }
                 // Rejecting one gate ends the run, and closes the others that the same command names.
@@ -183,8 +193,8 @@ impl Cli {
             };
             results.push(json!({ "gate": id, "response": reply.offer(), "result": result }));
             match (self.json, args.resume) {
-                (false, false) => output::text(&format!("{id}: {} {words}.", reply.offer()))?,
-                _ => output::say(&format!("{id}: {} {words}.", reply.offer())),
+                (false, false) => output::text(&format!("{id}: {words}."))?,
+                _ => output::say(&format!("{id}: {words}.")),
             }
         }
         let went_on = self.go_on(&ledger, &runs, args.resume).await?;
@@ -194,7 +204,8 @@ impl Cli {
         Ok(if exit == Exit::Done { went_on } else { exit })
     }
 
-    /// A response to a run that does not exist is as lost as one to an unknown gate.
+    /// Adds the open gates to the error for an unknown run, as the rules do for an unknown gate: both are
+    /// likely typos.
     async fn with_open_gates(&self, ledger: &AsyncLedger, error: Error) -> Error {
         let Error::NoSuchRun(_) = error else { return error };
         let open: Vec<_> = ledger.inbox().await.unwrap_or_default().into_iter().map(|gate| gate.id).collect();
@@ -211,7 +222,8 @@ impl Cli {
         let mut exit = Exit::Done;
         for run in runs.iter().map(RunId::as_str) {
             let checkpoint = ledger.checkpoint(run).await?;
-            let (state, mut driven) = (checkpoint.state(), checkpoint.is_driven().await?);
+            let state = checkpoint.state();
+            let mut driven = checkpoint.is_driven().await?;
             if resume && !driven && state.setup.workflow.is_some() {
                 match self.drive_on(ledger, run, false, &Driving::default()).await {
                     Err(Error::Refused(Refusal::Driven(_))) => driven = true,
@@ -224,11 +236,13 @@ impl Cli {
             }
             recoup_engines::cleanup::sweep_if_ended(&checkpoint).await?;
             output::say(&match state.status() {
-                _ if state.farewell.due.is_some() && !driven && state.setup.workflow.is_some() => format!(
-                    "{}\nIts on_end is told by `recoup watch`, or by: {}",
-                    super::look::headline(state),
-                    self.suggest(ledger, &format!("resume {run}"))
-                ),
+                _ if state.end_notification.due.is_some() && !driven && state.setup.workflow.is_some() => {
+                    format!(
+                        "{}\nIts on_end will be notified by `recoup watch`, or by: {}",
+                        super::look::headline(state),
+                        self.suggest(ledger, &format!("resume {run}"))
+                    )
+                }
                 status if status.has_ended() => super::look::headline(state),
                 _ if driven => format!("Another process drives {run}, and will go on with it."),
                 Status::Compensating => format!(

@@ -4,7 +4,7 @@ use super::output::{count, table};
 use crate::{RunReport, Span};
 use recoup_common::text::amount;
 use recoup_projector::{Kind, State};
-use recoup_replay::{Account, Attempt, Stretch, Total, Verdict, with_item};
+use recoup_replay::{Account, Activity, ActivityStatus, AttemptSummary, Total, with_item};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -32,10 +32,11 @@ pub fn total(total: &Total) -> Value {
 }
 
 pub fn to_json(account: &Account) -> Value {
-    let attempt = |(stretch, attempt): (&Stretch, &Attempt)| {
-        let Attempt { number, engine, cost, tokens, .. } = attempt;
-        let (cost, seconds) = (cost.map(amount), stretch.time().map(seconds));
-        json!({ "step": stretch.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
+    let attempt = |(activity, attempt): (&Activity, &AttemptSummary)| {
+        let AttemptSummary { number, engine, cost, tokens, .. } = attempt;
+        let cost = cost.map(amount);
+        let seconds = activity.time().map(seconds);
+        json!({ "step": activity.step, "attempt": number, "engine": engine, "cost": cost, "seconds": seconds, "tokens": tokens })
     };
     json!({
         "steps": account.by_step().iter().map(|(step, sum)| (step.as_str(), total(sum))).collect::<Value>(),
@@ -44,8 +45,9 @@ pub fn to_json(account: &Account) -> Value {
     })
 }
 
-fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
-    let (one, engine) = (Total::default().with((stretch, attempt)), attempt.engine.as_ref());
+fn attempt_row((activity, attempt): (&Activity, &AttemptSummary)) -> Vec<String> {
+    let one = Total::default().with((activity, attempt));
+    let engine = attempt.engine.as_ref();
     let name = format!(
         "  attempt {}{}",
         attempt.number,
@@ -57,14 +59,17 @@ fn attempt_row((stretch, attempt): (&Stretch, &Attempt)) -> Vec<String> {
         String::new(),
         one.time_text(),
         one.cost_text(),
-        stretch.note.chars().take(70).collect(),
+        activity.note.chars().take(70).collect(),
     ]
 }
 
 /// A row for each step, and beneath it one for each attempt if there is more to tell.
 pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
-    let (totals, mut attempts) = (account.by_step(), HashMap::<_, Vec<_>>::new());
-    account.attempts().for_each(|attempt| attempts.entry(&attempt.0.step).or_default().push(attempt));
+    let totals = account.by_step();
+    let mut attempts = HashMap::<_, Vec<_>>::new();
+    for (activity, attempt) in account.attempts() {
+        attempts.entry(&activity.step).or_default().push((activity, attempt));
+    }
     let mut rows = vec![["STEP", "STATUS", "TRIES", "TIME", "COST"].map(String::from).to_vec()];
     for step in &report.steps {
         let noun = match state.steps[&step.path].spec.kind {
@@ -85,9 +90,11 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
         let told = attempts.remove(&step.path).filter(|all| {
             all.len() > 1
                 || all[0].1.engine.is_some()
-                || matches!(all[0].0.verdict, Verdict::Failed | Verdict::Lost)
+                || matches!(all[0].0.status, ActivityStatus::Failed | ActivityStatus::Lost)
         });
-        rows.extend(told.into_iter().flatten().map(attempt_row));
+        if let Some(told) = told {
+            rows.extend(told.into_iter().map(attempt_row));
+        }
     }
     table(&rows) + &engines(account)
 }
@@ -98,8 +105,8 @@ pub fn engines(account: &Account) -> String {
         let tokens = total.tokens.map_or("?".into(), |tokens| tokens.to_string());
         vec![engine.to_string(), total.attempts.to_string(), total.time_text(), total.cost_text(), tokens]
     }));
-    let (all, engines) =
-        (account.total(), if rows.len() > 1 { format!("\n{}", table(&rows)) } else { String::new() });
+    let all = account.total();
+    let engines = if rows.len() > 1 { format!("\n{}", table(&rows)) } else { String::new() };
     engines
         + if all.unpriced + all.untimed > 0 {
             "\n? is unknown: no cost was reported, or the attempt was lost or has not ended.\n"

@@ -51,13 +51,16 @@ impl Cli {
         };
         let text = match runs.len() {
             0 => format!("No run ended {older_than} ago or more."),
-            some => format!("{verb} {}: {}. The ids stay taken.", count(some, "run"), list(&runs)),
+            some => {
+                format!("{verb} {}: {}. Their ids cannot be used again.", count(some, "run"), list(&runs))
+            }
         };
         self.show(&text, &json!({ "runs": runs })).map(|()| Exit::Done)
     }
 
     pub async fn backup(&self, to: OsString) -> Finish {
-        let (from, to) = (source(&self.place()?).await?, AsyncLedger::open(to).await?);
+        let from = source(&self.place()?).await?;
+        let to = AsyncLedger::open(to).await?;
         let runs = from.backup(&to).await?;
         let text =
             format!("Copied {} to {}, which can be read but not driven.", count(runs, "run"), to.address());
@@ -65,7 +68,8 @@ impl Cli {
     }
 
     pub async fn copy(&self, from: OsString, to: OsString) -> Finish {
-        let (from, to) = (source(&from).await?, AsyncLedger::open(to).await?);
+        let from = source(&from).await?;
+        let to = AsyncLedger::open(to).await?;
         let restored = recoup_ledger::upkeep::is_backup(from.handle()).await?;
         let runs = from.copy(&to).await?;
         let copied = format!("{} to {}", count(runs, "run"), to.address());
@@ -95,14 +99,17 @@ impl Cli {
             let now = match *now {
                 "ended" => "It is now ended, and nothing of it was compensated.",
                 "kept" => "The rest is kept.",
-                _ => "Its id stays taken.",
+                _ => "Its id cannot be used again.",
             };
             format!("{run}: {lost}. {now}\n")
         };
-        let doubt = doubt.iter().map(|why| {
-            format!("No unfinished run of the old ledger can be trusted, and runs may be missing: {why}.\n")
-        });
-        let text: String = doubt.chain(losses.iter().map(line)).collect();
+        let mut text = String::new();
+        if let Some(why) = doubt {
+            text += &format!(
+                "No unfinished run of the old ledger can be trusted, and runs may be missing: {why}.\n"
+            );
+        }
+        text.extend(losses.iter().map(line));
         self.show(&format!("{text}Saved {} whole, in {}.", count(*whole, "run"), to.address()), &salvaged)
             .map(|()| Exit::Done)
     }

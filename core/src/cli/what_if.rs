@@ -4,9 +4,9 @@ use super::output::{count, indent, table};
 use super::spending;
 use crate::{Error, RunId, Span, Status, parse_span};
 use recoup_common::text::suggestion;
-use recoup_projector::display::list;
+use recoup_projector::display::{self, list};
 use recoup_projector::{Cost, Limits, State, StepPath};
-use recoup_replay::{Course, Difference, Divergence, Limit, Setting, Subject};
+use recoup_replay::{ChangedDecision, Course, Difference, Limit, Setting, Subject};
 use serde_json::{Value, json};
 
 const BUDGETS: [&str; 8] =
@@ -53,12 +53,13 @@ pub fn of_one(subject: &Subject, settings: &[Setting]) -> Result<Result<(String,
             (
                 history.what_if(settings),
                 unknown,
-                format!("it is {}", state.status()),
+                format!("it is {}", display::status(state.status())),
                 own_limits(&state, settings),
             )
         }
         Subject::Job(record) => {
-            let (chain, last) = (record.replay()?, &record.entries()[record.entries().len() - 1]);
+            let chain = record.replay()?;
+            let last = &record.entries()[record.entries().len() - 1];
             if settings.iter().any(|setting| !matches!(setting.limit, Limit::Attempts(_) | Limit::Wall(_))) {
                 return Ok(Err(Error::Invalid(
                     "a reroute record has only the budgets attempts and wall".into(),
@@ -91,10 +92,8 @@ fn own_limits(state: &State, settings: &[Setting]) -> Vec<StepPath> {
         Limit::Escalations(_) | Limit::Cost(_) | Limit::Timeout(_) | Limit::Wall(_) => false,
     };
     let steps = state.steps.iter().filter(|(path, step)| {
-        let (dispatched, set) =
-            (step.spec.kind.terms().is_some_and(|terms| terms.standalone), |it: &Setting| {
-                it.step.as_ref() == Some(path)
-            });
+        let dispatched = step.spec.kind.terms().is_some_and(|terms| terms.standalone);
+        let set = |it: &Setting| it.step.as_ref() == Some(path);
         !dispatched
             && !settings.iter().any(set)
             && settings.iter().any(|it| it.step.is_none() && overrides(step.spec.limits, it))
@@ -102,7 +101,7 @@ fn own_limits(state: &State, settings: &[Setting]) -> Vec<StepPath> {
     steps.map(|(path, _)| path.clone()).collect()
 }
 
-fn tell(change: &Divergence, end: &str) -> String {
+fn tell(change: &ChangedDecision, end: &str) -> String {
     let lines = |lines: &[String]| {
         if lines.is_empty() { "    nothing more\n".into() } else { indent(&lines.join("\n"), "    ") }
     };
@@ -116,21 +115,22 @@ fn tell(change: &Divergence, end: &str) -> String {
         (Course::GoesFurther, _) => "It goes further. That work never ran, so nothing is known of it.".into(),
         _ => "What would have followed never ran, so nothing is known of it.".into(),
     };
-    let Divergence { seq, at, recorded, decided, .. } = change;
+    let ChangedDecision { seq, at, recorded, decided, .. } = change;
     let same = recorded.iter().zip(decided).take_while(|(recorded, decided)| recorded == decided).count();
-    let (recorded, decided) = (lines(&recorded[same..]), lines(&decided[same..]));
+    let recorded = lines(&recorded[same..]);
+    let decided = lines(&decided[same..]);
     format!(
         "The first decision that changes is #{seq}, at {at}.\n  recorded:\n{recorded}  under the other budgets:\n{decided}{verdict}\n"
     )
 }
 
-fn to_json(change: &Divergence) -> Value {
+fn to_json(change: &ChangedDecision) -> Value {
     let after = change.spent_after.map(|after| {
         let mut after = spending::total(&after);
         after["lasted_seconds"] = json!(spending::seconds(change.lasted));
         after
     });
-    let Divergence { seq, recorded, decided, course, .. } = change;
+    let ChangedDecision { seq, recorded, decided, course, .. } = change;
     json!({ "seq": seq, "seconds": spending::seconds(change.at), "recorded": recorded, "decided": decided, "course": course, "spent_after": after })
 }
 
@@ -138,13 +138,15 @@ fn to_json(change: &Divergence) -> Value {
 #[derive(Default)]
 pub struct Tally {
     pub runs: usize,
-    changes: Vec<(RunId, Status, Divergence)>,
+    changes: Vec<(RunId, Status, ChangedDecision)>,
 }
 
 impl Tally {
-    pub fn add(&mut self, state: &State, change: Option<Divergence>) {
+    pub fn add(&mut self, state: &State, change: Option<ChangedDecision>) {
         self.runs += 1;
-        self.changes.extend(change.map(|change| (state.run.clone(), state.status(), change)));
+        if let Some(change) = change {
+            self.changes.push((state.run.clone(), state.status(), change));
+        }
     }
 
     pub fn show(&self) -> (String, Value) {
@@ -160,7 +162,7 @@ impl Tally {
             });
             vec![
                 run.to_string(),
-                status.to_string(),
+                display::status(*status),
                 format!("#{}", change.seq),
                 would.into(),
                 spent.unwrap_or_default(),
@@ -181,7 +183,8 @@ impl Tally {
             .filter_map(|(_, status, change)| Some((status, change.spent_after?, change.lasted)))
             .collect();
         let further = self.changes.iter().filter(|(.., change)| change.course == Course::GoesFurther).count();
-        let (same, other) = (self.runs - self.changes.len(), self.changes.len() - sooner.len() - further);
+        let same = self.runs - self.changes.len();
+        let other = self.changes.len() - sooner.len() - further;
         let mut text = format!(
             "Of {}: {same} unchanged, {} stop sooner, {further} go further, {other} differ otherwise.\n",
             count(self.runs, "run"),
@@ -189,8 +192,8 @@ impl Tally {
         );
         if let Some(after) = sooner.iter().map(|(_, after, _)| *after).reduce(std::ops::Add::add) {
             let completed = sooner.iter().filter(|(status, ..)| **status == Status::Completed).count();
-            let (attempts, lasted) =
-                (count(after.attempts, "attempt"), Span(sooner.iter().map(|(.., lasted)| lasted.0).sum()));
+            let attempts = count(after.attempts, "attempt");
+            let lasted = Span(sooner.iter().map(|(.., lasted)| lasted.0).sum());
             let cost = spending::cost_in_words(&after);
             text += &format!(
                 "Those that stop sooner went on to spend {attempts} in {lasted}, at {cost}, and {completed} of them completed.\n"

@@ -1,6 +1,10 @@
 //! Which limits hold for a step, and how long it waits between attempts.
+//!
+//! From "Budgets" in `docs/rules.md`: limits can fall but not rise (`declare`), nested limits add
+//! (`most_starts`), a new name gets no new budget (`is_newcomer`), a plan cannot raise the run's limits
+//! (`asked_for`), and waits double (`backoff`).
 
-use super::{Call, Decision, Verdict};
+use super::{Call, Decision, RuleResult};
 use crate::{Event, Phase, Refusal, StepState, types::*};
 
 /// The most attempts or generations that a step with this `limit` can start with no person's
@@ -13,7 +17,7 @@ pub(super) fn check_positive(
     iterations: Option<u32>,
     attempts: Option<u32>,
     generations: Option<u32>,
-) -> Verdict {
+) -> RuleResult {
     let named = [("iterations", iterations), ("attempts", attempts), ("generations", generations)];
     named
         .into_iter()
@@ -37,7 +41,8 @@ fn made_safer(mut first: Spec, later: &Spec) -> Spec {
     first
 }
 
-/// Leaves room for a quarter of jitter under the five-minute cap.
+/// A wait is at most five minutes, and jitter adds up to a quarter, so the wait before jitter is at most
+/// four.
 const LONGEST_BACKOFF: Span = Span::minutes(4);
 
 impl Decision<'_> {
@@ -55,7 +60,8 @@ impl Decision<'_> {
         let mut spec = first.map_or_else(|| spec.clone(), |first| made_safer(first.clone(), spec));
         let mut allowance = self.asked_for(path, &spec);
         if newcomer {
-            (allowance.starts, allowance.escalations) = (0, 0);
+            allowance.starts = 0;
+            allowance.escalations = 0;
         }
         // A later declaration can tighten what was recorded, but never loosen it.
         if let Some(step) = known {
@@ -92,15 +98,17 @@ impl Decision<'_> {
     }
 
     /// A step keeps its kind for as long as anything recorded of it is still in force.
-    pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> Verdict {
+    pub(super) fn check_kind(&self, path: &StepPath, kind: &Kind) -> RuleResult {
         let Some(step) = self.state.steps.get(path) else { return Ok(()) };
-        let (was, is) = (step.spec.kind.noun(), kind.noun());
+        let was = step.spec.kind.noun();
+        let is = kind.noun();
         let fresh = !step.ran && matches!(step.phase, Phase::Idle | Phase::Paid(_) | Phase::Backoff(_));
         if was == is || fresh { Ok(()) } else { Err(Refusal::Changed { step: path.clone(), was, is }) }
     }
 
     fn asked_for(&self, path: &StepPath, spec: &Spec) -> Allowance {
-        let (budget, limits) = (self.state.setup.budget, spec.limits);
+        let budget = self.state.setup.budget;
+        let limits = spec.limits;
         // A generated workflow may lower the run's limits, but not raise them.
         let clamped = self.generator_of(path).is_some();
         let pick =
@@ -123,7 +131,8 @@ impl Decision<'_> {
         path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
     }
 
-    /// A new name is no new budget. Items have no names in a plan, so they follow their group's first list.
+    /// Whether a step was missing from its generator's first plan, or its group's first list. Budgets
+    /// belong to names, so a generator could otherwise earn fresh ones by renaming its steps.
     fn is_newcomer(&self, path: &StepPath) -> bool {
         let Some(parent) = path.parent().map(|parent| self.step(&parent)) else { return false };
         let first_plan = self.generator_of(path).and_then(|generator| generator.names.as_ref());

@@ -1,13 +1,15 @@
 //! How runs end, and compensation.
+//!
+//! This decides "Endings" in `docs/rules.md`. The list of work to undo is kept by `state/undo.rs`.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
 
 impl Decision<'_> {
-    pub(super) fn finish(&mut self, driver: u32, artifact: Option<Digest>) -> Verdict {
+    pub(super) fn finish(&mut self, driver: u32, artifact: Option<Digest>) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_done(None)?;
@@ -17,7 +19,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn expire(&mut self) -> Verdict {
+    pub(super) fn expire(&mut self) -> RuleResult {
         if let Some(deadline) = self.state.deadline() {
             self.check_due(deadline)?;
             self.end(Ending::TimedOut);
@@ -25,7 +27,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    pub(super) fn cancel(&mut self, by: &str) -> Verdict {
+    pub(super) fn cancel(&mut self, by: &str) -> RuleResult {
         match self.state.status() {
             Status::Cancelled => {}
             status if status.has_ended() => return Err(Refusal::Ended(status)),
@@ -58,7 +60,7 @@ impl Decision<'_> {
     fn wind_down(&mut self) {
         let unfinished = |step: &StepState| match step.phase {
             Phase::Running(_) | Phase::Held(_) => true,
-            // A job's edits stand between its iterations.
+            // An engine's edits stay in place between iterations, so a paused job may have left work too.
             Phase::Paused(_) => step.spec.kind.terms().is_some(),
             _ => false,
         };
@@ -79,7 +81,7 @@ impl Decision<'_> {
         }
     }
 
-    fn check_compensating(&self, driver: u32) -> Verdict {
+    fn check_compensating(&self, driver: u32) -> RuleResult {
         self.check_driver(driver)?;
         match self.state.status() {
             Status::Compensating => Ok(()),
@@ -88,7 +90,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn compensate(&mut self, driver: u32) -> Verdict {
+    pub(super) fn compensate(&mut self, driver: u32) -> RuleResult {
         self.check_compensating(driver)?;
         let Some((number, undo)) = self.state.next_undo() else {
             let by = self.state.rejected_by.clone().unwrap_or_default();
@@ -97,12 +99,14 @@ impl Decision<'_> {
         };
         let Undoing::Due(due) = undo.progress else { return Err(Refusal::StillRunning(undo.step.clone())) };
         self.check_due(due)?;
-        let (step, attempt, limit) = (undo.step.clone(), undo.tries + 1, self.undo_tries(&undo.step));
+        let step = undo.step.clone();
+        let attempt = undo.tries + 1;
+        let limit = self.undo_tries(&undo.step);
         self.emit(Event::UndoStarted { undo: number, step, attempt, limit });
         Ok(())
     }
 
-    pub(super) fn compensated(&mut self, driver: u32, error: Option<&str>) -> Verdict {
+    pub(super) fn compensated(&mut self, driver: u32, error: Option<&str>) -> RuleResult {
         self.check_compensating(driver)?;
         if self.state.next_undo().is_none_or(|(_, undo)| undo.progress != Undoing::Running) {
             return Err(Refusal::Superseded);
@@ -124,8 +128,10 @@ impl Decision<'_> {
 
     /// The step's attempts as they were clamped, so that no plan or edit can raise them here.
     fn undo_tries(&self, path: &StepPath) -> u32 {
-        let (step, run) = (self.step(path), self.state.setup.budget.attempts);
-        // The allowance of these counts generations, or is spent from the start.
+        let step = self.step(path);
+        let run = self.state.setup.budget.attempts;
+        // A sub-workflow's allowance counts generations and a newcomer's is zero, so neither says how often
+        // to try.
         if step.spec.kind.regenerates() || step.newcomer {
             step.spec.limits.attempts.unwrap_or(run).min(run)
         } else {

@@ -1,6 +1,10 @@
 //! Diagnosis, and what follows a failed attempt.
+//!
+//! From "Diagnosis" in `docs/rules.md`: the table (`diagnose`, then `end_attempt`), and results that come
+//! late (`end_late`). From "Budgets": the wait before a retry (`try_again`), and what happens once
+//! iterations, attempts or generations are used up (`fail`, `run_out`).
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Event, Ticket, types::*};
 
 /// One diagnosis for each failure, from typed facts alone. The first that fits wins.
@@ -13,7 +17,8 @@ fn diagnose(failure: &RecordedFailure, irreversible: bool) -> Diagnosis {
         FailureKind::Timeout => (Diagnosis::Timeout, false),
         FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => (Diagnosis::Transient, false),
     };
-    // Only the work itself can say so, and not whatever fails after it has returned.
+    // A verifier runs after the work has returned, so it cannot know that nothing landed. Only the work's
+    // own `committed: false` counts.
     let vouched = can_vouch && !failure.after_return && failure.committed == Some(false);
     if failure.committed == Some(true) || (irreversible && !vouched) { Diagnosis::InDoubt } else { diagnosis }
 }
@@ -25,8 +30,9 @@ impl Decision<'_> {
         failure: &RecordedFailure,
         cost: Option<Cost>,
         late: Option<Interruption>,
-    ) -> Verdict {
-        let (path, step) = (&ticket.step, self.check_running(ticket)?);
+    ) -> RuleResult {
+        let path = &ticket.step;
+        let step = self.check_running(ticket)?;
         let iterates = failure.kind == FailureKind::Critique
             && !step.landed
             && !step.spec.kind.regenerates()
@@ -84,7 +90,8 @@ impl Decision<'_> {
     /// Schedules the next attempt or generation, if the budget and the deadline leave room.
     pub(super) fn try_again(&mut self, path: &StepPath) {
         let step = self.step(path);
-        let (used, limit) = (step.used, step.allowance.starts);
+        let used = step.used;
+        let limit = step.allowance.starts;
         if used >= limit {
             return self.run_out(path);
         }
@@ -98,8 +105,10 @@ impl Decision<'_> {
     }
 
     pub(super) fn run_out(&mut self, path: &StepPath) {
-        let (step, diagnosis) = (self.step(path), self.last_diagnosis(path));
-        let (used, limit) = (step.used, step.allowance.starts);
+        let step = self.step(path);
+        let diagnosis = self.last_diagnosis(path);
+        let used = step.used;
+        let limit = step.allowance.starts;
         if step.spec.kind.regenerates() {
             self.open_gate(path, diagnosis, Cause::GenerationsSpent { used, limit });
         } else {
@@ -107,9 +116,11 @@ impl Decision<'_> {
         }
     }
 
-    /// A sub-workflow's own step that has failed transiently fails its generation. Any other escalates.
+    /// A step that cannot go on fails its generation, if it is directly inside a sub-workflow and its
+    /// failure was transient. Otherwise it opens a gate.
     pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
-        let (used, limit) = (self.step(path).used, self.step(path).allowance.starts);
+        let used = self.step(path).used;
+        let limit = self.step(path).allowance.starts;
         let in_generation = path
             .parent()
             .is_some_and(|parent| matches!(self.step(&parent).spec.kind, Kind::Workflow | Kind::Generated));

@@ -1,11 +1,14 @@
 //! Whether a call is the work that is on record: its question, its arguments and its folder.
+//!
+//! From "The same work" in `docs/rules.md`: approvals and arguments (`difference`), what a diverged gate
+//! offers (`offers_when_diverged`), and calls that are in doubt before they start (`suspicion`).
 
-use super::{Call, Decision, Verdict};
+use super::{Call, Decision, RuleResult};
 use crate::{Cause, Ending, Event, Phase, Refusal, Suspicion, types::*};
 
 impl Decision<'_> {
     /// A job that has started stays in its folder until it completes.
-    pub(super) fn check_folder(&self, call: Call<'_>) -> Verdict {
+    pub(super) fn check_folder(&self, call: Call<'_>) -> RuleResult {
         let Some(step) = self.state.steps.get(call.path) else { return Ok(()) };
         let unfinished = step.ran && !matches!(step.phase, Phase::Done(..)) && step.divergence.is_none();
         if unfinished && step.folder.is_some() && step.folder != call.folder {
@@ -34,7 +37,8 @@ impl Decision<'_> {
         (!names.is_empty()).then_some(Cause::Diverged { names, was: was.shown, now: now.shown })
     }
 
-    /// An argument that is named like a provided value differs on a person's word.
+    /// The names of the arguments that differ. One that is named like a provided value is left out, since a
+    /// person's `provide` is meant to change it.
     pub(super) fn differing(&self, path: &StepPath, was: &Arguments, now: &Arguments) -> Vec<String> {
         let provided = |name: &str| {
             self.state.and_holders(path).any(|step| step.given.data.contains_key(&variable(name)))
@@ -58,8 +62,12 @@ impl Decision<'_> {
         let stored = step.divergence.as_ref().is_some_and(|before| matches!(before.phase, Phase::Done(..)));
         let landed = step.has_committed() || self.state.beneath(path).any(|(_, step)| step.has_committed());
         let mut offers = Vec::new();
-        offers.extend(stored.then_some(Offer::Confirm));
-        offers.extend((!landed).then_some(Offer::Fixed));
+        if stored {
+            offers.push(Offer::Confirm);
+        }
+        if !landed {
+            offers.push(Offer::Fixed);
+        }
         offers.push(Offer::Reject);
         offers
     }
@@ -92,7 +100,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn restore(&mut self) -> Verdict {
+    pub(super) fn restore(&mut self) -> RuleResult {
         self.check_active()?;
         self.emit(Event::Restored);
         Ok(())

@@ -1,6 +1,8 @@
 //! Items: each keeps its number, and so its key, budgets and gates, however the list is ordered.
+//!
+//! This decides what "The same work" in `docs/rules.md` says of how an item is known.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::state::items::with_occurrences;
 use crate::{Event, Item, Phase, Refusal, types::*};
 
@@ -11,7 +13,7 @@ impl Decision<'_> {
         path: &StepPath,
         ids: &[Digest],
         labels: Option<Digest>,
-    ) -> Verdict {
+    ) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         let group = self

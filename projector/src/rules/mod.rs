@@ -1,5 +1,21 @@
 //! The rules. Each lives here, once.
 //!
+//! `Decision::judge` hands each command to its rule. These modules decide the sections of `docs/rules.md`:
+//!
+//! | Section | Module |
+//! |---|---|
+//! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work, and cost), `failure` (running out) |
+//! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back |
+//! | Diagnosis | `failure` |
+//! | The same work | `key`, `items`, and `identity` for approvals and arguments |
+//! | Regeneration and the breaker | `generation` |
+//! | Gates | `ladder` (tiers, offers and notifications), `response`, `exception` |
+//! | Resume | `driver`, and `attempt` for results that come from a superseded one |
+//! | Endings | `ending` |
+//! | Replay | `version_1` holds what older rules decided otherwise |
+//!
+//! `job` and [`reroute`](crate::reroute) decide what `docs/engines.md` says of the next engine.
+//!
 //! A rule checks everything that could refuse a command before it emits its first event, so a
 //! refusal never leaves a change behind.
 
@@ -53,7 +69,7 @@ pub fn advance_under(
     Ok(decision.events)
 }
 
-type Verdict<T = ()> = Result<T, Refusal>;
+type RuleResult<T = ()> = Result<T, Refusal>;
 
 /// One command's decision under way. Each event is applied at once, for the next rule to read.
 struct Decision<'a> {
@@ -74,7 +90,7 @@ struct Call<'a> {
 }
 
 impl Decision<'_> {
-    fn judge(&mut self, command: &Command) -> Verdict {
+    fn judge(&mut self, command: &Command) -> RuleResult {
         if self.state.started.is_none() && !matches!(command, Command::Start { .. }) {
             return Err(Refusal::NotStarted);
         }
@@ -107,8 +123,10 @@ impl Decision<'_> {
             Command::Finish { driver, artifact } => self.finish(*driver, *artifact),
             Command::Respond { gate, answer } => self.respond(*gate, answer),
             Command::Climb { gate } => self.climb(*gate),
-            Command::Signal { about, sender } => self.signal(*about, sender),
-            Command::Signalled { about, sender, error } => self.signalled(*about, sender, error.as_deref()),
+            Command::Signal { about, sender } => self.start_notification(*about, sender),
+            Command::Signalled { about, sender, error } => {
+                self.record_notification_result(*about, sender, error.as_deref())
+            }
             Command::Expire => self.expire(),
             Command::Cancel { by } => self.cancel(by),
             Command::Compensate { driver } => self.compensate(*driver),
@@ -138,11 +156,11 @@ impl Decision<'_> {
         self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone)
     }
 
-    fn check_active(&self) -> Verdict {
+    fn check_active(&self) -> RuleResult {
         if self.state.is_active() { Ok(()) } else { Err(Refusal::Ended(self.state.status())) }
     }
 
-    fn check_due(&self, at: Time) -> Verdict {
+    fn check_due(&self, at: Time) -> RuleResult {
         if at <= self.now { Ok(()) } else { Err(Refusal::NotDue { at, wait: at - self.now }) }
     }
 }

@@ -1,11 +1,15 @@
 //! Responses: what is accepted, and how each is used exactly once.
+//!
+//! From "Gates" in `docs/rules.md`: a gate takes one response (`respond`), what each response does
+//! (`act_on`), and which are refused (`check_response`, `why_nothing_new`). Which steps the data and
+//! instructions reach is in `state/scope.rs`.
 
-use super::{Decision, Verdict};
+use super::{Decision, RuleResult};
 use crate::{Cause, Completion, Event, Fate, GateState, Phase, Refusal, Suspicion, display::list, types::*};
 use std::collections::BTreeMap;
 
 impl Decision<'_> {
-    pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> Verdict {
+    pub(super) fn respond(&mut self, number: u32, answer: &Answer) -> RuleResult {
         let id = self.state.gate_id(number);
         let Some(gate) = self.state.gates.get(&number) else {
             let open = self.state.open_gates().into_iter().map(|open| self.state.gate_id(open)).collect();
@@ -90,7 +94,7 @@ impl Decision<'_> {
         }
     }
 
-    fn check_response(&self, gate: &GateState, response: &Response) -> Verdict {
+    fn check_response(&self, gate: &GateState, response: &Response) -> RuleResult {
         let sent = response.offer();
         let spent = self.state.spent.cost;
         let offers = if self.under_rules_1 { gate.offers.clone() } else { gate.on_offer().to_vec() };
@@ -108,11 +112,11 @@ impl Decision<'_> {
         if matches!(response, Response::Grant(limit) if *limit <= spent) {
             return Err(Refusal::GrantTooSmall { spent });
         }
-        self.disguise(gate, response).map_or(Ok(()), |why| Err(Refusal::Disguised { why, offers }))
+        self.why_nothing_new(gate, response).map_or(Ok(()), |why| Err(Refusal::Disguised { why, offers }))
     }
 
     /// Why a response would start an attempt that differs in nothing from a plain retry.
-    fn disguise(&self, gate: &GateState, response: &Response) -> Option<String> {
+    fn why_nothing_new(&self, gate: &GateState, response: &Response) -> Option<String> {
         match response {
             Response::Instruct(text)
             | Response::Fixed { text, .. }
@@ -127,7 +131,7 @@ impl Decision<'_> {
                     .and_holders(&gate.step)
                     .any(|step| step.given.instructions.contains_key(text.trim())) =>
             {
-                Some("that instruction is already in scope".into())
+                Some("the step already has that instruction".into())
             }
             Response::Provide(data) if data.iter().all(|datum| datum.blank) => Some("it is empty".into()),
             Response::Provide(data) => {
@@ -140,7 +144,7 @@ impl Decision<'_> {
                 let gap = self.state.failure_at(gate).filter(|_| gate.diagnosis == Diagnosis::DataGap);
                 let missing = gap.map_or(&[][..], |failed| &failed.failure.missing);
                 if new.is_empty() {
-                    Some("that data is already in scope".into())
+                    Some("the step already has that data".into())
                 } else if !missing.is_empty() && !missing.iter().any(|name| new.contains_key(&variable(name)))
                 {
                     Some(format!("it supplies none of what is missing ({})", list(missing)))

@@ -45,17 +45,17 @@ impl fmt::Display for Category {
 /// What is known of an engine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
 pub struct Card {
-    /// Its ceiling of time for one attempt.
+    /// Its time limit for one attempt.
     pub timeout: Span,
-    /// Its ceiling of context.
+    /// The size of its context, in any unit that all cards share.
     pub context: Option<u32>,
     /// The default candidates after it fails, in order.
     pub fallback: Vec<Engine>,
-    /// Safety facts, against what a job requires.
+    /// The safety properties that it has. They must include all that a job requires.
     pub guarantees: Vec<Label>,
-    /// What it cannot do, against what a job needs.
+    /// What it cannot do. A job that needs one of these skips it.
     pub lacks: Vec<Label>,
-    /// What it is known to refuse, against what a job touches.
+    /// The topics that it is known to refuse. One that a job touches explains a refusal.
     pub fences: Vec<Label>,
     /// What it is known to accept.
     pub clears: Vec<Label>,
@@ -100,10 +100,14 @@ pub struct Terms {
 impl Terms {
     /// Those of the `known` cards that a job with this list of engines can reach.
     pub fn reachable(engines: &[Engine], known: &BTreeMap<Engine, Card>) -> Vec<(Engine, Card)> {
-        let (mut reached, mut next) = (BTreeSet::new(), engines.iter().collect::<Vec<_>>());
+        let mut reached = BTreeSet::new();
+        let mut next = engines.iter().collect::<Vec<_>>();
         while let Some(engine) = next.pop() {
-            if reached.insert(engine) && engines.len() == 1 {
-                next.extend(known.get(engine).iter().flat_map(|card| &card.fallback));
+            if reached.insert(engine)
+                && engines.len() == 1
+                && let Some(card) = known.get(engine)
+            {
+                next.extend(&card.fallback);
             }
         }
         reached.into_iter().filter_map(|engine| Some((engine.clone(), known.get(engine)?.clone()))).collect()

@@ -78,8 +78,8 @@ fn a_generator_with_two_plans() {
 fn a_job_for_two_engines() {
     let mut world =
         world(2, vec![("job", job(terms(&["a"], [("a", card(5, &["b"])), ("b", card(10, &["a"]))])))]);
-    (world.failures, world.endings) =
-        (Vec::new(), vec![Category::Finished, Category::Died, Category::Timeout]);
+    world.failures = Vec::new();
+    world.endings = vec![Category::Finished, Category::Died, Category::Timeout];
     world.responses = vec![fixed("mended")];
     assert_eq!(most(&world), [2 + 1]);
 }

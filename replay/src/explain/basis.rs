@@ -109,7 +109,8 @@ impl<'a> Reader<'a> {
                 self.gate(step, *diagnosis, cause, *rung)?
             }
             Event::GateClimbed { gate, rung } => {
-                let (open, from) = (self.state.gates.get(gate)?, self.sources.gate(*gate));
+                let open = self.state.gates.get(gate)?;
+                let from = self.sources.gate(*gate);
                 self.basis.fact(
                     format!("nobody answered for {} on {}", self.commit.at - open.since, open.rung),
                     from,
@@ -146,7 +147,8 @@ impl<'a> Reader<'a> {
     }
 
     fn used(&mut self, path: &StepPath) -> Option<&'a StepState> {
-        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        let step = self.step(path)?;
+        let sources = self.sources.step(path);
         self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
         let new = if step.newcomer { ", since it was not in the first plan or list" } else { "" };
         self.basis.fact(format!("{} allowed: {}{new}", noun(step), step.allowance.starts), &sources.declared);
@@ -155,7 +157,8 @@ impl<'a> Reader<'a> {
 
     fn cost(&mut self) {
         let Some(limit) = self.state.setup.budget.cost else { return };
-        let (spent, granted) = (self.state.spent, self.sources.grant);
+        let spent = self.state.spent;
+        let granted = self.sources.grant;
         let unknown = if spent.unknown > 0 {
             format!(", and unknown for {} attempts", spent.unknown)
         } else {
@@ -165,8 +168,8 @@ impl<'a> Reader<'a> {
         self.basis.fact(format!("cost limit: {limit}"), granted.as_ref().map_or(START, std::slice::from_ref));
     }
 
-    fn start(&mut self, path: &StepPath, warrant: PaidBy) -> Option<()> {
-        if self.step(path)?.spec.kind == Kind::Call && !matches!(warrant, PaidBy::Response { .. }) {
+    fn start(&mut self, path: &StepPath, paid_by: PaidBy) -> Option<()> {
+        if self.step(path)?.spec.kind == Kind::Call && !matches!(paid_by, PaidBy::Response { .. }) {
             self.basis
                 .fact("it is called with no `generations` of its own", &self.sources.step(path).declared);
             self.basis.unless("`generations` on the workflow that is called");
@@ -174,7 +177,7 @@ impl<'a> Reader<'a> {
         }
         let step = self.used(path)?;
         self.cost();
-        match warrant {
+        match paid_by {
             PaidBy::Response { gate, .. } => {
                 let answer = self.state.gates.get(&gate)?.answer.as_ref()?;
                 self.basis.fact(
@@ -208,7 +211,8 @@ impl<'a> Reader<'a> {
         diagnosis: Diagnosis,
         seq: u64,
     ) -> Option<()> {
-        let (step, declared) = (self.step(path)?, &self.sources.step(path).declared);
+        let step = self.step(path)?;
+        let declared = &self.sources.step(path).declared;
         let reported = match failure.kind {
             FailureKind::Transient | FailureKind::Engine => {
                 "it failed, and named no other kind of failure".into()
@@ -226,12 +230,16 @@ impl<'a> Reader<'a> {
         };
         self.basis.fact(reported, &[seq]);
         if step.landed {
-            self.basis.fact("it said while it ran that its work had landed", &self.sources.step(path).landed);
+            self.basis
+                .fact("it said while it ran that its work had taken effect", &self.sources.step(path).landed);
         } else if let Some(said) = failure.committed {
             self.basis.fact(format!("it said `committed: {said}`"), &[seq]);
         }
         if failure.after_return {
-            self.basis.fact("its work had returned, and a verifier cannot say that nothing landed", &[seq]);
+            self.basis.fact(
+                "its work had already returned, and a verifier cannot say that it had no effect",
+                &[seq],
+            );
         }
         if step.spec.irreversible {
             self.basis.fact("it is irreversible", declared);
@@ -254,7 +262,8 @@ impl<'a> Reader<'a> {
     }
 
     fn backoff(&mut self, path: &StepPath) -> Option<()> {
-        let (step, sources) = (self.used(path)?, self.sources.step(path));
+        let step = self.used(path)?;
+        let sources = self.sources.step(path);
         self.basis.fact(
             format!("backoff: {}, doubled for each earlier try", step.allowance.backoff),
             &sources.declared,
@@ -286,7 +295,7 @@ impl<'a> Reader<'a> {
     fn committed(&mut self, path: &StepPath) {
         let sources = self.sources.step(path);
         let from = if sources.completions.is_empty() { &sources.failures } else { &sources.completions };
-        self.basis.fact(format!("{path} has work that has landed, or may have"), from);
+        self.basis.fact(format!("{path} has work that has taken effect, or may have"), from);
         self.basis.unless(format!("{path} outside this sub-workflow"));
     }
 
@@ -321,12 +330,13 @@ impl<'a> Reader<'a> {
             self.basis.unless("new data, an instruction or a `fixed` between the two generations");
             self.basis.unless("a `retry_after` on the earlier failure");
         } else {
-            self.basis.unless("two generations alike in every row, with no `retry_after` on the first: the breaker would have tripped");
+            self.basis.unless("two generations that match in every row, with no `retry_after` on the first: the breaker would have tripped");
         }
     }
 
     fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
-        let (step, sources) = (self.step(path)?, self.sources.step(path));
+        let step = self.step(path)?;
+        let sources = self.sources.step(path);
         match cause {
             Cause::NotRetried if path.is_body() => {
                 let failure = gist(&step.failures.last()?.failure.to_string());
@@ -352,7 +362,10 @@ impl<'a> Reader<'a> {
                 )
             }
             Cause::Breaker => {
-                self.basis.fact("its last two generations failed alike", sources.failures.last_chunk::<2>()?);
+                self.basis.fact(
+                    "its last two generations failed the same way",
+                    sources.failures.last_chunk::<2>()?,
+                );
                 return Some(());
             }
             Cause::Approval => {
@@ -380,14 +393,17 @@ impl<'a> Reader<'a> {
         let tiers = format!("tiers used: {} of {}{parked}", step.escalations, step.allowance.escalations);
         self.basis.fact(tiers, &self.sources.step(path).rungs);
         if rung == Rung::Parked && !step.has_parked && !step.newcomer {
-            self.basis
-                .unless(format!("escalations above {}, for a tier in place of the park", step.escalations));
+            self.basis.unless(format!(
+                "escalations above {}, so that the gate gets another tier and does not park",
+                step.escalations
+            ));
         }
         Some(())
     }
 
     fn response(&mut self, number: u32) -> Option<()> {
-        let (gate, from) = (self.state.gates.get(&number)?, self.sources.gate(number));
+        let gate = self.state.gates.get(&number)?;
+        let from = self.sources.gate(number);
         self.basis.fact(
             format!("the gate opened at {} because {}", gate.step, why(&gate.cause, gate.diagnosis)),
             from.get(..1)?,

@@ -25,7 +25,7 @@ pub struct Explanation {
     pub item: Option<String>,
     /// What was decided.
     pub decision: String,
-    /// The rule that spoke.
+    /// The rule that decided it.
     pub rule: Rule,
     /// What it read.
     #[serde(flatten)]
@@ -72,9 +72,7 @@ pub(crate) fn held_to_the_end(state: &State, number: u32) -> bool {
 /// A decision in words, also one that a history has no line for.
 fn line(event: &Event, state: &State) -> Option<Line> {
     let (step, text) = match event {
-        Event::Listed { step, new, .. } => {
-            (step.clone(), format!("numbers {}", count(new.len(), "new item")))
-        }
+        Event::Listed { step, new, .. } => (step.clone(), format!("lists {}", count(new.len(), "new item"))),
         Event::UndoMerged { into, .. } => {
             (state.undos.get(into)?.step.clone(), "shares its compensation with its earlier work".into())
         }
@@ -143,7 +141,8 @@ impl History {
 impl Record {
     /// Every decision of a chain that [`replay`](Self::replay) gave, in order.
     pub fn explain(&self, chain: &recoup_projector::Chain) -> Vec<Explanation> {
-        let (entries, mut routes) = (self.entries(), chain.routes.clone());
+        let entries = self.entries();
+        let mut routes = chain.routes.clone();
         routes.dedup();
         let explain = |route: &Route| {
             let seq = route.facts.history.len();

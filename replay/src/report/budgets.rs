@@ -14,7 +14,7 @@ const COLUMNS: f64 = 1000.0;
 const RISING: &str = "cost so far";
 
 /// One budget's course.
-pub struct Burn {
+pub struct BudgetChart {
     step: Option<StepPath>,
     noun: &'static str,
     /// How it stands at the end.
@@ -23,10 +23,11 @@ pub struct Burn {
     levels: Vec<(Time, f64)>,
 }
 
-impl Burn {
+impl BudgetChart {
     /// The run's cost, and each budget of a step that needed a second start or a tier.
     pub fn of_run(history: &History, state: &State) -> Vec<Self> {
-        let (mut starts, mut tiers) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut starts = HashMap::<_, Vec<_>>::new();
+        let mut tiers = HashMap::<_, Vec<_>>::new();
         for commit in &history.commits {
             for event in &commit.events {
                 match event {
@@ -43,24 +44,28 @@ impl Burn {
         }
         let mut steps: Vec<_> = state.steps.iter().collect();
         steps.sort_by_key(|(_, step)| step.order);
-        let mut burns = Vec::from_iter(Self::of_cost(history, state));
+        let mut charts = Vec::new();
+        if let Some(cost) = Self::of_cost(history, state) {
+            charts.push(cost);
+        }
         for (path, step) in steps {
             let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
-            let starts = starts.get(path).filter(|starts| starts.len() > 1);
-            burns.extend(starts.map(|uses| Self::counted(Some(path), noun, step.allowance.starts, uses)));
-            burns.extend(
-                tiers
-                    .get(path)
-                    .map(|uses| Self::counted(Some(path), "tiers", step.allowance.escalations, uses)),
-            );
+            if let Some(uses) = starts.get(path).filter(|uses| uses.len() > 1) {
+                charts.push(Self::counted(Some(path), noun, step.allowance.starts, uses));
+            }
+            if let Some(uses) = tiers.get(path) {
+                charts.push(Self::counted(Some(path), "tiers", step.allowance.escalations, uses));
+            }
         }
-        burns
+        charts
     }
 
     /// A job's attempts, and their time together.
     pub fn of_job(record: &Record) -> Vec<Self> {
-        let (entries, facts) = (record.entries(), &record.entries()[record.entries().len() - 1].facts);
-        let (wall, mut used) = (facts.terms.wall_time(), Span(0));
+        let entries = record.entries();
+        let facts = &record.entries()[record.entries().len() - 1].facts;
+        let wall = facts.terms.wall_time();
+        let mut used = Span(0);
         let mut levels = vec![(Time(0), wall.0 as f64)];
         for (entry, dispatch) in entries.iter().zip(&facts.history) {
             used = Span(used.0.saturating_add(dispatch.took.0));
@@ -83,7 +88,9 @@ impl Burn {
 
     /// With no limit to burn down, it shows what is spent.
     fn of_cost(history: &History, state: &State) -> Option<Self> {
-        let (mut limit, mut spent, mut levels) = (None, Cost(0), Vec::new());
+        let mut limit = None;
+        let mut spent = Cost(0);
+        let mut levels = Vec::new();
         for commit in &history.commits {
             for event in &commit.events {
                 match event {
@@ -141,21 +148,21 @@ impl Burn {
     }
 }
 
-pub fn render(burns: &[Burn], axis: &Axis, labels: &Labels) -> Markup {
-    let mut burns: Vec<_> = burns.iter().collect();
-    let dropped = keep(&mut burns, MOST_BUDGETS, |burn| (burn.step.is_none(), burn.levels.len()));
+pub fn render(charts: &[BudgetChart], axis: &Axis, labels: &Labels) -> Markup {
+    let mut charts: Vec<_> = charts.iter().collect();
+    let dropped = keep(&mut charts, MOST_BUDGETS, |chart| (chart.step.is_none(), chart.levels.len()));
     html! {
         section #budgets {
             h2 { "Budgets" }
-            @if burns.is_empty() {
+            @if charts.is_empty() {
                 p.note { "No step needed a second attempt or a tier, and no cost was reported." }
             } @else {
-                (axis.chart(html! { @for burn in &burns { (burn.render(axis, labels)) } }))
+                (axis.chart(html! { @for chart in &charts { (chart.render(axis, labels)) } }))
                 ul.legend {
-                    @if burns.iter().any(|burn| burn.noun != RISING) { li.left { "what is left" } }
-                    @if burns.iter().any(|burn| burn.noun == RISING) { li.left.rising { "what is spent" } }
-                    @if burns.iter().any(|burn| burn.range().1 < 0.0) {
-                        li.over { "past the limit: a response or a new generation pays for one start, and work under way may finish" }
+                    @if charts.iter().any(|chart| chart.noun != RISING) { li.left { "what is left" } }
+                    @if charts.iter().any(|chart| chart.noun == RISING) { li.left.rising { "what is spent" } }
+                    @if charts.iter().any(|chart| chart.range().1 < 0.0) {
+                        li.over { "past the limit: a response or a new generation allows one more start, and work under way may finish" }
                     }
                 }
                 (left_out(dropped, "budget", "the most used"))

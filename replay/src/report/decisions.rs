@@ -16,7 +16,7 @@ const MOST_LINES: usize = 8;
 const LONGEST_MESSAGE: usize = 2000;
 
 pub struct Decisions {
-    commits: BTreeMap<u64, Told>,
+    commits: BTreeMap<u64, CommitEntry>,
     dropped: usize,
     /// The commit that starts out open.
     foremost: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Decisions {
 
 /// One commit, or in a reroute record one attempt's ending.
 #[derive(Default)]
-struct Told {
+struct CommitEntry {
     at: Span,
     tone: &'static str,
     decisions: Vec<Explanation>,
@@ -89,7 +89,8 @@ fn end_of(message: &str) -> String {
 
 impl Decisions {
     pub fn of_run(history: &History, labels: &Labels, foremost: Option<u64>) -> Self {
-        let (run, last) = (&history.run, history.commits.len() as u64);
+        let run = &history.run;
+        let last = history.commits.len() as u64;
         let is_told = |event: &Event| Rule::of(event).is_some() || display::tell(run, event).is_some();
         let tells = |commit: &Commit| commit.events.iter().any(is_told);
         let labelled = |line: Line| Line { subject: labels.name(&line.subject), ..line };
@@ -100,7 +101,7 @@ impl Decisions {
         });
         let tell = |(seq, commit): (u64, &Commit)| {
             let remarks = commit.events.iter().filter(|event| Rule::of(event).is_none());
-            let told = Told {
+            let told = CommitEntry {
                 at: commit.at - history.commits[0].at,
                 tone: tone(commit),
                 decisions: Vec::new(),
@@ -114,23 +115,30 @@ impl Decisions {
             decision.subject = labels.name(&decision.subject);
             commits.entry(decision.seq).or_default().decisions.push(decision);
         }
-        Self { commits, dropped, foremost, numbers: "Each number is a commit's, as in recoup history." }
+        Self {
+            commits,
+            dropped,
+            foremost,
+            numbers: "The numbers are those of the commits, as in recoup history.",
+        }
     }
 
     pub fn of_job(record: &Record, chain: &Chain) -> Self {
-        let mut commits = BTreeMap::<_, Told>::new();
+        let mut commits = BTreeMap::<_, CommitEntry>::new();
         for decision in record.explain(chain) {
-            let told = commits.entry(decision.seq).or_insert(Told { at: decision.at, ..Told::default() });
+            let told = commits
+                .entry(decision.seq)
+                .or_insert(CommitEntry { at: decision.at, ..CommitEntry::default() });
             if let Some(link) = decision.seq.checked_sub(1).and_then(|place| chain.links.get(place as usize))
             {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
-                (told.tone, told.message) =
-                    (if failed { "failed" } else { "" }, end_of(&link.reason.to_string()));
+                told.tone = if failed { "failed" } else { "" };
+                told.message = end_of(&link.reason.to_string());
             }
             told.decisions.push(decision);
         }
-        let (foremost, numbers) =
-            (commits.keys().last().copied(), "Each number is the attempt that the decision followed.");
+        let foremost = commits.keys().last().copied();
+        let numbers = "Each number is the attempt that the decision followed.";
         Self { commits, dropped: 0, foremost, numbers }
     }
 
@@ -162,7 +170,11 @@ impl Decisions {
         }
     }
 
-    fn commit(&self, seq: u64, Told { at, tone, decisions, remarks, message }: &Told) -> Markup {
+    fn commit(
+        &self,
+        seq: u64,
+        CommitEntry { at, tone, decisions, remarks, message }: &CommitEntry,
+    ) -> Markup {
         let remarks: Vec<_> = remarks.iter().map(|line| (&line.subject, &line.text)).collect();
         // People read the outcome first, and then what led to it.
         let (outcome, remarks) = match decisions.last() {
@@ -215,7 +227,7 @@ impl Decisions {
                     }
                 }
                 @if !basis.otherwise.is_empty() {
-                    dt { "Changed by" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
+                    dt { "Would change with" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
                 }
             }
         }

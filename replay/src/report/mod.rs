@@ -1,24 +1,24 @@
 //! The post-mortem as one HTML page. All text passes through `html!`, which escapes it.
 
-mod answer;
 mod axis;
 mod budgets;
 mod decisions;
+mod headline;
 mod spending;
 mod timeline;
 
 use crate::{Account, Difference, History, Labels, Record, Subject};
-use answer::Answer;
 use axis::Axis;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use budgets::Burn;
+use budgets::BudgetChart;
 use decisions::Decisions;
+use headline::Headline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use recoup_projector::display::{count, harmless};
+use recoup_projector::display::{count, harmless, status};
 use recoup_projector::{RunId, StepPath, Time};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
-use timeline::Pin;
+use timeline::Reroute;
 
 const STYLE: &str = include_str!("style.css");
 
@@ -47,38 +47,40 @@ struct Page<'a> {
     labels: &'a Labels,
     /// What the replay checked, such as `47 commits`.
     replayed: String,
-    answer: Answer,
+    headline: Headline,
     account: Account,
-    pins: Vec<Pin>,
-    burns: Vec<Burn>,
+    reroutes: Vec<Reroute>,
+    charts: Vec<BudgetChart>,
     decisions: Decisions,
 }
 
 impl<'a> Page<'a> {
     fn of_run(history: &'a History, labels: &'a Labels) -> Result<Self, Difference> {
-        let (state, account) = (history.replay()?, Account::of(&history.commits));
-        let answer = Answer::of_run(history, &state, &account, labels);
+        let state = history.replay()?;
+        let account = Account::of(&history.commits);
+        let headline = Headline::of_run(history, &state, &account, labels);
         Ok(Self {
             name: &history.run,
             labels,
             replayed: count(history.commits.len(), "commit"),
-            pins: Pin::of_run(history),
-            burns: Burn::of_run(history, &state),
-            decisions: Decisions::of_run(history, labels, answer.decided_at),
-            answer,
+            reroutes: Reroute::of_run(history),
+            charts: BudgetChart::of_run(history, &state),
+            decisions: Decisions::of_run(history, labels, headline.decided_at),
+            headline,
             account,
         })
     }
 
     fn of_job(record: &'a Record, labels: &'a Labels) -> Result<Self, Difference> {
-        let (chain, account) = (record.replay()?, Account::of_record(record));
+        let chain = record.replay()?;
+        let account = Account::of_record(record);
         Ok(Self {
             name: &record.entries()[0].job,
             labels,
             replayed: count(record.entries().len(), "attempt"),
-            answer: Answer::of_job(&record.entries()[0].job, &chain),
-            pins: Pin::of_job(record),
-            burns: Burn::of_job(record),
+            headline: Headline::of_job(&record.entries()[0].job, &chain),
+            reroutes: Reroute::of_job(record),
+            charts: BudgetChart::of_job(record),
             decisions: Decisions::of_job(record, &chain),
             account,
         })
@@ -86,7 +88,8 @@ impl<'a> Page<'a> {
 
     fn render(&self) -> Markup {
         let Self { name, labels, account, decisions, .. } = self;
-        let (axis, style) = (Axis::of(account), harmless(STYLE));
+        let axis = Axis::of(account);
+        let style = harmless(STYLE);
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
             BASE64_STANDARD.encode(Sha256::digest(&style))
@@ -106,20 +109,20 @@ impl<'a> Page<'a> {
                 body {
                     header {
                         p.eyebrow {
-                            span.status.(self.answer.tone) { (self.answer.status) }
+                            span.status.(self.headline.tone) { (status(self.headline.status)) }
                             span { "Post-mortem" } span { (date(account.began)) }
                         }
-                        (self.answer.render(account, decisions))
+                        (self.headline.render(account, decisions))
                     }
                     main {
-                        (timeline::render(account, &self.pins, &axis, decisions, labels))
-                        (budgets::render(&self.burns, &axis, labels))
-                        (answer::gates(account, decisions, labels))
+                        (timeline::render(account, &self.reroutes, &axis, decisions, labels))
+                        (budgets::render(&self.charts, &axis, labels))
+                        (headline::gates(account, decisions, labels))
                         (spending::render(account, decisions, labels))
                         (decisions.render())
                     }
                     footer {
-                        "recoup decided the " (self.replayed) " of " (name) " again, and the replay agrees. "
+                        "recoup replayed the " (self.replayed) " of " (name) ", and the replay agrees. "
                         "The history ends at " (date(account.until)) "."
                     }
                 }
@@ -142,8 +145,10 @@ fn prose(text: &str) -> Markup {
 fn sort_by_step<T>(items: &mut [T], account: &Account, step: impl Fn(&T) -> &StepPath) {
     let lineage = |step: &StepPath| Vec::from_iter([step.clone()].into_iter().chain(step.ancestors()));
     let mut order = HashMap::new();
-    for (began, stretch) in account.stretches.iter().enumerate() {
-        lineage(&stretch.step).into_iter().for_each(|step| _ = order.entry(step).or_insert(began));
+    for (began, activity) in account.activities.iter().enumerate() {
+        for step in lineage(&activity.step) {
+            order.entry(step).or_insert(began);
+        }
     }
     let rank = |step: &StepPath| {
         (step.parent().and_then(|_| step.name().parse::<u32>().ok()), order.get(step).copied())

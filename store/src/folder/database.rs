@@ -1,9 +1,9 @@
 //! sled, open for one turn: staging writes, really syncing them, and reading.
 
-use super::guarded::Guarded;
-use super::head::{Head, Synced};
+use super::guarded::GuardedSled;
+use super::head::{LedgerHead, Synced};
 use super::spool::{Spool, Write};
-use super::{files, keys, layout::Layout, notices::Notices, turn::Turn};
+use super::{database_lock::DatabaseLock, files, keys, layout::Layout, notices::Notices};
 use crate::{Append, Blob, Change, Error, FORMAT, Tail, Tip, error::At};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -21,15 +21,15 @@ const MOST_RECENT: usize = 8192;
 
 pub struct Database<'a> {
     layout: &'a Layout,
-    sled: Guarded,
+    sled: GuardedSled,
     /// sled's own file, which its `flush` does not sync.
     log: File,
     head_file: File,
     spool: Spool,
     notices: Notices,
     /// The head with all staged writes, with all acknowledged ones, and as of the last sync.
-    head: Head,
-    acknowledged: Head,
+    head: LedgerHead,
+    acknowledged: LedgerHead,
     synced: Synced,
     /// Writes that sled has not yet been given, and how many of them are in the spool.
     staged: Vec<Write>,
@@ -45,12 +45,13 @@ pub struct Database<'a> {
     /// How long it took to open, once the turn had come.
     pub opening: Duration,
     /// Last, so that sled is closed before the turn is over.
-    _turn: Turn,
+    _turn: DatabaseLock,
 }
 
 impl<'a> Database<'a> {
     pub fn open(layout: &'a Layout) -> Result<Self, Error> {
-        let (turn, began) = (Turn::take(layout)?, Instant::now());
+        let turn = DatabaseLock::take(layout)?;
+        let began = Instant::now();
         let format = layout.format()?;
         let made = format.is_some();
         let synced = match (fs::read(layout.head()).ok().and_then(|bytes| Synced::decode(&bytes)), made) {
@@ -65,10 +66,11 @@ impl<'a> Database<'a> {
             // An earlier try may have left half of sled's settings. It writes them again.
             _ = fs::remove_file(layout.sled().join("conf"));
         }
-        let sled = Guarded::new(open_sled(layout)?).at(&layout.sled())?;
-        let head = sled.get(keys::HEAD)?.and_then(|bytes| Head::decode(&bytes)).unwrap_or_default();
+        let sled = GuardedSled::new(open_sled(layout)?).at(&layout.sled())?;
+        let head = sled.get(keys::HEAD)?.and_then(|bytes| LedgerHead::decode(&bytes)).unwrap_or_default();
         if head != synced.head && (head.position <= synced.head.position || !made) {
-            let (has, had) = (head.position, synced.head.position);
+            let has = head.position;
+            let had = synced.head.position;
             return Err(Error::Damaged(format!("its log holds {has} writes, and its head records {had}")));
         }
         let log = layout.sled().join("db");
@@ -93,7 +95,12 @@ impl<'a> Database<'a> {
             recent: HashMap::new(),
             _turn: turn,
         };
-        if made { database.recover() } else { database.make() }.map(|()| database)
+        if made {
+            database.recover()?;
+        } else {
+            database.make()?;
+        }
+        Ok(database)
     }
 
     fn make(&mut self) -> Result<(), Error> {
@@ -115,7 +122,7 @@ impl<'a> Database<'a> {
     /// Finishes what a process that died in its turn had begun.
     fn recover(&mut self) -> Result<(), Error> {
         for (from, writes) in self.spool.records()? {
-            let to = writes.last().and_then(|(_, head)| Head::decode(head.as_ref()?));
+            let to = writes.last().and_then(|(_, head)| LedgerHead::decode(head.as_ref()?));
             if let Some(to) = to.filter(|_| from == self.head) {
                 self.staged.extend(writes);
                 self.head = to;
@@ -154,8 +161,10 @@ impl<'a> Database<'a> {
     fn move_tip(&mut self, stream: String, before: Option<Tip>, tip: Tip) {
         if let Some(before) = before {
             self.head.toggle(&stream, &before);
-            self.staged
-                .extend((before.closed != tip.closed).then(|| (keys::tip(&stream, before.closed), None)));
+            // Live and closed streams have different keys, so the old key must go.
+            if before.closed != tip.closed {
+                self.staged.push((keys::tip(&stream, before.closed), None));
+            }
         }
         self.staged.push((keys::tip(&stream, tip.closed), Some(keys::encode_tip(&tip))));
         self.head.toggle(&stream, &tip);
@@ -183,7 +192,8 @@ impl<'a> Database<'a> {
     /// Stages a new seal. A sync must follow.
     pub fn reseal(&mut self, why: Option<String>) {
         self.staged.push((keys::SEAL.to_vec(), why.clone().map(String::into_bytes)));
-        (self.seal, self.head.position) = (why, self.head.position + 1);
+        self.seal = why;
+        self.head.position += 1;
     }
 
     pub fn keys(&self, prefix: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
@@ -191,12 +201,14 @@ impl<'a> Database<'a> {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        let mut head = Head { position: self.head.position, ..Head::default() };
-        self.list(true)?.iter().for_each(|(stream, tip)| head.toggle(stream, tip));
+        let mut head = LedgerHead { position: self.head.position, ..LedgerHead::default() };
+        for (stream, tip) in self.list(true)? {
+            head.toggle(&stream, &tip);
+        }
         if head == self.head {
             Ok(())
         } else {
-            Err(Error::Damaged("its runs do not add up to its head".into()))
+            Err(Error::Damaged("its runs do not match the checksum in its head".into()))
         }
     }
 
@@ -223,7 +235,8 @@ impl<'a> Database<'a> {
         if self.head != self.acknowledged {
             self.staged.push((keys::HEAD.to_vec(), Some(self.head.encode())));
             self.spool.push(self.acknowledged, &self.staged[self.spooled..])?;
-            (self.spooled, self.acknowledged) = (self.staged.len(), self.head);
+            self.spooled = self.staged.len();
+            self.acknowledged = self.head;
         }
         Ok(())
     }
@@ -256,11 +269,12 @@ impl<'a> Database<'a> {
             self.recent.clear();
         }
         self.recent.extend(self.grown.drain());
-        (self.synced, self.acknowledged) = (Synced { head: self.head, spill }, self.head);
+        self.synced = Synced { head: self.head, spill };
+        self.acknowledged = self.head;
         self.spool.rewind();
-        self.trash
-            .drain(..)
-            .for_each(|path| _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)));
+        for path in self.trash.drain(..) {
+            _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
         self.head_file.write_all_at(&self.synced.encode(), 0).at(&self.layout.head())
     }
 
@@ -344,7 +358,7 @@ impl<'a> Database<'a> {
 /// sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
 pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
     // sled would take a snapshot that it had not finished for its latest, and refuse to open.
-    for file in fs::read_dir(layout.sled()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for file in files::entries(&layout.sled()).map(|entry| entry.path()) {
         if file.extension().is_some_and(|extension| extension == "generating") {
             fs::remove_file(&file).at(&file)?;
         }
@@ -355,9 +369,7 @@ pub fn open_sled(layout: &Layout) -> Result<sled::Db, Error> {
         match config.flush_every_ms(None).open() {
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
                 if since.elapsed() > Duration::from_secs(15) {
-                    return Err(Error::Unavailable(
-                        "a process that does not take turns holds its database".into(),
-                    ));
+                    return Err(Error::Unavailable("another program has locked its database".into()));
                 }
                 std::thread::sleep(Duration::from_millis(1));
             }

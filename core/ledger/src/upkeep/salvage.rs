@@ -8,7 +8,7 @@ use crate::handle::SECRET;
 use crate::values::LOST;
 use crate::{Error, LedgerHandle, place};
 use recoup_projector::{Command, RunId};
-use recoup_store::{Blob, Remains};
+use recoup_store::{Blob, Recovered};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -65,12 +65,13 @@ pub async fn salvage(
     let folder = place::settle(&place)?;
     let read = folder.clone();
     let sealed = folder.clone();
-    let Remains { store, lost_writes, lengths, copy } = blocking::unblock(move || Remains::of(&read)).await?;
+    let Recovered { store, lost_writes, lengths, copy } =
+        blocking::unblock(move || Recovered::of(&read)).await?;
     let source = LedgerHandle::on(Arc::new(store), Arc::new(SystemClock::default()));
     let fill = async || {
         // Only the temporary copy has been sealed so far.
         let why = source.store().sealed().await?.unwrap_or_default();
-        blocking::unblock(move || Remains::seal(&sealed, &why)).await?;
+        blocking::unblock(move || Recovered::seal(&sealed, &why)).await?;
         rescue(&source, to, Missing { lengths, writes: lost_writes }).await
     };
     let salvaged =

@@ -17,17 +17,18 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_micros(500);
 const NAME: usize = 32;
 
-/// The right to open the database.
-pub struct Turn(File);
+/// One process's turn at the database: while this lives, no other opens it.
+pub struct DatabaseLock(File);
 
-impl Turn {
+impl DatabaseLock {
     pub fn take(layout: &Layout) -> Result<Self, Error> {
         let path = layout.lock();
         let lock = files::open(&path)?;
         if !(waiters(layout, None) == 0 && files::try_lock(&lock, &path)?) {
             wait(layout, &lock)?;
         }
-        // Only for other waiters' messages, so a full disk need not stop a reader here.
+        // The holder's name is only used in other waiters' error messages. A failure to write it is
+        // ignored, so that a full disk does not stop a reader.
         _ = lock.write_all_at(format!("{:NAME$}", files::unique()).as_bytes(), 0);
         Ok(Self(lock))
     }
@@ -37,8 +38,9 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
-    /// Closing would not do: a child that is just being spawned shares the lock.
+impl Drop for DatabaseLock {
+    /// A child that is being spawned shares the open file until it executes, and would keep the lock. So
+    /// the file is unlocked, and not only closed.
     fn drop(&mut self) {
         _ = self.0.unlock();
     }
@@ -48,7 +50,8 @@ fn wait(layout: &Layout, lock: &File) -> Result<(), Error> {
     let arrival = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let name = format!("{:020}-{}", arrival.as_micros(), files::unique());
     let ticket = files::Marker::new(&layout.queue(), &name)?;
-    let (mut holder, mut since) = ([0; NAME], Instant::now());
+    let mut holder = [0; NAME];
+    let mut since = Instant::now();
     loop {
         let ahead = waiters(layout, Some(&name.clone().into()));
         if ahead == 0 && files::try_lock(lock, &layout.lock())? {
@@ -57,7 +60,8 @@ fn wait(layout: &Layout, lock: &File) -> Result<(), Error> {
         let mut now_holding = [0; NAME];
         _ = lock.read_at(&mut now_holding, 0);
         if now_holding != holder {
-            (holder, since) = (now_holding, Instant::now());
+            holder = now_holding;
+            since = Instant::now();
         } else if since.elapsed() > PATIENCE {
             let holder = String::from_utf8_lossy(&holder);
             return Err(Error::Held(holder.split('-').next().unwrap_or_default().to_owned()));
@@ -75,6 +79,6 @@ fn waiters(layout: &Layout, before: Option<&OsString>) -> usize {
             touched.is_ok_and(|touched| touched.elapsed().unwrap_or_else(|ahead| ahead.duration()) < STALE);
         files::is_locked(&ticket.path()).unwrap_or(false) && fresh
     };
-    let tickets = fs::read_dir(layout.queue()).into_iter().flatten().flatten();
+    let tickets = files::entries(&layout.queue());
     tickets.filter(|ticket| before.is_none_or(|name| ticket.file_name() < *name)).filter(is_waiting).count()
 }
