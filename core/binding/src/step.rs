@@ -148,7 +148,7 @@ async fn do_the_actions(
 fn hide(context: &Context, arguments: &[Argument]) {
     for (name, json, _) in arguments {
         if let Some(json) = json {
-            context.hide(name, &recoup_common::text::json::text(json));
+            context.hide(name, &recoup_common::json::text(json));
         }
     }
 }

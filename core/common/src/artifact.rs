@@ -43,7 +43,7 @@ impl Artifact {
         match self {
             Self::Null => None,
             Self::Text(bytes) => Some(bytes.clone()),
-            Self::Json(json) => crate::text::json::bytes(json.get()),
+            Self::Json(json) => crate::json::bytes(json.get()),
         }
     }
 

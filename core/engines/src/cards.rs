@@ -1,8 +1,8 @@
 //! The cards file.
 
 use super::dialects::BUILT_IN;
-use super::engines::{Engines, Way};
-use super::program::{ProgramDoor, ProgramEngine};
+
+use super::program::ProgramDoor;
 use recoup_common::text::fields::Shape::*;
 use recoup_common::text::fields::{Field, Fields, Key, key};
 use recoup_common::text::{Diagnostic, Source, fields, suggestion};
@@ -46,7 +46,7 @@ pub struct Entry {
     pub stall: Option<Span>,
 }
 
-type Environments = BTreeMap<Engine, Vec<(String, String)>>;
+pub(crate) type Environments = BTreeMap<Engine, Vec<(String, String)>>;
 
 impl Cards {
     pub fn built_in() -> Self {
@@ -67,12 +67,12 @@ impl Cards {
         read(file).map(|(cards, _)| cards)
     }
 
-    /// The engines, with each `env` as the file has it now.
-    pub fn engines(&self) -> Result<Engines, Error> {
+    /// Each `env` as the file has it now.
+    pub(crate) fn environments(&self) -> Result<Environments, Error> {
         let mut wanting =
             self.engines.iter().filter(|(_, entry)| entry.has_env).map(|(name, _)| name).peekable();
         let Some(file) = self.file.as_ref().filter(|_| wanting.peek().is_some()) else {
-            return Ok(self.with_env(Environments::new()));
+            return Ok(Environments::new());
         };
         let (_, env) = read(file)?;
         match wanting.find(|name| !env.contains_key(name)) {
@@ -80,20 +80,8 @@ impl Cards {
                 "{} no longer has the card of {name}, whose `env` is kept only there; put it back, or use --reload",
                 file.display()
             ))),
-            None => Ok(self.with_env(env)),
+            None => Ok(env),
         }
-    }
-
-    pub(super) fn with_env(&self, mut env: Environments) -> Engines {
-        let mut engines = Engines::default();
-        for (name, Entry { card, door, has_env, stall }) in &self.engines {
-            let env = env.remove(name).filter(|_| *has_env).unwrap_or_default();
-            engines.cards.insert(name.clone(), card.clone());
-            engines
-                .doors
-                .insert(name.clone(), Way::Program(ProgramEngine { door: door.clone(), env, stall: *stall }));
-        }
-        engines
     }
 }
 

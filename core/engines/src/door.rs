@@ -2,7 +2,7 @@
 
 use futures_lite::{FutureExt, future::Boxed};
 use recoup_common::Artifact;
-use recoup_host::Context;
+use recoup_host::{Context, Failure};
 use recoup_projector::{Category, Cost, Engine};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -80,6 +80,18 @@ impl Report {
 
     pub(super) fn sick(self, reason: String) -> Self {
         Self { ending: Category::DoorSick, reason, result: Artifact::Null, ..self }
+    }
+
+    /// Only an engine that was never started is known to have done nothing.
+    pub(super) fn unprepared(why: String, finished: Option<Self>) -> Self {
+        let Some(report) = finished else { return Self::new(Category::Unprepared, why).committed(false) };
+        let committed = report.committed.filter(|landed| *landed);
+        Self { ending: Category::Unprepared, reason: why, committed, ..report }
+    }
+
+    /// A verifier's failure, which must not hide that the engine's work landed.
+    pub(super) fn objection(&self, failure: Failure) -> Failure {
+        if self.committed == Some(true) { failure.committed(true) } else { failure }
     }
 
     /// Says that the engine was denied a tool call.

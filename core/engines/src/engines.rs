@@ -1,6 +1,6 @@
 //! The engines that a job may go to: a card and a door for each.
 
-use super::cards::Cards;
+use super::cards::{Cards, Entry, Environments};
 use super::program::{ProgramEngine, Setting};
 use super::{AsyncDoor, Call, Door, Report};
 use crate::commands::Iteration;
@@ -31,12 +31,28 @@ pub(super) enum Way {
 impl Engines {
     /// The engines of a cards file.
     pub fn read(file: impl AsRef<Path>) -> Result<Self, Error> {
-        Cards::read(file.as_ref())?.engines()
+        Self::of(&Cards::read(file.as_ref())?)
+    }
+
+    /// The engines of these cards, with each `env` as their file has it now.
+    pub fn of(cards: &Cards) -> Result<Self, Error> {
+        Ok(Self::with_environments(cards, cards.environments()?))
+    }
+
+    fn with_environments(cards: &Cards, mut environments: Environments) -> Self {
+        let mut engines = Self::default();
+        for (name, Entry { card, door, has_env, stall }) in &cards.engines {
+            let env = environments.remove(name).filter(|_| *has_env).unwrap_or_default();
+            let program = ProgramEngine { door: door.clone(), env, stall: *stall };
+            engines.cards.insert(name.clone(), card.clone());
+            engines.doors.insert(name.clone(), Way::Program(program));
+        }
+        engines
     }
 
     /// `codex`, `claude`, `gemini` and `opencode`, on cards that claim no safety fact and name no fallback.
     pub fn built_in() -> Self {
-        Cards::built_in().with_env(BTreeMap::new())
+        Self::with_environments(&Cards::built_in(), Environments::new())
     }
 
     /// Adds an engine whose door blocks: a closure, or a type.

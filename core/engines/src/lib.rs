@@ -19,12 +19,12 @@ mod git;
 mod isolated;
 pub mod isolation;
 mod job;
-mod listener;
+
 mod outcome;
 pub mod program;
 mod relay;
 mod runner;
-mod stall;
+
 mod tree;
 mod workplace;
 

@@ -6,10 +6,10 @@ use super::output::{self, table};
 use super::{Cli, Exit, Finish};
 use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId};
 use recoup_common::Program;
-use recoup_engines::Job;
 use recoup_engines::branch::Delivered;
 use recoup_engines::cards::{Cards, Entry};
 use recoup_engines::program::ProgramDoor;
+use recoup_engines::{Engines, Job};
 use recoup_ledger::check_size;
 use recoup_projector::Engine;
 use recoup_projector::display::list;
@@ -61,7 +61,7 @@ impl Cli {
         let id = args.job.clone().unwrap_or_else(|| fresh_id("job"));
         id.parse::<RunId>()?;
         let has_branch = args.branch.is_some();
-        let engines = cards(args.engines.as_deref())?.engines()?;
+        let engines = Engines::of(&cards(args.engines.as_deref())?)?;
         // A mistake must not leave a ledger behind.
         let (job, _) = args.job()?.check(&engines).await?;
         let ledger = self.open().await?;

@@ -1,8 +1,9 @@
 //! The items of a `foreach`, and what each is known by.
 
-use super::parse;
+use super::record::parse;
 use recoup_common::Artifact;
-use recoup_common::text::{canonical, json};
+use recoup_common::json;
+use recoup_common::text::canonical;
 use recoup_ledger::{Checkpoint, Error};
 use recoup_projector::format::Head;
 use recoup_projector::{Event, StepPath};

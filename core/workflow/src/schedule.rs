@@ -1,6 +1,6 @@
 //! Running steps as they become ready. The rules know nothing of the graph.
 
-use super::graph::Frontier;
+use super::record::graph::Frontier;
 use futures_lite::future::or;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use futures_util::{FutureExt, future::BoxFuture};

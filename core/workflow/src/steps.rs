@@ -1,12 +1,12 @@
 //! Going through a workflow's steps, once.
 
 use super::items::{self, Item};
-use super::record::{self, Action, Assignment, Flow, StepDefinition};
-use super::{graph, parse, schedule::schedule};
+use super::record::{self, Action, Assignment, Flow, StepDefinition, graph, parse};
+use super::schedule::schedule;
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
 use recoup_common::Artifact;
-use recoup_engines::cards::Cards;
+
 use recoup_engines::commands::{Iteration, Janitor, Needed, result};
 use recoup_engines::{Engines, JobRunner, accept};
 use recoup_host::{
@@ -190,9 +190,8 @@ impl Task<'_> {
     }
 
     async fn engines(&self) -> Result<&Engines, Error> {
-        let ready = || async {
-            self.flow.cards.as_ref().map(Cards::engines).transpose().map(Option::unwrap_or_default)
-        };
+        let ready =
+            || async { self.flow.cards.as_ref().map(Engines::of).transpose().map(Option::unwrap_or_default) };
         self.engines.get_or_try_init(ready).await
     }
 

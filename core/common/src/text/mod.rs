@@ -3,7 +3,7 @@
 mod canonical;
 mod diagnostic;
 pub mod fields;
-pub mod json;
+
 pub mod schema;
 mod secrets;
 mod signature;

@@ -3,7 +3,7 @@
 use super::said::{Said, unreadable};
 use super::workspace::Workspace;
 use recoup_common::Artifact;
-use recoup_common::text::json;
+use recoup_common::json;
 use recoup_host::Failure;
 use recoup_process::{Exit, Finished};
 use recoup_projector::FailureKind;

@@ -1,7 +1,7 @@
 //! An object in a result file, read field by field, so that a flaw in one leaves the others standing.
 
-use recoup_common::text;
-use recoup_common::text::{json, parse_retry_after};
+use recoup_common::json;
+use recoup_common::text::{self, parse_retry_after};
 use recoup_projector::{Cost, Span};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

@@ -1,6 +1,7 @@
 //! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read for it.
 
-use super::observations::{Fault, Observations, Patience, by_status, one_line, text, total};
+use super::observations::{Fault, Observations, Patience, by_status, text, total};
+use super::one_line::one_line;
 use super::tools::ToolCall;
 use super::{Activity, Dialect, Heard, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};

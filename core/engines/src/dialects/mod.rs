@@ -16,6 +16,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod observations;
+mod one_line;
 mod opencode;
 mod permissions;
 mod tools;

@@ -1,13 +1,11 @@
-//! What every dialect observations down while it listens, and the ending that follows from it.
+//! What every dialect notes down while it listens, and the ending that follows from it.
 
+use super::one_line::one_line;
 use super::tools::Tools;
 use super::{Activity, Heard, Report, Stream};
 use recoup_common::LARGEST_VALUE;
 use recoup_projector::{Category, Cost};
 use serde_json::Value;
-
-/// The most bytes in a reason.
-const REASON: usize = 400;
 
 /// The starts of lines on standard error that healthy engines print too.
 const CHATTER: [&str; 6] = ["YOLO mode", "Reading prompt", "Warning", "WARNING", "Ripgrep", "(node:"];
@@ -58,7 +56,7 @@ impl Observations {
         let line = line.trim();
         match stream {
             Stream::Out if line.starts_with('{') => {
-                let event = recoup_common::text::json::value(line);
+                let event = recoup_common::json::value(line);
                 self.garbled |= event.is_none() && self.verdict.is_none();
                 self.started |= event.as_ref().is_some_and(|event| event["type"].is_string());
                 return event;
@@ -181,22 +179,4 @@ pub fn text(field: &Value) -> &str {
 /// The sum of those fields that are counts, if any is.
 pub fn total<'a>(fields: impl IntoIterator<Item = &'a Value>) -> Option<u64> {
     fields.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add)
-}
-
-/// A message as one short line with no colours. It is cut between words, so that a secret in it stays
-/// whole, and can still be masked.
-pub fn one_line(message: &str) -> String {
-    let mut pieces = message.split("\x1b[");
-    let head = pieces.next().unwrap_or_default();
-    let rest = pieces.map(|piece| piece.split_once(char::is_alphabetic).map_or("", |(_, after)| after));
-    let plain: String = [head].into_iter().chain(rest).collect();
-    let mut line = String::new();
-    for word in plain.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()) {
-        if line.len() + word.len() > REASON {
-            return line + "…";
-        }
-        line.extend([word, " "]);
-    }
-    line.pop();
-    line
 }

@@ -1,6 +1,6 @@
 //! An engine's tool calls: which are under way, which were denied, and whether any edit got through.
 
-use super::observations::one_line;
+use super::one_line::one_line;
 use recoup_projector::Link;
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -17,6 +17,7 @@ mod objects;
 mod pointing;
 mod project;
 mod repository;
+mod stamps;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -189,7 +190,7 @@ impl Isolation {
         let changes = self.written_out(&work, &self.basis)?;
         let view = self.engine.as_ref().expect("it was just made");
         let site = view.open(&self.project, &changes)?;
-        let baseline = Baseline { tree: work.tree.clone(), marks: Some(view::marks(&view.root)?) };
+        let baseline = Baseline { tree: work.tree.clone(), marks: Some(stamps::marks(&view.root)?) };
         self.opened = Some((work.clone(), baseline));
         self.work = Some(work);
         Ok(Ok(site))

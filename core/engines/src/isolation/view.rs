@@ -8,6 +8,7 @@ use super::disk::{self, Stamp, entries, failed, folders_above, key, make_folder,
 use super::listing::{Listing, is_named};
 use super::objects::{Objects, Tree};
 use super::repository::Template;
+use super::stamps::{Marks, marks};
 use super::{Project, Site, mounting, pointing};
 use recoup_process::{Moves, Overlay, Place};
 use std::collections::{HashMap, HashSet};
@@ -16,9 +17,6 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-
-/// What is in a view, by name.
-pub type Marks = HashMap<OsString, Stamp>;
 
 pub struct View {
     home: PathBuf,
@@ -261,24 +259,6 @@ impl View {
         }
         fs::remove_dir(self.root.join(folder))
     }
-}
-
-/// All but the folders in a view, and without any repository's own files.
-pub fn marks(root: &Path) -> Result<Marks, String> {
-    let mut marks = Marks::new();
-    let mut next = vec![PathBuf::new()];
-    while let Some(folder) = next.pop() {
-        for (name, file) in entries(root, &folder).map_err(failed(&root.join(&folder)))? {
-            if is_named(&name, ".git") {
-                continue;
-            } else if file.is_dir() {
-                next.push(name);
-            } else {
-                marks.insert(key(&name), Stamp::of(&file));
-            }
-        }
-    }
-    Ok(marks)
 }
 
 fn is_root() -> bool {

@@ -3,7 +3,7 @@
 use super::disk::{self, Stamp, folders_above, is_file_or_link, look};
 use super::objects::{Objects, Tree};
 use super::project::{Project, ignored_by};
-use super::view::{Marks, marks};
+use super::stamps::{Marks, marks};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};

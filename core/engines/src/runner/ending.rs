@@ -36,19 +36,6 @@ impl Ended {
     }
 }
 
-impl Report {
-    /// Only an engine that was never started is known to have done nothing.
-    fn unprepared(why: String, finished: Option<Self>) -> Self {
-        let Some(report) = finished else { return Self::new(Category::Unprepared, why).committed(false) };
-        let committed = report.committed.filter(|landed| *landed);
-        Self { ending: Category::Unprepared, reason: why, committed, ..report }
-    }
-
-    pub(super) fn objection(&self, failure: Failure) -> Failure {
-        if self.committed == Some(true) { failure.committed(true) } else { failure }
-    }
-}
-
 impl JobRunner<'_> {
     /// Brings verified work to the user's tree, and says in `word` how that went.
     async fn deliver(

@@ -1,7 +1,7 @@
 //! The plain values in JSON, each with the name that it stands under.
 
 use super::{Use, names};
-use crate::text::json;
+use crate::json;
 use serde_json::value::RawValue;
 use std::ops::Range;
 

@@ -7,8 +7,7 @@ mod patterns;
 #[cfg(test)]
 mod tests;
 
-use super::json;
-use crate::Artifact;
+use crate::{Artifact, json};
 use memchr::memmem::find_iter;
 use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;

@@ -1,7 +1,8 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::record::{Action, Assignment, Flow, Start, StepDefinition, Tier, Workflow};
-use super::{graph, keys};
+use super::graph;
+use super::{Action, Assignment, Flow, Start, StepDefinition, Tier, Workflow};
+use crate::keys;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, Source, fields};
 use recoup_engines::cards;
@@ -10,8 +11,8 @@ use recoup_ledger::Error;
 use recoup_projector::{self as rules, Budget, Limits};
 use std::path::{Path, PathBuf};
 
-pub(super) const MOST_STEPS: usize = 10_000;
-pub(super) const DEEPEST: usize = 16;
+pub(crate) const MOST_STEPS: usize = 10_000;
+pub(crate) const DEEPEST: usize = 16;
 
 type Read<T> = Result<T, Diagnostic>;
 
@@ -47,7 +48,7 @@ impl Workflow {
 }
 
 /// Checks what a generator printed, as a sub-workflow that lies `depth` deep.
-pub(super) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
+pub(crate) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
     let source = Source::new("the generated workflow".into(), output)?;
     let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0 };
     reader.inner_file(&source, folder.to_owned()).map_err(|error| error.to_string())

@@ -1,7 +1,7 @@
 //! The most that a workflow can execute with no person's say.
 
 use super::parse::DEEPEST;
-use super::record::{Action, Flow, Workflow};
+use super::{Action, Flow, Workflow};
 use recoup_projector::{Budget, most_starts};
 use serde::Serialize;
 

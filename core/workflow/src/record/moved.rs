@@ -2,7 +2,7 @@
 //!
 //! A run's records all name the folders that it began in, so that its keys do not depend on where it is driven.
 
-use super::record::{Action, Flow, Workflow};
+use super::{Action, Flow, Workflow};
 use recoup_ledger::relocation;
 use recoup_ledger::relocation::Relocation;
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 impl Workflow {
     /// How the project of this record has moved, if it has. It is an error if that cannot be told.
-    pub(super) async fn find_relocation(&self, run: &Checkpoint) -> Result<Option<Relocation>, Error> {
+    pub(crate) async fn find_relocation(&self, run: &Checkpoint) -> Result<Option<Relocation>, Error> {
         let ledger = run.ledger();
         let was = match &self.start.ledger {
             Some(was) => was.clone(),
@@ -86,14 +86,14 @@ impl Workflow {
         }
     }
 
-    pub(super) fn relocate(&mut self, relocation: &Relocation) {
+    pub(crate) fn relocate(&mut self, relocation: &Relocation) {
         self.file = relocation.apply(&self.file);
         self.flow.relocate(relocation);
     }
 
     /// Whether a file that is named for a known run is the one that it follows. The same file elsewhere will do
     /// if the recorded one is not there, as on another machine.
-    pub(super) fn is_read_from(&self, named: &Self) -> bool {
+    pub(crate) fn is_read_from(&self, named: &Self) -> bool {
         let resolved = |file: &Path| file.canonicalize().ok();
         if self.file.exists() || self.file == named.file {
             return resolved(&self.file) == resolved(&named.file);
@@ -105,7 +105,7 @@ impl Workflow {
 }
 
 impl Flow {
-    pub(super) fn relocate(&mut self, relocation: &Relocation) {
+    pub(crate) fn relocate(&mut self, relocation: &Relocation) {
         self.folder = relocation.apply(&self.folder);
         if let Some(file) = self.cards.as_mut().and_then(|cards| cards.file.as_mut()) {
             *file = relocation.apply(file);
@@ -117,7 +117,7 @@ impl Flow {
 }
 
 impl Action {
-    pub(super) fn relocate(&mut self, relocation: &Relocation) {
+    pub(crate) fn relocate(&mut self, relocation: &Relocation) {
         if let Self::Workflow(flow) = self {
             flow.relocate(relocation);
         }

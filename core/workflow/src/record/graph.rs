@@ -1,6 +1,6 @@
 //! Which step needs which: resolving names, and finding cycles.
 
-use super::record::StepDefinition;
+use super::StepDefinition;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, suggestion};
 use std::collections::HashMap;

@@ -2,6 +2,15 @@
 //!
 //! It is stored as JSON, so a later release may add a field that has a default.
 
+mod bound;
+mod edit;
+pub(crate) mod graph;
+mod moved;
+pub(crate) mod parse;
+
+pub use bound::Bound;
+pub use edit::Edit;
+
 use recoup_common::{Artifact, Program};
 use recoup_engines::Job;
 use recoup_engines::cards::Cards;
@@ -14,27 +23,27 @@ use std::path::{Path, PathBuf};
 /// A workflow file that has been read and checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
-    pub(super) name: String,
-    pub(super) file: PathBuf,
-    pub(super) budget: Budget,
-    pub(super) tiers: Vec<Tier>,
-    pub(super) env: Vec<String>,
-    pub(super) on_end: Option<Program>,
+    pub(crate) name: String,
+    pub(crate) file: PathBuf,
+    pub(crate) budget: Budget,
+    pub(crate) tiers: Vec<Tier>,
+    pub(crate) env: Vec<String>,
+    pub(crate) on_end: Option<Program>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) on_end_timeout: Option<Span>,
+    pub(crate) on_end_timeout: Option<Span>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) jobs: Option<u32>,
-    pub(super) flow: Flow,
+    pub(crate) jobs: Option<u32>,
+    pub(crate) flow: Flow,
     #[serde(default, skip_serializing_if = "Start::is_unknown")]
-    pub(super) start: Start,
+    pub(crate) start: Start,
     /// How its paths here differ from those on record.
     #[serde(skip)]
-    pub(super) relocation: Option<Relocation>,
+    pub(crate) relocation: Option<Relocation>,
 }
 
 /// How a run was started. No edit changes it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Start {
+pub(crate) struct Start {
     /// Where its ledger was, if that was a folder.
     pub ledger: Option<PathBuf>,
     /// Its `--jobs`, which thus holds even if its first driver dies before it records the limit.
@@ -48,14 +57,14 @@ impl Start {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tier {
+pub(crate) struct Tier {
     pub wait: Span,
     pub notify: Option<Program>,
 }
 
 /// The steps of one file, and the folder that their commands run in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Flow {
+pub(crate) struct Flow {
     pub folder: PathBuf,
     pub steps: Vec<StepDefinition>,
     /// The cards beside the file, if a step has an `engine`.
@@ -63,9 +72,9 @@ pub(super) struct Flow {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct StepDefinition {
+pub(crate) struct StepDefinition {
     pub name: String,
-    /// JobFiles among the same file's steps.
+    /// The positions of the steps that it needs, among those of the same file.
     pub needs: Vec<usize>,
     pub foreach: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,7 +92,7 @@ pub(super) struct StepDefinition {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Action {
+pub(crate) enum Action {
     Run(Program),
     Workflow(Flow),
     Generate(Program),
@@ -93,7 +102,7 @@ pub(super) enum Action {
 
 /// What an engine step says of its job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Assignment {
+pub(crate) struct Assignment {
     pub engines: Vec<String>,
     pub brief: String,
     pub require: Vec<String>,
@@ -144,12 +153,12 @@ impl Workflow {
     }
 
     /// This edit, as the workflow of the run that follows `recorded`.
-    pub(super) fn in_place_of(self, recorded: &Self) -> Self {
+    pub(crate) fn in_place_of(self, recorded: &Self) -> Self {
         Self { start: recorded.start.clone(), relocation: recorded.relocation.clone(), ..self }
     }
 
     /// What a run records of it.
-    pub(super) fn record(&self) -> Result<Artifact, Error> {
+    pub(crate) fn record(&self) -> Result<Artifact, Error> {
         let mut record = self.clone();
         if let Some(relocation) = &self.relocation {
             record.relocate(&relocation.reversed());
@@ -158,7 +167,7 @@ impl Workflow {
     }
 
     /// Refuses an edit that `resume --reload` cannot adopt.
-    pub(super) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
+    pub(crate) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
         let change = if self.budget != edited.budget {
             Some("the budget".to_owned())
         } else if self.name != edited.name {
@@ -174,12 +183,12 @@ impl Workflow {
     }
 }
 
-pub(super) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
+pub(crate) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
     let record = checkpoint.artifact(Some(digest)).await?;
     record.parse().map_err(|error| Error::damaged(format!("a recorded workflow cannot be read: {error}")))
 }
 
-pub(super) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
+pub(crate) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
     Artifact::of(record).map_err(|error| Error::Invalid(format!("the workflow cannot be recorded: {error}")))
 }
 

@@ -1,12 +1,13 @@
 //! Starting, resuming and compensating runs of workflow files.
 
+mod watch;
+
 use crate::compensate::Compensator;
-use crate::edit::Edit;
 use crate::notify::notifier;
-use crate::record::{Flow, Start, Workflow};
+use crate::record::{Edit, Flow, Start, Workflow};
 use crate::steps::{Given, go_through};
 use recoup_common::{Artifact, LARGEST_VALUE, lock};
-use recoup_engines::cards::Cards;
+use recoup_engines::Engines;
 use recoup_engines::cleanup;
 use recoup_host::{Driver, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, RunAction, Scope};
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
@@ -17,8 +18,8 @@ use tracing::Instrument;
 /// Drives runs of workflow files.
 #[derive(Clone)]
 pub struct Runner {
-    pub(super) host: Host,
-    pub(super) options: Options,
+    host: Host,
+    options: Options,
     on_edit: Arc<dyn Fn(&Edit) + Send + Sync>,
 }
 
@@ -29,7 +30,7 @@ impl Runner {
         Self { host: ledger.as_ref().clone(), options, on_edit: Arc::new(warn) }
     }
 
-    pub(super) fn ledger(&self) -> &LedgerHandle {
+    fn ledger(&self) -> &LedgerHandle {
         self.host.ledger()
     }
 
@@ -71,7 +72,7 @@ impl Runner {
     }
 
     /// Resumes one of many runs. A limit that is meant for them all raises none's own, and is not recorded.
-    pub(super) async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
+    async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
         Self { options: self.options.clone().without_recording_slots(), ..self.clone() }.resume(id).await
     }
 
@@ -121,7 +122,7 @@ impl Runner {
         let recorded = &Workflow::of(&checkpoint).await?;
         let given = Given::in_project(recorded.relocation.clone());
         // Cards that cannot be read are reported by the first step that needs them.
-        if let Some(Ok(engines)) = recorded.flow.cards.as_ref().map(Cards::engines) {
+        if let Some(Ok(engines)) = recorded.flow.cards.as_ref().map(Engines::of) {
             engines.hide_from(&checkpoint).await;
         }
         let span = driver.span();

@@ -1,11 +1,14 @@
 //! Doors that are programs: any command, or a built-in engine.
 
+mod lines;
+mod stall;
+
 use super::dialects::{self, Mode, Options, Permissions};
-use super::listener::Listener;
-use super::{Call, Report, stall};
+use super::{Call, Report};
 use crate::commands::said::{Said, unreadable};
 use crate::commands::{Iteration, Workspace, result};
 use futures_lite::future::or;
+use lines::Listener;
 use recoup_common::{Artifact, Program, lock, text};
 use recoup_ledger::Log;
 use recoup_process::{Exit, Finished, Launch};

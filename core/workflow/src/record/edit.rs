@@ -1,6 +1,6 @@
 //! How a workflow's files differ from what a run recorded.
 
-use super::record::{Action, Flow, Workflow};
+use super::{Action, Flow, Workflow};
 use recoup_projector::RunId;
 use std::path::Path;
 
@@ -11,13 +11,13 @@ pub struct Edit {
     pub run: RunId,
     /// Which file differs, as a sentence without its full stop.
     pub what: String,
-    /// Why [`Runner::reload`](super::Runner::reload) cannot adopt it, if it cannot.
+    /// Why [`Runner::reload`](crate::Runner::reload) cannot adopt it, if it cannot.
     pub obstacle: Option<String>,
 }
 
 impl Workflow {
     /// Reads the files of a recorded workflow again.
-    pub(super) fn edit(&self, run: &RunId) -> Option<Edit> {
+    pub(crate) fn edit(&self, run: &RunId) -> Option<Edit> {
         let (what, obstacle) = match Self::read(&self.file) {
             Ok(now) => {
                 let now = now.in_place_of(self);

@@ -1,6 +1,6 @@
 //! Noticing an engine that gives no sign of life.
 
-use super::Report;
+use crate::Report;
 use recoup_common::Artifact;
 use recoup_projector::{Category, Span};
 use std::time::Duration;

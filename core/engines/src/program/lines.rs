@@ -1,7 +1,7 @@
 //! Gives a dialect whole lines, as a built-in engine prints them.
 
-use super::Report;
-use super::dialects::{Dialect, Heard, Stream};
+use crate::Report;
+use crate::dialects::{Dialect, Heard, Stream};
 use recoup_common::LARGEST_VALUE;
 use recoup_process::Exit;
 use std::time::Duration;
