@@ -31,7 +31,9 @@ pub fn standard_with(printed: &[u8], nan: &str) -> String {
         let (string, after) = string.split_at(string_length(string));
         for chunk in string.utf8_chunks() {
             escape(chunk.valid(), &mut json);
-            chunk.invalid().iter().for_each(|byte| _ = write!(json, "\\udc{byte:02x}"));
+            for byte in chunk.invalid() {
+                _ = write!(json, "\\udc{byte:02x}");
+            }
         }
         rest = after;
     }

@@ -98,7 +98,8 @@ fn read(file: &Path) -> Result<(Cards, Environments), Error> {
     let value = fields::parse(&source)?;
     let top = Fields::of_file(&source, &value, FILE)?;
     let file = Some(std::path::absolute(file).map_err(|error| Error::Invalid(error.to_string()))?);
-    let (mut cards, mut environments) = (Cards { file, engines: BTreeMap::new() }, Environments::new());
+    let mut cards = Cards { file, engines: BTreeMap::new() };
+    let mut environments = Environments::new();
     for field in top.read("engine", Field::entries)?.unwrap_or_default() {
         let name: Engine = field.name().parse().map_err(|error| field.error(&format!("{error}"), ""))?;
         let fields = field.fields()?;

@@ -50,7 +50,7 @@ pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(
         if only.is_some_and(|only| owner.as_ref().is_none_or(|owner| owner.step != *only)) {
             continue;
         }
-        // What a step that completed has left running is its own affair.
+        // A step that completed may have started a server on purpose, so its processes are left alone.
         let completed = |owner: &IterationId| {
             checkpoint.state().steps.get(&owner.step).is_some_and(|step| {
                 matches!(step.phase, Phase::Done(_, recoup_projector::Completion::Ran))
@@ -97,7 +97,8 @@ pub async fn end_processes(run: &Checkpoint, step: &StepPath) {
 /// If the run has ended, ends what a dead driver left running on this machine, and keeps its
 /// output and its engines' changes.
 pub async fn sweep_if_ended(run: &Checkpoint) -> Result<(), Error> {
-    // A checkpoint may show a deadline that is not on record, and may never be.
+    // A checkpoint shows a run as ended once its deadline has passed, even if no commit says so yet.
+    // That commit may never be made, so the journal is asked.
     if run.journal().peek(|state| state.ending.is_none()) || run.is_driven().await? {
         return Ok(());
     }

@@ -104,7 +104,8 @@ impl Engines {
                 return program.open(call, setting, call.context.secrets(), iteration, log).await;
             }
             (Some(Way::Blocking(door)), _) => {
-                let (door, call) = (door.clone(), call.clone());
+                let door = door.clone();
+                let call = call.clone();
                 blocking::unblock(move || call.context.inside().call(|| door.open(&call))).boxed()
             }
             (Some(Way::Async(door)), _) => {

@@ -1,6 +1,6 @@
 //! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
 
-use super::isolation::{self};
+use super::isolation;
 use super::relay::Relay;
 use recoup_ledger::Checkpoint;
 use recoup_ledger::JobFiles;
@@ -45,7 +45,9 @@ pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
             isolation::clear_away(&places);
         }
         // `export` gives the same lines, so a mirror that cannot be written holds no job up.
-        if let Some(Err(error)) = mirror.map(|(file, record)| write(&file, &record)) {
+        if let Some((file, record)) = mirror
+            && let Err(error) = write(&file, &record)
+        {
             tracing::warn!(%error, "cannot write a reroute record");
         }
     })
@@ -60,6 +62,8 @@ fn write(file: &Path, record: &Record) -> std::io::Result<()> {
         return Ok(());
     }
     let new = file.with_extension(format!("{:x}", fastrand::u32(..)));
-    file.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)?;
+    }
     fs::write(&new, lines).and_then(|()| fs::rename(&new, file))
 }

@@ -24,7 +24,7 @@ const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// Why an isolated iteration has nothing to deliver.
 pub enum Setback {
-    /// Its verifier's word.
+    /// Its verifier refused the work.
     Refused(Failure),
     Unprepared(String),
     /// The changes do not fit the files as they are now.
@@ -84,7 +84,8 @@ impl<'a> Isolated<'a> {
     /// Gives the engine its workspace: the one of its last iteration, or else a fresh one that is set up.
     pub async fn enter(
         &self,
-        (places, ledger): (JobFiles, Option<PathBuf>),
+        places: JobFiles,
+        ledger: Option<PathBuf>,
         door: Worker,
         iteration: &mut Iteration,
         log: &mut Log,
@@ -105,7 +106,8 @@ impl<'a> Isolated<'a> {
         let site = self.with(move |it| it.enter(door)).await?.map_err(Setback::Conflict)?;
         let has_setup = self.job.setup.is_some();
         if self.verifier().is_some() && !has_setup {
-            let (site, verifier) = (site.clone(), self.job.verifier.clone());
+            let site = site.clone();
+            let verifier = self.job.verifier.clone();
             self.with(move |it| it.check_dependencies(&site, verifier.as_ref())).await?;
         }
         self.set_up(&site, iteration, log).await?;
@@ -116,7 +118,7 @@ impl<'a> Isolated<'a> {
     /// Whether the engine is known to have made a change that would be delivered.
     pub async fn has_changes(&self) -> bool {
         let look = |it: &mut Isolation| {
-            // Changes that cannot be delivered are changes all the same.
+            // The inner error only says that the changes cannot be delivered. They count all the same.
             _ = it.collect()?;
             Ok::<_, String>(it.changes()?.names().next().is_some())
         };
@@ -151,7 +153,8 @@ impl<'a> Isolated<'a> {
     /// Verifies the engine's changes by themselves, on top of the files as they are when they arrive.
     pub async fn verify<F: Future<Output = Result<(), Failure>>>(
         &self,
-        (call, result): (&Call, &Artifact),
+        call: &Call,
+        result: &Artifact,
         function: &mut impl FnMut(Call, Artifact) -> F,
         iteration: &mut Iteration,
         log: &mut Log,
@@ -170,7 +173,7 @@ impl<'a> Isolated<'a> {
                 if self.verifier().is_some() {
                     self.set_up(&site, iteration, log).await?;
                     let call = Call { folder: site.folder, ..call.clone() };
-                    verdict = self.judge((call, result), function, iteration, log).await;
+                    verdict = self.judge(call, result, function, iteration, log).await;
                 }
                 // A program that is told to stop cannot pass, but a function can.
                 let may_be_late = self.job.is_verified || verdict.is_err();
@@ -215,13 +218,16 @@ impl<'a> Isolated<'a> {
 
     async fn judge<F: Future<Output = Result<(), Failure>>>(
         &self,
-        (call, result): (Call, &Artifact),
+        call: Call,
+        result: &Artifact,
         function: &mut impl FnMut(Call, Artifact) -> F,
         iteration: &Iteration,
         log: &mut Log,
     ) -> Result<(), Failure> {
         let Some(program) = &self.job.verifier else { return function(call, result.clone()).await };
-        iteration.workspace.withdraw_verdict().map(|cost| call.context.add_cost(cost));
+        if let Some(cost) = iteration.workspace.withdraw_verdict() {
+            call.context.add_cost(cost);
+        }
         log.critique.clear();
         let verdict = iteration.verify(program, result, log).await;
         iteration.workspace.end_processes().await;
@@ -251,7 +257,12 @@ impl<'a> Isolated<'a> {
 
     pub async fn close(&self) {
         let isolation = self.isolation.clone();
-        unblock(move || lock(&isolation).take().map(Isolation::close)).await;
+        let close = move || {
+            if let Some(isolation) = lock(&isolation).take() {
+                isolation.close();
+            }
+        };
+        unblock(close).await;
     }
 }
 

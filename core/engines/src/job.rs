@@ -113,8 +113,12 @@ impl Job {
     /// What makes it this job and no other, by name.
     pub(super) fn identity(&self) -> Vec<(&'static str, &str)> {
         let mut parts = vec![("brief", self.brief.as_str())];
-        parts.extend(self.branch.as_deref().map(|name| ("branch", name)));
-        parts.extend(self.base.as_deref().map(|revision| ("base", revision)));
+        if let Some(name) = &self.branch {
+            parts.push(("branch", name));
+        }
+        if let Some(revision) = &self.base {
+            parts.push(("base", revision));
+        }
         parts
     }
 
@@ -198,7 +202,8 @@ impl Job {
         terms: Terms,
         spec: &mut Spec,
     ) -> Result<(), Error> {
-        // The terms have it on every card. This is how a remedy knows where it came from.
+        // In the terms, the job's timeout has replaced every card's. It is recorded here too, so that
+        // a remedy can tell whether to advise a change to the job or to a card.
         spec.timeouts = Vec::from_iter(self.timeout);
         if let Some(branch) = self.branch_at(scope, path).await?.filter(|_| !terms.standalone) {
             branch.undo_with(scope, spec).await?;
@@ -218,7 +223,7 @@ impl Job {
         let first = self.brief.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         let subject =
             item.map_or_else(|| first.to_owned(), |item| format!("{}: {first}", item.replace('\n', " ")));
-        // Half a secret could not be masked.
+        // A secret that is cut in half is no longer recognised, so masking comes before cutting.
         recoup_common::text::start(&cx.mask(&subject), LONGEST_SUBJECT)
     }
 
@@ -232,9 +237,16 @@ impl Job {
             return Err(Error::Invalid("the job names no engine".into()));
         }
         let mut cards = Terms::reachable(&engines, &known.cards);
-        cards.iter_mut().for_each(|(_, card)| card.timeout = self.timeout.unwrap_or(card.timeout));
-        let (require, need, touches) = (names(&self.require)?, names(&self.need)?, names(&self.touches)?);
-        let (wall, isolate) = (self.wall, self.isolate);
+        if let Some(timeout) = self.timeout {
+            for (_, card) in &mut cards {
+                card.timeout = timeout;
+            }
+        }
+        let require = names(&self.require)?;
+        let need = names(&self.need)?;
+        let touches = names(&self.touches)?;
+        let wall = self.wall;
+        let isolate = self.isolate;
         Ok(Terms { engines, cards, require, need, touches, wall, isolate, standalone: false })
     }
 
@@ -261,8 +273,12 @@ impl Job {
             let body = String::from_utf8_lossy(artifact.bytes());
             add(&format!("Result of the step {name}"), &body, &format!("RECOUP_ARTIFACTS/{name}"));
         }
-        self.item.iter().for_each(|item| add("The item to work on", &item.text(), "RECOUP_ITEM"));
-        cx.instructions().iter().for_each(|instruction| add("Instruction", instruction, "RECOUP_CONTEXT"));
+        if let Some(item) = &self.item {
+            add("The item to work on", &item.text(), "RECOUP_ITEM");
+        }
+        for instruction in cx.instructions() {
+            add("Instruction", instruction, "RECOUP_CONTEXT");
+        }
         if let Some(critique) = cx.critique() {
             add("Why your last result was not accepted", critique, "RECOUP_CONTEXT");
         }

@@ -49,7 +49,8 @@ impl Display for Dispatched {
 
 impl Dispatched {
     pub(super) async fn of(checkpoint: &Checkpoint) -> Result<Self, Error> {
-        let (state, path) = (checkpoint.state(), STEP.parse()?);
+        let state = checkpoint.state();
+        let path = STEP.parse()?;
         let step = state.steps.get(&path);
         let mut text = step.map(|_| JobFiles::describe(checkpoint, &path)).unwrap_or_default();
         let last = step.and_then(|step| step.chain.routes.last());
@@ -72,7 +73,8 @@ impl Dispatched {
                 .map(|last| display::remedies(last, step.map(|step| &step.spec)))
                 .unwrap_or_default(),
         });
-        let (result, chain) = (checkpoint.artifact(artifact).await?, Tried::all(checkpoint, &path));
+        let result = checkpoint.artifact(artifact).await?;
+        let chain = Tried::all(checkpoint, &path);
         Ok(Self { job: state.run.clone(), status, result, chain, stop, text })
     }
 }

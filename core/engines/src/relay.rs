@@ -50,7 +50,9 @@ impl Relay {
             shares.insert(name, share.filter(|_| !is_unchanged).unwrap_or(was));
         }
         // Without notes, a log counts as the engine's work, which errs towards asking a person.
-        _ = self.notes.parent().map(recoup_common::make_private);
+        if let Some(folder) = self.notes.parent() {
+            _ = recoup_common::make_private(folder);
+        }
         _ = fs::write(&self.notes, format::encode(&shares));
         shares.into_values().collect()
     }

@@ -28,7 +28,11 @@ type Identity = (u64, u64);
 /// `None` if the directory cannot be compared.
 pub fn fingerprint(folder: &Path, ledger: Option<&Path>, relay: &Relay) -> Option<Digest> {
     let mut aside = own_output();
-    aside.extend(ledger.and_then(|ledger| fs::metadata(ledger).ok()).as_ref().map(identity));
+    if let Some(ledger) = ledger
+        && let Ok(metadata) = fs::metadata(ledger)
+    {
+        aside.push(identity(&metadata));
+    }
     let survey =
         Survey { aside, files: AtomicUsize::new(0), parts: relay.may_be_in_use().then(Mutex::default) };
     let digest =

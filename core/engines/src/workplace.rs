@@ -26,7 +26,8 @@ impl Workplace {
     /// project that has been moved or copied.
     pub async fn seal(scope: &Scope, step: &StepPath, folder: Option<&Path>) -> Result<Sealed, Error> {
         let Some(folder) = folder else { return Ok(Sealed::default()) };
-        let (ledger, checkpoint) = (scope.ledger(), scope.checkpoint());
+        let ledger = scope.ledger();
+        let checkpoint = scope.checkpoint();
         if let Some(digest) = checkpoint.state().steps.get(step).and_then(|step| step.folder) {
             let record = checkpoint.artifact(Some(digest)).await?;
             let known = Self::read(&record);

@@ -169,12 +169,16 @@ impl Family {
             if found.is_empty() {
                 break;
             }
-            found.iter().for_each(|member| _ = kill_process(member.0, Signal::STOP));
+            for (pid, _) in &found {
+                _ = kill_process(*pid, Signal::STOP);
+            }
             known.extend(&found);
             stopped.extend(found);
         }
         for signal in [signal, Signal::CONT] {
-            stopped.iter().for_each(|member| _ = kill_process(member.0, signal));
+            for (pid, _) in &stopped {
+                _ = kill_process(*pid, signal);
+            }
         }
         stopped
     }

@@ -33,14 +33,16 @@ use tail::Tail;
 const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
 /// The same for output that is to be an artifact, which may still be on its way through a filter.
 const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
-/// How long after a child this process may hear of a shutdown that reached both.
+/// A shutdown signals every process, but a child may die of it before this process gets its own signal.
+/// This is how long we wait for ours, before the child's death counts as its own failure.
 const SHUTDOWN_SPREAD: Duration = Duration::from_secs(1);
 const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
 
 /// A larger value is only in the context file, since the environment has little room.
 pub const LARGEST_VARIABLE: usize = 32 << 10;
 
-/// What an outer run gave this process, and no child may take for its own.
+/// The `RECOUP_` variables of the step protocol. If this process is itself a step of an outer run, it has
+/// that step's values, so they are removed from each child's environment.
 const PROTOCOL: [&str; 11] = [
     "RUN",
     "STEP",
@@ -181,8 +183,9 @@ impl Launch {
 
     /// Gives the child, and the pipes of its standard output and error.
     fn start(&mut self, command: &Command) -> io::Result<(Child, [PipeReader; 2])> {
-        let ((their_input, mut input), (output, their_output), (errors, their_errors)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (their_input, mut input) = io::pipe()?;
+        let (output, their_output) = io::pipe()?;
+        let (errors, their_errors) = io::pipe()?;
         let streams = [their_input.into(), their_output.into(), their_errors.into()];
         let mounting = self.place.overlay.as_ref().map(Overlay::mounting).transpose()?;
         let child = self.family.spawn(command, streams, mounting.as_ref())?;
@@ -194,7 +197,8 @@ impl Launch {
         Ok((child, [output, errors]))
     }
 
-    /// Leaves out the values that a variable cannot hold. A command that plainly reads one would take it for empty.
+    /// Leaves out the values that a variable cannot hold. A command that names such a variable would take
+    /// it for empty, so that is an error.
     fn drop_unfit_values(&mut self) -> Result<(), String> {
         let is_unfit = |(name, value): &mut (String, OsString)| {
             name.starts_with("RECOUP_")
@@ -226,7 +230,8 @@ impl Launch {
         let (child, pipes) = match self.start(&command) {
             Ok(started) => started,
             Err(error) => {
-                let (program, folder) = (command.get_program().display(), self.folder.display());
+                let program = command.get_program().display();
+                let folder = self.folder.display();
                 return Finished::not_started(format!("cannot start {program} in {folder}: {error}"));
             }
         };
@@ -243,7 +248,8 @@ impl Launch {
         let exit = hearing.until_exit(&child, &self.family, stop);
         let has_exited = matches!(exit, Exit::Code(_) | Exit::Signal(_));
         if !has_exited {
-            // What a program prints as it is stopped says nothing of how its work went.
+            // A program that is being stopped may print errors of its own about that. They say nothing
+            // of how its work went, so the watcher does not get them.
             if let Some(watch) = &mut hearing.watch {
                 *watch = Box::new(|_, _| None);
             }
@@ -281,8 +287,10 @@ struct Hearing {
 impl Hearing {
     fn until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
         let exited = family::exit_notice(child);
-        let others: Vec<_> =
-            [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
+        let mut others = vec![stop.as_fd()];
+        if let Some(exited) = &exited {
+            others.push(exited.as_fd());
+        }
         loop {
             let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
             let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
@@ -307,7 +315,9 @@ impl Hearing {
                 if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
             self.listen(&[], left);
             if left.is_zero() {
-                self.tails[1].push(if wanted { CUT_OFF } else { "" }.as_bytes());
+                if wanted {
+                    self.tails[1].push(CUT_OFF.as_bytes());
+                }
                 break;
             }
         }
@@ -330,8 +340,10 @@ impl Hearing {
                     self.printed.fetch_add(length, Relaxed);
                     tail.push(&buffer[..length]);
                     if let Some(watch) = &mut self.watch {
-                        let end = watch(stream, &buffer[..length]).map(|life| Instant::now() + life);
-                        self.dismissal = self.dismissal.into_iter().chain(end).min();
+                        if let Some(time_left) = watch(stream, &buffer[..length]) {
+                            let end = Instant::now() + time_left;
+                            self.dismissal = Some(self.dismissal.map_or(end, |earlier| earlier.min(end)));
+                        }
                     } else if stream == 0 {
                         self.output.extend_from_slice(&buffer[..length]);
                     }

@@ -87,7 +87,8 @@ pub unsafe fn spawn(
     };
     // SAFETY: no handler of this process may run in the child, so signals are held back around its birth.
     let born = unsafe {
-        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        let mut all = MaybeUninit::uninit();
+        let mut before = MaybeUninit::uninit();
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let born = bear(&mut plan);
@@ -95,13 +96,18 @@ pub unsafe fn spawn(
         born
     };
     let child = Pid::from_raw(born.max(0)).map(Child).ok_or_else(io::Error::last_os_error)?;
-    plan.error.inspect(|_| child.wait()).map_or(Ok(child), Err)
+    if let Some(error) = plan.error {
+        child.wait();
+        return Err(error);
+    }
+    Ok(child)
 }
 
 #[cfg(target_os = "linux")]
 unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
-    let (top, flags) = (stack.as_mut_ptr_range().end, libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    let top = stack.as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: this thread is suspended until the child executes or exits, so the plan and the stack outlive it.
     unsafe { libc::clone(execute, top.cast(), flags, std::ptr::from_mut(plan).cast()) }
 }
@@ -132,7 +138,8 @@ extern "C" fn execute(plan: *mut c_void) -> c_int {
         }
         let ready = (0..).zip(plan.streams).all(|(standard, own)| libc::dup2(own, standard) >= 0)
             && libc::chdir(plan.folder.as_ptr()) == 0;
-        let (mut none, mut error) = (MaybeUninit::uninit(), (!ready).then(io::Error::last_os_error));
+        let mut none = MaybeUninit::uninit();
+        let mut error = (!ready).then(io::Error::last_os_error);
         libc::sigemptyset(none.as_mut_ptr());
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
         for place in plan.places.iter().filter(|_| ready) {

@@ -48,7 +48,9 @@ impl Tail {
         self.text.push_str(text);
         if self.text.len() > 2 * LONGEST_LOG {
             self.text = tail(&self.text, LONGEST_LOG).to_owned();
-            self.mirror.iter().for_each(|path| _ = fs::write(path, &self.text));
+            if let Some(path) = &self.mirror {
+                _ = fs::write(path, &self.text);
+            }
         } else if let Some(path) = &self.mirror {
             _ = File::options()
                 .create(true)
@@ -73,7 +75,9 @@ mod tests {
         let text = format!("{0}hunter22\n{0}hunter22", "x".repeat(LONGEST_LINE + 1020));
         for chunk in [1, 7, 1000, LONGEST_LINE + 1025] {
             let mut tail = Tail::new(Secrets::new([("token", "hunter22")]), None);
-            text.as_bytes().chunks(chunk).for_each(|bytes| tail.push(bytes));
+            for bytes in text.as_bytes().chunks(chunk) {
+                tail.push(bytes);
+            }
             assert!(tail.finish() == text.replace("hunter22", "[secret]"), "in reads of {chunk}");
         }
     }

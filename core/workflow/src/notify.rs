@@ -19,10 +19,12 @@ pub fn notifier<T: Serialize>(
     folder: &Path,
     limit: Span,
 ) -> Recipient<T> {
-    let (ledger, program, folder) = (ledger.clone(), program.clone(), folder.to_owned());
+    let ledger = ledger.clone();
+    let program = program.clone();
+    let folder = folder.to_owned();
     Recipient::SelfTimed(Arc::new(move |news| {
-        let (ledger, launch) =
-            (ledger.clone(), Launch::new(program.clone(), folder.clone(), Secrets::new([])));
+        let ledger = ledger.clone();
+        let launch = Launch::new(program.clone(), folder.clone(), Secrets::new([]));
         let news = serde_json::to_string(&news);
         async move {
             let family = launch.family.clone();

@@ -19,8 +19,10 @@ pub async fn schedule<'a>(
 ) -> Result<Vec<Done>, Halt> {
     let (mut frontier, first) = Frontier::new(&needs);
     let mut ready = VecDeque::from(first);
-    let (mut done, mut running) = (vec![None; needs.len()], FuturesUnordered::new());
-    let (mut waiting, mut halt) = (VecDeque::new(), None);
+    let mut done = vec![None; needs.len()];
+    let mut running = FuturesUnordered::new();
+    let mut waiting = VecDeque::new();
+    let mut halt = None;
     let mut unblockings = scope.unblockings();
     loop {
         if scope.unblockings() != unblockings {
@@ -44,8 +46,12 @@ pub async fn schedule<'a>(
                 ready.extend(frontier.complete(place));
             }
             Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
-                // Its answer may have come while it was on its way here.
-                if began == scope.unblockings() { &mut waiting } else { &mut ready }.push_back(place);
+                // A gate that was answered since this step started may be its own, so it is tried again at once.
+                if began == scope.unblockings() {
+                    waiting.push_back(place);
+                } else {
+                    ready.push_back(place);
+                }
                 halt.get_or_insert(halted);
             }
             Some(Some(_)) if matches!(halt, Some(Halt::Error(_))) => {}

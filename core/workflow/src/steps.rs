@@ -61,6 +61,25 @@ struct Needs {
 }
 
 impl Needs {
+    /// `done` has an entry for each step of `flow`.
+    fn of(flow: &Flow, step: &StepDefinition, done: &[Option<Done>]) -> Self {
+        let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
+        let mut needs = Self { steps, ..Self::default() };
+        let Some(list) = step.foreach else { return needs };
+        needs.source = Some(flow.steps[list].name.clone());
+        for &need in &step.needs {
+            let name = &flow.steps[need].name;
+            if graph::leads_to(&flow.steps, need, list) {
+                needs.before_the_list.push(name.clone());
+            }
+            let mut lists = std::iter::successors(Some(list), |list| flow.steps[*list].foreach);
+            if lists.any(|list| graph::leads_to(&flow.steps, list, need)) {
+                needs.with_the_list.push(name.clone());
+            }
+        }
+        needs
+    }
+
     fn by_name(steps: &[Done]) -> BTreeMap<String, Option<Digest>> {
         steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
     }
@@ -116,21 +135,11 @@ pub fn go_through<'a>(
         let engines = &OnceCell::new();
         let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
         let start = |place: usize, done: &[Option<Done>]| {
-            let (step, mut given) = (&flow.steps[place], given.clone());
+            let step = &flow.steps[place];
+            let mut given = given.clone();
             given.origin.places.push(place);
             if !step.needs.is_empty() {
-                let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
-                let source = step.foreach.map(|place| flow.steps[place].name.clone());
-                let named = |is_wanted: &dyn Fn(usize, usize) -> bool| {
-                    let wanted = step.needs.iter().filter(|need| step.foreach.is_some_and(|list| is_wanted(list, **need)));
-                    wanted.map(|need| flow.steps[*need].name.clone()).collect()
-                };
-                let before_the_list = named(&|list, need| graph::leads_to(&flow.steps, need, list));
-                let with_the_list = named(&|list, need| {
-                    let mut lists = std::iter::successors(Some(list), |list| flow.steps[*list].foreach);
-                    lists.any(|list| graph::leads_to(&flow.steps, list, need))
-                });
-                given.needs = Arc::new(Needs { steps, source, before_the_list, with_the_list, loaded: OnceCell::new() });
+                given.needs = Arc::new(Needs::of(flow, step, done));
                 given.holding_the_list = Arc::default();
             }
             let task = Task { scope, flow, step, given, declared: &declared[place], engines };
@@ -156,7 +165,8 @@ struct Task<'a> {
 impl Task<'_> {
     async fn declare(&self, name: &str) -> Result<Declaration, Error> {
         let scope = self.scope;
-        // An item is the same work whatever else is in its list.
+        // An item is the same work whatever else is in its list, so the artifacts that hold the list are
+        // left out of what identifies it.
         let mut upstream =
             self.given.upstream(&[&self.given.needs.with_the_list, &*self.given.holding_the_list].concat());
         // A later plan may give an old name another command, and that is other work.
@@ -292,7 +302,8 @@ impl Task<'_> {
             (Action::Workflow(flow), _) => flow,
             (_, plan) => {
                 planned = given.plan(&inside.checkpoint(), plan.unwrap_or_default()).await?;
-                (given.origin.plan, given.origin.places) = (plan, Vec::new());
+                given.origin.plan = plan;
+                given.origin.places = Vec::new();
                 &planned
             }
         };

@@ -3,14 +3,12 @@
 mod canonical;
 mod diagnostic;
 pub mod fields;
-
 pub mod schema;
 mod secrets;
 mod signature;
 
 pub use canonical::canonical;
-pub use diagnostic::Diagnostic;
-pub use diagnostic::{Source, suggestion};
+pub use diagnostic::{Diagnostic, Source, suggestion};
 pub use secrets::{MASK, Secrets, Use, is_secret};
 pub use signature::signature;
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 /// Draft 7, which every editor's TOML support reads.
 pub fn of_file(title: &str, keys: &[Key]) -> Value {
     let mut schema = table(keys);
-    (schema["$schema"], schema["title"]) = (json!("http://json-schema.org/draft-07/schema#"), json!(title));
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    schema["title"] = json!(title);
     schema
 }
 

@@ -57,7 +57,10 @@ impl Said {
     /// One of a set of words, on which the meaning of the rest depends.
     pub fn word<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
         let word = serde_json::from_value(self.text(name)?.into());
-        word.map_err(|error| self.faults.push(format!("`{name}`: {error}"))).ok()
+        if let Err(error) = &word {
+            self.faults.push(format!("`{name}`: {error}"));
+        }
+        word.ok()
     }
 
     /// A value in quotes or not. An empty one is what a script writes for a variable that is not set.
@@ -83,7 +86,7 @@ impl Said {
         self.parsed(name, "seconds, a duration or a date", |text| parse_retry_after(text).ok())
     }
 
-    /// Only a plain `false` says that nothing landed, and nothing takes back a word that something did.
+    /// Only a plain `false` says that nothing landed, and no later field takes back a claim that something did.
     pub fn committed(&mut self) -> Option<bool> {
         let mut committed = None;
         for (_, value) in self.fields.extract_if(.., |(field, _)| field == "committed") {
@@ -126,7 +129,9 @@ pub fn unreadable(why: &str) -> String {
     format!("its result file cannot be read: {why}")
 }
 
-/// A word that work landed counts whatever else is wrong, or the work could be done twice.
+/// Whether a result file claims that work landed.
+///
+/// The claim counts whatever else is wrong, or the work could be done twice.
 /// A step says it inside its `failure`, and a door beside its `ending`.
 pub fn says_landed(file: &[u8]) -> bool {
     let Ok(mut said) = Said::read(file) else {
@@ -136,5 +141,5 @@ pub fn says_landed(file: &[u8]) -> bool {
         return String::from_utf8_lossy(file).split(r#""committed""#).skip(1).any(is_true);
     };
     let failure = said.take("failure").and_then(|failure| Said::of(failure.get()).ok());
-    failure.into_iter().chain([said]).any(|mut said| said.committed() == Some(true))
+    said.committed() == Some(true) || failure.is_some_and(|mut failure| failure.committed() == Some(true))
 }

@@ -1,7 +1,7 @@
 //! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
 
 use super::said::{self, Said};
-use futures_util::future::OptionFuture;
+
 use recoup_common::{LONGEST_LOG, Program, make_private, text};
 use recoup_host::{Context, IterationId};
 use recoup_ledger::{Error, Log, WORK_FOLDER};
@@ -71,7 +71,8 @@ impl Workspace {
 
     /// A start of a program in this workspace's family, with its output mirrored here.
     pub fn launch(&self, program: &Program, folder: &Path, secrets: text::Secrets) -> Launch {
-        let (family, mirror) = (self.family.clone(), Some(self.path.clone()));
+        let family = self.family.clone();
+        let mirror = Some(self.path.clone());
         Launch { family, mirror, ..Launch::new(program.clone(), folder.to_owned(), secrets) }
     }
 
@@ -166,18 +167,23 @@ impl Workspace {
     }
 }
 
-/// Removes workspaces, one at a time, while the next step waits for the disk.
+/// Removes workspaces in the background, one at a time. The next step spends time waiting for its commit
+/// to reach the disk, so a removal that overlaps with that costs nothing.
 #[derive(Default)]
 pub struct Janitor(async_lock::Mutex<Option<blocking::Task<()>>>);
 
 impl Janitor {
     pub async fn remove(&self, workspace: Workspace) {
         let mut busy = self.0.lock().await;
-        OptionFuture::from(busy.take()).await;
+        if let Some(removal) = busy.take() {
+            removal.await;
+        }
         *busy = Some(blocking::unblock(|| workspace.remove()));
     }
 
     pub async fn finish(&self) {
-        OptionFuture::from(self.0.lock().await.take()).await;
+        if let Some(removal) = self.0.lock().await.take() {
+            removal.await;
+        }
     }
 }

@@ -95,7 +95,8 @@ impl Claude {
     }
 
     fn retry(&mut self, event: &Value) -> Heard {
-        let (name, status) = (text(&event["error"]), event["error_status"].as_u64());
+        let name = text(&event["error"]);
+        let status = event["error_status"].as_u64();
         let reason = match status {
             Some(status) => format!("status {status} ({name})"),
             None => "no answer from its service".to_owned(),

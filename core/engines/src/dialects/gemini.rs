@@ -98,7 +98,8 @@ impl Gemini {
     }
 
     fn progress(&mut self) {
-        (self.error, self.status) = (None, None);
+        self.error = None;
+        self.status = None;
         self.observations.progress();
     }
 

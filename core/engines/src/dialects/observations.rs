@@ -33,7 +33,7 @@ pub struct Patience {
 
 #[derive(Default)]
 pub struct Observations {
-    /// The terminal event's word.
+    /// What the terminal event said.
     pub verdict: Option<Result<(), Fault>>,
     pub cost: Option<Cost>,
     pub tokens: Option<u64>,

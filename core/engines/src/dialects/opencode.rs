@@ -117,7 +117,8 @@ impl Opencode {
 
     fn step_finish(&mut self, part: &Value) -> Heard {
         self.in_a_step = false;
-        let (tokens, cache) = (&part["tokens"], &part["tokens"]["cache"]);
+        let tokens = &part["tokens"];
+        let cache = &part["tokens"]["cache"];
         let so_far = Value::from(self.observations.tokens);
         let counts =
             [&tokens["input"], &tokens["output"], &tokens["reasoning"], &cache["read"], &cache["write"]];
@@ -174,7 +175,8 @@ fn quoted<'a>(line: &'a str, key: &str) -> &'a str {
 }
 
 fn fault(error: &Value) -> Fault {
-    let (name, data) = (text(&error["name"]), &error["data"]);
+    let name = text(&error["name"]);
+    let data = &error["data"];
     let category = match (name, data["statusCode"].as_u64()) {
         ("ContentFilterError", _) => Refused,
         ("ProviderAuthError", _) => DoorSick,

@@ -75,12 +75,13 @@ pub fn write_patch(work: &Work, objects: &Objects, patch: &Path) -> Result<(), S
 /// Finishes with views that no live driver has: the changes become a patch, and the views are removed.
 pub fn clear_away(places: &JobFiles) {
     let Some(home) = Home::find(&places.link) else { return };
-    let write = |work: Option<Work>| {
-        work.map(|work| write_patch(&work, &objects_in(&home), &places.patch)).transpose()
+    let write = |work: Option<Work>| match work {
+        Some(work) => write_patch(&work, &objects_in(&home), &places.patch),
+        None => Ok(()),
     };
     match recover(&home).and_then(write) {
-        Ok(_) => home.remove(),
-        // The chain says where they are.
+        Ok(()) => home.remove(),
+        // The views are then the only copy of the changes, so they stay. The job's chain shows where.
         Err(why) => {
             tracing::warn!(why, "cannot set an engine's changes aside");
             home.abandon(&places.abandoned);

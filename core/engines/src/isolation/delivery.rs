@@ -68,7 +68,9 @@ fn keep(top: &Path, changes: &Changes, originals: &Path) -> Result<(), String> {
         changes.names().filter(|name| look(top, name).as_ref().is_some_and(is_file_or_link)).collect();
     for name in &there {
         let copy = originals.join(name);
-        copy.parent().map(make_folder).transpose()?;
+        if let Some(folder) = copy.parent() {
+            make_folder(folder)?;
+        }
         disk::own_like(&copy, &disk::copy(&top.join(name), &copy).map_err(failed(name))?);
         sync(&copy)?;
     }
@@ -181,8 +183,12 @@ fn put(from: &Path, to: &Path, time: Option<SystemTime>) -> Result<(), String> {
     let new = to.with_file_name(format!(".recoup-{:016x}", fastrand::u64(..)));
     let old = to.symlink_metadata().ok();
     let put = disk::copy(from, &new).and_then(|file| {
-        // What is put back has its own time and owner.
-        old.as_ref().or(time.is_none().then_some(&file)).inspect(|owner| disk::own_like(&new, owner));
+        // No `time` is given when an original is put back, which keeps its own time and owner.
+        if let Some(old) = &old {
+            disk::own_like(&new, old);
+        } else if time.is_none() {
+            disk::own_like(&new, &file);
+        }
         if !file.is_file() {
             return fs::rename(&new, to);
         }
@@ -194,9 +200,14 @@ fn put(from: &Path, to: &Path, time: Option<SystemTime>) -> Result<(), String> {
             fs::remove_file(&new)?;
             return io::copy(&mut copy, &mut theirs).and_then(|_| theirs.sync_all());
         }
-        time.map(|time| copy.set_modified(time)).transpose()?;
+        if let Some(time) = time {
+            copy.set_modified(time)?;
+        }
         copy.sync_all()?;
         fs::rename(&new, to)
     });
-    put.inspect_err(|_| _ = fs::remove_file(&new)).map_err(failed(to))
+    if put.is_err() {
+        _ = fs::remove_file(&new);
+    }
+    put.map_err(failed(to))
 }

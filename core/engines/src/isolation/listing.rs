@@ -53,7 +53,9 @@ impl Listing {
                 if is_named(&name, ".git") || is_ledger(&name, file.is_symlink()) {
                     continue;
                 } else if ignored.contains(name.as_os_str()) {
-                    listing.ignored.extend(Some(name).filter(|name| !is_named(name, BYTECODE)));
+                    if !is_named(&name, BYTECODE) {
+                        listing.ignored.insert(name);
+                    }
                 } else if file.is_dir() {
                     listing.folders.insert(name.clone(), mode(&file));
                     next.push(name);

@@ -202,7 +202,8 @@ impl Isolation {
         if was_set_up {
             *baseline = baseline.compare(&view.root, &self.project, &self.objects)?.now;
         }
-        let (work, baseline) = (work.clone(), Baseline { tree: baseline.tree.clone(), marks: None });
+        let work = work.clone();
+        let baseline = Baseline { tree: baseline.tree.clone(), marks: None };
         self.save(&work, Some(&baseline))
     }
 
@@ -321,7 +322,9 @@ impl Isolation {
                 // Changes that cannot be delivered are kept all the same.
                 _ = self.collect()?;
             }
-            self.work.iter().try_for_each(|work| aside::write_patch(work, &self.objects, patch))?;
+            if let Some(work) = &self.work {
+                aside::write_patch(work, &self.objects, patch)?;
+            }
         }
         self.forget();
         Ok(())

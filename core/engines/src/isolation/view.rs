@@ -197,7 +197,9 @@ impl View {
         let mut stale: Vec<_> =
             self.indexed.iter().filter(|name| !is_there(name)).map(PathBuf::from).collect();
         stale.extend(new.iter().filter(|name| self.indexed.contains(name.as_os_str())).cloned());
-        stale.iter().for_each(|name| _ = self.indexed.remove(name.as_os_str()));
+        for name in &stale {
+            self.indexed.remove(name.as_os_str());
+        }
         let lacking =
             self.listing.files.keys().filter(|name| is_there(name) && !self.indexed.contains(*name));
         let mut lacking: Vec<_> = lacking.cloned().collect();

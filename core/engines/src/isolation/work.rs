@@ -79,7 +79,9 @@ impl Baseline {
             }
         }
         for folder in new.difference(&ignored).flat_map(|name| folders_above(name)).collect::<BTreeSet<_>>() {
-            modes.extend(look(root, folder).map(|it| (folder.to_owned(), disk::mode(&it))));
+            if let Some(metadata) = look(root, folder) {
+                modes.insert(folder.to_owned(), disk::mode(&metadata));
+            }
         }
         Ok(Difference { now: Baseline { tree: draft.tree()?, marks: Some(now) }, modes, ignored })
     }

@@ -107,7 +107,8 @@ impl Opening<'_> {
         if workspace.says_landed() {
             report.committed = Some(true);
         }
-        (log.stdout, log.stderr) = (finished.stdout, finished.stderr);
+        log.stdout = finished.stdout;
+        log.stderr = finished.stderr;
         (report, halted)
     }
 
@@ -133,7 +134,8 @@ impl Opening<'_> {
         };
         let silence = stall::silence(self.setting.stall.or(Some(stall::BUILT_IN)), signs);
         let (finished, halted) = self.run(launch, silence, || ()).await;
-        (log.stdout, log.stderr) = (finished.stdout, finished.stderr);
+        log.stdout = finished.stdout;
+        log.stderr = finished.stderr;
         if let Exit::NotStarted(why) = finished.exit {
             return (Report::new(Category::DoorSick, why).committed(false), None);
         }

@@ -37,26 +37,28 @@ impl Ended {
 }
 
 impl JobRunner<'_> {
-    /// Brings verified work to the user's tree, and says in `word` how that went.
+    /// Brings verified work to the user's tree, and says in `report` how that went.
     async fn deliver(
         &self,
         context: &Context,
         verified: &Verified,
         isolated: &Isolated<'_>,
-        word: &mut EngineReport,
+        report: &mut EngineReport,
     ) -> Result<(), Halt> {
-        // From here on a crash could leave the user's tree half changed.
+        // From here on a crash could leave the user's tree half changed. Its fingerprint goes on record
+        // first, so that the next driver can tell.
         context.survey(self.fingerprint().await).await?;
         let places = self.places(context.attempt());
         let originals = places.originals();
         let changes = verified.changes.clone();
         match isolated.with(move |it| it.deliver(&changes, &places)).await {
             Ok(kept) if kept.is_empty() => {}
-            Ok(kept) => word.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
+            Ok(kept) => report.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
             Err(undelivered) => {
-                word.unapplied = true;
-                word.reason = undelivered.why;
-                word.committed = undelivered.is_partial.then_some(true).or(word.committed);
+                mark_unapplied(report, undelivered.why);
+                if undelivered.is_partial {
+                    report.committed = Some(true);
+                }
             }
         }
         Ok(())
@@ -71,7 +73,7 @@ impl JobRunner<'_> {
         (branch, outset): (Branch, Outset),
         result: &Artifact,
     ) -> Result<Result<Artifact, String>, Error> {
-        // A commit's message travels further than the ledger does.
+        // A commit may be pushed where the ledger never goes, so its message is masked.
         let subject = self.job.subject(self.scope.checkpoint().item(self.path()).await?.as_deref(), context);
         let message = format!("{subject}\n\n{}\n", context.mask(result.text().trim()));
         let answer = result.text();
@@ -93,55 +95,57 @@ impl JobRunner<'_> {
         ended: Ended,
         isolated: &Isolated<'_>,
     ) -> Result<Fresh, Halt> {
-        let Ended { report, late, work } = ended;
+        let Ended { report: from_door, late, work } = ended;
         context.result_came_after(late);
-        let Report { ending, reason, mut result, committed, tokens, .. } = report;
-        let mut word = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
+        let Report { ending, reason, mut result, committed, tokens, .. } = from_door;
+        let mut report = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
         if let Err(error) = recoup_ledger::check_size("its result", result.bytes().len()) {
-            (word.ending, word.reason, result) = (Category::Died, error.to_string(), Artifact::Null);
+            report.ending = Category::Died;
+            report.reason = error.to_string();
+            result = Artifact::Null;
         }
         let by_operator = self.is_standalone() && self.scope.ledger().stopping() == Some(Stop::Interrupt);
         if by_operator && late == Some(Interruption::Stopped) {
-            word.ending = Category::Cancelled;
-            word.reason = "it was interrupted".into();
-            word.committed = committed.filter(|landed| *landed);
+            report.ending = Category::Cancelled;
+            report.reason = "it was interrupted".into();
+            report.committed = committed.filter(|landed| *landed);
         }
-        let work = work.filter(|_| word.ending == Category::Finished);
+        let work = work.filter(|_| report.ending == Category::Finished);
         let delivers = matches!(work, Some(Ok(_))) && isolated.branch.is_none();
         match &work {
             Some(Ok(verified)) => match isolated.destination() {
-                None => self.deliver(context, verified, isolated, &mut word).await?,
+                None => self.deliver(context, verified, isolated, &mut report).await?,
                 Some(destination) => {
                     match self.commit(context, verified, isolated, destination, &result).await? {
                         Ok(delivered) => result = delivered,
-                        Err(why) => {
-                            word.unapplied = true;
-                            word.reason = why;
-                        }
+                        Err(why) => mark_unapplied(&mut report, why),
                     }
                 }
             },
-            Some(Err(conflict)) => {
-                word.unapplied = true;
-                word.reason = conflict.clone();
-            }
+            Some(Err(conflict)) => mark_unapplied(&mut report, conflict.clone()),
             None => {}
         }
-        let is_spare = word.unapplied || late.is_some();
-        if (word.ending == Category::Finished && is_spare)
-            || (word.ending == Category::Unprepared && result != Artifact::Null)
+        let is_spare = report.unapplied || late.is_some();
+        if (report.ending == Category::Finished && is_spare)
+            || (report.ending == Category::Unprepared && result != Artifact::Null)
         {
             // Its answer does not become the artifact, so only the log can keep it.
             let answer = context.mask(&result.text());
             log.stdout = text::tail(&answer, LONGEST_LOG).to_owned();
         }
         if delivers || !self.is_isolated() {
-            // The store has closed during a long attempt. A read opens it while the files are looked at.
+            // An idle store closes, as it does during a long attempt. Any read opens it again, so one is
+            // made while the fingerprint is taken, and the report need not wait for that.
             let checkpoint = self.scope.checkpoint();
-            (word.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
+            (report.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
         }
-        let fresh = word.tree.map(|tree| (tree, self.attempts_of_the_run()));
-        let ended = Happened::EngineEnded { report: Box::new(word), result };
+        let fresh = report.tree.map(|tree| (tree, self.attempts_of_the_run()));
+        let ended = Happened::EngineEnded { report: Box::new(report), result };
         step.report_with_log(ended, log).await.map(|()| fresh)
     }
+}
+
+fn mark_unapplied(report: &mut EngineReport, why: String) {
+    report.unapplied = true;
+    report.reason = why;
 }

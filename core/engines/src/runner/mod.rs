@@ -27,7 +27,7 @@ pub struct JobRunner<'a> {
     pub step: &'a Declaration,
     /// The engines that it may go to.
     pub engines: &'a Engines,
-    /// What was said of it.
+    /// Its brief and its settings.
     pub job: &'a Job,
 }
 
@@ -93,7 +93,8 @@ impl JobRunner<'_> {
         }
     }
 
-    /// Comes first, since tidying up after an earlier attempt already looks at the folder.
+    /// Refuses a job that began in another folder. Tidying up after an earlier attempt compares the
+    /// folder's files, so this must come before it.
     async fn check_folder(&self) -> Result<(), Error> {
         let Some(Refusal::OtherFolder { folder, .. }) = self.scope.objection(self.step).await? else {
             return Ok(());
@@ -147,7 +148,9 @@ impl JobRunner<'_> {
             self.scope
                 .settle(self.path(), tree, delivering || left.iter().any(Workspace::says_landed))
                 .await?;
-            left.into_iter().for_each(Workspace::remove);
+            for workspace in left {
+                workspace.remove();
+            }
         }
         let checkpoint = self.scope.checkpoint();
         if self.is_isolated() && files::is_over(checkpoint.state().steps[self.path()].phase) {
@@ -162,7 +165,8 @@ impl JobRunner<'_> {
     }
 
     async fn fingerprint(&self) -> Option<Digest> {
-        let (folder, ledger) = (self.job.folder.clone()?, self.scope.ledger().home().map(PathBuf::from));
+        let folder = self.job.folder.clone()?;
+        let ledger = self.scope.ledger().home().map(PathBuf::from);
         // An isolated engine's changes may arrive anywhere in the repository.
         let whole = self.is_isolated();
         let relay = files::relay(&self.scope.checkpoint(), self.path());
@@ -301,7 +305,7 @@ impl JobRunner<'_> {
         }
     }
 
-    /// As [`in_place`](Self::in_place).
+    /// One call of the door, in a private view. `Err` is its verifier's objection.
     async fn in_isolation<V, F>(
         &self,
         log: &mut Log,
@@ -315,8 +319,9 @@ impl JobRunner<'_> {
         F: Future<Output = Result<(), Failure>>,
     {
         let door = if self.engines.runs_a_program(&call.engine) { Worker::Program } else { Worker::Function };
-        let places = (self.places(call.context.attempt()), self.scope.ledger().home().map(PathBuf::from));
-        call.folder = match isolated.enter(places, door, iteration, log).await {
+        let places = self.places(call.context.attempt());
+        let ledger = self.scope.ledger().home().map(PathBuf::from);
+        call.folder = match isolated.enter(places, ledger, door, iteration, log).await {
             Ok(folder) => folder,
             Err(setback) => return Ended::after(setback, None),
         };
@@ -324,7 +329,7 @@ impl JobRunner<'_> {
         if ended.report.ending != Category::Finished || ended.late.is_some() {
             return Ok(ended);
         }
-        match isolated.verify((&call, &ended.report.result), verify, iteration, log).await {
+        match isolated.verify(&call, &ended.report.result, verify, iteration, log).await {
             Ok(verified) => Ok(Ended { work: Some(Ok(verified)), ..ended }),
             Err(setback) => Ended::after(setback, Some(ended.report)),
         }

@@ -31,17 +31,17 @@ pub fn link(tables: &[Fields<'_>], steps: &mut [StepDefinition]) -> Result<(), D
             Some(_) => table.read_each("needs", resolve)?,
             None => place.checked_sub(1).into_iter().collect(),
         };
-        step.needs.extend(step.foreach);
+        if let Some(list) = step.foreach {
+            step.needs.push(list);
+        }
         step.needs.sort_unstable();
         step.needs.dedup();
     }
     let Some(cycle) = cycle(steps) else { return Ok(()) };
     let round: Vec<_> =
         cycle.iter().chain(cycle.first()).take(20).map(|place| names[*place].as_str()).collect();
-    let (message, help) = (
-        format!("these steps wait for each other: {}", round.join(" → ")),
-        "a step with no `needs` needs the step above it",
-    );
+    let message = format!("these steps wait for each other: {}", round.join(" → "));
+    let help = "a step with no `needs` needs the step above it";
     let written =
         cycle.iter().find_map(|place| tables[*place].get("needs").or(tables[*place].get("foreach")));
     Err(written.map_or_else(|| tables[cycle[0]].error(&message, help), |field| field.error(&message, help)))
@@ -58,7 +58,9 @@ impl Frontier {
     pub fn new(needs: &[&[usize]]) -> (Self, Vec<usize>) {
         let mut dependants = vec![Vec::new(); needs.len()];
         for (place, needs) in needs.iter().enumerate() {
-            needs.iter().for_each(|need| dependants[*need].push(place));
+            for need in *needs {
+                dependants[*need].push(place);
+            }
         }
         let unmet: Vec<_> = needs.iter().map(|needs| needs.len()).collect();
         let ready = (0..needs.len()).filter(|place| unmet[*place] == 0).collect();

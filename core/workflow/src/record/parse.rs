@@ -61,7 +61,8 @@ fn folder_of(file: &Path) -> PathBuf {
 }
 
 fn budget(fields: &Fields<'_>) -> Read<Budget> {
-    let (default, limits) = (Budget::default(), limits(fields)?);
+    let default = Budget::default();
+    let limits = limits(fields)?;
     Ok(Budget {
         iterations: limits.iterations.unwrap_or(default.iterations),
         attempts: limits.attempts.unwrap_or(default.attempts),
@@ -107,7 +108,8 @@ impl Reader {
             Err(Error::File(mistake)) => Err(mistake),
             Err(error) => Err(engine.error(&error.to_string(), "")),
         };
-        let (mut steps, cards) = (Vec::new(), engine.map(read_cards).transpose()?);
+        let mut steps = Vec::new();
+        let cards = engine.map(read_cards).transpose()?;
         for table in &tables {
             self.steps += 1;
             if self.steps > MOST_STEPS {

@@ -71,7 +71,8 @@ impl Runner {
         self.drive(id, &Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?, false).await
     }
 
-    /// Resumes one of many runs. A limit that is meant for them all raises none's own, and is not recorded.
+    /// Resumes a run for the watcher. The watcher's limit on slots is meant for all its runs together, so it
+    /// neither raises a run's own limit nor is recorded.
     async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
         Self { options: self.options.clone().without_recording_slots(), ..self.clone() }.resume(id).await
     }
@@ -84,7 +85,7 @@ impl Runner {
         self.drive(id, &edited, true).await
     }
 
-    /// Sends a run's signals and passes its gates up the ladder, without driving it.
+    /// Sends a run's notifications and passes its gates up the ladder, without driving it.
     pub async fn tend(&self, id: &str) -> Result<(), Error> {
         let workflow = Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?;
         self.host.tend(id, self.options(&workflow)?).await
@@ -149,19 +150,17 @@ impl Runner {
                 }
                 RunAction::FindCompensator(name) => {
                     mention_edit();
-                    Compensator::find(&run, &workflow.flow, given, &name).await.map_err(Halt::from).map(
-                        |compensator| {
+                    match Compensator::find(&run, &workflow.flow, given, &name).await {
+                        Ok(compensator) => {
                             found = compensator;
-                            if found.is_some() { Happened::Succeeded } else { Happened::NoCompensator }
-                        },
-                    )
+                            Ok(if found.is_some() { Happened::Succeeded } else { Happened::NoCompensator })
+                        }
+                        Err(error) => Err(error.into()),
+                    }
                 }
                 RunAction::Compensate(undo) => {
-                    found
-                        .take()
-                        .expect("only a compensator that was found is asked for")
-                        .run(&run, &undo)
-                        .await
+                    let compensator = found.take().expect("only a compensator that was found is asked for");
+                    compensator.run(&run, &undo).await
                 }
                 RunAction::Left(outcome) => return Ok(outcome),
             };

@@ -11,7 +11,7 @@ use recoup_projector::{Lease, Refusal, RunId, Span, State, Time};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::{future::pending, pin::pin};
 
-/// Each has its own limit, so that long steps hold no signal up.
+/// Driving and tending have separate limits, so that long steps delay no notification.
 const DRIVES_AT_ONCE: usize = 8;
 const TENDS_AT_ONCE: usize = 32;
 /// Nothing tells of another process's death, so the watcher asks this often.
@@ -26,7 +26,7 @@ const AFTER_AN_OUTAGE: Span = Span::seconds(5);
 enum Chore {
     /// Resume it.
     Drive,
-    /// Send its signals, pass its gates up, and record its deadline.
+    /// Send its notifications, pass its gates up, and record its deadline.
     Tend,
 }
 
@@ -72,9 +72,10 @@ impl Runner {
         let ledger = self.ledger();
         let changes =
             stream::unfold(Changes::of(ledger), async |mut changes| Some((changes.next().await, changes)));
-        let (mut changes, mut chores) =
-            (pin!(changes.take(if once { 1 } else { usize::MAX })), FuturesUnordered::new());
-        let (mut runs, mut news) = (BTreeMap::new(), changes.next().await.map_or(News::Alarm, News::Changed));
+        let mut changes = pin!(changes.take(if once { 1 } else { usize::MAX }));
+        let mut chores = FuturesUnordered::new();
+        let mut runs = BTreeMap::new();
+        let mut news = changes.next().await.map_or(News::Alarm, News::Changed);
         let mut settled = VecDeque::new();
         loop {
             self.take_in(news, &mut runs, &trouble)?;
@@ -112,23 +113,30 @@ impl Runner {
         match news {
             News::Alarm => {}
             News::Changed(changed) => {
-                changed?.into_iter().for_each(|summary| update(self.ledger().clock(), runs, summary))
+                for summary in changed? {
+                    update(self.ledger().clock(), runs, summary);
+                }
             }
             News::Done(run, chore, result, summary, ahead) => {
-                let (now, failed) =
-                    (self.ledger().now(), result.as_ref().err().or(summary.as_ref().as_ref().err()));
-                failed.inspect(|error| trouble(&run, error));
+                let now = self.ledger().now();
+                let failed = result.as_ref().err().or(summary.as_ref().as_ref().err());
+                if let Some(error) = failed {
+                    trouble(&run, error);
+                }
                 // The ledger's own trouble, such as a restart of its server, soon passes.
                 let pause = failed.map(|error| {
                     if matches!(error, Error::Store(_)) { AFTER_AN_OUTAGE } else { AFTER_AN_ERROR }
                 });
-                summary.into_iter().for_each(|summary| update(self.ledger().clock(), runs, summary));
+                if let Ok(summary) = *summary {
+                    update(self.ledger().clock(), runs, summary);
+                }
                 let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
                 watched.doing[chore as usize] = false;
                 let unsettled = watched.due(chore).is_some_and(|due| due <= now);
                 watched.not_before[chore as usize] = match chore {
                     _ if pause.is_some() => now + pause.unwrap_or_default(),
-                    // Only its own host can send the signal that it owes.
+                    // A run with no workflow file has its notifiers in its host's code. The watcher
+                    // cannot send what is due, so it waits for the next duty.
                     Chore::Tend if unsettled && !watched.summary.from_file => ahead,
                     _ if unsettled => now + LOOK_AGAIN,
                     _ => Time(0),
@@ -146,10 +154,12 @@ impl Runner {
         &self,
         runs: &mut BTreeMap<RunId, Watched>,
     ) -> Result<(Vec<(RunId, Chore)>, Option<Time>), Error> {
-        let (now, mut lives) = (self.ledger().now(), HashMap::<Lease, bool>::new());
+        let now = self.ledger().now();
+        let mut lives = HashMap::<Lease, bool>::new();
         let busy = |chore: Chore| runs.values().filter(|run| run.doing[chore as usize]).count();
         let mut room = [DRIVES_AT_ONCE - busy(Chore::Drive), TENDS_AT_ONCE - busy(Chore::Tend)];
-        let (mut started, mut alarm) = (Vec::new(), Time(u64::MAX));
+        let mut started = Vec::new();
+        let mut alarm = Time(u64::MAX);
         for (run, watched) in runs.iter_mut().filter(|_| self.ledger().stopping().is_none()) {
             for chore in [Chore::Drive, Chore::Tend] {
                 let Some(due) = watched.due(chore).filter(|_| room[chore as usize] > 0) else { continue };
@@ -198,14 +208,20 @@ impl Runner {
             result => result,
         };
         let checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await;
-        let ahead = checkpoint.iter().flat_map(|checkpoint| {
-            let now = checkpoint.journal().now();
-            let duty = checkpoint.state().ladder_duties().map(|(due, _)| due).find(|due| *due > now);
-            duty.into_iter().chain(checkpoint.state().deadline()).map(|due| checkpoint.journal().when(due))
-        });
-        let ahead = ahead.min().unwrap_or(Time(u64::MAX));
+        let ahead = checkpoint.as_ref().ok().and_then(next_due).unwrap_or(Time(u64::MAX));
         News::Done(run, chore, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
     }
+}
+
+/// The earlier of a run's deadline and its first duty that is not yet due, by this handle's clock.
+fn next_due(checkpoint: &Checkpoint) -> Option<Time> {
+    let now = checkpoint.journal().now();
+    let duty = checkpoint.state().ladder_duties().map(|(due, _)| due).find(|due| *due > now);
+    [duty, checkpoint.state().deadline()]
+        .into_iter()
+        .flatten()
+        .map(|due| checkpoint.journal().when(due))
+        .min()
 }
 
 /// A run that has changed is worth a fresh try. One with nothing left to do is forgotten.

@@ -43,7 +43,9 @@ fn with_codes(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
     let mut form = String::new();
     for c in json.chars() {
         if is_escaped(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(form, "\\u{unit:04x}"));
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                _ = write!(form, "\\u{unit:04x}");
+            }
         } else {
             form.push(c);
         }
@@ -80,7 +82,9 @@ fn in_base64(value: &str, forms: &mut Vec<String>) {
     for before in 0..3_usize {
         let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(before) + value);
         let decided = (before * 4).div_ceil(3)..(before + value.len()) * 4 / 3;
-        spellings.extend(encoded.get(decided).map(str::to_owned));
+        if let Some(spelling) = encoded.get(decided) {
+            spellings.push(spelling.to_owned());
+        }
     }
     for spelling in spellings {
         forms.push(spelling.replace('+', "-").replace('/', "_"));

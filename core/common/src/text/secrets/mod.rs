@@ -49,7 +49,9 @@ impl Secrets {
     /// The secrets in this process's environment and among these named values.
     pub fn new<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut secrets = Self::default().and_environment();
-        values.into_iter().for_each(|(name, value)| secrets.add(name, value));
+        for (name, value) in values {
+            secrets.add(name, value);
+        }
         secrets
     }
 

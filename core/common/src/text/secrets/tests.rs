@@ -3,7 +3,9 @@ use super::*;
 /// Without the environment of whoever runs the tests.
 fn knowing(values: &[(&str, &str)]) -> Secrets {
     let mut secrets = Secrets::default();
-    values.iter().for_each(|(name, value)| secrets.add(name, value));
+    for (name, value) in values {
+        secrets.add(name, value);
+    }
     secrets
 }
 
