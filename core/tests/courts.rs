@@ -1,7 +1,7 @@
 //! The courts: every recorded ending of the real engines, read by its dialect.
 
 use recoup::projector::Category::{self, Died, DoorSick, Exhausted, Finished, Refused, Timeout};
-use recoup::reroute::dialects::{BUILT_IN, Dialect, Heard, Stream, dialect};
+use recoup::reroute::dialects::{BUILT_IN, Dialect, LineMeaning, Stream, dialect};
 use recoup::{Artifact, reroute::Report};
 use recoup::{Cost, LARGEST_VALUE};
 use std::{fs, path::Path};
@@ -45,12 +45,12 @@ impl Recording {
     }
 
     /// Listens as a door does: a hopeless engine is stopped at once.
-    fn play(&self) -> (Vec<Heard>, Report) {
+    fn play(&self) -> (Vec<LineMeaning>, Report) {
         let mut dialect = dialect(self.door).unwrap();
         let mut heard = vec![];
         for (stream, line) in &self.lines {
-            heard.push(dialect.hear(*stream, line));
-            if heard.ends_with(&[Heard::Hopeless]) {
+            heard.push(dialect.read_line(*stream, line));
+            if heard.ends_with(&[LineMeaning::Hopeless]) {
                 return (heard, dialect.report(None));
             }
         }
@@ -60,7 +60,7 @@ impl Recording {
     fn heard(&self) -> Box<dyn Dialect> {
         let mut dialect = dialect(self.door).unwrap();
         for (stream, line) in &self.lines {
-            dialect.hear(*stream, line);
+            dialect.read_line(*stream, line);
         }
         dialect
     }
@@ -192,7 +192,7 @@ fn only_an_engine_that_keeps_retrying_is_hopeless_and_one_that_has_worked_gets_l
         };
         let (heard, _) = recording.play();
         let retries = recording.lines[..heard.len()].iter().filter(|(_, line)| line.contains(retry)).count();
-        let stopped_at = heard.contains(&Heard::Hopeless).then_some(retries);
+        let stopped_at = heard.contains(&LineMeaning::Hopeless).then_some(retries);
         let patience = if recording.case.starts_with("edit") { working } else { fresh };
         let kept_retrying = recording.after_stop.is_some() && !recording.case.starts_with("stopped-");
         assert_eq!(stopped_at, kept_retrying.then_some(patience), "{}", recording.name());
@@ -203,7 +203,7 @@ fn only_an_engine_that_keeps_retrying_is_hopeless_and_one_that_has_worked_gets_l
 fn an_engine_that_is_stopped_after_its_terminal_event_ends_the_same() {
     for mut recording in recordings() {
         let (heard, report) = recording.play();
-        let results = heard.iter().filter(|&&heard| heard == Heard::Result).count();
+        let results = heard.iter().filter(|&&heard| heard == LineMeaning::Result).count();
         let needs_one = report.ending == Finished && recording.door != "opencode";
         assert!(results == 1 || (results == 0 && !needs_one), "{}", recording.name());
         if results == 1 {
@@ -249,7 +249,11 @@ fn an_engine_that_is_stopped_at_work_has_given_no_result_and_gives_none() {
         for code in [None, code] {
             recording.code = code;
             let (heard, report) = recording.play();
-            assert!(!heard.contains(&Heard::Result) && report.ending != Finished, "{}", recording.name());
+            assert!(
+                !heard.contains(&LineMeaning::Result) && report.ending != Finished,
+                "{}",
+                recording.name()
+            );
         }
     }
 }
@@ -325,9 +329,9 @@ fn an_endless_answer_is_not_kept() {
     let piece = "x".repeat(LARGEST_VALUE / 4 + 1);
     let line = format!(r#"{{"type":"message","role":"assistant","content":"{piece}"}}"#);
     for _ in 0..4 {
-        gemini.hear(Stream::Out, &line);
+        gemini.read_line(Stream::Out, &line);
     }
-    gemini.hear(Stream::Out, r#"{"type":"result","status":"success"}"#);
+    gemini.read_line(Stream::Out, r#"{"type":"result","status":"success"}"#);
     assert_eq!(gemini.report(Some(0)).ending, DoorSick);
 }
 
@@ -344,7 +348,7 @@ fn any_output_gives_a_sound_report() {
             if random.bool() {
                 parts.insert(random.usize(..=parts.len()), random.choice(NOISE).unwrap());
             }
-            dialect.hear(*stream, &parts.concat());
+            dialect.read_line(*stream, &parts.concat());
         }
         let codes = [None, Some(0), Some(1), Some(173), Some(i32::MIN), Some(i32::MAX)];
         let Report { ending, reason, result, .. } = dialect.report(random.choice(codes).unwrap());

@@ -1,6 +1,6 @@
 //! What an exception amounts to. One that is a group of others may give each fact several times.
 
-use recoup_engines::commands::said::Said;
+use recoup_engines::commands::fields::ResultFields;
 use recoup_host::Failure;
 use recoup_projector::{FailureKind, Span};
 use serde::Deserialize;
@@ -35,7 +35,7 @@ struct Member {
 
 impl From<String> for Member {
     fn from(json: String) -> Self {
-        let mut said = Said::read(json.as_bytes()).unwrap_or_default();
+        let mut said = ResultFields::read(json.as_bytes()).unwrap_or_default();
         Self {
             kind: said.text("kind"),
             is_misuse: said.text("misuse").is_some_and(|word| word == "true"),

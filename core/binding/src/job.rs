@@ -6,7 +6,7 @@ use crate::options::{Duration, one_or_more};
 use crate::step::{StepCall, judged};
 use crate::task::{Iteration, Pass, Subject, TaskReport};
 use recoup_common::Artifact;
-use recoup_engines::commands::said::Said;
+use recoup_engines::commands::fields::ResultFields;
 use recoup_engines::{Call, Engines, Job, Report, cleanup};
 use recoup_host::{Failure, Halt, Host, Options};
 use recoup_ledger::{Checkpoint, Error};
@@ -217,7 +217,7 @@ fn with_result(mut report: Report, result: Artifact) -> Report {
 
 /// A flaw in one fact leaves the others standing, and is told in the reason.
 fn read_report(json: &str) -> Report {
-    let mut said = Said::read(json.as_bytes()).unwrap_or_default();
+    let mut said = ResultFields::read(json.as_bytes()).unwrap_or_default();
     let mut report = Report::new(Category::DoorSick, "");
     report.cost = said.cost();
     report.tokens = said.count("tokens");

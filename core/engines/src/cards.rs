@@ -34,11 +34,11 @@ const CARD: &[Key] = &[
 pub struct Cards {
     /// `None` for the built-in cards.
     pub file: Option<PathBuf>,
-    pub engines: BTreeMap<Engine, Entry>,
+    pub engines: BTreeMap<Engine, RecordedCard>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct RecordedCard {
     pub card: Card,
     pub door: ProgramDoor,
     pub has_env: bool,
@@ -52,7 +52,10 @@ impl Cards {
     pub fn built_in() -> Self {
         let entry = |name: &str| {
             let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
-            Some((name.parse().ok()?, Entry { card: Card::default(), door, has_env: false, stall: None }))
+            Some((
+                name.parse().ok()?,
+                RecordedCard { card: Card::default(), door, has_env: false, stall: None },
+            ))
         };
         Self { file: None, engines: BUILT_IN.into_iter().filter_map(entry).collect() }
     }
@@ -105,7 +108,8 @@ fn read(file: &Path) -> Result<(Cards, Environments), Error> {
         let fields = field.fields()?;
         let env = fields.read("env", Field::variables)?.unwrap_or_default();
         let stall = fields.read("stall", Field::time_limit)?;
-        let entry = Entry { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
+        let entry =
+            RecordedCard { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
         cards.engines.insert(name.clone(), entry);
         environments.insert(name, env);
     }

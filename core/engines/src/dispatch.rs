@@ -4,9 +4,9 @@ use crate::cleanup::sweep_if_ended;
 use crate::door::Call;
 use crate::engines::Engines;
 use crate::job::Job;
+use crate::job_folder::JobFolder;
 use crate::outcome::{Dispatched, STEP};
 use crate::runner::{JobRunner, accept};
-use crate::workplace::Workplace;
 use recoup_common::Artifact;
 use recoup_host::{
     Arguments, Done, Driver, Failure, Halt, Happened, Host, Options, Outcome, RunAction, Scope,
@@ -101,7 +101,7 @@ impl Checked<'_> {
         spec.irreversible |= job.irreversible;
         spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
         let step = scope.declare(name, spec, None)?.called_with(arguments);
-        let folder = Workplace::seal(scope, step.path(), job.folder.as_deref()).await?;
+        let folder = JobFolder::seal(scope, step.path(), job.folder.as_deref()).await?;
         let step = step.working_in(folder);
         JobRunner { scope, step: &step, engines: self.engines, job }.run(verify).await
     }

@@ -1,7 +1,7 @@
 //! The engines that a job may go to: a card and a door for each.
 
-use super::cards::{Cards, Entry, Environments};
-use super::program::{ProgramEngine, Setting};
+use super::cards::{Cards, Environments, RecordedCard};
+use super::program::{JobSettings, ProgramEngine};
 use super::{AsyncDoor, Call, Door, Report};
 use crate::commands::Iteration;
 use futures_lite::future::or;
@@ -18,11 +18,12 @@ use std::sync::Arc;
 #[derive(Clone, Default)]
 pub struct Engines {
     pub(super) cards: BTreeMap<Engine, Card>,
-    pub(super) doors: BTreeMap<Engine, Way>,
+    pub(super) doors: BTreeMap<Engine, AnyDoor>,
 }
 
+/// A door of any kind.
 #[derive(Clone)]
-pub(super) enum Way {
+pub(super) enum AnyDoor {
     Program(ProgramEngine),
     Blocking(Arc<dyn Door>),
     Async(Arc<dyn AsyncDoor>),
@@ -41,11 +42,11 @@ impl Engines {
 
     fn with_environments(cards: &Cards, mut environments: Environments) -> Self {
         let mut engines = Self::default();
-        for (name, Entry { card, door, has_env, stall }) in &cards.engines {
+        for (name, RecordedCard { card, door, has_env, stall }) in &cards.engines {
             let env = environments.remove(name).filter(|_| *has_env).unwrap_or_default();
             let program = ProgramEngine { door: door.clone(), env, stall: *stall };
             engines.cards.insert(name.clone(), card.clone());
-            engines.doors.insert(name.clone(), Way::Program(program));
+            engines.doors.insert(name.clone(), AnyDoor::Program(program));
         }
         engines
     }
@@ -57,15 +58,15 @@ impl Engines {
 
     /// Adds an engine whose door blocks: a closure, or a type.
     pub fn door(self, name: &str, card: Card, door: impl Door) -> Result<Self, Error> {
-        self.with(name, card, Way::Blocking(Arc::new(door)))
+        self.with(name, card, AnyDoor::Blocking(Arc::new(door)))
     }
 
     /// Adds an engine whose door awaits.
     pub fn async_door(self, name: &str, card: Card, door: impl AsyncDoor) -> Result<Self, Error> {
-        self.with(name, card, Way::Async(Arc::new(door)))
+        self.with(name, card, AnyDoor::Async(Arc::new(door)))
     }
 
-    fn with(mut self, name: &str, card: Card, door: Way) -> Result<Self, Error> {
+    fn with(mut self, name: &str, card: Card, door: AnyDoor) -> Result<Self, Error> {
         let name: Engine = name.parse()?;
         if card.timeout.0 == 0 {
             return Err(Error::Invalid(format!("the timeout of {name} must be longer than nothing")));
@@ -76,14 +77,14 @@ impl Engines {
     }
 
     pub(super) fn runs_a_program(&self, engine: &Engine) -> bool {
-        matches!(self.doors.get(engine), Some(Way::Program(..)))
+        matches!(self.doors.get(engine), Some(AnyDoor::Program(..)))
     }
 
     /// Counts the `env` of every card among a run's secrets, in this process.
     pub async fn hide_from(&self, run: &Checkpoint) {
         let mut variables = Vec::new();
-        for way in self.doors.values() {
-            if let Way::Program(program) = way {
+        for door in self.doors.values() {
+            if let AnyDoor::Program(program) = door {
                 variables.extend_from_slice(&program.env);
             }
         }
@@ -95,20 +96,20 @@ impl Engines {
     pub(super) async fn open(
         &self,
         call: &Call,
-        setting: Setting,
+        settings: JobSettings,
         iteration: Option<&Iteration>,
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
         let opening = match (self.doors.get(&call.engine), iteration) {
-            (Some(Way::Program(program)), Some(iteration)) => {
-                return program.open(call, setting, call.context.secrets(), iteration, log).await;
+            (Some(AnyDoor::Program(program)), Some(iteration)) => {
+                return program.open(call, settings, call.context.secrets(), iteration, log).await;
             }
-            (Some(Way::Blocking(door)), _) => {
+            (Some(AnyDoor::Blocking(door)), _) => {
                 let door = door.clone();
                 let call = call.clone();
                 blocking::unblock(move || call.context.inside().call(|| door.open(&call))).boxed()
             }
-            (Some(Way::Async(door)), _) => {
+            (Some(AnyDoor::Async(door)), _) => {
                 let stopped = call.context.interrupted().map(|_| Report::new(Category::Died, ""));
                 or(call.context.inside().run(async { door.open(call.clone()).await }), stopped).boxed()
             }

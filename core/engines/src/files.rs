@@ -1,7 +1,7 @@
 //! What a job leaves in the ledger's folder: its reroute record, and the patches that were set aside.
 
 use super::isolation;
-use super::relay::Relay;
+use super::log_filter::LogFilter;
 use recoup_ledger::Checkpoint;
 use recoup_ledger::JobFiles;
 use recoup_projector::{Digest, Phase, StepPath};
@@ -10,11 +10,11 @@ use std::fs;
 use std::path::Path;
 
 /// How to know recoup's own lines about a job's latest attempt.
-pub fn relay(checkpoint: &Checkpoint, path: &StepPath) -> Relay {
+pub fn log_filter(checkpoint: &Checkpoint, path: &StepPath) -> LogFilter {
     let state = checkpoint.state();
     let step = &state.steps[path];
     let within = step.time_limit().unwrap_or_default();
-    Relay {
+    LogFilter {
         notes: checkpoint.scratch().join(format!("files-{}", Digest::of([path.as_str()]).short())),
         lines: vec![
             vec![format!("  {}  started", state.run)],
@@ -32,17 +32,17 @@ pub fn is_over(phase: Phase) -> bool {
 pub async fn tidy(checkpoint: &Checkpoint, path: &StepPath) {
     let state = checkpoint.state();
     let step = &state.steps[path];
-    let places = is_over(step.phase).then(|| JobFiles::of(checkpoint, path, step.used));
+    let job_files = is_over(step.phase).then(|| JobFiles::of(checkpoint, path, step.used));
     let mirror = JobFiles::record(checkpoint, path).zip(Record::of(&state.run, path, &step.chain));
     let goes_on =
         matches!(step.phase, Phase::Running(_) | Phase::Paused(_) | Phase::Held(_) | Phase::Backoff(_));
-    let notes = (!goes_on || !state.is_active()).then(|| relay(checkpoint, path).notes);
+    let notes = (!goes_on || !state.is_active()).then(|| log_filter(checkpoint, path).notes);
     blocking::unblock(move || {
         if let Some(notes) = notes {
             _ = fs::remove_file(notes);
         }
-        if let Some(places) = places {
-            isolation::clear_away(&places);
+        if let Some(job_files) = job_files {
+            isolation::clear_away(&job_files);
         }
         // `export` gives the same lines, so a mirror that cannot be written holds no job up.
         if let Some((file, record)) = mirror

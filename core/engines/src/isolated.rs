@@ -1,7 +1,7 @@
 //! An isolated iteration around its engine: the workspace before, and the verification after.
 
-use super::branch::{Branch, Outset};
-use super::isolation::{Changes, Collected, Isolation, Lock, Movement, Site, Start, Worker};
+use super::branch::{Branch, BranchSnapshot};
+use super::isolation::{Collected, FileChanges, Isolation, Lock, Movement, RunsAs, Site, StartFrom};
 use super::{Call, Job, git};
 use crate::commands::{Iteration, result};
 use blocking::unblock;
@@ -23,7 +23,7 @@ const MOST_NAMED: usize = 5;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// Why an isolated iteration has nothing to deliver.
-pub enum Setback {
+pub enum NothingToDeliver {
     /// Its verifier refused the work.
     Refused(Failure),
     Unprepared(String),
@@ -32,7 +32,7 @@ pub enum Setback {
     Stopped(Interruption),
 }
 
-impl From<String> for Setback {
+impl From<String> for NothingToDeliver {
     fn from(why: String) -> Self {
         Self::Unprepared(why)
     }
@@ -40,8 +40,8 @@ impl From<String> for Setback {
 
 /// Work that has passed on top of the files as they are. No other job delivers while this lives.
 pub struct Verified {
-    pub changes: Changes,
-    _turn: Option<Lock>,
+    pub changes: FileChanges,
+    _delivery_lock: Option<Lock>,
 }
 
 /// A job's isolation, from its first isolated attempt on.
@@ -49,7 +49,7 @@ pub struct Isolated<'a> {
     job: &'a Job,
     pub branch: Option<Branch>,
     /// Where that branch stood when the views were made.
-    outset: Mutex<Option<Outset>>,
+    snapshot: Mutex<Option<BranchSnapshot>>,
     isolation: Arc<Mutex<Option<Isolation>>>,
     /// Where the engine works.
     site: Mutex<Option<Site>>,
@@ -57,18 +57,18 @@ pub struct Isolated<'a> {
 
 impl<'a> Isolated<'a> {
     pub fn new(job: &'a Job, branch: Option<Branch>) -> Self {
-        Self { job, branch, outset: Mutex::default(), isolation: Arc::default(), site: Mutex::default() }
+        Self { job, branch, snapshot: Mutex::default(), isolation: Arc::default(), site: Mutex::default() }
     }
 
     /// The job's branch, and where it stood when the work began.
-    pub fn destination(&self) -> Option<(Branch, Outset)> {
-        self.branch.clone().zip(lock(&self.outset).clone())
+    pub fn destination(&self) -> Option<(Branch, BranchSnapshot)> {
+        self.branch.clone().zip(lock(&self.snapshot).clone())
     }
 
-    async fn start(&self) -> Result<Start, String> {
-        let Some(branch) = self.branch.clone() else { return Ok(Start::WorkingTree) };
-        let outset = unblock(move || branch.outset()).await?;
-        Ok(Start::Commit(lock(&self.outset).insert(outset).commit.clone()))
+    async fn start(&self) -> Result<StartFrom, String> {
+        let Some(branch) = self.branch.clone() else { return Ok(StartFrom::WorkingTree) };
+        let snapshot = unblock(move || branch.snapshot()).await?;
+        Ok(StartFrom::Commit(lock(&self.snapshot).insert(snapshot).commit.clone()))
     }
 
     /// Works on the files, on a thread that may block.
@@ -84,26 +84,26 @@ impl<'a> Isolated<'a> {
     /// Gives the engine its workspace: the one of its last iteration, or else a fresh one that is set up.
     pub async fn enter(
         &self,
-        places: JobFiles,
+        job_files: JobFiles,
         ledger: Option<PathBuf>,
-        door: Worker,
+        door: RunsAs,
         iteration: &mut Iteration,
         log: &mut Log,
-    ) -> Result<PathBuf, Setback> {
+    ) -> Result<PathBuf, NothingToDeliver> {
         iteration.withheld = git::WHEREABOUTS;
         if lock(&self.isolation).is_none() {
             let folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
             let start = self.start().await?;
-            let open = move || Isolation::open(&places.link, &folder, ledger.as_deref(), start);
+            let open = move || Isolation::open(&job_files.link, &folder, ledger.as_deref(), start);
             let isolation = unblock(open).await?;
             *lock(&self.isolation) = Some(isolation);
         }
         let is_current = lock(&self.isolation).as_ref().is_some_and(Isolation::is_current);
         if let Some(site) = lock(&self.site).as_ref().filter(|_| is_current) {
-            iteration.move_to(&site.folder, &site.place);
+            iteration.move_to(&site.folder, &site.redirection);
             return Ok(site.folder.clone());
         }
-        let site = self.with(move |it| it.enter(door)).await?.map_err(Setback::Conflict)?;
+        let site = self.with(move |it| it.enter(door)).await?.map_err(NothingToDeliver::Conflict)?;
         let has_setup = self.job.setup.is_some();
         if self.verifier().is_some() && !has_setup {
             let site = site.clone();
@@ -125,29 +125,38 @@ impl<'a> Isolated<'a> {
         self.with(look).await.unwrap_or(false)
     }
 
-    fn verifier(&self) -> Option<Worker> {
+    fn verifier(&self) -> Option<RunsAs> {
         match self.job.verifier {
-            Some(_) => Some(Worker::Program),
-            None => self.job.is_verified.then_some(Worker::Function),
+            Some(_) => Some(RunsAs::Program),
+            None => self.job.is_verified.then_some(RunsAs::Function),
         }
     }
 
     /// Moves the iteration to a fresh view, and runs `setup` there.
-    async fn set_up(&self, site: &Site, iteration: &mut Iteration, log: &mut Log) -> Result<(), Setback> {
-        iteration.move_to(&site.folder, &site.place);
+    async fn set_up(
+        &self,
+        site: &Site,
+        iteration: &mut Iteration,
+        log: &mut Log,
+    ) -> Result<(), NothingToDeliver> {
+        iteration.move_to(&site.folder, &site.redirection);
         let Some(setup) = &self.job.setup else { return Ok(()) };
         let finished = iteration.launch(setup, "setup.json", Vec::new()).run(iteration.interrupted()).await;
         iteration.workspace.end_processes().await;
         let Err(failure) = result::of_exit(&finished) else { return Ok(()) };
         log.stderr += &(finished.stdout + &finished.stderr);
         let why = match finished.exit {
-            Exit::Interrupted(Interruption::Stopped) => return Err(Setback::Stopped(Interruption::Stopped)),
+            Exit::Interrupted(Interruption::Stopped) => {
+                return Err(NothingToDeliver::Stopped(Interruption::Stopped));
+            }
             Exit::Interrupted(why) => why.to_string(),
             _ => failure.into_error(&recoup_common::text::Secrets::default()),
         };
         // People are shown the last line of a reason.
         let (earlier, last) = why.trim_end().rsplit_once('\n').unwrap_or(("", why.trim_end()));
-        Err(Setback::Unprepared(format!("{earlier}\n`setup` failed: {last}").trim_start().to_owned()))
+        Err(NothingToDeliver::Unprepared(
+            format!("{earlier}\n`setup` failed: {last}").trim_start().to_owned(),
+        ))
     }
 
     /// Verifies the engine's changes by themselves, on top of the files as they are when they arrive.
@@ -158,18 +167,19 @@ impl<'a> Isolated<'a> {
         function: &mut impl FnMut(Call, Artifact) -> F,
         iteration: &mut Iteration,
         log: &mut Log,
-    ) -> Result<Verified, Setback> {
+    ) -> Result<Verified, NothingToDeliver> {
         let Collected { left_behind, is_stranded } =
-            self.with(Isolation::collect).await?.map_err(Setback::Conflict)?;
+            self.with(Isolation::collect).await?.map_err(NothingToDeliver::Conflict)?;
         if is_stranded {
-            return Err(Setback::Refused(Failure::new(FailureKind::Critique, STRANDED)));
+            return Err(NothingToDeliver::Refused(Failure::new(FailureKind::Critique, STRANDED)));
         }
-        let mut turn = None;
+        let mut delivery_lock = None;
         for round in 1..=MOST_ROUNDS {
             let mut verdict = Ok(());
             if self.verifier().is_some() || round > 1 {
-                let worker = self.verifier().unwrap_or(Worker::Program);
-                let site = self.with(move |it| it.stage(worker)).await?.map_err(Setback::Conflict)?;
+                let runs_as = self.verifier().unwrap_or(RunsAs::Program);
+                let site =
+                    self.with(move |it| it.stage(runs_as)).await?.map_err(NothingToDeliver::Conflict)?;
                 if self.verifier().is_some() {
                     self.set_up(&site, iteration, log).await?;
                     let call = Call { folder: site.folder, ..call.clone() };
@@ -178,18 +188,20 @@ impl<'a> Isolated<'a> {
                 // A program that is told to stop cannot pass, but a function can.
                 let may_be_late = self.job.is_verified || verdict.is_err();
                 if let Some(why) = call.context.late().filter(|_| may_be_late) {
-                    return Err(Setback::Stopped(why));
+                    return Err(NothingToDeliver::Stopped(why));
                 }
             }
             // The first verdict is reached side by side with other jobs, and any further one alone.
-            if verdict.is_ok() && turn.is_none() {
-                turn = self.take_turn(&call.context).await?;
+            if verdict.is_ok() && delivery_lock.is_none() {
+                delivery_lock = self.lock_delivery(&call.context).await?;
             }
             let look =
                 |it: &mut Isolation| it.changes().and_then(|changes| Ok((it.movement(&changes)?, changes)));
             let (movement, changes) = self.with(look).await?;
             match verdict {
-                Ok(()) if self.stands(movement, round) => return Ok(Verified { changes, _turn: turn }),
+                Ok(()) if self.stands(movement, round) => {
+                    return Ok(Verified { changes, _delivery_lock: delivery_lock });
+                }
                 Ok(()) => {}
                 // It may have tripped over half of another job's delivery.
                 Err(failure)
@@ -198,11 +210,11 @@ impl<'a> Isolated<'a> {
                         && round < MOST_ROUNDS => {}
                 Err(failure) => {
                     let has_moved = !lock(&self.isolation).as_ref().is_some_and(Isolation::is_current);
-                    return Err(Setback::Refused(explained(failure, &left_behind, has_moved)));
+                    return Err(NothingToDeliver::Refused(explained(failure, &left_behind, has_moved)));
                 }
             }
         }
-        Err(Setback::Conflict("the files kept changing while its work was verified".into()))
+        Err(NothingToDeliver::Conflict("the files kept changing while its work was verified".into()))
     }
 
     /// After the first round no other job can deliver, so what moves is a person's doing. An edit to another
@@ -234,25 +246,25 @@ impl<'a> Isolated<'a> {
         verdict
     }
 
-    async fn take_turn(&self, context: &Context) -> Result<Option<Lock>, Setback> {
-        let Some(folder) = lock(&self.isolation).as_ref().and_then(Isolation::turnstile) else {
+    async fn lock_delivery(&self, context: &Context) -> Result<Option<Lock>, NothingToDeliver> {
+        let Some(folder) = lock(&self.isolation).as_ref().and_then(Isolation::delivery_lock_folder) else {
             return Ok(None);
         };
         let take = async {
             loop {
-                if let Some(turn) = Lock::try_take(&folder)? {
-                    return Ok(Some(turn));
+                if let Some(delivery_lock) = Lock::try_take(&folder)? {
+                    return Ok(Some(delivery_lock));
                 }
                 futures_timer::Delay::new(LOCK_POLL).await;
             }
         };
-        or(take, async { Err(Setback::Stopped(context.interrupted().await)) }).await
+        or(take, async { Err(NothingToDeliver::Stopped(context.interrupted().await)) }).await
     }
 
     /// Keeps the changes of an attempt that is over. If that fails, the views are let go as they are.
-    pub async fn set_aside(&self, places: JobFiles) {
+    pub async fn set_aside(&self, job_files: JobFiles) {
         let isolation = self.isolation.clone();
-        unblock(move || _ = lock(&isolation).take_if(|it| it.set_aside(&places.patch).is_err())).await;
+        unblock(move || _ = lock(&isolation).take_if(|it| it.set_aside(&job_files.patch).is_err())).await;
     }
 
     pub async fn close(&self) {

@@ -2,8 +2,8 @@
 
 use super::branch::{self, Branch};
 use super::{Engines, cards, isolation};
-use crate::commands::Needed;
-use recoup_common::text::Use;
+use crate::commands::NeededArtifacts;
+use recoup_common::text::Purpose;
 use recoup_common::{Artifact, Program};
 use recoup_host::{CALL_INPUT, Context, Scope};
 use recoup_ledger::{Error, check_size};
@@ -36,7 +36,7 @@ pub struct Job {
     pub(crate) setup: Option<Program>,
     /// `None` if it works on no files.
     pub(super) folder: Option<PathBuf>,
-    pub(crate) needed: Arc<Needed>,
+    pub(crate) needed: Arc<NeededArtifacts>,
     pub(crate) item: Option<Arc<Artifact>>,
     pub(crate) verifier: Option<Program>,
     /// Whether its host checks each result with a function.
@@ -138,7 +138,7 @@ impl Job {
     }
 
     /// The artifacts that it needs and the item that it works on, which its brief is followed by.
-    pub fn given(self, needed: Arc<Needed>, item: Option<Arc<Artifact>>) -> Self {
+    pub fn with_artifacts(self, needed: Arc<NeededArtifacts>, item: Option<Arc<Artifact>>) -> Self {
         Self { needed, item, ..self }
     }
 
@@ -261,7 +261,7 @@ impl Job {
             }
         };
         for (name, value) in cx.inputs().iter().filter(|(name, _)| !standalone && *name != CALL_INPUT) {
-            let shown = secrets.show_for(Use::Content, name, value);
+            let shown = secrets.show_for(Purpose::Content, name, value);
             add(&format!("Input: {name}"), value, shown, &format!("RECOUP_INPUT_{}", variable(name)));
         }
         let mut add =

@@ -20,13 +20,13 @@ mod isolated;
 pub mod isolation;
 mod job;
 
+mod log_filter;
 mod outcome;
 pub mod program;
-mod relay;
 mod runner;
 
+mod job_folder;
 mod tree;
-mod workplace;
 
 pub use dispatch::{dispatch, dispatch_as_step};
 pub use door::{AsyncDoor, Call, Door, Report};

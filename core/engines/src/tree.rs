@@ -4,7 +4,7 @@
 //! any write moves a file's change time, which no program can set back.
 
 use super::git::{git, is_ignored, names, output};
-use super::relay::{Part, Relay};
+use super::log_filter::{LogFilter, Part};
 use recoup_projector::Digest;
 use rustix::fs::{AtFlags, FileType, statat};
 use std::fs::{self, File, Metadata};
@@ -23,32 +23,40 @@ const SHARE: usize = 2000;
 /// codex's sandbox leaves these behind, empty, when it is stopped.
 const LITTER: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
 
-type Identity = (u64, u64);
+type FileId = (u64, u64);
 
 /// `None` if the directory cannot be compared.
-pub fn fingerprint(folder: &Path, ledger: Option<&Path>, relay: &Relay) -> Option<Digest> {
+pub fn fingerprint(folder: &Path, ledger: Option<&Path>, log_filter: &LogFilter) -> Option<Digest> {
     let mut aside = own_output();
     if let Some(ledger) = ledger
         && let Ok(metadata) = fs::metadata(ledger)
     {
         aside.push(identity(&metadata));
     }
-    let survey =
-        Survey { aside, files: AtomicUsize::new(0), parts: relay.may_be_in_use().then(Mutex::default) };
+    let scan = FolderScan {
+        aside,
+        files: AtomicUsize::new(0),
+        parts: log_filter.may_be_in_use().then(Mutex::default),
+    };
     let digest =
-        survey.repository(folder).or_else(|| Some(survey.plain(folder, fs::read_dir(folder).ok()?)))??;
-    let Some(parts) = &survey.parts else { return Some(digest) };
-    Some(relay.steady(std::mem::take(&mut recoup_common::lock(parts))).into_iter().fold(digest, sum))
+        scan.repository(folder).or_else(|| Some(scan.plain(folder, fs::read_dir(folder).ok()?)))??;
+    let Some(parts) = &scan.parts else { return Some(digest) };
+    Some(
+        log_filter
+            .without_logs(std::mem::take(&mut recoup_common::lock(parts)))
+            .into_iter()
+            .fold(digest, sum),
+    )
 }
 
-struct Survey {
-    aside: Vec<Identity>,
+struct FolderScan {
+    aside: Vec<FileId>,
     files: AtomicUsize,
     /// If the files' shares are wanted one by one, they are here and not in the sums.
     parts: Option<Mutex<Vec<Part>>>,
 }
 
-impl Survey {
+impl FolderScan {
     /// The outer `None` means that git does not look here: there is no repository, or it ignores the folder.
     fn repository(&self, folder: &Path) -> Option<Option<Digest>> {
         let list = |which: &[&str]| {
@@ -134,12 +142,12 @@ fn sum(a: Digest, b: Digest) -> Digest {
     Digest(std::array::from_fn(|i| a.0[i].wrapping_add(b.0[i])))
 }
 
-fn identity(file: &Metadata) -> Identity {
+fn identity(file: &Metadata) -> FileId {
     (file.dev(), file.ino())
 }
 
 /// The files that this process's output goes to: by a redirection, or through a reader such as `tee`.
-fn own_output() -> Vec<Identity> {
+fn own_output() -> Vec<FileId> {
     let streams: Vec<_> =
         ["/dev/stdout", "/dev/stderr"].iter().filter_map(|path| fs::metadata(path).ok()).collect();
     let pipes: Vec<_> = streams.iter().filter(|stream| stream.file_type().is_fifo()).map(identity).collect();

@@ -1,7 +1,7 @@
 //! What a host's step is called with, so that it never returns the value of another call.
 
 use crate::session::Session;
-use recoup_common::text::{Secrets, Use, canonical, is_secret};
+use recoup_common::text::{Purpose, Secrets, canonical, is_secret};
 use recoup_common::{Artifact, text};
 use recoup_ledger::Error;
 use recoup_projector as rules;
@@ -66,9 +66,9 @@ impl Arguments {
             };
             let json = canonical(&String::from_utf8_lossy(value.bytes()));
             let masked = |purpose| environment.show_for(purpose, name, &given.show_for(purpose, name, &json));
-            let compared = format!("argument {}", masked(Use::Comparison));
+            let compared = format!("argument {}", masked(Purpose::Comparison));
             values.insert(name.clone(), Some(stored_values.digest(compared.as_bytes())));
-            shown.insert(name, text::start(&masked(Use::Content), LONGEST_SHOWN));
+            shown.insert(name, text::start(&masked(Purpose::Content), LONGEST_SHOWN));
         }
         let stored =
             if shown.is_empty() { Artifact::Null } else { Artifact::of(&shown).expect("text is JSON") };

@@ -3,7 +3,7 @@
 use crate::arguments::Arguments;
 use crate::session::Session;
 use recoup_common::Artifact;
-use recoup_common::text::{Use, canonical};
+use recoup_common::text::{Purpose, canonical};
 use recoup_ledger::{Error, Journal, Sealed};
 use recoup_projector::{self as rules, Command, Digest, Kind, Phase, Spec, StepPath};
 use recoup_store::Blob;
@@ -79,7 +79,7 @@ impl Declaration {
         let mut blobs: Vec<_> = self.blob.iter().chain(&self.folder.blob).cloned().collect();
         let mut arguments = None;
         if let Kind::Approval { question, artifact } = &mut spec.kind {
-            *question = session.journal.secrets().await?.mask_for(Use::Prose, question);
+            *question = session.journal.secrets().await?.mask_for(Purpose::Prose, question);
             *artifact = self.as_shown_before(&session.journal, *artifact).await?;
             let masked = self.masked_copy(&session.journal, *artifact).await?;
             let call =

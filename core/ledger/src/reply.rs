@@ -3,7 +3,7 @@
 use crate::{Checkpoint, Journal, Values};
 use crate::{Error, check_size};
 use recoup_common::Artifact;
-use recoup_common::text::{Secrets, Use};
+use recoup_common::text::{Purpose, Secrets};
 use recoup_projector::{Answer, Cost, Offer, Response};
 use recoup_store::Blob;
 
@@ -147,7 +147,7 @@ impl Reply {
         }
         self.data.iter().for_each(|(name, value)| secrets.add(name, value));
         let (data, mut blobs) = values.seal_data(&self.data)?;
-        let prose = |text: &str| secrets.mask_for(Use::Prose, text);
+        let prose = |text: &str| secrets.mask_for(Purpose::Prose, text);
         let response = match self.content {
             Content::Plain(Response::Provide(_)) => Response::Provide(data),
             Content::Plain(Response::Instruct(text)) => Response::Instruct(prose(&text)),

@@ -104,11 +104,11 @@ impl Family {
     ) -> io::Result<Child> {
         super::signals::keep_exit_statuses();
         let marks = *IS_LINUX;
-        let blank = self.leaders.expect();
+        let pid_field = self.leaders.reserve();
         let join = || {
             _ = rustix::process::setsid();
-            if let Some(blank) = &blank {
-                blank.fill_in();
+            if let Some(pid_field) = &pid_field {
+                pid_field.fill_in();
             }
             if marks {
                 linux::mark_self(self.mark);

@@ -1,15 +1,15 @@
-//! Child processes: starting one, hearing it out, and leaving none behind.
+//! Child processes: starting one, reading its output, and leaving none behind.
 
 mod family;
 mod mount;
-mod place;
+mod redirection;
 pub mod signals;
 mod spawn;
 mod tail;
 
 pub use family::Family;
 pub use mount::Overlay;
-pub use place::{Moves, Place};
+pub use redirection::{PathMap, Redirection};
 
 use futures_lite::future::or;
 use futures_util::FutureExt;
@@ -61,7 +61,7 @@ const PROTOCOL: [&str; 11] = [
 pub struct Launch {
     pub program: Program,
     pub folder: PathBuf,
-    pub place: Place,
+    pub redirection: Redirection,
     pub env: Vec<(String, OsString)>,
     /// Variables of this process that it does not get.
     pub withheld: &'static [&'static str],
@@ -73,13 +73,13 @@ pub struct Launch {
     /// A folder in which the output is kept as it comes, in case this process dies.
     pub mirror: Option<PathBuf>,
     /// Takes the output, which is then not gathered.
-    pub watch: Option<Watch>,
+    pub watcher: Option<Watcher>,
     /// Counts the bytes of both streams as they come.
     pub printed: Arc<AtomicUsize>,
 }
 
-/// Hears standard output (0) and error (1) as they come, and may limit how much longer the program lives.
-pub type Watch = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
+/// Is given standard output (0) and error (1) as they come, and may limit how much longer the program lives.
+pub type Watcher = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
 
 /// How a program ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,7 +89,7 @@ pub enum Exit {
     NotStarted(String),
     Interrupted(Interruption),
     TooMuchOutput,
-    /// Its watch had heard enough.
+    /// Its [`Watcher`] had it stopped.
     Dismissed,
 }
 
@@ -107,7 +107,7 @@ impl Launch {
         Self {
             program,
             folder,
-            place: Place::default(),
+            redirection: Redirection::default(),
             env: Vec::new(),
             withheld: &[],
             stdin: Vec::new(),
@@ -115,7 +115,7 @@ impl Launch {
             family: Family::new(),
             secrets,
             mirror: None,
-            watch: None,
+            watcher: None,
             printed: Arc::default(),
         }
     }
@@ -164,7 +164,7 @@ impl Launch {
             Program::Shell(line) => &["/bin/sh".to_owned(), "-c".to_owned(), line.clone()][..],
             Program::Arguments(words) => words,
         };
-        let mut words = words.iter().map(|word| self.place.moves.in_text(word.as_ref()));
+        let mut words = words.iter().map(|word| self.redirection.path_map.in_text(word.as_ref()));
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(&self.folder);
         let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
@@ -172,12 +172,13 @@ impl Launch {
             let text = name.to_string_lossy();
             if text.strip_prefix("RECOUP_").is_some_and(inherited) || self.withheld.contains(&&*text) {
                 command.env_remove(name);
-            } else if !self.place.moves.is_empty() {
-                command.env(name, self.place.moves.in_variable(&value));
+            } else if !self.redirection.path_map.is_empty() {
+                command.env(name, self.redirection.path_map.in_variable(&value));
             }
         }
         command.env("PWD", &self.folder).envs([self.family.variable()]);
-        command.envs(self.env.iter().map(|(name, value)| (name, self.place.moves.in_variable(value))));
+        command
+            .envs(self.env.iter().map(|(name, value)| (name, self.redirection.path_map.in_variable(value))));
         command
     }
 
@@ -187,7 +188,7 @@ impl Launch {
         let (output, their_output) = io::pipe()?;
         let (errors, their_errors) = io::pipe()?;
         let streams = [their_input.into(), their_output.into(), their_errors.into()];
-        let mounting = self.place.overlay.as_ref().map(Overlay::mounting).transpose()?;
+        let mounting = self.redirection.overlay.as_ref().map(Overlay::mounting).transpose()?;
         let child = self.family.spawn(command, streams, mounting.as_ref())?;
         let bytes = std::mem::take(&mut self.stdin);
         if !bytes.is_empty() {
@@ -237,28 +238,28 @@ impl Launch {
         };
         let tail =
             |name| Tail::new(self.secrets.clone(), self.mirror.as_ref().map(|folder| folder.join(name)));
-        let mut hearing = Hearing {
+        let mut reader = OutputReader {
             pipes: pipes.map(Some),
             tails: [tail("stdout"), tail("stderr")],
             output: Vec::new(),
-            watch: self.watch.take(),
+            watcher: self.watcher.take(),
             printed: self.printed.clone(),
             dismissal: None,
         };
-        let exit = hearing.until_exit(&child, &self.family, stop);
+        let exit = reader.read_until_exit(&child, &self.family, stop);
         let has_exited = matches!(exit, Exit::Code(_) | Exit::Signal(_));
         if !has_exited {
             // A program that is being stopped may print errors of its own about that. They say nothing
             // of how its work went, so the watcher does not get them.
-            if let Some(watch) = &mut hearing.watch {
-                *watch = Box::new(|_, _| None);
+            if let Some(watcher) = &mut reader.watcher {
+                *watcher = Box::new(|_, _| None);
             }
             self.family.end_here();
         }
         self.family.release(child, has_exited);
-        let exit = hearing.until_silence(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
-        let [stdout, stderr] = hearing.tails.map(Tail::finish);
-        Finished { exit, output: hearing.output, stdout, stderr }
+        let exit = reader.read_trailing_output(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
+        let [stdout, stderr] = reader.tails.map(Tail::finish);
+        Finished { exit, output: reader.output, stdout, stderr }
     }
 }
 
@@ -274,18 +275,19 @@ impl From<ExitStatus> for Exit {
     }
 }
 
-/// A child's standard output and error, in that order.
-struct Hearing {
+/// Reads a child's standard output and error, which are in that order in each pair.
+struct OutputReader {
     pipes: [Option<PipeReader>; 2],
     tails: [Tail; 2],
     output: Vec<u8>,
-    watch: Option<Watch>,
+    watcher: Option<Watcher>,
     printed: Arc<AtomicUsize>,
+    /// When the watcher wants the child stopped.
     dismissal: Option<Instant>,
 }
 
-impl Hearing {
-    fn until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
+impl OutputReader {
+    fn read_until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
         let exited = family::exit_notice(child);
         let mut others = vec![stop.as_fd()];
         if let Some(exited) = &exited {
@@ -294,7 +296,7 @@ impl Hearing {
         loop {
             let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
             let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
-            let stopped = self.listen(&others, left.map_or(nap, |left| left.min(nap)));
+            let stopped = self.read_ready(&others, left.map_or(nap, |left| left.min(nap)));
             family.attest(child);
             match child.try_wait() {
                 _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
@@ -307,13 +309,13 @@ impl Hearing {
         }
     }
 
-    fn until_silence(&mut self, is_artifact: bool) -> Option<Exit> {
+    fn read_trailing_output(&mut self, is_artifact: bool) -> Option<Exit> {
         let since = Instant::now();
         while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
-            let wanted = is_artifact && self.watch.is_none() && self.pipes[0].is_some();
+            let wanted = is_artifact && self.watcher.is_none() && self.pipes[0].is_some();
             let left =
                 if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
-            self.listen(&[], left);
+            self.read_ready(&[], left);
             if left.is_zero() {
                 if wanted {
                     self.tails[1].push(CUT_OFF.as_bytes());
@@ -325,7 +327,7 @@ impl Hearing {
     }
 
     /// Waits for output or for one of `others`, and says whether the first of those is ready.
-    fn listen(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
+    fn read_ready(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
         let watched = self.pipes.iter().flatten().map(AsFd::as_fd).chain(others.iter().copied());
         let mut watched: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         _ = poll(&mut watched, Timespec::try_from(within).ok().as_ref());
@@ -339,8 +341,8 @@ impl Hearing {
                 Ok(length) => {
                     self.printed.fetch_add(length, Relaxed);
                     tail.push(&buffer[..length]);
-                    if let Some(watch) = &mut self.watch {
-                        if let Some(time_left) = watch(stream, &buffer[..length]) {
+                    if let Some(watcher) = &mut self.watcher {
+                        if let Some(time_left) = watcher(stream, &buffer[..length]) {
                             let end = Instant::now() + time_left;
                             self.dismissal = Some(self.dismissal.map_or(end, |earlier| earlier.min(end)));
                         }

@@ -31,12 +31,12 @@ impl Child {
 }
 
 /// All that the child needs, since it must not allocate.
-struct Plan<'a> {
+struct ExecPlan<'a> {
     prepare: &'a dyn Fn() -> io::Result<()>,
     streams: [c_int; 3],
     folder: CString,
     /// Where the program may be.
-    places: Vec<CString>,
+    candidates: Vec<CString>,
     arguments: Vec<*const c_char>,
     /// The same after `sh`, for a script with no `#!` line.
     for_a_shell: Vec<*const c_char>,
@@ -71,31 +71,31 @@ pub unsafe fn spawn(
     let path =
         variables.get(OsStr::new("PATH")).and_then(Option::as_deref).unwrap_or("/usr/bin:/bin".as_ref());
     let path = if command.get_program().as_bytes().contains(&b'/') { "".as_ref() } else { path };
-    let places =
+    let candidates =
         std::env::split_paths(path).map(|folder| text(folder.join(command.get_program()).as_os_str()));
     let pointers =
         |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
-    let mut plan = Plan {
+    let mut plan = ExecPlan {
         prepare,
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
         folder: text(command.get_current_dir().unwrap_or(Path::new(".")).as_os_str())?,
-        places: places.collect::<Result<_, _>>()?,
+        candidates: candidates.collect::<Result<_, _>>()?,
         arguments: pointers(&arguments),
         for_a_shell: [vec![SHELL.as_ptr()], pointers(&arguments)].concat(),
         environment: pointers(&environment),
         error: None,
     };
     // SAFETY: no handler of this process may run in the child, so signals are held back around its birth.
-    let born = unsafe {
+    let pid = unsafe {
         let mut all = MaybeUninit::uninit();
         let mut before = MaybeUninit::uninit();
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let born = bear(&mut plan);
+        let pid = create_child(&mut plan);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        born
+        pid
     };
-    let child = Pid::from_raw(born.max(0)).map(Child).ok_or_else(io::Error::last_os_error)?;
+    let child = Pid::from_raw(pid.max(0)).map(Child).ok_or_else(io::Error::last_os_error)?;
     if let Some(error) = plan.error {
         child.wait();
         return Err(error);
@@ -104,7 +104,7 @@ pub unsafe fn spawn(
 }
 
 #[cfg(target_os = "linux")]
-unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
+unsafe fn create_child(plan: &mut ExecPlan<'_>) -> c_int {
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
     let top = stack.as_mut_ptr_range().end;
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
@@ -114,7 +114,7 @@ unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
 
 /// A program that cannot be executed shows as exit 127 here.
 #[cfg(not(target_os = "linux"))]
-unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
+unsafe fn create_child(plan: &mut ExecPlan<'_>) -> c_int {
     // SAFETY: the child makes only system calls.
     match unsafe { libc::fork() } {
         0 => execute(std::ptr::from_mut(plan).cast()),
@@ -123,9 +123,9 @@ unsafe fn bear(plan: &mut Plan<'_>) -> c_int {
 }
 
 extern "C" fn execute(plan: *mut c_void) -> c_int {
-    // SAFETY: `bear` passes a live plan, whose pointers are to live strings. All calls here are system calls.
+    // SAFETY: `create_child` passes a live plan, whose pointers are to live strings. All calls here are system calls.
     unsafe {
-        let plan = &mut *plan.cast::<Plan<'_>>();
+        let plan = &mut *plan.cast::<ExecPlan<'_>>();
         for signal in 1..=64 {
             // What this process ignores, as under `nohup`, its children do too. Rust itself ignores SIGPIPE.
             if libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN && signal != libc::SIGPIPE {
@@ -142,10 +142,10 @@ extern "C" fn execute(plan: *mut c_void) -> c_int {
         let mut error = (!ready).then(io::Error::last_os_error);
         libc::sigemptyset(none.as_mut_ptr());
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
-        for place in plan.places.iter().filter(|_| ready) {
-            libc::execve(place.as_ptr(), plan.arguments.as_ptr(), plan.environment.as_ptr());
+        for candidate in plan.candidates.iter().filter(|_| ready) {
+            libc::execve(candidate.as_ptr(), plan.arguments.as_ptr(), plan.environment.as_ptr());
             if io::Error::last_os_error().raw_os_error() == Some(libc::ENOEXEC) {
-                plan.for_a_shell[1] = place.as_ptr();
+                plan.for_a_shell[1] = candidate.as_ptr();
                 libc::execve(SHELL.as_ptr(), plan.for_a_shell.as_ptr(), plan.environment.as_ptr());
             }
             // A program that is there and cannot run says more than the places that lack it.

@@ -7,7 +7,7 @@ use super::{Cli, Exit, Finish};
 use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId};
 use recoup_common::Program;
 use recoup_engines::branch::Delivered;
-use recoup_engines::cards::{Cards, Entry};
+use recoup_engines::cards::{Cards, RecordedCard};
 use recoup_engines::program::ProgramDoor;
 use recoup_engines::{Engines, Job};
 use recoup_ledger::check_size;
@@ -100,11 +100,11 @@ impl Cli {
 
     pub fn engines(&self, file: Option<&Path>) -> Finish {
         let cards = cards(file)?;
-        let cardless = |entry: &Entry| -> Vec<Engine> {
+        let cardless = |entry: &RecordedCard| -> Vec<Engine> {
             entry.card.fallback.iter().filter(|name| !cards.engines.contains_key(name)).cloned().collect()
         };
         if self.json {
-            let row = |(name, entry): (&Engine, &Entry)| {
+            let row = |(name, entry): (&Engine, &RecordedCard)| {
                 let (program, mut row) = (program_of(&entry.door), json!(entry.card));
                 (row["engine"], row["timeout"]) = (json!(name), json!(entry.card.timeout.to_string()));
                 (row["installed"], row["program"]) = (json!(is_installed(&program)), json!(program));
@@ -141,7 +141,7 @@ impl Cli {
     }
 }
 
-fn facts(Entry { card, stall, .. }: &Entry) -> String {
+fn facts(RecordedCard { card, stall, .. }: &RecordedCard) -> String {
     let lists = [
         ("guarantees", &card.guarantees),
         ("lacks", &card.lacks),

@@ -92,7 +92,7 @@ fn an_engines_answer_is_read_whatever_else_its_events_hold() {
     use recoup::reroute::dialects::{Stream, dialect};
     let mut claude = dialect("claude").unwrap();
     let rest = format!(r#""usage": {}, "total_cost_usd": 0.5, "ratio": NaN, "n": 1e999"#, deep());
-    claude.hear(
+    claude.read_line(
         Stream::Out,
         &format!(r#"{{"type": "result", "is_error": false, "result": "a\ud83d", {rest}}}"#),
     );

@@ -1,7 +1,7 @@
 //! Finding and running a step's `compensate` command.
 
-use crate::record::{Action, Flow};
-use crate::steps::{Given, Origin};
+use crate::record::{Flow, StepBody};
+use crate::steps::{Inherited, StepLocation};
 use recoup_common::{Artifact, Program};
 use recoup_engines::commands::{Workspace, result, value_variables};
 use recoup_host::{Halt, Happened, Undo};
@@ -17,22 +17,22 @@ pub struct Compensator {
 }
 
 impl Compensator {
-    /// `name` is the step's [`Origin`], which may lie in the plan of an earlier generation.
+    /// `name` is the step's [`StepLocation`], which may lie in the plan of an earlier generation.
     pub async fn find(
         run: &Checkpoint,
         top: &Flow,
-        given: &Given,
+        inherited: &Inherited,
         name: &str,
     ) -> Result<Option<Self>, Error> {
-        let Ok(origin) = serde_json::from_str::<Origin>(name) else { return Ok(None) };
-        let planned = match origin.plan {
-            Some(plan) => Some(given.plan(run, plan).await?),
+        let Ok(location) = serde_json::from_str::<StepLocation>(name) else { return Ok(None) };
+        let planned = match location.plan {
+            Some(plan) => Some(inherited.plan(run, plan).await?),
             None => None,
         };
-        let Some((flow, program)) = written_at(planned.as_ref().unwrap_or(top), &origin.places) else {
+        let Some((flow, program)) = written_at(planned.as_ref().unwrap_or(top), &location.places) else {
             return Ok(None);
         };
-        let item = if origin.item.is_some() { Some(run.artifact(origin.item).await?) } else { None };
+        let item = if location.item.is_some() { Some(run.artifact(location.item).await?) } else { None };
         Ok(Some(Self { program: program.clone(), folder: flow.folder.clone(), item }))
     }
 
@@ -66,7 +66,7 @@ fn written_at<'a>(flow: &'a Flow, places: &[usize]) -> Option<(&'a Flow, &'a Pro
     let step = flow.steps.get(*place)?;
     match (&step.action, rest) {
         (_, []) => Some((flow, step.compensate.as_ref()?)),
-        (Action::Workflow(inner), _) => written_at(inner, rest),
+        (StepBody::Workflow(inner), _) => written_at(inner, rest),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Runs the program for each notification, with the news as JSON on its standard input.
+/// Runs the program for each notification, which it gets as JSON on its standard input.
 pub fn notifier<T: Serialize>(
     ledger: &LedgerHandle,
     program: &Program,
@@ -22,13 +22,13 @@ pub fn notifier<T: Serialize>(
     let ledger = ledger.clone();
     let program = program.clone();
     let folder = folder.to_owned();
-    Recipient::SelfTimed(Arc::new(move |news| {
+    Recipient::SelfTimed(Arc::new(move |notification| {
         let ledger = ledger.clone();
         let launch = Launch::new(program.clone(), folder.clone(), Secrets::new([]));
-        let news = serde_json::to_string(&news);
+        let notification = serde_json::to_string(&notification);
         async move {
             let family = launch.family.clone();
-            let finished = Launch { stdin: format!("{}\n", news?).into(), ..launch }
+            let finished = Launch { stdin: format!("{}\n", notification?).into(), ..launch }
                 .run(notification_interrupted(&ledger, limit))
                 .await;
             let sent = result::of_exit(&finished);

@@ -1,13 +1,13 @@
 //! Going through a workflow's steps, once.
 
 use super::items::{self, Item};
-use super::record::{self, Action, Assignment, Flow, StepDefinition, graph, parse};
+use super::record::{self, Flow, JobDefinition, StepBody, StepDefinition, graph, parse};
 use super::schedule::schedule;
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
 use recoup_common::Artifact;
 
-use recoup_engines::commands::{Iteration, Janitor, Needed, result};
+use recoup_engines::commands::{Iteration, NeededArtifacts, WorkspaceRemover, result};
 use recoup_engines::{Engines, JobRunner, accept};
 use recoup_host::{
     Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver, Upstream,
@@ -23,7 +23,7 @@ use tracing::Instrument;
 /// Where a step is written. It is the name of the step's compensator, so that one can be found
 /// for any generation's work.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Origin {
+pub struct StepLocation {
     /// The generated plan that it is in, or else it is in the run's workflow.
     pub plan: Option<Digest>,
     /// Its place in each file, from the outermost.
@@ -32,24 +32,24 @@ pub struct Origin {
     pub item: Option<Digest>,
 }
 
-/// What a file's steps are given from outside.
+/// What a file's steps inherit from the run, or from the step that holds them.
 #[derive(Clone, Default)]
-pub struct Given {
+pub struct Inherited {
     /// What the first steps see.
-    needs: Arc<Needs>,
+    needs: Arc<NeededSteps>,
     item: Option<Arc<Artifact>>,
     /// The digest of that item's value.
     item_digest: Option<Digest>,
     /// The needs that come before that item's list and hold its items.
     holding_the_list: Arc<[String]>,
-    origin: Origin,
-    pub janitor: Arc<Janitor>,
+    location: StepLocation,
+    pub remover: Arc<WorkspaceRemover>,
     relocation: Option<Arc<Relocation>>,
 }
 
 /// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
 #[derive(Default)]
-struct Needs {
+struct NeededSteps {
     steps: Vec<Done>,
     /// The one whose items are fanned out.
     source: Option<String>,
@@ -57,10 +57,10 @@ struct Needs {
     before_the_list: Vec<String>,
     /// The names of that one, of the lists that it was made from item by item, and of the steps after it.
     with_the_list: Vec<String>,
-    loaded: OnceCell<Arc<Needed>>,
+    loaded: OnceCell<Arc<NeededArtifacts>>,
 }
 
-impl Needs {
+impl NeededSteps {
     /// `done` has an entry for each step of `flow`.
     fn of(flow: &Flow, step: &StepDefinition, done: &[Option<Done>]) -> Self {
         let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
@@ -84,17 +84,20 @@ impl Needs {
         steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
     }
 
-    async fn load(&self, scope: &Scope) -> Result<&Arc<Needed>, Error> {
+    async fn load(&self, scope: &Scope) -> Result<&Arc<NeededArtifacts>, Error> {
         let load = || async {
             let digests = Self::by_name(&self.steps);
             let artifacts = scope.checkpoint().artifacts(digests.values().copied().collect()).await?;
-            Ok(Arc::new(Needed::new(digests.into_keys().zip(artifacts).collect(), self.source.clone())))
+            Ok(Arc::new(NeededArtifacts::new(
+                digests.into_keys().zip(artifacts).collect(),
+                self.source.clone(),
+            )))
         };
         self.loaded.get_or_try_init(load).await
     }
 }
 
-impl Given {
+impl Inherited {
     pub fn in_project(relocation: Option<Relocation>) -> Self {
         Self { relocation: relocation.map(Arc::new), ..Self::default() }
     }
@@ -126,73 +129,78 @@ impl Given {
 }
 
 /// Runs a file's steps, and gives them in the file's order once all have completed.
-pub fn go_through<'a>(
+pub fn run_steps<'a>(
     scope: &'a Scope,
     flow: &'a Flow,
-    given: &'a Given,
+    inherited: &'a Inherited,
 ) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
     async move {
         let engines = &OnceCell::new();
         let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
         let start = |place: usize, done: &[Option<Done>]| {
             let step = &flow.steps[place];
-            let mut given = given.clone();
-            given.origin.places.push(place);
+            let mut inherited = inherited.clone();
+            inherited.location.places.push(place);
             if !step.needs.is_empty() {
-                given.needs = Arc::new(Needs::of(flow, step, done));
-                given.holding_the_list = Arc::default();
+                inherited.needs = Arc::new(NeededSteps::of(flow, step, done));
+                inherited.holding_the_list = Arc::default();
             }
-            let task = Task { scope, flow, step, given, declared: &declared[place], engines };
-            async move { if step.foreach.is_some() { task.fan_out().await } else { task.run(&step.name).await } }.boxed()
+            let runner = StepRunner { scope, flow, step, inherited, declared: &declared[place], engines };
+            async move {
+                if step.foreach.is_some() { runner.fan_out().await } else { runner.run(&step.name).await }
+            }
+            .boxed()
         };
-        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), usize::MAX, start).await
+        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), usize::MAX, start)
+            .await
     }
     .boxed()
 }
 
-/// One step, or one item of a step.
-struct Task<'a> {
+/// Runs one step, or one item of a step.
+struct StepRunner<'a> {
     scope: &'a Scope,
     flow: &'a Flow,
     step: &'a StepDefinition,
-    given: Given,
+    inherited: Inherited,
     /// A step that waited at a gate is entered again in the same pass, under the same declaration.
     declared: &'a OnceLock<Box<Declaration>>,
     /// The file's engines, readied for the first job that needs them.
     engines: &'a OnceCell<Engines>,
 }
 
-impl Task<'_> {
+impl StepRunner<'_> {
     async fn declare(&self, name: &str) -> Result<Declaration, Error> {
         let scope = self.scope;
         // An item is the same work whatever else is in its list, so the artifacts that hold the list are
         // left out of what identifies it.
-        let mut upstream =
-            self.given.upstream(&[&self.given.needs.with_the_list, &*self.given.holding_the_list].concat());
+        let mut upstream = self
+            .inherited
+            .upstream(&[&self.inherited.needs.with_the_list, &*self.inherited.holding_the_list].concat());
         // A later plan may give an old name another command, and that is other work.
-        if self.given.origin.plan.is_some() {
+        if self.inherited.location.plan.is_some() {
             let mut action = self.step.action.clone();
-            if let Some(relocation) = &self.given.relocation {
+            if let Some(relocation) = &self.inherited.relocation {
                 action.relocate(&relocation.reversed());
             }
             upstream.add_value(scope.digest(record::store(&action)?.bytes()));
         }
         let upstream = Some(upstream);
-        if let Action::Approval(question) = &self.step.action {
-            let shown = match &self.given.item {
+        if let StepBody::Approval(question) = &self.step.action {
+            let shown = match &self.inherited.item {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
-                _ => scope.seal_bundle(&Bundle::Map(Needs::by_name(&self.given.needs.steps))),
+                _ => scope.seal_bundle(&Bundle::Map(NeededSteps::by_name(&self.inherited.needs.steps))),
             };
             return scope.approval(name, question, shown, upstream);
         }
-        let mut origin = self.given.origin.clone();
-        if let Some(item) = self.given.item.as_ref().filter(|_| self.step.compensate.is_some()) {
-            origin.item = scope.keep(item).await?;
+        let mut location = self.inherited.location.clone();
+        if let Some(item) = self.inherited.item.as_ref().filter(|_| self.step.compensate.is_some()) {
+            location.item = scope.keep(item).await?;
         }
-        let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(origin).to_string());
+        let compensator = self.step.compensate.as_ref().map(|_| serde_json::json!(location).to_string());
         let mut spec = self.step.spec(compensator);
-        if let Action::Engine(assignment) = &self.step.action {
-            let job = self.step.job(assignment, &self.flow.folder);
+        if let StepBody::Engine(definition) = &self.step.action {
+            let job = self.step.job(definition, &self.flow.folder);
             let terms = job.terms(self.engines().await?)?;
             job.specify(scope, &StepPath::under(scope.path(), name)?, terms, &mut spec).await?;
         }
@@ -205,9 +213,10 @@ impl Task<'_> {
         self.engines.get_or_try_init(ready).await
     }
 
-    async fn dispatch(&self, assignment: &Assignment) -> Result<Done, Halt> {
-        let needed = self.given.needs.load(self.scope).await?.clone();
-        let job = self.step.job(assignment, &self.flow.folder).given(needed, self.given.item.clone());
+    async fn dispatch(&self, definition: &JobDefinition) -> Result<Done, Halt> {
+        let needed = self.inherited.needs.load(self.scope).await?.clone();
+        let job =
+            self.step.job(definition, &self.flow.folder).with_artifacts(needed, self.inherited.item.clone());
         let engines = self.engines().await?;
         JobRunner { scope: self.scope, step: self.declared.wait(), engines, job: &job }.run(accept).await
     }
@@ -221,8 +230,8 @@ impl Task<'_> {
 
     async fn run(&self, name: &str) -> Result<Done, Halt> {
         self.declare_once(name).await?;
-        if let Action::Engine(assignment) = &self.step.action {
-            return self.dispatch(assignment).boxed().await;
+        if let StepBody::Engine(definition) = &self.step.action {
+            return self.dispatch(definition).boxed().await;
         }
         let mut step = StepDriver::new(self.scope, self.declared.wait());
         loop {
@@ -243,13 +252,13 @@ impl Task<'_> {
 
     /// Runs the step's command and then its verifier, and reports what came of that.
     async fn iterate(&self, step: &mut StepDriver<'_>, context: &Context) -> Result<(), Halt> {
-        let (Action::Run(program) | Action::Generate(program)) = &self.step.action else {
+        let (StepBody::Run(program) | StepBody::Generate(program)) = &self.step.action else {
             unreachable!("only a step with a command has work");
         };
-        let needed = self.given.needs.load(self.scope).await?;
+        let needed = self.inherited.needs.load(self.scope).await?;
         let scratch = self.scope.checkpoint().scratch();
         let iteration =
-            Iteration::new(context, &scratch, &self.flow.folder, needed, self.given.item.as_deref())?;
+            Iteration::new(context, &scratch, &self.flow.folder, needed, self.inherited.item.as_deref())?;
         let mut log = Log::default();
         let work = async {
             let artifact = iteration.run(program, &mut log).await?;
@@ -263,21 +272,21 @@ impl Task<'_> {
         let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
         // If the result did not reach the ledger, the next driver needs what is here.
         if !matches!(reported, Err(Halt::Error(_))) {
-            self.given.janitor.remove(iteration.workspace).await;
+            self.inherited.remover.remove(iteration.workspace).await;
         }
         reported
     }
 
     /// What a command's output amounts to.
     fn outcome(&self, printed: Artifact, context: &Context, log: &mut Log) -> Result<Happened, Failure> {
-        if !matches!(self.step.action, Action::Generate(_)) {
+        if !matches!(self.step.action, StepBody::Generate(_)) {
             if matches!(printed, Artifact::Text(_)) {
                 result::drop_unless_masked(&mut log.stdout);
             }
             return Ok(Happened::Returned(printed));
         }
         let mut flow = self.plan(&printed)?;
-        if let Some(relocation) = &self.given.relocation {
+        if let Some(relocation) = &self.inherited.relocation {
             flow.relocate(&relocation.reversed());
         }
         Ok(match record::store(&flow) {
@@ -296,22 +305,22 @@ impl Task<'_> {
     }
 
     async fn generation(&self, inside: Scope) -> Result<Bundle, Halt> {
-        let mut given = self.given.clone();
+        let mut inherited = self.inherited.clone();
         let planned;
         let flow = match (&self.step.action, inside.plan()) {
-            (Action::Workflow(flow), _) => flow,
+            (StepBody::Workflow(flow), _) => flow,
             (_, plan) => {
-                planned = given.plan(&inside.checkpoint(), plan.unwrap_or_default()).await?;
-                given.origin.plan = plan;
-                given.origin.places = Vec::new();
+                planned = inherited.plan(&inside.checkpoint(), plan.unwrap_or_default()).await?;
+                inherited.location.plan = plan;
+                inherited.location.places = Vec::new();
                 &planned
             }
         };
-        Ok(Bundle::Map(Needs::by_name(&go_through(&inside, flow, &given).await?)))
+        Ok(Bundle::Map(NeededSteps::by_name(&run_steps(&inside, flow, &inherited).await?)))
     }
 
     async fn fan_out(&self) -> Result<Done, Halt> {
-        let needed = self.given.needs.load(self.scope).await?;
+        let needed = self.inherited.needs.load(self.scope).await?;
         let items = needed.source.as_ref().map_or(Ok(Vec::new()), |name| {
             items::of(&needed.artifacts[name], self.step.item_id.as_deref())
                 .map_err(|why| format!("the artifact of {name} {why}"))
@@ -326,7 +335,7 @@ impl Task<'_> {
             _ = self.declared.set(Box::new(self.scope.declare(
                 &self.step.name,
                 spec,
-                Some(self.given.upstream(&[])),
+                Some(self.inherited.upstream(&[])),
             )?));
         }
         let mut step = StepDriver::new(self.scope, self.declared.wait());
@@ -348,33 +357,33 @@ impl Task<'_> {
     async fn each(&self, inside: &Scope, items: &[Item]) -> Result<Bundle, Halt> {
         self.adopt_places(inside).await?;
         let names = &inside.list(&ids(items)).await?;
-        let needs = &self.given.needs;
+        let needs = &self.inherited.needs;
         let needed = needs.load(self.scope).await?;
         let holds_items =
             |name: &&String| items.first().is_some_and(|item| item.is_in(&needed.artifacts[*name]));
         let holding_the_list: Arc<[String]> =
             needs.before_the_list.iter().filter(holds_items).cloned().collect();
         let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
-        let task = |place: usize| {
+        let runner = |place: usize| {
             let item = &items[place].value;
             let item_digest = Some(inside.digest(&items::spelling(item)));
-            let given = Given {
+            let inherited = Inherited {
                 item: Some(item.clone()),
                 item_digest,
                 holding_the_list: holding_the_list.clone(),
-                ..self.given.clone()
+                ..self.inherited.clone()
             };
-            Task { scope: inside, given, declared: &declared[place], ..*self }
+            StepRunner { scope: inside, inherited, declared: &declared[place], ..*self }
         };
         // Declaring may wait for the store, and would let a later item ask for its slot first.
         let declare = |place: usize| {
-            let task = task(place);
-            async move { task.declare_once(&names[place]).await }.boxed()
+            let runner = runner(place);
+            async move { runner.declare_once(&names[place]).await }.boxed()
         };
         try_join_all((0..items.len()).map(declare)).await?;
         let start = |place: usize, _: &[Option<Done>]| {
-            let task = task(place);
-            async move { task.run(&names[place]).await }.boxed()
+            let runner = runner(place);
+            async move { runner.run(&names[place]).await }.boxed()
         };
         let at_once = self.step.concurrency.map_or(usize::MAX, |items| items as usize);
         let done = schedule(inside, vec![&[]; items.len()], at_once, start).await?;
@@ -385,7 +394,7 @@ impl Task<'_> {
     async fn adopt_places(&self, inside: &Scope) -> Result<(), Halt> {
         let checkpoint = inside.checkpoint();
         let group = inside.path().filter(|group| checkpoint.state().has_unlisted_items(group));
-        let Some((group, source)) = group.zip(self.given.needs.source.as_ref()) else { return Ok(()) };
+        let Some((group, source)) = group.zip(self.inherited.needs.source.as_ref()) else { return Ok(()) };
         let source = StepPath::under(self.scope.path(), source)?;
         let list = items::list_by_place(&checkpoint, group, &source).await?;
         let earlier = items::of(&list, self.step.item_id.as_deref()).unwrap_or_default();

@@ -9,7 +9,7 @@ mod signature;
 
 pub use canonical::canonical;
 pub use diagnostic::{Diagnostic, Source, suggestion};
-pub use secrets::{MASK, Secrets, Use, is_secret};
+pub use secrets::{MASK, Purpose, Secrets, is_secret};
 pub use signature::signature;
 
 use recoup_projector::{BadCost, Cost, Span};

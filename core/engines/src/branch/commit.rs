@@ -1,7 +1,7 @@
 //! Making a commit out of verified changes, with an index of its own.
 
 use crate::git::{answer, git, joined, line, output};
-use crate::isolation::Changes;
+use crate::isolation::FileChanges;
 use std::path::Path;
 use std::process::Command;
 
@@ -19,7 +19,7 @@ pub fn writing(folder: &Path, words: &[&str]) -> Command {
 }
 
 /// The commit of `changes` on top of `parent`, or `parent` itself if they change nothing.
-pub fn make(top: &Path, parent: &str, changes: &Changes, message: &str) -> Result<String, String> {
+pub fn make(top: &Path, parent: &str, changes: &FileChanges, message: &str) -> Result<String, String> {
     let repository = line(&mut git(top, &["rev-parse", "--absolute-git-dir"]))?;
     recoup_common::make_private(&changes.files).map_err(|error| error.to_string())?;
     // The files pass through the user's filters and line endings here, as in any commit of theirs.

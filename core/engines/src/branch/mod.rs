@@ -7,7 +7,7 @@ mod commit;
 pub mod name;
 
 use super::git::{git, line, output};
-use super::isolation::{self, Changes};
+use super::isolation::{self, FileChanges};
 use recoup_common::Artifact;
 use recoup_host::{Scope, also_undoing};
 use recoup_ledger::relocation;
@@ -32,9 +32,9 @@ pub struct Branch {
     step: String,
 }
 
-/// Where things stood when a job's work began.
+/// Where the branch and its base stood when a job's work began.
 #[derive(Debug, Clone)]
-pub struct Outset {
+pub struct BranchSnapshot {
     /// The commit that the work goes on top of.
     pub commit: String,
     tip: Option<String>,
@@ -52,7 +52,7 @@ pub struct Delivered {
 }
 
 /// A move of the branch to its present commit, by this run.
-struct Signature {
+struct SignedMove {
     step: String,
     attempt: u32,
     before: Option<String>,
@@ -98,7 +98,7 @@ impl Branch {
         }
     }
 
-    fn signatures(&self, tip: &str) -> Result<Vec<Signature>, String> {
+    fn signatures(&self, tip: &str) -> Result<Vec<SignedMove>, String> {
         let walk =
             ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", &self.reference(), "--"];
         let log = line(&mut git(&self.folder, &walk))?;
@@ -107,20 +107,20 @@ impl Branch {
             let words: Vec<_> = entry.strip_prefix(&own)?.split(' ').collect();
             let ["step", step, "attempt", attempt, "over", before] = words[..] else { return None };
             let before = (before != NOTHING).then(|| before.to_owned());
-            Some(Signature { step: step.to_owned(), attempt: attempt.parse().ok()?, before })
+            Some(SignedMove { step: step.to_owned(), attempt: attempt.parse().ok()?, before })
         };
         Ok(log.lines().filter_map(read).collect())
     }
 
     /// Finds the commit to start from, and refuses a branch that is someone else's before anything is spent.
-    pub fn outset(&self) -> Result<Outset, String> {
+    pub fn snapshot(&self) -> Result<BranchSnapshot, String> {
         self.check_idle()?;
         let revision = self.base.as_deref().unwrap_or("HEAD");
         let base = self
             .commit_of(revision)
             .ok_or_else(|| format!("git knows no commit {revision} to start from"))?;
         let Some(tip) = self.commit_of(&self.reference()) else {
-            return Ok(Outset { commit: base, tip: None, before: None });
+            return Ok(BranchSnapshot { commit: base, tip: None, before: None });
         };
         let signatures = self.signatures(&tip)?;
         let before = match signatures.iter().find(|signature| signature.step == self.step) {
@@ -135,27 +135,27 @@ impl Branch {
                 ));
             }
         };
-        Ok(Outset { commit: before.clone().unwrap_or(base), tip: Some(tip), before })
+        Ok(BranchSnapshot { commit: before.clone().unwrap_or(base), tip: Some(tip), before })
     }
 
-    /// Commits the changes and moves the branch there, unless it has moved since the outset.
+    /// Commits the changes and moves the branch there, unless it has moved since the snapshot.
     pub fn deliver(
         &self,
-        outset: &Outset,
-        changes: &Changes,
+        snapshot: &BranchSnapshot,
+        changes: &FileChanges,
         attempt: u32,
         message: &str,
         answer: String,
     ) -> Result<Delivered, String> {
         let top = isolation::top(&self.folder)?;
-        let commit = commit::make(&top, &outset.commit, changes, message)?;
-        let diff = commit::diff(&top, &outset.commit, &commit)?;
+        let commit = commit::make(&top, &snapshot.commit, changes, message)?;
+        let diff = commit::diff(&top, &snapshot.commit, &commit)?;
         self.check_idle()?;
-        let before = outset.before.as_deref().unwrap_or(NOTHING);
+        let before = snapshot.before.as_deref().unwrap_or(NOTHING);
         let signature =
             format!("recoup: run {} step {} attempt {attempt} over {before}", self.run, self.step);
         let mut swap = commit::writing(&top, &["update-ref", "--create-reflog", "-m", &signature]);
-        swap.args([&self.reference(), &commit, outset.tip.as_deref().unwrap_or_default()]);
+        swap.args([&self.reference(), &commit, snapshot.tip.as_deref().unwrap_or_default()]);
         output(&mut swap).map_err(|why| {
             format!("{why}\nthe branch {} could not be moved, and is left as it is", self.name)
         })?;

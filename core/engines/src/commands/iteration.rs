@@ -7,7 +7,7 @@ use recoup_common::Artifact;
 use recoup_common::Program;
 use recoup_host::{Context, Failure, Inside};
 use recoup_ledger::{Error, Log};
-use recoup_process::{Exit, LARGEST_VARIABLE, Launch, Place};
+use recoup_process::{Exit, LARGEST_VARIABLE, Launch, Redirection};
 use recoup_projector::{FailureKind, Interruption, variable};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -20,20 +20,20 @@ use std::time::Duration;
 const METER_EVERY: Duration = Duration::from_secs(1);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
-pub struct Needed {
+pub struct NeededArtifacts {
     pub artifacts: BTreeMap<String, Artifact>,
     /// The one whose items are fanned out.
     pub source: Option<String>,
     json: Box<RawValue>,
 }
 
-impl Default for Needed {
+impl Default for NeededArtifacts {
     fn default() -> Self {
         Self::new(BTreeMap::new(), None)
     }
 }
 
-impl Needed {
+impl NeededArtifacts {
     pub fn new(artifacts: BTreeMap<String, Artifact>, source: Option<String>) -> Self {
         Self {
             json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"),
@@ -80,7 +80,7 @@ pub struct Iteration {
     context: Context,
     pub workspace: Workspace,
     folder: PathBuf,
-    place: Place,
+    redirection: Redirection,
     env: Vec<(String, OsString)>,
     /// As in each of its [`Launch`]es.
     pub withheld: &'static [&'static str],
@@ -91,7 +91,7 @@ impl Iteration {
         cx: &Context,
         scratch: &Path,
         folder: &Path,
-        needed: &Needed,
+        needed: &NeededArtifacts,
         item: Option<&Artifact>,
     ) -> Result<Self, Error> {
         let workspace = Workspace::new(scratch, Some(cx))?;
@@ -125,14 +125,21 @@ impl Iteration {
         env.push((Inside::VARIABLE.into(), cx.inside().as_str().into()));
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        let place = Place::default();
-        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), place, env, withheld: &[] })
+        let redirection = Redirection::default();
+        Ok(Self {
+            context: cx.clone(),
+            workspace,
+            folder: folder.to_owned(),
+            redirection,
+            env,
+            withheld: &[],
+        })
     }
 
     /// From now on its programs start there. They still reach its own files.
-    pub fn move_to(&mut self, folder: &Path, place: &Place) {
+    pub fn move_to(&mut self, folder: &Path, redirection: &Redirection) {
         self.folder = folder.to_owned();
-        self.place = place.reaching(self.workspace.folder());
+        self.redirection = redirection.reaching(self.workspace.folder());
     }
 
     /// A start of a program that may report in the file `result`.
@@ -143,7 +150,7 @@ impl Iteration {
         Launch {
             env,
             stdin,
-            place: self.place.clone(),
+            redirection: self.redirection.clone(),
             withheld: self.withheld,
             prints_artifact: result == Workspace::RESULT,
             ..launch

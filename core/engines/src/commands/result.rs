@@ -1,6 +1,6 @@
 //! What a command says: its exit status, and the result file that may say more.
 
-use super::said::{Said, unreadable};
+use super::fields::{ResultFields, unreadable};
 use super::workspace::Workspace;
 use recoup_common::Artifact;
 use recoup_common::json;
@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Kind {
+enum ReportedKind {
     Transient,
     DataGap,
     Deterministic,
@@ -19,24 +19,24 @@ enum Kind {
 
 /// The artifact that a result file names, if it does, or its failure. Flaws that no message tells go to `log`.
 pub fn read(file: &[u8], stderr: &str, log: &mut String) -> Result<Option<Artifact>, Failure> {
-    let mut said = Said::read(file).map_err(|why| Failure::deterministic(unreadable(&why)))?;
-    said.take("artifact");
-    said.cost();
-    let reported = said.take("failure").map(|reported| failure(reported.get(), &mut said));
-    said.refuse_the_rest("`artifact`, `cost` or `failure`");
+    let mut fields = ResultFields::read(file).map_err(|why| Failure::deterministic(unreadable(&why)))?;
+    fields.take("artifact");
+    fields.cost();
+    let reported = fields.take("failure").map(|reported| failure(reported.get(), &mut fields));
+    fields.refuse_the_rest("`artifact`, `cost` or `failure`");
     match reported {
-        _ if said.fault().is_some() => {
+        _ if fields.fault().is_some() => {
             let (failure, message) = reported.unwrap_or((Failure::transient(""), None));
-            let message = said.annotate(message.as_deref().unwrap_or(stderr));
+            let message = fields.annotate(message.as_deref().unwrap_or(stderr));
             Err(failure.recast(FailureKind::Deterministic).message(message))
         }
-        Some((failure, Some(message))) => Err(failure.message(said.annotate(&message))),
+        Some((failure, Some(message))) => Err(failure.message(fields.annotate(&message))),
         Some((failure, None)) => {
-            *log = said.annotate(log);
+            *log = fields.annotate(log);
             Err(failure.message(stderr))
         }
         None => {
-            *log = said.annotate(log);
+            *log = fields.annotate(log);
             Ok(artifact(file))
         }
     }
@@ -50,47 +50,48 @@ fn artifact(file: &[u8]) -> Option<Artifact> {
 }
 
 /// A failure's facts, and its own message if it has one.
-fn failure(reported: &str, file: &mut Said) -> (Failure, Option<String>) {
-    let Ok(mut said) = Said::of(reported) else {
+fn failure(reported: &str, file: &mut ResultFields) -> (Failure, Option<String>) {
+    let Ok(mut fields) = ResultFields::of(reported) else {
         file.faults.push("`failure` is not an object".into());
         return (Failure::transient(""), Some(json::text(reported)));
     };
-    let kind = match said.word("kind") {
-        None | Some(Kind::Transient) => FailureKind::Transient,
-        Some(Kind::DataGap) => FailureKind::DataGap,
-        Some(Kind::Deterministic) => FailureKind::Deterministic,
+    let kind = match fields.choice("kind") {
+        None | Some(ReportedKind::Transient) => FailureKind::Transient,
+        Some(ReportedKind::DataGap) => FailureKind::DataGap,
+        Some(ReportedKind::Deterministic) => FailureKind::Deterministic,
     };
-    let message = said.text("message");
-    let mut failure = Failure::new(kind, "").missing(said.texts("missing"));
-    if let Some(wait) = said.wait("retry_after") {
+    let message = fields.text("message");
+    let mut failure = Failure::new(kind, "").missing(fields.texts("missing"));
+    if let Some(wait) = fields.wait("retry_after") {
         failure = failure.retry_after(wait);
     }
-    if let Some(signature) = said.text("signature") {
+    if let Some(signature) = fields.text("signature") {
         failure = failure.signature(signature);
     }
-    if let Some(state) = said.text("state") {
+    if let Some(state) = fields.text("state") {
         failure = failure.state(state);
     }
-    if let Some(committed) = said.committed() {
+    if let Some(committed) = fields.committed() {
         failure = failure.committed(committed);
     }
-    said.refuse_the_rest("`kind`, `message`, `missing`, `retry_after`, `signature`, `state` or `committed`");
-    file.flaws.append(&mut said.flaws);
-    file.faults.append(&mut said.faults);
+    fields
+        .refuse_the_rest("`kind`, `message`, `missing`, `retry_after`, `signature`, `state` or `committed`");
+    file.flaws.append(&mut fields.flaws);
+    file.faults.append(&mut fields.faults);
     (failure, message)
 }
 
 /// The failure that an exit status alone amounts to.
 pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
-    let said = finished.stderr.as_str();
+    let stderr = finished.stderr.as_str();
     Err(match &finished.exit {
         Exit::Code(0) => return Ok(()),
-        Exit::Code(code @ (126 | 127)) => Failure::deterministic(said).ending(format!("exit {code}")),
-        Exit::Code(code) => Failure::transient(said).ending(format!("exit {code}")),
-        Exit::Signal(signal) => Failure::transient(said).ending(format!("signal {signal}")),
+        Exit::Code(code @ (126 | 127)) => Failure::deterministic(stderr).ending(format!("exit {code}")),
+        Exit::Code(code) => Failure::transient(stderr).ending(format!("exit {code}")),
+        Exit::Signal(signal) => Failure::transient(stderr).ending(format!("signal {signal}")),
         Exit::NotStarted(why) => Failure::deterministic(why).committed(false),
         Exit::Interrupted(why) => (*why).into(),
-        Exit::Dismissed => Failure::transient(said).ending("stopped"),
+        Exit::Dismissed => Failure::transient(stderr).ending("stopped"),
         Exit::TooMuchOutput => {
             Failure::deterministic("its output passed the limit of 64 MiB, and it was stopped")
         }
@@ -104,13 +105,13 @@ pub fn judge(
     file: &str,
     log: &mut String,
 ) -> Result<Option<Artifact>, Failure> {
-    let said = match workspace.result(file) {
+    let reported = match workspace.result(file) {
         None => Ok(None),
         Some(Ok(bytes)) => read(&bytes, &finished.stderr, log),
         Some(Err(why)) => Err(Failure::deterministic(unreadable(&why))),
     };
     let was_stopped = matches!(finished.exit, Exit::Interrupted(_) | Exit::TooMuchOutput);
-    let failure = match (said, of_exit(finished)) {
+    let failure = match (reported, of_exit(finished)) {
         (Ok(artifact), Ok(())) => return Ok(artifact),
         (_, Err(stop)) if was_stopped => stop,
         (Err(failure), _) | (_, Err(failure)) => failure,

@@ -1,6 +1,6 @@
 //! One iteration's files. They outlive a crash, so that the next driver can settle what was left.
 
-use super::said::{self, Said};
+use super::fields::{self, ResultFields};
 
 use recoup_common::{LONGEST_LOG, Program, make_private, text};
 use recoup_host::{Context, IterationId};
@@ -102,7 +102,7 @@ impl Workspace {
     }
 
     fn cost_in(&self, name: &str) -> Option<Cost> {
-        Said::read(&self.result(name)?.ok()?).ok()?.cost()
+        ResultFields::read(&self.result(name)?.ok()?).ok()?.cost()
     }
 
     /// Clears the way for a second verdict. Gives what the first one cost.
@@ -119,7 +119,7 @@ impl Workspace {
 
     /// The same of one result file.
     pub fn says_landed_in(&self, file: &str) -> bool {
-        self.result(file).is_some_and(|bytes| bytes.is_ok_and(|bytes| said::says_landed(&bytes)))
+        self.result(file).is_some_and(|bytes| bytes.is_ok_and(|bytes| fields::says_landed(&bytes)))
     }
 
     /// The iterations of a run whose marks this process bears.
@@ -170,9 +170,9 @@ impl Workspace {
 /// Removes workspaces in the background, one at a time. The next step spends time waiting for its commit
 /// to reach the disk, so a removal that overlaps with that costs nothing.
 #[derive(Default)]
-pub struct Janitor(async_lock::Mutex<Option<blocking::Task<()>>>);
+pub struct WorkspaceRemover(async_lock::Mutex<Option<blocking::Task<()>>>);
 
-impl Janitor {
+impl WorkspaceRemover {
     pub async fn remove(&self, workspace: Workspace) {
         let mut busy = self.0.lock().await;
         if let Some(removal) = busy.take() {

@@ -1,14 +1,14 @@
 //! `claude -p --output-format stream-json`. Every ending has fields of its own, so no wording is read for it.
 
-use super::observations::{Fault, Observations, Patience, by_status, text, total};
+use super::observations::{EngineFailure, ErrorLimits, Observations, by_status, text, total};
 use super::one_line::one_line;
 use super::tools::ToolCall;
-use super::{Activity, Dialect, Heard, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
 use recoup_projector::Link;
 use serde_json::Value;
 
-const PATIENCE: Patience = Patience { fresh: 6, working: 8 };
+const ERROR_LIMITS: ErrorLimits = ErrorLimits { fresh: 6, working: 8 };
 
 const TOKENS: [&str; 4] = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
 
@@ -36,8 +36,8 @@ impl Dialect for Claude {
         command(&["claude", "-p", "--output-format", "stream-json", "--verbose"], extra)
     }
 
-    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
-        let Some(event) = self.observations.event(stream, line) else { return Heard::Nothing };
+    fn read_line(&mut self, stream: Stream, line: &str) -> LineMeaning {
+        let Some(event) = self.observations.event(stream, line) else { return LineMeaning::Nothing };
         match (text(&event["type"]), text(&event["subtype"])) {
             ("assistant", _) => {
                 self.error = by_name(text(&event["error"]));
@@ -68,7 +68,7 @@ impl Dialect for Claude {
             ("result", _) => return self.result(&event),
             _ => {}
         }
-        Heard::Nothing
+        LineMeaning::Nothing
     }
 
     fn report(&self, code: Option<i32>) -> Report {
@@ -94,7 +94,7 @@ impl Claude {
         self.observations.tools.deny(call);
     }
 
-    fn retry(&mut self, event: &Value) -> Heard {
+    fn retry(&mut self, event: &Value) -> LineMeaning {
         let name = text(&event["error"]);
         let status = event["error_status"].as_u64();
         let reason = match status {
@@ -104,10 +104,10 @@ impl Claude {
         let category = by_name(name).or(status.map(by_status)).unwrap_or(Died);
         // Subagents retry side by side: many first tries are not one long run of errors.
         let errors = event["attempt"].as_u64().unwrap_or(u64::MAX).min(self.observations.errors() + 1);
-        self.observations.retry(Fault::new(category, &reason), errors, &PATIENCE)
+        self.observations.retry(EngineFailure::new(category, &reason), errors, &ERROR_LIMITS)
     }
 
-    fn result(&mut self, event: &Value) -> Heard {
+    fn result(&mut self, event: &Value) -> LineMeaning {
         self.observations.cost =
             event["total_cost_usd"].as_f64().and_then(|amount| recoup_common::text::cost(amount).ok());
         // Unlike `usage`, this covers subagents too.
@@ -127,7 +127,7 @@ impl Claude {
             self.observations.extend_answer(text(&event["result"]));
             let heard = self.observations.end(Ok(()));
             self.interim = self.background;
-            return if self.interim { Heard::Nothing } else { heard };
+            return if self.interim { LineMeaning::Nothing } else { heard };
         }
         let category = match text(&event["subtype"]) {
             "error_max_turns" => Timeout,
@@ -139,7 +139,7 @@ impl Claude {
             "aborted_streaming" | "aborted_tools" => "it was interrupted",
             other => event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(other),
         };
-        self.observations.end(Err(Fault::new(category, reason)))
+        self.observations.end(Err(EngineFailure::new(category, reason)))
     }
 }
 

@@ -1,18 +1,20 @@
 //! `codex exec --json`. Its errors carry no code, so they are told apart by their wording.
 
-use super::observations::{Fault, Observations, Patience, by_phrase, by_status, number_after, text, total};
+use super::observations::{
+    EngineFailure, ErrorLimits, Observations, by_phrase, by_status, number_after, text, total,
+};
 use super::tools::{ToolCall, Tools};
-use super::{Activity, Dialect, Heard, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused};
 use recoup_projector::Link;
 use serde_json::Value;
 
 /// For a service that cannot be reached, which codex would wait on for ever.
-const OFFLINE: Patience = Patience { fresh: 3, working: 5 };
+const OFFLINE: ErrorLimits = ErrorLimits { fresh: 3, working: 5 };
 
 /// For other errors, codex gives up by itself: after one round of retries over WebSocket and one over
 /// HTTPS. Behind some proxies the first round always fails and the second works, so both must fit.
-const ONLINE: Patience = Patience { fresh: 12, working: 12 };
+const ONLINE: ErrorLimits = ErrorLimits { fresh: 12, working: 12 };
 
 const PHRASES: [(&str, Category); 16] = [
     ("usage policy", Refused),
@@ -49,22 +51,22 @@ impl Dialect for Codex {
         command(&["codex", "exec", "--json"], extra)
     }
 
-    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+    fn read_line(&mut self, stream: Stream, line: &str) -> LineMeaning {
         if stream == Stream::Err {
             self.log(line);
         }
-        let Some(event) = self.observations.event(stream, line) else { return Heard::Nothing };
+        let Some(event) = self.observations.event(stream, line) else { return LineMeaning::Nothing };
         match text(&event["type"]) {
             "item.started" => self.item(&event["item"], true),
             "item.completed" => self.item(&event["item"], false),
             "error" => self.error(text(&event["message"])),
-            "turn.failed" => self.observations.end(Err(fault(text(&event["error"]["message"])))),
+            "turn.failed" => self.observations.end(Err(failure(text(&event["error"]["message"])))),
             "turn.completed" => {
                 self.observations.tokens =
                     total(["input_tokens", "output_tokens"].map(|key| &event["usage"][key]));
                 self.observations.end(Ok(()))
             }
-            _ => Heard::Nothing,
+            _ => LineMeaning::Nothing,
         }
     }
 
@@ -123,11 +125,11 @@ impl Codex {
         }
     }
 
-    fn item(&mut self, item: &Value, starting: bool) -> Heard {
+    fn item(&mut self, item: &Value, starting: bool) -> LineMeaning {
         self.tool(item, starting);
         match text(&item["type"]) {
             // A warning from codex itself.
-            "error" => return Heard::Nothing,
+            "error" => return LineMeaning::Nothing,
             "agent_message" => {
                 self.observations.restart_answer();
                 self.observations.extend_answer(text(&item["text"]));
@@ -139,19 +141,19 @@ impl Codex {
         }
         self.waits = 0;
         self.observations.progress();
-        Heard::Nothing
+        LineMeaning::Nothing
     }
 
-    fn error(&mut self, message: &str) -> Heard {
+    fn error(&mut self, message: &str) -> LineMeaning {
         if message.starts_with("Reconnecting... waiting for network") {
             self.waits += 1;
-            return self.observations.retry(fault(message), self.waits, &OFFLINE);
+            return self.observations.retry(failure(message), self.waits, &OFFLINE);
         }
-        self.observations.retry(fault(message), self.observations.errors() + 1, &ONLINE)
+        self.observations.retry(failure(message), self.observations.errors() + 1, &ONLINE)
     }
 }
 
-fn fault(message: &str) -> Fault {
+fn failure(message: &str) -> EngineFailure {
     let status =
         ["unexpected status ", "last status: "].iter().find_map(|label| number_after(message, label));
     let category = match status {
@@ -159,5 +161,5 @@ fn fault(message: &str) -> Fault {
         Some(status) if status != 400 => by_status(status),
         _ => by_phrase(message, &PHRASES).unwrap_or(Died),
     };
-    Fault::new(category, message)
+    EngineFailure::new(category, message)
 }

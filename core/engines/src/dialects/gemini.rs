@@ -1,12 +1,14 @@
 //! `gemini --output-format stream-json`. Its retries and HTTP statuses show only on standard error.
 
-use super::observations::{Fault, Observations, Patience, by_phrase, by_status, number_after, text};
+use super::observations::{
+    EngineFailure, ErrorLimits, Observations, by_phrase, by_status, number_after, text,
+};
 use super::tools::ToolCall;
-use super::{Activity, Dialect, Heard, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
 use serde_json::Value;
 
-const PATIENCE: Patience = Patience { fresh: 3, working: 5 };
+const ERROR_LIMITS: ErrorLimits = ErrorLimits { fresh: 3, working: 5 };
 
 /// For errors whose status does not tell: 400 is both a bad key and a context that is too long.
 const PHRASES: [(&str, Category); 4] = [
@@ -28,7 +30,7 @@ const GUARDED: [&str; 4] = ["write_file", "replace", "run_shell_command", "web_f
 pub struct Gemini {
     observations: Observations,
     /// The latest `error` event, which explains a failed result that has no message of its own.
-    error: Option<Fault>,
+    error: Option<EngineFailure>,
     /// The latest HTTP status in an error that it printed.
     status: Option<u64>,
 }
@@ -38,11 +40,11 @@ impl Dialect for Gemini {
         command(&["gemini", "--output-format", "stream-json"], extra)
     }
 
-    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+    fn read_line(&mut self, stream: Stream, line: &str) -> LineMeaning {
         match (self.observations.event(stream, line), stream) {
             (Some(event), _) => self.event(&event),
             (None, Stream::Err) => self.log(line),
-            (None, Stream::Out) => Heard::Nothing,
+            (None, Stream::Out) => LineMeaning::Nothing,
         }
     }
 
@@ -68,7 +70,7 @@ impl Dialect for Gemini {
 }
 
 impl Gemini {
-    fn event(&mut self, event: &Value) -> Heard {
+    fn event(&mut self, event: &Value) -> LineMeaning {
         match text(&event["type"]) {
             "message" if event["role"] == "assistant" => {
                 self.progress();
@@ -81,11 +83,11 @@ impl Gemini {
                 self.observations.tools.open(text(&event["tool_id"]), call);
             }
             "tool_result" => self.tool_result(event),
-            "error" if event["severity"] == "error" => self.error = Some(fault(text(&event["message"]))),
+            "error" if event["severity"] == "error" => self.error = Some(failure(text(&event["message"]))),
             "result" => return self.result(event),
             _ => {}
         }
-        Heard::Nothing
+        LineMeaning::Nothing
     }
 
     fn tool_result(&mut self, event: &Value) {
@@ -103,42 +105,44 @@ impl Gemini {
         self.observations.progress();
     }
 
-    fn result(&mut self, event: &Value) -> Heard {
+    fn result(&mut self, event: &Value) -> LineMeaning {
         self.observations.tokens = event["stats"]["total_tokens"].as_u64();
         let message = text(&event["error"]["message"]);
         self.observations.end(match (text(&event["error"]["type"]), self.error.take()) {
             // An error that nothing followed is the ending, whatever the status says.
             (_, None) if event["status"] == "success" => Ok(()),
-            ("FatalTurnLimitedError", _) => Err(Fault::new(Timeout, message)),
+            ("FatalTurnLimitedError", _) => Err(EngineFailure::new(Timeout, message)),
             (_, Some(error)) if message.is_empty() => Err(error),
-            _ => Err(fault(message)),
+            _ => Err(failure(message)),
         })
     }
 
-    fn log(&mut self, line: &str) -> Heard {
+    fn log(&mut self, line: &str) -> LineMeaning {
         if line.starts_with("  status: ") || line.starts_with("  code: ") {
             self.status = number_after(line, ": ").or(self.status);
         }
         if !line.starts_with("Attempt ") || line.ends_with("Max attempts reached") {
-            return Heard::Nothing;
+            return LineMeaning::Nothing;
         }
         let (Some(errors), Some((_, how))) = (number_after(line, "Attempt "), line.split_once(" failed"))
         else {
-            return Heard::Nothing;
+            return LineMeaning::Nothing;
         };
-        let fault = match (how.strip_prefix(": "), number_after(how, " with status ")) {
-            (Some(message), _) => Fault::new(by_phrase(message, &BUSY).unwrap_or(Exhausted), message),
-            (None, Some(status)) => Fault::new(by_status(status), &format!("status {status}")),
-            (None, None) if how.starts_with(" with 429") => Fault::new(Exhausted, "status 429"),
-            (None, None) => Fault::new(Died, how.split_once("backoff...").map_or(how, |(_, error)| error)),
+        let failure = match (how.strip_prefix(": "), number_after(how, " with status ")) {
+            (Some(message), _) => EngineFailure::new(by_phrase(message, &BUSY).unwrap_or(Exhausted), message),
+            (None, Some(status)) => EngineFailure::new(by_status(status), &format!("status {status}")),
+            (None, None) if how.starts_with(" with 429") => EngineFailure::new(Exhausted, "status 429"),
+            (None, None) => {
+                EngineFailure::new(Died, how.split_once("backoff...").map_or(how, |(_, error)| error))
+            }
         };
-        self.observations.retry(fault, errors, &PATIENCE)
+        self.observations.retry(failure, errors, &ERROR_LIMITS)
     }
 }
 
-fn fault(message: &str) -> Fault {
+fn failure(message: &str) -> EngineFailure {
     // After the bracket comes advice for someone at its prompt.
     let bare = message.strip_prefix("[API Error: ").and_then(|rest| rest.rsplit_once(']'));
     let message = bare.map_or(message, |(error, _)| error);
-    Fault::new(by_phrase(message, &PHRASES).unwrap_or(Died), message)
+    EngineFailure::new(by_phrase(message, &PHRASES).unwrap_or(Died), message)
 }

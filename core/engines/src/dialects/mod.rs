@@ -4,11 +4,11 @@
 //!
 //! ```
 //! use recoup::projector::Category;
-//! use recoup::reroute::dialects::{Heard, Stream, dialect};
+//! use recoup::reroute::dialects::{LineMeaning, Stream, dialect};
 //!
 //! let mut codex = dialect("codex").unwrap();
 //! let line = r#"{"type":"turn.failed","error":{"message":"Quota exceeded."}}"#;
-//! assert_eq!(codex.hear(Stream::Out, line), Heard::Result);
+//! assert_eq!(codex.read_line(Stream::Out, line), LineMeaning::Result);
 //! assert_eq!(codex.report(Some(1)).ending, Category::Exhausted);
 //! ```
 
@@ -22,7 +22,7 @@ mod permissions;
 mod tools;
 
 use super::Report;
-pub(super) use permissions::{Mode, Options, Permissions};
+pub(super) use permissions::{CardSettings, PermissionMode, Permissions};
 pub use tools::Activity;
 
 /// Where an engine printed a line.
@@ -36,7 +36,7 @@ pub enum Stream {
 
 /// What a line means for whoever runs the engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Heard {
+pub enum LineMeaning {
     /// Nothing to act on.
     Nothing,
     /// The terminal event came: the engine may be stopped if it lingers.
@@ -52,9 +52,9 @@ pub trait Dialect: Send {
     fn arguments(&self, extra: &[String]) -> Vec<String>;
 
     /// Takes in one line, without its line ending.
-    fn hear(&mut self, stream: Stream, line: &str) -> Heard;
+    fn read_line(&mut self, stream: Stream, line: &str) -> LineMeaning;
 
-    /// The ending, from all that was heard. `code` is `None` if the engine was stopped or killed.
+    /// The ending, from all that was read. `code` is `None` if the engine was stopped or killed.
     ///
     /// It is never `Cancelled`, and is `Timeout` only for the engine's own turn limit. Cost is in US
     /// dollars, and tokens include cached ones.

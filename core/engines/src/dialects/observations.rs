@@ -2,7 +2,7 @@
 
 use super::one_line::one_line;
 use super::tools::Tools;
-use super::{Activity, Heard, Report, Stream};
+use super::{Activity, LineMeaning, Report, Stream};
 use recoup_common::LARGEST_VALUE;
 use recoup_projector::{Category, Cost};
 use serde_json::Value;
@@ -12,19 +12,19 @@ const CHATTER: [&str; 6] = ["YOLO mode", "Reading prompt", "Warning", "WARNING",
 
 /// A failure, as an engine told it.
 #[derive(Clone)]
-pub struct Fault {
+pub struct EngineFailure {
     pub category: Category,
     pub reason: String,
 }
 
-impl Fault {
+impl EngineFailure {
     pub fn new(category: Category, reason: &str) -> Self {
         Self { category, reason: one_line(reason) }
     }
 }
 
 /// How many service errors in a row make an engine hopeless.
-pub struct Patience {
+pub struct ErrorLimits {
     /// Before the model has said anything, when nothing is lost by moving on.
     pub fresh: u64,
     /// After that, when stopping throws work away.
@@ -34,7 +34,7 @@ pub struct Patience {
 #[derive(Default)]
 pub struct Observations {
     /// What the terminal event said.
-    pub verdict: Option<Result<(), Fault>>,
+    pub verdict: Option<Result<(), EngineFailure>>,
     pub cost: Option<Cost>,
     pub tokens: Option<u64>,
     pub tools: Tools,
@@ -44,7 +44,7 @@ pub struct Observations {
     started: bool,
     working: bool,
     /// The latest service error since the last progress, and how many there were.
-    trouble: Option<(Fault, u64)>,
+    trouble: Option<(EngineFailure, u64)>,
     /// The first paragraph on standard error, which is where an engine says why it will not start.
     complaint: String,
     complained: bool,
@@ -102,20 +102,20 @@ impl Observations {
     }
 
     /// The engine is retrying after `fault`, which makes `errors` in a row.
-    pub fn retry(&mut self, fault: Fault, errors: u64, patience: &Patience) -> Heard {
-        self.trouble = Some((fault, errors));
-        let limit = if self.working { patience.working } else { patience.fresh };
-        if errors >= limit && self.verdict.is_none() { Heard::Hopeless } else { Heard::Nothing }
+    pub fn retry(&mut self, failure: EngineFailure, errors: u64, limits: &ErrorLimits) -> LineMeaning {
+        self.trouble = Some((failure, errors));
+        let limit = if self.working { limits.working } else { limits.fresh };
+        if errors >= limit && self.verdict.is_none() { LineMeaning::Hopeless } else { LineMeaning::Nothing }
     }
 
-    pub fn end(&mut self, verdict: Result<(), Fault>) -> Heard {
+    pub fn end(&mut self, verdict: Result<(), EngineFailure>) -> LineMeaning {
         self.verdict = Some(verdict);
-        Heard::Result
+        LineMeaning::Result
     }
 
     pub fn report(&self, code: Option<i32>) -> Report {
-        let report = match self.fault(code) {
-            Some(Fault { category, reason }) => Report::new(category, reason),
+        let report = match self.failure(code) {
+            Some(EngineFailure { category, reason }) => Report::new(category, reason),
             None => Report::finished(&self.answer),
         };
         Report { cost: self.cost, tokens: self.tokens, denials: self.tools.denials.clone(), ..report }
@@ -125,28 +125,34 @@ impl Observations {
         self.tools.activity(matches!(self.verdict, Some(Ok(()))))
     }
 
-    fn fault(&self, code: Option<i32>) -> Option<Fault> {
-        let unreadable = || Fault::new(Category::DoorSick, "its result is too large, or cannot be read");
+    fn failure(&self, code: Option<i32>) -> Option<EngineFailure> {
+        let unreadable =
+            || EngineFailure::new(Category::DoorSick, "its result is too large, or cannot be read");
         Some(match (&self.verdict, &self.trouble, code) {
-            (Some(Err(fault)), _, _) => fault.clone(),
+            (Some(Err(failure)), _, _) => failure.clone(),
             (Some(Ok(())), _, _) | (None, _, Some(0)) if self.garbled => unreadable(),
             (Some(Ok(())), _, _) if self.answer.trim().is_empty() => {
-                Fault::new(Category::Died, "its reply was empty")
+                EngineFailure::new(Category::Died, "its reply was empty")
             }
             (Some(Ok(())), _, _) => return None,
-            (None, Some((Fault { category, reason }, errors)), _) => {
-                Fault::new(*category, &format!("still failing at try {errors}: {reason}"))
+            (None, Some((EngineFailure { category, reason }, errors)), _) => {
+                EngineFailure::new(*category, &format!("still failing at try {errors}: {reason}"))
             }
             (None, None, Some(0)) if !self.started => unreadable(),
             // Higher codes are a launcher's way to say that a signal killed the engine.
             (None, None, Some(code @ 1..128)) if !self.started => match self.complaint.as_str() {
-                "" => Fault::new(Category::DoorSick, &format!("it exited with code {code} before it began")),
-                complaint => Fault::new(Category::DoorSick, complaint),
+                "" => EngineFailure::new(
+                    Category::DoorSick,
+                    &format!("it exited with code {code} before it began"),
+                ),
+                complaint => EngineFailure::new(Category::DoorSick, complaint),
             },
             (None, None, Some(code)) => {
-                Fault::new(Category::Died, &format!("it exited with code {code} and no result"))
+                EngineFailure::new(Category::Died, &format!("it exited with code {code} and no result"))
             }
-            (None, None, None) => Fault::new(Category::Died, "it was stopped before it gave a result"),
+            (None, None, None) => {
+                EngineFailure::new(Category::Died, "it was stopped before it gave a result")
+            }
         })
     }
 }

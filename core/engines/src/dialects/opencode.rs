@@ -1,16 +1,16 @@
 //! `opencode run --format json`. It has no last event: a summary of its context looks like an answer, and it
 //! goes on after some errors. So only its exit ends it. Its retries show only in its log.
 
-use super::observations::{Fault, Observations, Patience, by_phrase, by_status, text, total};
+use super::observations::{EngineFailure, ErrorLimits, Observations, by_phrase, by_status, text, total};
 use super::tools::ToolCall;
-use super::{Activity, Dialect, Heard, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused};
 use recoup_projector::Cost;
 use serde_json::Value;
 
 /// It gives up by itself after 6 tries, and only then tells the status. But it asks again for ever after a
 /// reply that breaks off.
-const PATIENCE: Patience = Patience { fresh: 12, working: 12 };
+const ERROR_LIMITS: ErrorLimits = ErrorLimits { fresh: 12, working: 12 };
 
 const EDITORS: [&str; 5] = ["write", "edit", "multiedit", "patch", "apply_patch"];
 
@@ -34,7 +34,7 @@ pub struct Opencode {
     /// The latest step was denied a call, which ends the run unless its settings say otherwise.
     was_denied: bool,
     /// The latest failure in its log, which explains an error event that says nothing.
-    logged: Option<Fault>,
+    logged: Option<EngineFailure>,
 }
 
 impl Dialect for Opencode {
@@ -42,9 +42,9 @@ impl Dialect for Opencode {
         command(&["opencode", "run", "--format", "json", "--print-logs", "--log-level", "ERROR"], extra)
     }
 
-    fn hear(&mut self, stream: Stream, line: &str) -> Heard {
+    fn read_line(&mut self, stream: Stream, line: &str) -> LineMeaning {
         let Some(event) = self.observations.event(stream, line) else {
-            return if stream == Stream::Err { self.log(line) } else { Heard::Nothing };
+            return if stream == Stream::Err { self.log(line) } else { LineMeaning::Nothing };
         };
         let part = &event["part"];
         match text(&event["type"]) {
@@ -59,33 +59,33 @@ impl Dialect for Opencode {
             "text" => self.observations.extend_answer(text(&part["text"])),
             "tool_use" => self.tool(part),
             "step_finish" => return self.step_finish(part),
-            "error" => self.observations.verdict = Some(Err(fault(&event["error"]))),
+            "error" => self.observations.verdict = Some(Err(failure(&event["error"]))),
             _ => {}
         }
-        Heard::Nothing
+        LineMeaning::Nothing
     }
 
     fn report(&self, code: Option<i32>) -> Report {
         let report = self.observations.report(code);
-        let fault = match (&self.observations.verdict, &self.logged) {
+        let failure = match (&self.observations.verdict, &self.logged) {
             // It exits with 1 after any error, even one that it got over.
             (Some(Ok(())), _) if !matches!(code, Some(0 | 1)) => {
-                Fault::new(Died, "it was stopped before it gave a result")
+                EngineFailure::new(Died, "it was stopped before it gave a result")
             }
             (Some(Ok(())), _) if self.was_denied && report.ending == Died => {
-                Fault::new(Died, "it gave up with no answer when it was denied a tool call")
+                EngineFailure::new(Died, "it gave up with no answer when it was denied a tool call")
             }
-            (Some(Err(fault)), Some(logged)) if fault.reason.starts_with("Unexpected server error") => {
+            (Some(Err(failure)), Some(logged)) if failure.reason.starts_with("Unexpected server error") => {
                 logged.clone()
             }
             (None, _) if report.reason.starts_with("opencode run [") => {
-                Fault::new(DoorSick, "it printed its help, so it does not take these arguments")
+                EngineFailure::new(DoorSick, "it printed its help, so it does not take these arguments")
             }
             _ => return report,
         };
         Report {
-            ending: fault.category,
-            reason: fault.reason,
+            ending: failure.category,
+            reason: failure.reason,
             result: recoup_common::Artifact::Null,
             ..report
         }
@@ -115,7 +115,7 @@ impl Opencode {
         }
     }
 
-    fn step_finish(&mut self, part: &Value) -> Heard {
+    fn step_finish(&mut self, part: &Value) -> LineMeaning {
         self.in_a_step = false;
         let tokens = &part["tokens"];
         let cache = &part["tokens"]["cache"];
@@ -132,37 +132,41 @@ impl Opencode {
         self.observations.verdict = match text(&part["reason"]) {
             "stop" => Some(Ok(())),
             "tool-calls" => self.was_denied.then_some(Ok(())),
-            "length" => Some(Err(Fault::new(Died, "its reply was cut off at the model's limit of output"))),
-            "content-filter" => Some(Err(Fault::new(Refused, "its reply was blocked by a content filter"))),
+            "length" => {
+                Some(Err(EngineFailure::new(Died, "its reply was cut off at the model's limit of output")))
+            }
+            "content-filter" => {
+                Some(Err(EngineFailure::new(Refused, "its reply was blocked by a content filter")))
+            }
             _ => {
                 return self.observations.retry(
-                    Fault::new(Died, "its reply broke off"),
+                    EngineFailure::new(Died, "its reply broke off"),
                     self.observations.errors() + 1,
-                    &PATIENCE,
+                    &ERROR_LIMITS,
                 );
             }
         };
         self.observations.progress();
-        Heard::Nothing
+        LineMeaning::Nothing
     }
 
-    fn log(&mut self, line: &str) -> Heard {
+    fn log(&mut self, line: &str) -> LineMeaning {
         if line.contains(" message=failed ") {
             let error = quoted(line, " error=");
             self.logged =
-                Some(Fault::new(if error.starts_with("Provider") { DoorSick } else { Died }, error));
+                Some(EngineFailure::new(if error.starts_with("Provider") { DoorSick } else { Died }, error));
         }
         // Beside its work it asks a small model for a title, and its subagents retry side by side.
         if !line.contains(r#" message="stream error" "#)
             || !line.contains(" small=false ")
             || line.contains(" mode=subagent ")
         {
-            return Heard::Nothing;
+            return LineMeaning::Nothing;
         }
         self.observations.retry(
-            Fault::new(Died, quoted(line, " error.error=")),
+            EngineFailure::new(Died, quoted(line, " error.error=")),
             self.observations.errors() + 1,
-            &PATIENCE,
+            &ERROR_LIMITS,
         )
     }
 }
@@ -174,7 +178,7 @@ fn quoted<'a>(line: &'a str, key: &str) -> &'a str {
     value.split_once("\\n").map_or(value, |(first, _)| first)
 }
 
-fn fault(error: &Value) -> Fault {
+fn failure(error: &Value) -> EngineFailure {
     let name = text(&error["name"]);
     let data = &error["data"];
     let category = match (name, data["statusCode"].as_u64()) {
@@ -185,5 +189,5 @@ fn fault(error: &Value) -> Fault {
         (_, Some(status)) => by_status(status),
         (_, None) => Died,
     };
-    Fault::new(category, data["message"].as_str().unwrap_or(name))
+    EngineFailure::new(category, data["message"].as_str().unwrap_or(name))
 }

@@ -2,7 +2,7 @@
 
 /// Whether a card sets a permission mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum PermissionMode {
     /// It does.
     Set,
     /// It names settings or rules that may, so nothing is added to it.
@@ -13,7 +13,7 @@ pub enum Mode {
 
 /// How one program's permissions are set.
 pub struct Permissions {
-    pub mode: fn(&Options<'_>) -> Mode,
+    pub mode: fn(&CardSettings<'_>) -> PermissionMode,
     /// The arguments for its least mode that allows edits in its folder. There are none if that is its default.
     pub editing: &'static [&'static str],
     /// The same as a line of a card.
@@ -21,12 +21,12 @@ pub struct Permissions {
 }
 
 /// A card's `args` and `env`.
-pub struct Options<'a> {
+pub struct CardSettings<'a> {
     pub args: &'a [String],
     pub env: &'a [(String, String)],
 }
 
-impl Options<'_> {
+impl CardSettings<'_> {
     /// What follows each use of these flags: `--flag a b`, `--flag=a` or `-fa`.
     fn uses(&self, flags: &[&str]) -> Vec<String> {
         let mut uses = Vec::new();
@@ -59,11 +59,11 @@ impl Options<'_> {
     }
 }
 
-fn mode(is_set: bool, may_be_set: bool) -> Mode {
+fn mode(is_set: bool, may_be_set: bool) -> PermissionMode {
     match (is_set, may_be_set) {
-        (true, _) => Mode::Set,
-        (false, true) => Mode::Unknown,
-        (false, false) => Mode::Unset,
+        (true, _) => PermissionMode::Set,
+        (false, true) => PermissionMode::Unknown,
+        (false, false) => PermissionMode::Unset,
     }
 }
 

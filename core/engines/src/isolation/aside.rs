@@ -11,11 +11,11 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
-const ORIGIN: &str = "origin.json";
+const NOTE: &str = "origin.json";
 
 /// What a later driver needs to find an engine's changes. It is on the disk for as long as there may be any.
 #[derive(Serialize, Deserialize)]
-pub struct Origin {
+pub struct RecoveryNote {
     pub top: OsString,
     pub view: OsString,
     /// What the view was opened with.
@@ -24,36 +24,33 @@ pub struct Origin {
     pub prepared: Option<Tree>,
 }
 
-impl Origin {
+impl RecoveryNote {
     pub fn save(&self, home: &Home) -> Result<(), String> {
         let new = home.path.join("origin.new");
         write(&new, &serde_json::to_vec(self).map_err(|error| error.to_string())?)?;
-        fs::rename(&new, home.path.join(ORIGIN)).map_err(failed(&new))
+        fs::rename(&new, home.path.join(NOTE)).map_err(failed(&new))
     }
 
     pub fn exists(home: &Home) -> bool {
-        home.path.join(ORIGIN).exists()
+        home.path.join(NOTE).exists()
     }
 
     pub fn forget(home: &Home) {
-        _ = fs::remove_file(home.path.join(ORIGIN));
+        _ = fs::remove_file(home.path.join(NOTE));
     }
 }
 
 /// The work that an earlier driver left in `home`.
 pub fn recover(home: &Home) -> Result<Option<Work>, String> {
-    let file = home.path.join(ORIGIN);
+    let file = home.path.join(NOTE);
     if !file.exists() {
         return Ok(None);
     }
-    let origin: Origin =
+    let note: RecoveryNote =
         serde_json::from_slice(&fs::read(&file).map_err(failed(&file))?).map_err(failed(&file))?;
-    let Some(tree) = origin.prepared else { return Ok(Some(origin.work)) };
-    let project = Project::at(origin.top.as_ref(), None)?;
-    origin
-        .work
-        .and(&Baseline { tree, marks: None }, origin.view.as_ref(), &project, &objects_in(home))
-        .map(Some)
+    let Some(tree) = note.prepared else { return Ok(Some(note.work)) };
+    let project = Project::at(note.top.as_ref(), None)?;
+    note.work.and(&Baseline { tree, stamps: None }, note.view.as_ref(), &project, &objects_in(home)).map(Some)
 }
 
 fn objects_in(home: &Home) -> Objects {
@@ -73,10 +70,10 @@ pub fn write_patch(work: &Work, objects: &Objects, patch: &Path) -> Result<(), S
 }
 
 /// Finishes with views that no live driver has: the changes become a patch, and the views are removed.
-pub fn clear_away(places: &JobFiles) {
-    let Some(home) = Home::find(&places.link) else { return };
+pub fn clear_away(job_files: &JobFiles) {
+    let Some(home) = Home::find(&job_files.link) else { return };
     let write = |work: Option<Work>| match work {
-        Some(work) => write_patch(&work, &objects_in(&home), &places.patch),
+        Some(work) => write_patch(&work, &objects_in(&home), &job_files.patch),
         None => Ok(()),
     };
     match recover(&home).and_then(write) {
@@ -84,7 +81,7 @@ pub fn clear_away(places: &JobFiles) {
         // The views are then the only copy of the changes, so they stay. The job's chain shows where.
         Err(why) => {
             tracing::warn!(why, "cannot set an engine's changes aside");
-            home.abandon(&places.abandoned);
+            home.abandon(&job_files.abandoned);
         }
     }
 }

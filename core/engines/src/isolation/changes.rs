@@ -4,7 +4,7 @@ use super::disk::{failed, folders_above, make_folder, mode, remove_all, set_mode
 use super::listing::Listing;
 use super::objects::Objects;
 use super::work::Work;
-use recoup_process::Moves;
+use recoup_process::PathMap;
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -12,20 +12,20 @@ use std::path::{Path, PathBuf};
 
 /// Names are from the top of the repository.
 #[derive(Debug, Clone, Default)]
-pub struct Changes {
+pub struct FileChanges {
     /// A folder that holds the `written` files and links, byte for byte and with their modes.
     pub files: PathBuf,
     pub written: Vec<PathBuf>,
     pub deleted: Vec<PathBuf>,
 }
 
-impl Changes {
+impl FileChanges {
     /// Writes out `work`, whose base is `listing`. Links that lead into a copy are `moved` back.
     pub(super) fn of(
         work: &Work,
         listing: &Listing,
         objects: &Objects,
-        (files, moved): (PathBuf, &Moves),
+        (files, moved): (PathBuf, &PathMap),
     ) -> Result<Self, String> {
         let deleted = objects.differing(&work.base, &work.tree, "D")?;
         let mut written = objects.differing(&work.base, &work.tree, "AMT")?;

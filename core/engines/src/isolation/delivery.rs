@@ -4,7 +4,7 @@
 //! rename. So whenever this process dies, none of the user's is lost.
 
 use super::Project;
-use super::changes::Changes;
+use super::changes::FileChanges;
 use super::disk::{
     self, failed, folders_above, is_file_or_link, look, make_folder, remove_all, set_mode, sync,
 };
@@ -30,7 +30,7 @@ impl From<String> for Undelivered {
 }
 
 /// The first of the files to be changed that is no longer as in `base`.
-pub fn overtaken<'a>(top: &Path, base: &Listing, changes: &'a Changes) -> Option<&'a PathBuf> {
+pub fn overtaken<'a>(top: &Path, base: &Listing, changes: &'a FileChanges) -> Option<&'a PathBuf> {
     changes.names().find(|name| {
         let now = look(top, name).filter(|it| !it.is_dir());
         now.as_ref().map(disk::Stamp::of).as_ref() != base.files.get(name.as_os_str())
@@ -42,11 +42,11 @@ pub fn overtaken<'a>(top: &Path, base: &Listing, changes: &'a Changes) -> Option
 pub fn deliver(
     project: &Project,
     base: &Listing,
-    changes: &Changes,
+    changes: &FileChanges,
     originals: &Path,
 ) -> Result<(), Undelivered> {
     let top = &project.top;
-    let mut delivery = Delivery { top, originals, done: Vec::new() };
+    let mut delivery = Delivery { top, originals, applied: Vec::new() };
     let made = keep(top, changes, originals).and_then(|()| match overtaken(top, base, changes) {
         Some(name) => Err(format!("{} was changed meanwhile", name.display())),
         None => delivery.make(changes, &project.prefix),
@@ -62,7 +62,7 @@ pub fn deliver(
     Err(why.into())
 }
 
-fn keep(top: &Path, changes: &Changes, originals: &Path) -> Result<(), String> {
+fn keep(top: &Path, changes: &FileChanges, originals: &Path) -> Result<(), String> {
     make_folder(originals)?;
     let there: Vec<_> =
         changes.names().filter(|name| look(top, name).as_ref().is_some_and(is_file_or_link)).collect();
@@ -84,7 +84,7 @@ fn sync_folders<'a>(root: &Path, names: impl Iterator<Item = &'a PathBuf>) -> Re
 }
 
 /// Removes from `originals` all but the `precious` names, and the folder too if that empties it.
-pub fn keep_only(originals: &Path, changes: &Changes, precious: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+pub fn keep_only(originals: &Path, changes: &FileChanges, precious: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
     let kept = changes.names().filter(|name| look(originals, name).as_ref().is_some_and(is_file_or_link));
     let (kept, spare): (Vec<_>, Vec<_>) = kept.cloned().partition(|name| precious.contains(name));
     for name in spare {
@@ -95,7 +95,7 @@ pub fn keep_only(originals: &Path, changes: &Changes, precious: &BTreeSet<PathBu
     kept
 }
 
-enum Done {
+enum Applied {
     /// The original is in its folder.
     Replaced(PathBuf),
     Made(PathBuf),
@@ -106,20 +106,20 @@ enum Done {
 struct Delivery<'a> {
     top: &'a Path,
     originals: &'a Path,
-    done: Vec<Done>,
+    applied: Vec<Applied>,
 }
 
 impl Delivery<'_> {
-    fn make(&mut self, changes: &Changes, job_folder: &Path) -> Result<(), String> {
+    fn make(&mut self, changes: &FileChanges, job_folder: &Path) -> Result<(), String> {
         for name in &changes.deleted {
             fs::remove_file(self.top.join(name)).map_err(failed(name))?;
-            self.done.push(Done::Replaced(name.clone()));
+            self.applied.push(Applied::Replaced(name.clone()));
         }
         for name in &changes.written {
             for folder in folders_above(name) {
                 if !look(self.top, folder).is_some_and(|it| it.is_dir()) {
                     fs::create_dir(self.top.join(folder)).map_err(failed(folder))?;
-                    self.done.push(Done::MadeFolder(folder.to_owned()));
+                    self.applied.push(Applied::MadeFolder(folder.to_owned()));
                     set_mode(&self.top.join(folder), changes.mode_of(folder)?)?;
                 }
             }
@@ -129,7 +129,11 @@ impl Delivery<'_> {
             }
             // Noted first, since a write that fails may have begun.
             let replaces = old.is_some_and(|it| !it.is_dir());
-            self.done.push(if replaces { Done::Replaced(name.clone()) } else { Done::Made(name.clone()) });
+            self.applied.push(if replaces {
+                Applied::Replaced(name.clone())
+            } else {
+                Applied::Made(name.clone())
+            });
             put(&changes.files.join(name), &self.top.join(name), Some(SystemTime::now()))?;
         }
         // As git does, but the folder that the user is in stays.
@@ -152,18 +156,18 @@ impl Delivery<'_> {
     fn remove_folder(&mut self, name: &Path) -> Result<(), String> {
         let folder = look(self.top, name).ok_or("it is gone")?;
         fs::remove_dir(self.top.join(name)).map_err(failed(name))?;
-        self.done.push(Done::RemovedFolder(name.to_owned(), folder));
+        self.applied.push(Applied::RemovedFolder(name.to_owned(), folder));
         Ok(())
     }
 
     fn undo(self) -> Result<(), String> {
-        self.done.iter().rev().try_for_each(|done| match done {
-            Done::Replaced(name) if is_same(&self.originals.join(name), &self.top.join(name)) => Ok(()),
-            Done::Replaced(name) => put(&self.originals.join(name), &self.top.join(name), None),
-            Done::Made(name) if look(self.top, name).is_none() => Ok(()),
-            Done::Made(name) => fs::remove_file(self.top.join(name)).map_err(failed(name)),
-            Done::MadeFolder(name) => fs::remove_dir(self.top.join(name)).map_err(failed(name)),
-            Done::RemovedFolder(name, folder) => {
+        self.applied.iter().rev().try_for_each(|applied| match applied {
+            Applied::Replaced(name) if is_same(&self.originals.join(name), &self.top.join(name)) => Ok(()),
+            Applied::Replaced(name) => put(&self.originals.join(name), &self.top.join(name), None),
+            Applied::Made(name) if look(self.top, name).is_none() => Ok(()),
+            Applied::Made(name) => fs::remove_file(self.top.join(name)).map_err(failed(name)),
+            Applied::MadeFolder(name) => fs::remove_dir(self.top.join(name)).map_err(failed(name)),
+            Applied::RemovedFolder(name, folder) => {
                 fs::create_dir(self.top.join(name)).map_err(failed(name))?;
                 disk::own_like(&self.top.join(name), folder);
                 set_mode(&self.top.join(name), disk::mode(folder))

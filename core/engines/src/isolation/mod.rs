@@ -24,19 +24,19 @@ mod view;
 mod work;
 
 pub use aside::clear_away;
-pub use changes::Changes;
+pub use changes::FileChanges;
 pub use delivery::Undelivered;
 pub use disk::Lock;
 pub use project::top;
 
-use aside::Origin;
+use aside::RecoveryNote;
 use home::Home;
 use listing::Listing;
 use objects::Objects;
 use project::Project;
 use recoup_common::Program;
 use recoup_ledger::JobFiles;
-use recoup_process::{Moves, Place};
+use recoup_process::{PathMap, Redirection};
 use repository::Template;
 use std::path::{Path, PathBuf};
 use view::View;
@@ -44,7 +44,7 @@ use work::{Baseline, Work};
 
 /// What an attempt starts from. The ignored files are the user's in either case.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Start {
+pub enum StartFrom {
     WorkingTree,
     /// A commit's full id.
     Commit(String),
@@ -54,12 +54,12 @@ pub enum Start {
 #[derive(Clone)]
 pub struct Site {
     pub folder: PathBuf,
-    pub place: Place,
+    pub redirection: Redirection,
 }
 
 /// Who works in a view. A function runs in this process, which cannot enter a mount.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Worker {
+pub enum RunsAs {
     Program,
     Function,
 }
@@ -76,7 +76,7 @@ pub struct Collected {
 /// One job's views.
 pub struct Isolation {
     project: Project,
-    start: Start,
+    start: StartFrom,
     home: Home,
     objects: Objects,
     /// Why no overlay will do, once that has been tried.
@@ -93,12 +93,12 @@ pub struct Isolation {
 
 impl Isolation {
     /// Takes over the work of a paused attempt, if an earlier driver left one behind `link`.
-    pub fn open(link: &Path, folder: &Path, ledger: Option<&Path>, start: Start) -> Result<Self, String> {
+    pub fn open(link: &Path, folder: &Path, ledger: Option<&Path>, start: StartFrom) -> Result<Self, String> {
         let project = Project::at(folder, ledger)?;
         let home = Home::find(link).map_or_else(|| Home::create(link, &project.top), Ok)?;
         let objects = Objects::create(home.path.join("git"), &project)?;
         let work = aside::recover(&home)?;
-        if let Start::Commit(commit) = &start {
+        if let StartFrom::Commit(commit) = &start {
             let checkout = home.path.join("checkout");
             disk::remove_all(&checkout);
             project::check_out(&project.top, commit, &checkout, &home.path.join("checkout-index"))?;
@@ -121,35 +121,35 @@ impl Isolation {
     fn list(&self) -> Result<Listing, String> {
         let tree = Listing::of_tree(&self.project.top, self.project.ledger.as_deref())?;
         match self.start {
-            Start::WorkingTree => Ok(tree),
-            Start::Commit(_) => Listing::of_checkout(&self.home.path.join("checkout"), &tree),
+            StartFrom::WorkingTree => Ok(tree),
+            StartFrom::Commit(_) => Listing::of_checkout(&self.home.path.join("checkout"), &tree),
         }
     }
 
     /// A view of what there is to start from now, made out of the `old` one if that can be.
-    fn fresh(&mut self, old: Option<View>, role: &str, worker: Worker) -> Result<View, String> {
-        let commit = if let Start::Commit(commit) = &self.start { Some(commit.as_str()) } else { None };
+    fn fresh(&mut self, old: Option<View>, role: &str, runs_as: RunsAs) -> Result<View, String> {
+        let commit = if let StartFrom::Commit(commit) = &self.start { Some(commit.as_str()) } else { None };
         let (listing, template) = std::thread::scope(|threads| {
             let template = threads.spawn(|| Template::read(&self.project, commit));
             (self.list(), template.join().expect("reading does not panic"))
         });
         let listing = listing?;
-        if worker == Worker::Program && self.obstacle.is_none() {
+        if runs_as == RunsAs::Program && self.obstacle.is_none() {
             let trial = self.home.path.join(format!("trial-{:x}", fastrand::u64(..)));
             let obstacle = mounting::obstacle(&self.project, &listing, &trial);
             tracing::info!(obstacle, "tried an overlay");
             self.obstacle = Some(obstacle);
         }
-        let is_mounted = worker == Worker::Program && self.obstacle == Some(None);
+        let is_mounted = runs_as == RunsAs::Program && self.obstacle == Some(None);
         let old = old.filter(|old| old.is_mounted == is_mounted);
         let mut view = old.unwrap_or_else(|| View::new(&self.home.path, role, &self.project, is_mounted));
         view.refresh((&self.project, &self.objects), listing, &template?)?;
         Ok(view)
     }
 
-    fn written_out(&self, work: &Work, listing: &Listing) -> Result<Changes, String> {
-        let moved = self.engine.as_ref().map(|view| Moves::one(&view.root, &self.project.top));
-        Changes::of(
+    fn written_out(&self, work: &Work, listing: &Listing) -> Result<FileChanges, String> {
+        let moved = self.engine.as_ref().map(|view| PathMap::one(&view.root, &self.project.top));
+        FileChanges::of(
             work,
             listing,
             &self.objects,
@@ -160,7 +160,7 @@ impl Isolation {
     fn save(&self, work: &Work, prepared: Option<&Baseline>) -> Result<(), String> {
         let view = self.engine.as_ref().map(|view| view.root.clone()).unwrap_or_default();
         let prepared = prepared.map(|prepared| prepared.tree.clone());
-        Origin { top: self.project.top.clone().into(), view: view.into(), work: work.clone(), prepared }
+        RecoveryNote { top: self.project.top.clone().into(), view: view.into(), work: work.clone(), prepared }
             .save(&self.home)
     }
 
@@ -170,13 +170,13 @@ impl Isolation {
     }
 
     /// Makes the engine a fresh view, with the attempt's work so far. The inner error is a conflict.
-    pub fn enter(&mut self, worker: Worker) -> Result<Result<Site, String>, String> {
+    pub fn enter(&mut self, runs_as: RunsAs) -> Result<Result<Site, String>, String> {
         self.opened = None;
         if let Some(work) = &self.work {
             self.save(work, None)?;
         }
         let old = self.engine.take();
-        let view = self.fresh(old, "tree", worker)?;
+        let view = self.fresh(old, "tree", runs_as)?;
         let work = self
             .work
             .as_ref()
@@ -190,7 +190,7 @@ impl Isolation {
         let changes = self.written_out(&work, &self.basis)?;
         let view = self.engine.as_ref().expect("it was just made");
         let site = view.open(&self.project, &changes)?;
-        let baseline = Baseline { tree: work.tree.clone(), marks: Some(stamps::marks(&view.root)?) };
+        let baseline = Baseline { tree: work.tree.clone(), stamps: Some(stamps::stamps(&view.root)?) };
         self.opened = Some((work.clone(), baseline));
         self.work = Some(work);
         Ok(Ok(site))
@@ -203,7 +203,7 @@ impl Isolation {
             *baseline = baseline.compare(&view.root, &self.project, &self.objects)?.now;
         }
         let work = work.clone();
-        let baseline = Baseline { tree: baseline.tree.clone(), marks: None };
+        let baseline = Baseline { tree: baseline.tree.clone(), stamps: None };
         self.save(&work, Some(&baseline))
     }
 
@@ -230,14 +230,14 @@ impl Isolation {
     }
 
     /// The collected work, on its latest base.
-    pub fn changes(&self) -> Result<Changes, String> {
+    pub fn changes(&self) -> Result<FileChanges, String> {
         self.written_out(self.work.as_ref().ok_or("its workspace is gone")?, &self.basis)
     }
 
     /// Makes a fresh view of the collected work, on top of what there is now. The inner error is a conflict.
-    pub fn stage(&mut self, worker: Worker) -> Result<Result<Site, String>, String> {
+    pub fn stage(&mut self, runs_as: RunsAs) -> Result<Result<Site, String>, String> {
         let old = self.verifier.take();
-        let view = self.fresh(old, "check", worker)?;
+        let view = self.fresh(old, "check", runs_as)?;
         let staged =
             match self.work.as_ref().ok_or("its workspace is gone")?.onto(&view.base, &self.objects)? {
                 Ok(work) => {
@@ -259,7 +259,7 @@ impl Isolation {
             (Some(_), None) => return Ok(()),
         };
         let Some(view) = &self.engine else { return Ok(()) };
-        let folder = if site.place.overlay.is_some() {
+        let folder = if site.redirection.overlay.is_some() {
             view.root.join(&self.project.prefix)
         } else {
             site.folder.clone()
@@ -274,7 +274,7 @@ impl Isolation {
     }
 
     /// How the files to start from have moved since the work was last put on top of them.
-    pub fn movement(&self, changes: &Changes) -> Result<Movement, String> {
+    pub fn movement(&self, changes: &FileChanges) -> Result<Movement, String> {
         let now = self.list()?;
         let is_mounted = self.verifier.as_ref().is_some_and(|view| view.is_mounted);
         Ok(if now.is_same(&self.basis) {
@@ -289,35 +289,39 @@ impl Isolation {
     }
 
     /// The folder to lock for a delivery, if deliveries can get in each other's way.
-    pub fn turnstile(&self) -> Option<PathBuf> {
-        (self.start == Start::WorkingTree).then(|| self.project.git.clone())
+    pub fn delivery_lock_folder(&self) -> Option<PathBuf> {
+        (self.start == StartFrom::WorkingTree).then(|| self.project.git.clone())
     }
 
     /// Brings changes to the user's tree, all or none. Gives the files that it replaced and git does not
     /// hold, which are kept among the originals.
-    pub fn deliver(&mut self, changes: &Changes, places: &JobFiles) -> Result<Vec<PathBuf>, Undelivered> {
+    pub fn deliver(
+        &mut self,
+        changes: &FileChanges,
+        job_files: &JobFiles,
+    ) -> Result<Vec<PathBuf>, Undelivered> {
         let work = self.work.as_ref().ok_or_else(|| "its workspace is gone".to_owned())?;
         let precious = match self.project.head() {
             Some(head) => self.objects.differing(&head, &work.base, "AMT")?,
             None => changes.names().cloned().collect(),
         };
-        aside::write_patch(work, &self.objects, &places.patch)?;
-        delivery::deliver(&self.project, &self.basis, changes, &places.originals())?;
+        aside::write_patch(work, &self.objects, &job_files.patch)?;
+        delivery::deliver(&self.project, &self.basis, changes, &job_files.originals())?;
         self.forget();
-        _ = std::fs::remove_file(&places.patch);
-        Ok(delivery::keep_only(&places.originals(), changes, &precious))
+        _ = std::fs::remove_file(&job_files.patch);
+        Ok(delivery::keep_only(&job_files.originals(), changes, &precious))
     }
 
     /// The attempt's work has been delivered or set aside, and the next attempt starts without it.
     pub fn forget(&mut self) {
-        Origin::forget(&self.home);
+        RecoveryNote::forget(&self.home);
         self.opened = None;
         self.work = None;
     }
 
     /// Keeps the changes of an attempt that is over as a patch.
     pub fn set_aside(&mut self, patch: &Path) -> Result<(), String> {
-        if Origin::exists(&self.home) {
+        if RecoveryNote::exists(&self.home) {
             if self.is_current() {
                 // Changes that cannot be delivered are kept all the same.
                 _ = self.collect()?;
@@ -332,7 +336,7 @@ impl Isolation {
 
     /// Removes the views, unless they hold the work of an attempt that is not over.
     pub fn close(self) {
-        if !Origin::exists(&self.home) {
+        if !RecoveryNote::exists(&self.home) {
             self.home.remove();
         }
     }

@@ -5,7 +5,7 @@ use super::disk::{entries, failed, make_folder};
 use super::listing::Listing;
 use recoup_common::Program;
 use recoup_common::text::Secrets;
-use recoup_process::{Exit, Launch, Overlay, Place};
+use recoup_process::{Exit, Launch, Overlay, Redirection};
 use rustix::fs::Access;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -41,7 +41,7 @@ fn try_out(project: &Project, folder: &Path) -> Result<(), String> {
     // An overlay that cannot use its upper folder is mounted all the same, but only for reading.
     let script = Program::Shell("[ ! -e .git ] && : > closed/written".into());
     let mut launch = Launch::new(script, project.top.clone(), Secrets::default());
-    launch.place = Place { overlay: Some(overlay), ..Place::default() };
+    launch.redirection = Redirection { overlay: Some(overlay), ..Redirection::default() };
     match launch.run_here().exit {
         Exit::Code(0) => Ok(()),
         _ => Err("this system refuses a private mount".into()),

@@ -3,7 +3,7 @@
 use super::disk::{self, entries};
 use recoup_common::Program;
 use recoup_common::text::Secrets;
-use recoup_process::{Exit, Launch, Moves, Place};
+use recoup_process::{Exit, Launch, PathMap, Redirection};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
@@ -24,13 +24,13 @@ pub fn copy_pointing(
     name: &Path,
     is_dependency: bool,
 ) -> io::Result<Metadata> {
-    let moves = Moves::one(top, copy);
+    let path_map = PathMap::one(top, copy);
     let file = fs::symlink_metadata(from)?;
     if file.is_symlink() {
         let target = fs::read_link(from)?;
         let target = if leaves(name, &target) { top.join(name).with_file_name(target) } else { target };
         let real = if target.starts_with(top) { without_dots(&target) } else { target };
-        return symlink(moves.of_path(&real).unwrap_or(real), copy.join(name)).map(|()| file);
+        return symlink(path_map.of_path(&real).unwrap_or(real), copy.join(name)).map(|()| file);
     }
     // A top such as `/app` is also a common word in source code.
     let may_name_top = top.components().count() > 2 || is_an_installers(name);
@@ -41,7 +41,7 @@ pub fn copy_pointing(
     let mut written = File::create_new(copy.join(name))?;
     match str::from_utf8(&bytes) {
         Ok(text) if text.contains(&*top.to_string_lossy()) && !text.contains('\0') => {
-            written.write_all(moves.in_text(text.as_ref()).as_bytes())?;
+            written.write_all(path_map.in_text(text.as_ref()).as_bytes())?;
         }
         _ => written.write_all(&bytes)?,
     }
@@ -85,9 +85,9 @@ fn is_an_editable_install(name: &Path) -> bool {
 ///
 /// A program has its variables pointed at the copy. What a function starts has this process's own.
 pub fn stray(top: &Path, (copy, folder): (&Path, &Path), verifier: Option<&Program>) -> Option<String> {
-    let moves = if verifier.is_some() { Moves::one(top, copy) } else { Moves::default() };
+    let path_map = if verifier.is_some() { PathMap::one(top, copy) } else { PathMap::default() };
     let paths = |name| {
-        let value = moves.in_variable(&std::env::var_os(name).unwrap_or_default());
+        let value = path_map.in_variable(&std::env::var_os(name).unwrap_or_default());
         std::env::split_paths(&value).filter(|path| path.is_absolute()).collect::<Vec<_>>()
     };
     let is_inside = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(top));
@@ -98,7 +98,7 @@ pub fn stray(top: &Path, (copy, folder): (&Path, &Path), verifier: Option<&Progr
         }
         searched.extend(paths(name));
     }
-    searched.extend(sites(folder, &moves));
+    searched.extend(sites(folder, &path_map));
     let words = match verifier {
         Some(Program::Shell(line)) => {
             line.split([' ', '\n', '\'', '"', '=', ':', ';']).map(Into::into).collect()
@@ -106,7 +106,7 @@ pub fn stray(top: &Path, (copy, folder): (&Path, &Path), verifier: Option<&Progr
         Some(Program::Arguments(words)) => words.clone(),
         None => Vec::new(),
     };
-    let mut near: Vec<_> = words.iter().map(|word| folder.join(moves.in_text(word.as_ref()))).collect();
+    let mut near: Vec<_> = words.iter().map(|word| folder.join(path_map.in_text(word.as_ref()))).collect();
     near.extend(["PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(paths));
     for (name, file) in entries(folder, Path::new("")).unwrap_or_default() {
         if file.is_symlink() {
@@ -125,10 +125,10 @@ pub fn stray(top: &Path, (copy, folder): (&Path, &Path), verifier: Option<&Progr
 }
 
 /// Where the Python that a shell would start in `folder` looks for packages.
-fn sites(folder: &Path, moves: &Moves) -> Vec<PathBuf> {
+fn sites(folder: &Path, path_map: &PathMap) -> Vec<PathBuf> {
     let script = format!("for python in python3 python; do $python -B -c '{LIST_SITES}'; done; true");
     let mut launch = Launch::new(Program::Shell(script), folder.to_owned(), Secrets::default());
-    launch.place = Place { moves: moves.clone(), overlay: None };
+    launch.redirection = Redirection { path_map: path_map.clone(), overlay: None };
     let finished = launch.run_here();
     let lines = finished.output.split(|byte| *byte == b'\n').filter(|_| finished.exit == Exit::Code(0));
     lines.map(|line| PathBuf::from(OsStr::from_bytes(line))).filter(|path| path.is_absolute()).collect()
@@ -137,7 +137,7 @@ fn sites(folder: &Path, moves: &Moves) -> Vec<PathBuf> {
 /// An editable install or a link in `folder` that leads into `top`, and out of `folder` itself.
 fn leading_to(top: &Path, folder: &Path) -> Option<PathBuf> {
     let real = folder.canonicalize().ok()?;
-    let elsewhere = Moves::one(top, Path::new("/elsewhere"));
+    let elsewhere = PathMap::one(top, Path::new("/elsewhere"));
     let leads = |(name, file): &(PathBuf, Metadata)| {
         let path = folder.join(name);
         if file.is_symlink() {

@@ -7,11 +7,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// What is in a view, by name.
-pub type Marks = HashMap<OsString, Stamp>;
+pub type Stamps = HashMap<OsString, Stamp>;
 
 /// All but the folders in a view, and without any repository's own files.
-pub fn marks(root: &Path) -> Result<Marks, String> {
-    let mut marks = Marks::new();
+pub fn stamps(root: &Path) -> Result<Stamps, String> {
+    let mut stamps = Stamps::new();
     let mut next = vec![PathBuf::new()];
     while let Some(folder) = next.pop() {
         for (name, file) in entries(root, &folder).map_err(failed(&root.join(&folder)))? {
@@ -20,9 +20,9 @@ pub fn marks(root: &Path) -> Result<Marks, String> {
             } else if file.is_dir() {
                 next.push(name);
             } else {
-                marks.insert(key(&name), Stamp::of(&file));
+                stamps.insert(key(&name), Stamp::of(&file));
             }
         }
     }
-    Ok(marks)
+    Ok(stamps)
 }

@@ -3,14 +3,13 @@
 //! It is made once for a job. To make it fresh again takes a look at every file, and a copy of only
 //! those that have changed on either side.
 
-use super::changes::Changes;
-use super::disk::{self, Stamp, entries, failed, folders_above, key, make_folder, mode, set_mode};
-use super::listing::{Listing, is_named};
+use super::changes::FileChanges;
+use super::disk::{self, Stamp, entries, failed, folders_above, make_folder, mode, set_mode};
+use super::listing::Listing;
 use super::objects::{Objects, Tree};
 use super::repository::Template;
-use super::stamps::{Marks, marks};
 use super::{Project, Site, mounting, pointing};
-use recoup_process::{Moves, Overlay, Place};
+use recoup_process::{Overlay, PathMap, Redirection};
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -215,7 +214,7 @@ impl View {
     }
 
     /// Makes the changes in a fresh view, and gives where programs find it.
-    pub fn open(&self, project: &Project, changes: &Changes) -> Result<Site, String> {
+    pub fn open(&self, project: &Project, changes: &FileChanges) -> Result<Site, String> {
         for name in &changes.deleted {
             self.discard(name)?;
             _ = name.ancestors().skip(1).try_for_each(|folder| self.remove_if_empty(project, folder));
@@ -240,7 +239,7 @@ impl View {
         if !self.is_mounted {
             return Ok(Site {
                 folder,
-                place: Place { overlay: None, moves: Moves::one(&project.top, &self.root) },
+                redirection: Redirection { overlay: None, path_map: PathMap::one(&project.top, &self.root) },
             });
         }
         mounting::mask(&project.top, &self.root, &self.listing)?;
@@ -251,7 +250,7 @@ impl View {
             binds: vec![(project.objects.clone(), self.home.join("lent"))],
         };
         let folder = project.folder_in(&project.top);
-        Ok(Site { folder, place: Place { overlay: Some(overlay), moves: Moves::default() } })
+        Ok(Site { folder, redirection: Redirection { overlay: Some(overlay), path_map: PathMap::default() } })
     }
 
     /// As a delivery does.

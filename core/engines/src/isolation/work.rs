@@ -3,7 +3,7 @@
 use super::disk::{self, Stamp, folders_above, is_file_or_link, look};
 use super::objects::{Objects, Tree};
 use super::project::{Project, ignored_by};
-use super::stamps::{Marks, marks};
+use super::stamps::{Stamps, stamps};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -31,26 +31,31 @@ pub struct Baseline {
     /// Its files that are not ignored.
     pub tree: Tree,
     /// `None` if the driver that knew them has died. Then every file is read.
-    pub marks: Option<Marks>,
+    pub stamps: Option<Stamps>,
 }
 
 /// What has happened in a view since a baseline.
-pub struct Difference {
+pub struct SinceBaseline {
     pub now: Baseline,
     modes: BTreeMap<PathBuf, u32>,
     ignored: BTreeSet<PathBuf>,
 }
 
 impl Baseline {
-    pub fn compare(&self, root: &Path, project: &Project, objects: &Objects) -> Result<Difference, String> {
-        let now = marks(root)?;
-        let before = |name: &Path| self.marks.as_ref()?.get(name.as_os_str());
+    pub fn compare(
+        &self,
+        root: &Path,
+        project: &Project,
+        objects: &Objects,
+    ) -> Result<SinceBaseline, String> {
+        let now = stamps(root)?;
+        let before = |name: &Path| self.stamps.as_ref()?.get(name.as_os_str());
         let touched = now.iter().filter(|(name, stamp)| before(name.as_ref()) != Some(stamp));
         let mut touched: BTreeSet<PathBuf> = touched.map(|(name, _)| name.into()).collect();
-        let gone = self.marks.iter().flat_map(Marks::keys).filter(|name| !now.contains_key(*name));
+        let gone = self.stamps.iter().flat_map(Stamps::keys).filter(|name| !now.contains_key(*name));
         touched.extend(gone.map(PathBuf::from));
-        if touched.is_empty() && self.marks.is_some() {
-            return Ok(Difference { now: self.clone(), modes: BTreeMap::new(), ignored: touched });
+        if touched.is_empty() && self.stamps.is_some() {
+            return Ok(SinceBaseline { now: self.clone(), modes: BTreeMap::new(), ignored: touched });
         }
         let known: HashSet<_> = objects.names(&self.tree)?.into_iter().map(PathBuf::into_os_string).collect();
         touched.extend(known.iter().filter(|name| !now.contains_key(*name)).map(PathBuf::from));
@@ -83,7 +88,7 @@ impl Baseline {
                 modes.insert(folder.to_owned(), disk::mode(&metadata));
             }
         }
-        Ok(Difference { now: Baseline { tree: draft.tree()?, marks: Some(now) }, modes, ignored })
+        Ok(SinceBaseline { now: Baseline { tree: draft.tree()?, stamps: Some(now) }, modes, ignored })
     }
 }
 
@@ -100,7 +105,7 @@ impl Work {
         project: &Project,
         objects: &Objects,
     ) -> Result<Self, String> {
-        let Difference { now, modes, ignored } = prepared.compare(root, project, objects)?;
+        let SinceBaseline { now, modes, ignored } = prepared.compare(root, project, objects)?;
         let mut work = Self { left_behind: ignored, ..self.clone() };
         work.modes.extend(modes);
         if prepared.tree == self.tree {

@@ -3,12 +3,12 @@
 mod lines;
 mod stall;
 
-use super::dialects::{self, Mode, Options, Permissions};
+use super::dialects::{self, CardSettings, PermissionMode, Permissions};
 use super::{Call, Report};
-use crate::commands::said::{Said, unreadable};
+use crate::commands::fields::{ResultFields, unreadable};
 use crate::commands::{Iteration, Workspace, result};
 use futures_lite::future::or;
-use lines::Listener;
+use lines::LineReader;
 use recoup_common::{Artifact, Program, lock, text};
 use recoup_ledger::Log;
 use recoup_process::{Exit, Finished, Launch};
@@ -35,16 +35,16 @@ pub(super) struct ProgramEngine {
 
 /// What a door must know of its job.
 #[derive(Clone, Copy)]
-pub(super) struct Setting {
+pub(super) struct JobSettings {
     pub isolated: bool,
     /// In place of the card's.
     pub stall: Option<Span>,
 }
 
 /// One start of an engine's program.
-struct Opening<'a> {
+struct ProgramCall<'a> {
     call: &'a Call,
-    setting: Setting,
+    settings: JobSettings,
     env: &'a [(String, String)],
     secrets: &'a text::Secrets,
     iteration: &'a Iteration,
@@ -52,41 +52,42 @@ struct Opening<'a> {
 
 /// Why an engine was stopped.
 #[derive(Clone, Copy)]
-enum Halted {
+enum StopCause {
     Interrupted(Interruption),
     Stalled(Span),
 }
 
-type Ended = (Report, Option<Halted>);
+/// A program's report, and why it was stopped if it was.
+type ProgramEnd = (Report, Option<StopCause>);
 
 impl ProgramEngine {
     /// Returns once all the engine's processes are gone, with the stop that came before its result, if one did.
     pub async fn open(
         &self,
         call: &Call,
-        setting: Setting,
+        settings: JobSettings,
         secrets: text::Secrets,
         iteration: &Iteration,
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
-        let setting = Setting { stall: setting.stall.or(self.stall), ..setting };
-        let opening = Opening { call, setting, env: &self.env, secrets: &secrets, iteration };
-        let (mut report, halted) = match &self.door {
-            ProgramDoor::Run(program) => opening.command(program, log).await,
-            ProgramDoor::BuiltIn { name, args } => opening.built_in(name, args, log).await,
+        let settings = JobSettings { stall: settings.stall.or(self.stall), ..settings };
+        let program_call = ProgramCall { call, settings, env: &self.env, secrets: &secrets, iteration };
+        let (mut report, stop_cause) = match &self.door {
+            ProgramDoor::Run(program) => program_call.command(program, log).await,
+            ProgramDoor::BuiltIn { name, args } => program_call.built_in(name, args, log).await,
         };
         report.reason = secrets.mask(&report.reason);
         report.denials = report.denials.iter().map(|denial| secrets.mask(denial)).collect();
-        match halted {
+        match stop_cause {
             None => (report, None),
-            Some(Halted::Interrupted(why)) => (report, Some(why)),
-            Some(Halted::Stalled(limit)) => (stall::died(limit, report), None),
+            Some(StopCause::Interrupted(why)) => (report, Some(why)),
+            Some(StopCause::Stalled(limit)) => (stall::died(limit, report), None),
         }
     }
 }
 
-impl Opening<'_> {
-    async fn command(&self, program: &Program, log: &mut Log) -> Ended {
+impl ProgramCall<'_> {
+    async fn command(&self, program: &Program, log: &mut Log) -> ProgramEnd {
         let workspace = &self.iteration.workspace;
         let launch = self.launch(program);
         let printed = launch.printed.clone();
@@ -95,13 +96,13 @@ impl Opening<'_> {
             Some((printed.load(Relaxed), file.map(|file| (file.len(), file.ctime(), file.ctime_nsec()))))
         };
         let mut in_time = None;
-        let note_ending = || in_time = said(workspace).ok().filter(|said| said.ending.is_some());
-        let (mut finished, halted) =
-            self.run(launch, stall::silence(self.setting.stall, signs), note_ending).await;
-        let halted = halted.filter(|_| in_time.is_none());
-        let mut report = match (&finished.exit, in_time.map_or_else(|| said(workspace), Ok)) {
+        let note_ending = || in_time = result_file(workspace).ok().filter(|file| file.ending.is_some());
+        let (mut finished, stop_cause) =
+            self.run(launch, stall::silence(self.settings.stall, signs), note_ending).await;
+        let stop_cause = stop_cause.filter(|_| in_time.is_none());
+        let mut report = match (&finished.exit, in_time.map_or_else(|| result_file(workspace), Ok)) {
             (Exit::NotStarted(why), _) => Report::new(Category::DoorSick, why).committed(false),
-            (_, Ok(said)) => of_command(&mut finished, said),
+            (_, Ok(file)) => of_command(&mut finished, file),
             (_, Err(why)) => Report::new(Category::DoorSick, unreadable(&why)),
         };
         if workspace.says_landed() {
@@ -109,41 +110,42 @@ impl Opening<'_> {
         }
         log.stdout = finished.stdout;
         log.stderr = finished.stderr;
-        (report, halted)
+        (report, stop_cause)
     }
 
-    async fn built_in(&self, name: &str, args: &[String], log: &mut Log) -> Ended {
+    async fn built_in(&self, name: &str, args: &[String], log: &mut Log) -> ProgramEnd {
         let Some((dialect, permissions)) = dialects::dialect(name).zip(dialects::permissions(name)) else {
             return (
                 Report::new(Category::DoorSick, format!("there is no door {name}")).committed(false),
                 None,
             );
         };
-        let mode = (permissions.mode)(&Options { args, env: self.env });
-        let granted = if self.setting.isolated && mode == Mode::Unset { permissions.editing } else { &[] };
+        let mode = (permissions.mode)(&CardSettings { args, env: self.env });
+        let granted =
+            if self.settings.isolated && mode == PermissionMode::Unset { permissions.editing } else { &[] };
         let args: Vec<_> = granted.iter().map(|&word| word.to_owned()).chain(args.iter().cloned()).collect();
 
         let mut launch = self.launch(&Program::Arguments(dialect.arguments(&args)));
-        let listener = Arc::new(Mutex::new(Listener::new(dialect)));
-        let watcher = listener.clone();
-        launch.watch = Some(Box::new(move |stream, bytes| lock(&watcher).hear(stream, bytes)));
+        let reader = Arc::new(Mutex::new(LineReader::new(dialect)));
+        let watcher = reader.clone();
+        launch.watcher = Some(Box::new(move |stream, bytes| lock(&watcher).push(stream, bytes)));
         let printed = launch.printed.clone();
         let signs = || {
-            let is_excused = self.setting.stall.is_none() && lock(&listener).dialect.activity().in_a_tool;
+            let is_excused = self.settings.stall.is_none() && lock(&reader).dialect.activity().in_a_tool;
             (!is_excused).then(|| printed.load(Relaxed))
         };
-        let silence = stall::silence(self.setting.stall.or(Some(stall::BUILT_IN)), signs);
-        let (finished, halted) = self.run(launch, silence, || ()).await;
+        let silence = stall::silence(self.settings.stall.or(Some(stall::BUILT_IN)), signs);
+        let (finished, stop_cause) = self.run(launch, silence, || ()).await;
         log.stdout = finished.stdout;
         log.stderr = finished.stderr;
         if let Exit::NotStarted(why) = finished.exit {
             return (Report::new(Category::DoorSick, why).committed(false), None);
         }
 
-        let halted = halted.filter(|_| !lock(&listener).has_ended);
-        let mut report = lock(&listener).report(&finished.exit);
-        let activity = lock(&listener).dialect.activity();
-        if mode != Mode::Set && activity.kept_from_editing && halted.is_none() {
+        let stop_cause = stop_cause.filter(|_| !lock(&reader).has_ended);
+        let mut report = lock(&reader).report(&finished.exit);
+        let activity = lock(&reader).dialect.activity();
+        if mode != PermissionMode::Set && activity.kept_from_editing && stop_cause.is_none() {
             let reason = self.remedy(permissions, mode);
             if activity.ran_other_tools {
                 report.sick_if_unchanged = Some(reason);
@@ -151,11 +153,11 @@ impl Opening<'_> {
                 report = report.sick(reason);
             }
         }
-        (report, halted)
+        (report, stop_cause)
     }
 
-    fn remedy(&self, Permissions { editing, remedy, .. }: &Permissions, mode: Mode) -> String {
-        let remedy = match (mode == Mode::Unset && !editing.is_empty(), self.setting.isolated) {
+    fn remedy(&self, Permissions { editing, remedy, .. }: &Permissions, mode: PermissionMode) -> String {
+        let remedy = match (mode == PermissionMode::Unset && !editing.is_empty(), self.settings.isolated) {
             (true, true) => format!("{} does not allow it, so give its card a wider mode", editing.join(" ")),
             (true, false) => format!("isolate the job, or give its card {remedy}"),
             (false, _) => format!("give its card {remedy}"),
@@ -177,22 +179,22 @@ impl Opening<'_> {
         launch: Launch,
         silence: impl Future<Output = Span>,
         before_stop: impl FnOnce(),
-    ) -> (Finished, Option<Halted>) {
-        let mut halted = None;
+    ) -> (Finished, Option<StopCause>) {
+        let mut stop_cause = None;
         let stop = async {
-            let interrupted = async { Halted::Interrupted(self.iteration.interrupted().await) };
-            let why = or(interrupted, async { Halted::Stalled(silence.await) }).await;
+            let interrupted = async { StopCause::Interrupted(self.iteration.interrupted().await) };
+            let why = or(interrupted, async { StopCause::Stalled(silence.await) }).await;
             before_stop();
-            halted = Some(why);
+            stop_cause = Some(why);
             match why {
-                Halted::Interrupted(why) => why,
-                Halted::Stalled(limit) => Interruption::Timeout(limit),
+                StopCause::Interrupted(why) => why,
+                StopCause::Stalled(limit) => Interruption::Timeout(limit),
             }
         };
         let finished = launch.run(stop).await;
         self.iteration.workspace.end_processes().await;
-        let halted = halted.filter(|_| matches!(finished.exit, Exit::Interrupted(_)));
-        (finished, halted)
+        let stop_cause = stop_cause.filter(|_| matches!(finished.exit, Exit::Interrupted(_)));
+        (finished, stop_cause)
     }
 }
 
@@ -204,30 +206,30 @@ pub struct ResultFile {
     committed: Option<bool>,
     tokens: Option<u64>,
     denials: Vec<String>,
-    rest: Said,
+    rest: ResultFields,
 }
 
 pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
-    let mut said = Said::read(bytes)?;
-    let ending = said.word("ending");
-    let reason = said.text("reason");
-    let committed = said.committed();
-    let tokens = said.count("tokens");
-    let denials = said.texts("denials");
-    said.cost();
-    said.refuse_the_rest("`ending`, `reason`, `committed`, `cost`, `tokens` or `denials`");
-    Ok(ResultFile { ending, reason, committed, tokens, denials, rest: said })
+    let mut fields = ResultFields::read(bytes)?;
+    let ending = fields.choice("ending");
+    let reason = fields.text("reason");
+    let committed = fields.committed();
+    let tokens = fields.count("tokens");
+    let denials = fields.texts("denials");
+    fields.cost();
+    fields.refuse_the_rest("`ending`, `reason`, `committed`, `cost`, `tokens` or `denials`");
+    Ok(ResultFile { ending, reason, committed, tokens, denials, rest: fields })
 }
 
-fn said(workspace: &Workspace) -> Result<ResultFile, String> {
+fn result_file(workspace: &Workspace) -> Result<ResultFile, String> {
     workspace.result(Workspace::RESULT).map_or_else(|| Ok(ResultFile::default()), |bytes| read(&bytes?))
 }
 
-fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
+fn of_command(finished: &mut Finished, file: ResultFile) -> Report {
     let failure =
         result::of_exit(finished).err().map(|failure| failure.into_error(&text::Secrets::default()));
-    let (ending, reason) = match (said.ending, &finished.exit, failure) {
-        _ if said.rest.fault().is_some() => (Category::DoorSick, String::new()),
+    let (ending, reason) = match (file.ending, &finished.exit, failure) {
+        _ if file.rest.fault().is_some() => (Category::DoorSick, String::new()),
         (_, Exit::TooMuchOutput, Some(why)) => (Category::Died, why),
         (Some(Category::Finished), ..) => (Category::Finished, String::new()),
         (Some(ending), _, why) => (ending, why.unwrap_or_else(|| finished.stderr.clone())),
@@ -242,6 +244,6 @@ fn of_command(finished: &mut Finished, said: ResultFile) -> Report {
         crate::commands::result::drop_unless_masked(&mut finished.stdout);
     }
     let result = Artifact::Text(std::mem::take(&mut finished.output));
-    let report = Report::new(ending, said.rest.annotate(&said.reason.unwrap_or(reason)));
-    Report { result, committed: said.committed, tokens: said.tokens, denials: said.denials, ..report }
+    let report = Report::new(ending, file.rest.annotate(&file.reason.unwrap_or(reason)));
+    Report { result, committed: file.committed, tokens: file.tokens, denials: file.denials, ..report }
 }

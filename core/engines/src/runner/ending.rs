@@ -1,9 +1,9 @@
 //! The end of a job's attempt: delivering its work, and reporting how it went.
 
-use super::{Fresh, JobRunner};
+use super::{JobRunner, RecentFingerprint};
 use crate::Report;
-use crate::branch::{Branch, Outset};
-use crate::isolated::{Isolated, Setback, Verified, some_of};
+use crate::branch::{Branch, BranchSnapshot};
+use crate::isolated::{Isolated, NothingToDeliver, Verified, some_of};
 use futures_lite::future::zip;
 use recoup_common::{Artifact, LONGEST_LOG, text};
 use recoup_host::{Context, Failure, Halt, Happened, StepDriver};
@@ -11,7 +11,7 @@ use recoup_ledger::{Error, Log, Stop};
 use recoup_projector::{Category, EngineReport, Interruption};
 
 /// How an attempt ends.
-pub struct Ended {
+pub struct AttemptEnd {
     pub report: Report,
     /// The stop that came before its result or its verifier's, if one did.
     pub late: Option<Interruption>,
@@ -19,19 +19,21 @@ pub struct Ended {
     pub work: Option<Result<Verified, String>>,
 }
 
-impl Ended {
+impl AttemptEnd {
     pub fn of(report: Report, late: Option<Interruption>) -> Self {
         Self { report, late, work: None }
     }
 
     /// `report` is the engine's, if it has run. `Err` is its verifier's objection.
-    pub fn after(setback: Setback, report: Option<Report>) -> Result<Self, Failure> {
+    pub fn after(cause: NothingToDeliver, report: Option<Report>) -> Result<Self, Failure> {
         let finished = |report: Option<Report>| report.unwrap_or_else(|| Report::new(Category::Finished, ""));
-        match setback {
-            Setback::Refused(failure) => Err(finished(report).objection(failure)),
-            Setback::Unprepared(why) => Ok(Self::of(Report::unprepared(why, report), None)),
-            Setback::Conflict(why) => Ok(Self { work: Some(Err(why)), ..Self::of(finished(report), None) }),
-            Setback::Stopped(why) => Ok(Self::of(finished(report), Some(why))),
+        match cause {
+            NothingToDeliver::Refused(failure) => Err(finished(report).objection(failure)),
+            NothingToDeliver::Unprepared(why) => Ok(Self::of(Report::unprepared(why, report), None)),
+            NothingToDeliver::Conflict(why) => {
+                Ok(Self { work: Some(Err(why)), ..Self::of(finished(report), None) })
+            }
+            NothingToDeliver::Stopped(why) => Ok(Self::of(finished(report), Some(why))),
         }
     }
 }
@@ -48,10 +50,10 @@ impl JobRunner<'_> {
         // From here on a crash could leave the user's tree half changed. Its fingerprint goes on record
         // first, so that the next driver can tell.
         context.survey(self.fingerprint().await).await?;
-        let places = self.places(context.attempt());
-        let originals = places.originals();
+        let job_files = self.job_files(context.attempt());
+        let originals = job_files.originals();
         let changes = verified.changes.clone();
-        match isolated.with(move |it| it.deliver(&changes, &places)).await {
+        match isolated.with(move |it| it.deliver(&changes, &job_files)).await {
             Ok(kept) if kept.is_empty() => {}
             Ok(kept) => report.reason = format!("kept your {} in {}", some_of(&kept), originals.display()),
             Err(undelivered) => {
@@ -70,7 +72,7 @@ impl JobRunner<'_> {
         context: &Context,
         verified: &Verified,
         isolated: &Isolated<'_>,
-        (branch, outset): (Branch, Outset),
+        (branch, snapshot): (Branch, BranchSnapshot),
         result: &Artifact,
     ) -> Result<Result<Artifact, String>, Error> {
         // A commit may be pushed where the ledger never goes, so its message is masked.
@@ -80,7 +82,7 @@ impl JobRunner<'_> {
         let attempt = context.attempt();
         let changes = verified.changes.clone();
         let deliver = isolated.with(move |isolation| {
-            let delivered = branch.deliver(&outset, &changes, attempt, &message, answer)?;
+            let delivered = branch.deliver(&snapshot, &changes, attempt, &message, answer)?;
             isolation.forget();
             Ok(Artifact::of(&delivered).expect("text is JSON"))
         });
@@ -92,10 +94,10 @@ impl JobRunner<'_> {
         step: &mut StepDriver<'_>,
         context: &Context,
         mut log: Log,
-        ended: Ended,
+        ended: AttemptEnd,
         isolated: &Isolated<'_>,
-    ) -> Result<Fresh, Halt> {
-        let Ended { report: from_door, late, work } = ended;
+    ) -> Result<RecentFingerprint, Halt> {
+        let AttemptEnd { report: from_door, late, work } = ended;
         context.result_came_after(late);
         let Report { ending, reason, mut result, committed, tokens, .. } = from_door;
         let mut report = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
@@ -139,9 +141,9 @@ impl JobRunner<'_> {
             let checkpoint = self.scope.checkpoint();
             (report.tree, _) = zip(self.fingerprint(), checkpoint.log(self.path(), 0, 0)).await;
         }
-        let fresh = report.tree.map(|tree| (tree, self.attempts_of_the_run()));
+        let recent = report.tree.map(|tree| (tree, self.attempts_of_the_run()));
         let ended = Happened::EngineEnded { report: Box::new(report), result };
-        step.report_with_log(ended, log).await.map(|()| fresh)
+        step.report_with_log(ended, log).await.map(|()| recent)
     }
 }
 

@@ -6,12 +6,12 @@ use crate::commands::{Iteration, Workspace};
 use crate::door::Call;
 use crate::engines::Engines;
 use crate::isolated::Isolated;
-use crate::isolation::{self, Worker};
+use crate::isolation::{self, RunsAs};
 use crate::job::Job;
-use crate::program::Setting;
+use crate::program::JobSettings;
 use crate::{cleanup, files, tree};
 use blocking::unblock;
-use ending::Ended;
+use ending::AttemptEnd;
 use recoup_common::Artifact;
 use recoup_host::{Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver};
 use recoup_ledger::{Error, JobFiles, Log};
@@ -33,7 +33,7 @@ pub struct JobRunner<'a> {
 
 /// The fingerprint after an attempt, with the run's count of attempts then. A reroute that starts
 /// before any other step does need not take it again.
-type Fresh = Option<(Digest, u32)>;
+type RecentFingerprint = Option<(Digest, u32)>;
 
 /// The verifier of a job whose host has none.
 pub fn accept(_: Call, _: Artifact) -> std::future::Ready<Result<(), Failure>> {
@@ -61,7 +61,7 @@ impl JobRunner<'_> {
         F: Future<Output = Result<(), Failure>>,
     {
         let mut step = StepDriver::new(self.scope, self.step);
-        let mut fresh = None;
+        let mut recent = None;
         loop {
             let is_new_attempt = !step.is_within_an_attempt();
             if is_new_attempt {
@@ -77,12 +77,12 @@ impl JobRunner<'_> {
             };
             let iteration = async {
                 if is_new_attempt {
-                    self.survey(&context, fresh).await?;
+                    self.survey(&context, recent).await?;
                 }
                 self.iterate(&mut step, &context, isolated, verify).await
             };
             match iteration.instrument(context.span()).await {
-                Ok(tree) => fresh = tree,
+                Ok(tree) => recent = tree,
                 Err(halt @ Halt::Error(_)) => return Err(halt),
                 Err(halt) => {
                     // Tidying waits for the attempt to end, and one that was never reported ends only here.
@@ -101,7 +101,7 @@ impl JobRunner<'_> {
         };
         let checkpoint = self.scope.checkpoint();
         let job = if self.is_standalone() { checkpoint.state().run.as_str() } else { self.path().as_str() };
-        let began = crate::workplace::Workplace::read(&checkpoint.artifact(folder).await?);
+        let began = crate::job_folder::JobFolder::read(&checkpoint.artifact(folder).await?);
         let folder = began.folder.display();
         Err(Error::Invalid(format!(
             "the job {job} began in {folder}, and belongs there; go on with it from that folder"
@@ -143,7 +143,7 @@ impl JobRunner<'_> {
             let attempt = step.used;
             let delivering = match isolated.branch.clone() {
                 Some(branch) => unblock(move || branch.holds(attempt)).await,
-                None => self.places(attempt).originals().exists(),
+                None => self.job_files(attempt).originals().exists(),
             };
             self.scope
                 .settle(self.path(), tree, delivering || left.iter().any(Workspace::says_landed))
@@ -154,13 +154,13 @@ impl JobRunner<'_> {
         }
         let checkpoint = self.scope.checkpoint();
         if self.is_isolated() && files::is_over(checkpoint.state().steps[self.path()].phase) {
-            isolated.set_aside(self.places(step.used)).await;
+            isolated.set_aside(self.job_files(step.used)).await;
         }
         files::tidy(&checkpoint, self.path()).await;
         Ok(())
     }
 
-    fn places(&self, attempt: u32) -> JobFiles {
+    fn job_files(&self, attempt: u32) -> JobFiles {
         JobFiles::of(&self.scope.checkpoint(), self.path(), attempt)
     }
 
@@ -169,10 +169,10 @@ impl JobRunner<'_> {
         let ledger = self.scope.ledger().home().map(PathBuf::from);
         // An isolated engine's changes may arrive anywhere in the repository.
         let whole = self.is_isolated();
-        let relay = files::relay(&self.scope.checkpoint(), self.path());
+        let log_filter = files::log_filter(&self.scope.checkpoint(), self.path());
         let take = move || {
             let folder = if whole { isolation::top(&folder).ok()? } else { folder };
-            tree::fingerprint(&folder, ledger.as_deref(), &relay)
+            tree::fingerprint(&folder, ledger.as_deref(), &log_filter)
         };
         unblock(take).await
     }
@@ -186,11 +186,11 @@ impl JobRunner<'_> {
     }
 
     /// Records how the folder is before an attempt that works in it.
-    async fn survey(&self, context: &Context, fresh: Fresh) -> Result<(), Halt> {
+    async fn survey(&self, context: &Context, recent: RecentFingerprint) -> Result<(), Halt> {
         if self.is_isolated() || self.job.folder.is_none() {
             return Ok(());
         }
-        let tree = match fresh {
+        let tree = match recent {
             Some((tree, attempts)) if attempts + 1 == self.attempts_of_the_run() => Some(tree),
             _ => self.fingerprint().await,
         };
@@ -204,7 +204,7 @@ impl JobRunner<'_> {
         context: &Context,
         isolated: &Isolated<'_>,
         verify: &mut V,
-    ) -> Result<Fresh, Halt>
+    ) -> Result<RecentFingerprint, Halt>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
@@ -224,7 +224,7 @@ impl JobRunner<'_> {
         if let Some(cost) = workspace.as_ref().and_then(Workspace::cost) {
             context.add_cost(cost);
         }
-        let fresh = match verdict {
+        let recent = match verdict {
             Ok(ended) => self.end(step, context, log, ended, isolated).await?,
             Err(failure) => return step.report_with_log(Happened::Failed(failure), log).await.map(|()| None),
         };
@@ -232,7 +232,7 @@ impl JobRunner<'_> {
         if let Some(workspace) = workspace {
             workspace.remove();
         }
-        Ok(fresh)
+        Ok(recent)
     }
 
     fn call(&self, context: Context) -> Call {
@@ -252,9 +252,9 @@ impl JobRunner<'_> {
         iteration: Option<&Iteration>,
         log: &mut Log,
         has_changed: impl Future<Output = bool>,
-    ) -> Ended {
-        let setting = Setting { isolated: self.is_isolated(), stall: self.job.stall };
-        let (mut report, late) = self.engines.open(call, setting, iteration, log).await;
+    ) -> AttemptEnd {
+        let settings = JobSettings { isolated: self.is_isolated(), stall: self.job.stall };
+        let (mut report, late) = self.engines.open(call, settings, iteration, log).await;
         if let Some(cost) = report.cost {
             call.context.add_cost(cost);
         }
@@ -268,7 +268,7 @@ impl JobRunner<'_> {
             report.ending = Category::DoorSick;
             report.reason = "`unprepared` is not an ending that a door can report".into();
         }
-        Ended::of(report, late)
+        AttemptEnd::of(report, late)
     }
 
     /// One call of the door. `Err` is its verifier's objection.
@@ -278,15 +278,15 @@ impl JobRunner<'_> {
         call: Call,
         iteration: Option<&Iteration>,
         verify: &mut V,
-    ) -> Result<Ended, Failure>
+    ) -> Result<AttemptEnd, Failure>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let Ended { report, mut late, .. } =
+        let AttemptEnd { report, mut late, .. } =
             self.open(&call, iteration, log, self.differs_from_survey()).await;
         if report.ending != Category::Finished || late.is_some() {
-            return Ok(Ended::of(report, late));
+            return Ok(AttemptEnd::of(report, late));
         }
         let verdict = match (iteration, &self.job.verifier) {
             (Some(iteration), Some(program)) => {
@@ -301,7 +301,7 @@ impl JobRunner<'_> {
         }
         match verdict {
             Err(failure) if late.is_none() => Err(report.objection(failure)),
-            _ => Ok(Ended::of(report, late)),
+            _ => Ok(AttemptEnd::of(report, late)),
         }
     }
 
@@ -313,25 +313,25 @@ impl JobRunner<'_> {
         iteration: &mut Iteration,
         isolated: &Isolated<'_>,
         verify: &mut V,
-    ) -> Result<Ended, Failure>
+    ) -> Result<AttemptEnd, Failure>
     where
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let door = if self.engines.runs_a_program(&call.engine) { Worker::Program } else { Worker::Function };
-        let places = self.places(call.context.attempt());
+        let door = if self.engines.runs_a_program(&call.engine) { RunsAs::Program } else { RunsAs::Function };
+        let job_files = self.job_files(call.context.attempt());
         let ledger = self.scope.ledger().home().map(PathBuf::from);
-        call.folder = match isolated.enter(places, ledger, door, iteration, log).await {
+        call.folder = match isolated.enter(job_files, ledger, door, iteration, log).await {
             Ok(folder) => folder,
-            Err(setback) => return Ended::after(setback, None),
+            Err(cause) => return AttemptEnd::after(cause, None),
         };
         let ended = self.open(&call, Some(iteration), log, isolated.has_changes()).await;
         if ended.report.ending != Category::Finished || ended.late.is_some() {
             return Ok(ended);
         }
         match isolated.verify(&call, &ended.report.result, verify, iteration, log).await {
-            Ok(verified) => Ok(Ended { work: Some(Ok(verified)), ..ended }),
-            Err(setback) => Ended::after(setback, Some(ended.report)),
+            Ok(verified) => Ok(AttemptEnd { work: Some(Ok(verified)), ..ended }),
+            Err(cause) => AttemptEnd::after(cause, Some(ended.report)),
         }
     }
 

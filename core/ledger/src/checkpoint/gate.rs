@@ -4,7 +4,7 @@ use super::{Checkpoint, Difference, JobFiles};
 use crate::Error;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
-use recoup_common::text::{Secrets, Use, amount, shell_word};
+use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Cause, Datum, Diagnosis, Failed, GateId, Kind, Offer, Response, RunId, Rung, Signature, State,
     StepPath, display,
@@ -231,7 +231,7 @@ impl Gate {
             );
         }
         for text in texts {
-            *text = secrets.mask_for(Use::Content, text);
+            *text = secrets.mask_for(Purpose::Content, text);
         }
         let sides =
             self.differences.iter_mut().flat_map(|difference| [&mut difference.was, &mut difference.now]);

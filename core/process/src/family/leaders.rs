@@ -43,12 +43,12 @@ pub struct Leader {
 }
 
 /// Where a child puts its own id before it runs anything, since its driver may die at any moment.
-pub struct Blank {
+pub struct PidField {
     record: File,
     offset: u64,
 }
 
-impl Blank {
+impl PidField {
     /// Runs in the child. It neither allocates nor locks.
     pub fn fill_in(&self) {
         let mut digits = [b' '; 10];
@@ -78,12 +78,12 @@ impl Leaders {
     }
 
     /// Makes room in the record for a child that is about to start.
-    pub fn expect(&self) -> Option<Blank> {
+    pub fn reserve(&self) -> Option<PidField> {
         let mut leaders = lock(&self.own).clone();
         leaders.push(Leader::new(NO_PID));
         let text = serde_json::to_string(&leaders).ok()?;
         let offset = text.rfind(&format!("\"pid\":{NO_PID}"))? + "\"pid\":".len();
-        Some(Blank { record: self.write(&leaders)?, offset: offset as u64 })
+        Some(PidField { record: self.write(&leaders)?, offset: offset as u64 })
     }
 
     pub fn add(&self, child: Pid) {

@@ -1,7 +1,7 @@
 //! The most that a workflow can execute with no person's say.
 
 use super::parse::DEEPEST;
-use super::{Action, Flow, Workflow};
+use super::{Flow, StepBody, Workflow};
 use recoup_projector::{Budget, most_starts};
 use serde::Serialize;
 
@@ -31,9 +31,9 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
         let path = format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" });
         let generations = most_starts(step.limits.generations.unwrap_or(budget.generations), holder);
         match &step.action {
-            Action::Approval(_) => {}
-            Action::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
-            Action::Generate(_) => {
+            StepBody::Approval(_) => {}
+            StepBody::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
+            StepBody::Generate(_) => {
                 bounds.push(Bound { path: path.clone(), attempts: generations, executions: generations });
                 bounds.push(planned(format!("{path}/?"), budget, generations));
                 // A plan may have sub-workflows of its own, and each level adds its generations.
@@ -41,7 +41,7 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
                     (1..DEEPEST).fold(generations, |holder, _| most_starts(budget.generations, holder));
                 bounds.push(planned(format!("{path}/?/?"), budget, deepest));
             }
-            Action::Run(_) | Action::Engine(_) => {
+            StepBody::Run(_) | StepBody::Engine(_) => {
                 let attempts = most_starts(step.limits.attempts.unwrap_or(budget.attempts), holder);
                 let iterates = step.verify.is_some() && !step.irreversible;
                 let iterations =

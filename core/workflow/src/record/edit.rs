@@ -1,6 +1,6 @@
 //! How a workflow's files differ from what a run recorded.
 
-use super::{Action, Flow, Workflow};
+use super::{Flow, StepBody, Workflow};
 use recoup_projector::RunId;
 use std::path::Path;
 
@@ -45,7 +45,7 @@ impl Flow {
             return Some(is.file.as_ref().or(was.file.as_ref())?.display().to_string());
         }
         self.steps.iter().zip(&now.steps).find_map(|(step, edited)| match (&step.action, &edited.action) {
-            (Action::Workflow(was), Action::Workflow(is)) if was != is => was
+            (StepBody::Workflow(was), StepBody::Workflow(is)) if was != is => was
                 .changed_part(is, top)
                 .or_else(|| Some(format!("the sub-workflow of the step {} in {}", step.name, top.display()))),
             _ => None,

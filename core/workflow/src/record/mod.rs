@@ -31,11 +31,12 @@ pub struct Workflow {
     pub(crate) on_end: Option<Program>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) on_end_timeout: Option<Span>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) jobs: Option<u32>,
+    /// How many steps may run at once.
+    #[serde(rename = "jobs", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) slots: Option<u32>,
     pub(crate) flow: Flow,
-    #[serde(default, skip_serializing_if = "Start::is_unknown")]
-    pub(crate) start: Start,
+    #[serde(default, skip_serializing_if = "StartedWith::is_unknown")]
+    pub(crate) start: StartedWith,
     /// How its paths here differ from those on record.
     #[serde(skip)]
     pub(crate) relocation: Option<Relocation>,
@@ -43,14 +44,15 @@ pub struct Workflow {
 
 /// How a run was started. No edit changes it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Start {
+pub(crate) struct StartedWith {
     /// Where its ledger was, if that was a folder.
     pub ledger: Option<PathBuf>,
     /// Its `--jobs`, which thus holds even if its first driver dies before it records the limit.
-    pub jobs: Option<usize>,
+    #[serde(rename = "jobs")]
+    pub slots: Option<usize>,
 }
 
-impl Start {
+impl StartedWith {
     fn is_unknown(&self) -> bool {
         *self == Self::default()
     }
@@ -81,7 +83,7 @@ pub(crate) struct StepDefinition {
     pub item_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u32>,
-    pub action: Action,
+    pub action: StepBody,
     pub verify: Option<Program>,
     pub compensate: Option<Program>,
     pub limits: Limits,
@@ -92,17 +94,17 @@ pub(crate) struct StepDefinition {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Action {
+pub(crate) enum StepBody {
     Run(Program),
     Workflow(Flow),
     Generate(Program),
     Approval(String),
-    Engine(Assignment),
+    Engine(JobDefinition),
 }
 
 /// What an engine step says of its job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Assignment {
+pub(crate) struct JobDefinition {
     pub engines: Vec<String>,
     pub brief: String,
     pub require: Vec<String>,
@@ -198,7 +200,7 @@ impl Flow {
         let mut names = Vec::new();
         for step in &self.steps {
             let Ok(path) = StepPath::under(Some(holder), &step.name) else { continue };
-            if let Action::Workflow(flow) = &step.action {
+            if let StepBody::Workflow(flow) = &step.action {
                 names.extend(flow.names(&path));
             }
             names.push(path);
@@ -221,11 +223,11 @@ impl Flow {
                 ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
                 ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
                 ("the job, beyond its brief", was.facts() != is.facts()),
-                ("the question", matches!(was.action, Action::Approval(_)) && was.action != is.action),
+                ("the question", matches!(was.action, StepBody::Approval(_)) && was.action != is.action),
             ];
             match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
                 (Some((what, _)), ..) => Some(format!("{what} at the step {}", was.name)),
-                (None, Action::Workflow(was), Action::Workflow(is)) => was.other_change(is),
+                (None, StepBody::Workflow(was), StepBody::Workflow(is)) => was.other_change(is),
                 (None, ..) => None,
             }
         })
@@ -234,15 +236,26 @@ impl Flow {
 
 impl StepDefinition {
     /// What a job says besides its brief, its `setup` and its `stall`, which can be reloaded.
-    fn facts(&self) -> Option<Assignment> {
-        let Action::Engine(job) = &self.action else { return None };
-        Some(Assignment { brief: String::new(), setup: None, stall: None, ..job.clone() })
+    fn facts(&self) -> Option<JobDefinition> {
+        let StepBody::Engine(job) = &self.action else { return None };
+        Some(JobDefinition { brief: String::new(), setup: None, stall: None, ..job.clone() })
     }
 
     /// Its job, in this working directory.
-    pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall, stall } =
-            assignment;
+    pub fn job(&self, definition: &JobDefinition, folder: &Path) -> Job {
+        let JobDefinition {
+            engines,
+            brief,
+            require,
+            need,
+            touches,
+            isolate,
+            setup,
+            branch,
+            base,
+            wall,
+            stall,
+        } = definition;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
@@ -271,9 +284,9 @@ impl StepDefinition {
     /// What the rules are told of it, or of each of its items.
     pub fn spec(&self, compensator: Option<String>) -> Spec {
         let kind = match self.action {
-            Action::Run(_) | Action::Approval(_) | Action::Engine(_) => Kind::Task,
-            Action::Workflow(_) => Kind::Workflow,
-            Action::Generate(_) => Kind::Generated,
+            StepBody::Run(_) | StepBody::Approval(_) | StepBody::Engine(_) => Kind::Task,
+            StepBody::Workflow(_) => Kind::Workflow,
+            StepBody::Generate(_) => Kind::Generated,
         };
         let Self { limits, irreversible, optional, .. } = *self;
         Spec { kind, limits, timeouts: self.timeouts.clone(), irreversible, optional, compensator }

@@ -2,7 +2,7 @@
 //!
 //! A run's records all name the folders that it began in, so that its keys do not depend on where it is driven.
 
-use super::{Action, Flow, Workflow};
+use super::{Flow, StepBody, Workflow};
 use recoup_ledger::relocation;
 use recoup_ledger::relocation::Relocation;
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
@@ -116,7 +116,7 @@ impl Flow {
     }
 }
 
-impl Action {
+impl StepBody {
     pub(crate) fn relocate(&mut self, relocation: &Relocation) {
         if let Self::Workflow(flow) = self {
             flow.relocate(relocation);

@@ -1,7 +1,7 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
 use super::graph;
-use super::{Action, Assignment, Flow, Start, StepDefinition, Tier, Workflow};
+use super::{Flow, JobDefinition, StartedWith, StepBody, StepDefinition, Tier, Workflow};
 use crate::keys;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, Source, fields};
@@ -38,8 +38,8 @@ impl Workflow {
             env: top.read_each("env", Field::word)?,
             on_end: top.read("on_end", Field::program)?,
             on_end_timeout: top.read("on_end_timeout", Field::time_limit)?,
-            jobs: top.read("jobs", Field::count)?,
-            start: Start::default(),
+            slots: top.read("jobs", Field::count)?,
+            start: StartedWith::default(),
             relocation: None,
             flow: reader.flow(&top, folder_of(&file))?,
             file,
@@ -120,7 +120,7 @@ impl Reader {
             steps.push(self.step(table, &folder, cards.as_ref())?);
         }
         graph::link(&tables, &mut steps)?;
-        let isolates = |step: &StepDefinition| matches!(&step.action, Action::Engine(job) if job.isolate);
+        let isolates = |step: &StepDefinition| matches!(&step.action, StepBody::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
             recoup_engines::isolation::top(&folder).map_err(|why| table.error(&why, ""))?;
         }
@@ -151,11 +151,11 @@ impl Reader {
             item_id: fields.read("item_id", Field::text)?,
             concurrency: fields.read("concurrency", Field::count)?,
             action: match kind.name() {
-                "run" => Action::Run(kind.program()?),
-                "generate" => Action::Generate(kind.program()?),
-                "approval" => Action::Approval(kind.text()?),
-                "engine" => Action::Engine(assignment(fields, kind, cards)?),
-                _ => Action::Workflow(self.sub_workflow(kind, folder)?),
+                "run" => StepBody::Run(kind.program()?),
+                "generate" => StepBody::Generate(kind.program()?),
+                "approval" => StepBody::Approval(kind.text()?),
+                "engine" => StepBody::Engine(definition(fields, kind, cards)?),
+                _ => StepBody::Workflow(self.sub_workflow(kind, folder)?),
             },
             verify: fields.read("verify", Field::program)?,
             compensate: fields.read("compensate", Field::program)?,
@@ -202,7 +202,7 @@ impl Reader {
     }
 }
 
-fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> Read<Assignment> {
+fn definition(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> Read<JobDefinition> {
     let known = || cards.into_iter().flat_map(|cards| cards.engines.keys());
     let engines = fields.read_each("engine", |field| match field.named()? {
         name if known().any(|known| *known == name) => Ok(name.to_string()),
@@ -224,7 +224,7 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         return Err(field.error("`setup` prepares an isolated workspace", "add isolate = true"));
     }
     let brief = fields.read("brief", Field::text)?;
-    Ok(Assignment {
+    Ok(JobDefinition {
         engines,
         brief: brief.ok_or_else(|| engine.error("this step has no brief", "add brief = \"…\""))?,
         require: fields.read_each("require", Field::word)?,

@@ -4,8 +4,8 @@ mod watch;
 
 use crate::compensate::Compensator;
 use crate::notify::notifier;
-use crate::record::{Edit, Flow, Start, Workflow};
-use crate::steps::{Given, go_through};
+use crate::record::{Edit, Flow, StartedWith, Workflow};
+use crate::steps::{Inherited, run_steps};
 use recoup_common::{Artifact, LARGEST_VALUE, lock};
 use recoup_engines::Engines;
 use recoup_engines::cleanup;
@@ -44,7 +44,8 @@ impl Runner {
     pub async fn run(&self, id: &str, workflow: &Workflow) -> Result<Outcome<Artifact>, Error> {
         let known = match Checkpoint::load(self.ledger(), id).await {
             Err(Error::NoSuchRun(_)) => {
-                let start = Start { ledger: self.ledger().recordable_place(), jobs: self.options.slots() };
+                let start =
+                    StartedWith { ledger: self.ledger().recordable_place(), slots: self.options.slots() };
                 return self
                     .drive(id, &Workflow { start, relocation: None, ..workflow.clone() }, false)
                     .await;
@@ -94,7 +95,7 @@ impl Runner {
     fn options(&self, workflow: &Workflow) -> Result<Options, Error> {
         let folder = &workflow.flow.folder;
         let mut options = self.options.clone().budget(workflow.budget).workflow(workflow.record()?);
-        let own = workflow.start.jobs.or(workflow.jobs.map(|jobs| jobs as usize));
+        let own = workflow.start.slots.or(workflow.slots.map(|slots| slots as usize));
         options = options.default_slots(own);
         for tier in &workflow.tiers {
             let notify = |program| notifier(self.ledger(), program, folder, NOTIFIER_LIMIT);
@@ -121,23 +122,23 @@ impl Runner {
         }
         // Another process may have started or reloaded the run since it was last looked at.
         let recorded = &Workflow::of(&checkpoint).await?;
-        let given = Given::in_project(recorded.relocation.clone());
+        let inherited = Inherited::in_project(recorded.relocation.clone());
         // Cards that cannot be read are reported by the first step that needs them.
         if let Some(Ok(engines)) = recorded.flow.cards.as_ref().map(Engines::of) {
             engines.hide_from(&checkpoint).await;
         }
         let span = driver.span();
-        let outcome = self.do_the_actions(driver, recorded, &given).instrument(span).await;
-        given.janitor.finish().await;
+        let outcome = self.follow_driver(driver, recorded, &inherited).instrument(span).await;
+        inherited.remover.finish().await;
         _ = std::fs::remove_dir(checkpoint.scratch());
         cleanup::sweep_if_ended(&Checkpoint::of(checkpoint.journal().clone())).await.and(outcome)
     }
 
-    async fn do_the_actions(
+    async fn follow_driver(
         &self,
         mut driver: Driver,
         workflow: &Workflow,
-        given: &Given,
+        inherited: &Inherited,
     ) -> Result<Outcome<Artifact>, Error> {
         let run = driver.checkpoint();
         let mention_edit = self.edit_reporter(&run, workflow);
@@ -146,11 +147,11 @@ impl Runner {
             let happened = match driver.next().await? {
                 RunAction::Pass(scope) => {
                     mention_edit();
-                    pass(&scope, &workflow.flow, given).await
+                    pass(&scope, &workflow.flow, inherited).await
                 }
                 RunAction::FindCompensator(name) => {
                     mention_edit();
-                    match Compensator::find(&run, &workflow.flow, given, &name).await {
+                    match Compensator::find(&run, &workflow.flow, inherited, &name).await {
                         Ok(compensator) => {
                             found = compensator;
                             Ok(if found.is_some() { Happened::Succeeded } else { Happened::NoCompensator })
@@ -188,8 +189,8 @@ impl Runner {
 }
 
 /// A run's value is the artifact of its last step.
-async fn pass(scope: &Scope, flow: &Flow, given: &Given) -> Result<Happened, Halt> {
-    let last = go_through(scope, flow, given).await?.pop();
+async fn pass(scope: &Scope, flow: &Flow, inherited: &Inherited) -> Result<Happened, Halt> {
+    let last = run_steps(scope, flow, inherited).await?.pop();
     let value = scope.checkpoint().artifact(last.and_then(|step| step.artifact)).await?;
     Ok(Happened::Returned(if value.bytes().len() > LARGEST_VALUE { Artifact::Null } else { value }))
 }

@@ -22,8 +22,9 @@ const HEAD_START: Span = Span::seconds(3);
 const AFTER_AN_ERROR: Span = Span::minutes(5);
 const AFTER_AN_OUTAGE: Span = Span::seconds(5);
 
+/// What the watcher can do for a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Chore {
+enum WatchTask {
     /// Resume it.
     Drive,
     /// Send its notifications, pass its gates up, and record its deadline.
@@ -34,31 +35,32 @@ struct Watched {
     summary: Summary,
     /// When its next duty is due, by this handle's clock.
     duty: Option<Time>,
-    /// Whether each chore is under way.
+    /// Whether each task is under way.
     doing: [bool; 2],
-    /// The earliest time for each chore, after a try that did not settle it.
+    /// The earliest time for each task, after a try that did not settle it.
     not_before: [Time; 2],
 }
 
-enum News {
+/// Why the watcher's loop has woken.
+enum Wakeup {
     Changed(Result<Vec<Summary>, Error>),
-    /// With how the run then stood, and when its first duty that was not yet due would be.
-    Done(RunId, Chore, Result<(), Error>, Box<Result<Summary, Error>>, Time),
+    /// A task has ended. With how the run then stood, and when its first duty that was not yet due would be.
+    Done(RunId, WatchTask, Result<(), Error>, Box<Result<Summary, Error>>, Time),
     Alarm,
 }
 
 impl Watched {
-    fn due(&self, chore: Chore) -> Option<Time> {
+    fn due(&self, task: WatchTask) -> Option<Time> {
         let run = &self.summary;
-        let due = match chore {
-            Chore::Drive => (run.from_file && run.ready).then_some(Time(0)),
+        let due = match task {
+            WatchTask::Drive => (run.from_file && run.ready).then_some(Time(0)),
             // What a dead driver left running must not outlive its run.
-            Chore::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
-            Chore::Tend => self.duty,
+            WatchTask::Tend if run.status.has_ended() && run.driver.is_some() => Some(Time(0)),
+            WatchTask::Tend => self.duty,
         };
         // A driver keeps its own run, but an answered run does not wait for a slow notifier.
-        let is_busy = self.doing[chore as usize] || self.doing[Chore::Drive as usize];
-        due.filter(|_| !is_busy).map(|due| due.max(self.not_before[chore as usize]))
+        let is_busy = self.doing[task as usize] || self.doing[WatchTask::Drive as usize];
+        due.filter(|_| !is_busy).map(|due| due.max(self.not_before[task as usize]))
     }
 }
 
@@ -67,61 +69,61 @@ impl Runner {
     /// that are answered or whose driver died. Any number of processes may watch one ledger.
     ///
     /// It returns when the ledger is [stopped](recoup_ledger::LedgerHandle::stop), or with `once`, when nothing
-    /// more is due. `trouble` is told of each run that cannot be kept, and the rest go on.
-    pub async fn watch(&self, once: bool, trouble: impl Fn(&RunId, &Error)) -> Result<(), Error> {
+    /// more is due. `on_error` is told of each run that cannot be kept, and the rest go on.
+    pub async fn watch(&self, once: bool, on_error: impl Fn(&RunId, &Error)) -> Result<(), Error> {
         let ledger = self.ledger();
         let changes =
             stream::unfold(Changes::of(ledger), async |mut changes| Some((changes.next().await, changes)));
         let mut changes = pin!(changes.take(if once { 1 } else { usize::MAX }));
-        let mut chores = FuturesUnordered::new();
+        let mut tasks = FuturesUnordered::new();
         let mut runs = BTreeMap::new();
-        let mut news = changes.next().await.map_or(News::Alarm, News::Changed);
+        let mut wakeup = changes.next().await.map_or(Wakeup::Alarm, Wakeup::Changed);
         let mut settled = VecDeque::new();
         loop {
-            self.take_in(news, &mut runs, &trouble)?;
+            self.handle_wakeup(wakeup, &mut runs, &on_error)?;
             // Running steps must hear of a lapse or a stop, also while the ledger does not answer.
             let meanwhile = async {
                 loop {
-                    settled.push_back(unless_over(chores.next()).await);
+                    settled.push_back(unless_over(tasks.next()).await);
                 }
             };
             let (started, alarm) = or(self.start(&mut runs), meanwhile).await?;
-            chores.extend(started.into_iter().map(|(run, chore)| self.perform(run, chore)));
+            tasks.extend(started.into_iter().map(|(run, task)| self.perform(run, task)));
             if let Some(next) = settled.pop_front() {
-                news = next;
+                wakeup = next;
                 continue;
             }
             let stopping = ledger.stopping().is_some();
-            if chores.is_empty() && (once || stopping) {
+            if tasks.is_empty() && (once || stopping) {
                 return Ok(());
             }
-            let done = unless_over(chores.next());
-            let changed = unless_over(changes.next().map(|changed| changed.map(News::Changed)));
+            let done = unless_over(tasks.next());
+            let changed = unless_over(changes.next().map(|changed| changed.map(Wakeup::Changed)));
             let stopped =
                 async { if stopping { pending().await } else { ledger.stopped(Stop::Gracefully).await } };
-            news =
-                or(or(done, changed), or(stopped, ledger.clock().alarm(alarm)).map(|()| News::Alarm)).await;
+            wakeup =
+                or(or(done, changed), or(stopped, ledger.clock().alarm(alarm)).map(|()| Wakeup::Alarm)).await;
         }
     }
 
-    fn take_in(
+    fn handle_wakeup(
         &self,
-        news: News,
+        wakeup: Wakeup,
         runs: &mut BTreeMap<RunId, Watched>,
-        trouble: &impl Fn(&RunId, &Error),
+        on_error: &impl Fn(&RunId, &Error),
     ) -> Result<(), Error> {
-        match news {
-            News::Alarm => {}
-            News::Changed(changed) => {
+        match wakeup {
+            Wakeup::Alarm => {}
+            Wakeup::Changed(changed) => {
                 for summary in changed? {
                     update(self.ledger().clock(), runs, summary);
                 }
             }
-            News::Done(run, chore, result, summary, ahead) => {
+            Wakeup::Done(run, task, result, summary, ahead) => {
                 let now = self.ledger().now();
                 let failed = result.as_ref().err().or(summary.as_ref().as_ref().err());
                 if let Some(error) = failed {
-                    trouble(&run, error);
+                    on_error(&run, error);
                 }
                 // The ledger's own trouble, such as a restart of its server, soon passes.
                 let pause = failed.map(|error| {
@@ -131,13 +133,13 @@ impl Runner {
                     update(self.ledger().clock(), runs, summary);
                 }
                 let Some(watched) = runs.get_mut(&run) else { return Ok(()) };
-                watched.doing[chore as usize] = false;
-                let unsettled = watched.due(chore).is_some_and(|due| due <= now);
-                watched.not_before[chore as usize] = match chore {
+                watched.doing[task as usize] = false;
+                let unsettled = watched.due(task).is_some_and(|due| due <= now);
+                watched.not_before[task as usize] = match task {
                     _ if pause.is_some() => now + pause.unwrap_or_default(),
                     // A run with no workflow file has its notifiers in its host's code. The watcher
                     // cannot send what is due, so it waits for the next duty.
-                    Chore::Tend if unsettled && !watched.summary.from_file => ahead,
+                    WatchTask::Tend if unsettled && !watched.summary.from_file => ahead,
                     _ if unsettled => now + LOOK_AGAIN,
                     _ => Time(0),
                 };
@@ -149,20 +151,20 @@ impl Runner {
         Ok(())
     }
 
-    /// Picks the chores that are due and have room. Also gives when to look again.
+    /// Picks the tasks that are due and have room. Also gives when to look again.
     async fn start(
         &self,
         runs: &mut BTreeMap<RunId, Watched>,
-    ) -> Result<(Vec<(RunId, Chore)>, Option<Time>), Error> {
+    ) -> Result<(Vec<(RunId, WatchTask)>, Option<Time>), Error> {
         let now = self.ledger().now();
         let mut lives = HashMap::<Lease, bool>::new();
-        let busy = |chore: Chore| runs.values().filter(|run| run.doing[chore as usize]).count();
-        let mut room = [DRIVES_AT_ONCE - busy(Chore::Drive), TENDS_AT_ONCE - busy(Chore::Tend)];
+        let busy = |task: WatchTask| runs.values().filter(|run| run.doing[task as usize]).count();
+        let mut room = [DRIVES_AT_ONCE - busy(WatchTask::Drive), TENDS_AT_ONCE - busy(WatchTask::Tend)];
         let mut started = Vec::new();
         let mut alarm = Time(u64::MAX);
         for (run, watched) in runs.iter_mut().filter(|_| self.ledger().stopping().is_none()) {
-            for chore in [Chore::Drive, Chore::Tend] {
-                let Some(due) = watched.due(chore).filter(|_| room[chore as usize] > 0) else { continue };
+            for task in [WatchTask::Drive, WatchTask::Tend] {
+                let Some(due) = watched.due(task).filter(|_| room[task as usize] > 0) else { continue };
                 if due > now {
                     alarm = alarm.min(due);
                     continue;
@@ -177,15 +179,15 @@ impl Runner {
                         continue;
                     }
                 }
-                watched.doing[chore as usize] = true;
-                room[chore as usize] -= 1;
-                started.push((run.clone(), chore));
+                watched.doing[task as usize] = true;
+                room[task as usize] -= 1;
+                started.push((run.clone(), task));
             }
         }
         Ok((started, Some(alarm).filter(|alarm| alarm.0 < u64::MAX)))
     }
 
-    async fn perform(&self, run: RunId, chore: Chore) -> News {
+    async fn perform(&self, run: RunId, task: WatchTask) -> Wakeup {
         let id = run.as_str();
         let result = async {
             // What was heard of it may be stale, and an operator may have interrupted it since.
@@ -194,11 +196,11 @@ impl Runner {
                 checkpoint.journal().sleep_until(started + HEAD_START).await;
                 checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await?;
             }
-            match (chore, Summary::of(checkpoint.state())) {
-                (Chore::Drive, Summary { ready: false, .. }) => {}
-                (Chore::Drive, _) => _ = self.resume_watched(id).await?,
-                (Chore::Tend, Summary { from_file: true, .. }) => self.tend(id).await?,
-                (Chore::Tend, _) => self.host.tend(id, self.options.clone()).await?,
+            match (task, Summary::of(checkpoint.state())) {
+                (WatchTask::Drive, Summary { ready: false, .. }) => {}
+                (WatchTask::Drive, _) => _ = self.resume_watched(id).await?,
+                (WatchTask::Tend, Summary { from_file: true, .. }) => self.tend(id).await?,
+                (WatchTask::Tend, _) => self.host.tend(id, self.options.clone()).await?,
             }
             sweep_if_ended(&Checkpoint::load(self.ledger(), id).await?).await
         };
@@ -209,7 +211,7 @@ impl Runner {
         };
         let checkpoint = Checkpoint::recording_deadline(self.ledger(), id).await;
         let ahead = checkpoint.as_ref().ok().and_then(next_due).unwrap_or(Time(u64::MAX));
-        News::Done(run, chore, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
+        Wakeup::Done(run, task, result, Box::new(checkpoint.map(|it| Summary::of(it.state()))), ahead)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The plain values in JSON, each with the name that it stands under.
 
-use super::{Use, names};
+use super::{Purpose, names};
 use crate::json;
 use serde_json::value::RawValue;
 use std::ops::Range;
@@ -11,7 +11,7 @@ pub struct Plain<'a> {
     /// The name of the field that it is the value of, as it is spelt.
     pub field: Option<&'a str>,
     /// Set if it lies, at any depth, under a name that marks a secret.
-    pub masked_from: Option<Use>,
+    pub masked_from: Option<Purpose>,
 }
 
 pub fn is_json(text: &str) -> bool {
@@ -19,7 +19,7 @@ pub fn is_json(text: &str) -> bool {
 }
 
 /// Goes through valid JSON once, at any depth. `outer` is what the name of the whole says of it.
-pub fn each<'a>(json: &'a str, outer: Option<Use>, mut visit: impl FnMut(Plain<'a>)) {
+pub fn each<'a>(json: &'a str, outer: Option<Purpose>, mut visit: impl FnMut(Plain<'a>)) {
     let mut holders = vec![outer];
     let mut field: Option<&str> = None;
     let mut at = 0;
@@ -34,7 +34,7 @@ pub fn each<'a>(json: &'a str, outer: Option<Use>, mut visit: impl FnMut(Plain<'
             _ => {
                 match byte {
                     // An `auth` object holds a user and a method, and its password has a name of its own.
-                    b'{' => holders.push(own().filter(|from| *from == Use::Comparison)),
+                    b'{' => holders.push(own().filter(|from| *from == Purpose::Comparison)),
                     b'[' => holders.push(own()),
                     b'}' | b']' => _ = holders.pop(),
                     _ => {}
@@ -56,6 +56,6 @@ pub fn each<'a>(json: &'a str, outer: Option<Use>, mut visit: impl FnMut(Plain<'
 }
 
 /// Tickets, tags and stored objects all have a plain `key`.
-fn marks(field: &str) -> Option<Use> {
+fn marks(field: &str) -> Option<Purpose> {
     names::masked_from(&json::text(field)).filter(|_| !field.eq_ignore_ascii_case(r#""key""#))
 }

@@ -22,10 +22,10 @@ const LONGEST_SETTING: usize = 4096;
 /// How often JSON is looked for inside a string of JSON.
 const DEEPEST: usize = 4;
 
-/// What masked text is for. Each use masks all that those before it do, and more on weaker evidence, since
+/// What masked text is for. Each purpose masks all that those before it do, and more on weaker evidence, since
 /// masking too much does less harm there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
+pub enum Purpose {
     /// Telling two calls apart. Whatever is masked compares equal.
     Comparison,
     /// Work that a person judges or an engine builds on, such as source code.
@@ -38,12 +38,12 @@ pub enum Use {
 
 /// Whether a name marks its value as so surely a secret that two calls may differ in it.
 pub fn is_secret(name: &str) -> bool {
-    names::masked_from(name) == Some(Use::Comparison)
+    names::masked_from(name) == Some(Purpose::Comparison)
 }
 
-/// Every form of each known secret, with the first use in which it is masked.
+/// Every form of each known secret, with the first purpose for which it is masked.
 #[derive(Debug, Clone, Default)]
-pub struct Secrets(BTreeMap<String, Use>);
+pub struct Secrets(BTreeMap<String, Purpose>);
 
 impl Secrets {
     /// The secrets in this process's environment and among these named values.
@@ -59,7 +59,7 @@ impl Secrets {
         let mut secrets = self.clone();
         for (name, value) in std::env::vars_os() {
             // No variable is a payment's id, and any may be renewed between two calls.
-            let from = names::masked_from(&name.to_string_lossy()).map(|_| Use::Comparison);
+            let from = names::masked_from(&name.to_string_lossy()).map(|_| Purpose::Comparison);
             secrets.add_value(&value.to_string_lossy(), from);
         }
         secrets
@@ -72,10 +72,10 @@ impl Secrets {
     /// Adds a value that is kept private whatever its name. A mere word, such as `production`, stays in content.
     pub fn add_private(&mut self, name: &str, value: &str) {
         let is_word = patterns::is_word(value) && names::masked_from(name).is_none();
-        self.add_value(value, Some(if is_word { Use::Message } else { Use::Content }));
+        self.add_value(value, Some(if is_word { Purpose::Message } else { Purpose::Content }));
     }
 
-    fn add_value(&mut self, value: &str, from: Option<Use>) {
+    fn add_value(&mut self, value: &str, from: Option<Purpose>) {
         self.consider(value, from);
         if fields::is_json(value) {
             fields::each(value, from, |plain| {
@@ -85,14 +85,14 @@ impl Secrets {
     }
 
     /// Learns a value if it is a secret, and in any case the secrets that stand inside it.
-    fn consider(&mut self, value: &str, from: Option<Use>) {
+    fn consider(&mut self, value: &str, from: Option<Purpose>) {
         if let Some(password) = typed_password(value) {
-            self.learn(password, Use::Comparison);
+            self.learn(password, Purpose::Comparison);
         }
         if value.len() <= LONGEST_SETTING && !value.trim().contains('\n') {
             for (place, from) in patterns::find(value) {
-                if from <= Use::Content && !patterns::is_word(&value[place.clone()]) {
-                    self.learn(&value[place], Use::Content);
+                if from <= Purpose::Content && !patterns::is_word(&value[place.clone()]) {
+                    self.learn(&value[place], Purpose::Content);
                 }
             }
         }
@@ -105,11 +105,11 @@ impl Secrets {
             && !rest.contains(char::is_whitespace)
             && !patterns::is_word(rest)
         {
-            self.learn(rest, from.max(Use::Content));
+            self.learn(rest, from.max(Purpose::Content));
         }
     }
 
-    fn learn(&mut self, secret: &str, from: Use) {
+    fn learn(&mut self, secret: &str, from: Purpose) {
         let is_distinct = |form: &str| form.chars().nth(SHORTEST - 1).is_some() && !MASK.contains(form);
         if !is_distinct(secret.trim()) {
             return;
@@ -121,10 +121,10 @@ impl Secrets {
 
     /// An error or a log as it may be recorded.
     pub fn mask(&self, text: &str) -> String {
-        self.mask_for(Use::Message, text)
+        self.mask_for(Purpose::Message, text)
     }
 
-    pub fn mask_for(&self, purpose: Use, text: &str) -> String {
+    pub fn mask_for(&self, purpose: Purpose, text: &str) -> String {
         let mut places = self.known(purpose, text);
         if text.len() >= SHORTEST {
             let found = patterns::find(text).into_iter().filter(|(_, from)| *from <= purpose);
@@ -133,7 +133,7 @@ impl Secrets {
         cover(text, places)
     }
 
-    fn known(&self, purpose: Use, text: &str) -> Vec<Range<usize>> {
+    fn known(&self, purpose: Purpose, text: &str) -> Vec<Range<usize>> {
         let mut places = Vec::new();
         for (form, _) in self.0.iter().filter(|(form, from)| **from <= purpose && form.len() <= text.len()) {
             places.extend(find_iter(text.as_bytes(), form).map(|at| at..at + form.len()));
@@ -148,12 +148,12 @@ impl Secrets {
 
     /// A named value as people may see it.
     pub fn show(&self, name: &str, value: &str) -> String {
-        self.show_for(Use::Message, name, value)
+        self.show_for(Purpose::Message, name, value)
     }
 
     /// The name, or that of a field inside, is enough to mask a value. JSON stays JSON.
-    pub fn show_for(&self, purpose: Use, name: &str, value: &str) -> String {
-        let is_masked = |from: Option<Use>| from.is_some_and(|from| from <= purpose);
+    pub fn show_for(&self, purpose: Purpose, name: &str, value: &str) -> String {
+        let is_masked = |from: Option<Purpose>| from.is_some_and(|from| from <= purpose);
         if is_masked(names::masked_from(name)) {
             return MASK.to_owned();
         }
@@ -170,7 +170,7 @@ impl Secrets {
             (is_opaque || has_scheme(text))
                 && plain.field.is_some_and(|field| names::holds_credential(&json::text(field)))
         };
-        self.mask_value(Use::Content, text, &is_credential, 0)
+        self.mask_value(Purpose::Content, text, &is_credential, 0)
     }
 
     /// An artifact's [`content`](Self::content), unless that is the artifact itself.
@@ -184,7 +184,7 @@ impl Secrets {
         })
     }
 
-    fn mask_value(&self, purpose: Use, value: &str, hides: Hides<'_>, depth: usize) -> String {
+    fn mask_value(&self, purpose: Purpose, value: &str, hides: Hides<'_>, depth: usize) -> String {
         if depth == DEEPEST {
             return self.mask_for(purpose, value);
         }

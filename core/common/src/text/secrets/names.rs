@@ -1,21 +1,21 @@
 //! The names that mark a value as a secret.
 
-use super::Use;
+use super::Purpose;
 
 const MARKS: [&str; 9] =
     ["token", "secret", "secrets", "password", "passwd", "passphrase", "credential", "credentials", "apikey"];
 
 /// The first use in which a value of this name is masked, if it is a secret.
-pub fn masked_from(name: &str) -> Option<Use> {
+pub fn masked_from(name: &str) -> Option<Purpose> {
     let words = words(name);
     let words: Vec<_> = words.split_whitespace().collect();
     match words[..] {
-        _ if words.iter().any(|word| is_mark(word)) => Some(Use::Comparison),
-        [.., "key"] => Some(Use::Comparison),
+        _ if words.iter().any(|word| is_mark(word)) => Some(Purpose::Comparison),
+        [.., "key"] => Some(Purpose::Comparison),
         // These may also name a payment's authorization, a pattern or a folder, so their values are compared.
-        [.., "auth" | "authorization"] | [.., "auth" | "authorization", "header"] => Some(Use::Content),
-        [.., _, "pwd" | "pat"] => Some(Use::Content),
-        _ => (name == "PAT").then_some(Use::Content),
+        [.., "auth" | "authorization"] | [.., "auth" | "authorization", "header"] => Some(Purpose::Content),
+        [.., _, "pwd" | "pat"] => Some(Purpose::Content),
+        _ => (name == "PAT").then_some(Purpose::Content),
     }
 }
 

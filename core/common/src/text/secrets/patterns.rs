@@ -2,13 +2,13 @@
 //!
 //! All output passes through here, so each kind is found by a fast search for one word.
 
-use super::{SHORTEST, Use, names};
+use super::{Purpose, SHORTEST, names};
 use crate::text::tail;
 use memchr::memmem::find_iter;
 use std::ops::Range;
 
 /// A place in a text, and the first use in which it is masked.
-pub type Found = (Range<usize>, Use);
+pub type Found = (Range<usize>, Purpose);
 
 /// How far to look around a word.
 const NEAR: usize = 1000;
@@ -44,7 +44,7 @@ fn field(text: &str, colon: Range<usize>) -> Option<Found> {
     let place = run(text, start + 1, |c| {
         is_escaped.replace(!is_escaped.get() && c == '\\') || (c != quote && c != '\n')
     });
-    (place.len() >= SHORTEST).then_some((place, Use::Prose))
+    (place.len() >= SHORTEST).then_some((place, Purpose::Prose))
 }
 
 /// Whether it reads as a word, or as a name such as `YOUR_TOKEN`, which no generated secret does.
@@ -93,15 +93,15 @@ fn in_url(text: &str, slashes: Range<usize>, found: &mut Vec<Found>) {
     if !password.is_empty() {
         let is_port =
             password.split_once(['?', '#', ',']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-        let from = if is_port || is_code(password) { Use::Message } else { Use::Comparison };
+        let from = if is_port || is_code(password) { Purpose::Message } else { Purpose::Comparison };
         found.push((start + user.len() + 1..start + who.len(), from));
     }
     let is_web = ["http", "https"].iter().any(|scheme| text[..slashes.start].ends_with(scheme));
     let is_token = is_web && ["", "x-oauth-basic"].contains(&password);
     if is_token && is_generated(user, 16) {
-        found.push((start..start + user.len(), Use::Content));
+        found.push((start..start + user.len(), Purpose::Content));
     } else if is_token && user.len() >= SHORTEST && !is_word(user) {
-        found.push((start..start + user.len(), Use::Message));
+        found.push((start..start + user.len(), Purpose::Message));
     }
 }
 
@@ -123,10 +123,10 @@ fn password(text: &str, word: Range<usize>) -> Option<Found> {
     let is_whole = word.start == 0 && place.end == text.len();
     let from = match value {
         "" => return None,
-        _ if is_code(value) || value.starts_with('\'') => Use::Prose,
-        _ if in_query && !value.contains([';', ',']) => Use::Comparison,
-        _ if in_query || in_connection || is_whole => Use::Content,
-        _ => Use::Prose,
+        _ if is_code(value) || value.starts_with('\'') => Purpose::Prose,
+        _ if in_query && !value.contains([';', ',']) => Purpose::Comparison,
+        _ if in_query || in_connection || is_whole => Purpose::Content,
+        _ => Purpose::Prose,
     };
     Some((place, from))
 }
@@ -161,10 +161,10 @@ fn bearer(text: &str, start: usize) -> Option<Found> {
     let place = token(text, start);
     let token = &text[place.clone()];
     if is_generated(token, 12) {
-        return Some((place, Use::Content));
+        return Some((place, Purpose::Content));
     }
     // A challenge reads `Bearer realm="…"`.
-    (token.len() >= SHORTEST && !is_word(token.trim_end_matches('='))).then_some((place, Use::Message))
+    (token.len() >= SHORTEST && !is_word(token.trim_end_matches('='))).then_some((place, Purpose::Message))
 }
 
 /// The credentials in a header, also one that is printed as a field of a map.
@@ -183,5 +183,5 @@ fn authorization(text: &str, end: usize) -> Option<Found> {
         return None;
     }
     let is_name = token.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte));
-    Some((place, if has_scheme && !is_name { Use::Comparison } else { Use::Message }))
+    Some((place, if has_scheme && !is_name { Purpose::Comparison } else { Purpose::Message }))
 }

@@ -121,10 +121,10 @@ fn different_amounts_and_ids_never_compare_equal() {
         r#""pay Bearer 2024-series-A-0001""#,
         r#""https://customer1234567890@host http://host:80?to=ann@host""#,
     ] {
-        assert_eq!(secrets.show_for(Use::Comparison, "auth", value), value);
+        assert_eq!(secrets.show_for(Purpose::Comparison, "auth", value), value);
     }
     let renewed = r#"{"Authorization": "Bearer abc123"}"#;
-    assert_eq!(secrets.show_for(Use::Comparison, "headers", renewed), r#"{"Authorization": "[secret]"}"#);
+    assert_eq!(secrets.show_for(Purpose::Comparison, "headers", renewed), r#"{"Authorization": "[secret]"}"#);
 }
 
 #[test]

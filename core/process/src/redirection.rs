@@ -5,33 +5,33 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-/// The default is the world as this process sees it.
+/// How the files that a child sees differ from those that this process sees. By default they do not.
 #[derive(Debug, Clone, Default)]
-pub struct Place {
+pub struct Redirection {
     pub overlay: Option<Overlay>,
     /// They apply to its arguments and its variables.
-    pub moves: Moves,
+    pub path_map: PathMap,
 }
 
-impl Place {
-    /// The same place, from which the real `folder` can be reached wherever it is.
+impl Redirection {
+    /// The same, but from which the real `folder` can be reached wherever it is.
     pub fn reaching(&self, folder: &Path) -> Self {
-        let mut place = self.clone();
+        let mut redirection = self.clone();
         let mut seen_at = folder.to_owned();
-        if let Some(overlay) = &mut place.overlay {
+        if let Some(overlay) = &mut redirection.overlay {
             seen_at = overlay.spare.join("iteration");
             overlay.binds.push((folder.to_owned(), seen_at.clone()));
         }
-        place.moves.0.insert(0, (folder.to_owned(), seen_at));
-        place
+        redirection.path_map.0.insert(0, (folder.to_owned(), seen_at));
+        redirection
     }
 }
 
 /// Folders, each with the one that stands in for it. The first that fits applies.
 #[derive(Debug, Clone, Default)]
-pub struct Moves(Vec<(PathBuf, PathBuf)>);
+pub struct PathMap(Vec<(PathBuf, PathBuf)>);
 
-impl Moves {
+impl PathMap {
     pub fn one(from: &Path, to: &Path) -> Self {
         Self(vec![(from.to_owned(), to.to_owned())])
     }
@@ -68,8 +68,8 @@ impl Moves {
     /// Where an absolute path is moved to, even if it gets into its folder by a link.
     pub fn of_path(&self, path: &Path) -> Option<PathBuf> {
         let below = |path: &Path| {
-            let mut moves = self.0.iter();
-            moves
+            let mut path_map = self.0.iter();
+            path_map
                 .find_map(|(from, to)| {
                     Some(to.components().chain(path.strip_prefix(from).ok()?.components()))
                 })
@@ -115,8 +115,8 @@ fn ends_a_word(text: &[u8]) -> bool {
 
 #[test]
 fn only_a_whole_path_is_moved() {
-    let moves = Moves::one(Path::new("/app"), Path::new("/copy"));
+    let path_map = PathMap::one(Path::new("/app"), Path::new("/copy"));
     let text = "/app:/app/src -I/app/h file:///app '/app' /apple /app.old /srv/app ./app ~/app";
     let moved = "/copy:/copy/src -I/copy/h file:///copy '/copy' /apple /app.old /srv/app ./app ~/app";
-    assert_eq!(moves.in_variable(text.as_ref()), moved);
+    assert_eq!(path_map.in_variable(text.as_ref()), moved);
 }

@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 /// Only this much of a file's end is searched.
 const REACH: u64 = 16 << 20;
 
-pub struct Relay {
+/// Keeps the files that log recoup's own output out of a folder's fingerprint.
+pub struct LogFilter {
     /// Where the last fingerprint's parts are kept, so that a later driver has them too.
     pub notes: PathBuf,
     /// A line of recoup's own has all the phrases of one of these.
@@ -24,8 +25,8 @@ pub struct Relay {
 /// One file's share of a fingerprint. A file that is known to take recoup's output has none.
 pub type Part = (PathBuf, Option<Digest>);
 
-impl Relay {
-    /// Output that goes straight to a terminal or a file is not relayed.
+impl LogFilter {
+    /// Output that goes straight to a terminal or a file passes through no other program.
     pub fn may_be_in_use(&self) -> bool {
         let is_relayed =
             |stream: &fs::Metadata| stream.file_type().is_fifo() || stream.file_type().is_socket();
@@ -34,7 +35,7 @@ impl Relay {
     }
 
     /// The files' shares, with each log's as it was at the last fingerprint.
-    pub fn steady(&self, parts: Vec<Part>) -> Vec<Digest> {
+    pub fn without_logs(&self, parts: Vec<Part>) -> Vec<Digest> {
         let earlier: Option<HashMap<Digest, Digest>> =
             fs::read(&self.notes).ok().and_then(|bytes| format::decode(&bytes).ok());
         let mut is_unchanged = earlier.is_some();

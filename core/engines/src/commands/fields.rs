@@ -6,9 +6,9 @@ use recoup_projector::{Cost, Span};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-/// Its fields are taken out as they are read. One that is null counts as absent.
+/// The fields of an object in a result file, which are taken out as they are read. One that is null counts as absent.
 #[derive(Default)]
-pub struct Said {
+pub struct ResultFields {
     fields: Vec<(String, Box<RawValue>)>,
     /// What had to be passed over or guessed. It quotes no value, so it needs no masking.
     pub flaws: Vec<String>,
@@ -16,19 +16,19 @@ pub struct Said {
     pub faults: Vec<String>,
 }
 
-impl Said {
+impl ResultFields {
     pub fn read(file: &[u8]) -> Result<Self, String> {
         // As null, a NaN would pass for a field that is absent.
         let json = json::standard_with(file, r#""NaN""#);
-        let mut said = match json.trim_start() {
+        let mut fields = match json.trim_start() {
             "" => return Err("it is empty".into()),
             object if object.starts_with('{') => Self::of(&json).map_err(|error| error.to_string())?,
             _ => return Err("it is not a JSON object in UTF-8".into()),
         };
         if std::str::from_utf8(file).is_err() {
-            said.flaws.push("some of it is not UTF-8".into());
+            fields.flaws.push("some of it is not UTF-8".into());
         }
-        Ok(said)
+        Ok(fields)
     }
 
     pub fn of(object: &str) -> serde_json::Result<Self> {
@@ -55,12 +55,12 @@ impl Said {
     }
 
     /// One of a set of words, on which the meaning of the rest depends.
-    pub fn word<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
-        let word = serde_json::from_value(self.text(name)?.into());
-        if let Err(error) = &word {
+    pub fn choice<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
+        let choice = serde_json::from_value(self.text(name)?.into());
+        if let Err(error) = &choice {
             self.faults.push(format!("`{name}`: {error}"));
         }
-        word.ok()
+        choice.ok()
     }
 
     /// A value in quotes or not. An empty one is what a script writes for a variable that is not set.
@@ -134,12 +134,12 @@ pub fn unreadable(why: &str) -> String {
 /// The claim counts whatever else is wrong, or the work could be done twice.
 /// A step says it inside its `failure`, and a door beside its `ending`.
 pub fn says_landed(file: &[u8]) -> bool {
-    let Ok(mut said) = Said::read(file) else {
+    let Ok(mut fields) = ResultFields::read(file) else {
         // One quote in a message is enough to break the JSON that a script pastes together.
         let is_true =
             |after: &str| after.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("true");
         return String::from_utf8_lossy(file).split(r#""committed""#).skip(1).any(is_true);
     };
-    let failure = said.take("failure").and_then(|failure| Said::of(failure.get()).ok());
-    said.committed() == Some(true) || failure.is_some_and(|mut failure| failure.committed() == Some(true))
+    let failure = fields.take("failure").and_then(|failure| ResultFields::of(failure.get()).ok());
+    fields.committed() == Some(true) || failure.is_some_and(|mut failure| failure.committed() == Some(true))
 }

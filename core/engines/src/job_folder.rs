@@ -10,12 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// A job's folder, and where its ledger was at the time.
-pub struct Workplace {
+pub struct JobFolder {
     pub folder: PathBuf,
     ledger: PathBuf,
 }
 
-impl Workplace {
+impl JobFolder {
     /// The two paths have a zero byte between them.
     pub fn read(record: &Artifact) -> Self {
         let mut paths = record.bytes().split(|byte| *byte == 0).map(|path| OsStr::from_bytes(path).into());
