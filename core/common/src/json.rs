@@ -41,7 +41,7 @@ pub fn standard_with(printed: &[u8], nan: &str) -> String {
 }
 
 /// The length of the string that `json` begins with, quotes included.
-pub fn string_length(json: &[u8]) -> usize {
+pub(crate) fn string_length(json: &[u8]) -> usize {
     let mut at = 1;
     while let Some(next) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         if json[at + next] == b'"' {

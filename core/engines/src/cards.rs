@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// The keys of a cards file.
 pub const FILE: &[Key] = &[key("engine", Named(CARD), "One card for each engine, under its name.")];
 
 const CARD: &[Key] = &[
@@ -34,14 +35,19 @@ const CARD: &[Key] = &[
 pub struct Cards {
     /// `None` for the built-in cards.
     pub file: Option<PathBuf>,
+    /// Each engine's card, by its name.
     pub engines: BTreeMap<Engine, RecordedCard>,
 }
 
+/// One engine's card, with its door.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RecordedCard {
+    /// The part that the rules read.
     pub card: Card,
+    /// How the engine is run.
     pub door: ProgramDoor,
-    pub has_env: bool,
+    pub(crate) has_env: bool,
+    /// How long it may give no sign of life.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stall: Option<Span>,
 }
@@ -49,6 +55,7 @@ pub struct RecordedCard {
 pub(crate) type Environments = BTreeMap<Engine, Vec<(String, String)>>;
 
 impl Cards {
+    /// A default card for each built-in door.
     pub fn built_in() -> Self {
         let entry = |name: &str| {
             let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
@@ -66,6 +73,7 @@ impl Cards {
         if file.symlink_metadata().is_ok() { Self::read(&file) } else { Ok(Self::built_in()) }
     }
 
+    /// Reads and checks a cards file.
     pub fn read(file: &Path) -> Result<Self, Error> {
         read(file).map(|(cards, _)| cards)
     }

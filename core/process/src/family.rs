@@ -41,6 +41,7 @@ static IS_LINUX: LazyLock<bool> = LazyLock::new(|| {
     cfg!(target_os = "linux") && std::env::var_os("RECOUP_PROCESSES").is_none_or(|way| way != "portable")
 });
 
+/// All the processes that one iteration started, and no others.
 #[derive(Debug, Clone)]
 pub struct Family {
     mark: u64,
@@ -61,7 +62,14 @@ struct Process {
     is_marked: bool,
 }
 
+impl Default for Family {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Family {
+    /// A family with a new random mark, and no members yet.
     pub fn new() -> Self {
         Self::marked(fastrand::u64(MARKS.start..linux::own_marks()[1].unwrap_or(MARKS.end)))
     }
@@ -85,18 +93,19 @@ impl Family {
         u64::from_str_radix(name, 16).ok().filter(|mark| MARKS.contains(mark)).map(Self::marked)
     }
 
+    /// Its mark in hexadecimal, which serves as a folder's name.
     pub fn name(&self) -> String {
         format!("{:016x}", self.mark)
     }
 
     /// The variable that each member is to get.
-    pub fn variable(&self) -> (&'static str, String) {
+    pub(crate) fn variable(&self) -> (&'static str, String) {
         (VARIABLE, self.mark.to_string())
     }
 
     /// Starts a member, in a session of its own so that it neither reads nor hears the terminal.
     #[expect(unsafe_code)]
-    pub fn spawn(
+    pub(crate) fn spawn(
         &self,
         command: &Command,
         streams: [OwnedFd; 3],
@@ -122,12 +131,12 @@ impl Family {
     }
 
     /// Notes that this child's id is still its own. Whoever waits for it says so every second.
-    pub fn attest(&self, child: &Child) {
+    pub(crate) fn attest(&self, child: &Child) {
         self.leaders.attest(child.0);
     }
 
     /// Lets go of a child that has exited or been ended. One that has become another user may live on.
-    pub fn release(&self, child: Child, is_reaped: bool) {
+    pub(crate) fn release(&self, child: Child, is_reaped: bool) {
         self.leaders.release(child.0);
         if !is_reaped && matches!(child.try_wait(), Ok(None)) {
             std::thread::spawn(move || child.wait());
@@ -141,7 +150,7 @@ impl Family {
     }
 
     /// SIGTERM is sent once, so that what a member starts in order to clean up has the rest of the grace.
-    pub fn end_here(&self) {
+    pub(crate) fn end_here(&self) {
         let since = Instant::now();
         let mut known = HashSet::new();
         let mut living = self.signal(Signal::TERM, &mut known);
@@ -206,7 +215,7 @@ impl Family {
 }
 
 /// Becomes readable when the child exits.
-pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
+pub(crate) fn exit_notice(child: &Child) -> Option<OwnedFd> {
     if *IS_LINUX { linux::exit_notice(child.0) } else { None }
 }
 

@@ -59,16 +59,23 @@ const PROTOCOL: [&str; 11] = [
 
 /// Everything about one start of a program.
 pub struct Launch {
+    /// What to run.
     pub program: Program,
+    /// Its working directory.
     pub folder: PathBuf,
+    /// How the files that it sees differ from the real ones.
     pub redirection: Redirection,
+    /// Variables that it gets on top of this process's.
     pub env: Vec<(String, OsString)>,
     /// Variables of this process that it does not get.
     pub withheld: &'static [&'static str],
+    /// All of its standard input.
     pub stdin: Vec<u8>,
     /// Whether its standard output may become an artifact.
     pub prints_artifact: bool,
+    /// The family that it and its descendants are marked as members of.
     pub family: Family,
+    /// What to mask in the output that is kept.
     pub secrets: Secrets,
     /// A folder in which the output is kept as it comes, in case this process dies.
     pub mirror: Option<PathBuf>,
@@ -84,25 +91,34 @@ pub type Watcher = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
 /// How a program ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Exit {
+    /// It exited with this status.
     Code(i32),
+    /// This signal killed it.
     Signal(i32),
+    /// It could not be started, for this reason.
     NotStarted(String),
+    /// It was told to stop.
     Interrupted(Interruption),
+    /// It printed more than an artifact may hold, and was stopped.
     TooMuchOutput,
     /// Its [`Watcher`] had it stopped.
     Dismissed,
 }
 
+/// What came of running a program.
 pub struct Finished {
+    /// How it ended.
     pub exit: Exit,
-    /// Byte for byte.
+    /// Its standard output, byte for byte.
     pub output: Vec<u8>,
-    /// The ends of both streams, masked.
+    /// The end of its standard output, masked.
     pub stdout: String,
+    /// The end of its standard error, masked.
     pub stderr: String,
 }
 
 impl Launch {
+    /// A start in a new family, with no input and no variables of its own.
     pub fn new(program: Program, folder: PathBuf, secrets: Secrets) -> Self {
         Self {
             program,

@@ -9,7 +9,9 @@ use std::{fs, io};
 /// Shows `upper` over `project`, at the path of `project`. Every write goes to `upper`.
 #[derive(Debug, Clone)]
 pub struct Overlay {
+    /// The real folder, which stays as it is.
     pub project: PathBuf,
+    /// The folder whose files are shown over the project's.
     pub upper: PathBuf,
     /// A folder for the mount's own needs, on the file system of `upper`.
     pub spare: PathBuf,

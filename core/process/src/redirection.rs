@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 /// How the files that a child sees differ from those that this process sees. By default they do not.
 #[derive(Debug, Clone, Default)]
 pub struct Redirection {
+    /// A mount that it alone sees.
     pub overlay: Option<Overlay>,
-    /// They apply to its arguments and its variables.
+    /// Paths to replace in its arguments and its variables.
     pub path_map: PathMap,
 }
 
@@ -32,11 +33,12 @@ impl Redirection {
 pub struct PathMap(Vec<(PathBuf, PathBuf)>);
 
 impl PathMap {
+    /// A map in which `to` stands in for `from`.
     pub fn one(from: &Path, to: &Path) -> Self {
         Self(vec![(from.to_owned(), to.to_owned())])
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 /// Set by the command's handler of SIGTERM and SIGHUP, ahead of the stop that follows.
 pub static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+/// Whether this process ignores a signal, as it does SIGHUP under `nohup`.
 pub fn is_ignored(signal: c_int) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action this only reads the present one, and all zeroes is a valid action.

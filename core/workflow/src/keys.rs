@@ -5,6 +5,7 @@ use recoup_common::text::fields::{Key, key};
 
 const POSITIVE: recoup_common::text::fields::Shape = Count { least: 1 };
 
+/// The keys of a workflow file.
 pub const FILE: &[Key] = &[
     key("name", Text, "Starts the id of each run. The default is the file's name."),
     key("env", Texts, "Environment variables that the driver must have before any attempt is charged."),
@@ -126,6 +127,6 @@ pub const KINDS: &[(&str, &[&str])] = &[
     ("approval", &["foreach", "item_id", "concurrency"]),
 ];
 
-pub fn of_a_step() -> impl Iterator<Item = &'static str> {
+pub(crate) fn of_a_step() -> impl Iterator<Item = &'static str> {
     STEP.iter().map(|key| key.name)
 }

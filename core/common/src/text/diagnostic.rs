@@ -14,13 +14,16 @@ pub struct Diagnostic(String);
 
 /// The text of a workflow or card file.
 pub struct Source {
+    /// What errors call the file.
     pub name: String,
+    /// Its contents, with Unix line endings.
     pub text: String,
     /// Whether any line may hold a secret, so that errors show none.
     pub private: bool,
 }
 
 impl Source {
+    /// Reads a file of at most 4 MiB.
     pub fn read(path: &Path) -> Result<Self, String> {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(path)
@@ -29,6 +32,7 @@ impl Source {
         Self::new(path.display().to_string(), bytes)
     }
 
+    /// Text that errors will call by this name. It must be UTF-8.
     pub fn new(name: String, bytes: Vec<u8>) -> Result<Self, String> {
         if bytes.len() > LARGEST_FILE {
             return Err(format!("{name} is larger than the limit of 4 MiB"));
@@ -40,11 +44,12 @@ impl Source {
     }
 
     /// An error that names its line without showing it.
-    pub fn bare_error(&self, at: Range<usize>, message: &str) -> Diagnostic {
+    pub(crate) fn bare_error(&self, at: Range<usize>, message: &str) -> Diagnostic {
         let line = 1 + self.text.bytes().take(at.start).filter(|byte| *byte == b'\n').count();
         Diagnostic(format!("{}:{line}: {message}", self.name))
     }
 
+    /// An error that points at these bytes of the text. `help` may be empty.
     pub fn error(&self, at: Range<usize>, message: &str, help: &str) -> Diagnostic {
         if self.private {
             return self.bare_error(at, format!("{message}; {help}").trim_end_matches("; "));

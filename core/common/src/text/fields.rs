@@ -9,23 +9,33 @@ use toml::de::{DeTable, DeValue};
 
 /// A key that a table may have.
 pub struct Key {
+    /// The key as it is written.
     pub name: &'static str,
-    pub shape: Shape,
-    pub about: &'static str,
+    pub(crate) shape: Shape,
+    pub(crate) about: &'static str,
 }
 
 /// What a key's value looks like.
 #[derive(Clone, Copy)]
 pub enum Shape {
+    /// A string.
     Text,
+    /// A string, or a list of them.
     Texts,
+    /// `true` or `false`.
     Flag,
+    /// A whole number.
     Count {
+        /// The smallest that is allowed.
         least: u32,
     },
+    /// An amount of money, or of any other cost.
     Amount,
+    /// A duration such as `"90s"`.
     Duration,
+    /// A duration, or a list of them.
     Durations,
+    /// A line for the shell, or a list of a program and its arguments.
     Program,
     /// One of these words.
     Choice(&'static [&'static str]),
@@ -33,16 +43,20 @@ pub enum Shape {
     Variables,
     /// Tables under names of the user's choosing.
     Named(&'static [Key]),
+    /// A table with these keys.
     Table(&'static [Key]),
+    /// A list of tables with these keys.
     Tables(&'static [Key]),
 }
 
+/// A key. `about` describes it in the file's JSON Schema.
 pub const fn key(name: &'static str, shape: Shape, about: &'static str) -> Key {
     Key { name, shape, about }
 }
 
 type Read<T> = Result<T, Diagnostic>;
 
+/// Parses TOML, and keeps each value's position for errors.
 pub fn parse(source: &Source) -> Read<Spanned<DeValue<'_>>> {
     match DeTable::parse(&source.text) {
         Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
@@ -77,10 +91,12 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// The top table of a parsed file, which may have only these keys.
     pub fn of_file(source: &'a Source, value: &'a Spanned<DeValue<'a>>, keys: &'static [Key]) -> Read<Self> {
         Field { source, name: "the file", shape: Shape::Table(keys), value }.fields()
     }
 
+    /// A key's value, if it is there.
     pub fn get(&self, name: &str) -> Option<Field<'a>> {
         let key = self.keys.iter().find(|key| key.name == name)?;
         Some(Field { name: key.name, shape: key.shape, value: self.table.get(name)?, ..self.whole })
@@ -96,20 +112,24 @@ impl<'a> Fields<'a> {
         self.get(name).iter().flat_map(Field::each).map(read).collect()
     }
 
+    /// An error that points at the table.
     pub fn error(&self, message: &str, help: &str) -> Diagnostic {
         self.whole.error(message, help)
     }
 }
 
 impl<'a> Field<'a> {
+    /// Its key.
     pub fn name(&self) -> &'a str {
         self.name
     }
 
+    /// Where it is in the file, in bytes.
     pub fn span(&self) -> Range<usize> {
         self.value.span()
     }
 
+    /// An error that points at the value.
     pub fn error(&self, message: &str, help: &str) -> Diagnostic {
         self.source.error(self.span(), message, help)
     }
@@ -129,6 +149,7 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Reads a table, which may have only the keys of its shape.
     pub fn fields(self) -> Read<Fields<'a>> {
         let (DeValue::Table(table), Shape::Table(keys) | Shape::Tables(keys) | Shape::Named(keys)) =
             (self.value.get_ref(), self.shape)
@@ -172,6 +193,7 @@ impl<'a> Field<'a> {
         self.entries()?.into_iter().map(variable).collect()
     }
 
+    /// Reads one of the words that its shape lists.
     pub fn choice(self) -> Read<String> {
         match (self.text()?, self.shape) {
             (word, Shape::Choice(known)) if !known.contains(&word.as_str()) => Err(self.error(
@@ -187,6 +209,7 @@ impl<'a> Field<'a> {
         self.text()?.parse().map_err(|error: BadName| self.error(&error.to_string(), ""))
     }
 
+    /// Reads a string that is not blank.
     pub fn text(self) -> Read<String> {
         match self.value.get_ref() {
             DeValue::String(text) if text.trim().is_empty() => {
@@ -202,10 +225,12 @@ impl<'a> Field<'a> {
         self.named().map(|name: Label| name.to_string())
     }
 
+    /// Reads `true` or `false`.
     pub fn flag(self) -> Read<bool> {
         self.value.get_ref().as_bool().ok_or_else(|| self.wrong("true or false", "true"))
     }
 
+    /// Reads a whole number, no smaller than its shape allows.
     pub fn count(self) -> Read<u32> {
         let least = if let Shape::Count { least } = self.shape { least } else { 0 };
         let count =
@@ -215,6 +240,7 @@ impl<'a> Field<'a> {
             .ok_or_else(|| self.wrong(&format!("a whole number from {least} to 4 billion"), "3"))
     }
 
+    /// Reads an amount of cost.
     pub fn amount(self) -> Read<Cost> {
         let digits = match self.value.get_ref() {
             DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
@@ -225,6 +251,7 @@ impl<'a> Field<'a> {
         amount.ok_or_else(|| self.wrong("a number from 0 to 18 billion", "5.00"))
     }
 
+    /// Reads a duration such as `"90s"`.
     pub fn duration(self) -> Read<Span> {
         let text = self.value.get_ref().as_str().unwrap_or(&self.source.text[self.span()]);
         parse_span(text).map_err(|help| self.error(&format!("`{}` has a bad duration", self.name), &help))
@@ -243,6 +270,7 @@ impl<'a> Field<'a> {
         text.map(str::to_owned).ok_or_else(|| self.wrong("text with no NUL in it", "\"…\""))
     }
 
+    /// Reads a line for the shell, or a program and its arguments.
     pub fn program(self) -> Read<Program> {
         match self.value.get_ref() {
             DeValue::String(_) => self.text().and(self.argument()).map(Program::Shell),

@@ -21,7 +21,7 @@ const NOTHING: &str = "nothing";
 
 /// The branch of one job.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Branch {
+pub(crate) struct Branch {
     folder: PathBuf,
     /// Where the ledger was, by which the folder is found in a project that has been moved or copied.
     ledger: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Branch {
 
 /// Where the branch and its base stood when a job's work began.
 #[derive(Debug, Clone)]
-pub struct BranchSnapshot {
+pub(crate) struct BranchSnapshot {
     /// The commit that the work goes on top of.
     pub commit: String,
     tip: Option<String>,
@@ -45,9 +45,13 @@ pub struct BranchSnapshot {
 /// The artifact of a job with a branch.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Delivered {
+    /// The branch's name.
     pub branch: String,
+    /// The id of the commit that the branch is at.
     pub commit: String,
+    /// What the engine answered.
     pub answer: String,
+    /// The changes, as a diff.
     pub diff: String,
 }
 
@@ -213,7 +217,7 @@ impl Branch {
 }
 
 /// Takes a stored branch back. The inner error says why it stays.
-pub async fn take_back(checkpoint: &Checkpoint, stored: Digest) -> Result<Result<(), String>, Error> {
+pub(crate) async fn take_back(checkpoint: &Checkpoint, stored: Digest) -> Result<Result<(), String>, Error> {
     let record = checkpoint.artifact(Some(stored)).await?;
     let mut branch: Branch =
         record.parse().map_err(|error| Error::damaged(format!("a recorded branch: {error}")))?;

@@ -6,6 +6,7 @@ use recoup_projector::StepPath;
 use std::collections::HashSet;
 use std::path::Path;
 
+/// In a branch's name, this stands for the item of a fan-out.
 pub const ITEM: &str = "{item}";
 const RUN: &str = "{run}";
 /// A part of a name is a file's name, which has at most 255 bytes.
@@ -25,7 +26,7 @@ pub fn check(template: &str) -> Result<(), String> {
     Ok(())
 }
 
-pub async fn fill(template: &str, checkpoint: &Checkpoint, path: &StepPath) -> Result<String, Error> {
+pub(crate) async fn fill(template: &str, checkpoint: &Checkpoint, path: &StepPath) -> Result<String, Error> {
     let name = template.replace(RUN, &safe(checkpoint.state().run.as_str(), usize::MAX));
     if !name.contains(ITEM) {
         return Ok(name);

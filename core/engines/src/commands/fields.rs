@@ -13,10 +13,11 @@ pub struct ResultFields {
     /// What had to be passed over or guessed. It quotes no value, so it needs no masking.
     pub flaws: Vec<String>,
     /// What leaves the result's meaning unknown.
-    pub faults: Vec<String>,
+    pub(crate) faults: Vec<String>,
 }
 
 impl ResultFields {
+    /// Reads a file that holds one JSON object, or says why it cannot.
     pub fn read(file: &[u8]) -> Result<Self, String> {
         // As null, a NaN would pass for a field that is absent.
         let json = json::standard_with(file, r#""NaN""#);
@@ -31,13 +32,13 @@ impl ResultFields {
         Ok(fields)
     }
 
-    pub fn of(object: &str) -> serde_json::Result<Self> {
+    pub(crate) fn of(object: &str) -> serde_json::Result<Self> {
         let fields = json::fields(object)?.into_iter().map(|(name, value)| (name, value.to_owned()));
         Ok(Self { fields: fields.collect(), ..Self::default() })
     }
 
     /// If a name is there twice, the last counts.
-    pub fn take(&mut self, name: &str) -> Option<Box<RawValue>> {
+    pub(crate) fn take(&mut self, name: &str) -> Option<Box<RawValue>> {
         let last = self.fields.extract_if(.., |(field, _)| field == name).last();
         last.map(|(_, value)| value).filter(|value| value.get() != "null")
     }
@@ -55,7 +56,7 @@ impl ResultFields {
     }
 
     /// One of a set of words, on which the meaning of the rest depends.
-    pub fn choice<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
+    pub(crate) fn choice<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
         let choice = serde_json::from_value(self.text(name)?.into());
         if let Err(error) = &choice {
             self.faults.push(format!("`{name}`: {error}"));
@@ -73,15 +74,18 @@ impl ResultFields {
         value
     }
 
+    /// The field `cost`.
     pub fn cost(&mut self) -> Option<Cost> {
         self.parsed("cost", "a number from 0 to 18 billion", |text| text::cost(text.parse().ok()?).ok())
     }
 
+    /// A whole number.
     pub fn count(&mut self, name: &str) -> Option<u64> {
         let whole = |number: f64| (number >= 0.0 && number.fract() == 0.0).then_some(number as u64);
         self.parsed(name, "a whole number", |text| whole(text.parse().ok()?))
     }
 
+    /// A wait, given in seconds, as a duration or as a date.
     pub fn wait(&mut self, name: &str) -> Option<Span> {
         self.parsed(name, "seconds, a duration or a date", |text| parse_retry_after(text).ok())
     }
@@ -99,19 +103,19 @@ impl ResultFields {
     }
 
     /// A mistyped key must not pass for a result that says nothing.
-    pub fn refuse_the_rest(&mut self, known: &str) {
+    pub(crate) fn refuse_the_rest(&mut self, known: &str) {
         if let Some((name, _)) = self.fields.first() {
             self.faults.push(format!("unknown field `{name}`, expected {known}"));
         }
     }
 
     /// A sentence on its faults, if it has any.
-    pub fn fault(&self) -> Option<String> {
+    pub(crate) fn fault(&self) -> Option<String> {
         (!self.faults.is_empty()).then(|| unreadable(&self.faults.join("; ")))
     }
 
     /// A message, and then a line on the faults and one on the flaws.
-    pub fn annotate(&self, message: &str) -> String {
+    pub(crate) fn annotate(&self, message: &str) -> String {
         let flaws =
             (!self.flaws.is_empty()).then(|| format!("in its result file, {}", self.flaws.join("; ")));
         let mut text = message.to_owned();
@@ -125,7 +129,7 @@ impl ResultFields {
     }
 }
 
-pub fn unreadable(why: &str) -> String {
+pub(crate) fn unreadable(why: &str) -> String {
     format!("its result file cannot be read: {why}")
 }
 
@@ -133,7 +137,7 @@ pub fn unreadable(why: &str) -> String {
 ///
 /// The claim counts whatever else is wrong, or the work could be done twice.
 /// A step says it inside its `failure`, and a door beside its `ending`.
-pub fn says_landed(file: &[u8]) -> bool {
+pub(crate) fn says_landed(file: &[u8]) -> bool {
     let Ok(mut fields) = ResultFields::read(file) else {
         // One quote in a message is enough to break the JSON that a script pastes together.
         let is_true =

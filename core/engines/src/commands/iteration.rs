@@ -21,6 +21,7 @@ const METER_EVERY: Duration = Duration::from_secs(1);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
 pub struct NeededArtifacts {
+    /// Each artifact, under the name of the step that made it.
     pub artifacts: BTreeMap<String, Artifact>,
     /// The one whose items are fanned out.
     pub source: Option<String>,
@@ -34,6 +35,7 @@ impl Default for NeededArtifacts {
 }
 
 impl NeededArtifacts {
+    /// Encodes the artifacts once, for the context file of every iteration that shares them.
     pub fn new(artifacts: BTreeMap<String, Artifact>, source: Option<String>) -> Self {
         Self {
             json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"),
@@ -75,18 +77,20 @@ pub fn value_variables(
     values.map(variable).collect()
 }
 
-/// One iteration's workspace, hydrated.
+/// One iteration of a step, with the files and variables that its commands are given.
 pub struct Iteration {
     context: Context,
+    /// The folder that holds its files.
     pub workspace: Workspace,
     folder: PathBuf,
     redirection: Redirection,
     env: Vec<(String, OsString)>,
     /// As in each of its [`Launch`]es.
-    pub withheld: &'static [&'static str],
+    pub(crate) withheld: &'static [&'static str],
 }
 
 impl Iteration {
+    /// Makes a workspace in `scratch`, and writes its files. Its commands will run in `folder`.
     pub fn new(
         cx: &Context,
         scratch: &Path,
@@ -137,13 +141,13 @@ impl Iteration {
     }
 
     /// From now on its programs start there. They still reach its own files.
-    pub fn move_to(&mut self, folder: &Path, redirection: &Redirection) {
+    pub(crate) fn move_to(&mut self, folder: &Path, redirection: &Redirection) {
         self.folder = folder.to_owned();
         self.redirection = redirection.reaching(self.workspace.folder());
     }
 
     /// A start of a program that may report in the file `result`.
-    pub fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
+    pub(crate) fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
         let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
@@ -159,7 +163,7 @@ impl Iteration {
 
     /// Returns when its command must stop. Until then, the ledger is told if the work has landed and, if other
     /// machines share it, what the work has cost, since they could not read that here if this one died.
-    pub async fn interrupted(&self) -> Interruption {
+    pub(crate) async fn interrupted(&self) -> Interruption {
         let cx = &self.context;
         let checkpoint = cx.checkpoint();
         let is_shared = checkpoint.ledger().folder().is_none();

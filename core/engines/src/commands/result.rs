@@ -99,7 +99,7 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
 }
 
 /// What a command's run amounts to. `None` means that it succeeded and named no artifact.
-pub fn judge(
+pub(crate) fn judge(
     finished: &Finished,
     workspace: &Workspace,
     file: &str,

@@ -24,9 +24,10 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub const RESULT: &str = "result.json";
-    pub const VERDICT: &str = "verdict.json";
+    pub(crate) const RESULT: &str = "result.json";
+    pub(crate) const VERDICT: &str = "verdict.json";
 
+    /// Makes a workspace in `scratch`, which belongs to the iteration of `context` if there is one.
     pub fn new(scratch: &Path, context: Option<&Context>) -> Result<Self, Error> {
         let family = Family::new();
         let workspace = Self::of(scratch, family);
@@ -53,18 +54,19 @@ impl Workspace {
         fs::read_dir(scratch).into_iter().flatten().flatten().filter_map(of).collect()
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.path
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
 
-    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+    pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         fs::write(self.path(name), bytes).map_err(Error::io(&self.path(name)))
     }
 
+    /// The iteration that it belongs to. A compensator's has none.
     pub fn owner(&self) -> Option<IterationId> {
         serde_json::from_slice(&fs::read(self.path(OWNER)).ok()?).ok()
     }
@@ -86,7 +88,7 @@ impl Workspace {
     }
 
     /// A result file's bytes, or `None` if the command wrote none.
-    pub fn result(&self, name: &str) -> Option<Result<Vec<u8>, String>> {
+    pub(crate) fn result(&self, name: &str) -> Option<Result<Vec<u8>, String>> {
         let path = self.path(name);
         let file = fs::metadata(&path).ok()?;
         // Room for the largest artifact and what surrounds it.
@@ -97,7 +99,7 @@ impl Workspace {
     }
 
     /// The last cost that each of its commands wrote, whatever else is wrong with their results.
-    pub fn cost(&self) -> Option<Cost> {
+    pub(crate) fn cost(&self) -> Option<Cost> {
         RESULTS.into_iter().filter_map(|name| self.cost_in(name)).reduce(|a, b| a + b)
     }
 
@@ -106,29 +108,29 @@ impl Workspace {
     }
 
     /// Clears the way for a second verdict. Gives what the first one cost.
-    pub fn withdraw_verdict(&self) -> Option<Cost> {
+    pub(crate) fn withdraw_verdict(&self) -> Option<Cost> {
         let cost = self.cost_in(Self::VERDICT);
         _ = fs::remove_file(self.path(Self::VERDICT));
         cost
     }
 
     /// Whether one of its commands has written that its work landed.
-    pub fn says_landed(&self) -> bool {
+    pub(crate) fn says_landed(&self) -> bool {
         RESULTS.iter().any(|file| self.says_landed_in(file))
     }
 
     /// The same of one result file.
-    pub fn says_landed_in(&self, file: &str) -> bool {
+    pub(crate) fn says_landed_in(&self, file: &str) -> bool {
         self.result(file).is_some_and(|bytes| bytes.is_ok_and(|bytes| fields::says_landed(&bytes)))
     }
 
     /// The iterations of a run whose marks this process bears.
-    pub fn enclosing(scratch: &Path) -> Vec<IterationId> {
+    pub(crate) fn enclosing(scratch: &Path) -> Vec<IterationId> {
         Family::own().filter_map(|family| Self::of(scratch, family).owner()).collect()
     }
 
     /// Copies what dead drivers left in one ledger's folder to another's, whose drivers must hear of it.
-    pub fn carry_over(from: &Path, to: &Path) -> Result<(), Error> {
+    pub(crate) fn carry_over(from: &Path, to: &Path) -> Result<(), Error> {
         let Ok(runs) = fs::read_dir(from.join(WORK_FOLDER)) else { return Ok(()) };
         for run in runs.flatten() {
             for workspace in Self::all(&run.path()) {
@@ -162,6 +164,7 @@ impl Workspace {
         folder(&self.path(ORIGIN)).is_some_and(|origin| Some(origin) != folder(&self.path))
     }
 
+    /// Removes the folder, and leaves its processes as they are.
     pub fn remove(self) {
         _ = fs::remove_dir_all(&self.path);
     }
@@ -173,6 +176,7 @@ impl Workspace {
 pub struct WorkspaceRemover(async_lock::Mutex<Option<blocking::Task<()>>>);
 
 impl WorkspaceRemover {
+    /// Starts to remove a workspace, once the previous one is gone.
     pub async fn remove(&self, workspace: Workspace) {
         let mut busy = self.0.lock().await;
         if let Some(removal) = busy.take() {
@@ -181,6 +185,7 @@ impl WorkspaceRemover {
         *busy = Some(blocking::unblock(|| workspace.remove()));
     }
 
+    /// Waits for the last removal.
     pub async fn finish(&self) {
         if let Some(removal) = self.0.lock().await.take() {
             removal.await;

@@ -23,10 +23,10 @@ mod tests;
 mod view;
 mod work;
 
-pub use aside::clear_away;
-pub use changes::FileChanges;
-pub use delivery::Undelivered;
-pub use disk::Lock;
+pub(crate) use aside::clear_away;
+pub(crate) use changes::FileChanges;
+pub(crate) use delivery::Undelivered;
+pub(crate) use disk::Lock;
 pub use project::top;
 
 use aside::RecoveryNote;
@@ -44,7 +44,7 @@ use work::{Baseline, Work};
 
 /// What an attempt starts from. The ignored files are the user's in either case.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum StartFrom {
+pub(crate) enum StartFrom {
     WorkingTree,
     /// A commit's full id.
     Commit(String),
@@ -52,21 +52,21 @@ pub enum StartFrom {
 
 /// Where a door or a verifier works.
 #[derive(Clone)]
-pub struct Site {
+pub(crate) struct Site {
     pub folder: PathBuf,
     pub redirection: Redirection,
 }
 
 /// Who works in a view. A function runs in this process, which cannot enter a mount.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RunsAs {
+pub(crate) enum RunsAs {
     Program,
     Function,
 }
 
 /// What is known of an engine's work besides its changes.
 #[derive(Default)]
-pub struct Collected {
+pub(crate) struct Collected {
     /// What it changed and will not be delivered.
     pub left_behind: Vec<PathBuf>,
     /// Whether its files have no change, while a branch or a stash in its view has.
@@ -74,7 +74,7 @@ pub struct Collected {
 }
 
 /// One job's views.
-pub struct Isolation {
+pub(crate) struct Isolation {
     project: Project,
     start: StartFrom,
     home: Home,
@@ -344,7 +344,7 @@ impl Isolation {
 
 /// What has happened to the files that some changes were made on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Movement {
+pub(crate) enum Movement {
     None,
     /// Only other files have changed.
     Elsewhere,

@@ -18,10 +18,18 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+/// A door as a cards file gives it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProgramDoor {
-    BuiltIn { name: String, args: Vec<String> },
+    /// A program whose output recoup knows how to read.
+    BuiltIn {
+        /// One of [`dialects::BUILT_IN`].
+        name: String,
+        /// Further arguments for its program.
+        args: Vec<String>,
+    },
+    /// Any command. It reads the brief on its standard input.
     Run(Program),
 }
 
@@ -209,6 +217,7 @@ pub struct ResultFile {
     rest: ResultFields,
 }
 
+/// Reads a door's result file, or says why it cannot.
 pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
     let mut fields = ResultFields::read(bytes)?;
     let ending = fields.choice("ending");

@@ -24,7 +24,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// `options` may set the inputs, `wait`, `jobs` and an observer. The file sets the rest.
+    /// `options` may set the inputs, `wait`, the number of slots and an observer. The file sets the rest.
     pub fn new(ledger: &impl AsRef<Host>, options: Options) -> Self {
         let warn = |edit: &Edit| tracing::warn!("{}; the record is used until a reload", edit.what);
         Self { host: ledger.as_ref().clone(), options, on_edit: Arc::new(warn) }

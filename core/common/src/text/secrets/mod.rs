@@ -13,6 +13,7 @@ use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// What is shown in place of a secret.
 pub const MASK: &str = "[secret]";
 const QUOTED_MASK: &str = "\"[secret]\"";
 /// A shorter value would match ordinary words.
@@ -55,6 +56,7 @@ impl Secrets {
         secrets
     }
 
+    /// These secrets, and those in this process's environment as it is now.
     pub fn and_environment(&self) -> Self {
         let mut secrets = self.clone();
         for (name, value) in std::env::vars_os() {
@@ -65,6 +67,7 @@ impl Secrets {
         secrets
     }
 
+    /// Adds the secrets in a value. Its name decides whether the whole of it is one.
     pub fn add(&mut self, name: &str, value: &str) {
         self.add_value(value, names::masked_from(name));
     }
@@ -124,6 +127,7 @@ impl Secrets {
         self.mask_for(Purpose::Message, text)
     }
 
+    /// The text with the secrets masked that this purpose calls for.
     pub fn mask_for(&self, purpose: Purpose, text: &str) -> String {
         let mut places = self.known(purpose, text);
         if text.len() >= SHORTEST {
