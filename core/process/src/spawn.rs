@@ -1,7 +1,11 @@
-//! Starting a child that has been prepared between its birth and its program.
+//! Starting a child that must run some of our code before it executes its program.
 //!
-//! `Command` can only do that after a `fork`, whose cost grows with this process's memory: at
-//! 10,000 steps it was most of a step. Here the child borrows the memory until it executes.
+//! That code marks the child as a member of its family, and the mark must be there before the program can
+//! start anything. `posix_spawn` cannot set a resource limit, so `Command` would need `pre_exec`, and with
+//! that it calls `fork`. A `fork` copies the page tables, so its cost grows with this process's memory. In
+//! a release build, one `sh -c 'echo x'` took 89 ms of processor time that way from a host that held 1 GB,
+//! and 8 ms from one that held 100 MB. Here the child borrows the memory until it executes, as after
+//! `vfork`, and the same command took under 2 ms from either host.
 #![expect(unsafe_code)]
 
 use rustix::process::{Pid, WaitOptions, waitpid};
