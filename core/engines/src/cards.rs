@@ -1,8 +1,8 @@
 //! The cards file.
 
 use super::dialects::BUILT_IN;
-use super::engines::{Engines, Way};
-use super::program::{ProgramDoor, ProgramEngine};
+
+use super::program::ProgramDoor;
 use recoup_common::text::fields::Shape::*;
 use recoup_common::text::fields::{Field, Fields, Key, key};
 use recoup_common::text::{Diagnostic, Source, fields, suggestion};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// The keys of a cards file.
 pub const FILE: &[Key] = &[key(
     "engine",
     Named(CARD),
@@ -74,25 +75,34 @@ const CARD: &[Key] = &[
 pub struct Cards {
     /// `None` for the built-in cards.
     pub file: Option<PathBuf>,
-    pub engines: BTreeMap<Engine, Entry>,
+    /// Each engine's card, by its name.
+    pub engines: BTreeMap<Engine, RecordedCard>,
 }
 
+/// One engine's card, with its door.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct RecordedCard {
+    /// The part that the rules read.
     pub card: Card,
+    /// How the engine is run.
     pub door: ProgramDoor,
-    pub has_env: bool,
+    pub(crate) has_env: bool,
+    /// How long it may give no sign of life.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stall: Option<Span>,
 }
 
-type Environments = BTreeMap<Engine, Vec<(String, String)>>;
+pub(crate) type Environments = BTreeMap<Engine, Vec<(String, String)>>;
 
 impl Cards {
+    /// A default card for each built-in door.
     pub fn built_in() -> Self {
         let entry = |name: &str| {
             let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
-            Some((name.parse().ok()?, Entry { card: Card::default(), door, has_env: false, stall: None }))
+            Some((
+                name.parse().ok()?,
+                RecordedCard { card: Card::default(), door, has_env: false, stall: None },
+            ))
         };
         Self { file: None, engines: BUILT_IN.into_iter().filter_map(entry).collect() }
     }
@@ -103,16 +113,17 @@ impl Cards {
         if file.symlink_metadata().is_ok() { Self::read(&file) } else { Ok(Self::built_in()) }
     }
 
+    /// Reads and checks a cards file.
     pub fn read(file: &Path) -> Result<Self, Error> {
         read(file).map(|(cards, _)| cards)
     }
 
-    /// The engines, with each `env` as the file has it now.
-    pub fn engines(&self) -> Result<Engines, Error> {
+    /// Each `env` as the file has it now.
+    pub(crate) fn environments(&self) -> Result<Environments, Error> {
         let mut wanting =
             self.engines.iter().filter(|(_, entry)| entry.has_env).map(|(name, _)| name).peekable();
         let Some(file) = self.file.as_ref().filter(|_| wanting.peek().is_some()) else {
-            return Ok(self.with_env(Environments::new()));
+            return Ok(Environments::new());
         };
         let (_, env) = read(file)?;
         match wanting.find(|name| !env.contains_key(name)) {
@@ -120,20 +131,8 @@ impl Cards {
                 "{} no longer has the card of {name}, whose `env` is kept only there; put it back, or use --reload",
                 file.display()
             ))),
-            None => Ok(self.with_env(env)),
+            None => Ok(env),
         }
-    }
-
-    pub(super) fn with_env(&self, mut env: Environments) -> Engines {
-        let mut engines = Engines::default();
-        for (name, Entry { card, door, has_env, stall }) in &self.engines {
-            let env = env.remove(name).filter(|_| *has_env).unwrap_or_default();
-            engines.cards.insert(name.clone(), card.clone());
-            engines
-                .doors
-                .insert(name.clone(), Way::Program(ProgramEngine { door: door.clone(), env, stall: *stall }));
-        }
-        engines
     }
 }
 
@@ -150,13 +149,15 @@ fn read(file: &Path) -> Result<(Cards, Environments), Error> {
     let value = fields::parse(&source)?;
     let top = Fields::of_file(&source, &value, FILE)?;
     let file = Some(std::path::absolute(file).map_err(|error| Error::Invalid(error.to_string()))?);
-    let (mut cards, mut environments) = (Cards { file, engines: BTreeMap::new() }, Environments::new());
+    let mut cards = Cards { file, engines: BTreeMap::new() };
+    let mut environments = Environments::new();
     for field in top.read("engine", Field::entries)?.unwrap_or_default() {
         let name: Engine = field.name().parse().map_err(|error| field.error(&format!("{error}"), ""))?;
         let fields = field.fields()?;
         let env = fields.read("env", Field::variables)?.unwrap_or_default();
         let stall = fields.read("stall", Field::time_limit)?;
-        let entry = Entry { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
+        let entry =
+            RecordedCard { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
         cards.engines.insert(name.clone(), entry);
         environments.insert(name, env);
     }

@@ -19,14 +19,14 @@ mod git;
 mod isolated;
 pub mod isolation;
 mod job;
-mod listener;
+
+mod log_filter;
 mod outcome;
 pub mod program;
-mod relay;
 mod runner;
-mod stall;
+
+mod job_folder;
 mod tree;
-mod workplace;
 
 pub use dispatch::{dispatch, dispatch_as_step};
 pub use door::{AsyncDoor, Call, Door, Report};

@@ -1,15 +1,15 @@
-//! Child processes: starting one, hearing it out, and leaving none behind.
+//! Child processes: starting one, reading its output, and leaving none behind.
 
 mod family;
 mod mount;
-mod place;
+mod redirection;
 pub mod signals;
 mod spawn;
 mod tail;
 
 pub use family::Family;
 pub use mount::Overlay;
-pub use place::{Moves, Place};
+pub use redirection::{PathMap, Redirection};
 
 use futures_lite::future::or;
 use futures_util::FutureExt;
@@ -33,14 +33,16 @@ use tail::Tail;
 const TRAILING_OUTPUT: Duration = Duration::from_millis(200);
 /// The same for output that is to be an artifact, which may still be on its way through a filter.
 const TRAILING_ARTIFACT: Duration = Duration::from_secs(2);
-/// How long after a child this process may hear of a shutdown that reached both.
+/// A shutdown signals every process, but a child may die of it before this process gets its own signal.
+/// This is how long we wait for ours, before the child's death counts as its own failure.
 const SHUTDOWN_SPREAD: Duration = Duration::from_secs(1);
 const CUT_OFF: &str = "recoup: a process that it started held its output open, which was read no further\n";
 
 /// A larger value is only in the context file, since the environment has little room.
 pub const LARGEST_VARIABLE: usize = 32 << 10;
 
-/// What an outer run gave this process, and no child may take for its own.
+/// The `RECOUP_` variables of the step protocol. If this process is itself a step of an outer run, it has
+/// that step's values, so they are removed from each child's environment.
 const PROTOCOL: [&str; 11] = [
     "RUN",
     "STEP",
@@ -57,55 +59,71 @@ const PROTOCOL: [&str; 11] = [
 
 /// Everything about one start of a program.
 pub struct Launch {
+    /// What to run.
     pub program: Program,
+    /// Its working directory.
     pub folder: PathBuf,
-    pub place: Place,
+    /// How the files that it sees differ from the real ones.
+    pub redirection: Redirection,
+    /// Variables that it gets on top of this process's.
     pub env: Vec<(String, OsString)>,
     /// Variables of this process that it does not get.
     pub withheld: &'static [&'static str],
+    /// All of its standard input.
     pub stdin: Vec<u8>,
     /// Whether its standard output may become an artifact.
     pub prints_artifact: bool,
+    /// The family that it and its descendants are marked as members of.
     pub family: Family,
+    /// What to mask in the output that is kept.
     pub secrets: Secrets,
     /// A folder in which the output is kept as it comes, in case this process dies.
     pub mirror: Option<PathBuf>,
     /// Takes the output, which is then not gathered.
-    pub watch: Option<Watch>,
+    pub watcher: Option<Watcher>,
     /// Counts the bytes of both streams as they come.
     pub printed: Arc<AtomicUsize>,
 }
 
-/// Hears standard output (0) and error (1) as they come, and may limit how much longer the program lives.
-pub type Watch = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
+/// Is given standard output (0) and error (1) as they come, and may limit how much longer the program lives.
+pub type Watcher = Box<dyn FnMut(usize, &[u8]) -> Option<Duration> + Send>;
 
 /// How a program ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Exit {
+    /// It exited with this status.
     Code(i32),
+    /// This signal killed it.
     Signal(i32),
+    /// It could not be started, for this reason.
     NotStarted(String),
+    /// It was told to stop.
     Interrupted(Interruption),
+    /// It printed more than an artifact may hold, and was stopped.
     TooMuchOutput,
-    /// Its watch had heard enough.
+    /// Its [`Watcher`] had it stopped.
     Dismissed,
 }
 
+/// What came of running a program.
 pub struct Finished {
+    /// How it ended.
     pub exit: Exit,
-    /// Byte for byte.
+    /// Its standard output, byte for byte.
     pub output: Vec<u8>,
-    /// The ends of both streams, masked.
+    /// The end of its standard output, masked.
     pub stdout: String,
+    /// The end of its standard error, masked.
     pub stderr: String,
 }
 
 impl Launch {
+    /// A start in a new family, with no input and no variables of its own.
     pub fn new(program: Program, folder: PathBuf, secrets: Secrets) -> Self {
         Self {
             program,
             folder,
-            place: Place::default(),
+            redirection: Redirection::default(),
             env: Vec::new(),
             withheld: &[],
             stdin: Vec::new(),
@@ -113,7 +131,7 @@ impl Launch {
             family: Family::new(),
             secrets,
             mirror: None,
-            watch: None,
+            watcher: None,
             printed: Arc::default(),
         }
     }
@@ -162,7 +180,7 @@ impl Launch {
             Program::Shell(line) => &["/bin/sh".to_owned(), "-c".to_owned(), line.clone()][..],
             Program::Arguments(words) => words,
         };
-        let mut words = words.iter().map(|word| self.place.moves.in_text(word.as_ref()));
+        let mut words = words.iter().map(|word| self.redirection.path_map.in_text(word.as_ref()));
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(&self.folder);
         let inherited = |name: &str| name.starts_with("INPUT_") || PROTOCOL.contains(&name);
@@ -170,21 +188,23 @@ impl Launch {
             let text = name.to_string_lossy();
             if text.strip_prefix("RECOUP_").is_some_and(inherited) || self.withheld.contains(&&*text) {
                 command.env_remove(name);
-            } else if !self.place.moves.is_empty() {
-                command.env(name, self.place.moves.in_variable(&value));
+            } else if !self.redirection.path_map.is_empty() {
+                command.env(name, self.redirection.path_map.in_variable(&value));
             }
         }
         command.env("PWD", &self.folder).envs([self.family.variable()]);
-        command.envs(self.env.iter().map(|(name, value)| (name, self.place.moves.in_variable(value))));
+        command
+            .envs(self.env.iter().map(|(name, value)| (name, self.redirection.path_map.in_variable(value))));
         command
     }
 
     /// Gives the child, and the pipes of its standard output and error.
     fn start(&mut self, command: &Command) -> io::Result<(Child, [PipeReader; 2])> {
-        let ((their_input, mut input), (output, their_output), (errors, their_errors)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (their_input, mut input) = io::pipe()?;
+        let (output, their_output) = io::pipe()?;
+        let (errors, their_errors) = io::pipe()?;
         let streams = [their_input.into(), their_output.into(), their_errors.into()];
-        let mounting = self.place.overlay.as_ref().map(Overlay::mounting).transpose()?;
+        let mounting = self.redirection.overlay.as_ref().map(Overlay::mounting).transpose()?;
         let child = self.family.spawn(command, streams, mounting.as_ref())?;
         let bytes = std::mem::take(&mut self.stdin);
         if !bytes.is_empty() {
@@ -194,7 +214,8 @@ impl Launch {
         Ok((child, [output, errors]))
     }
 
-    /// Leaves out the values that a variable cannot hold. A command that plainly reads one would take it for empty.
+    /// Leaves out the values that a variable cannot hold. A command that names such a variable would take
+    /// it for empty, so that is an error.
     fn drop_unfit_values(&mut self) -> Result<(), String> {
         let is_unfit = |(name, value): &mut (String, OsString)| {
             name.starts_with("RECOUP_")
@@ -226,33 +247,35 @@ impl Launch {
         let (child, pipes) = match self.start(&command) {
             Ok(started) => started,
             Err(error) => {
-                let (program, folder) = (command.get_program().display(), self.folder.display());
+                let program = command.get_program().display();
+                let folder = self.folder.display();
                 return Finished::not_started(format!("cannot start {program} in {folder}: {error}"));
             }
         };
         let tail =
             |name| Tail::new(self.secrets.clone(), self.mirror.as_ref().map(|folder| folder.join(name)));
-        let mut hearing = Hearing {
+        let mut reader = OutputReader {
             pipes: pipes.map(Some),
             tails: [tail("stdout"), tail("stderr")],
             output: Vec::new(),
-            watch: self.watch.take(),
+            watcher: self.watcher.take(),
             printed: self.printed.clone(),
             dismissal: None,
         };
-        let exit = hearing.until_exit(&child, &self.family, stop);
+        let exit = reader.read_until_exit(&child, &self.family, stop);
         let has_exited = matches!(exit, Exit::Code(_) | Exit::Signal(_));
         if !has_exited {
-            // What a program prints as it is stopped says nothing of how its work went.
-            if let Some(watch) = &mut hearing.watch {
-                *watch = Box::new(|_, _| None);
+            // A program that is being stopped may print errors of its own about that. They say nothing
+            // of how its work went, so the watcher does not get them.
+            if let Some(watcher) = &mut reader.watcher {
+                *watcher = Box::new(|_, _| None);
             }
             self.family.end_here();
         }
         self.family.release(child, has_exited);
-        let exit = hearing.until_silence(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
-        let [stdout, stderr] = hearing.tails.map(Tail::finish);
-        Finished { exit, output: hearing.output, stdout, stderr }
+        let exit = reader.read_trailing_output(self.prints_artifact && exit == Exit::Code(0)).unwrap_or(exit);
+        let [stdout, stderr] = reader.tails.map(Tail::finish);
+        Finished { exit, output: reader.output, stdout, stderr }
     }
 }
 
@@ -268,25 +291,28 @@ impl From<ExitStatus> for Exit {
     }
 }
 
-/// A child's standard output and error, in that order.
-struct Hearing {
+/// Reads a child's standard output and error, which are in that order in each pair.
+struct OutputReader {
     pipes: [Option<PipeReader>; 2],
     tails: [Tail; 2],
     output: Vec<u8>,
-    watch: Option<Watch>,
+    watcher: Option<Watcher>,
     printed: Arc<AtomicUsize>,
+    /// When the watcher wants the child stopped.
     dismissal: Option<Instant>,
 }
 
-impl Hearing {
-    fn until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
+impl OutputReader {
+    fn read_until_exit(&mut self, child: &Child, family: &Family, stop: &PipeReader) -> Exit {
         let exited = family::exit_notice(child);
-        let others: Vec<_> =
-            [Some(stop.as_fd()), exited.as_ref().map(AsFd::as_fd)].into_iter().flatten().collect();
+        let mut others = vec![stop.as_fd()];
+        if let Some(exited) = &exited {
+            others.push(exited.as_fd());
+        }
         loop {
             let nap = Duration::from_millis(if exited.is_some() { 1000 } else { 10 });
             let left = self.dismissal.map(|at| at.saturating_duration_since(Instant::now()));
-            let stopped = self.listen(&others, left.map_or(nap, |left| left.min(nap)));
+            let stopped = self.read_ready(&others, left.map_or(nap, |left| left.min(nap)));
             family.attest(child);
             match child.try_wait() {
                 _ if self.output.len() > LARGEST_VALUE => return Exit::TooMuchOutput,
@@ -299,15 +325,17 @@ impl Hearing {
         }
     }
 
-    fn until_silence(&mut self, is_artifact: bool) -> Option<Exit> {
+    fn read_trailing_output(&mut self, is_artifact: bool) -> Option<Exit> {
         let since = Instant::now();
         while self.pipes.iter().any(Option::is_some) && self.output.len() <= LARGEST_VALUE {
-            let wanted = is_artifact && self.watch.is_none() && self.pipes[0].is_some();
+            let wanted = is_artifact && self.watcher.is_none() && self.pipes[0].is_some();
             let left =
                 if wanted { TRAILING_ARTIFACT } else { TRAILING_OUTPUT }.saturating_sub(since.elapsed());
-            self.listen(&[], left);
+            self.read_ready(&[], left);
             if left.is_zero() {
-                self.tails[1].push(if wanted { CUT_OFF } else { "" }.as_bytes());
+                if wanted {
+                    self.tails[1].push(CUT_OFF.as_bytes());
+                }
                 break;
             }
         }
@@ -315,7 +343,7 @@ impl Hearing {
     }
 
     /// Waits for output or for one of `others`, and says whether the first of those is ready.
-    fn listen(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
+    fn read_ready(&mut self, others: &[std::os::fd::BorrowedFd<'_>], within: Duration) -> bool {
         let watched = self.pipes.iter().flatten().map(AsFd::as_fd).chain(others.iter().copied());
         let mut watched: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         _ = poll(&mut watched, Timespec::try_from(within).ok().as_ref());
@@ -329,9 +357,11 @@ impl Hearing {
                 Ok(length) => {
                     self.printed.fetch_add(length, Relaxed);
                     tail.push(&buffer[..length]);
-                    if let Some(watch) = &mut self.watch {
-                        let end = watch(stream, &buffer[..length]).map(|life| Instant::now() + life);
-                        self.dismissal = self.dismissal.into_iter().chain(end).min();
+                    if let Some(watcher) = &mut self.watcher {
+                        if let Some(time_left) = watcher(stream, &buffer[..length]) {
+                            let end = Instant::now() + time_left;
+                            self.dismissal = Some(self.dismissal.map_or(end, |earlier| earlier.min(end)));
+                        }
                     } else if stream == 0 {
                         self.output.extend_from_slice(&buffer[..length]);
                     }

@@ -6,10 +6,10 @@ use super::output::{self, table};
 use super::{Cli, Exit, Finish};
 use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId};
 use recoup_common::Program;
-use recoup_engines::Job;
 use recoup_engines::branch::Delivered;
-use recoup_engines::cards::{Cards, Entry};
+use recoup_engines::cards::{Cards, RecordedCard};
 use recoup_engines::program::ProgramDoor;
+use recoup_engines::{Engines, Job};
 use recoup_ledger::check_size;
 use recoup_projector::Engine;
 use recoup_projector::display::list;
@@ -76,7 +76,7 @@ impl Cli {
         let id = args.job.clone().unwrap_or_else(|| fresh_id("job"));
         id.parse::<RunId>()?;
         let has_branch = args.branch.is_some();
-        let engines = cards(args.engines.as_deref())?.engines()?;
+        let engines = Engines::of(&cards(args.engines.as_deref())?)?;
         // A mistake must not leave a ledger behind.
         let (job, _) = args.job()?.check(&engines).await?;
         let ledger = self.open().await?;
@@ -115,11 +115,11 @@ impl Cli {
 
     pub fn engines(&self, file: Option<&Path>) -> Finish {
         let cards = cards(file)?;
-        let cardless = |entry: &Entry| -> Vec<Engine> {
+        let cardless = |entry: &RecordedCard| -> Vec<Engine> {
             entry.card.fallback.iter().filter(|name| !cards.engines.contains_key(name)).cloned().collect()
         };
         if self.json {
-            let row = |(name, entry): (&Engine, &Entry)| {
+            let row = |(name, entry): (&Engine, &RecordedCard)| {
                 let program = program_of(&entry.door);
                 let mut row = json!(entry.card);
                 row["engine"] = json!(name);
@@ -157,7 +157,7 @@ impl Cli {
     }
 }
 
-fn facts(Entry { card, stall, .. }: &Entry) -> String {
+fn facts(RecordedCard { card, stall, .. }: &RecordedCard) -> String {
     let lists = [
         ("guarantees", &card.guarantees),
         ("lacks", &card.lacks),

@@ -5,6 +5,7 @@ use recoup_common::text::fields::{Key, key};
 
 const POSITIVE: recoup_common::text::fields::Shape = Count { least: 1 };
 
+/// The keys of a workflow file.
 pub const FILE: &[Key] = &[
     key(
         "name",
@@ -206,6 +207,6 @@ pub const KINDS: &[(&str, &[&str])] = &[
     ("approval", &["foreach", "item_id", "concurrency"]),
 ];
 
-pub fn of_a_step() -> impl Iterator<Item = &'static str> {
+pub(crate) fn of_a_step() -> impl Iterator<Item = &'static str> {
     STEP.iter().map(|key| key.name)
 }

@@ -3,15 +3,13 @@
 mod canonical;
 mod diagnostic;
 pub mod fields;
-pub mod json;
 pub mod schema;
 mod secrets;
 mod signature;
 
 pub use canonical::canonical;
-pub use diagnostic::Diagnostic;
-pub use diagnostic::{Source, suggestion};
-pub use secrets::{MASK, Secrets, Use, is_secret};
+pub use diagnostic::{Diagnostic, Source, suggestion};
+pub use secrets::{MASK, Purpose, Secrets, is_secret};
 pub use signature::signature;
 
 use recoup_projector::{BadCost, Cost, Span};

@@ -7,7 +7,7 @@ use recoup_common::Artifact;
 use recoup_common::Program;
 use recoup_host::{Context, Failure, Inside};
 use recoup_ledger::{Error, Log};
-use recoup_process::{Exit, LARGEST_VARIABLE, Launch, Place};
+use recoup_process::{Exit, LARGEST_VARIABLE, Launch, Redirection};
 use recoup_projector::{FailureKind, Interruption, variable};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -20,20 +20,22 @@ use std::time::Duration;
 const METER_EVERY: Duration = Duration::from_secs(1);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
-pub struct Needed {
+pub struct NeededArtifacts {
+    /// Each artifact, under the name of the step that made it.
     pub artifacts: BTreeMap<String, Artifact>,
     /// The one whose items are fanned out.
     pub source: Option<String>,
     json: Box<RawValue>,
 }
 
-impl Default for Needed {
+impl Default for NeededArtifacts {
     fn default() -> Self {
         Self::new(BTreeMap::new(), None)
     }
 }
 
-impl Needed {
+impl NeededArtifacts {
+    /// Encodes the artifacts once, for the context file of every iteration that shares them.
     pub fn new(artifacts: BTreeMap<String, Artifact>, source: Option<String>) -> Self {
         Self {
             json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"),
@@ -75,23 +77,25 @@ pub fn value_variables(
     values.map(variable).collect()
 }
 
-/// One iteration's workspace, hydrated.
+/// One iteration of a step, with the files and variables that its commands are given.
 pub struct Iteration {
     context: Context,
+    /// The folder that holds its files.
     pub workspace: Workspace,
     folder: PathBuf,
-    place: Place,
+    redirection: Redirection,
     env: Vec<(String, OsString)>,
     /// As in each of its [`Launch`]es.
-    pub withheld: &'static [&'static str],
+    pub(crate) withheld: &'static [&'static str],
 }
 
 impl Iteration {
+    /// Makes a workspace in `scratch`, and writes its files. Its commands will run in `folder`.
     pub fn new(
         cx: &Context,
         scratch: &Path,
         folder: &Path,
-        needed: &Needed,
+        needed: &NeededArtifacts,
         item: Option<&Artifact>,
     ) -> Result<Self, Error> {
         let workspace = Workspace::new(scratch, Some(cx))?;
@@ -125,25 +129,32 @@ impl Iteration {
         env.push((Inside::VARIABLE.into(), cx.inside().as_str().into()));
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
         env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
-        let place = Place::default();
-        Ok(Self { context: cx.clone(), workspace, folder: folder.to_owned(), place, env, withheld: &[] })
+        let redirection = Redirection::default();
+        Ok(Self {
+            context: cx.clone(),
+            workspace,
+            folder: folder.to_owned(),
+            redirection,
+            env,
+            withheld: &[],
+        })
     }
 
     /// From now on its programs start there. They still reach its own files.
-    pub fn move_to(&mut self, folder: &Path, place: &Place) {
+    pub(crate) fn move_to(&mut self, folder: &Path, redirection: &Redirection) {
         self.folder = folder.to_owned();
-        self.place = place.reaching(self.workspace.folder());
+        self.redirection = redirection.reaching(self.workspace.folder());
     }
 
     /// A start of a program that may report in the file `result`.
-    pub fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
+    pub(crate) fn launch(&self, program: &Program, result: &str, stdin: Vec<u8>) -> Launch {
         let mut env = self.env.clone();
         env.push(("RECOUP_RESULT".into(), self.workspace.path(result).into()));
         let launch = self.workspace.launch(program, &self.folder, self.context.secrets());
         Launch {
             env,
             stdin,
-            place: self.place.clone(),
+            redirection: self.redirection.clone(),
             withheld: self.withheld,
             prints_artifact: result == Workspace::RESULT,
             ..launch
@@ -152,7 +163,7 @@ impl Iteration {
 
     /// Returns when its command must stop. Until then, the ledger is told if the work has landed and, if other
     /// machines share it, what the work has cost, since they could not read that here if this one died.
-    pub async fn interrupted(&self) -> Interruption {
+    pub(crate) async fn interrupted(&self) -> Interruption {
         let cx = &self.context;
         let checkpoint = cx.checkpoint();
         let is_shared = checkpoint.ledger().folder().is_none();

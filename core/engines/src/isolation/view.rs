@@ -3,22 +3,19 @@
 //! It is made once for a job. To make it fresh again takes a look at every file, and a copy of only
 //! those that have changed on either side.
 
-use super::changes::Changes;
-use super::disk::{self, Stamp, entries, failed, folders_above, key, make_folder, mode, set_mode};
-use super::listing::{Listing, is_named};
+use super::changes::FileChanges;
+use super::disk::{self, Stamp, entries, failed, folders_above, make_folder, mode, set_mode};
+use super::listing::Listing;
 use super::objects::{Objects, Tree};
 use super::repository::Template;
 use super::{Project, Site, mounting, pointing};
-use recoup_process::{Moves, Overlay, Place};
+use recoup_process::{Overlay, PathMap, Redirection};
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-
-/// What is in a view, by name.
-pub type Marks = HashMap<OsString, Stamp>;
 
 pub struct View {
     home: PathBuf,
@@ -199,7 +196,9 @@ impl View {
         let mut stale: Vec<_> =
             self.indexed.iter().filter(|name| !is_there(name)).map(PathBuf::from).collect();
         stale.extend(new.iter().filter(|name| self.indexed.contains(name.as_os_str())).cloned());
-        stale.iter().for_each(|name| _ = self.indexed.remove(name.as_os_str()));
+        for name in &stale {
+            self.indexed.remove(name.as_os_str());
+        }
         let lacking =
             self.listing.files.keys().filter(|name| is_there(name) && !self.indexed.contains(*name));
         let mut lacking: Vec<_> = lacking.cloned().collect();
@@ -215,7 +214,7 @@ impl View {
     }
 
     /// Makes the changes in a fresh view, and gives where programs find it.
-    pub fn open(&self, project: &Project, changes: &Changes) -> Result<Site, String> {
+    pub fn open(&self, project: &Project, changes: &FileChanges) -> Result<Site, String> {
         for name in &changes.deleted {
             self.discard(name)?;
             _ = name.ancestors().skip(1).try_for_each(|folder| self.remove_if_empty(project, folder));
@@ -240,7 +239,7 @@ impl View {
         if !self.is_mounted {
             return Ok(Site {
                 folder,
-                place: Place { overlay: None, moves: Moves::one(&project.top, &self.root) },
+                redirection: Redirection { overlay: None, path_map: PathMap::one(&project.top, &self.root) },
             });
         }
         mounting::mask(&project.top, &self.root, &self.listing)?;
@@ -251,7 +250,7 @@ impl View {
             binds: vec![(project.objects.clone(), self.home.join("lent"))],
         };
         let folder = project.folder_in(&project.top);
-        Ok(Site { folder, place: Place { overlay: Some(overlay), moves: Moves::default() } })
+        Ok(Site { folder, redirection: Redirection { overlay: Some(overlay), path_map: PathMap::default() } })
     }
 
     /// As a delivery does.
@@ -261,24 +260,6 @@ impl View {
         }
         fs::remove_dir(self.root.join(folder))
     }
-}
-
-/// All but the folders in a view, and without any repository's own files.
-pub fn marks(root: &Path) -> Result<Marks, String> {
-    let mut marks = Marks::new();
-    let mut next = vec![PathBuf::new()];
-    while let Some(folder) = next.pop() {
-        for (name, file) in entries(root, &folder).map_err(failed(&root.join(&folder)))? {
-            if is_named(&name, ".git") {
-                continue;
-            } else if file.is_dir() {
-                next.push(name);
-            } else {
-                marks.insert(key(&name), Stamp::of(&file));
-            }
-        }
-    }
-    Ok(marks)
 }
 
 fn is_root() -> bool {

@@ -4,7 +4,7 @@ use super::{Checkpoint, Difference, JobFiles};
 use crate::Error;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
-use recoup_common::text::{Secrets, Use, amount, shell_word};
+use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Cause, Datum, Diagnosis, Failed, GateId, Kind, Offer, Response, RunId, Rung, Signature, State,
     StepPath, display,
@@ -219,7 +219,7 @@ impl Gate {
     /// All of this was masked when it was recorded. But a secret may have been provided since, or be known
     /// only to this process.
     fn mask(&mut self, secrets: &Secrets) {
-        let mask = |text: &mut String| *text = secrets.mask_for(Use::Content, text);
+        let mask = |text: &mut String| *text = secrets.mask_for(Purpose::Content, text);
         let mask_signature = |signature: &mut Option<Signature>| {
             if let Some(Signature(text)) = signature {
                 mask(text);

@@ -1,12 +1,13 @@
 //! Starting, resuming and compensating runs of workflow files.
 
+mod watch;
+
 use crate::compensate::Compensator;
-use crate::edit::Edit;
 use crate::notify::notifier;
-use crate::record::{Flow, Start, Workflow};
-use crate::steps::{Given, go_through};
+use crate::record::{Edit, Flow, StartedWith, Workflow};
+use crate::steps::{Inherited, run_steps};
 use recoup_common::{Artifact, LARGEST_VALUE, lock};
-use recoup_engines::cards::Cards;
+use recoup_engines::Engines;
 use recoup_engines::cleanup;
 use recoup_host::{Driver, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, RunAction, Scope};
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
@@ -17,13 +18,13 @@ use tracing::Instrument;
 /// Drives runs of workflow files.
 #[derive(Clone)]
 pub struct Runner {
-    pub(super) host: Host,
-    pub(super) options: Options,
+    host: Host,
+    options: Options,
     on_edit: Arc<dyn Fn(&Edit) + Send + Sync>,
 }
 
 impl Runner {
-    /// `options` may set the inputs, `wait`, `jobs` and an observer. The file sets the rest.
+    /// `options` may set the inputs, `wait`, the number of slots and an observer. The file sets the rest.
     pub fn new(ledger: &impl AsRef<Host>, options: Options) -> Self {
         let warn = |edit: &Edit| {
             tracing::warn!("{}; the run keeps to the recorded version until a reload", edit.what)
@@ -31,7 +32,7 @@ impl Runner {
         Self { host: ledger.as_ref().clone(), options, on_edit: Arc::new(warn) }
     }
 
-    pub(super) fn ledger(&self) -> &LedgerHandle {
+    fn ledger(&self) -> &LedgerHandle {
         self.host.ledger()
     }
 
@@ -45,7 +46,8 @@ impl Runner {
     pub async fn run(&self, id: &str, workflow: &Workflow) -> Result<Outcome<Artifact>, Error> {
         let known = match Checkpoint::load(self.ledger(), id).await {
             Err(Error::NoSuchRun(_)) => {
-                let start = Start { ledger: self.ledger().recordable_place(), jobs: self.options.slots() };
+                let start =
+                    StartedWith { ledger: self.ledger().recordable_place(), slots: self.options.slots() };
                 return self
                     .drive(id, &Workflow { start, relocation: None, ..workflow.clone() }, false)
                     .await;
@@ -72,8 +74,9 @@ impl Runner {
         self.drive(id, &Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?, false).await
     }
 
-    /// Resumes one of many runs. A limit that is meant for them all raises none's own, and is not recorded.
-    pub(super) async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
+    /// Resumes a run for the watcher. The watcher's limit on slots is meant for all its runs together, so it
+    /// neither raises a run's own limit nor is recorded.
+    async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
         Self { options: self.options.clone().without_recording_slots(), ..self.clone() }.resume(id).await
     }
 
@@ -85,7 +88,7 @@ impl Runner {
         self.drive(id, &edited, true).await
     }
 
-    /// Sends a run's signals and passes its gates up the ladder, without driving it.
+    /// Sends a run's notifications and passes its gates up the ladder, without driving it.
     pub async fn tend(&self, id: &str) -> Result<(), Error> {
         let workflow = Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?;
         self.host.tend(id, self.options(&workflow)?).await
@@ -94,7 +97,7 @@ impl Runner {
     fn options(&self, workflow: &Workflow) -> Result<Options, Error> {
         let folder = &workflow.flow.folder;
         let mut options = self.options.clone().budget(workflow.budget).workflow(workflow.record()?);
-        let own = workflow.start.jobs.or(workflow.jobs.map(|jobs| jobs as usize));
+        let own = workflow.start.slots.or(workflow.slots.map(|slots| slots as usize));
         options = options.default_slots(own);
         for tier in &workflow.tiers {
             let notify = |program| notifier(self.ledger(), program, folder, NOTIFIER_LIMIT);
@@ -121,23 +124,23 @@ impl Runner {
         }
         // Another process may have started or reloaded the run since it was last looked at.
         let recorded = &Workflow::of(&checkpoint).await?;
-        let given = Given::in_project(recorded.relocation.clone());
+        let inherited = Inherited::in_project(recorded.relocation.clone());
         // Cards that cannot be read are reported by the first step that needs them.
-        if let Some(Ok(engines)) = recorded.flow.cards.as_ref().map(Cards::engines) {
+        if let Some(Ok(engines)) = recorded.flow.cards.as_ref().map(Engines::of) {
             engines.hide_from(&checkpoint).await;
         }
         let span = driver.span();
-        let outcome = self.do_the_actions(driver, recorded, &given).instrument(span).await;
-        given.janitor.finish().await;
+        let outcome = self.follow_driver(driver, recorded, &inherited).instrument(span).await;
+        inherited.remover.finish().await;
         _ = std::fs::remove_dir(checkpoint.scratch());
         cleanup::sweep_if_ended(&Checkpoint::of(checkpoint.journal().clone())).await.and(outcome)
     }
 
-    async fn do_the_actions(
+    async fn follow_driver(
         &self,
         mut driver: Driver,
         workflow: &Workflow,
-        given: &Given,
+        inherited: &Inherited,
     ) -> Result<Outcome<Artifact>, Error> {
         let run = driver.checkpoint();
         let mention_edit = self.edit_reporter(&run, workflow);
@@ -146,23 +149,21 @@ impl Runner {
             let happened = match driver.next().await? {
                 RunAction::Pass(scope) => {
                     mention_edit();
-                    pass(&scope, &workflow.flow, given).await
+                    pass(&scope, &workflow.flow, inherited).await
                 }
                 RunAction::FindCompensator(name) => {
                     mention_edit();
-                    Compensator::find(&run, &workflow.flow, given, &name).await.map_err(Halt::from).map(
-                        |compensator| {
+                    match Compensator::find(&run, &workflow.flow, inherited, &name).await {
+                        Ok(compensator) => {
                             found = compensator;
-                            if found.is_some() { Happened::Succeeded } else { Happened::NoCompensator }
-                        },
-                    )
+                            Ok(if found.is_some() { Happened::Succeeded } else { Happened::NoCompensator })
+                        }
+                        Err(error) => Err(error.into()),
+                    }
                 }
                 RunAction::Compensate(undo) => {
-                    found
-                        .take()
-                        .expect("only a compensator that was found is asked for")
-                        .run(&run, &undo)
-                        .await
+                    let compensator = found.take().expect("only a compensator that was found is asked for");
+                    compensator.run(&run, &undo).await
                 }
                 RunAction::Left(outcome) => return Ok(outcome),
             };
@@ -190,8 +191,8 @@ impl Runner {
 }
 
 /// A run's value is the artifact of its last step.
-async fn pass(scope: &Scope, flow: &Flow, given: &Given) -> Result<Happened, Halt> {
-    let last = go_through(scope, flow, given).await?.pop();
+async fn pass(scope: &Scope, flow: &Flow, inherited: &Inherited) -> Result<Happened, Halt> {
+    let last = run_steps(scope, flow, inherited).await?.pop();
     let value = scope.checkpoint().artifact(last.and_then(|step| step.artifact)).await?;
     Ok(Happened::Returned(if value.bytes().len() > LARGEST_VALUE { Artifact::Null } else { value }))
 }

@@ -1,7 +1,8 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::record::{Action, Assignment, Flow, Start, StepDefinition, Tier, Workflow};
-use super::{graph, keys};
+use super::graph;
+use super::{Flow, JobDefinition, StartedWith, StepBody, StepDefinition, Tier, Workflow};
+use crate::keys;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, Source, fields};
 use recoup_engines::cards;
@@ -10,8 +11,8 @@ use recoup_ledger::Error;
 use recoup_projector::{self as rules, Budget, Limits};
 use std::path::{Path, PathBuf};
 
-pub(super) const MOST_STEPS: usize = 10_000;
-pub(super) const DEEPEST: usize = 16;
+pub(crate) const MOST_STEPS: usize = 10_000;
+pub(crate) const DEEPEST: usize = 16;
 
 type Read<T> = Result<T, Diagnostic>;
 
@@ -37,8 +38,8 @@ impl Workflow {
             env: top.read_each("env", Field::word)?,
             on_end: top.read("on_end", Field::program)?,
             on_end_timeout: top.read("on_end_timeout", Field::time_limit)?,
-            jobs: top.read("jobs", Field::count)?,
-            start: Start::default(),
+            slots: top.read("jobs", Field::count)?,
+            start: StartedWith::default(),
             relocation: None,
             flow: reader.flow(&top, folder_of(&file))?,
             file,
@@ -47,7 +48,7 @@ impl Workflow {
 }
 
 /// Checks what a generator printed, as a sub-workflow that lies `depth` deep.
-pub(super) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
+pub(crate) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
     let source = Source::new("the generated workflow".into(), output)?;
     let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0 };
     reader.inner_file(&source, folder.to_owned()).map_err(|error| error.to_string())
@@ -60,7 +61,8 @@ fn folder_of(file: &Path) -> PathBuf {
 }
 
 fn budget(fields: &Fields<'_>) -> Read<Budget> {
-    let (default, limits) = (Budget::default(), limits(fields)?);
+    let default = Budget::default();
+    let limits = limits(fields)?;
     Ok(Budget {
         iterations: limits.iterations.unwrap_or(default.iterations),
         attempts: limits.attempts.unwrap_or(default.attempts),
@@ -106,7 +108,8 @@ impl Reader {
             Err(Error::File(mistake)) => Err(mistake),
             Err(error) => Err(engine.error(&error.to_string(), "")),
         };
-        let (mut steps, cards) = (Vec::new(), engine.map(read_cards).transpose()?);
+        let mut steps = Vec::new();
+        let cards = engine.map(read_cards).transpose()?;
         for table in &tables {
             self.steps += 1;
             if self.steps > MOST_STEPS {
@@ -117,7 +120,7 @@ impl Reader {
             steps.push(self.step(table, &folder, cards.as_ref())?);
         }
         graph::link(&tables, &mut steps)?;
-        let isolates = |step: &StepDefinition| matches!(&step.action, Action::Engine(job) if job.isolate);
+        let isolates = |step: &StepDefinition| matches!(&step.action, StepBody::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
             recoup_engines::isolation::top(&folder).map_err(|why| table.error(&why, ""))?;
         }
@@ -148,11 +151,11 @@ impl Reader {
             item_id: fields.read("item_id", Field::text)?,
             concurrency: fields.read("concurrency", Field::count)?,
             action: match kind.name() {
-                "run" => Action::Run(kind.program()?),
-                "generate" => Action::Generate(kind.program()?),
-                "approval" => Action::Approval(kind.text()?),
-                "engine" => Action::Engine(assignment(fields, kind, cards)?),
-                _ => Action::Workflow(self.sub_workflow(kind, folder)?),
+                "run" => StepBody::Run(kind.program()?),
+                "generate" => StepBody::Generate(kind.program()?),
+                "approval" => StepBody::Approval(kind.text()?),
+                "engine" => StepBody::Engine(definition(fields, kind, cards)?),
+                _ => StepBody::Workflow(self.sub_workflow(kind, folder)?),
             },
             verify: fields.read("verify", Field::program)?,
             compensate: fields.read("compensate", Field::program)?,
@@ -198,7 +201,7 @@ impl Reader {
     }
 }
 
-fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> Read<Assignment> {
+fn definition(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> Read<JobDefinition> {
     let known = || cards.into_iter().flat_map(|cards| cards.engines.keys());
     let engines = fields.read_each("engine", |field| match field.named()? {
         name if known().any(|known| *known == name) => Ok(name.to_string()),
@@ -221,7 +224,7 @@ fn assignment(fields: &Fields<'_>, engine: Field<'_>, cards: Option<&Cards>) -> 
         return Err(field.error("`setup` prepares an isolated workspace", "add isolate = true"));
     }
     let brief = fields.read("brief", Field::text)?;
-    Ok(Assignment {
+    Ok(JobDefinition {
         engines,
         brief: brief.ok_or_else(|| engine.error("this step has no brief", "add brief = \"…\""))?,
         require: fields.read_each("require", Field::word)?,

@@ -31,7 +31,9 @@ pub fn standard_with(printed: &[u8], nan: &str) -> String {
         let (string, after) = string.split_at(string_length(string));
         for chunk in string.utf8_chunks() {
             escape(chunk.valid(), &mut json);
-            chunk.invalid().iter().for_each(|byte| _ = write!(json, "\\udc{byte:02x}"));
+            for byte in chunk.invalid() {
+                _ = write!(json, "\\udc{byte:02x}");
+            }
         }
         rest = after;
     }
@@ -39,7 +41,7 @@ pub fn standard_with(printed: &[u8], nan: &str) -> String {
 }
 
 /// The length of the string that `json` begins with, quotes included.
-pub fn string_length(json: &[u8]) -> usize {
+pub(crate) fn string_length(json: &[u8]) -> usize {
     let mut at = 1;
     while let Some(next) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         if json[at + next] == b'"' {

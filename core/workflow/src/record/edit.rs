@@ -1,6 +1,6 @@
 //! How a workflow's files differ from what a run recorded.
 
-use super::record::{Action, Flow, Workflow};
+use super::{Flow, StepBody, Workflow};
 use recoup_projector::RunId;
 use std::path::Path;
 
@@ -11,13 +11,13 @@ pub struct Edit {
     pub run: RunId,
     /// Which file differs, as a sentence without its full stop.
     pub what: String,
-    /// Why [`Runner::reload`](super::Runner::reload) cannot adopt it, if it cannot.
+    /// Why [`Runner::reload`](crate::Runner::reload) cannot adopt it, if it cannot.
     pub obstacle: Option<String>,
 }
 
 impl Workflow {
     /// Reads the files of a recorded workflow again.
-    pub(super) fn edit(&self, run: &RunId) -> Option<Edit> {
+    pub(crate) fn edit(&self, run: &RunId) -> Option<Edit> {
         let (what, obstacle) = match Self::read(&self.file) {
             Ok(now) => {
                 let now = now.in_place_of(self);
@@ -45,7 +45,7 @@ impl Flow {
             return Some(is.file.as_ref().or(was.file.as_ref())?.display().to_string());
         }
         self.steps.iter().zip(&now.steps).find_map(|(step, edited)| match (&step.action, &edited.action) {
-            (Action::Workflow(was), Action::Workflow(is)) if was != is => was
+            (StepBody::Workflow(was), StepBody::Workflow(is)) if was != is => was
                 .changed_part(is, top)
                 .or_else(|| Some(format!("the sub-workflow of the step {} in {}", step.name, top.display()))),
             _ => None,

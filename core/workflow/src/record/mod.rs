@@ -2,6 +2,15 @@
 //!
 //! It is stored as JSON, so a later release may add a field that has a default.
 
+mod bound;
+mod edit;
+pub(crate) mod graph;
+mod moved;
+pub(crate) mod parse;
+
+pub use bound::Bound;
+pub use edit::Edit;
+
 use recoup_common::{Artifact, Program};
 use recoup_engines::Job;
 use recoup_engines::cards::Cards;
@@ -14,48 +23,50 @@ use std::path::{Path, PathBuf};
 /// A workflow file that has been read and checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
-    pub(super) name: String,
-    pub(super) file: PathBuf,
-    pub(super) budget: Budget,
-    pub(super) tiers: Vec<Tier>,
-    pub(super) env: Vec<String>,
-    pub(super) on_end: Option<Program>,
+    pub(crate) name: String,
+    pub(crate) file: PathBuf,
+    pub(crate) budget: Budget,
+    pub(crate) tiers: Vec<Tier>,
+    pub(crate) env: Vec<String>,
+    pub(crate) on_end: Option<Program>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) on_end_timeout: Option<Span>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) jobs: Option<u32>,
-    pub(super) flow: Flow,
-    #[serde(default, skip_serializing_if = "Start::is_unknown")]
-    pub(super) start: Start,
+    pub(crate) on_end_timeout: Option<Span>,
+    /// How many steps may run at once.
+    #[serde(rename = "jobs", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) slots: Option<u32>,
+    pub(crate) flow: Flow,
+    #[serde(default, skip_serializing_if = "StartedWith::is_unknown")]
+    pub(crate) start: StartedWith,
     /// How its paths here differ from those on record.
     #[serde(skip)]
-    pub(super) relocation: Option<Relocation>,
+    pub(crate) relocation: Option<Relocation>,
 }
 
 /// How a run was started. No edit changes it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Start {
+pub(crate) struct StartedWith {
     /// Where its ledger was, if that was a folder.
     pub ledger: Option<PathBuf>,
     /// Its `--jobs`, which thus holds even if its first driver dies before it records the limit.
-    pub jobs: Option<usize>,
+    #[serde(rename = "jobs")]
+    pub slots: Option<usize>,
 }
 
-impl Start {
+impl StartedWith {
     fn is_unknown(&self) -> bool {
         *self == Self::default()
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tier {
+pub(crate) struct Tier {
     pub wait: Span,
     pub notify: Option<Program>,
 }
 
 /// The steps of one file, and the folder that their commands run in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Flow {
+pub(crate) struct Flow {
     pub folder: PathBuf,
     pub steps: Vec<StepDefinition>,
     /// The cards beside the file, if a step has an `engine`.
@@ -63,16 +74,16 @@ pub(super) struct Flow {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct StepDefinition {
+pub(crate) struct StepDefinition {
     pub name: String,
-    /// JobFiles among the same file's steps.
+    /// The positions of the steps that it needs, among those of the same file.
     pub needs: Vec<usize>,
     pub foreach: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u32>,
-    pub action: Action,
+    pub action: StepBody,
     pub verify: Option<Program>,
     pub compensate: Option<Program>,
     pub limits: Limits,
@@ -83,17 +94,17 @@ pub(super) struct StepDefinition {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Action {
+pub(crate) enum StepBody {
     Run(Program),
     Workflow(Flow),
     Generate(Program),
     Approval(String),
-    Engine(Assignment),
+    Engine(JobDefinition),
 }
 
 /// What an engine step says of its job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Assignment {
+pub(crate) struct JobDefinition {
     pub engines: Vec<String>,
     pub brief: String,
     pub require: Vec<String>,
@@ -144,12 +155,12 @@ impl Workflow {
     }
 
     /// This edit, as the workflow of the run that follows `recorded`.
-    pub(super) fn in_place_of(self, recorded: &Self) -> Self {
+    pub(crate) fn in_place_of(self, recorded: &Self) -> Self {
         Self { start: recorded.start.clone(), relocation: recorded.relocation.clone(), ..self }
     }
 
     /// What a run records of it.
-    pub(super) fn record(&self) -> Result<Artifact, Error> {
+    pub(crate) fn record(&self) -> Result<Artifact, Error> {
         let mut record = self.clone();
         if let Some(relocation) = &self.relocation {
             record.relocate(&relocation.reversed());
@@ -158,7 +169,7 @@ impl Workflow {
     }
 
     /// Refuses an edit that `resume --reload` cannot adopt.
-    pub(super) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
+    pub(crate) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
         let change = if self.budget != edited.budget {
             Some("the budget".to_owned())
         } else if self.name != edited.name {
@@ -174,12 +185,12 @@ impl Workflow {
     }
 }
 
-pub(super) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
+pub(crate) async fn load<T: DeserializeOwned>(checkpoint: &Checkpoint, digest: Digest) -> Result<T, Error> {
     let record = checkpoint.artifact(Some(digest)).await?;
     record.parse().map_err(|error| Error::damaged(format!("a recorded workflow cannot be read: {error}")))
 }
 
-pub(super) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
+pub(crate) fn store(record: &impl Serialize) -> Result<Artifact, Error> {
     Artifact::of(record).map_err(|error| Error::Invalid(format!("the workflow cannot be recorded: {error}")))
 }
 
@@ -189,7 +200,7 @@ impl Flow {
         let mut names = Vec::new();
         for step in &self.steps {
             let Ok(path) = StepPath::under(Some(holder), &step.name) else { continue };
-            if let Action::Workflow(flow) = &step.action {
+            if let StepBody::Workflow(flow) = &step.action {
                 names.extend(flow.names(&path));
             }
             names.push(path);
@@ -212,11 +223,11 @@ impl Flow {
                 ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
                 ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
                 ("the job, beyond its brief", was.facts() != is.facts()),
-                ("the question", matches!(was.action, Action::Approval(_)) && was.action != is.action),
+                ("the question", matches!(was.action, StepBody::Approval(_)) && was.action != is.action),
             ];
             match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
                 (Some((what, _)), ..) => Some(format!("{what} at the step {}", was.name)),
-                (None, Action::Workflow(was), Action::Workflow(is)) => was.other_change(is),
+                (None, StepBody::Workflow(was), StepBody::Workflow(is)) => was.other_change(is),
                 (None, ..) => None,
             }
         })
@@ -225,15 +236,26 @@ impl Flow {
 
 impl StepDefinition {
     /// What a job says besides its brief, its `setup` and its `stall`, which can be reloaded.
-    fn facts(&self) -> Option<Assignment> {
-        let Action::Engine(job) = &self.action else { return None };
-        Some(Assignment { brief: String::new(), setup: None, stall: None, ..job.clone() })
+    fn facts(&self) -> Option<JobDefinition> {
+        let StepBody::Engine(job) = &self.action else { return None };
+        Some(JobDefinition { brief: String::new(), setup: None, stall: None, ..job.clone() })
     }
 
     /// Its job, in this working directory.
-    pub fn job(&self, assignment: &Assignment, folder: &Path) -> Job {
-        let Assignment { engines, brief, require, need, touches, isolate, setup, branch, base, wall, stall } =
-            assignment;
+    pub fn job(&self, definition: &JobDefinition, folder: &Path) -> Job {
+        let JobDefinition {
+            engines,
+            brief,
+            require,
+            need,
+            touches,
+            isolate,
+            setup,
+            branch,
+            base,
+            wall,
+            stall,
+        } = definition;
         let mut job = Job::new(engines, brief).folder(folder);
         job = require.iter().fold(job, Job::require);
         job = need.iter().fold(job, Job::need);
@@ -262,9 +284,9 @@ impl StepDefinition {
     /// What the rules are told of it, or of each of its items.
     pub fn spec(&self, compensator: Option<String>) -> Spec {
         let kind = match self.action {
-            Action::Run(_) | Action::Approval(_) | Action::Engine(_) => Kind::Task,
-            Action::Workflow(_) => Kind::Workflow,
-            Action::Generate(_) => Kind::Generated,
+            StepBody::Run(_) | StepBody::Approval(_) | StepBody::Engine(_) => Kind::Task,
+            StepBody::Workflow(_) => Kind::Workflow,
+            StepBody::Generate(_) => Kind::Generated,
         };
         let Self { limits, irreversible, optional, .. } = *self;
         Spec { kind, limits, timeouts: self.timeouts.clone(), irreversible, optional, compensator }

@@ -10,12 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// A job's folder, and where its ledger was at the time.
-pub struct Workplace {
+pub struct JobFolder {
     pub folder: PathBuf,
     ledger: PathBuf,
 }
 
-impl Workplace {
+impl JobFolder {
     /// The two paths have a zero byte between them.
     pub fn read(record: &Artifact) -> Self {
         let mut paths = record.bytes().split(|byte| *byte == 0).map(|path| OsStr::from_bytes(path).into());
@@ -26,7 +26,8 @@ impl Workplace {
     /// project that has been moved or copied.
     pub async fn seal(scope: &Scope, step: &StepPath, folder: Option<&Path>) -> Result<Sealed, Error> {
         let Some(folder) = folder else { return Ok(Sealed::default()) };
-        let (ledger, checkpoint) = (scope.ledger(), scope.checkpoint());
+        let ledger = scope.ledger();
+        let checkpoint = scope.checkpoint();
         if let Some(digest) = checkpoint.state().steps.get(step).and_then(|step| step.folder) {
             let record = checkpoint.artifact(Some(digest)).await?;
             let known = Self::read(&record);
