@@ -26,12 +26,12 @@ fn row<'a>(bounds: &'a [Bound], step: &StepPath) -> Option<&'a Bound> {
 fn no_unanswered_run_passes_its_printed_bound() {
     let reached = AtomicBool::new(false);
     each_seed(300, |seed| {
-        let (stage, files) = unattended(seed);
+        let (scenario, files) = unattended(seed);
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
         let bounds = Workflow::read(folder.path().join("top.toml")).unwrap().bounds();
         let mut used = BTreeMap::<_, (u64, u64)>::new();
-        for event in stage.events() {
+        for event in scenario.events() {
             let (step, attempts, executions) = match event {
                 Event::AttemptStarted { step, .. } => (step, 1, 1),
                 Event::IterationStarted { step, .. } => (step, 0, 1),
@@ -42,8 +42,8 @@ fn no_unanswered_run_passes_its_printed_bound() {
             let bound = row(&bounds, step).unwrap();
             *used = (used.0 + attempts, used.1 + executions);
             let within = used.0 <= bound.attempts && used.1 <= bound.executions;
-            assert!(within, "seed {seed}: {step} uses {used:?}, past {bound:?}\n{}", stage.last_lines(40));
-            let budget = stage.state().setup.budget.attempts;
+            assert!(within, "seed {seed}: {step} uses {used:?}, past {bound:?}\n{}", scenario.last_lines(40));
+            let budget = scenario.state().setup.budget.attempts;
             reached.fetch_or(used.0 == bound.attempts && used.0 > budget.into(), Relaxed);
         }
     });

@@ -4,15 +4,15 @@ use recoup_projector::*;
 use recoup_replay::{Account, Course, Difference, History, Limit, Setting, read_export, write_export};
 use recoup_testkit::{Scenario, builders::*, simulator};
 
-fn history(stage: &Scenario) -> History {
-    History { run: stage.state().run.clone(), commits: stage.commits().to_vec() }
+fn history(scenario: &Scenario) -> History {
+    History { run: scenario.state().run.clone(), commits: scenario.commits().to_vec() }
 }
 
 /// Adds a commit, and passes the whole through an export so that every hash is right.
-fn forge(stage: &Scenario, command: Command, events: Vec<Event>) -> Difference {
-    let mut forged = history(stage);
+fn forge(scenario: &Scenario, command: Command, events: Vec<Event>) -> Difference {
+    let mut forged = history(scenario);
     let mut file = Vec::new();
-    forged.commits.push(Commit::new(stage.now(), command, events));
+    forged.commits.push(Commit::new(scenario.now(), command, events));
     write_export(&forged, &mut file).unwrap();
     read_export(file.as_slice()).unwrap().replay().unwrap_err()
 }
@@ -85,10 +85,10 @@ fn a_forged_field_that_no_line_tells_is_still_shown() {
 #[test]
 fn every_random_history_is_accounted_for_and_explained() {
     for seed in simulator::seeds(150) {
-        let stage = simulator::simulate(seed);
-        let history = history(&stage);
-        let spent = stage.state().spent;
-        let budget = stage.state().setup.budget;
+        let scenario = simulator::simulate(seed);
+        let history = history(&scenario);
+        let spent = scenario.state().spent;
+        let budget = scenario.state().setup.budget;
         let total = Account::of(&history.commits).total();
         assert_eq!(
             (total.attempts, total.cost, total.unpriced),
@@ -100,14 +100,14 @@ fn every_random_history_is_accounted_for_and_explained() {
             assert!(fact.1.from.iter().all(|from| (1..=fact.0).contains(from)), "seed {seed}: {fact:?}");
         }
         let gates: Vec<_> = decisions.iter().filter(|it| it.decision.starts_with("gate ")).collect();
-        assert_eq!(gates.len(), stage.state().gates.size(), "seed {seed}");
+        assert_eq!(gates.len(), scenario.state().gates.size(), "seed {seed}");
         assert!(gates.iter().all(|gate| !gate.basis.facts.is_empty()), "seed {seed}");
 
         let change = |limit| history.what_if(&[Setting { step: None, limit }]);
         let what_if = |limit| change(limit).map(|change| change.course);
         assert_eq!(what_if(Limit::Attempts(budget.attempts)), None, "seed {seed}");
         // Where a retry fell past the deadline and parked, fewer attempts do go further: they regenerate.
-        if stage.state().gates.values().any(|gate| matches!(gate.cause, Cause::PastDeadline { .. })) {
+        if scenario.state().gates.values().any(|gate| matches!(gate.cause, Cause::PastDeadline { .. })) {
             continue;
         }
         for (lower, higher) in [

@@ -5,8 +5,8 @@ use recoup_replay::{History, Record, Subject};
 use recoup_testkit::{Scenario, builders::*, simulator};
 use std::collections::BTreeSet;
 
-fn page(stage: &Scenario) -> String {
-    Subject::Run(History { run: stage.state().run.clone(), commits: stage.commits().to_vec() })
+fn page(scenario: &Scenario) -> String {
+    Subject::Run(History { run: scenario.state().run.clone(), commits: scenario.commits().to_vec() })
         .report()
         .unwrap()
 }
@@ -16,8 +16,8 @@ fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Ite
     text.split(start).skip(1).map(move |rest| rest.split(end).next().unwrap())
 }
 
-fn headline(stage: &Scenario) -> String {
-    between(&page(stage), "<h1>", "</h1>").next().unwrap().replace("<var>", "").replace("</var>", "")
+fn headline(scenario: &Scenario) -> String {
+    between(&page(scenario), "<h1>", "</h1>").next().unwrap().replace("<var>", "").replace("</var>", "")
 }
 
 fn assert_links_lead_somewhere(page: &str, what: &str) {
@@ -78,14 +78,14 @@ fn a_long_history_gives_a_short_page_that_says_what_it_leaves_out() {
 #[test]
 fn every_random_history_and_each_of_its_jobs_has_a_page() {
     for seed in simulator::seeds(100) {
-        let stage = simulator::simulate(seed);
-        let records = stage
+        let scenario = simulator::simulate(seed);
+        let records = scenario
             .state()
             .steps
             .iter()
-            .filter_map(|(path, it)| Record::of(&stage.state().run, path, &it.chain));
+            .filter_map(|(path, it)| Record::of(&scenario.state().run, path, &it.chain));
         let jobs = records.filter_map(|record| Subject::Job(record).report().ok());
-        for page in jobs.chain([page(&stage)]) {
+        for page in jobs.chain([page(&scenario)]) {
             assert_links_lead_somewhere(&page, &format!("seed {seed}"));
             for place in between(&page, " x=\"", "%").chain(between(&page, " width=\"", "%")) {
                 assert!((0.0..=100.0).contains(&place.parse::<f64>().unwrap()), "seed {seed}: {place}");

@@ -51,8 +51,8 @@ pub fn function_of(inputs: &Inputs) -> &str {
 
 /// Whether two calls' arguments differ at most in the order of their maps.
 pub fn are_alike(one: &CallArguments, other: &CallArguments) -> bool {
-    let spelt = |(name, value): (&String, &Box<RawValue>)| (name.clone(), canonical(value.get()));
-    one.iter().map(spelt).eq(other.iter().map(spelt))
+    one.keys().eq(other.keys())
+        && one.iter().all(|(name, value)| canonical(value.get()) == canonical(other[name].get()))
 }
 
 /// The inputs that a run started with: all of them, or `only` one.

@@ -6,38 +6,38 @@ use crate::harness::{Harness, Running, Said, TooSoon, wait_until, with_enough_ti
 use std::process::Command;
 
 /// `recoup` under a wall clock that is off by what the file `offset` says at each moment.
-fn skewed(desk: &Harness, words: &str) -> Command {
-    let library = Said::by(desk.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
-    let mut command = desk.command(words);
+fn skewed(harness: &Harness, words: &str) -> Command {
+    let library = Said::by(harness.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
+    let mut command = harness.command(words);
     command.env("LD_PRELOAD", library.exits(0).stdout.trim());
-    command.env("FAKETIME_TIMESTAMP_FILE", desk.path("offset"));
+    command.env("FAKETIME_TIMESTAMP_FILE", harness.path("offset"));
     command.envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
     command
 }
 
-fn set_offset(desk: &Harness, offset: &str) {
-    desk.write("offset.new", offset);
-    std::fs::rename(desk.path("offset.new"), desk.path("offset")).unwrap();
+fn set_offset(harness: &Harness, offset: &str) {
+    harness.write("offset.new", offset);
+    std::fs::rename(harness.path("offset.new"), harness.path("offset")).unwrap();
 }
 
 /// `None` without faketime. A ledger in PostgreSQL goes by the server's clock, so this one is in a folder.
-fn desk_with(workflow: &str, offset: &str) -> Option<Harness> {
+fn harness_with(workflow: &str, offset: &str) -> Option<Harness> {
     if Command::new("faketime").output().is_err() {
         eprintln!("skipped: faketime is not installed");
         return None;
     }
-    let mut desk = Harness::with(workflow);
-    desk.1 = None;
-    set_offset(&desk, offset);
-    Some(desk)
+    let mut harness = Harness::with(workflow);
+    harness.1 = None;
+    set_offset(&harness, offset);
+    Some(harness)
 }
 
 #[test]
 fn looking_under_a_wrong_clock_shows_a_timeout_and_records_none() {
-    let Some(desk) = desk_with("step = [{ name = 'ask', approval = 'Go?' }]", "+8d") else { return };
-    desk.run().exits(3);
-    let export = desk.recoup("export demo").stdout;
-    let head = std::fs::read(desk.path(".recoup/head")).unwrap();
+    let Some(harness) = harness_with("step = [{ name = 'ask', approval = 'Go?' }]", "+8d") else { return };
+    harness.run().exits(3);
+    let export = harness.recoup("export demo").stdout;
+    let head = std::fs::read(harness.path(".recoup/head")).unwrap();
     for (words, shown) in [
         ("inbox", "No gate is open"),
         ("list", "timed-out"),
@@ -52,16 +52,16 @@ fn looking_under_a_wrong_clock_shows_a_timeout_and_records_none() {
         ("fsck", "sound"),
         ("backup saved", "1 run"),
     ] {
-        Said::by(&mut skewed(&desk, words)).exits(0).says(shown);
+        Said::by(&mut skewed(&harness, words)).exits(0).says(shown);
     }
-    let foreseen = Said::by(&mut skewed(&desk, "export demo")).exits(0).stdout;
-    desk.write("demo.jsonl", &foreseen);
-    desk.recoup("replay demo.jsonl").exits(0).says("timed-out");
-    assert_eq!(desk.recoup("export demo").stdout, export);
-    assert_eq!(std::fs::read(desk.path(".recoup/head")).unwrap(), head);
-    set_offset(&desk, "+9d");
-    Said::by(&mut skewed(&desk, "watch --once")).exits(0);
-    assert_eq!(desk.recoup("export demo").stdout, foreseen);
+    let foreseen = Said::by(&mut skewed(&harness, "export demo")).exits(0).stdout;
+    harness.write("demo.jsonl", &foreseen);
+    harness.recoup("replay demo.jsonl").exits(0).says("timed-out");
+    assert_eq!(harness.recoup("export demo").stdout, export);
+    assert_eq!(std::fs::read(harness.path(".recoup/head")).unwrap(), head);
+    set_offset(&harness, "+9d");
+    Said::by(&mut skewed(&harness, "watch --once")).exits(0);
+    assert_eq!(harness.recoup("export demo").stdout, foreseen);
 }
 
 const SLOW: &str = "[[tier]]
@@ -77,24 +77,24 @@ timeout = '3s'";
 
 #[test]
 fn limits_backoffs_and_tiers_run_on_after_a_commit_that_was_stamped_ahead() {
-    let Some(desk) = desk_with(SLOW, "+1d") else { return };
-    desk.run().exits(3);
-    Said::by(&mut skewed(&desk, "respond demo:1 approve")).exits(0);
-    desk.recoup("resume demo").exits(3).says("timeout");
-    let _watcher = desk.spawn("watch");
-    wait_until("the gate parks", || desk.gate()["state"] == "parked");
-    desk.recoup("replay demo").exits(0);
+    let Some(harness) = harness_with(SLOW, "+1d") else { return };
+    harness.run().exits(3);
+    Said::by(&mut skewed(&harness, "respond demo:1 approve")).exits(0);
+    harness.recoup("resume demo").exits(3).says("timeout");
+    let _watcher = harness.spawn("watch");
+    wait_until("the gate parks", || harness.gate()["state"] == "parked");
+    harness.recoup("replay demo").exits(0);
 }
 
 #[test]
 fn a_limit_fires_though_the_wall_clock_goes_back() {
     with_enough_time(|limit| {
         let flow = format!("step = [{{ name = 'work', run = 'sh hold work', timeout = '{limit}' }}]");
-        let Some(desk) = desk_with(&flow, "+0") else { return Ok(()) };
-        let mut driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo"));
-        wait_until("the step starts", || desk.has("work.pid") || driver.has_ended());
-        set_offset(&desk, "-1d");
-        if !desk.held_in_time("work")?.lives() {
+        let Some(harness) = harness_with(&flow, "+0") else { return Ok(()) };
+        let mut driver = Running::start(&mut skewed(&harness, "run flow.toml --id demo"));
+        wait_until("the step starts", || harness.has("work.pid") || driver.has_ended());
+        set_offset(&harness, "-1d");
+        if !harness.held_in_time("work")?.lives() {
             return Err(TooSoon);
         }
         driver.finish().exits(3).says("timeout");
@@ -109,38 +109,38 @@ const PATIENT: &str = "step = [
 
 #[test]
 fn neither_a_limit_nor_the_deadline_fires_when_the_wall_clock_jumps_ahead() {
-    let Some(desk) = desk_with(PATIENT, "+0") else { return };
-    let driver = Running::start(&mut skewed(&desk, "run flow.toml --id demo --wait"));
-    desk.held("work1");
-    set_offset(&desk, "+8d");
-    desk.release("work1");
-    desk.release("work2");
-    desk.recoup("respond demo:1 approve").exits(0);
+    let Some(harness) = harness_with(PATIENT, "+0") else { return };
+    let driver = Running::start(&mut skewed(&harness, "run flow.toml --id demo --wait"));
+    harness.held("work1");
+    set_offset(&harness, "+8d");
+    harness.release("work1");
+    harness.release("work2");
+    harness.recoup("respond demo:1 approve").exits(0);
     driver.finish().exits(0);
 }
 
 #[test]
 fn a_wrong_clock_elsewhere_takes_no_time_from_a_running_attempt() {
-    let Some(desk) = desk_with(PATIENT, "+1d") else { return };
-    let driver = desk.spawn("run flow.toml --id demo --wait");
-    desk.held("work1");
+    let Some(harness) = harness_with(PATIENT, "+1d") else { return };
+    let driver = harness.spawn("run flow.toml --id demo --wait");
+    harness.held("work1");
     driver.until_it_says("demo:1");
-    Said::by(&mut skewed(&desk, "respond demo:1 approve")).exits(0);
-    desk.release("work1");
-    desk.release("work2");
+    Said::by(&mut skewed(&harness, "respond demo:1 approve")).exits(0);
+    harness.release("work1");
+    harness.release("work2");
     driver.finish().exits(0);
 }
 
 #[test]
 fn a_watcher_ends_no_run_when_its_wall_clock_jumps_ahead() {
     let flow = "step = [{ name = 'a', approval = 'Go?' }, { name = 'b', approval = 'Sure?' }]";
-    let Some(desk) = desk_with(flow, "+0") else { return };
-    desk.run().exits(3);
-    desk.recoup("respond demo:1 approve").exits(0);
-    let watcher = Running::start(&mut skewed(&desk, "watch"));
+    let Some(harness) = harness_with(flow, "+0") else { return };
+    harness.run().exits(3);
+    harness.recoup("respond demo:1 approve").exits(0);
+    let watcher = Running::start(&mut skewed(&harness, "watch"));
     watcher.until_it_says("demo:2");
-    set_offset(&desk, "+8d");
-    desk.recoup("respond demo:2 approve").exits(0);
-    wait_until("the run ends", || desk.status()["deadline"].is_null());
-    assert_eq!(desk.status()["status"], "completed");
+    set_offset(&harness, "+8d");
+    harness.recoup("respond demo:2 approve").exits(0);
+    wait_until("the run ends", || harness.status()["deadline"].is_null());
+    assert_eq!(harness.status()["status"], "completed");
 }

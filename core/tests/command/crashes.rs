@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[test]
 fn a_kill_during_the_second_attempt_leaves_one_more() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -16,20 +16,21 @@ fn a_kill_during_the_second_attempt_leaves_one_more() {
         run = 'echo $RECOUP_ATTEMPT >> ran; [ $RECOUP_ATTEMPT = 2 ] && sh hold second; exit 1'
         "#,
     );
-    let driver = desk.start();
-    desk.held("second");
+    let driver = harness.start();
+    harness.held("second");
     driver.kill();
-    desk.recoup("status demo")
+    harness
+        .recoup("status demo")
         .exits(0)
         .says("No process drives it: its driver died. It goes on with: recoup resume demo");
-    desk.recoup("resume demo").exits(3);
-    assert_eq!(desk.lines("ran"), ["first", "1", "2", "3"]);
-    desk.recoup("replay demo").exits(0);
+    harness.recoup("resume demo").exits(3);
+    assert_eq!(harness.lines("ran"), ["first", "1", "2", "3"]);
+    harness.recoup("replay demo").exits(0);
 }
 
 #[test]
 fn a_step_that_kills_its_driver_runs_three_times_and_then_asks() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -37,14 +38,14 @@ fn a_step_that_kills_its_driver_runs_three_times_and_then_asks() {
         run = 'echo $RECOUP_ATTEMPT >> ran; kill -9 $PPID'
         "#,
     );
-    assert_eq!([(); 5].map(|()| desk.run().code), [None, None, None, Some(3), Some(3)]);
-    assert_eq!(desk.lines("ran"), ["1", "2", "3"]);
-    assert_eq!(desk.gate()["diagnosis"], "transient");
+    assert_eq!([(); 5].map(|()| harness.run().code), [None, None, None, Some(3), Some(3)]);
+    assert_eq!(harness.lines("ran"), ["1", "2", "3"]);
+    assert_eq!(harness.gate()["diagnosis"], "transient");
 }
 
 #[test]
 fn what_a_killed_driver_left_running_is_gone_before_the_next_attempt() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -52,21 +53,21 @@ fn what_a_killed_driver_left_running_is_gone_before_the_next_attempt() {
         run = '[ $RECOUP_ATTEMPT = 1 ] && (setsid env -i /bin/sh hold daemon &); sh hold $RECOUP_ATTEMPT'
         "#,
     );
-    let _unrelated = Running::start(desk.program("sh").args(["hold", "unrelated"]));
-    let driver = desk.start();
-    let left = ["daemon", "1", "unrelated"].map(|name| desk.held(name));
+    let _unrelated = Running::start(harness.program("sh").args(["hold", "unrelated"]));
+    let driver = harness.start();
+    let left = ["daemon", "1", "unrelated"].map(|name| harness.held(name));
     driver.kill();
     assert!(left[0].lives());
-    let driver = desk.spawn("resume demo");
-    desk.held("2");
+    let driver = harness.spawn("resume demo");
+    harness.held("2");
     assert_eq!(left.map(|process| process.lives()), [false, false, true]);
-    desk.release("2");
+    harness.release("2");
     driver.finish().exits(0);
 }
 
 #[test]
 fn a_cost_written_before_a_kill_counts() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget = { backoff = "1ms", cost = 1 }
         [[step]]
@@ -74,16 +75,16 @@ fn a_cost_written_before_a_kill_counts() {
         run = '''echo '{"cost": 0.5}' > $RECOUP_RESULT; echo '{"cost": 1.25}' > $RECOUP_RESULT; sh hold it'''
         "#,
     );
-    let driver = desk.start();
-    desk.held("it");
+    let driver = harness.start();
+    harness.held("it");
     driver.kill();
-    let report = desk.recoup("resume demo --json").exits(3).json();
+    let report = harness.recoup("resume demo --json").exits(3).json();
     assert_eq!([&report["cost"], &report["gates"][0]["diagnosis"]], [&json!(1.25), &json!("over-budget")]);
 }
 
 #[test]
 fn a_kill_leaves_an_irreversible_step_in_doubt() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         [[step]]
         name = "pay"
@@ -91,19 +92,19 @@ fn a_kill_leaves_an_irreversible_step_in_doubt() {
         irreversible = true
         "#,
     );
-    let driver = desk.start();
-    desk.held("it");
+    let driver = harness.start();
+    harness.held("it");
     driver.kill();
-    desk.recoup("resume demo").exits(3);
-    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
-    desk.recoup("respond demo:1 retry").exits(2);
-    assert_eq!(desk.recoup("respond demo:1 confirm receipt 7 --resume").exits(0).stdout, "receipt 7");
-    assert_eq!(desk.lines("ran"), ["paid"]);
+    harness.recoup("resume demo").exits(3);
+    assert_eq!(harness.gate()["diagnosis"], "in-doubt");
+    harness.recoup("respond demo:1 retry").exits(2);
+    assert_eq!(harness.recoup("respond demo:1 confirm receipt 7 --resume").exits(0).stdout, "receipt 7");
+    assert_eq!(harness.lines("ran"), ["paid"]);
 }
 
 #[test]
 fn a_kill_does_not_bring_a_consumed_response_back() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget.attempts = 1
         [[step]]
@@ -111,18 +112,18 @@ fn a_kill_does_not_bring_a_consumed_response_back() {
         run = 'echo $RECOUP_ATTEMPT >> ran; [ $RECOUP_ATTEMPT = 1 ] || sh hold it; exit 1'
         "#,
     );
-    desk.run().exits(3);
-    let driver = desk.spawn("respond demo:1 retry --resume");
-    desk.held("it");
+    harness.run().exits(3);
+    let driver = harness.spawn("respond demo:1 retry --resume");
+    harness.held("it");
     driver.kill();
-    desk.recoup("respond demo:1 retry --resume").exits(3).says("already answered");
-    assert_eq!(desk.lines("ran"), ["1", "2"]);
-    assert_eq!(desk.gate()["id"], "demo:2");
+    harness.recoup("respond demo:1 retry --resume").exits(3).says("already answered");
+    assert_eq!(harness.lines("ran"), ["1", "2"]);
+    assert_eq!(harness.gate()["id"], "demo:2");
 }
 
 #[test]
 fn a_signal_whose_sender_was_killed_is_sent_again() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         [[tier]]
         notify = "echo sent >> signals; [ -e again ] || sh hold it"
@@ -131,18 +132,18 @@ fn a_signal_whose_sender_was_killed_is_sent_again() {
         approval = "Go on?"
         "#,
     );
-    let driver = desk.start();
-    desk.held("it");
+    let driver = harness.start();
+    harness.held("it");
     driver.kill();
-    desk.write("again", "");
-    desk.recoup("resume demo").exits(3);
-    desk.recoup("resume demo").exits(3);
-    assert_eq!(desk.lines("signals"), ["sent", "sent"]);
+    harness.write("again", "");
+    harness.recoup("resume demo").exits(3);
+    harness.recoup("resume demo").exits(3);
+    assert_eq!(harness.lines("signals"), ["sent", "sent"]);
 }
 
 #[test]
 fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget.backoff = "1ms"
         [[step]]
@@ -150,30 +151,30 @@ fn a_resumed_sub_workflow_keeps_its_plan_and_its_finished_steps() {
         generate = "echo planned >> ran; cat plan.toml"
         "#,
     );
-    desk.write(
+    harness.write(
         "plan.toml",
         r#"step = [{ name = "a", run = "echo a >> ran" }, { name = "b", run = "echo b >> ran; sh hold it" }]"#,
     );
-    let driver = desk.start();
-    desk.held("it");
+    let driver = harness.start();
+    harness.held("it");
     driver.kill();
-    desk.release("it");
-    desk.recoup("resume demo").exits(0);
-    assert_eq!(desk.lines("ran"), ["planned", "a", "b", "b"]);
+    harness.release("it");
+    harness.recoup("resume demo").exits(0);
+    assert_eq!(harness.lines("ran"), ["planned", "a", "b", "b"]);
 }
 
 #[test]
 fn a_word_that_work_landed_outlives_a_kill() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         [[step]]
         name = "send"
         run = """echo send >> ran; echo '{"failure": {"committed": true}, "cost": 2}' > $RECOUP_RESULT; sh hold send"""
         "#,
     );
-    let driver = desk.start();
-    desk.held("send");
+    let driver = harness.start();
+    harness.held("send");
     driver.kill();
-    desk.recoup("resume demo").exits(3).says("lost: in-doubt");
-    assert_eq!((desk.lines("ran").len(), desk.status()["cost"].as_f64()), (1, Some(2.0)));
+    harness.recoup("resume demo").exits(3).says("lost: in-doubt");
+    assert_eq!((harness.lines("ran").len(), harness.status()["cost"].as_f64()), (1, Some(2.0)));
 }

@@ -23,20 +23,20 @@ fn recording(door: &str, case: &str) -> String {
 
 /// A repository whose engine `a` is a built-in door that plays a case, and whose engine `b` answers.
 fn court(door: &str, case: &str, more: &str) -> Harness {
-    let desk = cards(&format!("{}[engine.a]\ndoor = '{door}'\n{more}\n", card("b", "echo done")));
-    desk.write("recording", recording(door, case));
-    desk.write(&format!("bin/{door}"), PLAYER);
-    fs::set_permissions(desk.path(&format!("bin/{door}")), fs::Permissions::from_mode(0o755)).unwrap();
+    let harness = cards(&format!("{}[engine.a]\ndoor = '{door}'\n{more}\n", card("b", "echo done")));
+    harness.write("recording", recording(door, case));
+    harness.write(&format!("bin/{door}"), PLAYER);
+    fs::set_permissions(harness.path(&format!("bin/{door}")), fs::Permissions::from_mode(0o755)).unwrap();
     let begin = "git init -q && git add . && git -c user.name=t -c user.email=t@example.invalid commit -qm 0";
-    Said::by(desk.program("sh").args(["-c", begin]).current_dir(desk.path("work"))).exits(0);
-    desk
+    Said::by(harness.program("sh").args(["-c", begin]).current_dir(harness.path("work"))).exits(0);
+    harness
 }
 
-fn play(desk: &Harness, words: &str) -> Said {
+fn play(harness: &Harness, words: &str) -> Said {
     let mut command =
-        desk.command(&format!("dispatch --ledger ../.recoup --job demo --engine a,b go {words}"));
-    let path = format!("{}:{}", desk.path("bin").display(), std::env::var("PATH").unwrap());
-    Said::by(command.env("PATH", path).current_dir(desk.path("work")))
+        harness.command(&format!("dispatch --ledger ../.recoup --job demo --engine a,b go {words}"));
+    let path = format!("{}:{}", harness.path("bin").display(), std::env::var("PATH").unwrap());
+    Said::by(command.env("PATH", path).current_dir(harness.path("work")))
 }
 
 #[test]
@@ -59,9 +59,9 @@ fn only_isolation_allows_edits_and_only_if_the_card_is_silent() {
         ("opencode", "", "--isolate", "--log-level ERROR"),
     ];
     for (door, more, words, end) in cases {
-        let desk = court(door, "success", more);
-        play(&desk, words).exits(0);
-        assert!(desk.read("args").trim_end().ends_with(end), "{more} {words}: {}", desk.read("args"));
+        let harness = court(door, "success", more);
+        play(&harness, words).exits(0);
+        assert!(harness.read("args").trim_end().ends_with(end), "{more} {words}: {}", harness.read("args"));
     }
 }
 
@@ -74,14 +74,14 @@ fn an_engine_that_was_denied_its_edit_is_a_sick_door_with_a_remedy() {
         ("opencode", "edit-not-permitted", "OPENCODE_PERMISSION", "write notes.txt"),
     ];
     for (door, case, remedy, denial) in cases {
-        let desk = court(door, case, "");
-        let text = play(&desk, "").exits(1).stdout;
+        let harness = court(door, case, "");
+        let text = play(&harness, "").exits(1).stdout;
         assert!(text.contains(remedy) && text.contains(&format!("\n   denied: {denial}\n")), "{text}");
-        let job = play(&desk, "--json").exits(1).json();
+        let job = play(&harness, "--json").exits(1).json();
         assert_eq!((endings(&job), &job["chain"][0]["denials"]), (vec!["door-sick"], &json!([denial])));
-        desk.recoup("replay demo").exits(0);
-        desk.write("record.jsonl", desk.recoup("export demo").exits(0).stdout);
-        desk.recoup("replay record.jsonl").exits(0).says(denial);
+        harness.recoup("replay demo").exits(0);
+        harness.write("record.jsonl", harness.recoup("export demo").exits(0).stdout);
+        harness.recoup("replay record.jsonl").exits(0).says(denial);
     }
 }
 
@@ -101,11 +101,11 @@ fn a_denial_is_only_reported_if_the_card_chose_its_mode_or_no_edit_was_lost() {
 fn after_a_denied_edit_the_folder_tells_whether_a_command_made_the_change() {
     for (also, ending) in [("echo 1 > notes.txt", "finished"), ("true", "door-sick")] {
         for words in ["--json", "--json --isolate"] {
-            let desk = court("claude", "edit-not-permitted", &format!("env = {{ ALSO = '{also}' }}"));
+            let harness = court("claude", "edit-not-permitted", &format!("env = {{ ALSO = '{also}' }}"));
             let ran = recording("claude", "long-tool");
             let command: Vec<_> = ran.lines().filter(|line| line.contains("toolu_")).collect();
-            desk.write("recording", format!("run\n{}\n{}", command.join("\n"), desk.read("recording")));
-            assert_eq!(endings(&play(&desk, words).json()), [ending], "{also} {words}");
+            harness.write("recording", format!("run\n{}\n{}", command.join("\n"), harness.read("recording")));
+            assert_eq!(endings(&play(&harness, words).json()), [ending], "{also} {words}");
         }
     }
 }
@@ -113,20 +113,21 @@ fn after_a_denied_edit_the_folder_tells_whether_a_command_made_the_change() {
 #[test]
 fn any_door_may_report_denials_which_are_masked_and_bounded_and_outlast_a_critique() {
     let denials: Vec<_> = (0..30).map(|n| format!("curl {n} hunter22")).collect();
-    let desk =
+    let harness =
         Harness::with("[[step]]\nname = 'job'\nengine = 'a'\nbrief = 'go'\nverify = 'false'\niterations = 2");
-    desk.write("said.json", json!({ "denials": denials }).to_string());
-    desk.write("engines.toml", card("a", "cp said.json $RECOUP_RESULT; echo x") + "env = { K = 'hunter22' }");
-    let run = desk.start();
+    harness.write("said.json", json!({ "denials": denials }).to_string());
+    harness
+        .write("engines.toml", card("a", "cp said.json $RECOUP_RESULT; echo x") + "env = { K = 'hunter22' }");
+    let run = harness.start();
     run.until_it_says("demo:1");
-    let kept = desk.status()["steps"][0]["chain"][0]["denials"].clone();
+    let kept = harness.status()["steps"][0]["chain"][0]["denials"].clone();
     assert_eq!(kept, json!((0..20).map(|n| format!("curl {n} [secret]")).collect::<Vec<_>>()));
 }
 
 #[test]
 fn claude_that_is_stopped_while_a_command_runs_in_the_background_has_timed_out() {
-    let desk = court("claude", "stopped-in-the-background", "timeout = '2s'");
-    assert_eq!(endings(&play(&desk, "--json").exits(0).json()), ["timeout", "finished"]);
+    let harness = court("claude", "stopped-in-the-background", "timeout = '2s'");
+    assert_eq!(endings(&play(&harness, "--json").exits(0).json()), ["timeout", "finished"]);
 }
 
 #[test]
@@ -138,9 +139,9 @@ fn a_result_that_is_printed_after_the_stop_changes_no_ending() {
         ("retrying-rate-limit", "", "exhausted"),
     ];
     for (case, more, ending) in cases {
-        let desk = court("claude", case, more);
-        desk.write("recording", format!("{}{result}\n", desk.read("recording")));
-        assert_eq!(endings(&play(&desk, "--json").exits(0).json()), [ending, "finished"], "{case} {more}");
+        let harness = court("claude", case, more);
+        harness.write("recording", format!("{}{result}\n", harness.read("recording")));
+        assert_eq!(endings(&play(&harness, "--json").exits(0).json()), [ending, "finished"], "{case} {more}");
     }
 }
 
@@ -149,12 +150,12 @@ const SILENT: &str = "echo begun; sh $HOME/hold $HOME/engine";
 #[test]
 fn a_silent_engine_has_died_and_an_equal_one_follows() {
     for (stall, words) in [("stall = '300ms'", ""), ("stall = '1h'", "--stall 300ms")] {
-        let desk = cards(&format!("{}{stall}\n{}", card("a", SILENT), card("b", "echo done")));
-        let job = dispatch(&desk, &format!("--engine a,b go --json {words}")).json();
+        let harness = cards(&format!("{}{stall}\n{}", card("a", SILENT), card("b", "echo done")));
+        let job = dispatch(&harness, &format!("--engine a,b go --json {words}")).json();
         assert_eq!(endings(&job)[0], "died");
         assert_eq!(job["chain"][0]["reason"], "it stalled: it gave no sign of life for 300ms");
         assert_eq!(job["chain"][1]["rerouted_from"], "a");
-        desk.recoup("replay demo").exits(0);
+        harness.recoup("replay demo").exits(0);
     }
     dispatch(&cards(&card("a", SILENT)), "--engine a go --stall 0s").exits(2).says("stall");
 }
@@ -163,10 +164,10 @@ fn a_silent_engine_has_died_and_an_equal_one_follows() {
 fn either_stream_and_the_result_file_are_signs_of_life() {
     let lives = ["printf .", "printf . >&2", "echo {} > $RECOUP_RESULT"].map(|sign| {
         let work = format!("for i in $(seq 25); do {sign}; sleep 0.2; done; echo done");
-        let desk = cards(&format!("{}stall = '3s'", card("a", &work)));
-        (crate::dispatch::start(&desk, "--engine a go"), desk)
+        let harness = cards(&format!("{}stall = '3s'", card("a", &work)));
+        (crate::dispatch::start(&harness, "--engine a go"), harness)
     });
-    for (job, _desk) in lives {
+    for (job, _harness) in lives {
         job.finish().exits(0);
     }
 }
@@ -179,9 +180,9 @@ fn a_stalled_engine_keeps_an_ending_that_it_gave_before_and_cannot_vouch_for_mor
     for (first, ending) in cases {
         let door = card("a", &format!("{recants}; {first}; {SILENT} & wait"));
         with_enough_time(|limit| {
-            let desk = cards(&format!("{door}{}", card("b", "echo done")));
-            let said = dispatch(&desk, &format!("--engine a,b go --json --irreversible --stall {limit}"));
-            desk.held_in_time("engine")?;
+            let harness = cards(&format!("{door}{}", card("b", "echo done")));
+            let said = dispatch(&harness, &format!("--engine a,b go --json --irreversible --stall {limit}"));
+            harness.held_in_time("engine")?;
             let job = said.exits(1).json();
             assert_eq!((endings(&job), &job["stop"]["reason"]), (vec![ending], &json!("committed")));
             Ok(())
@@ -201,14 +202,16 @@ fn a_stall_is_recorded_with_its_run_and_can_be_reloaded() {
         ("stall = '1h'", "stall = '400ms'", "--reload", "400ms"),
     ];
     for (first, edited, reload, applied) in cases {
-        let desk = Harness::with(&flow(first));
-        desk.write("engines.toml", card("a", SILENT) + "stall = '300ms'");
-        let run = desk.start();
-        desk.held("wait");
+        let harness = Harness::with(&flow(first));
+        harness.write("engines.toml", card("a", SILENT) + "stall = '300ms'");
+        let run = harness.start();
+        harness.held("wait");
         run.kill();
-        desk.release("wait");
-        desk.write("flow.toml", flow(edited));
-        desk.write("engines.toml", card("a", SILENT));
-        desk.spawn(&format!("resume demo {reload}")).until_it_says(&format!("no sign of life for {applied}"));
+        harness.release("wait");
+        harness.write("flow.toml", flow(edited));
+        harness.write("engines.toml", card("a", SILENT));
+        harness
+            .spawn(&format!("resume demo {reload}"))
+            .until_it_says(&format!("no sign of life for {applied}"));
     }
 }

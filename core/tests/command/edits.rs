@@ -3,16 +3,16 @@
 use crate::harness::{Harness, Said};
 
 fn gated() -> Harness {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [
             { name = 'ask', approval = 'Go?' },
             { name = 'inner', workflow = 'inner.toml' },
             { name = 'job', engine = 'a', brief = 'old' },
         ]",
     );
-    desk.write("inner.toml", "step = [{ name = 'work', run = 'echo old' }]");
-    desk.write("engines.toml", "[engine.a]\nrun = 'echo old'");
-    desk
+    harness.write("inner.toml", "step = [{ name = 'work', run = 'echo old' }]");
+    harness.write("engines.toml", "[engine.a]\nrun = 'echo old'");
+    harness
 }
 
 #[track_caller]
@@ -30,33 +30,34 @@ fn each_driver_names_the_file_that_has_changed() {
         ("engines.toml", "engines.toml has changed", "watch --once"),
         ("flow.toml", "flow.toml has changed", "respond demo:1 approve --resume"),
     ] {
-        let desk = gated();
-        desk.run().exits(3);
-        desk.recoup("respond demo:1 approve").exits(0);
-        desk.write(file, desk.read(file).replace("old", "new"));
-        says_once_before_any_attempt(desk.recoup(words).exits(0), what);
+        let harness = gated();
+        harness.run().exits(3);
+        harness.recoup("respond demo:1 approve").exits(0);
+        harness.write(file, harness.read(file).replace("old", "new"));
+        says_once_before_any_attempt(harness.recoup(words).exits(0), what);
     }
 }
 
 #[test]
 fn a_driver_that_waited_at_a_gate_looks_again() {
-    let desk = gated();
-    let driver = desk.spawn("run flow.toml --id demo --wait");
+    let harness = gated();
+    let driver = harness.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("demo:1");
-    desk.write("flow.toml", desk.read("flow.toml").replace("old", "new"));
-    desk.recoup("respond demo:1 approve").exits(0);
+    harness.write("flow.toml", harness.read("flow.toml").replace("old", "new"));
+    harness.recoup("respond demo:1 approve").exits(0);
     says_once_before_any_attempt(driver.finish().exits(0), "flow.toml has changed");
 }
 
 #[test]
 fn an_edit_that_cannot_be_adopted_is_not_recommended() {
-    let desk = gated();
-    desk.run().exits(3);
-    assert!(!desk.recoup("resume demo").exits(3).stderr.contains("note:"));
-    desk.write("inner.toml", desk.read("inner.toml").replace("work", "other"));
-    desk.recoup("resume demo")
+    let harness = gated();
+    harness.run().exits(3);
+    assert!(!harness.recoup("resume demo").exits(3).stderr.contains("note:"));
+    harness.write("inner.toml", harness.read("inner.toml").replace("work", "other"));
+    harness
+        .recoup("resume demo")
         .exits(3)
         .says("`--reload` cannot adopt the edit: the edit changes which steps");
-    desk.write("flow.toml", "step = ");
-    desk.recoup("resume demo").exits(3).says("flow.toml no longer reads as demo recorded it");
+    harness.write("flow.toml", "step = ");
+    harness.recoup("resume demo").exits(3).says("flow.toml no longer reads as demo recorded it");
 }

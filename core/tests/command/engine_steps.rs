@@ -4,23 +4,23 @@ use crate::dispatch::{card, cards, endings, pair};
 use crate::harness::{Harness, Said};
 use crate::trees::repository;
 
-fn run(desk: &Harness, workflow: &str, words: &str) -> Said {
-    desk.write("work/flow.toml", workflow);
-    desk.recoup(&format!("run work/flow.toml --id demo {words}"))
+fn run(harness: &Harness, workflow: &str, words: &str) -> Said {
+    harness.write("work/flow.toml", workflow);
+    harness.recoup(&format!("run work/flow.toml --id demo {words}"))
 }
 
 #[test]
 fn the_engine_gets_the_brief_and_then_all_that_is_in_scope() {
-    let desk = pair("cat > $HOME/brief; exit 1", "exit 1");
+    let harness = pair("cat > $HOME/brief; exit 1", "exit 1");
     let flow = "[[step]]\nname = 'diff'\nrun = 'echo +1 -1'\n[[step]]\nname = 'review'\nengine = 'a'\nbrief = 'Review it.'";
-    run(&desk, flow, "--input repo=site --input token=hunter22")
+    run(&harness, flow, "--input repo=site --input token=hunter22")
         .exits(3)
         .says("2  b  died")
         .says("respond demo:1 retry");
-    desk.recoup("respond demo:1 instruct Briefly. --resume").exits(3);
-    assert_eq!(desk.lines("ran"), ["a", "b", "a"]);
-    assert_eq!(desk.status()["steps"][1]["attempts"], 3);
-    insta::assert_snapshot!(desk.read("brief"), @r"
+    harness.recoup("respond demo:1 instruct Briefly. --resume").exits(3);
+    assert_eq!(harness.lines("ran"), ["a", "b", "a"]);
+    assert_eq!(harness.status()["steps"][1]["attempts"], 3);
+    insta::assert_snapshot!(harness.read("brief"), @r"
     Review it.
 
     ## Input: repo
@@ -39,13 +39,13 @@ fn the_engine_gets_the_brief_and_then_all_that_is_in_scope() {
 
     Briefly.
     ");
-    desk.recoup("replay .recoup/reroutes/demo/review.jsonl").exits(0).says("3 attempts");
+    harness.recoup("replay .recoup/reroutes/demo/review.jsonl").exits(0).says("3 attempts");
 }
 
 #[test]
 fn iterations_stay_on_their_engine_and_in_its_workspace() {
     let second = "grep -c 'want 2' >> $HOME/critiques; echo b >> notes; echo done";
-    let desk = repository(pair("echo a >> notes; echo done", second));
+    let harness = repository(pair("echo a >> notes; echo done", second));
     let flow = r#"[[step]]
         name = "fix"
         engine = "a"
@@ -53,49 +53,49 @@ fn iterations_stay_on_their_engine_and_in_its_workspace() {
         isolate = true
         iterations = 2
         verify = '[ $(grep -c b notes) = 2 ] || { echo want 2; exit 1; }'"#;
-    let report = run(&desk, flow, "--json").exits(0).json();
+    let report = run(&harness, flow, "--json").exits(0).json();
     assert_eq!(endings(&report["steps"][0]), ["died", "finished"]);
-    assert_eq!([desk.lines("ran"), desk.lines("critiques")].concat(), ["a", "a", "b", "b", "0", "1"]);
-    assert_eq!(desk.lines("work/notes"), ["one", "b", "b"]);
+    assert_eq!([harness.lines("ran"), harness.lines("critiques")].concat(), ["a", "a", "b", "b", "0", "1"]);
+    assert_eq!(harness.lines("work/notes"), ["one", "b", "b"]);
 }
 
 #[test]
 fn an_engines_edits_leave_the_step_in_doubt() {
-    let desk = pair("touch edit; exit 1", "echo never");
-    run(&desk, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3).says("`isolate`");
-    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
-    desk.recoup("respond demo:1 confirm --resume").exits(0);
-    assert_eq!(desk.lines("ran"), ["a"]);
+    let harness = pair("touch edit; exit 1", "echo never");
+    run(&harness, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3).says("`isolate`");
+    assert_eq!(harness.gate()["diagnosis"], "in-doubt");
+    harness.recoup("respond demo:1 confirm --resume").exits(0);
+    assert_eq!(harness.lines("ran"), ["a"]);
 }
 
 #[test]
 fn an_interrupted_step_has_died_and_resumes_on_the_next_engine() {
-    let desk = pair("sh $HOME/hold $HOME/first", "echo done");
-    desk.write("work/flow.toml", "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'");
-    let driver = desk.spawn("run work/flow.toml --id demo");
-    desk.held("first");
+    let harness = pair("sh $HOME/hold $HOME/first", "echo done");
+    harness.write("work/flow.toml", "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'");
+    let driver = harness.spawn("run work/flow.toml --id demo");
+    harness.held("first");
     driver.signal(rustix::process::Signal::INT);
     driver.finish().exits(130);
-    desk.write("work/edited-by-hand-since", "");
-    assert_eq!(desk.recoup("resume demo").exits(0).stdout, "done\n");
+    harness.write("work/edited-by-hand-since", "");
+    assert_eq!(harness.recoup("resume demo").exits(0).stdout, "done\n");
 }
 
 #[test]
 fn a_reload_adopts_cards_and_their_environment_stays_in_the_file() {
-    let desk = cards(&format!("{}env.MODE = 'kumquat'", card("a", "no-such-engine")));
-    run(&desk, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3);
-    assert_eq!(desk.gate()["diagnosis"], "deterministic");
-    Said::by(desk.program("grep").args(["-r", "kumquat", ".recoup"])).exits(1);
-    desk.write("work/engines.toml", format!("{}env.MODE = 'plum'", card("a", "echo $MODE")));
-    desk.recoup("respond demo:1 fixed installed").exits(0);
-    assert_eq!(desk.recoup("resume demo --reload").exits(0).stdout, "plum\n");
+    let harness = cards(&format!("{}env.MODE = 'kumquat'", card("a", "no-such-engine")));
+    run(&harness, "[[step]]\nname = 'fix'\nengine = 'a'\nbrief = 'Fix it.'", "").exits(3);
+    assert_eq!(harness.gate()["diagnosis"], "deterministic");
+    Said::by(harness.program("grep").args(["-r", "kumquat", ".recoup"])).exits(1);
+    harness.write("work/engines.toml", format!("{}env.MODE = 'plum'", card("a", "echo $MODE")));
+    harness.recoup("respond demo:1 fixed installed").exits(0);
+    assert_eq!(harness.recoup("resume demo --reload").exits(0).stdout, "plum\n");
 }
 
 #[test]
 fn each_item_is_a_job_of_its_own() {
-    let desk = pair("tail -1 | grep -v two", "echo TWO");
+    let harness = pair("tail -1 | grep -v two", "echo TWO");
     let flow = "[[step]]\nname = 'list'\nrun = 'echo one; echo two'\n[[step]]\nname = 'each'\nforeach = 'list'\nengine = 'a'\nbrief = 'Go.'";
-    assert_eq!(run(&desk, flow, "").exits(0).json(), serde_json::json!(["one\n", "TWO\n"]));
+    assert_eq!(run(&harness, flow, "").exits(0).json(), serde_json::json!(["one\n", "TWO\n"]));
 }
 
 #[test]
@@ -109,8 +109,11 @@ fn a_mistake_in_an_engine_step_points_at_its_line() {
         ("run = 'true'\nisolate = true", "`isolate` does not apply"),
     ];
     for (keys, message) in mistakes {
-        let desk = pair("true", "true");
-        run(&desk, &format!("[[step]]\nname = 'fix'\n{keys}"), "").exits(2).says(message).says("flow.toml:");
+        let harness = pair("true", "true");
+        run(&harness, &format!("[[step]]\nname = 'fix'\n{keys}"), "")
+            .exits(2)
+            .says(message)
+            .says("flow.toml:");
     }
 }
 
@@ -118,26 +121,26 @@ fn a_mistake_in_an_engine_step_points_at_its_line() {
 fn a_doors_word_that_work_landed_survives_a_crash_and_a_bad_result_file() {
     for isolate in [false, true] {
         let door = r#"echo '{"committed": true}' > $RECOUP_RESULT; sh $HOME/hold $HOME/first"#;
-        let desk = repository(pair(door, "echo twice"));
+        let harness = repository(pair(door, "echo twice"));
         let flow = format!("[[step]]\nname = 'pay'\nengine = 'a'\nbrief = 'Pay.'\nisolate = {isolate}");
-        desk.write("work/flow.toml", flow);
-        let driver = desk.spawn("run work/flow.toml --id demo");
-        desk.held("first");
+        harness.write("work/flow.toml", flow);
+        let driver = harness.spawn("run work/flow.toml --id demo");
+        harness.held("first");
         driver.kill();
-        desk.recoup("resume demo").exits(3).says("it reported that its work took effect");
-        assert_eq!(desk.lines("ran"), ["a"]);
+        harness.recoup("resume demo").exits(3).says("it reported that its work took effect");
+        assert_eq!(harness.lines("ran"), ["a"]);
     }
-    let desk = pair(r#"echo '{"committed": true, "tokens": "many"}' > $RECOUP_RESULT"#, "echo twice");
-    run(&desk, "[[step]]\nname = 'pay'\nengine = 'a'\nbrief = 'Pay.'", "").exits(3);
-    assert_eq!(desk.gate()["diagnosis"], "in-doubt");
+    let harness = pair(r#"echo '{"committed": true, "tokens": "many"}' > $RECOUP_RESULT"#, "echo twice");
+    run(&harness, "[[step]]\nname = 'pay'\nengine = 'a'\nbrief = 'Pay.'", "").exits(3);
+    assert_eq!(harness.gate()["diagnosis"], "in-doubt");
 }
 
 #[test]
 fn what_another_step_writes_between_two_attempts_is_not_the_engines_work() {
     let all = [("a", "exit 1"), ("b", "exit 1"), ("c", "echo done")];
-    let desk = cards(&all.map(|(name, run)| card(name, run)).concat());
+    let harness = cards(&all.map(|(name, run)| card(name, run)).concat());
     let flow = "[[step]]\nname = 'ask'\nengine = ['a', 'b', 'c']\nbrief = 'Go.'\n\
         [[step]]\nname = 'write'\nneeds = []\nrun = 'echo write >> $HOME/ran; touch made'";
-    run(&desk, flow, "--jobs 1").exits(0);
-    assert_eq!(desk.lines("ran").len(), 4);
+    run(&harness, flow, "--jobs 1").exits(0);
+    assert_eq!(harness.lines("ran").len(), 4);
 }

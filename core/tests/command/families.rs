@@ -15,51 +15,51 @@ setsid sh hold child &
 wait"#;
 
 fn unmarked(under: &str, keys: &str) -> Harness {
-    let desk = Harness::with(&format!(
+    let harness = Harness::with(&format!(
         "step = [{{ name = 'work', run = '{under} sh script', backoff = '0s'{keys} }}]"
     ));
-    desk.write("script", SCRIPT);
-    desk
+    harness.write("script", SCRIPT);
+    harness
 }
 
-fn start(desk: &Harness, way: &str) -> Running {
-    Running::start(desk.command("run flow.toml --id demo").env("RECOUP_PROCESSES", way))
+fn start(harness: &Harness, way: &str) -> Running {
+    Running::start(harness.command("run flow.toml --id demo").env("RECOUP_PROCESSES", way))
 }
 
-fn stranger(desk: &Harness) -> (Running, Held) {
-    let process = Running::start(desk.program("setsid").args(["sh", "hold", "stranger"]));
-    (process, desk.held("stranger"))
+fn stranger(harness: &Harness) -> (Running, Held) {
+    let process = Running::start(harness.program("setsid").args(["sh", "hold", "stranger"]));
+    (process, harness.held("stranger"))
 }
 
 #[test]
 fn a_time_limit_holds() {
     for (way, under) in WAYS {
-        let desk = unmarked(under, ", timeout = '1s'");
-        start(&desk, way).finish().exits(3).says("failed: timeout");
+        let harness = unmarked(under, ", timeout = '1s'");
+        start(&harness, way).finish().exits(3).says("failed: timeout");
     }
 }
 
 #[test]
 fn a_stop_ends_the_family_with_sigterm_first_and_no_stranger() {
     for (way, under) in WAYS {
-        let desk = unmarked(under, "");
-        let driver = start(&desk, way);
-        let family = ["orphan", "child"].map(|name| desk.held(name));
-        let (_process, stranger) = stranger(&desk);
+        let harness = unmarked(under, "");
+        let driver = start(&harness, way);
+        let family = ["orphan", "child"].map(|name| harness.held(name));
+        let (_process, stranger) = stranger(&harness);
         driver.signal(Signal::INT);
         driver.finish().exits(130);
         assert!(!family.iter().any(Held::lives) && stranger.lives(), "{way}");
-        assert!(desk.has("terminated"), "{way}");
+        assert!(harness.has("terminated"), "{way}");
     }
 }
 
 #[test]
 fn one_that_ignores_sigterm_is_killed() {
     for (way, under) in WAYS {
-        let desk = unmarked(under, "");
-        desk.write("script", "trap '' TERM; sh hold deaf");
-        let driver = start(&desk, way);
-        let step = desk.held("deaf");
+        let harness = unmarked(under, "");
+        harness.write("script", "trap '' TERM; sh hold deaf");
+        let driver = start(&harness, way);
+        let step = harness.held("deaf");
         driver.signal(Signal::INT);
         driver.finish().exits(130);
         assert!(!step.lives(), "{way}");
@@ -70,20 +70,20 @@ fn one_that_ignores_sigterm_is_killed() {
 fn what_a_failed_step_or_a_dead_driver_left_is_ended_before_the_retry() {
     for (way, under) in WAYS {
         for driver_dies in [false, true] {
-            let desk = unmarked(under, "");
-            desk.write("script", SCRIPT.replace("setsid sh hold child &\nwait", "sh hold step; false"));
-            let mut driver = start(&desk, way);
-            let left = ["orphan", "step"].map(|name| desk.held(name));
+            let harness = unmarked(under, "");
+            harness.write("script", SCRIPT.replace("setsid sh hold child &\nwait", "sh hold step; false"));
+            let mut driver = start(&harness, way);
+            let left = ["orphan", "step"].map(|name| harness.held(name));
             if driver_dies {
                 driver.kill();
                 assert!(left.iter().all(Held::lives));
-                driver = start(&desk, way);
+                driver = start(&harness, way);
             } else {
-                desk.release("step");
+                harness.release("step");
             }
-            desk.held("retry");
+            harness.held("retry");
             assert!(!left.iter().any(Held::lives), "{way} {driver_dies}");
-            desk.release("retry");
+            harness.release("retry");
             driver.finish().exits(0);
         }
     }
@@ -96,13 +96,13 @@ fn a_stranger_that_has_a_dead_leaders_id_is_left_alone() {
     for ((way, _), (seconds, namespace, lives)) in
         WAYS.into_iter().flat_map(|way| changes.map(|it| (way, it)))
     {
-        let desk = unmarked("exec", "");
-        let driver = start(&desk, way);
-        desk.held("child");
+        let harness = unmarked("exec", "");
+        let driver = start(&harness, way);
+        harness.held("child");
         driver.kill();
-        let (_process, stranger) = stranger(&desk);
-        let found = Said::by(desk.program("find").args(["-L", ".", "-name", "leaders.json"])).stdout;
-        let text = desk.read(found.trim());
+        let (_process, stranger) = stranger(&harness);
+        let found = Said::by(harness.program("find").args(["-L", ".", "-name", "leaders.json"])).stdout;
+        let text = harness.read(found.trim());
         let mut record: Value =
             serde_json::Deserializer::from_str(&text).into_iter().next().unwrap().unwrap();
         let now = jiff::Timestamp::now().as_second();
@@ -112,9 +112,9 @@ fn a_stranger_that_has_a_dead_leaders_id_is_left_alone() {
         if let Some(namespace) = namespace {
             record[0]["namespace"] = json!(namespace);
         }
-        desk.write(found.trim(), record.to_string());
-        desk.release("retry");
-        start(&desk, way).finish().exits(0);
+        harness.write(found.trim(), record.to_string());
+        harness.release("retry");
+        start(&harness, way).finish().exits(0);
         assert_eq!(stranger.lives(), lives, "{way} {seconds} {namespace:?}");
     }
 }
@@ -125,20 +125,20 @@ fn a_time_limit_holds_for_a_step_that_became_another_user() {
         return eprintln!("skipped: only root can become another user");
     }
     // Without CAP_KILL, root stands to another user's process as a user does to what `sudo` runs.
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'work', timeout = '1s', run = 'exec setpriv --reuid 65534 sh -c \"while [ -e $PWD ]; do sleep 0.1; done\"' }]",
     );
-    let mut command = desk.program("setpriv");
+    let mut command = harness.program("setpriv");
     command.args(["--bounding-set", "-kill", "recoup", "run", "flow.toml", "--id", "demo"]);
     Said::by(&mut command).exits(3).says("failed: timeout");
 }
 
 #[test]
 fn an_inherited_ignored_sigchld_fails_no_step() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'one', run = 'true' }, { name = 'two', run = 'exit 9', attempts = 1 }]",
     );
-    let mut command = desk.program("env");
+    let mut command = harness.program("env");
     command.args(["--ignore-signal=CHLD", "recoup", "run", "flow.toml"]);
     Said::by(&mut command).exits(3).says("one  completed").says("exit 9");
 }
@@ -146,10 +146,10 @@ fn an_inherited_ignored_sigchld_fails_no_step() {
 #[test]
 fn an_orphan_that_has_neither_its_limit_nor_its_session_is_ended_before_the_retry() {
     let run = "[ $RECOUP_ATTEMPT = 2 ] || { setsid -f prlimit --locks=9 sh hold orphan > /dev/null 2>&1; sh hold step; false; }";
-    let desk = Harness::with(&format!("step = [{{ name = 'work', run = '{run}', backoff = '0s' }}]"));
-    let driver = start(&desk, "");
-    let orphan = desk.held("orphan");
-    desk.release("step");
+    let harness = Harness::with(&format!("step = [{{ name = 'work', run = '{run}', backoff = '0s' }}]"));
+    let driver = start(&harness, "");
+    let orphan = harness.held("orphan");
+    harness.release("step");
     driver.finish().exits(0);
     assert!(!orphan.lives());
 }

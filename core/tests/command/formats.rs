@@ -15,7 +15,7 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats
 
 /// A harness whose ledger is the corpus of format 1, with its exports and its backup unpacked beside it.
 struct Corpus {
-    desk: Harness,
+    harness: Harness,
     runs: Vec<Recorded>,
     /// The URL of its database, if it is in PostgreSQL.
     database: Option<String>,
@@ -33,11 +33,11 @@ struct Recorded {
 
 impl Corpus {
     fn in_folder() -> Self {
-        let mut desk = Harness::new();
+        let mut harness = Harness::new();
         let unpack = r#"for name in ledger backup exports; do tar -xzf "$0/corpus/$name.tar.gz"; done"#;
-        Said::by(desk.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
-        desk.1 = Some(desk.path("ledger").display().to_string());
-        Self { desk, runs: recorded("heads.txt", "exports"), database: None }
+        Said::by(harness.program("sh").args(["-ec", unpack, FORMAT_1])).exits(0);
+        harness.1 = Some(harness.path("ledger").display().to_string());
+        Self { harness, runs: recorded("heads.txt", "exports"), database: None }
     }
 
     fn in_postgres() -> Option<Self> {
@@ -45,10 +45,10 @@ impl Corpus {
             return None;
         }
         let database = copy_of_the_recorded_database()?;
-        let Self { mut desk, mut runs, .. } = Self::in_folder();
-        desk.1 = Some(database.clone());
+        let Self { mut harness, mut runs, .. } = Self::in_folder();
+        harness.1 = Some(database.clone());
         runs.extend(recorded("postgres-heads.txt", "postgres-exports"));
-        Some(Self { desk, runs, database: Some(database) })
+        Some(Self { harness, runs, database: Some(database) })
     }
 
     fn on_both_stores() -> impl Iterator<Item = Self> {
@@ -63,8 +63,8 @@ impl Corpus {
     /// Asserts that a run's history begins with the recorded commits, and gives its export.
     #[track_caller]
     fn export_keeps_hashes(&self, run: &Recorded) -> String {
-        let export = self.desk.recoup(&format!("export {} --history", run.id)).exits(0).stdout;
-        let recorded = hashes(&self.desk.read(&run.export));
+        let export = self.harness.recoup(&format!("export {} --history", run.id)).exits(0).stdout;
+        let recorded = hashes(&self.harness.read(&run.export));
         assert_eq!((recorded.len(), recorded.last()), (run.commits, Some(&run.head)), "{}", run.id);
         assert!(hashes(&export).starts_with(&recorded), "{} has other hashes:\n{export}", run.id);
         export
@@ -115,65 +115,65 @@ fn hashes(export: &str) -> Vec<String> {
 
 /// The ledger has `done`, which completed; `parked`, at a data gap; the job `job`; and `pruned`.
 fn format_1() -> Harness {
-    let desk = Harness::new();
-    Said::by(desk.program("sh").args([
+    let harness = Harness::new();
+    Said::by(harness.program("sh").args([
         "-c",
         r#"tar -xzf "$0/ledger.tar.gz" && cp "$0"/*.jsonl ."#,
         FORMAT_1,
     ]))
     .exits(0);
-    desk
+    harness
 }
 
 #[test]
 fn a_ledger_of_format_1_opens_whole_and_resumes() {
-    let desk = format_1();
-    desk.recoup("fsck").exits(0).says("sound: 3 runs");
-    assert_eq!(desk.recoup("resume done").exits(0).stdout, "ann picks 12\n");
-    assert_eq!(desk.recoup("export done").exits(0).stdout, desk.read("done.jsonl"));
-    desk.recoup("status pruned").exits(2).says("its id cannot be used again");
-    desk.recoup("logs job").exits(0).says("out of order");
+    let harness = format_1();
+    harness.recoup("fsck").exits(0).says("sound: 3 runs");
+    assert_eq!(harness.recoup("resume done").exits(0).stdout, "ann picks 12\n");
+    assert_eq!(harness.recoup("export done").exits(0).stdout, harness.read("done.jsonl"));
+    harness.recoup("status pruned").exits(2).says("its id cannot be used again");
+    harness.recoup("logs job").exits(0).says("out of order");
     assert_eq!(
-        desk.recoup("respond parked:1 provide line=1999 --resume").exits(0).stdout,
+        harness.recoup("respond parked:1 provide line=1999 --resume").exits(0).stdout,
         "bob picks 1999\n"
     );
-    desk.recoup("status parked").exits(0).says("45 attempts");
-    desk.recoup("replay --all").exits(0).says("3 runs");
+    harness.recoup("status parked").exits(0).says("45 attempts");
+    harness.recoup("replay --all").exits(0).says("3 runs");
 }
 
 #[test]
 fn an_export_and_a_reroute_record_of_format_1_replay() {
-    let desk = format_1();
-    desk.recoup("replay done.jsonl").exits(0).says("it is completed");
-    desk.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
+    let harness = format_1();
+    harness.recoup("replay done.jsonl").exits(0).says("it is completed");
+    harness.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
 }
 
 #[test]
 fn a_ledger_is_marked_with_the_new_format_by_its_first_commit_and_not_by_a_look() {
-    for Corpus { desk, database, .. } in Corpus::on_both_stores() {
+    for Corpus { harness, database, .. } in Corpus::on_both_stores() {
         let format = || match &database {
             Some(url) => sql(url, "select format from recoup_ledger"),
-            None => desk.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
+            None => harness.read("ledger/format").replace("recoup ledger ", "").trim().to_owned(),
         };
         for words in ["list", "inbox", "status approval", "export approval"] {
-            desk.recoup(words).exits(0);
+            harness.recoup(words).exits(0);
         }
         assert_eq!(format(), "1");
-        desk.recoup("respond approval:1 approve").exits(0);
+        harness.recoup("respond approval:1 approve").exits(0);
         assert_eq!(format(), "2");
-        desk.recoup("respond doubt:1 instruct again").exits(2).says("it offers confirm, fixed, reject");
+        harness.recoup("respond doubt:1 instruct again").exits(2).says("it offers confirm, fixed, reject");
     }
 }
 
 /// `items.sh` made this ledger. Its run billed ash, elm and oak by their places, and elm's reply was lost.
 #[test]
 fn items_that_format_1_knew_by_place_keep_their_keys_when_the_list_changes() {
-    let desk = Harness::new();
+    let harness = Harness::new();
     let unpack = r#"mkdir -p /tmp/recoup-format-1/items && tar -xzf "$0/items.tar.gz""#;
-    Said::by(desk.program("sh").args(["-c", unpack, FORMAT_1])).exits(0);
-    let mut resume = desk.command("respond items:1 retry --resume");
-    Said::by(resume.env("LIST", "yew oak elm").env("BANK", desk.path("bank"))).exits(0);
-    let mut billed: Vec<_> = desk.lines("bank").iter().map(|line| line[33..].to_owned()).collect();
+    Said::by(harness.program("sh").args(["-c", unpack, FORMAT_1])).exits(0);
+    let mut resume = harness.command("respond items:1 retry --resume");
+    Said::by(resume.env("LIST", "yew oak elm").env("BANK", harness.path("bank"))).exits(0);
+    let mut billed: Vec<_> = harness.lines("bank").iter().map(|line| line[33..].to_owned()).collect();
     billed.sort();
     assert_eq!(billed, ["sub/bill/1 ash", "sub/bill/2 elm", "sub/bill/3 oak", "sub/bill/4 yew"]);
 }

@@ -5,11 +5,11 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 fn inbox(workflow: &str) -> String {
-    let desk = Harness::with(workflow);
-    let ran = desk.run().exits(3);
-    let inbox = desk.recoup("inbox").exits(0).stdout;
+    let harness = Harness::with(workflow);
+    let ran = harness.run().exits(3);
+    let inbox = harness.recoup("inbox").exits(0).stdout;
     assert!(ran.stderr.contains(&inbox) && ran.stdout.is_empty(), "{}", ran.stderr);
-    desk.steady(&inbox)
+    harness.steady(&inbox)
 }
 
 #[test]
@@ -30,77 +30,81 @@ fn each_diagnosis_says_what_failed_and_what_to_type() {
 
 #[test]
 fn gates_that_failed_alike_are_shown_once_and_answered_together() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [
             { name = 'list', run = 'echo acme; echo globex; echo initech' },
             { name = 'each', foreach = 'list', attempts = 1, run = '[ -e up ] || ! echo down >&2' },
         ]",
     );
-    desk.recoup("run flow.toml --id demo --jobs 1").exits(3);
-    insta::assert_snapshot!(desk.steady(&desk.recoup("inbox").stdout));
-    desk.write("up", "");
-    desk.recoup("respond demo:1,demo:9 retry")
+    harness.recoup("run flow.toml --id demo --jobs 1").exits(3);
+    insta::assert_snapshot!(harness.steady(&harness.recoup("inbox").stdout));
+    harness.write("up", "");
+    harness
+        .recoup("respond demo:1,demo:9 retry")
         .exits(2)
         .says("demo:1: answered with retry")
         .says("no gate demo:9");
-    desk.recoup("respond demo:2,demo:3 retry --resume").exits(0);
+    harness.recoup("respond demo:2,demo:3 retry --resume").exits(0);
 }
 
 #[test]
 fn a_restored_backup_says_what_is_in_doubt_and_what_each_answer_means() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'ask', approval = 'Pay?' }, { name = 'pay', irreversible = true, run = 'touch paid' }]",
     );
-    desk.run().exits(3);
-    desk.recoup("backup saved").exits(0);
-    desk.recoup("copy saved restored")
+    harness.run().exits(3);
+    harness.recoup("backup saved").exits(0);
+    harness
+        .recoup("copy saved restored")
         .exits(0)
         .says("Restored 1 run")
         .says("irreversible steps are in doubt");
-    let restored = |words: &str| desk.recoup(&format!("{words} --ledger restored"));
+    let restored = |words: &str| harness.recoup(&format!("{words} --ledger restored"));
     restored("explain demo").says("it needs approval");
     restored("respond demo:1 approve --resume").exits(3);
-    insta::assert_snapshot!(desk.steady(&restored("inbox").stdout));
+    insta::assert_snapshot!(harness.steady(&restored("inbox").stdout));
     restored("explain demo").says("restored backup: ").says("a backup that was made after it had completed");
     restored("respond demo:2 confirm --resume").exits(0);
-    assert!(!desk.has("paid"));
+    assert!(!harness.has("paid"));
 }
 
 #[test]
 fn what_a_step_prints_cannot_steer_the_terminal() {
-    let desk = Harness::with(r#"step = [{ name = "work", run = 'printf "\033[2Jgone\r" >&2; exit 127' }]"#);
+    let harness =
+        Harness::with(r#"step = [{ name = "work", run = 'printf "\033[2Jgone\r" >&2; exit 127' }]"#);
     for words in ["run flow.toml --id demo", "inbox", "status demo", "history demo"] {
-        let said = desk.recoup(words).says("[2Jgone");
+        let said = harness.recoup(words).says("[2Jgone");
         assert!(!(said.stdout + &said.stderr).contains(['\x1b', '\r']));
     }
 }
 
 #[test]
 fn an_unanswered_gate_climbs_to_the_park_and_silence_answers_nothing() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "tier = [{ wait = '20ms', notify = 'cat >> first' }, { wait = '20ms', notify = 'cat >> last' }]
         step = [{ name = 'work', run = 'echo >> ran; exit 127' }]",
     );
-    let driver = desk.spawn("run flow.toml --id demo --wait");
+    let driver = harness.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("now parked");
-    crate::harness::wait_until("the park is signalled", || desk.lines("last").len() == 2);
+    crate::harness::wait_until("the park is signalled", || harness.lines("last").len() == 2);
     driver.signal(Signal::INT);
     driver.finish().exits(130);
     let heard =
         |line: &String| serde_json::from_str(line).map(|g: Value| json!([g["id"], g["tier"]])).unwrap();
-    let signals: Vec<_> = [desk.lines("first"), desk.lines("last")].concat().iter().map(heard).collect();
+    let signals: Vec<_> =
+        [harness.lines("first"), harness.lines("last")].concat().iter().map(heard).collect();
     assert_eq!(json!(signals), json!([["demo:1", 1], ["demo:1", 2], ["demo:1", null]]));
-    desk.recoup("resume demo").exits(3);
-    assert_eq!((desk.lines("ran").len(), &desk.status()["status"]), (1, &json!("parked")));
+    harness.recoup("resume demo").exits(3);
+    assert_eq!((harness.lines("ran").len(), &harness.status()["status"]), (1, &json!("parked")));
 }
 
 #[test]
 fn a_notifier_can_answer_the_gate_that_it_is_told_of() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "tier = [{ notify = 'recoup respond demo:1 approve' }]
         on_end = 'cat > ended'
         step = [{ name = 'ask', approval = 'Go on?' }]",
     );
-    desk.run().exits(0);
-    assert_eq!(desk.json("ended")["status"], "completed");
+    harness.run().exits(0);
+    assert_eq!(harness.json("ended")["status"], "completed");
 }

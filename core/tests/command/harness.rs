@@ -146,7 +146,7 @@ impl Harness {
     /// Text with this folder and every time of day made steady, for a snapshot.
     pub fn steady(&self, text: &str) -> String {
         let time = regex_lite::Regex::new(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ").unwrap();
-        time.replace_all(&text.replace(self.root().to_str().unwrap(), "[desk]"), "[time]").into_owned()
+        time.replace_all(&text.replace(self.root().to_str().unwrap(), "[harness]"), "[time]").into_owned()
     }
 }
 

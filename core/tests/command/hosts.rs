@@ -25,29 +25,30 @@ fn a_killed_host_goes_on_with_its_budget_and_wakes_on_an_answer() {
     if std::env::var_os(HOST).is_some() {
         return host();
     }
-    let desk = Harness::new();
+    let harness = Harness::new();
     let test = std::thread::current();
     let start = || {
         Running::start(
-            desk.program(std::env::current_exe().unwrap())
+            harness
+                .program(std::env::current_exe().unwrap())
                 .args(["--exact", test.name().unwrap()])
                 .env(HOST, "1"),
         )
     };
     let first = start();
-    desk.held("second");
+    harness.held("second");
     first.kill();
-    desk.release("second");
+    harness.release("second");
     let second = start();
-    wait_until("a gate opens", || desk.recoup("inbox").stdout.contains("demo:1"));
+    wait_until("a gate opens", || harness.recoup("inbox").stdout.contains("demo:1"));
     assert_eq!(
-        (desk.lines("ran").join(" "), desk.status()["cost"].as_f64()),
+        (harness.lines("ran").join(" "), harness.status()["cost"].as_f64()),
         ("plan 1 2 3".into(), Some(3.0))
     );
-    desk.recoup("respond demo:1 instruct gently").exits(0);
+    harness.recoup("respond demo:1 instruct gently").exits(0);
     second.finish().exits(0).says("1 passed");
     let elsewhere = Harness::new();
-    elsewhere.write("demo.jsonl", desk.recoup("export demo").exits(0).stdout);
+    elsewhere.write("demo.jsonl", harness.recoup("export demo").exits(0).stdout);
     elsewhere.recoup("replay demo.jsonl").exits(0).says("it is completed");
 }
 

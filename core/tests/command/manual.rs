@@ -16,8 +16,8 @@ fn is_current(file: &str, generated: &str) {
 
 #[test]
 fn the_reference_is_the_commands_own_help() {
-    let desk = Harness::new();
-    let top = desk.recoup("--help").exits(0).stdout;
+    let harness = Harness::new();
+    let top = harness.recoup("--help").exits(0).stdout;
     let commands = top
         .lines()
         .skip_while(|line| *line != "Commands:")
@@ -26,7 +26,7 @@ fn the_reference_is_the_commands_own_help() {
     let mut page =
         format!("# Command reference\n\nThis page is generated from `recoup help`.\n\n```text\n{top}```\n");
     for command in commands.filter(|command| *command != "help") {
-        let help = desk
+        let help = harness
             .recoup(&format!("help {command}"))
             .exits(0)
             .stdout

@@ -12,7 +12,7 @@ fn eight(budget: &str, keys: &str) -> Harness {
 
 #[test]
 fn a_reject_stops_an_irreversible_step_on_another_branch_and_undoes_it_in_doubt() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         step = [
           { name = "deploy", run = "echo deploy >> ran; sh hold deploy; echo late >> ran", irreversible = true, compensate = "echo undo >> ran" },
@@ -20,25 +20,25 @@ fn a_reject_stops_an_irreversible_step_on_another_branch_and_undoes_it_in_doubt(
           { name = "ask", needs = [], approval = "Go on?" },
         ]"#,
     );
-    let driver = desk.start();
-    let deploy = desk.held("deploy");
+    let driver = harness.start();
+    let deploy = harness.held("deploy");
     driver.until_it_says("gate demo:1");
-    desk.recoup("respond demo:1 reject").exits(0);
+    harness.recoup("respond demo:1 reject").exits(0);
     driver.finish().exits(1).says("stopped, in doubt");
     assert!(!deploy.lives());
-    assert_eq!(desk.lines("ran"), ["deploy", "undo"]);
+    assert_eq!(harness.lines("ran"), ["deploy", "undo"]);
     assert_eq!(
-        (&desk.status()["status"], &desk.status()["compensations"][0]["in_doubt"]),
+        (&harness.status()["status"], &harness.status()["compensations"][0]["in_doubt"]),
         (&json!("rejected"), &json!(true))
     );
 }
 
 #[test]
 fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "budget = { attempts = 1, backoff = '1ms' }\n[[step]]\nname = 'build'\nworkflow = 'build.toml'",
     );
-    desk.write(
+    harness.write(
         "build.toml",
         r#"
         step = [
@@ -46,31 +46,32 @@ fn a_failing_generation_waits_for_its_siblings_gate_and_keeps_the_answer() {
           { name = "test", needs = [], run = '''sh hold test; echo "test $RECOUP_GENERATION" >> ran; [ $RECOUP_GENERATION = 2 ]''' },
         ]"#,
     );
-    let driver = desk.start();
+    let driver = harness.start();
     driver.until_it_says("gate demo:1");
-    desk.release("test");
+    harness.release("test");
     driver.finish().exits(3).says("its generation fails");
     assert_eq!(
-        (desk.lines("ran"), &desk.status()["steps"][0]["attempts"]),
+        (harness.lines("ran"), &harness.status()["steps"][0]["attempts"]),
         (vec!["pick 1".into(), "test 1".into()], &json!(1))
     );
-    desk.recoup("respond demo:1 provide x=1 --resume")
+    harness
+        .recoup("respond demo:1 provide x=1 --resume")
         .exits(0)
         .says("generation 2/3")
         .says("using the response to demo:1");
-    assert_eq!(desk.lines("ran").len(), 4);
-    desk.recoup("replay demo").exits(0);
+    assert_eq!(harness.lines("ran").len(), 4);
+    harness.recoup("replay demo").exits(0);
 }
 
 #[test]
 fn the_deadline_stops_every_running_step() {
     with_enough_time(|limit| {
-        let desk = eight(&format!("budget.timeout = '{limit}'"), "");
-        let said = desk.recoup("run flow.toml --id demo --jobs 3");
-        let held = [desk.held_in_time("1")?, desk.held_in_time("2")?, desk.held_in_time("3")?];
+        let harness = eight(&format!("budget.timeout = '{limit}'"), "");
+        let said = harness.recoup("run flow.toml --id demo --jobs 3");
+        let held = [harness.held_in_time("1")?, harness.held_in_time("2")?, harness.held_in_time("3")?];
         assert_eq!(said.exits(1).says("timed out").stderr.matches("  stopped").count(), 3);
         assert!(held.iter().all(|process| !process.lives()));
-        assert_eq!(desk.lines("ran").len(), 3);
+        assert_eq!(harness.lines("ran").len(), 3);
         Ok(())
     });
 }
@@ -78,52 +79,54 @@ fn the_deadline_stops_every_running_step() {
 #[test]
 fn a_kill_with_eight_steps_in_flight_charges_each_once_and_leaves_none_running() {
     for irreversible in [false, true] {
-        let desk = eight("budget.backoff = '1ms'", &format!("irreversible = {irreversible}"));
-        let driver = desk.spawn("run flow.toml --id demo --jobs 8");
-        let held: Vec<_> = (1..=8).map(|item| desk.held(&item.to_string())).collect();
+        let harness = eight("budget.backoff = '1ms'", &format!("irreversible = {irreversible}"));
+        let driver = harness.spawn("run flow.toml --id demo --jobs 8");
+        let held: Vec<_> = (1..=8).map(|item| harness.held(&item.to_string())).collect();
         driver.kill();
-        let said = desk.recoup("resume demo --json").exits(if irreversible { 3 } else { 0 });
+        let said = harness.recoup("resume demo --json").exits(if irreversible { 3 } else { 0 });
         assert_eq!(said.stderr.matches("  lost: ").count(), 8);
         assert!(held.iter().all(|process| !process.lives()));
-        let ran = desk.lines("ran").len();
+        let ran = harness.lines("ran").len();
         let gates = said.json()["gates"].as_array().unwrap().len();
         assert_eq!((ran, gates), if irreversible { (8, 8) } else { (16, 0) });
-        desk.recoup("replay demo").exits(0);
+        harness.recoup("replay demo").exits(0);
     }
 }
 
 #[test]
 fn jobs_limits_what_runs_and_what_is_charged() {
-    let desk = eight("", "");
-    let driver = desk.spawn("run flow.toml --id demo --jobs 2");
-    wait_until("two run", || desk.lines("ran").len() == 2);
-    assert_eq!(desk.status()["spending"]["steps"]["each"]["attempts"], 2);
-    (1..=8).for_each(|item| desk.release(&format!("wait{item}")));
+    let harness = eight("", "");
+    let driver = harness.spawn("run flow.toml --id demo --jobs 2");
+    wait_until("two run", || harness.lines("ran").len() == 2);
+    assert_eq!(harness.status()["spending"]["steps"]["each"]["attempts"], 2);
+    (1..=8).for_each(|item| harness.release(&format!("wait{item}")));
     driver.finish().exits(0);
 }
 
 #[test]
 fn each_gate_keeps_its_own_answer() {
     let step = r#"[ "$RECOUP_INPUT_X" ] || exit 127; printf %s $RECOUP_INPUT_X"#;
-    let desk = Harness::with(&format!(
+    let harness = Harness::with(&format!(
         "[[step]]\nname = 'list'\nrun = 'seq 2'\n[[step]]\nname = 'each'\nforeach = 'list'\nrun = '{step}'"
     ));
-    for gate in desk.recoup("run flow.toml --id demo --json").exits(3).json()["gates"].as_array().unwrap() {
-        desk.recoup(&format!(
-            "respond {} provide x={}",
-            gate["id"].as_str().unwrap(),
-            gate["step"].as_str().unwrap()
-        ))
-        .exits(0);
+    for gate in harness.recoup("run flow.toml --id demo --json").exits(3).json()["gates"].as_array().unwrap()
+    {
+        harness
+            .recoup(&format!(
+                "respond {} provide x={}",
+                gate["id"].as_str().unwrap(),
+                gate["step"].as_str().unwrap()
+            ))
+            .exits(0);
     }
-    assert_eq!(desk.recoup("resume demo").exits(0).json(), json!(["each/1", "each/2"]));
+    assert_eq!(harness.recoup("resume demo").exits(0).json(), json!(["each/1", "each/2"]));
 }
 
 #[test]
 fn a_generators_new_names_earn_no_budget() {
     let plan = r#"printf "[[step]]\nname = 'try%s'\nattempts = 9\nrun = 'echo \$RECOUP_STEP | tee -a ran >&2; exit 1'" $RECOUP_GENERATION"#;
-    let desk =
+    let harness =
         Harness::with(&format!("budget.backoff = '1ms'\n[[step]]\nname = 'plan'\ngenerate = '''{plan} '''"));
-    desk.run().exits(3).says("no generation is left");
-    assert_eq!(desk.lines("ran"), ["plan/try1", "plan/try1", "plan/try1", "plan/try2", "plan/try3"]);
+    harness.run().exits(3).says("no generation is left");
+    assert_eq!(harness.lines("ran"), ["plan/try1", "plan/try1", "plan/try1", "plan/try2", "plan/try3"]);
 }

@@ -10,75 +10,75 @@ const PAY: &str = "step = [
 
 /// Runs a script, which stops at its first failure.
 #[track_caller]
-pub fn sh(desk: &Harness, script: &str) -> Said {
-    Said::by(desk.program("sh").args(["-ec", script]))
+pub fn sh(harness: &Harness, script: &str) -> Said {
+    Said::by(harness.program("sh").args(["-ec", script]))
 }
 
 /// A harness with no repository of its own, whose user git knows.
 pub fn for_git() -> Harness {
-    let mut desk = Harness::new();
-    desk.1 = None;
-    desk.write(
+    let mut harness = Harness::new();
+    harness.1 = None;
+    harness.write(
         ".gitconfig",
         "[user]\nname = ops\nemail = ops@example.invalid\n[protocol \"file\"]\nallow = always\n",
     );
-    desk
+    harness
 }
 
 /// The repository `repo`, with a workflow that pays and then waits.
 fn project() -> Harness {
-    let desk = for_git();
-    desk.write("repo/flow.toml", PAY);
-    desk.write("repo/sub/keep", "");
-    sh(&desk, "cd repo; git init -q; git add -A; git commit -qm first").exits(0);
-    desk
+    let harness = for_git();
+    harness.write("repo/flow.toml", PAY);
+    harness.write("repo/sub/keep", "");
+    sh(&harness, "cd repo; git init -q; git add -A; git commit -qm first").exits(0);
+    harness
 }
 
 /// Runs the workflow as `demo` after a script, and gives the number of payments so far.
 #[track_caller]
-fn payments_after(desk: &Harness, script: &str) -> usize {
-    sh(desk, &format!("{script}; recoup run flow.toml --id demo")).exits(3);
-    desk.lines("paid").len()
+fn payments_after(harness: &Harness, script: &str) -> usize {
+    sh(harness, &format!("{script}; recoup run flow.toml --id demo")).exits(3);
+    harness.lines("paid").len()
 }
 
 /// As an earlier release left it: a folder, with one payment made.
 fn project_with_a_folder() -> Harness {
-    let desk = project();
-    sh(&desk, "cd repo; recoup run flow.toml --id demo --ledger new || mv new .recoup").exits(0);
-    desk
+    let harness = project();
+    sh(&harness, "cd repo; recoup run flow.toml --id demo --ledger new || mv new .recoup").exits(0);
+    harness
 }
 
 #[test]
 fn the_ledger_survives_cleaning_and_stashing_and_git_never_sees_it() {
-    let desk = project();
-    assert_eq!(payments_after(&desk, "cd repo"), 1);
+    let harness = project();
+    assert_eq!(payments_after(&harness, "cd repo"), 1);
     for cleaning in ["git clean -ffdxq", "rm -rf .recoup", "rm .recoup; mkdir .recoup"] {
-        assert_eq!(payments_after(&desk, &format!("cd repo; {cleaning}")), 1, "{cleaning}");
-        assert!(desk.path("repo/.recoup").is_symlink());
+        assert_eq!(payments_after(&harness, &format!("cd repo; {cleaning}")), 1, "{cleaning}");
+        assert!(harness.path("repo/.recoup").is_symlink());
     }
-    assert_eq!(payments_after(&desk, "cd repo; touch draft; git stash -aq"), 1);
-    assert_eq!(payments_after(&desk, "cd repo; git stash pop -q; rm draft"), 1);
-    assert_eq!(sh(&desk, "cd repo; git add -A; git status --porcelain").exits(0).stdout, "");
-    assert_eq!(payments_after(&desk, r#"cd repo; rm -r "$(readlink -f .recoup)" .recoup"#), 2);
+    assert_eq!(payments_after(&harness, "cd repo; touch draft; git stash -aq"), 1);
+    assert_eq!(payments_after(&harness, "cd repo; git stash pop -q; rm draft"), 1);
+    assert_eq!(sh(&harness, "cd repo; git add -A; git status --porcelain").exits(0).stdout, "");
+    assert_eq!(payments_after(&harness, r#"cd repo; rm -r "$(readlink -f .recoup)" .recoup"#), 2);
 }
 
 #[test]
 fn a_step_may_clean_the_tree_under_its_own_driver() {
-    let desk = project();
-    desk.write(
+    let harness = project();
+    harness.write(
         "repo/flow.toml",
         "step = [{ name = 'a', run = 'git clean -ffdxq' }, { name = 'b', run = 'seq 5000' }]",
     );
-    sh(&desk, "cd repo; recoup run flow.toml --id demo; recoup fsck").exits(0).says("sound: 1 run");
+    sh(&harness, "cd repo; recoup run flow.toml --id demo; recoup fsck").exits(0).says("sound: 1 run");
 }
 
 #[test]
 fn a_host_finds_its_ledger_after_a_cleaning() {
-    let desk = project();
+    let harness = project();
     let mut calls = 0;
     for _ in 0..2 {
-        let ledger = recoup::Ledger::open(desk.path("repo/.recoup")).unwrap();
-        sh(&desk, "cd repo; git clean -ffdxq").exits(0);
+        let ledger = recoup::Ledger::open(harness.path("repo/.recoup")).unwrap();
+        sh(&harness, "cd repo; git clean -ffdxq").exits(0);
         let pay = |run: &recoup::Run| {
             run.step("pay").call(|_| {
                 calls += 1;
@@ -92,60 +92,66 @@ fn a_host_finds_its_ledger_after_a_cleaning() {
 
 #[test]
 fn each_worktree_and_submodule_has_a_ledger_of_its_own() {
-    let desk = project();
-    assert_eq!(payments_after(&desk, "cd repo"), 1);
+    let harness = project();
+    assert_eq!(payments_after(&harness, "cd repo"), 1);
     let add = "git -C repo worktree add -qd";
-    assert_eq!(payments_after(&desk, &format!("{add} ../a/tree; cd a/tree")), 2);
-    assert_eq!(payments_after(&desk, "cd a/tree; git clean -ffdxq"), 2);
+    assert_eq!(payments_after(&harness, &format!("{add} ../a/tree; cd a/tree")), 2);
+    assert_eq!(payments_after(&harness, "cd a/tree; git clean -ffdxq"), 2);
     assert_eq!(
-        payments_after(&desk, &format!("git -C repo worktree remove tree; {add} ../a/tree; cd a/tree")),
+        payments_after(&harness, &format!("git -C repo worktree remove tree; {add} ../a/tree; cd a/tree")),
         2
     );
     assert_eq!(
-        payments_after(&desk, "git -C repo worktree move tree ../moved; cd moved; git clean -ffdxq"),
+        payments_after(&harness, "git -C repo worktree move tree ../moved; cd moved; git clean -ffdxq"),
         2
     );
-    assert_eq!(payments_after(&desk, &format!("{add} ../a/tree; cd a/tree")), 3);
+    assert_eq!(payments_after(&harness, &format!("{add} ../a/tree; cd a/tree")), 3);
     assert_eq!(
-        payments_after(&desk, &format!("git -C repo worktree remove ../moved; {add} ../b/tree; cd b/tree")),
+        payments_after(
+            &harness,
+            &format!("git -C repo worktree remove ../moved; {add} ../b/tree; cd b/tree")
+        ),
         4
     );
-    assert_eq!(payments_after(&desk, "mv repo main; git -C main worktree repair; cd b/tree"), 4);
-    assert_eq!(payments_after(&desk, "git init -q top; cd top; git submodule -q add ../main lib; cd lib"), 5);
-    assert_eq!(payments_after(&desk, "cp -r top copy; rm -rf top; cd copy/lib; git clean -ffdxq"), 5);
-    assert_eq!(sh(&desk, "git -C copy/lib status --porcelain").exits(0).stdout, "");
+    assert_eq!(payments_after(&harness, "mv repo main; git -C main worktree repair; cd b/tree"), 4);
+    assert_eq!(
+        payments_after(&harness, "git init -q top; cd top; git submodule -q add ../main lib; cd lib"),
+        5
+    );
+    assert_eq!(payments_after(&harness, "cp -r top copy; rm -rf top; cd copy/lib; git clean -ffdxq"), 5);
+    assert_eq!(sh(&harness, "git -C copy/lib status --porcelain").exits(0).stdout, "");
 }
 
 #[test]
 fn a_lost_ledger_or_a_second_one_is_never_a_fresh_start() {
-    let desk = project();
-    payments_after(&desk, "cd repo");
+    let harness = project();
+    payments_after(&harness, "cd repo");
     for (mishap, message) in [
         ("mv .git/recoup/main ../ledger", "which is not there"),
         ("cp -r ../ledger .git/recoup/main; rm .recoup; mv ../ledger .recoup", "two ledgers"),
     ] {
-        sh(&desk, &format!("cd repo; {mishap}")).exits(0);
+        sh(&harness, &format!("cd repo; {mishap}")).exits(0);
         for words in ["run ../flow.toml --id demo", "list", "watch --once", "fsck"] {
-            sh(&desk, &format!("cd repo/sub; recoup {words}")).exits(4).says(message);
+            sh(&harness, &format!("cd repo/sub; recoup {words}")).exits(4).says(message);
         }
     }
-    assert_eq!(desk.lines("paid").len(), 1);
+    assert_eq!(harness.lines("paid").len(), 1);
 }
 
 #[test]
 fn a_link_of_the_users_own_is_put_back() {
-    let desk = project();
-    assert_eq!(payments_after(&desk, "mkdir disk; cd repo; ln -s ../disk .recoup"), 1);
-    assert_eq!(payments_after(&desk, "cd repo; git clean -ffdxq"), 1);
-    assert_eq!(desk.path("repo/.recoup").canonicalize().unwrap(), desk.path("disk"));
+    let harness = project();
+    assert_eq!(payments_after(&harness, "mkdir disk; cd repo; ln -s ../disk .recoup"), 1);
+    assert_eq!(payments_after(&harness, "cd repo; git clean -ffdxq"), 1);
+    assert_eq!(harness.path("repo/.recoup").canonicalize().unwrap(), harness.path("disk"));
 }
 
 #[test]
 fn a_folder_is_moved_only_while_nobody_uses_it() {
-    let desk = project_with_a_folder();
-    let folder = desk.path("repo/.recoup");
+    let harness = project_with_a_folder();
+    let folder = harness.path("repo/.recoup");
     let is_moved = || {
-        sh(&desk, "cd repo; recoup status demo").exits(0);
+        sh(&harness, "cd repo; recoup status demo").exits(0);
         folder.is_symlink()
     };
     let handle = recoup_store::Folder::open(&folder).unwrap();
@@ -156,7 +162,7 @@ fn a_folder_is_moved_only_while_nobody_uses_it() {
     assert!(!is_moved());
     drop(notices);
     crate::harness::wait_until("it is moved", is_moved);
-    assert_eq!(payments_after(&desk, "cd repo; git clean -ffdxq"), 1);
+    assert_eq!(payments_after(&harness, "cd repo; git clean -ffdxq"), 1);
 }
 
 #[test]
@@ -164,11 +170,11 @@ fn a_folder_is_moved_only_while_nobody_uses_it() {
 fn a_move_survives_a_kill_at_each_of_its_calls() {
     for call in ["mkdir", "unlink", "symlink", "renameat2", "fsync", "write"] {
         for nth in 1.. {
-            let desk = project_with_a_folder();
+            let harness = project_with_a_folder();
             let kill = format!("strace -f -o /dev/null -e inject={call}:signal=KILL:when={nth} recoup list");
-            let was_killed = sh(&desk, &format!("cd repo; {kill}")).code != Some(0);
-            assert!(desk.has("repo/.recoup/format"), "{call} {nth}");
-            assert_eq!(payments_after(&desk, "cd repo; recoup fsck; git clean -ffdxq"), 1, "{call} {nth}");
+            let was_killed = sh(&harness, &format!("cd repo; {kill}")).code != Some(0);
+            assert!(harness.has("repo/.recoup/format"), "{call} {nth}");
+            assert_eq!(payments_after(&harness, "cd repo; recoup fsck; git clean -ffdxq"), 1, "{call} {nth}");
             if !was_killed {
                 assert!(nth > 1, "no {call} was made");
                 break;
@@ -180,11 +186,11 @@ fn a_move_survives_a_kill_at_each_of_its_calls() {
 #[test]
 fn every_folder_of_a_project_finds_its_ledger() {
     for making in ["true", "rm -rf repo/.git; cd repo; recoup run flow.toml --id demo || cd .."] {
-        let desk = project();
-        sh(&desk, &format!("{making}; cd repo/sub; recoup run ../flow.toml --id demo")).exits(3);
-        assert_eq!(payments_after(&desk, "cd repo"), 1);
-        assert!(!desk.has("repo/sub/.recoup"));
-        sh(&desk, "cd repo/sub; cp ../flow.toml .; recoup run flow.toml --id demo")
+        let harness = project();
+        sh(&harness, &format!("{making}; cd repo/sub; recoup run ../flow.toml --id demo")).exits(3);
+        assert_eq!(payments_after(&harness, "cd repo"), 1);
+        assert!(!harness.has("repo/sub/.recoup"));
+        sh(&harness, "cd repo/sub; cp ../flow.toml .; recoup run flow.toml --id demo")
             .exits(2)
             .says("repo/flow.toml; choose another id");
     }
@@ -192,13 +198,13 @@ fn every_folder_of_a_project_finds_its_ledger() {
 
 #[test]
 fn the_nearest_ledger_is_used_and_none_beyond_the_repository() {
-    let desk = project();
-    sh(&desk, "recoup run repo/flow.toml --id outer").exits(3);
-    sh(&desk, "cd repo/sub; recoup status outer").exits(2).says("holds no ledger");
-    sh(&desk, "cd repo/sub; recoup run ../flow.toml --id inner --ledger .recoup").exits(3);
-    payments_after(&desk, "cd repo");
-    sh(&desk, "mkdir repo/sub/deep; cd repo/sub/deep; recoup status inner").exits(0);
-    sh(&desk, "mkdir plain; cd plain; recoup status outer").exits(2).says("holds no ledger");
+    let harness = project();
+    sh(&harness, "recoup run repo/flow.toml --id outer").exits(3);
+    sh(&harness, "cd repo/sub; recoup status outer").exits(2).says("holds no ledger");
+    sh(&harness, "cd repo/sub; recoup run ../flow.toml --id inner --ledger .recoup").exits(3);
+    payments_after(&harness, "cd repo");
+    sh(&harness, "mkdir repo/sub/deep; cd repo/sub/deep; recoup status inner").exits(0);
+    sh(&harness, "mkdir plain; cd plain; recoup status outer").exits(2).says("holds no ledger");
 }
 
 #[test]
@@ -206,50 +212,50 @@ fn another_users_ledger_is_not_adopted_and_their_git_folder_is_not_written() {
     if !rustix::process::geteuid().is_root() {
         return eprintln!("skipped: only root can act as two users");
     }
-    let desk = project();
+    let harness = project();
     let copy = format!("cp {} .", env!("CARGO_BIN_EXE_recoup"));
     let nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
-    sh(&desk, &format!("{copy}; chmod 777 . repo; cd repo; {nobody} ../recoup run flow.toml --id demo"))
+    sh(&harness, &format!("{copy}; chmod 777 . repo; cd repo; {nobody} ../recoup run flow.toml --id demo"))
         .exits(3);
-    sh(&desk, "cd repo/sub; recoup run ../flow.toml --id demo").exits(4).says("belongs to another user");
-    sh(&desk, "cd repo; recoup status demo --ledger .recoup").exits(0);
-    assert!(!desk.path("repo/.recoup").is_symlink());
-    assert_eq!(desk.lines("paid").len(), 1);
+    sh(&harness, "cd repo/sub; recoup run ../flow.toml --id demo").exits(4).says("belongs to another user");
+    sh(&harness, "cd repo; recoup status demo --ledger .recoup").exits(0);
+    assert!(!harness.path("repo/.recoup").is_symlink());
+    assert_eq!(harness.lines("paid").len(), 1);
 }
 
 #[test]
 fn a_command_that_finds_no_ledger_says_so() {
-    let desk = project();
+    let harness = project();
     for words in
         ["list", "inbox", "stats", "watch --once", "prune --older-than 1d", "replay --all", "history demo"]
     {
         for json in ["", "--json"] {
-            sh(&desk, &format!("cd repo/sub; recoup {words} {json}")).says("repo/.recoup holds no ledger");
+            sh(&harness, &format!("cd repo/sub; recoup {words} {json}")).says("repo/.recoup holds no ledger");
         }
     }
-    assert!(!desk.has("repo/.recoup") && !desk.has("repo/.git/recoup"));
-    desk.spawn("watch").until_it_says("holds no ledger");
+    assert!(!harness.has("repo/.recoup") && !harness.has("repo/.git/recoup"));
+    harness.spawn("watch").until_it_says("holds no ledger");
 }
 
 #[test]
 fn a_job_is_neither_shown_the_ledger_nor_charged_with_its_changes() {
-    let desk = project();
+    let harness = project();
     let cards =
         "[engine.fails]\nrun = 'false'\n[engine.looks]\nrun = '[ -L .recoup ] && echo shown || echo hidden'";
-    desk.write("engines.toml", cards);
-    sh(&desk, "git -C repo worktree add -qd ../tree").exits(0);
+    harness.write("engines.toml", cards);
+    sh(&harness, "git -C repo worktree add -qd ../tree").exits(0);
     for folder in ["repo", "tree"] {
         let dispatch =
             format!("cd {folder}; recoup dispatch --engines ../engines.toml --engine fails,looks go");
-        assert_eq!(sh(&desk, &dispatch).exits(0).stdout.trim(), "shown");
-        assert_eq!(sh(&desk, &format!("{dispatch} --isolate")).exits(0).stdout.trim(), "hidden");
+        assert_eq!(sh(&harness, &dispatch).exits(0).stdout.trim(), "shown");
+        assert_eq!(sh(&harness, &format!("{dispatch} --isolate")).exits(0).stdout.trim(), "hidden");
     }
 }
 
 #[test]
 fn a_ledger_that_was_stashed_as_a_folder_is_not_replaced_by_a_fresh_one() {
-    let desk = project();
+    let harness = project();
     let stash = "cd repo; recoup run flow.toml --id demo --ledger old || true; mv old .recoup; git stash -aq";
-    sh(&desk, &format!("{stash}; recoup run flow.toml --id demo")).exits(4).says("is in a git stash");
-    assert_eq!(payments_after(&desk, "cd repo; git stash pop -q"), 1);
+    sh(&harness, &format!("{stash}; recoup run flow.toml --id demo")).exits(4).says("is in a git stash");
+    assert_eq!(payments_after(&harness, "cd repo; git stash pop -q"), 1);
 }

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 /// Runs one step, whose command is this script, and gives the run's report.
 fn report(script: &str) -> Value {
-    let desk = Harness::with("step = [{ name = 'work', run = '. ./script', attempts = 1 }]");
-    desk.write("script", script);
-    desk.recoup("run flow.toml --json").json()
+    let harness = Harness::with("step = [{ name = 'work', run = '. ./script', attempts = 1 }]");
+    harness.write("script", script);
+    harness.recoup("run flow.toml --json").json()
 }
 
 fn with_result(result: &str, exit: u8) -> Value {
@@ -16,17 +16,18 @@ fn with_result(result: &str, exit: u8) -> Value {
 
 #[test]
 fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
-    let desk = Harness::with("budget.cost = 2\nstep = [{ name = 'outer', workflow = 'in/flow.toml' }]");
-    desk.write("in/flow.toml", "step = [{ name = 'see', run = 'pwd; env | grep ^RECOUP_ | LC_ALL=C sort' }]");
-    let mut command = desk.command("run flow.toml --id demo --json --input due-date=May");
+    let harness = Harness::with("budget.cost = 2\nstep = [{ name = 'outer', workflow = 'in/flow.toml' }]");
+    harness
+        .write("in/flow.toml", "step = [{ name = 'see', run = 'pwd; env | grep ^RECOUP_ | LC_ALL=C sort' }]");
+    let mut command = harness.command("run flow.toml --id demo --json --input due-date=May");
     let outer = ["RUN", "STEP", "ATTEMPT", "KEY", "ITEM", "RESULT", "INPUT_OUTER"];
     let report = Said::by(command.envs(outer.map(|name| (format!("RECOUP_{name}"), "leaked")))).json();
-    let seen = desk.steady(report["steps"][1]["artifact"].as_str().unwrap());
+    let seen = harness.steady(report["steps"][1]["artifact"].as_str().unwrap());
     insta::assert_snapshot!(regex_lite::Regex::new("[0-9a-f]{16,}").unwrap().replace_all(&seen, "[hex]"), @r"
-    [desk]/in
-    RECOUP_ARTIFACTS=[desk]/.recoup/work/[hex]/[hex]/artifacts
+    [harness]/in
+    RECOUP_ARTIFACTS=[harness]/.recoup/work/[hex]/[hex]/artifacts
     RECOUP_ATTEMPT=1
-    RECOUP_CONTEXT=[desk]/.recoup/work/[hex]/[hex]/context.json
+    RECOUP_CONTEXT=[harness]/.recoup/work/[hex]/[hex]/context.json
     RECOUP_COST_LEFT=2.00
     RECOUP_GENERATION=1
     RECOUP_INPUT_DUE_DATE=May
@@ -34,7 +35,7 @@ fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
     RECOUP_ITERATION=1
     RECOUP_KEY=[hex]
     RECOUP_MARK=[hex]
-    RECOUP_RESULT=[desk]/.recoup/work/[hex]/[hex]/result.json
+    RECOUP_RESULT=[harness]/.recoup/work/[hex]/[hex]/result.json
     RECOUP_RUN=demo
     RECOUP_STEP=outer/see
     ");
@@ -42,7 +43,7 @@ fn a_step_sees_its_own_variables_and_none_from_an_outer_run() {
 
 #[test]
 fn artifacts_arrive_as_they_were_made_also_after_a_resume() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"step = [
             { name = "bytes", run = 'printf "a\r\n\377\000"' },
             { name = "json", run = '''echo '{"artifact": {"n": 12345678901234567890123}}' > $RECOUP_RESULT''' },
@@ -50,47 +51,47 @@ fn artifacts_arrive_as_they_were_made_also_after_a_resume() {
             { name = "use", run = "cp -r $RECOUP_ARTIFACTS seen", needs = ["bytes", "json", "ask"] },
         ]"#,
     );
-    desk.run().exits(3);
-    desk.recoup("respond demo:1 approve --resume").exits(0);
-    assert_eq!(std::fs::read(desk.path("seen/bytes")).unwrap(), b"a\r\n\xff\0");
-    assert_eq!(desk.read("seen/json"), r#"{"n": 12345678901234567890123}"#);
-    assert_eq!(desk.read("seen/ask"), r#"{"json":{"n": 12345678901234567890123}}"#);
+    harness.run().exits(3);
+    harness.recoup("respond demo:1 approve --resume").exits(0);
+    assert_eq!(std::fs::read(harness.path("seen/bytes")).unwrap(), b"a\r\n\xff\0");
+    assert_eq!(harness.read("seen/json"), r#"{"n": 12345678901234567890123}"#);
+    assert_eq!(harness.read("seen/ask"), r#"{"json":{"n": 12345678901234567890123}}"#);
 }
 
 #[test]
 fn the_context_file_has_every_field_and_values_too_large_for_a_variable() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [
             { name = 'one', run = 'echo 1' },
             { name = 'see', run = 'cp $RECOUP_CONTEXT seen; echo ${RECOUP_INPUT_BIG-unset}' },
         ]",
     );
     let big = "x".repeat((32 << 10) + 1);
-    assert_eq!(desk.recoup(&format!("run flow.toml --input big={big}")).exits(0).stdout, "unset\n");
+    assert_eq!(harness.recoup(&format!("run flow.toml --input big={big}")).exits(0).stdout, "unset\n");
     let context = json!({
         "inputs": { "big": big }, "artifacts": { "one": "1\n" }, "gaps": [],
         "instructions": [], "responses": [], "critique": null, "failures": [],
     });
-    assert_eq!(desk.json("seen"), context);
+    assert_eq!(harness.json("seen"), context);
 }
 
 #[test]
 fn values_and_arguments_are_never_read_by_a_shell() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"step = [
             { name = "words", run = ["echo", "$(touch pasted)", "*"] },
             { name = "each", foreach = "words", run = 'echo "$RECOUP_ITEM $RECOUP_INPUT_X"' },
         ]"#,
     );
-    let said = Said::by(desk.command("run flow.toml --input").arg("x=`touch pasted`")).exits(0);
+    let said = Said::by(harness.command("run flow.toml --input").arg("x=`touch pasted`")).exits(0);
     assert_eq!(said.json(), json!(["$(touch pasted) * `touch pasted`\n"]));
-    assert!(!desk.has("pasted"));
+    assert!(!harness.has("pasted"));
 }
 
 #[test]
 fn standard_input_is_empty_whatever_the_driver_has() {
-    let desk = Harness::with("step = [{ name = 'read', run = 'wc -c' }]");
-    let said = Said::by(desk.command("run flow.toml").stdin(std::process::Stdio::piped()));
+    let harness = Harness::with("step = [{ name = 'read', run = 'wc -c' }]");
+    let said = Said::by(harness.command("run flow.toml").stdin(std::process::Stdio::piped()));
     assert_eq!(said.exits(0).stdout.trim(), "0");
 }
 
@@ -107,8 +108,8 @@ fn a_command_or_verifier_that_cannot_start_is_not_retried() {
     for keys in
         ["run = ['./absent']", "run = 'true', verify = ['./absent']", "run = 'true', verify = './absent'"]
     {
-        let desk = Harness::with(&format!("step = [{{ name = 'work', {keys} }}]"));
-        let report = desk.recoup("run flow.toml --json").exits(3).says("./absent").json();
+        let harness = Harness::with(&format!("step = [{{ name = 'work', {keys} }}]"));
+        let report = harness.recoup("run flow.toml --json").exits(3).says("./absent").json();
         assert_eq!(report["gates"][0]["diagnosis"], "deterministic");
         assert_eq!(report["steps"][0]["attempts"], 1);
     }
@@ -173,7 +174,7 @@ fn a_cost_counts_when_its_step_is_killed() {
 
 #[test]
 fn a_critique_feeds_the_next_iteration_and_is_cleared_for_the_next_attempt() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"
         budget = { iterations = 2, attempts = 2, backoff = "1ms" }
         [[step]]
@@ -182,10 +183,10 @@ fn a_critique_feeds_the_next_iteration_and_is_cleared_for_the_next_attempt() {
         verify = 'echo "not $(cat)"; exit 1'
         "#,
     );
-    desk.run().exits(3);
-    let critiques = ["1.1", "1.2", "2.1", "2.2"].map(|seen| desk.json(seen)["critique"].clone());
+    harness.run().exits(3);
+    let critiques = ["1.1", "1.2", "2.1", "2.2"].map(|seen| harness.json(seen)["critique"].clone());
     assert_eq!(json!(critiques), json!([null, "not 1.1\n", null, "not 2.1\n"]));
-    assert_eq!(desk.gate()["message"], "not 2.2");
+    assert_eq!(harness.gate()["message"], "not 2.2");
 }
 
 #[test]
@@ -205,102 +206,102 @@ fn a_fan_out_takes_lines_or_the_elements_of_a_printed_list() {
         ("```json\n[\"a\"]\n```\n", json!(["a"])),
         ("", json!([])),
     ] {
-        let desk = Harness::with(
+        let harness = Harness::with(
             r#"step = [
                 { name = "list", run = "cat list" },
                 { name = "each", foreach = "list", run = 'printf %s "$RECOUP_ITEM"' },
             ]"#,
         );
-        desk.write("list", printed);
-        assert_eq!(desk.run().exits(0).json(), items);
+        harness.write("list", printed);
+        assert_eq!(harness.run().exits(0).json(), items);
     }
 }
 
 #[test]
 fn a_fan_out_does_not_slip_past_the_approval_above_it() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [
             { name = 'list', run = 'seq 2' },
             { name = 'ask', approval = 'Go on?' },
             { name = 'each', foreach = 'list', run = 'touch ran' },
         ]",
     );
-    desk.run().exits(3);
-    assert!(!desk.has("ran"));
+    harness.run().exits(3);
+    assert!(!harness.has("ran"));
 }
 
 #[test]
 fn work_that_a_verifier_says_has_landed_is_not_done_again() {
-    let desk =
+    let harness =
         Harness::with("step = [{ name = 'work', run = 'echo >> ran', verify = 'cp said $RECOUP_RESULT' }]");
-    desk.write("said", r#"{"failure": {"committed": true}}"#);
-    desk.run().exits(3);
-    assert_eq!((desk.lines("ran").len(), &desk.gate()["diagnosis"]), (1, &json!("in-doubt")));
+    harness.write("said", r#"{"failure": {"committed": true}}"#);
+    harness.run().exits(3);
+    assert_eq!((harness.lines("ran").len(), &harness.gate()["diagnosis"]), (1, &json!("in-doubt")));
 }
 
 #[test]
 fn a_script_with_no_first_line_runs_as_a_shell_would_run_it() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "[[step]]\nname = 'a'\nrun = 'chmod +x plain'\n[[step]]\nname = 'b'\nrun = ['./plain', 'x y']",
     );
-    desk.write("plain", "echo \"$1\"");
-    assert_eq!(desk.run().exits(0).stdout, "x y\n");
+    harness.write("plain", "echo \"$1\"");
+    assert_eq!(harness.run().exits(0).stdout, "x y\n");
 }
 
 #[test]
 fn a_verifier_that_asks_for_a_wait_gets_it() {
-    let desk =
+    let harness =
         Harness::with("step = [{ name = 'work', run = 'true', verify = 'cp verdict $RECOUP_RESULT' }]");
-    desk.write("verdict", r#"{"failure": {"message": "429", "retry_after": "4m", "signature": "busy"}}"#);
-    let driver = desk.start();
+    harness.write("verdict", r#"{"failure": {"message": "429", "retry_after": "4m", "signature": "busy"}}"#);
+    let driver = harness.start();
     driver.until_it_says("again in 4m");
     driver.kill();
-    desk.recoup("export demo").says(r#""signature":"busy""#);
+    harness.recoup("export demo").says(r#""signature":"busy""#);
 }
 
 #[test]
 fn what_a_verifier_printed_is_kept_whatever_its_verdict() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'work', run = 'true', verify = 'echo first test passed; exit 127' }]",
     );
-    desk.run().exits(3);
-    desk.recoup("logs demo").says("first test passed");
+    harness.run().exits(3);
+    harness.recoup("logs demo").says("first test passed");
 }
 
 #[test]
 fn output_that_is_still_in_a_filter_at_the_exit_is_waited_for() {
-    let desk = Harness::with("step = [{ name = 'work', run = 'echo late | (sleep 0.4; cat) &' }]");
-    assert_eq!(desk.run().exits(0).stdout, "late\n");
+    let harness = Harness::with("step = [{ name = 'work', run = 'echo late | (sleep 0.4; cat) &' }]");
+    assert_eq!(harness.run().exits(0).stdout, "late\n");
 }
 
 #[test]
 fn an_item_that_is_not_utf8_arrives_as_it_was_printed() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"step = [
             { name = 'list', run = 'touch $(printf "caf\351"); ls caf*' },
             { name = 'each', foreach = 'list', run = 'rm "$RECOUP_ITEM"', attempts = 1 },
         ]"#,
     );
-    desk.run().exits(0);
+    harness.run().exits(0);
 }
 
 #[test]
 fn lines_are_items_however_they_end() {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'list', run = 'cat list' }, { name = 'each', foreach = 'list', run = 'printf $RECOUP_ITEM' }]",
     );
-    desk.write("list", "\u{feff}a\r\nb\rc\n\n");
-    assert_eq!(desk.run().exits(0).json(), json!(["a", "b", "c"]));
+    harness.write("list", "\u{feff}a\r\nb\rc\n\n");
+    assert_eq!(harness.run().exits(0).json(), json!(["a", "b", "c"]));
 }
 
 #[test]
 fn a_command_that_reads_a_value_too_large_for_a_variable_is_not_started() {
     for word in ["$RECOUP_ITEM", "${RECOUP_ITEM}.txt"] {
         let list = "{ name = 'list', run = 'printf %040000d 0' }";
-        let desk = Harness::with(&format!(
+        let harness = Harness::with(&format!(
             "step = [{list}, {{ name = 'use', foreach = 'list', run = 'touch ran{word}' }}]"
         ));
-        desk.run().exits(3).says("read it from the file $RECOUP_CONTEXT");
-        assert_eq!(desk.gate()["diagnosis"], "deterministic");
+        harness.run().exits(3).says("read it from the file $RECOUP_CONTEXT");
+        assert_eq!(harness.gate()["diagnosis"], "deterministic");
     }
 }

@@ -4,17 +4,17 @@ use crate::harness::{Harness, Said};
 use recoup::projector::Event;
 
 fn export() -> String {
-    let desk = Harness::with("step = [{ name = 'work', run = 'echo down >&2; false', backoff = '1ms' }]");
-    desk.run().exits(3);
-    desk.recoup("respond demo:1 retry --resume").exits(3);
-    desk.recoup("export demo").exits(0).stdout
+    let harness = Harness::with("step = [{ name = 'work', run = 'echo down >&2; false', backoff = '1ms' }]");
+    harness.run().exits(3);
+    harness.recoup("respond demo:1 retry --resume").exits(3);
+    harness.recoup("export demo").exits(0).stdout
 }
 
 fn replay(export: impl AsRef<[u8]>) -> Said {
-    let desk = Harness::new();
-    desk.write("run.jsonl", export);
-    let said = desk.recoup("replay run.jsonl");
-    assert!(!desk.has(".recoup"));
+    let harness = Harness::new();
+    harness.write("run.jsonl", export);
+    let said = harness.recoup("replay run.jsonl");
+    assert!(!harness.has(".recoup"));
     said
 }
 

@@ -10,34 +10,34 @@ const MARKUP: &str =
 
 #[test]
 fn the_page_goes_to_a_file_or_to_standard_output_and_never_over_its_source() {
-    let desk = reader();
-    desk.recoup("report storm.jsonl -o storm.html").exits(0);
-    assert_eq!(desk.recoup("report storm.jsonl").exits(0).stdout.trim_end(), desk.read("storm.html"));
-    desk.recoup("report storm.jsonl -o ./storm.jsonl").exits(2).says("would replace");
-    desk.recoup("report storm.jsonl -o no/storm.html").exits(2).says("cannot write");
-    desk.write("altered.jsonl", desk.read("storm.jsonl").replace("ops", "eve"));
-    desk.recoup("report altered.jsonl -o altered.html").exits(1).says("hash chain is broken");
-    assert!(!desk.has("altered.html") && !desk.has(".recoup"));
+    let harness = reader();
+    harness.recoup("report storm.jsonl -o storm.html").exits(0);
+    assert_eq!(harness.recoup("report storm.jsonl").exits(0).stdout.trim_end(), harness.read("storm.html"));
+    harness.recoup("report storm.jsonl -o ./storm.jsonl").exits(2).says("would replace");
+    harness.recoup("report storm.jsonl -o no/storm.html").exits(2).says("cannot write");
+    harness.write("altered.jsonl", harness.read("storm.jsonl").replace("ops", "eve"));
+    harness.recoup("report altered.jsonl -o altered.html").exits(1).says("hash chain is broken");
+    assert!(!harness.has("altered.html") && !harness.has(".recoup"));
 }
 
 #[test]
 fn in_chromium_markup_stays_text_nothing_is_fetched_and_a_phone_fits_it() {
     let Some(mut browser) = Browser::start() else { return };
-    let desk = reader();
+    let harness = reader();
     let long = "w".repeat(150);
-    desk.write("words", format!("{}\n{MARKUP}", long.repeat(3)));
-    desk.write(
+    harness.write("words", format!("{}\n{MARKUP}", long.repeat(3)));
+    harness.write(
         "flow.toml",
         format!("step = [{{ name = '{long}', run = 'cat words >&2; false', attempts = 1 }}]"),
     );
-    desk.run().exits(3);
+    harness.run().exits(3);
     Said::by(
-        desk.command("respond demo:1 instruct --resume").args([MARKUP, "--by", MARKUP, "--note", &long]),
+        harness.command("respond demo:1 instruct --resume").args([MARKUP, "--by", MARKUP, "--note", &long]),
     )
     .exits(3);
     for (page, subject) in ["storm.jsonl", "exhaustion.jsonl", "demo"].into_iter().enumerate() {
-        desk.recoup(&format!("report {subject} -o {page}.html")).exits(0);
-        let file = desk.path(&format!("{page}.html"));
+        harness.recoup(&format!("report {subject} -o {page}.html")).exits(0);
+        let file = harness.path(&format!("{page}.html"));
         browser.open(&file, 375);
         browser.ask("document.querySelectorAll('details').forEach(it => it.open = true)");
         let overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth";
@@ -61,9 +61,9 @@ fn in_chromium_markup_stays_text_nothing_is_fetched_and_a_phone_fits_it() {
 #[test]
 fn in_chromium_without_javascript_links_open_decisions_in_light_and_dark() {
     let Some(mut browser) = Browser::start() else { return };
-    let desk = reader();
-    desk.recoup("report storm.jsonl -o storm.html").exits(0);
-    browser.open(&desk.path("storm.html"), 1000);
+    let harness = reader();
+    harness.recoup("report storm.jsonl -o storm.html").exits(0);
+    browser.open(&harness.path("storm.html"), 1000);
     let opening = browser.ask("document.querySelector('header').innerText");
     for told in ["storm parked at repair because the breaker tripped", "40.00", "ops answered: instruct"] {
         assert!(opening.as_str().unwrap().contains(told), "{opening}");

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 /// A harness whose one step writes this result, and has been run.
 fn saying(result: impl AsRef<[u8]>) -> (Harness, Value) {
-    let desk = Harness::with(
+    let harness = Harness::with(
         "step = [{ name = 'work', run = 'cp said $RECOUP_RESULT', attempts = 2, backoff = '0s' }]",
     );
-    desk.write("said", result);
-    let report = desk.recoup("run flow.toml --id demo --json").json();
-    (desk, report)
+    harness.write("said", result);
+    let report = harness.recoup("run flow.toml --id demo --json").json();
+    (harness, report)
 }
 
 fn deep() -> String {
@@ -41,10 +41,10 @@ fn a_flaw_in_one_field_leaves_the_kind_and_the_other_facts() {
 #[test]
 fn a_flawed_cost_is_unknown_and_leaves_the_artifact() {
     for cost in ["NaN", "-1", "Infinity", "\"free\""] {
-        let (desk, report) = saying(format!(r#"{{"artifact": [1, NaN], "cost": {cost}}}"#));
+        let (harness, report) = saying(format!(r#"{{"artifact": [1, NaN], "cost": {cost}}}"#));
         let step = &report["steps"][0];
         assert_eq!(json!([step["artifact"], step["cost"]]), json!([[1, null], null]), "{cost}");
-        desk.recoup("logs demo").says("`cost` is not a number");
+        harness.recoup("logs demo").says("`cost` is not a number");
     }
 }
 
@@ -78,10 +78,10 @@ fn retry_after_takes_what_a_header_holds() {
 
 #[test]
 fn a_flaw_in_a_doors_result_leaves_its_ending() {
-    let desk = Harness::new();
-    desk.write("engines.toml", "engine.a.run = 'cp said $RECOUP_RESULT'\nengine.b.run = 'echo done'");
-    desk.write("said", r#"{"ending": "exhausted", "reason": 429, "cost": NaN, "tokens": 800.0}"#);
-    let job = desk.recoup("dispatch --engines engines.toml --engine a,b --json go").exits(0).json();
+    let harness = Harness::new();
+    harness.write("engines.toml", "engine.a.run = 'cp said $RECOUP_RESULT'\nengine.b.run = 'echo done'");
+    harness.write("said", r#"{"ending": "exhausted", "reason": 429, "cost": NaN, "tokens": 800.0}"#);
+    let job = harness.recoup("dispatch --engines engines.toml --engine a,b --json go").exits(0).json();
     let first = &job["chain"][0];
     assert_eq!(json!([first["ending"], first["tokens"], job["result"]]), json!(["exhausted", 800, "done\n"]));
     assert!(first["reason"].as_str().unwrap().starts_with("429\nin its result file, `cost`"), "{first}");
@@ -102,41 +102,41 @@ fn an_engines_answer_is_read_whatever_else_its_events_hold() {
 }
 
 fn fanning_out(printed: &str) -> Harness {
-    let desk = Harness::with(
+    let harness = Harness::with(
         r#"step = [
             { name = "list", run = "cat list" },
             { name = "each", foreach = "list", run = 'printf "%s|" "$RECOUP_ITEM" > item-${RECOUP_STEP#*/}' },
         ]"#,
     );
-    desk.write("list", printed);
-    desk
+    harness.write("list", printed);
+    harness
 }
 
 /// The items as their steps saw them, in order.
-fn seen(desk: &Harness) -> Vec<u8> {
-    (1..).map_while(|number| std::fs::read(desk.path(&format!("item-{number}"))).ok()).flatten().collect()
+fn seen(harness: &Harness) -> Vec<u8> {
+    (1..).map_while(|number| std::fs::read(harness.path(&format!("item-{number}"))).ok()).flatten().collect()
 }
 
 #[test]
 fn a_list_is_a_list_whatever_python_printed_in_it() {
     let huge = "9".repeat(400);
-    let desk = fanning_out(&format!("[\n{{\"x\": NaN}},\n-Infinity, \"caf\\udce9\", {huge}, {}]", deep()));
-    desk.run().exits(0);
+    let harness = fanning_out(&format!("[\n{{\"x\": NaN}},\n-Infinity, \"caf\\udce9\", {huge}, {}]", deep()));
+    harness.run().exits(0);
     let items = [&b"{\"x\": null}|-1e999|caf\xe9|"[..], format!("{huge}|{}|", deep()).as_bytes()].concat();
-    assert!(seen(&desk) == items);
+    assert!(seen(&harness) == items);
 }
 
 #[test]
 fn a_broken_list_is_not_taken_for_lines() {
     for printed in ["[\n \"a\",\n \"b\"", "['a', 'b']\n", "[\"a\"]\ndone\n", "a\0b\0"] {
-        let desk = fanning_out(printed);
-        desk.run().exits(3);
-        assert_eq!(desk.gate()["diagnosis"], "deterministic");
-        assert!(seen(&desk).is_empty(), "{printed}");
+        let harness = fanning_out(printed);
+        harness.run().exits(3);
+        assert_eq!(harness.gate()["diagnosis"], "deterministic");
+        assert!(seen(&harness).is_empty(), "{printed}");
     }
     for printed in ["[INFO] a\n", "[\"a\"]\n[\"b\"]\n"] {
-        let desk = fanning_out(printed);
-        desk.run().exits(0);
-        assert_eq!(seen(&desk), printed.replace('\n', "|").as_bytes());
+        let harness = fanning_out(printed);
+        harness.run().exits(0);
+        assert_eq!(seen(&harness), printed.replace('\n', "|").as_bytes());
     }
 }

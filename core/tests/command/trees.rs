@@ -8,17 +8,17 @@ pub const COMMIT: &str =
     "git -c maintenance.auto=false -c user.name=ops -c user.email=ops@example.com commit -q";
 
 #[track_caller]
-pub fn sh(desk: &Harness, script: &str) -> String {
-    Said::by(desk.program("sh").args(["-ec", script]).current_dir(desk.path("work"))).exits(0).stdout
+pub fn sh(harness: &Harness, script: &str) -> String {
+    Said::by(harness.program("sh").args(["-ec", script]).current_dir(harness.path("work"))).exits(0).stdout
 }
 
 /// Makes `work/` a repository with the file `notes`, which ignores `build`.
-pub fn repository(desk: Harness) -> Harness {
+pub fn repository(harness: Harness) -> Harness {
     sh(
-        &desk,
+        &harness,
         &format!("git init -q; echo one > notes; echo build > .gitignore; git add .; {COMMIT} -m Start"),
     );
-    desk
+    harness
 }
 
 #[test]
@@ -30,19 +30,19 @@ fn any_change_in_the_directory_stops_the_job() {
         .flat_map(|change| [(*change, true), (*change, false)])
         .chain([(commit.as_str(), true)]);
     for (change, in_git) in cases {
-        let desk = pair(&format!("{change}; exit 1"), "echo done");
-        desk.write("work/notes", "one\n");
-        let desk = if in_git { repository(desk) } else { desk };
-        dispatch(&desk, "--engine a go").exits(1).says("no other engine may repeat it").says("--isolate");
-        assert_eq!(desk.lines("ran"), ["a"], "{change}");
+        let harness = pair(&format!("{change}; exit 1"), "echo done");
+        harness.write("work/notes", "one\n");
+        let harness = if in_git { repository(harness) } else { harness };
+        dispatch(&harness, "--engine a go").exits(1).says("no other engine may repeat it").says("--isolate");
+        assert_eq!(harness.lines("ran"), ["a"], "{change}");
     }
 }
 
 #[test]
 fn a_change_in_a_folder_that_git_ignores_counts_if_the_job_works_there() {
-    let desk = repository(pair("touch made; exit 1", "echo done"));
-    sh(&desk, "mkdir build; cd build; ! recoup dispatch --engines ../engines.toml --engine a go");
-    assert_eq!(desk.lines("ran"), ["a"]);
+    let harness = repository(pair("touch made; exit 1", "echo done"));
+    sh(&harness, "mkdir build; cd build; ! recoup dispatch --engines ../engines.toml --engine a go");
+    assert_eq!(harness.lines("ran"), ["a"]);
 }
 
 #[test]
@@ -50,26 +50,26 @@ fn ignored_files_litter_the_ledger_and_own_output_are_no_change() {
     let third = "[engine.c]\nrun = 'echo done'";
     for redirect in ["> out 2> err", "2>&1 | tee out"] {
         for in_git in [true, false] {
-            let desk = pair(
+            let harness = pair(
                 "mkdir .codex; touch .aws; exit 1",
                 if in_git { "touch build; exit 1" } else { "exit 1" },
             );
-            desk.write("work/engines.toml", desk.read("work/engines.toml") + third);
-            let desk = if in_git { repository(desk) } else { desk };
-            sh(&desk, &format!("recoup dispatch --engine a,b,c go {redirect}"));
-            assert!(desk.lines("work/out").contains(&"done".into()), "{}", desk.read("work/out"));
+            harness.write("work/engines.toml", harness.read("work/engines.toml") + third);
+            let harness = if in_git { repository(harness) } else { harness };
+            sh(&harness, &format!("recoup dispatch --engine a,b,c go {redirect}"));
+            assert!(harness.lines("work/out").contains(&"done".into()), "{}", harness.read("work/out"));
         }
     }
 }
 
 #[test]
 fn an_edit_before_a_crash_still_counts() {
-    let desk = repository(pair("echo two > notes; sh $HOME/hold $HOME/first", "echo done"));
-    let job = start(&desk, "--engine a go");
-    desk.held("first");
+    let harness = repository(pair("echo two > notes; sh $HOME/hold $HOME/first", "echo done"));
+    let job = start(&harness, "--engine a go");
+    harness.held("first");
     job.kill();
-    assert_eq!(dispatch(&desk, "--engine a go --json").exits(1).json()["stop"]["reason"], "committed");
-    assert_eq!(desk.lines("ran"), ["a"]);
+    assert_eq!(dispatch(&harness, "--engine a go --json").exits(1).json()["stop"]["reason"], "committed");
+    assert_eq!(harness.lines("ran"), ["a"]);
 }
 
 #[test]
@@ -77,44 +77,44 @@ fn in_isolation_only_the_finished_engines_changes_arrive() {
     let second = format!(
         r"cat notes draft; echo b >> notes; rm draft; printf '\0\377' > blob; git add blob; {COMMIT} -m B"
     );
-    let desk = repository(pair("echo a >> notes; touch half; exit 1", &second));
-    sh(&desk, "echo mine >> notes; echo draft > draft; touch staged; git add staged");
-    let job = dispatch(&desk, "--engine a --isolate go --json").exits(0).json();
+    let harness = repository(pair("echo a >> notes; touch half; exit 1", &second));
+    sh(&harness, "echo mine >> notes; echo draft > draft; touch staged; git add staged");
+    let job = dispatch(&harness, "--engine a --isolate go --json").exits(0).json();
     assert_eq!(job["result"], "one\nmine\ndraft\n");
-    assert_eq!(desk.lines("work/notes"), ["one", "mine", "b"]);
-    assert_eq!(std::fs::read(desk.path("work/blob")).unwrap(), [0, 255]);
+    assert_eq!(harness.lines("work/notes"), ["one", "mine", "b"]);
+    assert_eq!(std::fs::read(harness.path("work/blob")).unwrap(), [0, 255]);
     assert_eq!(
-        sh(&desk, "git status --short; git log --format=%s; ls $HOME/.cache/recoup"),
+        sh(&harness, "git status --short; git log --format=%s; ls $HOME/.cache/recoup"),
         " M notes\nA  staged\n?? blob\nStart\n"
     );
-    assert!(desk.read(job["chain"][0]["patch"].as_str().unwrap()).contains("\n+a\n"));
+    assert!(harness.read(job["chain"][0]["patch"].as_str().unwrap()).contains("\n+a\n"));
 }
 
 #[test]
 fn isolation_keeps_the_callers_place_also_in_a_repository_with_no_commit() {
-    let desk = pair("echo more >> page; echo done", "true");
+    let harness = pair("echo more >> page; echo done", "true");
     sh(
-        &desk,
+        &harness,
         "git init -q; mkdir docs; cd docs; echo one > page; recoup dispatch --engines ../engines.toml --engine a --isolate go",
     );
-    assert_eq!(desk.lines("work/docs/page"), ["one", "more"]);
+    assert_eq!(harness.lines("work/docs/page"), ["one", "more"]);
 }
 
 #[test]
 fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
-    let desk = repository(pair(
+    let harness = repository(pair(
         "echo engine > notes; touch new; sh $HOME/hold $HOME/first; echo done",
         "echo never",
     ));
-    let job = start(&desk, "--engine a --isolate go");
-    desk.held("first");
-    desk.write("work/notes", "user\n");
-    desk.release("first");
+    let job = start(&harness, "--engine a --isolate go");
+    harness.held("first");
+    harness.write("work/notes", "user\n");
+    harness.release("first");
     job.finish().exits(1).says("no longer apply").says("patches/demo.1.patch");
-    desk.recoup("logs demo").exits(0).says("| done");
-    assert!(desk.read(".recoup/patches/demo.1.patch").contains("+engine"));
+    harness.recoup("logs demo").exits(0).says("| done");
+    assert!(harness.read(".recoup/patches/demo.1.patch").contains("+engine"));
     assert_eq!(
-        (desk.read("work/notes"), desk.has("work/new"), desk.lines("ran").len()),
+        (harness.read("work/notes"), harness.has("work/new"), harness.lines("ran").len()),
         ("user\n".into(), false, 1)
     );
 }
@@ -123,72 +123,72 @@ fn changes_that_no_longer_apply_are_kept_and_the_user_is_told_where() {
 fn a_delivery_that_fails_halfway_leaves_the_users_files_as_they_were() {
     // The last file to arrive finds a folder in its way, which holds something ignored.
     let edits = "mkdir -p a/b bare; touch a/b/new bare/new; rm aside/page; rm -r out; echo more | tee -a notes draft > out; echo done";
-    let desk = repository(pair(edits, "true"));
+    let harness = repository(pair(edits, "true"));
     sh(
-        &desk,
+        &harness,
         "mkdir -m 700 out aside bare; touch out/build aside/page; echo precious > draft; chmod 600 draft",
     );
-    let before = sh(&desk, INVENTORY);
-    dispatch(&desk, "--engine a --isolate go").exits(1).says("patches/demo.1.patch");
-    assert_eq!(sh(&desk, INVENTORY), before);
-    sh(&desk, "rm -r out; git apply ../.recoup/patches/demo.1.patch");
-    assert_eq!(desk.lines("work/draft"), ["precious", "more"]);
+    let before = sh(&harness, INVENTORY);
+    dispatch(&harness, "--engine a --isolate go").exits(1).says("patches/demo.1.patch");
+    assert_eq!(sh(&harness, INVENTORY), before);
+    sh(&harness, "rm -r out; git apply ../.recoup/patches/demo.1.patch");
+    assert_eq!(harness.lines("work/draft"), ["precious", "more"]);
 }
 
 #[test]
 fn a_mode_that_the_user_changed_meanwhile_stands() {
-    let desk = repository(pair("touch notes; sh $HOME/hold $HOME/first; echo done", "true"));
-    let job = start(&desk, "--engine a --isolate go");
-    desk.held("first");
-    sh(&desk, "chmod 600 notes");
-    desk.release("first");
+    let harness = repository(pair("touch notes; sh $HOME/hold $HOME/first; echo done", "true"));
+    let job = start(&harness, "--engine a --isolate go");
+    harness.held("first");
+    sh(&harness, "chmod 600 notes");
+    harness.release("first");
     job.finish().exits(0);
-    assert_eq!(sh(&desk, "stat -c %a notes"), "600\n");
+    assert_eq!(sh(&harness, "stat -c %a notes"), "600\n");
 }
 
 #[test]
 fn an_isolated_engine_does_not_reach_the_commit_whose_hook_dispatched_it() {
-    let desk = repository(pair("echo junk > junk; git add -A; exit 1", "echo done"));
+    let harness = repository(pair("echo junk > junk; git add -A; exit 1", "echo done"));
     let hook = "echo 'recoup dispatch --engine a --isolate go' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
-    sh(&desk, &format!("mkdir -p .git/hooks; {hook}; echo mine >> notes; {COMMIT} -am Mine"));
-    assert_eq!(desk.lines("ran"), ["a", "b"]);
-    assert_eq!(sh(&desk, "git show --format= --name-only"), "notes\n");
+    sh(&harness, &format!("mkdir -p .git/hooks; {hook}; echo mine >> notes; {COMMIT} -am Mine"));
+    assert_eq!(harness.lines("ran"), ["a", "b"]);
+    assert_eq!(sh(&harness, "git show --format= --name-only"), "notes\n");
 }
 
 #[test]
 fn an_isolated_attempt_that_is_lost_is_set_aside_too() {
     for cancelled in [false, true] {
-        let desk =
+        let harness =
             repository(pair("echo a > notes; sh $HOME/hold $HOME/first", "echo b >> notes; echo done"));
-        let job = start(&desk, "--engine a --isolate go");
-        desk.held("first");
+        let job = start(&harness, "--engine a --isolate go");
+        harness.held("first");
         job.kill();
         if cancelled {
-            desk.recoup("cancel demo").exits(0);
+            harness.recoup("cancel demo").exits(0);
         } else {
             assert_eq!(
-                endings(&dispatch(&desk, "--engine a --isolate go --json").exits(0).json()),
+                endings(&dispatch(&harness, "--engine a --isolate go --json").exits(0).json()),
                 ["died", "finished"]
             );
         }
-        assert_eq!(desk.read("work/notes"), if cancelled { "one\n" } else { "one\nb\n" });
-        assert!(desk.read(".recoup/patches/demo.1.patch").contains("+a"));
-        assert_eq!(sh(&desk, "ls $HOME/.cache/recoup"), "");
+        assert_eq!(harness.read("work/notes"), if cancelled { "one\n" } else { "one\nb\n" });
+        assert!(harness.read(".recoup/patches/demo.1.patch").contains("+a"));
+        assert_eq!(sh(&harness, "ls $HOME/.cache/recoup"), "");
     }
 }
 
 #[test]
 fn a_change_is_seen_where_git_lists_a_file_twice_or_nothing_at_all() {
-    let desk = repository(pair("echo two > notes/page; exit 1", "echo done"));
-    sh(&desk, "rm notes; mkdir notes; echo one > notes/page");
-    dispatch(&desk, "--engine a go").exits(1).says("no other engine may repeat it");
+    let harness = repository(pair("echo two > notes/page; exit 1", "echo done"));
+    sh(&harness, "rm notes; mkdir notes; echo one > notes/page");
+    dispatch(&harness, "--engine a go").exits(1).says("no other engine may repeat it");
 
-    let desk = repository(pair(&format!("{COMMIT} --allow-empty -m More; exit 1"), "echo done"));
+    let harness = repository(pair(&format!("{COMMIT} --allow-empty -m More; exit 1"), "echo done"));
     sh(
-        &desk,
+        &harness,
         "mkdir empty; cd empty; ! recoup dispatch --ledger ../../.recoup --engines ../engines.toml --engine a go",
     );
-    assert_eq!(desk.lines("ran"), ["a"]);
+    assert_eq!(harness.lines("ran"), ["a"]);
 }
 
 /// Every file, link, mode and byte in `work/`, with what git makes of them.
@@ -237,10 +237,10 @@ fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
     for (setup, edit) in cases {
         let ways = [("", Way::Mounted), ("--isolate", Way::Mounted), ("--isolate", Way::Copied)];
         let [in_place, mounted, copied] = ways.map(|(flag, way)| {
-            let desk = repository(pair(&format!("set -e; {edit}; echo done"), "true"));
-            sh(&desk, setup);
-            way.start(&desk, &format!("recoup dispatch --engine a {flag} go")).finish().exits(0);
-            sh(&desk, INVENTORY)
+            let harness = repository(pair(&format!("set -e; {edit}; echo done"), "true"));
+            sh(&harness, setup);
+            way.start(&harness, &format!("recoup dispatch --engine a {flag} go")).finish().exits(0);
+            sh(&harness, INVENTORY)
         });
         assert_eq!(mounted, in_place, "{setup}");
         assert_eq!(copied, in_place, "{setup}");
@@ -249,33 +249,33 @@ fn isolation_leaves_the_tree_as_the_same_work_in_place_would() {
 
 #[test]
 fn a_new_repository_arrives_from_isolation_and_a_file_added_by_force_does_not() {
-    let desk = repository(pair(
+    let harness = repository(pair(
         &format!(
             "git init -q lib; (cd lib; echo one > page; git add .; {COMMIT} -m Lib); echo two > build; git add -f build; echo done"
         ),
         "true",
     ));
-    dispatch(&desk, "--engine a --isolate go").exits(0);
-    assert_eq!(desk.lines("work/lib/page"), ["one"]);
-    assert!(!desk.has("work/build"));
+    dispatch(&harness, "--engine a --isolate go").exits(0);
+    assert_eq!(harness.lines("work/lib/page"), ["one"]);
+    assert!(!harness.has("work/build"));
 }
 
 #[test]
 fn isolation_is_refused_in_a_folder_that_git_ignores() {
-    let desk = repository(pair("touch made; echo done", "true"));
+    let harness = repository(pair("touch made; echo done", "true"));
     let said = sh(
-        &desk,
+        &harness,
         "mkdir build; cd build; ! recoup dispatch --engines ../engines.toml --engine a --isolate go 2>&1",
     );
-    assert!(said.contains("git ignores") && !desk.has("ran"), "{said}");
+    assert!(said.contains("git ignores") && !harness.has("ran"), "{said}");
 }
 
 #[test]
 fn a_job_stays_isolated_when_it_is_dispatched_again_without_the_flag() {
-    let desk = repository(pair("sh $HOME/hold $HOME/first", "echo b > notes; exit 1"));
-    let job = start(&desk, "--engine a --isolate go");
-    desk.held("first");
+    let harness = repository(pair("sh $HOME/hold $HOME/first", "echo b > notes; exit 1"));
+    let job = start(&harness, "--engine a --isolate go");
+    harness.held("first");
     job.kill();
-    dispatch(&desk, "--engine a go").exits(1).says("patches/demo.2.patch");
-    assert_eq!(desk.read("work/notes"), "one\n");
+    dispatch(&harness, "--engine a go").exits(1).says("patches/demo.2.patch");
+    assert_eq!(harness.read("work/notes"), "one\n");
 }

@@ -9,21 +9,21 @@ use std::collections::{BTreeMap, BTreeSet};
 /// `sh note` adds the attempt to the file `ran`. Every step begins with it.
 const NOTE: &str = "echo $RECOUP_RUN $RECOUP_STEP $RECOUP_ATTEMPT >> ran";
 
-pub fn desk_with(workflow: &str) -> Harness {
-    let desk = Harness::with(workflow);
-    desk.write("note", NOTE);
-    desk
+pub fn harness_with(workflow: &str) -> Harness {
+    let harness = Harness::with(workflow);
+    harness.write("note", NOTE);
+    harness
 }
 
 #[track_caller]
-pub fn sh(desk: &Harness, script: &str) -> String {
-    Said::by(desk.program("sh").args(["-ec", script])).exits(0).stdout
+pub fn sh(harness: &Harness, script: &str) -> String {
+    Said::by(harness.program("sh").args(["-ec", script])).exits(0).stdout
 }
 
 /// Every run's commits, from a ledger that `fsck` must find sound.
 #[track_caller]
-pub fn histories(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
-    let ledger = Ledger::open(desk.path(ledger)).unwrap();
+pub fn histories(harness: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
+    let ledger = Ledger::open(harness.path(ledger)).unwrap();
     assert_eq!(block_on(ledger.as_async().fsck()).unwrap().damage, []);
     let runs = ledger.list().unwrap().into_iter().map(|run| run.run.to_string());
     runs.map(|run| (run.clone(), ledger.history(&run).unwrap().commits)).collect()
@@ -32,8 +32,8 @@ pub fn histories(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> 
 /// The ledger is sound, each execution has a charge of its own, no completed step started again, and `pay`
 /// ran once at most.
 #[track_caller]
-pub fn audit(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
-    let histories = histories(desk, ledger);
+pub fn audit(harness: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
+    let histories = histories(harness, ledger);
     let mut charges = BTreeSet::new();
     for (run, commits) in &histories {
         let mut completed = BTreeSet::new();
@@ -45,16 +45,16 @@ pub fn audit(desk: &Harness, ledger: &str) -> BTreeMap<String, Vec<Commit>> {
                 completed.insert(step);
             }
         }
-        assert!(executions(desk, run, "pay") <= 1, "{run} paid twice");
+        assert!(executions(harness, run, "pay") <= 1, "{run} paid twice");
     }
-    for execution in desk.lines("ran") {
+    for execution in harness.lines("ran") {
         assert!(charges.remove(&execution), "{execution} ran without a charge of its own");
     }
     histories
 }
 
-pub fn executions(desk: &Harness, run: &str, step: &str) -> usize {
-    desk.lines("ran").iter().filter(|line| line.starts_with(&format!("{run} {step} "))).count()
+pub fn executions(harness: &Harness, run: &str, step: &str) -> usize {
+    harness.lines("ran").iter().filter(|line| line.starts_with(&format!("{run} {step} "))).count()
 }
 
 /// A large artifact, and work that must not be done twice.
@@ -66,14 +66,14 @@ step = [
 
 /// Brings the run `demo` of [`PAYMENT`] to its end, once a fault is gone.
 #[track_caller]
-pub fn recover(desk: &Harness, ledger: &str) {
-    let mut said = desk.recoup(&format!("run flow.toml --id demo --ledger {ledger}"));
+pub fn recover(harness: &Harness, ledger: &str) {
+    let mut said = harness.recoup(&format!("run flow.toml --id demo --ledger {ledger}"));
     if said.code == Some(3) {
         said.says("in-doubt");
-        said = desk.recoup(&format!("respond demo:1 confirm 2000 --resume --ledger {ledger}"));
+        said = harness.recoup(&format!("respond demo:1 confirm 2000 --resume --ledger {ledger}"));
     }
     assert_eq!(said.exits(0).stdout.trim(), "2000");
-    audit(desk, ledger);
+    audit(harness, ledger);
 }
 
 /// Tries every case, two at a time, and names all that fail.

@@ -1,14 +1,15 @@
 //! A failure, or a kill, at the nth system call of a kind, for every n. strace counts each thread's calls apart.
 
-use crate::audit::{PAYMENT, audit, desk_with, each, histories, recover, sh};
+use crate::audit::{PAYMENT, audit, each, harness_with, histories, recover, sh};
 use crate::harness::{Harness, Said};
 use crate::strace::strace;
 use std::cell::Cell;
 
 /// Runs the command with a fault in it, and not in its steps. `None` if it made fewer than `n` such calls.
-fn with_fault(desk: &Harness, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
-    let said = strace(desk, &format!("-b execve -e trace={call} -e inject={call}:{fault}:when={n}"), words);
-    (said.code.is_none() || desk.read("trace").contains("(INJECTED)")).then_some(said)
+fn with_fault(harness: &Harness, call: &str, fault: &str, n: &str, words: &str) -> Option<Said> {
+    let said =
+        strace(harness, &format!("-b execve -e trace={call} -e inject={call}:{fault}:when={n}"), words);
+    (said.code.is_none() || harness.read("trace").contains("(INJECTED)")).then_some(said)
 }
 
 /// Tries 1, 2, 3, … for as long as `reached` says that the fault was reached.
@@ -38,20 +39,20 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
     each(&faults, |(call, (error, message), onwards)| {
         let refusals = Cell::new(0);
         sweep(|n| {
-            let desk = desk_with(PAYMENT);
+            let harness = harness_with(PAYMENT);
             let fault = format!("error={error}");
             let n = format!("{n}{onwards}");
-            let Some(said) = with_fault(&desk, call, &fault, &n, "run flow.toml --id demo --json") else {
+            let Some(said) = with_fault(&harness, call, &fault, &n, "run flow.toml --id demo --json") else {
                 return false;
             };
-            let trace = desk.read("trace");
+            let trace = harness.read("trace");
             // The fault may have hit the command's own output, which is an unlinked file.
             let silenced = trace.lines().any(|line| line.contains("(deleted)") && line.contains("INJECTED"));
             if said.code != Some(0) && !silenced {
                 said.exits(4).says("the ledger cannot be used").says(message);
                 refusals.set(refusals.get() + 1);
             }
-            recover(&desk, ".recoup");
+            recover(&harness, ".recoup");
             true
         });
         assert!(refusals.get() > 0);
@@ -62,9 +63,9 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
 #[ignore = "needs strace"]
 fn no_work_starts_on_a_charge_whose_sync_failed() {
     for n in ["1+", "2+"] {
-        let desk = desk_with(PAYMENT);
-        with_fault(&desk, "fdatasync", "error=EIO", n, "run flow.toml --id demo").unwrap().exits(4);
-        assert!(!desk.has("ran"));
+        let harness = harness_with(PAYMENT);
+        with_fault(&harness, "fdatasync", "error=EIO", n, "run flow.toml --id demo").unwrap().exits(4);
+        assert!(!harness.has("ran"));
     }
 }
 
@@ -73,9 +74,9 @@ fn no_work_starts_on_a_charge_whose_sync_failed() {
 fn a_kill_at_any_write_or_sync_loses_nothing_from_the_very_first_on() {
     each(&["pwrite64", "write", "fsync", "fdatasync"], |call| {
         sweep(|n| {
-            let desk = desk_with(PAYMENT);
-            let killed = with_fault(&desk, call, "signal=KILL", &n.to_string(), "run flow.toml --id demo");
-            killed.inspect(|_| recover(&desk, ".recoup")).is_some()
+            let harness = harness_with(PAYMENT);
+            let killed = with_fault(&harness, call, "signal=KILL", &n.to_string(), "run flow.toml --id demo");
+            killed.inspect(|_| recover(&harness, ".recoup")).is_some()
         });
     });
 }
@@ -97,28 +98,28 @@ fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finis
     ];
     each(&cases, |(verb, damage, fault)| {
         sweep(|n| {
-            let desk = desk_with(ASKING);
+            let harness = harness_with(ASKING);
             let words = format!("{verb} .recoup new");
-            desk.run().exits(3);
-            let format = desk.read(".recoup/format");
-            sh(&desk, &format!("mkdir tmp; {damage}"));
+            harness.run().exits(3);
+            let format = harness.read(".recoup/format");
+            sh(&harness, &format!("mkdir tmp; {damage}"));
             let options = format!("-E TMPDIR=tmp -e trace=fdatasync -e inject=fdatasync:{fault}:when={n}");
-            if strace(&desk, &options, &words).code == Some(0) {
+            if strace(&harness, &options, &words).code == Some(0) {
                 return false;
             }
             let takes_the_answer = |ledger: &&str| {
-                desk.recoup(&format!("list --ledger {ledger}")).stdout.contains("demo")
-                    && desk.recoup(&format!("respond demo:1 approve --ledger {ledger}")).code == Some(0)
+                harness.recoup(&format!("list --ledger {ledger}")).stdout.contains("demo")
+                    && harness.recoup(&format!("respond demo:1 approve --ledger {ledger}")).code == Some(0)
             };
             assert!([".recoup", "new"].into_iter().filter(takes_the_answer).count() <= 1);
-            let again = desk.recoup(&words);
+            let again = harness.recoup(&words);
             if again.code != Some(0) {
                 again.exits(2).says("is in use");
             }
-            desk.recoup("respond demo:1 approve --resume --ledger new").exits(0);
-            audit(&desk, "new");
-            desk.write(".recoup/format", format);
-            desk.recoup("resume demo").exits(4).says("its runs have moved");
+            harness.recoup("respond demo:1 approve --resume --ledger new").exits(0);
+            audit(&harness, "new");
+            harness.write(".recoup/format", format);
+            harness.recoup("resume demo").exits(4).says("its runs have moved");
             true
         });
     });
@@ -127,15 +128,15 @@ fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finis
 #[test]
 #[ignore = "needs strace"]
 fn an_unfinished_backup_is_never_taken_for_a_whole_one() {
-    let desk = desk_with(ASKING);
-    desk.run().exits(3);
-    with_fault(&desk, "fdatasync", "signal=KILL", "3", "backup half").unwrap();
-    desk.recoup("fsck --ledger half").exits(1).says("unfinished copy");
+    let harness = harness_with(ASKING);
+    harness.run().exits(3);
+    with_fault(&harness, "fdatasync", "signal=KILL", "3", "backup half").unwrap();
+    harness.recoup("fsck --ledger half").exits(1).says("unfinished copy");
     for words in ["backup other --ledger half", "copy half other", "salvage half other"] {
-        desk.recoup(words).exits(4).says("unfinished copy");
+        harness.recoup(words).exits(4).says("unfinished copy");
     }
-    desk.recoup("backup half").exits(0);
-    assert_eq!(histories(&desk, "half"), histories(&desk, ".recoup"));
+    harness.recoup("backup half").exits(0);
+    assert_eq!(histories(&harness, "half"), histories(&harness, ".recoup"));
 }
 
 #[test]
@@ -144,18 +145,18 @@ fn a_kill_at_any_point_of_an_upgrade_leaves_a_whole_ledger_that_says_its_format(
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/formats/1");
     each(&["pwrite64", "write", "fsync", "fdatasync", "/^rename"], |call| {
         sweep(|n| {
-            let desk = Harness::new();
-            sh(&desk, &format!("tar -xzf '{stored}/ledger.tar.gz' && cp '{stored}/done.jsonl' ."));
+            let harness = Harness::new();
+            sh(&harness, &format!("tar -xzf '{stored}/ledger.tar.gz' && cp '{stored}/done.jsonl' ."));
             let answer = "respond parked:1 provide line=1999";
-            if with_fault(&desk, call, "signal=KILL", &n.to_string(), answer).is_none() {
+            if with_fault(&harness, call, "signal=KILL", &n.to_string(), answer).is_none() {
                 return false;
             }
-            let format = desk.read(".recoup/format");
-            desk.recoup("fsck").exits(0).says("sound: 3 runs");
-            let has_new_commits = desk.recoup("export parked").exits(0).stdout.contains(r#""format":2"#);
+            let format = harness.read(".recoup/format");
+            harness.recoup("fsck").exits(0).says("sound: 3 runs");
+            let has_new_commits = harness.recoup("export parked").exits(0).stdout.contains(r#""format":2"#);
             assert!(format == "recoup ledger 2\n" || !has_new_commits, "{format}");
-            assert_eq!(desk.recoup("export done").exits(0).stdout, desk.read("done.jsonl"));
-            assert_eq!(desk.recoup(&format!("{answer} --resume")).exits(0).stdout, "bob picks 1999\n");
+            assert_eq!(harness.recoup("export done").exits(0).stdout, harness.read("done.jsonl"));
+            assert_eq!(harness.recoup(&format!("{answer} --resume")).exits(0).stdout, "bob picks 1999\n");
             true
         });
     });

@@ -1,6 +1,6 @@
 //! Cutting, flipping a bit in, and deleting each file and folder of a ledger.
 
-use crate::audit::{desk_with, each, histories, sh};
+use crate::audit::{each, harness_with, histories, sh};
 use crate::harness::{Harness, Said};
 use recoup::projector::{Commit, Event};
 use std::collections::BTreeMap;
@@ -43,20 +43,20 @@ enum Harm {
 /// A ledger with every kind of file: a run that completed, one whose driver was killed, and one that has used
 /// two responses so large that sled spilled them.
 fn ledger() -> Harness {
-    let desk = desk_with(FLOW);
-    desk.write("long.toml", LONG);
-    desk.recoup("run long.toml --id done").exits(0);
-    let driver = desk.spawn("run flow.toml --id killed");
-    desk.held("it");
+    let harness = harness_with(FLOW);
+    harness.write("long.toml", LONG);
+    harness.recoup("run long.toml --id done").exits(0);
+    let driver = harness.spawn("run flow.toml --id killed");
+    harness.held("it");
     driver.kill();
-    desk.release("it");
-    desk.run().exits(3);
+    harness.release("it");
+    harness.run().exits(3);
     for gate in 1..=2 {
         let text = gate.to_string().repeat(70_000);
-        Said::by(desk.command(&format!("respond demo:{gate} instruct --resume")).arg(text)).exits(3);
+        Said::by(harness.command(&format!("respond demo:{gate} instruct --resume")).arg(text)).exits(3);
     }
-    desk.write(".recoup/queue/00000000000000000001-1-0", "");
-    desk
+    harness.write(".recoup/queue/00000000000000000001-1-0", "");
+    harness
 }
 
 fn harms(base: &Harness, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
@@ -91,13 +91,13 @@ fn harms(base: &Harness, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
 }
 
 fn copy_of(base: &Harness) -> Harness {
-    let desk = Harness::new();
-    sh(&desk, &format!("cp -a {} .", base.path(".recoup").display()));
-    desk
+    let harness = Harness::new();
+    sh(&harness, &format!("cp -a {} .", base.path(".recoup").display()));
+    harness
 }
 
-fn inflict(desk: &Harness, path: &str, harm: &Harm) {
-    let path = desk.path(".recoup").join(path);
+fn inflict(harness: &Harness, path: &str, harm: &Harm) {
+    let path = harness.path(".recoup").join(path);
     let mut bytes = fs::read(&path).unwrap_or_default();
     match harm {
         Harm::Delete => return fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap(),
@@ -108,9 +108,9 @@ fn inflict(desk: &Harness, path: &str, harm: &Harm) {
 }
 
 /// Each run is as it was, or else is reported and can never run again.
-fn check_salvage(desk: &Harness, before: &BTreeMap<String, Vec<Commit>>) {
-    let report = desk.recoup("salvage .recoup new --json").exits(0).json();
-    let after = histories(desk, "new");
+fn check_salvage(harness: &Harness, before: &BTreeMap<String, Vec<Commit>>) {
+    let report = harness.recoup("salvage .recoup new --json").exits(0).json();
+    let after = histories(harness, "new");
     for (run, _) in before.iter().filter(|(run, commits)| after.get(*run) != Some(commits)) {
         assert!(
             report["losses"].as_array().unwrap().iter().any(|loss| loss["run"] == **run),
@@ -121,7 +121,7 @@ fn check_salvage(desk: &Harness, before: &BTreeMap<String, Vec<Commit>>) {
                 assert!(matches!(commits.last().unwrap().events.last(), Some(Event::Ended { .. })))
             }
             None => {
-                _ = desk
+                _ = harness
                     .recoup(&format!("resume {run} --ledger new"))
                     .exits(2)
                     .says("its id cannot be used again")
@@ -140,58 +140,58 @@ fn damage_is_harmless_or_reported_and_a_salvage_refunds_nothing() {
     let before = histories(&intact, ".recoup");
     let harms = harms(&base, &mut fastrand::Rng::with_seed(seed));
     each(&harms, |(path, harm)| {
-        let desk = copy_of(&base);
-        inflict(&desk, path, harm);
+        let harness = copy_of(&base);
+        inflict(&harness, path, harm);
         let mut refused = false;
         for (words, whole) in READERS.iter().zip(&whole) {
-            let said = desk.recoup(words);
+            let said = harness.recoup(words);
             if said.stderr.contains("upgrade recoup") {
                 // One bit turns format 2 into 3 or 6.
                 return assert_eq!((path.as_str(), said.code), ("format", Some(4)));
             } else if said.code == Some(0) {
-                assert!(desk.steady(&said.stdout) == *whole, "{words} shows something else");
+                assert!(harness.steady(&said.stdout) == *whole, "{words} shows something else");
             } else {
                 said.exits(4).says("the ledger is damaged");
                 refused = true;
             }
         }
-        let fsck = desk.recoup("fsck");
+        let fsck = harness.recoup("fsck");
         println!("{path} {harm:?}: {}", fsck.stdout.lines().next().unwrap_or_default());
         if refused || fsck.code != Some(0) {
             fsck.exits(1);
         } else {
-            assert!(histories(&desk, ".recoup") == before, "fsck passed another history");
+            assert!(histories(&harness, ".recoup") == before, "fsck passed another history");
         }
-        check_salvage(&desk, &before);
+        check_salvage(&harness, &before);
     });
 }
 
 #[test]
 fn a_salvaged_ledger_stays_sealed_if_it_is_repaired() {
-    let desk = desk_with(FLOW);
-    desk.run().exits(3);
-    sh(&desk, "mv .recoup/format .");
-    desk.recoup("salvage .recoup new").exits(0).says("Saved 1 run whole");
-    desk.recoup("salvage .recoup other").exits(4).says("its runs have moved");
-    sh(&desk, "mv format .recoup");
-    desk.recoup("respond demo:1 retry").exits(4).says("its runs have moved");
-    desk.recoup("respond demo:1 retry --ledger new").exits(0);
+    let harness = harness_with(FLOW);
+    harness.run().exits(3);
+    sh(&harness, "mv .recoup/format .");
+    harness.recoup("salvage .recoup new").exits(0).says("Saved 1 run whole");
+    harness.recoup("salvage .recoup other").exits(4).says("its runs have moved");
+    sh(&harness, "mv format .recoup");
+    harness.recoup("respond demo:1 retry").exits(4).says("its runs have moved");
+    harness.recoup("respond demo:1 retry --ledger new").exits(0);
 }
 
 #[test]
 fn a_snapshot_that_sled_had_not_finished_is_no_damage() {
-    let desk = desk_with(FLOW);
-    desk.run().exits(3);
-    desk.write(".recoup/sled/snap.00000000000FFFFF.generating", "");
-    desk.recoup("fsck").exits(0);
+    let harness = harness_with(FLOW);
+    harness.run().exits(3);
+    harness.write(".recoup/sled/snap.00000000000FFFFF.generating", "");
+    harness.recoup("fsck").exits(0);
 }
 
 #[test]
 fn a_waiting_driver_hears_its_answer_after_the_small_files_are_deleted() {
-    let desk = desk_with("step = [{ name = 'ask', approval = 'Go on?' }]");
-    let driver = desk.spawn("run flow.toml --id demo --wait");
+    let harness = harness_with("step = [{ name = 'ask', approval = 'Go on?' }]");
+    let driver = harness.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("demo:1");
-    sh(&desk, "cd .recoup; rm notices spool recoup.lock");
-    desk.recoup("respond demo:1 approve").exits(0);
+    sh(&harness, "cd .recoup; rm notices spool recoup.lock");
+    harness.recoup("respond demo:1 approve").exits(0);
     driver.finish().exits(0);
 }

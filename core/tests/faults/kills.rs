@@ -1,6 +1,6 @@
 //! Drivers, responders and a watcher on one ledger, killed at random moments.
 
-use crate::audit::{audit, desk_with, executions};
+use crate::audit::{audit, executions, harness_with};
 use crate::harness::{Harness, Running};
 use recoup::projector::{Commit, Event, display};
 use rustix::process::Signal;
@@ -22,7 +22,7 @@ step = [
 ]"#;
 
 struct Storm {
-    desk: Harness,
+    harness: Harness,
     kills: AtomicUsize,
     /// The trace of every process, which has a line for each event that the store acknowledged to it.
     heard: Mutex<String>,
@@ -37,7 +37,7 @@ struct Lane<'a> {
 
 impl Lane<'_> {
     fn risk(&mut self, words: &str) -> Option<i32> {
-        let process = Running::start(self.storm.desk.command(words).env("RECOUP_LOG", "info"));
+        let process = Running::start(self.storm.harness.command(words).env("RECOUP_LOG", "info"));
         std::thread::sleep(self.life.mul_f64(self.dice.f64()));
         process.signal(Signal::KILL);
         let said = process.finish();
@@ -55,7 +55,7 @@ impl Lane<'_> {
 }
 
 /// The command that answers each open gate.
-fn answers(desk: &Harness) -> Vec<String> {
+fn answers(harness: &Harness) -> Vec<String> {
     let answer = |gate: &serde_json::Value| {
         let response = match gate["diagnosis"].as_str().unwrap() {
             "approval" => "approve",
@@ -64,7 +64,7 @@ fn answers(desk: &Harness) -> Vec<String> {
         };
         format!("respond {} {response}", gate["id"].as_str().unwrap())
     };
-    desk.recoup("inbox --json").exits(0).json().as_array().unwrap().iter().map(answer).collect()
+    harness.recoup("inbox --json").exits(0).json().as_array().unwrap().iter().map(answer).collect()
 }
 
 fn work(role: u64, mut lane: Lane<'_>) {
@@ -78,7 +78,7 @@ fn work(role: u64, mut lane: Lane<'_>) {
                 lane.life = lane.life.min(Duration::from_secs(3));
             }
             1 | 2 => {
-                let mut answers = answers(&storm.desk);
+                let mut answers = answers(&storm.harness);
                 lane.dice.shuffle(&mut answers);
                 for answer in answers.iter().take(3) {
                     lane.risk(&format!("{answer} {}", if role == 1 { "--resume" } else { "" }));
@@ -106,10 +106,10 @@ fn check_acknowledged(heard: &str, histories: &BTreeMap<String, Vec<Commit>>) ->
 #[ignore = "slow"]
 fn two_hundred_kills_lose_no_event_refund_no_attempt_and_repeat_no_payment() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
-    let storm = Storm { desk: desk_with(FLOW), kills: AtomicUsize::new(0), heard: Mutex::default() };
-    let desk = &storm.desk;
+    let storm = Storm { harness: harness_with(FLOW), kills: AtomicUsize::new(0), heard: Mutex::default() };
+    let harness = &storm.harness;
     let since = Instant::now();
-    desk.run().exits(3);
+    harness.run().exits(3);
     let life = since.elapsed() * 2;
     let mut dice = fastrand::Rng::with_seed(seed);
     std::thread::scope(|scope| {
@@ -118,17 +118,17 @@ fn two_hundred_kills_lose_no_event_refund_no_attempt_and_repeat_no_payment() {
             scope.spawn(move || work(role, lane));
         }
     });
-    let acknowledged = check_acknowledged(&storm.heard.lock().unwrap(), &audit(desk, ".recoup"));
+    let acknowledged = check_acknowledged(&storm.heard.lock().unwrap(), &audit(harness, ".recoup"));
     assert!(acknowledged > KILLS, "only {acknowledged} events were acknowledged");
 
     // Left in peace, every run comes to its end.
     while {
-        desk.recoup("watch --once").exits(0);
-        let answers = answers(desk);
-        answers.iter().for_each(|answer| _ = desk.recoup(answer).exits(0));
+        harness.recoup("watch --once").exits(0);
+        let answers = answers(harness);
+        answers.iter().for_each(|answer| _ = harness.recoup(answer).exits(0));
         !answers.is_empty()
     } {}
-    let histories = audit(desk, ".recoup");
+    let histories = audit(harness, ".recoup");
     for (run, commits) in &histories {
         let events: Vec<_> = commits.iter().flat_map(|commit| &commit.events).collect();
         assert!(events.iter().any(|event| matches!(event, Event::Ended { .. })), "{run} has not ended");
@@ -136,7 +136,7 @@ fn two_hundred_kills_lose_no_event_refund_no_attempt_and_repeat_no_payment() {
             let is_its_gate =
                 |event: &&&Event| matches!(event, Event::GateOpened { step, .. } if step.to_string() == name);
             let answered = events.iter().filter(is_its_gate).count();
-            assert!(executions(desk, run, name) <= ATTEMPTS + answered, "{name} of {run} overspent");
+            assert!(executions(harness, run, name) <= ATTEMPTS + answered, "{name} of {run} overspent");
         }
     }
     println!(

@@ -8,9 +8,9 @@ const DOOR: &str = "[engine.count]\nrun = 'wc -c'\n";
 
 /// Runs a line of shell with this many MiB of memory and 40s of processor time, and no file over 160 MiB.
 #[track_caller]
-fn capped(desk: &Harness, memory: usize, line: &str) -> Said {
+fn capped(harness: &Harness, memory: usize, line: &str) -> Said {
     let script = format!("ulimit -d {}; ulimit -t 40; ulimit -f {}; {line}", memory << 10, 160 << 11);
-    Said::by(desk.program("sh").args(["-ec", &script]))
+    Said::by(harness.program("sh").args(["-ec", &script]))
 }
 
 fn one_step(keys: &str) -> Harness {
@@ -19,18 +19,18 @@ fn one_step(keys: &str) -> Harness {
 
 #[test]
 fn a_workflow_or_card_file_has_4_mib() {
-    let desk = Harness::new();
+    let harness = Harness::new();
     for (file, text, line) in [
         ("flow.toml", "step = [{ name = 'a', run = 'true' }]\n", "recoup check flow.toml"),
         ("engines.toml", DOOR, "recoup engines"),
     ] {
-        let pad = |size: usize| desk.write(file, text.to_owned() + &"#".repeat(size - text.len()));
+        let pad = |size: usize| harness.write(file, text.to_owned() + &"#".repeat(size - text.len()));
         pad(4 * MIB);
-        capped(&desk, 128, line).exits(0);
+        capped(&harness, 128, line).exits(0);
         pad(4 * MIB + 1);
-        capped(&desk, 128, line).exits(2).says("limit of 4 MiB");
+        capped(&harness, 128, line).exits(2).says("limit of 4 MiB");
     }
-    capped(&desk, 128, "recoup check /dev/zero").exits(2).says("limit of 4 MiB");
+    capped(&harness, 128, "recoup check /dev/zero").exits(2).says("limit of 4 MiB");
 }
 
 /// `check` stands in for running them all, which a debug build is too slow for.
@@ -49,8 +49,8 @@ fn a_workflow_has_10_000_steps() {
 fn a_fan_out_has_10_000_items() {
     let run = |count: u32| {
         let each = "{ name = 'each', foreach = 'list', run = 'kill -INT $PPID' }";
-        let desk = Harness::with(&format!("step = [{{ name = 'list', run = 'seq {count}' }}, {each}]"));
-        capped(&desk, 512, "recoup run flow.toml --jobs 1")
+        let harness = Harness::with(&format!("step = [{{ name = 'list', run = 'seq {count}' }}, {each}]"));
+        capped(&harness, 512, "recoup run flow.toml --jobs 1")
     };
     run(10_000).exits(130);
     run(10_001).exits(3).says("limit of 10,000");
@@ -58,33 +58,33 @@ fn a_fan_out_has_10_000_items() {
 
 #[test]
 fn sub_workflows_go_16_deep() {
-    let desk = Harness::new();
-    desk.write("0.toml", "step = [{ name = 'leaf', run = 'echo reached' }]");
+    let harness = Harness::new();
+    harness.write("0.toml", "step = [{ name = 'leaf', run = 'echo reached' }]");
     for depth in 1..=17 {
-        desk.write(
+        harness.write(
             &format!("{depth}.toml"),
             format!("step = [{{ name = 'in', workflow = '{}.toml' }}]", depth - 1),
         );
     }
-    capped(&desk, 128, "recoup run 16.toml").exits(0).says("reached");
-    capped(&desk, 128, "recoup run 17.toml").exits(2).says("limit of 16 deep");
+    capped(&harness, 128, "recoup run 16.toml").exits(0).says("reached");
+    capped(&harness, 128, "recoup run 17.toml").exits(2).says("limit of 16 deep");
 }
 
 #[test]
 fn a_name_has_200_bytes() {
     let longest = "é".repeat(100);
-    let desk = Harness::new();
-    desk.write("engines.toml", DOOR);
+    let harness = Harness::new();
+    harness.write("engines.toml", DOOR);
     for (name, code) in [(longest.clone(), 0), (longest + "x", 2)] {
         let next = "{ name = 'next', run = 'cat $RECOUP_ARTIFACTS/*' }";
-        desk.write("named.toml", format!("step = [{{ name = '{name}', run = 'echo hi' }}, {next}]"));
-        desk.write("flow.toml", "step = [{ name = 'a', run = 'true' }]");
+        harness.write("named.toml", format!("step = [{{ name = '{name}', run = 'echo hi' }}, {next}]"));
+        harness.write("flow.toml", "step = [{ name = 'a', run = 'true' }]");
         for words in [
             "run named.toml".to_owned(),
             format!("run flow.toml --id {name}"),
             format!("dispatch --engine count --ledger jobs --job {name} hi"),
         ] {
-            let said = capped(&desk, 128, &format!("recoup {words}")).exits(code);
+            let said = capped(&harness, 128, &format!("recoup {words}")).exits(code);
             assert_eq!(said.stderr.contains("longer than 200 bytes"), code == 2, "{}", said.stderr);
         }
     }
@@ -94,8 +94,8 @@ fn a_name_has_200_bytes() {
 #[ignore = "slow"]
 fn an_artifact_has_64_mib() {
     let run = |size: usize| {
-        let desk = one_step(&format!("run = 'yes | head -c {size}'"));
-        capped(&desk, 640, "recoup run flow.toml --id demo > out; wc -c < out")
+        let harness = one_step(&format!("run = 'yes | head -c {size}'"));
+        capped(&harness, 640, "recoup run flow.toml --id demo > out; wc -c < out")
     };
     assert_eq!(run(64 * MIB).exits(0).stdout, format!("{}\n", 64 * MIB));
     run(64 * MIB + 1).exits(3).says("limit of 64 MiB");
@@ -104,10 +104,11 @@ fn an_artifact_has_64_mib() {
 #[test]
 #[ignore = "slow"]
 fn a_brief_has_64_mib() {
-    let desk = Harness::new();
-    desk.write("engines.toml", DOOR);
-    let send =
-        |size| capped(&desk, 640, &format!("yes brief | head -c {size} | recoup dispatch --engine count -"));
+    let harness = Harness::new();
+    harness.write("engines.toml", DOOR);
+    let send = |size| {
+        capped(&harness, 640, &format!("yes brief | head -c {size} | recoup dispatch --engine count -"))
+    };
     send(64 * MIB + 1).exits(2).says("limit of 64 MiB");
     assert_eq!(send(64 * MIB).exits(0).stdout.trim(), (64 * MIB).to_string());
 }
@@ -115,13 +116,13 @@ fn a_brief_has_64_mib() {
 #[test]
 #[ignore = "slow"]
 fn a_provided_value_has_64_mib() {
-    let desk = one_step(
+    let harness = one_step(
         r#"run = '''[ $RECOUP_ATTEMPT = 1 ] && echo '{"failure": {"kind": "data-gap"}}' > $RECOUP_RESULT; wc -c < $RECOUP_CONTEXT'''"#,
     );
-    desk.run().exits(3);
+    harness.run().exits(3);
     let provide = |size: usize| {
-        desk.write("value", "v".repeat(size));
-        capped(&desk, 640, "recoup respond demo:1 provide --file data=value --resume")
+        harness.write("value", "v".repeat(size));
+        capped(&harness, 640, "recoup respond demo:1 provide --file data=value --resume")
     };
     provide(64 * MIB + 1).exits(2).says("limit of 64 MiB");
     assert!(provide(64 * MIB).exits(0).stdout.trim().parse::<usize>().unwrap() > 64 * MIB);
@@ -129,19 +130,19 @@ fn a_provided_value_has_64_mib() {
 
 #[test]
 fn a_value_over_32_kib_is_only_in_the_context_file() {
-    let desk = one_step("run = 'echo ${#RECOUP_INPUT_V} $(tr -cd @ < $RECOUP_CONTEXT | wc -c)'");
+    let harness = one_step("run = 'echo ${#RECOUP_INPUT_V} $(tr -cd @ < $RECOUP_CONTEXT | wc -c)'");
     for (size, seen) in [(32_768, "32768 32768\n"), (32_769, "0 32769\n")] {
         let line = format!("recoup run flow.toml --input v={}", "@".repeat(size));
-        assert_eq!(capped(&desk, 128, &line).exits(0).stdout, seen);
+        assert_eq!(capped(&harness, 128, &line).exits(0).stdout, seen);
     }
 }
 
 #[test]
 fn the_last_mib_of_error_output_is_kept() {
     for (size, first) in [(MIB, "A"), (MIB + 1, "B")] {
-        let desk = one_step(&format!("run = '(printf AB; yes) | head -c {size} >&2'"));
-        capped(&desk, 128, "recoup run flow.toml --id demo").exits(0);
-        let logs = desk.recoup("logs demo --json").exits(0).json();
+        let harness = one_step(&format!("run = '(printf AB; yes) | head -c {size} >&2'"));
+        capped(&harness, 128, "recoup run flow.toml --id demo").exits(0);
+        let logs = harness.recoup("logs demo --json").exits(0).json();
         let kept = logs[0]["stderr"].as_str().unwrap();
         assert_eq!((kept.len(), &kept[..1]), (MIB, first));
     }
@@ -153,19 +154,19 @@ fn output_without_end_is_stopped_at_the_limit() {
     for keys in ["run = 'yes'", "run = 'true'\nverify = 'cat /dev/zero'"] {
         capped(&one_step(keys), 256, "recoup run flow.toml").exits(3).says("limit of 64 MiB");
     }
-    let desk = Harness::new();
-    desk.write("engines.toml", "[engine.flood]\nrun = 'yes'\n");
-    capped(&desk, 256, "recoup dispatch --engine flood hi").exits(1).says("limit of 64 MiB");
+    let harness = Harness::new();
+    harness.write("engines.toml", "[engine.flood]\nrun = 'yes'\n");
+    capped(&harness, 256, "recoup dispatch --engine flood hi").exits(1).says("limit of 64 MiB");
 }
 
 #[test]
 #[ignore = "slow"]
 fn error_output_without_end_takes_no_more_room_and_does_not_hold_off_the_time_limit() {
     // More than the memory that it may use, in one line.
-    let desk = one_step("run = 'head -c 128M /dev/zero >&2; du -sk .recoup'");
-    let used = capped(&desk, 112, "recoup run flow.toml").exits(0).stdout;
+    let harness = one_step("run = 'head -c 128M /dev/zero >&2; du -sk .recoup'");
+    let used = capped(&harness, 112, "recoup run flow.toml").exits(0).stdout;
     assert!(used.split('\t').next().unwrap().parse::<u32>().unwrap() < 4096, "{used}");
-    let desk = one_step("run = 'yes >&2'\ntimeout = '1s'");
-    capped(&desk, 112, "recoup run flow.toml").exits(3).says("timeout");
-    assert!(sh(&desk, "du -sk .recoup | cut -f1").trim().parse::<u32>().unwrap() < 4096);
+    let harness = one_step("run = 'yes >&2'\ntimeout = '1s'");
+    capped(&harness, 112, "recoup run flow.toml").exits(3).says("timeout");
+    assert!(sh(&harness, "du -sk .recoup | cut -f1").trim().parse::<u32>().unwrap() < 4096);
 }

@@ -4,9 +4,9 @@ use crate::harness::{Harness, Said};
 use std::collections::HashMap;
 
 /// Runs `recoup` with these words, and leaves the trace of all its threads in the file `trace`.
-pub fn strace(desk: &Harness, options: &str, words: &str) -> Said {
+pub fn strace(harness: &Harness, options: &str, words: &str) -> Said {
     let line = format!("-f -qq -y -o trace {options} recoup {words}");
-    Said::by(desk.program("strace").args(line.split_whitespace()))
+    Said::by(harness.program("strace").args(line.split_whitespace()))
 }
 
 /// A system call that succeeded.

@@ -1,6 +1,6 @@
 //! From a trace of system calls: nothing depends on a write before it is synced.
 
-use crate::audit::{audit, desk_with};
+use crate::audit::{audit, harness_with};
 use crate::strace::{Call, calls, hex, strace, text};
 use recoup::projector::{Commit, Event};
 
@@ -112,7 +112,7 @@ impl Trace {
 fn charges_spills_and_artifacts_are_synced_before_anything_depends_on_them() {
     // A step's first charge holds its time limits, so this many make sled spill it.
     let limits: Vec<_> = (100..15_100).map(|seconds| format!("{seconds}s")).collect();
-    let desk = desk_with(&format!(
+    let harness = harness_with(&format!(
         r#"budget.backoff = "1ms"
         step = [
             {{ name = "big", run = "sh note; seq 2000" }},
@@ -122,9 +122,9 @@ fn charges_spills_and_artifacts_are_synced_before_anything_depends_on_them() {
             {{ name = "pay", run = "sh note", irreversible = true }},
         ]"#
     ));
-    strace(&desk, TRACED, "run flow.toml --id demo").exits(0);
-    let trace = Trace(calls(&desk.read("trace")));
-    let commits = &audit(&desk, ".recoup")["demo"];
+    strace(&harness, TRACED, "run flow.toml --id demo").exits(0);
+    let trace = Trace(calls(&harness.read("trace")));
+    let commits = &audit(&harness, ".recoup")["demo"];
     let (spilled, artifacts) = trace.check(commits).unwrap();
     assert!(spilled >= 1 && artifacts == 2, "{spilled} spilled charges and {artifacts} artifacts");
 

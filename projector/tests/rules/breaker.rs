@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-fn tripped(stage: &Scenario) -> bool {
-    stage.state().gates.values().any(|gate| gate.cause == Cause::Breaker)
+fn tripped(scenario: &Scenario) -> bool {
+    scenario.state().gates.values().any(|gate| gate.cause == Cause::Breaker)
 }
 
 #[test]

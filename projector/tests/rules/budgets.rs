@@ -6,9 +6,9 @@ fn with_cost(limit: &str) -> Scenario {
     Scenario::with(Budget { cost: Some(cost(limit)), ..Budget::default() })
 }
 
-fn waits(stage: &Scenario) -> Vec<Span> {
+fn waits(scenario: &Scenario) -> Vec<Span> {
     let wait = |event: &Event| if let Event::Scheduled { wait, .. } = event { Some(*wait) } else { None };
-    stage.events().filter_map(wait).collect()
+    scenario.events().filter_map(wait).collect()
 }
 
 #[test]

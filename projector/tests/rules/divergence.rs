@@ -8,8 +8,8 @@ fn to(customer: &str) -> Arguments {
 }
 
 /// Begins a step with these arguments, and says so.
-fn calls<'a>(stage: &'a mut Scenario, step: &str, customer: &str) -> &'a mut Scenario {
-    stage.note(&format!("{step} is called for {customer}")).call_with(step, to(customer)).begin(step)
+fn calls<'a>(scenario: &'a mut Scenario, step: &str, customer: &str) -> &'a mut Scenario {
+    scenario.note(&format!("{step} is called for {customer}")).call_with(step, to(customer)).begin(step)
 }
 
 /// `pay` has completed for Ana, and is now called for Ben.

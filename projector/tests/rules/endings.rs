@@ -4,12 +4,12 @@ use crate::prelude::*;
 
 /// A run with the approval `review`, in which these steps have a compensator.
 fn with_undoable(budget: Budget, steps: &[&str]) -> Scenario {
-    let mut stage = Scenario::with(budget);
+    let mut scenario = Scenario::with(budget);
     for step in steps {
-        stage.declare(step, undoable(Spec::default()));
+        scenario.declare(step, undoable(Spec::default()));
     }
-    stage.declare("review", approval());
-    stage
+    scenario.declare("review", approval());
+    scenario
 }
 
 #[test]

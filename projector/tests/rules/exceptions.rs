@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 
-fn raised(stage: &Scenario) -> usize {
-    stage.events().filter(|event| matches!(event, Event::Raised { .. })).count()
+fn raised(scenario: &Scenario) -> usize {
+    scenario.events().filter(|event| matches!(event, Event::Raised { .. })).count()
 }
 
 #[test]

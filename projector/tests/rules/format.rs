@@ -5,10 +5,10 @@ use crate::prelude::*;
 use recoup_projector::format::{Head, Snapshot, decode, encode};
 
 fn gated() -> Scenario {
-    let mut stage = with_build(one_attempt());
-    failing_generation(&mut stage, transient("disk full"));
-    failing_generation(&mut stage, transient("disk full")).respond(1, provide("disk", "/mnt"));
-    stage
+    let mut scenario = with_build(one_attempt());
+    failing_generation(&mut scenario, transient("disk full"));
+    failing_generation(&mut scenario, transient("disk full")).respond(1, provide("disk", "/mnt"));
+    scenario
 }
 
 fn head(commits: &[Commit]) -> Head {
@@ -48,8 +48,8 @@ fn the_head_depends_on_every_commit_and_on_their_order() {
 
 #[test]
 fn a_snapshot_thaws_only_if_no_bit_has_changed() {
-    let stage = gated();
-    let snapshot = Snapshot { head: head(stage.commits()), state: stage.state().clone() };
+    let scenario = gated();
+    let snapshot = Snapshot { head: head(scenario.commits()), state: scenario.state().clone() };
     let bytes = snapshot.freeze();
     // A store hands back bytes at any alignment.
     assert_eq!(Snapshot::thaw(&[&[0], &bytes[..]].concat()[1..]), Some(snapshot));

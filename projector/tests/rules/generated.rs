@@ -3,9 +3,9 @@
 use crate::prelude::*;
 
 fn with_agent(budget: Budget) -> Scenario {
-    let mut stage = Scenario::with(budget);
-    stage.declare("agent", spec(Kind::Generated));
-    stage
+    let mut scenario = Scenario::with(budget);
+    scenario.declare("agent", spec(Kind::Generated));
+    scenario
 }
 
 #[test]

@@ -4,15 +4,15 @@ use crate::prelude::*;
 
 const GROUP: &str = "build/bill";
 
-fn listing(stage: Scenario, values: &[&str]) -> Scenario {
-    let mut s = with_build(stage);
+fn listing(scenario: Scenario, values: &[&str]) -> Scenario {
+    let mut s = with_build(scenario);
     s.declare(GROUP, spec(Kind::Group)).begin("build").begin(GROUP).list(GROUP, values);
     s
 }
 
-fn numbers(stage: &Scenario, values: &[&str]) -> Option<Vec<u32>> {
+fn numbers(scenario: &Scenario, values: &[&str]) -> Option<Vec<u32>> {
     let ids: Vec<_> = values.iter().map(|value| digest(value)).collect();
-    stage.state().item_numbers(&path(GROUP), &ids)
+    scenario.state().item_numbers(&path(GROUP), &ids)
 }
 
 #[test]

@@ -8,23 +8,23 @@ fn pair() -> Terms {
     terms(&["codex"], [("codex", card(10, &["claude"])), ("claude", card(10, &["codex"]))])
 }
 
-fn stage(terms: Terms) -> Scenario {
-    let mut stage = Scenario::new();
-    stage.declare("review", job(terms));
-    stage
+fn scenario(terms: Terms) -> Scenario {
+    let mut scenario = Scenario::new();
+    scenario.declare("review", job(terms));
+    scenario
 }
 
-fn engines(stage: &Scenario, step: &str) -> Vec<String> {
-    stage.step(step).chain.links.iter().map(|link| link.engine.to_string()).collect()
+fn engines(scenario: &Scenario, step: &str) -> Vec<String> {
+    scenario.step(step).chain.links.iter().map(|link| link.engine.to_string()).collect()
 }
 
-fn last_routing(stage: &Scenario) -> &reroute::Routing {
-    &stage.step("review").chain.routes.last().unwrap().routing
+fn last_routing(scenario: &Scenario) -> &reroute::Routing {
+    &scenario.step("review").chain.routes.last().unwrap().routing
 }
 
 #[test]
 fn job_goes_to_the_next_engine_when_one_dies() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.dispatch("review", Died).dispatch("review", Finished).finish();
     assert_eq!(engines(&s, "review"), ["codex", "claude"]);
     assert!(!s.step("review").has_committed());
@@ -33,7 +33,7 @@ fn job_goes_to_the_next_engine_when_one_dies() {
 
 #[test]
 fn job_tries_each_engine_once_until_a_person_pays() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.dispatch("review", Exhausted).dispatch("review", Died);
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
     s.respond(1, Response::Retry).dispatch("review", Died);
@@ -44,7 +44,7 @@ fn job_tries_each_engine_once_until_a_person_pays() {
 
 #[test]
 fn job_with_committed_work_is_in_doubt_until_fixed() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").survey("review", "clean").report("review", word(Died, "edited"));
     s.respond(1, instruct("finish what is there")).refused();
     s.respond(1, fixed("reverted the edits")).dispatch("review", Died).dispatch("review", Died);
@@ -79,7 +79,7 @@ fn job_work_counts_as_committed_by_any_evidence() {
 
 #[test]
 fn job_lost_in_a_crash_waits_for_its_directory_to_be_compared() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").survey("review", "clean").wait(Span::minutes(2)).crash();
     assert_eq!(s.begin("review").refused(), Refusal::Held(path("review")));
     s.wait(Span::hours(1)).settle("review", "clean");
@@ -98,7 +98,7 @@ fn job_after_a_timeout_needs_strictly_bigger_ceilings() {
         ("narrow", sized(30, 100)),
         ("big", sized(20, 200)),
     ];
-    let mut s = stage(terms(&["a", "same", "narrow", "big"], cards));
+    let mut s = scenario(terms(&["a", "same", "narrow", "big"], cards));
     for minutes in [10, 20] {
         s.begin("review").wait(Span::minutes(minutes)).report("review", EngineReport::of(Timeout));
     }
@@ -113,9 +113,9 @@ fn job_after_a_refusal_needs_an_engine_that_clears_the_fence() {
     let fenced = Card { fences: names(&["medical"]), ..card(10, &[]) };
     let cleared = Card { clears: names(&["medical"]), ..card(10, &[]) };
     let cards = terms(&["a", "b", "c"], [("a", fenced), ("b", card(10, &[])), ("c", cleared)]);
-    let mut unexplained = stage(cards.clone());
+    let mut unexplained = scenario(cards.clone());
     assert_eq!(unexplained.dispatch("review", Refused).gate(1).diagnosis, Diagnosis::Deterministic);
-    let mut s = stage(Terms { touches: names(&["medical"]), ..cards });
+    let mut s = scenario(Terms { touches: names(&["medical"]), ..cards });
     s.dispatch("review", Refused).dispatch("review", Finished);
     assert_eq!(engines(&s, "review"), ["a", "c"]);
     history!(s, "A refusal is rerouted only where the cards prove that the next engine clears the fence.");
@@ -124,7 +124,7 @@ fn job_after_a_refusal_needs_an_engine_that_clears_the_fence() {
 #[test]
 fn job_ends_at_a_stop_word() {
     for (ending, stop) in [(DoorSick, StopReason::DoorSick), (Cancelled, StopReason::Cancelled)] {
-        let mut s = stage(pair());
+        let mut s = scenario(pair());
         let gate = s.dispatch("review", ending).gate(1);
         assert_eq!((&gate.cause, gate.diagnosis), (&Cause::Chain(stop), Diagnosis::Deterministic));
     }
@@ -134,7 +134,7 @@ fn job_ends_at_a_stop_word() {
 fn job_that_no_engine_fits_spends_nothing() {
     let blind = Card { guarantees: names(&["sandboxed"]), lacks: names(&["vision"]), ..card(10, &[]) };
     let cards = terms(&["a"], [("a", card(10, &["ghost", "blind"])), ("blind", blind)]);
-    let mut s = stage(Terms { require: names(&["sandboxed"]), need: names(&["vision"]), ..cards });
+    let mut s = scenario(Terms { require: names(&["sandboxed"]), need: names(&["vision"]), ..cards });
     s.begin("review").respond(1, fixed("tried nothing")).begin("review");
     assert_eq!((s.executions("review"), s.gate(2).diagnosis), (0, Diagnosis::Deterministic));
     history!(s, "The first engine passes the same filters as any other. Each exclusion is recorded.");
@@ -143,7 +143,7 @@ fn job_that_no_engine_fits_spends_nothing() {
 #[test]
 fn job_gets_only_the_wall_time_that_is_left() {
     let cards = [("a", card(10, &["b"])), ("b", card(10, &["c"])), ("c", card(10, &[]))];
-    let mut s = stage(Terms { wall: Some(Span::minutes(12)), ..terms(&["a"], cards) });
+    let mut s = scenario(Terms { wall: Some(Span::minutes(12)), ..terms(&["a"], cards) });
     s.begin("review").wait(Span::minutes(9)).report("review", EngineReport::of(Died));
     s.begin("review").wait(Span::minutes(3)).report("review", EngineReport::of(Timeout));
     assert_eq!(last_routing(&s).choice, Choice::Stop(StopReason::WallSpent));
@@ -167,7 +167,7 @@ fn job_tries_the_failed_engines_fallbacks_before_earlier_ones() {
 
 #[test]
 fn job_iterations_stay_on_their_engine_and_then_count_as_died() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").survey("review", "clean");
     (0..3).for_each(|_| _ = s.fail("review", critique("too vague")));
     s.settle("review", "clean").dispatch("review", Finished);
@@ -209,7 +209,7 @@ fn job_of_its_own_ends_with_its_chain_and_keeps_its_first_terms() {
 fn job_of_its_own_takes_what_is_safer_in_later_terms() {
     let safe = || vec!["safe".parse::<Label>().unwrap()];
     let again = |first: Terms, later: Spec| {
-        let mut s = stage(Terms { standalone: true, ..first });
+        let mut s = scenario(Terms { standalone: true, ..first });
         s.dispatch("review", Died).crash().declare("review", later).begin("review");
         (last_routing(&s).clone(), s.step("review").spec.kind.terms().unwrap().clone())
     };
@@ -240,7 +240,7 @@ fn job_stopped_by_a_rejection_is_cancelled_and_undone() {
 
 #[test]
 fn job_and_task_do_not_take_each_others_results() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").complete("review").refused();
     s.begin("plain").report("plain", EngineReport::of(Finished)).refused();
     assert_eq!(s.settle("review", "clean").refused(), Refusal::Superseded);
@@ -248,7 +248,7 @@ fn job_and_task_do_not_take_each_others_results() {
 
 #[test]
 fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").crash();
     let driver = s.state().drivers;
     s.send(Command::Settle { driver, step: path("review"), tree: None, landed: true });
@@ -257,7 +257,7 @@ fn job_lost_in_a_crash_is_not_rerouted_if_its_door_said_that_work_landed() {
 
 #[test]
 fn job_belongs_to_its_folder_until_it_completes() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.work_in("review", "first").dispatch("review", Died);
     let refusal = s.work_in("review", "second").begin("review").refused();
     assert_eq!(refusal, Refusal::OtherFolder { step: path("review"), folder: Some(digest("first")) });
@@ -278,7 +278,7 @@ fn job_takes_a_folder_when_it_has_none_or_starts_afresh() {
 
 #[test]
 fn job_that_is_run_again_with_other_arguments_may_move() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.work_in("review", "first")
         .call_with("review", call("", &[("brief", "one")]))
         .dispatch("review", Finished);
@@ -296,7 +296,7 @@ fn job_that_its_verifier_refuses_to_the_end_says_so_as_a_fact() {
 
 #[test]
 fn job_whose_changes_no_longer_apply_can_be_tried_again() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review").report("review", EngineReport { unapplied: true, ..word(Finished, "clean") });
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
     s.respond(1, Response::Retry).dispatch("review", Finished);
@@ -305,7 +305,7 @@ fn job_whose_changes_no_longer_apply_can_be_tried_again() {
 
 #[test]
 fn job_without_a_workspace_goes_to_no_other_engine() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.dispatch("review", Unprepared);
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Deterministic);
     s.respond(1, fixed("mended the setup")).dispatch("review", Finished);
@@ -314,7 +314,7 @@ fn job_without_a_workspace_goes_to_no_other_engine() {
 
 #[test]
 fn job_keeps_the_first_twenty_denials_of_an_attempt_each_once() {
-    let mut s = stage(pair());
+    let mut s = scenario(pair());
     s.begin("review");
     let mut note = |numbers: Vec<u32>| {
         let denials = numbers.iter().map(u32::to_string).collect();

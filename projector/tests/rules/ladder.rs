@@ -7,9 +7,9 @@ const GATE: About = About::Gate(1);
 /// A gate on the first of two tiers, each of which signals.
 fn signalling() -> Scenario {
     let tiers = [10, 30].map(|minutes| Tier { wait: Span::minutes(minutes), notify: true }).to_vec();
-    let mut stage = Scenario::set_up(Setup { tiers, on_end: true, ..Setup::default() });
-    stage.fails("lint", deterministic("no config"));
-    stage
+    let mut scenario = Scenario::set_up(Setup { tiers, on_end: true, ..Setup::default() });
+    scenario.fails("lint", deterministic("no config"));
+    scenario
 }
 
 #[test]
@@ -33,11 +33,11 @@ fn no_tier_is_spent_unseen() {
 }
 
 /// Fails this many tries at a signal.
-fn outage(stage: &mut Scenario, about: About, tries: u32) -> &mut Scenario {
+fn outage(scenario: &mut Scenario, about: About, tries: u32) -> &mut Scenario {
     for _ in 0..tries {
-        stage.signal(about, Some("mail server down"));
+        scenario.signal(about, Some("mail server down"));
     }
-    stage
+    scenario
 }
 
 #[test]

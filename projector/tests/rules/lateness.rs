@@ -4,8 +4,8 @@ use crate::prelude::*;
 
 const AT_THE_LIMIT: Interruption = Interruption::Timeout(Span::minutes(1));
 
-fn last_failure<'a>(stage: &'a Scenario, step: &str) -> &'a RecordedFailure {
-    &stage.step(step).failures.last().unwrap().failure
+fn last_failure<'a>(scenario: &'a Scenario, step: &str) -> &'a RecordedFailure {
+    &scenario.step(step).failures.last().unwrap().failure
 }
 
 #[test]

@@ -5,13 +5,13 @@
 
 /// Compares a scenario's transcript with the history that is named after the test.
 macro_rules! history {
-    ($stage:expr, $description:literal) => {
+    ($scenario:expr, $description:literal) => {
         insta::with_settings!({
             snapshot_path => "../../../fixtures/histories",
             prepend_module_to_snapshot => false,
             omit_expression => true,
             description => $description,
-        }, { insta::assert_snapshot!($stage.transcript()) })
+        }, { insta::assert_snapshot!($scenario.transcript()) })
     };
 }
 
@@ -54,28 +54,28 @@ mod prelude {
     }
 
     /// Adds the sub-workflow `build`.
-    pub fn with_build(mut stage: Scenario) -> Scenario {
-        stage.declare("build", spec(Kind::Workflow));
-        stage
+    pub fn with_build(mut scenario: Scenario) -> Scenario {
+        scenario.declare("build", spec(Kind::Workflow));
+        scenario
     }
 
     /// One generation of `build`, in which `build/test` fails until it has no attempt left.
-    pub fn failing_generation(stage: &mut Scenario, failure: RecordedFailure) -> &mut Scenario {
-        stage.begin("build").keeps_failing("build/test", failure)
+    pub fn failing_generation(scenario: &mut Scenario, failure: RecordedFailure) -> &mut Scenario {
+        scenario.begin("build").keeps_failing("build/test", failure)
     }
 
     /// The idempotency keys of a step's attempts, in order.
-    pub fn keys(stage: &Scenario, of: &str) -> Vec<u32> {
+    pub fn keys(scenario: &Scenario, of: &str) -> Vec<u32> {
         let key = |event: &Event| match event {
             Event::AttemptStarted { step, key, .. } if step.as_str() == of => Some(*key),
             _ => None,
         };
-        stage.events().filter_map(key).collect()
+        scenario.events().filter_map(key).collect()
     }
 
     /// The steps whose work was undone, in order.
-    pub fn undone(stage: &Scenario) -> Vec<&str> {
-        let steps = stage.events().filter_map(|event| match event {
+    pub fn undone(scenario: &Scenario) -> Vec<&str> {
+        let steps = scenario.events().filter_map(|event| match event {
             Event::Undone { step, .. } => Some(step.as_str()),
             _ => None,
         });
@@ -83,9 +83,9 @@ mod prelude {
     }
 
     /// Fails the open generation of `build` in a way that no earlier one failed, and starts the next.
-    pub fn regenerate(stage: &mut Scenario) -> &mut Scenario {
-        let failure = transient(&format!("HTTP 50{}", stage.executions("build")));
-        stage.keeps_failing("build/test", failure).begin("build")
+    pub fn regenerate(scenario: &mut Scenario) -> &mut Scenario {
+        let failure = transient(&format!("HTTP 50{}", scenario.executions("build")));
+        scenario.keeps_failing("build/test", failure).begin("build")
     }
 
     /// A job that goes to `codex`, and then to `claude`.
@@ -94,11 +94,11 @@ mod prelude {
     }
 
     /// The texts in a run's events that none of its commands gave, names of steps apart.
-    pub fn own_words(stage: &Scenario) -> Vec<String> {
+    pub fn own_words(scenario: &Scenario) -> Vec<String> {
         let texts = |debug: String| debug.split('"').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
-        let given: Vec<_> = stage.commits().iter().map(|commit| &commit.command).collect();
+        let given: Vec<_> = scenario.commits().iter().map(|commit| &commit.command).collect();
         let given: std::collections::BTreeSet<_> = texts(format!("{given:?}")).into_iter().collect();
-        let mut own = texts(format!("{:?}", stage.events().collect::<Vec<_>>()));
+        let mut own = texts(format!("{:?}", scenario.events().collect::<Vec<_>>()));
         own.retain(|text| !text.is_empty() && !given.contains(text) && text != StepPath::body().as_str());
         own
     }

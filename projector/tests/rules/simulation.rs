@@ -36,10 +36,10 @@ const SIGHTS: [&str; 23] = [
 fn random_runs_keep_every_invariant() {
     let unseen = Mutex::new(BTreeSet::from(SIGHTS));
     each_seed(400, |seed| {
-        let stage = simulate(seed);
+        let scenario = simulate(seed);
         let mut unseen = unseen.lock().unwrap();
         if !unseen.is_empty() {
-            let transcript = stage.transcript();
+            let transcript = scenario.transcript();
             unseen.retain(|sight| !transcript.contains(sight));
         }
     });

@@ -107,7 +107,7 @@ fn sentences(rules: u16) -> Vec<String> {
     let mut alone = under(rules);
     alone.declare("job", job(Terms { standalone: true, ..two_engines() })).dispatch("job", Cancelled);
     let facts =
-        |stage: &Scenario| format!("{:?}", stage.events().collect::<Vec<_>>()).contains("Interrupted(");
+        |scenario: &Scenario| format!("{:?}", scenario.events().collect::<Vec<_>>()).contains("Interrupted(");
     assert_eq!(facts(&s), rules == 2);
     [own_words(&s), own_words(&alone)].concat()
 }

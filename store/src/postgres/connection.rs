@@ -1,6 +1,7 @@
 //! A connection that is made again when it breaks.
 
-use super::{Shared, dial, session::Session, sql};
+use super::call::{CallError, LONGEST_CALL, SqlResult};
+use super::{Shared, dial, session::Session};
 use crate::Error;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,57 +11,6 @@ use tokio::time::{sleep, timeout};
 
 /// How long a server that was reachable may be away, as in a restart, before a call gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long one call may go unanswered before its connection is taken for broken.
-pub const LONGEST_CALL: Duration = Duration::from_secs(120);
-
-/// Why a call failed.
-pub enum CallError {
-    /// Its connection broke, or it lost a deadlock. It may or may not have taken effect.
-    Transient(String),
-    /// The server takes no writes, as in a failover.
-    ReadOnly(String),
-    /// The server refused it.
-    Refused(String),
-    Final(Error),
-}
-
-impl CallError {
-    pub fn silence() -> Self {
-        Self::Transient("the server does not answer".into())
-    }
-
-    /// Whether to wait and try again. A read-only server is worth waiting out in a failover, but if this
-    /// handle has never met a writable one, there is no reason to think that one will come.
-    pub fn is_transient(&self, shared: &Shared) -> bool {
-        match self {
-            Self::Transient(_) => true,
-            Self::ReadOnly(_) => shared.has_met_writer.load(Relaxed),
-            Self::Refused(_) | Self::Final(_) => false,
-        }
-    }
-}
-
-impl From<tokio_postgres::Error> for CallError {
-    fn from(error: tokio_postgres::Error) -> Self {
-        // Connection errors, rolled-back transactions, a server that stops or starts, one that is full,
-        // and a transaction that stalled.
-        const PASSING: [&str; 5] = ["08", "40", "57P", "53300", "25P03"];
-        let why = describe(&error);
-        match error.code().map(|code| code.code()) {
-            Some("25006") => Self::ReadOnly(why),
-            Some(code) if !PASSING.iter().any(|class| code.starts_with(class)) => Self::Refused(why),
-            _ => Self::Transient(why),
-        }
-    }
-}
-
-pub fn describe(error: &tokio_postgres::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    error.as_db_error().map_or_else(
-        || causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
-        |error| error.message().to_owned(),
-    )
-}
 
 /// The connection for a handle's calls. Calls that are under way together are pipelined on it.
 pub struct Connection<'a> {
@@ -88,15 +38,12 @@ impl<'a> Connection<'a> {
     }
 
     /// Fails while calls can get no connection.
-    pub async fn check(&self) -> sql::SqlResult<()> {
+    pub async fn check(&self) -> SqlResult<()> {
         if self.lost.get() { self.session().await.map(drop) } else { Ok(()) }
     }
 
     /// Makes a call once.
-    pub async fn call_once<T>(
-        &self,
-        call: impl AsyncFnOnce(&Session) -> sql::SqlResult<T>,
-    ) -> sql::SqlResult<T> {
+    pub async fn call_once<T>(&self, call: impl AsyncFnOnce(&Session) -> SqlResult<T>) -> SqlResult<T> {
         let session = timeout(LONGEST_CALL, self.session()).await.map_err(|_| CallError::silence())??;
         let answer = timeout(LONGEST_CALL, call(&session)).await;
         if matches!(answer, Err(_) | Ok(Err(CallError::ReadOnly(_)))) {
@@ -108,7 +55,7 @@ impl<'a> Connection<'a> {
     /// Makes a call until it is answered, or the server has been away too long.
     pub async fn call_with_retries<T>(
         &self,
-        mut call: impl AsyncFnMut(&Session) -> sql::SqlResult<T>,
+        mut call: impl AsyncFnMut(&Session) -> SqlResult<T>,
     ) -> Result<T, Error> {
         let since = Instant::now();
         loop {

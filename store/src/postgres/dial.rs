@@ -1,8 +1,8 @@
 //! Finding, among the URL's servers, one that suits.
 
 use super::address::{Address, Server, SessionTarget};
-use super::connection::{CallError, describe};
-use super::{Shared, session::Session, sql::SqlResult};
+use super::call::{CallError, SqlResult, describe};
+use super::{Shared, session::Session};
 use std::error::Error as _;
 use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,6 +1,7 @@
 //! The second connection: it renews the lease, reads the clock, and hears of changes.
 
-use super::{Shared, connection::Connection, dial, lease, session::Session, sql::SqlResult};
+use super::call::SqlResult;
+use super::{Shared, connection::Connection, dial, lease, session::Session};
 use crate::{Change, lock};
 use futures_util::future::join;
 use std::collections::HashMap;

@@ -3,7 +3,8 @@
 //! Others take a lease for dead once the database says that it has expired. Its holder gives up
 //! well before that, by its own clock, which leaves it time to stop its steps.
 
-use super::{Shared, connection::Connection, session::Session, sql::SqlResult};
+use super::call::SqlResult;
+use super::{Shared, connection::Connection, session::Session};
 use crate::folder::files::{self, Marker};
 use crate::{Error, lock};
 use std::fs::DirBuilder;

@@ -4,6 +4,7 @@
 //! its calls, and one that keeps its lease and hears of changes.
 
 mod address;
+mod call;
 mod connection;
 mod dial;
 mod heartbeat;
@@ -13,6 +14,8 @@ mod session;
 mod sql;
 mod tls;
 mod worker;
+
+use call::SqlResult;
 
 use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, pending::Reply};
 use address::Address;
@@ -104,7 +107,7 @@ impl Postgres {
     fn ask<T: Send + 'static, A: Send + 'static>(
         &self,
         arguments: A,
-        call: for<'a> fn(&'a Session, &'a A) -> LocalBoxFuture<'a, sql::SqlResult<T>>,
+        call: for<'a> fn(&'a Session, &'a A) -> LocalBoxFuture<'a, SqlResult<T>>,
     ) -> Pending<T> {
         self.submit(|reply| {
             PostgresRequest::Call(Box::new(move |connection: &Connection<'_>| {

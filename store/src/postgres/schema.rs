@@ -1,6 +1,7 @@
 //! Finding the ledger's tables, and making them on first use.
 
-use super::{connection::CallError, session::Session, sql::SqlResult};
+use super::call::{CallError, SqlResult};
+use super::session::Session;
 use crate::{Error, FORMAT};
 
 /// The first schema on the search path that has the tables, which need not be the first on the path.

@@ -1,7 +1,6 @@
 //! One connection. It sets nothing that outlives a transaction, since a pooler may pass it to others.
 
-use super::connection::{CallError, LONGEST_CALL};
-use super::sql::SqlResult;
+use super::call::{CallError, LONGEST_CALL, SqlResult};
 use futures_util::future::join3;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;

@@ -1,11 +1,10 @@
 //! What is asked of the database. Each call is one transaction, and is safe to make twice.
 
-use super::{connection::CallError, session::Session};
+use super::call::{CallError, SqlResult};
+use super::session::Session;
 use crate::{Append, Blob, Error, FORMAT, Tail, Tip};
 use std::collections::{HashMap, HashSet};
 use tokio_postgres::Row;
-
-pub type SqlResult<T> = Result<T, CallError>;
 
 /// Each stream's end moves only from where its append expects it, and only then is the rest written.
 /// Without `any($1)`, a plan made on a table that is known to be tiny reads every stream.

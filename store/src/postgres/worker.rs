@@ -1,6 +1,7 @@
 //! A handle's calls, in order: appends go as groups, and whatever else waits is pipelined.
 
-use super::connection::{CallError, Connection};
+use super::call::CallError;
+use super::connection::Connection;
 use super::{Shared, heartbeat, lease};
 use crate::{Append, Error, pending::Reply};
 use futures_util::future::{LocalBoxFuture, join_all};

@@ -109,8 +109,8 @@ impl Corpus {
         for folder in ["flows", "jobs/empty"] {
             std::fs::create_dir_all(format!("{RECORDED_IN}/{folder}")).unwrap();
         }
-        let mut command = self.desk.command(words);
-        command.env("STEP", format!("{FORMAT_1}/recorder/step.sh")).env("STEP_LOG", self.desk.path(log));
+        let mut command = self.harness.command(words);
+        command.env("STEP", format!("{FORMAT_1}/recorder/step.sh")).env("STEP_LOG", self.harness.path(log));
         command
     }
 
@@ -122,7 +122,7 @@ impl Corpus {
             words[2] = if recorded.contains(words[2]) { &words[2][..8] } else { "new" };
             words.join(" ")
         };
-        self.desk.lines(run).iter().map(shorten).collect()
+        self.harness.lines(run).iter().map(shorten).collect()
     }
 
     fn go_on(&self, &(run, responses, ran, result): &Case) {
@@ -130,7 +130,7 @@ impl Corpus {
         let resume = || Said::by(&mut self.driver(&format!("resume {run}"), run));
         for response in responses {
             resume().exits(3);
-            self.desk.recoup(&format!("respond {run}:{response}")).exits(0);
+            self.harness.recoup(&format!("respond {run}:{response}")).exits(0);
         }
         match result {
             Some(result) => assert_eq!(resume().exits(0).stdout.trim(), result),
@@ -150,17 +150,17 @@ impl Corpus {
         let run = self.runs.iter().find(|run| run.id == id).unwrap();
         let export = self.export_keeps_hashes(run);
         assert!(hashes(&export).len() > run.commits);
-        self.desk.write("again.jsonl", export);
-        assert_eq!(self.desk.recoup("replay again.jsonl --json").exits(0).json()["status"], status);
+        self.harness.write("again.jsonl", export);
+        assert_eq!(self.harness.recoup("replay again.jsonl --json").exits(0).json()["status"], status);
     }
 
     fn go_on_with(&self, cases: &[Case]) {
         cases.iter().for_each(|case| self.go_on(case));
-        self.desk.recoup("fsck").exits(0);
+        self.harness.recoup("fsck").exits(0);
     }
 
     fn cost(&self, run: &str) -> f64 {
-        self.desk.recoup(&format!("status {run} --json")).exits(0).json()["cost"].as_f64().unwrap()
+        self.harness.recoup(&format!("status {run} --json")).exits(0).json()["cost"].as_f64().unwrap()
     }
 }
 
@@ -206,7 +206,7 @@ fn a_killed_job_goes_on_to_its_next_engine() {
         assert_eq!(job["chain"][1]["engine"], "good");
         assert_eq!(corpus.ran("job-killed"), ["job 2 8825b80c"]);
         corpus.assert_went_on("job-killed", "completed");
-        corpus.desk.recoup("fsck").exits(0);
+        corpus.harness.recoup("fsck").exits(0);
     }
 }
 

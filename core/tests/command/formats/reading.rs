@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 /// Asserts that the ledger is sound, and has the recorded runs with not a commit more.
 #[track_caller]
 fn assert_as_recorded(corpus: &Corpus) {
-    let check = corpus.desk.recoup("fsck --json").exits(0).json();
+    let check = corpus.harness.recoup("fsck --json").exits(0).json();
     assert_eq!(check["damage"], json!([]));
     assert_eq!(check["runs"], corpus.runs.len());
-    let listed = corpus.desk.recoup("list --json").exits(0).json();
+    let listed = corpus.harness.recoup("list --json").exits(0).json();
     let statuses: BTreeMap<_, _> =
         rows(&listed).map(|row| (text(&row["run"]), text(&row["status"]))).collect();
     assert_eq!(statuses, corpus.runs.iter().map(|run| (run.id.as_str(), run.status.as_str())).collect());
@@ -24,10 +24,10 @@ fn assert_as_recorded(corpus: &Corpus) {
 
 #[track_caller]
 fn assert_pruned_id_is_taken(corpus: &Corpus) {
-    corpus.desk.write("flow.toml", "step = [{ name = 'work', run = 'touch ran' }]");
-    let said = corpus.desk.recoup("run flow.toml --id pruned");
+    corpus.harness.write("flow.toml", "step = [{ name = 'work', run = 'touch ran' }]");
+    let said = corpus.harness.recoup("run flow.toml --id pruned");
     assert!(matches!(said.code, Some(2 | 4)), "{}", said.stderr);
-    assert!(!corpus.desk.has("ran"));
+    assert!(!corpus.harness.has("ran"));
 }
 
 fn rows(list: &Value) -> impl Iterator<Item = &Value> {
@@ -41,15 +41,15 @@ fn text(value: &Value) -> &str {
 /// Makes a new ledger with this command, and turns the harness to it.
 #[track_caller]
 fn move_to(corpus: &mut Corpus, words: &str, ledger: &str) {
-    corpus.desk.recoup(&format!("{words} {ledger}")).exits(0);
-    corpus.desk.1 = Some(ledger.to_owned());
+    corpus.harness.recoup(&format!("{words} {ledger}")).exits(0);
+    corpus.harness.1 = Some(ledger.to_owned());
 }
 
 #[test]
 fn it_opens_whole_and_replays() {
     for corpus in Corpus::on_both_stores() {
         assert_as_recorded(&corpus);
-        corpus.desk.recoup("replay --all").exits(0);
+        corpus.harness.recoup("replay --all").exits(0);
     }
 }
 
@@ -57,9 +57,9 @@ fn it_opens_whole_and_replays() {
 fn recorded_exports_replay_and_so_do_new_ones() {
     for corpus in Corpus::on_both_stores() {
         for run in corpus.sample() {
-            corpus.desk.write("again.jsonl", corpus.export_keeps_hashes(run));
+            corpus.harness.write("again.jsonl", corpus.export_keeps_hashes(run));
             for file in [&run.export, "again.jsonl"] {
-                let replay = corpus.desk.recoup(&format!("replay {file} --json")).exits(0).json();
+                let replay = corpus.harness.recoup(&format!("replay {file} --json")).exits(0).json();
                 assert_eq!(replay["commits"], run.commits, "{}", run.id);
                 assert_eq!(replay["status"], run.status, "{}", run.id);
             }
@@ -70,17 +70,18 @@ fn recorded_exports_replay_and_so_do_new_ones() {
 #[test]
 fn recorded_reroute_records_replay_and_so_do_new_ones() {
     for corpus in Corpus::on_both_stores() {
-        let desk = &corpus.desk;
-        let files = Said::by(desk.program("find").args(["reroutes", "-type", "f"])).exits(0).stdout;
+        let harness = &corpus.harness;
+        let files = Said::by(harness.program("find").args(["reroutes", "-type", "f"])).exits(0).stdout;
         assert_eq!(files.lines().count(), 22);
         for file in files.lines().step_by(one_in(4)) {
             // A job's record is `JOB.jsonl`, and a step's is `RUN/STEP.jsonl`.
             let name = file.trim_start_matches("reroutes/").trim_end_matches(".jsonl");
-            let again = desk.recoup(&format!("export {}", name.replacen('/', " --step ", 1))).exits(0).stdout;
-            assert_eq!(again, desk.read(file), "{file}");
-            desk.write("again.jsonl", again);
+            let again =
+                harness.recoup(&format!("export {}", name.replacen('/', " --step ", 1))).exits(0).stdout;
+            assert_eq!(again, harness.read(file), "{file}");
+            harness.write("again.jsonl", again);
             for file in [file, "again.jsonl"] {
-                assert_eq!(desk.recoup(&format!("replay {file} --json")).exits(0).json()["agrees"], true);
+                assert_eq!(harness.recoup(&format!("replay {file} --json")).exits(0).json()["agrees"], true);
             }
         }
     }
@@ -89,34 +90,35 @@ fn recorded_reroute_records_replay_and_so_do_new_ones() {
 #[test]
 fn every_run_can_be_looked_at() {
     for corpus in Corpus::on_both_stores() {
-        let Corpus { desk, runs, .. } = &corpus;
+        let Corpus { harness, runs, .. } = &corpus;
         for run in corpus.sample() {
-            let look = |command: &str| desk.recoup(&format!("{command} {} --json", run.id)).exits(0).json();
+            let look =
+                |command: &str| harness.recoup(&format!("{command} {} --json", run.id)).exits(0).json();
             assert_eq!(look("status")["status"], run.status, "{}", run.id);
             assert_eq!(rows(&look("history")).last().unwrap()["seq"], run.commits, "{}", run.id);
             assert!(look("explain").is_array(), "{}", run.id);
             assert!(text(&look("report")["html"]).contains(&run.id), "{}", run.id);
         }
-        assert_eq!(desk.recoup("stats --json").exits(0).json()["runs"], runs.len());
+        assert_eq!(harness.recoup("stats --json").exits(0).json()["runs"], runs.len());
     }
 }
 
 #[test]
 fn results_and_logs_read_back() {
     for corpus in Corpus::on_both_stores() {
-        let desk = &corpus.desk;
+        let harness = &corpus.harness;
         for (run, result) in [("approved", "paid 5"), ("inputs", "12,40"), ("doubt-confirmed", "receipt-7")] {
-            assert_eq!(desk.recoup(&format!("resume {run}")).exits(0).stdout.trim(), result);
+            assert_eq!(harness.recoup(&format!("resume {run}")).exits(0).stdout.trim(), result);
         }
-        let logs = desk.recoup("logs critique --json").exits(0).json();
+        let logs = harness.recoup("logs critique --json").exits(0).json();
         let iterations: Vec<_> =
             rows(&logs).map(|log| ["stderr", "critique"].map(|key| text(&log[key]).trim())).collect();
         assert_eq!(
             iterations,
             [["thinking", "trop court ✗"], ["thinking", "trop court ✗"], ["thinking", ""]]
         );
-        desk.recoup("logs job-fallback").exits(0).says("out of order");
-        desk.recoup("logs py-failed").exits(0).says("ConnectionError: no courier on try 2");
+        harness.recoup("logs job-fallback").exits(0).says("out of order");
+        harness.recoup("logs py-failed").exits(0).says("ConnectionError: no courier on try 2");
     }
 }
 
@@ -154,12 +156,12 @@ fn open_gates_have_the_budgets_that_were_left() {
         "undo:1 ask approval parked 3 2",
     ];
     for corpus in Corpus::on_both_stores() {
-        let desk = &corpus.desk;
+        let harness = &corpus.harness;
         let describe = |gate: &Value| {
             let facts = ["id", "step", "diagnosis", "state"].map(|key| text(&gate[key])).join(" ");
             format!("{facts} {} {}", gate["budgets"]["attempts_left"], gate["budgets"]["escalations_left"])
         };
-        let inbox = desk.recoup("inbox --json").exits(0).json();
+        let inbox = harness.recoup("inbox --json").exits(0).json();
         let mut gates: Vec<_> = rows(&inbox).filter(|gate| gate["run"] != "pg-long").map(describe).collect();
         gates.sort();
         assert_eq!(gates, expected);
@@ -169,7 +171,7 @@ fn open_gates_have_the_budgets_that_were_left() {
 #[test]
 fn backup_and_copy_keep_the_hashes() {
     for mut corpus in Corpus::on_both_stores() {
-        let source = corpus.desk.1.clone().unwrap();
+        let source = corpus.harness.1.clone().unwrap();
         move_to(&mut corpus, "backup", "backed-up");
         assert_as_recorded(&corpus);
         move_to(&mut corpus, &format!("copy {source}"), "copied");
@@ -187,8 +189,8 @@ fn salvage_keeps_the_hashes() {
 #[test]
 fn the_recorded_backup_stays_sealed() {
     let mut corpus = Corpus::in_folder();
-    corpus.desk.1 = Some("backup".to_owned());
-    assert_ne!(corpus.desk.recoup("respond transient:1 retry").code, Some(0));
+    corpus.harness.1 = Some("backup".to_owned());
+    assert_ne!(corpus.harness.recoup("respond transient:1 retry").code, Some(0));
     assert_as_recorded(&corpus);
 }
 
@@ -198,7 +200,7 @@ fn the_recorded_backup_is_restored_with_its_hashes() {
     for restore in ["copy backup", "salvage backup"] {
         let mut corpus = Corpus::in_folder();
         move_to(&mut corpus, restore, "restored");
-        corpus.desk.recoup("fsck").exits(0);
+        corpus.harness.recoup("fsck").exits(0);
         for run in corpus.sample() {
             corpus.export_keeps_hashes(run);
         }

@@ -62,7 +62,7 @@ fn the_corpus_holds_every_variant() {
     let corpus = Corpus::in_folder();
     let mut paths = BTreeSet::new();
     for run in &corpus.runs {
-        for commit in commits(&corpus.desk.read(&run.export)) {
+        for commit in commits(&corpus.harness.read(&run.export)) {
             note_paths(&commit, String::new(), &mut paths);
         }
     }

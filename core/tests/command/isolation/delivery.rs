@@ -11,19 +11,19 @@ fn two_changes_that_fail_together_do_not_both_arrive() {
         let add = "cat > $HOME/brief-$RECOUP_RUN; [ $RECOUP_ITERATION = 1 ] && touch src/$RECOUP_RUN || \
                    { ls src > $HOME/seen; rm src/$RECOUP_RUN; }; echo done";
         let verify = "verify = '[ $(ls src | wc -l) -le 2 ] && sh $HOME/hold $HOME/$RECOUP_RUN'";
-        let desk = project("mkdir src; touch src/base", [add, "exit 1"], verify);
+        let harness = project("mkdir src; touch src/base", [add, "exit 1"], verify);
         let start =
-            |id| way.start(&desk, &format!("recoup run flow.toml --id {id} --ledger $HOME/ledger-{id}"));
+            |id| way.start(&harness, &format!("recoup run flow.toml --id {id} --ledger $HOME/ledger-{id}"));
         let [one, two] = ["one", "two"].map(start);
-        desk.held("one");
-        desk.held("two");
-        desk.release("one");
+        harness.held("one");
+        harness.held("two");
+        harness.release("one");
         one.finish().exits(0);
-        desk.release("two");
+        harness.release("two");
         two.finish().exits(0);
-        assert_eq!(sh(&desk, "ls src"), "base\none\n");
-        assert_eq!(desk.lines("seen"), ["base", "one", "two"]);
-        assert!(desk.read("brief-two").contains("The project changed while you worked"));
+        assert_eq!(sh(&harness, "ls src"), "base\none\n");
+        assert_eq!(harness.lines("seen"), ["base", "one", "two"]);
+        assert!(harness.read("brief-two").contains("The project changed while you worked"));
     }
 }
 
@@ -33,39 +33,43 @@ fn items_that_edit_one_file_at_once_all_arrive() {
         let edit = "sed -i s/^$RECOUP_ITEM$/done/ list; touch $HOME/edited-$RECOUP_ITEM; sh $HOME/hold $HOME/all; echo ok";
         let keys = "needs = ['lines']\nforeach = 'lines'\nverify = 'grep -c done list >> $HOME/verified'\n\
                     [[step]]\nname = 'lines'\nneeds = []\nrun = 'seq 2 2 8'";
-        let desk = project("seq 9 > list", [edit, "exit 1"], keys);
-        let job = way.start(&desk, &format!("{RUN} --jobs 4"));
-        wait_until("all have edited", || [2, 4, 6, 8].iter().all(|item| desk.has(&format!("edited-{item}"))));
-        desk.release("all");
+        let harness = project("seq 9 > list", [edit, "exit 1"], keys);
+        let job = way.start(&harness, &format!("{RUN} --jobs 4"));
+        wait_until("all have edited", || {
+            [2, 4, 6, 8].iter().all(|item| harness.has(&format!("edited-{item}")))
+        });
+        harness.release("all");
         job.finish().exits(0);
-        assert_eq!(desk.lines("work/list").join(" "), "1 done 3 done 5 done 7 done 9");
-        assert!(["1", "2", "3", "4"].iter().all(|count| desk.lines("verified").contains(&count.to_string())));
+        assert_eq!(harness.lines("work/list").join(" "), "1 done 3 done 5 done 7 done 9");
+        assert!(
+            ["1", "2", "3", "4"].iter().all(|count| harness.lines("verified").contains(&count.to_string()))
+        );
     }
 }
 
 #[test]
 fn changes_that_do_not_apply_are_not_in_doubt() {
-    let desk = project("", ["echo a >> notes; sh $HOME/hold $HOME/a; echo done", "exit 1"], "");
-    let job = Way::Mounted.start(&desk, RUN);
-    desk.held("a");
-    desk.write("work/notes", "mine\n");
-    desk.release("a");
+    let harness = project("", ["echo a >> notes; sh $HOME/hold $HOME/a; echo done", "exit 1"], "");
+    let job = Way::Mounted.start(&harness, RUN);
+    harness.held("a");
+    harness.write("work/notes", "mine\n");
+    harness.release("a");
     job.finish().exits(3).says("no longer apply").says("demo/fix.1.patch");
-    assert_eq!(desk.gate()["diagnosis"], "transient");
-    desk.recoup("respond demo:1 retry --resume").exits(0);
-    assert_eq!(desk.lines("work/notes"), ["mine", "a"]);
-    desk.recoup("replay demo").exits(0);
+    assert_eq!(harness.gate()["diagnosis"], "transient");
+    harness.recoup("respond demo:1 retry --resume").exits(0);
+    assert_eq!(harness.lines("work/notes"), ["mine", "a"]);
+    harness.recoup("replay demo").exits(0);
 }
 
 #[test]
 fn what_a_delivery_replaces_is_kept_and_named_unless_git_holds_it() {
-    let desk = project("echo held > held", ["echo a | tee notes held; rm draft", "exit 1"], "");
-    sh(&desk, "echo mine > notes; echo draft > draft");
+    let harness = project("echo held > held", ["echo a | tee notes held; rm draft", "exit 1"], "");
+    sh(&harness, "echo mine > notes; echo draft > draft");
     let said =
-        Way::Mounted.start(&desk, "recoup dispatch --job demo --engine a --isolate --json go").finish();
+        Way::Mounted.start(&harness, "recoup dispatch --job demo --engine a --isolate --json go").finish();
     let job = said.exits(0).says("kept your \"draft\", \"notes\" in ").json();
     let originals = job["chain"][0]["originals"].as_str().unwrap();
-    assert_eq!(sh(&desk, &format!("cd {originals}; grep -r . | sort")), "draft:draft\nnotes:mine\n");
+    assert_eq!(sh(&harness, &format!("cd {originals}; grep -r . | sort")), "draft:draft\nnotes:mine\n");
 }
 
 /// strace kills the driver once one of its threads has made so many calls of one kind.
@@ -76,24 +80,24 @@ fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
     for call in ["/^rename", "/^unlink", "/^mkdir", "fsync"] {
         for nth in (1..).step_by(stride) {
             let edit = "echo a | tee -a notes >> draft; rm spare; mkdir new; echo a > new/page; echo done";
-            let desk = project("", [&format!("{edit}; sh $HOME/hold $HOME/a"), "echo never"], "");
-            sh(&desk, "echo mine >> notes; echo draft > draft; echo spare > spare");
+            let harness = project("", [&format!("{edit}; sh $HOME/hold $HOME/a"), "echo never"], "");
+            sh(&harness, "echo mine >> notes; echo draft > draft; echo spare > spare");
             let dispatch = "recoup dispatch --job demo --engine a --isolate --json go";
-            let job = Way::Mounted.start(&desk, &format!("echo $$ > $HOME/driver\n{dispatch}"));
-            desk.held("a");
-            let mut strace = desk.program("strace");
-            strace.args(["-f", "-b", "execve", "-o", "/dev/null", "-p", desk.read("driver").trim()]);
+            let job = Way::Mounted.start(&harness, &format!("echo $$ > $HOME/driver\n{dispatch}"));
+            harness.held("a");
+            let mut strace = harness.program("strace");
+            strace.args(["-f", "-b", "execve", "-o", "/dev/null", "-p", harness.read("driver").trim()]);
             let tracer =
                 crate::harness::Running::start(strace.arg(format!("--inject={call}:signal=KILL:when={nth}")));
             tracer.until_it_says("attached");
-            desk.release("a");
+            harness.release("a");
             if job.finish().code == Some(0) {
                 break;
             }
             kills += 1;
-            let job = Way::Mounted.start(&desk, dispatch).finish().json();
+            let job = Way::Mounted.start(&harness, dispatch).finish().json();
             let kept = |key: &str| job["chain"][0][key].as_str().unwrap_or("/nowhere");
-            let holds = |name: &str, text: &str| desk.lines(name).join(" ") == text;
+            let holds = |name: &str, text: &str| harness.lines(name).join(" ") == text;
             let at = format!("{call} {nth}: {job}");
             let mut arrived = Vec::new();
             for (name, old, new) in
@@ -105,8 +109,8 @@ fn a_kill_at_any_point_of_a_delivery_loses_nothing() {
                 arrived.push(is_new);
             }
             arrived.push(holds("work/new/page", "a"));
-            assert!(!arrived.contains(&false) || desk.read(kept("patch")).contains("new/page"), "{at}");
-            assert!(!arrived.contains(&true) || desk.lines("ran") == ["a"], "{at}");
+            assert!(!arrived.contains(&false) || harness.read(kept("patch")).contains("new/page"), "{at}");
+            assert!(!arrived.contains(&true) || harness.lines("ran") == ["a"], "{at}");
             // The delivery was on the record, and only the views were being removed.
             if job["chain"][0]["ending"] == "finished" {
                 break;

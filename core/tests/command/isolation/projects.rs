@@ -40,18 +40,21 @@ fn install(place: &str) -> String {
 /// The engine makes `two` 2. A verifier that wants 1 would pass only on the user's old code.
 fn only_right_work_arrives(script: &str, file: &str, verify: &str, env: &str) {
     let edit = format!("sed -i s/1/2/ {file}; echo done");
-    let desk =
+    let harness =
         project(script, [&edit, "exit 1"], &format!("iterations = 1\nattempts = 1\nverify = '{verify}'"));
     for (number, way) in WAYS.into_iter().enumerate() {
         for (inside, ledger) in ["$HOME/.recoup", ".recoup"].into_iter().enumerate() {
             let run = |want| {
                 let run = format!("recoup run flow.toml --ledger {ledger} --id run-{number}-{inside}-{want}");
-                way.start(&desk, &format!("export WANT={want} {env}\n{run}")).finish()
+                way.start(&harness, &format!("export WANT={want} {env}\n{run}")).finish()
             };
             run(1).exits(3).says("its attempts").says("fix.1.patch");
-            assert_eq!(sh(&desk, "git status --short"), "", "{way:?}");
+            assert_eq!(sh(&harness, "git status --short"), "", "{way:?}");
             run(2).exits(0);
-            sh(&desk, &format!("export WANT=2 {env}; {verify}; git checkout -q .; rm -rf src/__pycache__"));
+            sh(
+                &harness,
+                &format!("export WANT=2 {env}; {verify}; git checkout -q .; rm -rf src/__pycache__"),
+            );
         }
     }
 }
@@ -81,13 +84,13 @@ fn installed_elsewhere(keys: &str) -> Harness {
 #[test]
 fn an_install_outside_the_project_needs_an_overlay_or_a_setup() {
     let run = "export WANT=2 PATH=$HOME/outer/bin:$PATH\nrecoup run flow.toml --id demo";
-    let desk = installed_elsewhere("verify = 'python test.py'");
-    Way::Copied.start(&desk, run).finish().exits(3).says("calc.pth").says("`setup`");
-    assert!(!desk.has("ran"));
-    Way::Mounted.start(&desk, &run.replace("demo", "mounted")).finish().exits(0);
+    let harness = installed_elsewhere("verify = 'python test.py'");
+    Way::Copied.start(&harness, run).finish().exits(3).says("calc.pth").says("`setup`");
+    assert!(!harness.has("ran"));
+    Way::Mounted.start(&harness, &run.replace("demo", "mounted")).finish().exits(0);
 
-    let desk =
+    let harness =
         installed_elsewhere(&format!("verify = '.venv/bin/python test.py'\nsetup = '{}'", install(".venv")));
-    Way::Copied.start(&desk, "export WANT=2\nrecoup run flow.toml").finish().exits(0);
-    assert_eq!(sh(&desk, "git status --short; [ ! -e .venv ]"), " M src/calc.py\n");
+    Way::Copied.start(&harness, "export WANT=2\nrecoup run flow.toml").finish().exits(0);
+    assert_eq!(sh(&harness, "git status --short; [ ! -e .venv ]"), " M src/calc.py\n");
 }

@@ -1,19 +1,19 @@
 //! A watcher through a real failover.
 
-use super::{ASKS, desk_on, elsewhere};
+use super::{ASKS, elsewhere, harness_on};
 use crate::harness::wait_until;
 use recoup_testkit::postgres::{Server, sql};
 
 #[test]
 fn a_watcher_does_not_settle_on_a_standby_while_the_primary_is_away() {
     let Some(primary) = Server::start() else { return };
-    let mut desk = desk_on(primary.url(), ASKS);
-    desk.run().exits(3);
+    let mut harness = harness_on(primary.url(), ASKS);
+    harness.run().exits(3);
     let stays = primary.standby();
     let promoted = primary.standby();
     let servers = [&stays, &promoted, &primary].map(|server| format!("127.0.0.1:{}", server.port));
-    desk.1 = Some(primary.url().replace(&servers[2], &servers.join(",")));
-    let _watcher = elsewhere(&desk, "other", "watch");
+    harness.1 = Some(primary.url().replace(&servers[2], &servers.join(",")));
+    let _watcher = elsewhere(&harness, "other", "watch");
     let connections = "select count(*) from pg_stat_activity where application_name = 'recoup'";
     wait_until("it is on the primary", || sql(&primary.url(), connections) == "2");
 
@@ -21,10 +21,10 @@ fn a_watcher_does_not_settle_on_a_standby_while_the_primary_is_away() {
     stays.run("pg_ctl reload -D data");
     primary.run("pg_ctl stop -D data -m fast");
     wait_until("it has met a standby", || stays.run("cat log").contains("application_name=recoup"));
-    assert_eq!(desk.status()["status"], "parked");
+    assert_eq!(harness.status()["status"], "parked");
     promoted.run("pg_ctl promote -D data");
 
-    desk.recoup("respond demo:1 approve").exits(0);
-    wait_until("the watcher completes it", || desk.status()["status"] == "completed");
+    harness.recoup("respond demo:1 approve").exits(0);
+    wait_until("the watcher completes it", || harness.status()["status"] == "completed");
     wait_until("it has left the standby", || sql(&stays.url(), connections) == "0");
 }

@@ -17,15 +17,15 @@ const ASKS: &str = r#"step = [{ name = "big", run = "seq 9000" }, { name = "ask"
     { name = "last", needs = ["big", "ask"], run = 'tail -1 $RECOUP_ARTIFACTS/big' }]"#;
 const HOLDS: &str = "budget.backoff = '1ms'\n[[step]]\nname = 'work'\nrun = 'echo $RECOUP_ATTEMPT >> ran; sh hold $RECOUP_ATTEMPT; echo $RECOUP_ATTEMPT'";
 
-fn desk_on(ledger: String, workflow: &str) -> Harness {
-    let mut desk = Harness::with(workflow);
-    desk.1 = Some(ledger);
-    desk
+fn harness_on(ledger: String, workflow: &str) -> Harness {
+    let mut harness = Harness::with(workflow);
+    harness.1 = Some(ledger);
+    harness
 }
 
 /// The command on another machine, which shares the harness's files and not its locks.
-fn elsewhere(desk: &Harness, machine: &str, words: &str) -> Running {
-    Running::start(desk.command(words).env("HOME", desk.path(machine)))
+fn elsewhere(harness: &Harness, machine: &str, words: &str) -> Running {
+    Running::start(harness.command(words).env("HOME", harness.path(machine)))
 }
 
 #[test]
@@ -69,10 +69,10 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
         &url,
         &format!("create user guest password '{PASSWORD}'; revoke create on schema public from public"),
     );
-    let desk = desk_on(url.clone(), "[[step]]\nname = 'a'\nrun = 'echo $RECOUP_LEDGER >&2; exit 127'");
+    let harness = harness_on(url.clone(), "[[step]]\nname = 'a'\nrun = 'echo $RECOUP_LEDGER >&2; exit 127'");
     let run_on = |ledger: String, exit| {
         Said::by(
-            desk.command("run flow.toml --id demo --json --ledger").arg(ledger).env("RECOUP_LOG", "trace"),
+            harness.command("run flow.toml --id demo --json --ledger").arg(ledger).env("RECOUP_LOG", "trace"),
         )
         .exits(exit)
     };
@@ -86,64 +86,64 @@ fn trouble_with_the_server_is_exit_4_and_the_password_is_nowhere() {
         run_on(format!("{url}?colour=red"), 2).says("colour"),
         run_on(url.clone(), 3).says("--ledger postgres://recoup@127.0.0.1"),
         run_on(url.replace("//recoup", "//guest"), 4).says("permission denied for table"),
-        desk.recoup(&format!("list {url}")).exits(2),
-        desk.recoup(&format!("status {url}")).exits(2),
+        harness.recoup(&format!("list {url}")).exits(2),
+        harness.recoup(&format!("status {url}")).exits(2),
         run_on(format!("host=127.0.0.1 password={PASSWORD}"), 2),
         run_on(url.replace("://", ":/"), 2),
-        desk.recoup("export demo").exits(0),
-        desk.recoup("logs demo").exits(0),
+        harness.recoup("export demo").exits(0),
+        harness.recoup("logs demo").exits(0),
     ];
     said.iter().for_each(|said| {
         assert!(!(said.stdout.clone() + &said.stderr).contains(PASSWORD), "{}", said.stderr)
     });
     sql(&url, "update recoup_ledger set format = 3");
-    desk.recoup("list").exits(4).says("upgrade recoup");
+    harness.recoup("list").exits(4).says("upgrade recoup");
 }
 
 #[test]
 fn a_run_is_watched_and_answered_through_a_transaction_pooler() {
     let Some(server) = Server::start() else { return };
     let Some(pooler) = server.pooler("default_pool_size = 2") else { return };
-    let desk = desk_on(pooler.url(), ASKS);
-    desk.run().exits(3);
-    let _watcher = elsewhere(&desk, "other", "watch");
-    desk.recoup("respond demo:1 approve").exits(0);
-    wait_until("the watcher completes it", || desk.status()["status"] == "completed");
-    desk.recoup("fsck").exits(0);
-    desk.recoup(&format!("copy {} back", pooler.url())).exits(0).says("Moved 1 run");
+    let harness = harness_on(pooler.url(), ASKS);
+    harness.run().exits(3);
+    let _watcher = elsewhere(&harness, "other", "watch");
+    harness.recoup("respond demo:1 approve").exits(0);
+    wait_until("the watcher completes it", || harness.status()["status"] == "completed");
+    harness.recoup("fsck").exits(0);
+    harness.recoup(&format!("copy {} back", pooler.url())).exits(0).says("Moved 1 run");
 }
 
 #[test]
 fn a_ledger_moves_there_and_back_with_its_hashes_and_artifacts() {
     let Some(server) = Server::start() else { return };
-    let desk = Harness::with(ASKS);
+    let harness = Harness::with(ASKS);
     let url = server.url();
-    desk.run().exits(3);
-    desk.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
-    desk.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
+    harness.run().exits(3);
+    harness.write("engines.toml", "engine.a.run = 'exit 1'\nengine.b.run = 'cat'");
+    harness.recoup(&format!("copy .recoup {url}")).exits(0).says("Moved 1 run to postgres://recoup@");
     assert_eq!(
-        desk.recoup(&format!("export demo --ledger {url}")).exits(0).stdout,
-        desk.recoup("export demo").stdout
+        harness.recoup(&format!("export demo --ledger {url}")).exits(0).stdout,
+        harness.recoup("export demo").stdout
     );
-    desk.recoup("respond demo:1 approve").exits(4).says("moved to postgres://recoup@");
+    harness.recoup("respond demo:1 approve").exits(4).says("moved to postgres://recoup@");
     let finish = format!("respond demo:1 approve --resume --ledger {url}");
-    assert_eq!(elsewhere(&desk, "other", &finish).finish().exits(0).stdout, "9000\n");
+    assert_eq!(elsewhere(&harness, "other", &finish).finish().exits(0).stdout, "9000\n");
 
-    desk.recoup(&format!("dispatch --engine a,b --job job go --ledger {url}")).exits(0);
-    desk.write(
+    harness.recoup(&format!("dispatch --engine a,b --job job go --ledger {url}")).exits(0);
+    harness.write(
         "job.jsonl",
-        desk.recoup(&format!("export job --ledger {url}")).exits(0).says("rerouted_from").stdout,
+        harness.recoup(&format!("export job --ledger {url}")).exits(0).says("rerouted_from").stdout,
     );
-    desk.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
-    desk.recoup(&format!("fsck --ledger {url}")).exits(0);
+    harness.recoup("replay job.jsonl").exits(0).says("2 attempts of job");
+    harness.recoup(&format!("fsck --ledger {url}")).exits(0);
 
-    desk.recoup(&format!("copy {url} back")).exits(0).says("Moved 2 runs");
-    desk.recoup(&format!("run flow.toml --ledger {url}")).exits(4).says("sealed");
+    harness.recoup(&format!("copy {url} back")).exits(0).says("Moved 2 runs");
+    harness.recoup(&format!("run flow.toml --ledger {url}")).exits(4).says("sealed");
     assert_eq!(
-        desk.recoup("export demo --ledger back").stdout,
-        desk.recoup(&format!("export demo --ledger {url}")).stdout
+        harness.recoup("export demo --ledger back").stdout,
+        harness.recoup(&format!("export demo --ledger {url}")).stdout
     );
-    desk.recoup("fsck --ledger back").exits(0);
+    harness.recoup("fsck --ledger back").exits(0);
 }
 
 /// A loopback relay to the server, which can go silent, or drop the answer to a request and hang up.
@@ -212,11 +212,11 @@ fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
             format!("[[step]]\nname = 'marked-step-{n}'\nirreversible = true\nrun = 'echo {n} >> ran'\n")
         })
         .collect();
-    let desk = desk_on(relay.url(&server, &server.url()), &steps);
-    assert_eq!(desk.recoup("run flow.toml --id demo --json").exits(0).json()["attempts_without_cost"], 5);
-    assert_eq!(desk.lines("ran"), ["1", "2", "3", "4", "5"]);
+    let harness = harness_on(relay.url(&server, &server.url()), &steps);
+    assert_eq!(harness.recoup("run flow.toml --id demo --json").exits(0).json()["attempts_without_cost"], 5);
+    assert_eq!(harness.lines("ran"), ["1", "2", "3", "4", "5"]);
     assert!(relay.dropped.load(SeqCst) >= 5);
-    desk.recoup("fsck").exits(0);
+    harness.recoup("fsck").exits(0);
 }
 
 #[test]
@@ -224,15 +224,15 @@ fn a_driver_that_is_cut_off_stops_its_steps_before_another_may_take_over() {
     let Some(server) = Server::start() else { return };
     let relay = Relay::to(server.port, b"never sent");
     let url = format!("{}?lease_seconds=12", server.url());
-    let desk = desk_on(url.clone(), HOLDS);
-    let _cut_off = desk.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
-    let first = desk.held("1");
+    let harness = harness_on(url.clone(), HOLDS);
+    let _cut_off = harness.spawn(&format!("run flow.toml --id demo --ledger {}", relay.url(&server, &url)));
+    let first = harness.held("1");
     relay.silent.store(true, SeqCst);
-    let _watcher = elsewhere(&desk, "other", "watch");
+    let _watcher = elsewhere(&harness, "other", "watch");
     wait_until("the first attempt is stopped", || !first.lives());
-    assert_eq!(desk.lines("ran"), ["1"]);
-    desk.release("2");
-    wait_until("the other machine completes it", || desk.status()["status"] == "completed");
+    assert_eq!(harness.lines("ran"), ["1"]);
+    harness.release("2");
+    wait_until("the other machine completes it", || harness.status()["status"] == "completed");
 }
 
 #[test]
@@ -240,16 +240,16 @@ fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver(
     let Some(server) = Server::start() else { return };
     let relay = Relay::to(server.port, b"never sent");
     let url = format!("{}?lease_seconds=12", server.url());
-    let desk = desk_on(
+    let harness = harness_on(
         url.clone(),
         "step = [{ name = 'ask', approval = 'Go on?' }, { name = 'work', run = 'sh hold work' }]",
     );
-    desk.run().exits(3);
-    let other = desk.spawn("run flow.toml --id other --wait");
+    harness.run().exits(3);
+    let other = harness.spawn("run flow.toml --id other --wait");
     other.until_it_says("gate other:1");
-    let _cut_off = desk.spawn(&format!("watch --ledger {}", relay.url(&server, &url)));
-    desk.recoup("respond demo:1 approve").exits(0);
-    let work = desk.held("work");
+    let _cut_off = harness.spawn(&format!("watch --ledger {}", relay.url(&server, &url)));
+    harness.recoup("respond demo:1 approve").exits(0);
+    let work = harness.held("work");
     relay.silent.store(true, SeqCst);
     wait_until("its step is stopped", || !work.lives());
 }
@@ -257,19 +257,19 @@ fn a_watcher_that_is_cut_off_stops_its_steps_while_it_asks_after_another_driver(
 #[test]
 fn a_driver_that_is_paused_past_its_lease_has_its_late_result_refused() {
     let Some(server) = Server::start() else { return };
-    let desk = desk_on(format!("{}?lease_seconds=12", server.url()), HOLDS);
-    let paused = desk.start();
-    desk.held("1");
+    let harness = harness_on(format!("{}?lease_seconds=12", server.url()), HOLDS);
+    let paused = harness.start();
+    harness.held("1");
     paused.signal(Signal::STOP);
-    elsewhere(&desk, "other", "resume demo").finish().exits(5);
-    let _watcher = elsewhere(&desk, "other", "watch");
-    desk.held("2");
-    desk.release("1");
+    elsewhere(&harness, "other", "resume demo").finish().exits(5);
+    let _watcher = elsewhere(&harness, "other", "watch");
+    harness.held("2");
+    harness.release("1");
     paused.signal(Signal::CONT);
     assert!(matches!(paused.finish().code, Some(4 | 5)));
-    desk.release("2");
-    wait_until("the other machine completes it", || desk.status()["status"] == "completed");
-    assert_eq!(desk.status()["steps"][0]["artifact"], "2\n");
+    harness.release("2");
+    wait_until("the other machine completes it", || harness.status()["status"] == "completed");
+    assert_eq!(harness.status()["steps"][0]["artifact"], "2\n");
 }
 
 #[test]
@@ -278,34 +278,34 @@ fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
     let step = "[ $RECOUP_ATTEMPT = 2 ] && exec echo $RECOUP_COST_LEFT; cp bill $RECOUP_RESULT; sh hold it";
     let flow =
         format!("budget = {{ cost = 5, backoff = '1ms' }}\n[[step]]\nname = 'work'\nrun = '{step} & wait'");
-    let desk = desk_on(format!("{}?lease_seconds=12", server.url()), &flow);
-    desk.write("bill", r#"{"cost": 4.5}"#);
-    let driver = desk.start();
-    let left = desk.held("it");
-    wait_until("the ledger has its cost", || desk.status()["cost"] == 4.5);
+    let harness = harness_on(format!("{}?lease_seconds=12", server.url()), &flow);
+    harness.write("bill", r#"{"cost": 4.5}"#);
+    let driver = harness.start();
+    let left = harness.held("it");
+    wait_until("the ledger has its cost", || harness.status()["cost"] == 4.5);
     driver.kill();
     sql(&server.url(), "delete from recoup_leases");
-    assert_eq!(elsewhere(&desk, "other", "resume demo").finish().exits(0).stdout, "0.50\n");
+    assert_eq!(elsewhere(&harness, "other", "resume demo").finish().exits(0).stdout, "0.50\n");
     assert!(left.lives());
-    desk.recoup("resume demo").exits(0);
+    harness.recoup("resume demo").exits(0);
     assert!(!left.lives());
 }
 
 #[test]
 fn the_password_is_masked_where_a_step_prints_it_bare() {
     let Some(server) = Server::start() else { return };
-    let desk = Harness::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
-    desk.write("found", format!("it is {PASSWORD}"));
-    desk.recoup(&format!("run flow.toml --ledger {}", server.url())).exits(3).says("it is [secret]");
+    let harness = Harness::with("step = [{ name = 'work', run = 'cat found >&2; exit 127' }]");
+    harness.write("found", format!("it is {PASSWORD}"));
+    harness.recoup(&format!("run flow.toml --ledger {}", server.url())).exits(3).says("it is [secret]");
 }
 
 #[test]
 fn a_second_signal_ends_a_driver_whose_server_is_silent() {
     let Some(server) = Server::start() else { return };
     let relay = Relay::to(server.port, b"never sent");
-    let desk = desk_on(relay.url(&server, &server.url()), HOLDS);
-    let mut driver = desk.start();
-    let step = desk.held("1");
+    let harness = harness_on(relay.url(&server, &server.url()), HOLDS);
+    let mut driver = harness.start();
+    let step = harness.held("1");
     relay.silent.store(true, SeqCst);
     driver.signal(Signal::INT);
     wait_until("its step is stopped", || !step.lives());
@@ -320,11 +320,11 @@ fn a_second_signal_ends_a_driver_whose_server_is_silent() {
 #[test]
 fn a_machine_with_a_wrong_clock_ends_no_run() {
     let Some(server) = Server::start() else { return };
-    let on_server = desk_on(server.url(), ASKS);
+    let on_server = harness_on(server.url(), ASKS);
     let in_folder = Harness::with(ASKS);
-    for (desk, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
-        desk.run().exits(3);
-        let Ok(output) = desk
+    for (harness, status) in [(on_server, "parked"), (in_folder, "timed-out")] {
+        harness.run().exits(3);
+        let Ok(output) = harness
             .program("faketime")
             .args(["-f", "+30d", "recoup", "watch", "--once"])
             .env("DONT_FAKE_MONOTONIC", "1")
@@ -333,7 +333,7 @@ fn a_machine_with_a_wrong_clock_ends_no_run() {
             return assert!(std::env::var_os("RECOUP_NO_SKIPS").is_none(), "faketime is not installed");
         };
         assert!(output.status.success());
-        assert_eq!(desk.status()["status"], status);
+        assert_eq!(harness.status()["status"], status);
     }
 }
 
@@ -343,28 +343,29 @@ fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
     let Some(server) = Server::start() else { return };
     let flow = r#"budget = { backoff = "1ms", attempts = 5 }
         step = [{ name = "ask", approval = "Go on?" }, { name = "work", run = 'echo $RECOUP_RUN >> ran; [ $RECOUP_ATTEMPT != 1 ]' }]"#;
-    let desk = desk_on(format!("{}&lease_seconds=9", new_ledger(&server.url())), flow);
+    let harness = harness_on(format!("{}&lease_seconds=9", new_ledger(&server.url())), flow);
     let ledger = futures_lite::future::block_on(async {
         use futures_util::StreamExt;
-        let ledger = AsyncLedger::open(desk.1.as_ref().unwrap()).await.unwrap();
+        let ledger = AsyncLedger::open(harness.1.as_ref().unwrap()).await.unwrap();
         let runner = workflow::Runner::new(&ledger, Options::default());
-        let flow = workflow::Workflow::read(desk.path("flow.toml")).unwrap();
+        let flow = workflow::Workflow::read(harness.path("flow.toml")).unwrap();
         let start = async |n| {
             runner.run(&format!("r{n}"), &flow).await.unwrap();
             ledger.respond(&format!("r{n}:1").parse().unwrap(), recoup::Reply::approve()).await.unwrap();
         };
         futures_util::stream::iter(0..runs).for_each_concurrent(64, start).await;
-        recoup::Ledger::open(desk.1.as_ref().unwrap()).unwrap()
+        recoup::Ledger::open(harness.1.as_ref().unwrap()).unwrap()
     });
-    let [killed, paused, _steady] = ["a", "b", "c"].map(|machine| elsewhere(&desk, machine, "watch"));
-    let until_ran =
-        |per_100_runs| wait_until("the runs go on", || desk.lines("ran").len() >= per_100_runs * runs / 100);
+    let [killed, paused, _steady] = ["a", "b", "c"].map(|machine| elsewhere(&harness, machine, "watch"));
+    let until_ran = |per_100_runs| {
+        wait_until("the runs go on", || harness.lines("ran").len() >= per_100_runs * runs / 100)
+    };
     until_ran(15);
     killed.kill();
     paused.signal(Signal::STOP);
     let leases = || {
         sql(
-            desk.1.as_ref().unwrap().trim_end_matches("&lease_seconds=9"),
+            harness.1.as_ref().unwrap().trim_end_matches("&lease_seconds=9"),
             "select count(*) from recoup_leases where expires > now()",
         )
     };
@@ -378,7 +379,7 @@ fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
     let connections =
         sql(&server.url(), "select count(*) from pg_stat_activity where application_name = 'recoup'");
     assert!(connections.parse::<u32>().unwrap() <= 6, "{connections} connections");
-    let ran = desk.lines("ran");
+    let ran = harness.lines("ran");
     for run in ledger.list().unwrap() {
         let state = ledger.history(run.run.as_str()).unwrap().replay().unwrap();
         let executions = ran.iter().filter(|id| *id == run.run.as_str()).count() as u32;
@@ -388,5 +389,5 @@ fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
             (Status::Completed, 1)
         );
     }
-    assert_eq!(desk.recoup("fsck --json").exits(0).json()["runs"], runs);
+    assert_eq!(harness.recoup("fsck --json").exits(0).json()["runs"], runs);
 }

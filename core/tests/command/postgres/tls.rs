@@ -1,6 +1,6 @@
 //! Certificates, made as in PostgreSQL's manual and judged as `psql` judges them.
 
-use super::parameters::{agree, desk_with_a_run};
+use super::parameters::{agree, harness_with_a_run};
 use crate::harness::{Harness, Said, wait_until};
 use recoup_testkit::postgres::{Server, sql};
 
@@ -28,16 +28,16 @@ const VARIANTS: &str = r#"
 
 struct Site {
     server: Server,
-    desk: Harness,
+    harness: Harness,
 }
 
 impl Site {
     fn new() -> Option<Self> {
         let server = Server::start()?;
-        let desk = desk_with_a_run(&server.url());
+        let harness = harness_with_a_run(&server.url());
         server.run(MANUAL);
         server.run("echo 'hostssl all all all scram-sha-256' > data/pg_hba.conf; echo 'local all all trust' >> data/pg_hba.conf");
-        Some(Self { server, desk })
+        Some(Self { server, harness })
     }
 
     /// Has the server show a certificate, and waits until it does.
@@ -63,7 +63,7 @@ impl Site {
 
     #[track_caller]
     fn agree(&self, host: &str, query: &str, refusal: Option<&str>) {
-        agree(&self.desk, "", &self.url(host, query), refusal);
+        agree(&self.harness, "", &self.url(host, query), refusal);
     }
 }
 
@@ -91,14 +91,14 @@ fn the_certificates_of_the_manual_are_taken() {
 
     // PostgreSQL 15's psql does not know `system`.
     let system = |host, query| {
-        let mut list = site.desk.command("list --ledger");
+        let mut list = site.harness.command("list --ledger");
         Said::by(list.arg(site.url(host, query)).env("SSL_CERT_FILE", site.server.folder.join("root.crt")))
     };
     system("localhost", "sslrootcert=system").exits(0);
     system("127.0.0.1", "sslrootcert=system").exits(4).says("NotValidForName");
     system("localhost", "sslrootcert=system&sslmode=require").exits(2).says("verify-full");
 
-    site.desk.write(".postgresql/root.crt", site.server.run("cat root.crt"));
+    site.harness.write(".postgresql/root.crt", site.server.run("cat root.crt"));
     site.agree("localhost", "sslmode=verify-full", None);
     site.serve("self");
     site.agree("localhost", "sslmode=require", Some("UnknownIssuer"));

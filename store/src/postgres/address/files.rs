@@ -1,6 +1,5 @@
 //! libpq's password file and service file.
 
-use super::parameters::{in_home, variable};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -58,4 +57,12 @@ pub fn service(name: &str) -> Result<Vec<(String, String)>, String> {
         }
     }
     Err(format!("no service file defines {heading}"))
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn in_home(name: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(name))
 }

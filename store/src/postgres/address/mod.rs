@@ -3,7 +3,8 @@
 mod files;
 mod parameters;
 
-pub use parameters::{Parameters, in_home};
+pub use files::in_home;
+pub use parameters::Parameters;
 
 use super::tls::Tls;
 use crate::Error;
@@ -133,7 +134,7 @@ fn config(given: &Parameters) -> Result<Config, String> {
             text += &format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
         }
     }
-    text.parse().map_err(|error| super::connection::describe(&error))
+    text.parse().map_err(|error| super::call::describe(&error))
 }
 
 fn servers(given: &Parameters) -> Result<Vec<Server>, String> {

@@ -2,9 +2,9 @@
 //!
 //! No message from here holds a value, which might be part of a password.
 
+use super::files::variable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 /// Each parameter, and the variable that stands in for it if one does.
 const KNOWN: &[(&str, &str)] = &[
@@ -69,14 +69,6 @@ fn is_known(key: &str) -> bool {
 
 fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-pub fn in_home(name: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(name))
 }
 
 /// Splits off the query. As people type it, a password may hold `?`, and a query may hold `@`.
