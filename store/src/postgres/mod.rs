@@ -12,7 +12,6 @@ mod lease;
 mod schema;
 mod session;
 mod sql;
-mod tls;
 mod worker;
 
 use call::SqlResult;

@@ -3,8 +3,8 @@
 //! A dialect does no I/O. It reads an engine's events and error messages, never the text of its answer.
 //!
 //! ```
-//! use recoup::projector::Category;
-//! use recoup::reroute::dialects::{LineMeaning, Stream, dialect};
+//! use recoup_engines::dialects::{LineMeaning, Stream, dialect};
+//! use recoup_projector::Category;
 //!
 //! let mut codex = dialect("codex").unwrap();
 //! let line = r#"{"type":"turn.failed","error":{"message":"Quota exceeded."}}"#;

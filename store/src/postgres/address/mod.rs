@@ -2,14 +2,14 @@
 
 mod files;
 mod parameters;
+mod tls;
 
-pub use files::in_home;
-pub use parameters::Parameters;
+use parameters::Parameters;
 
-use super::tls::Tls;
 use crate::Error;
 use std::net::IpAddr;
 use std::time::Duration;
+use tls::Tls;
 use tokio_postgres::Config;
 
 const LEASE: Duration = Duration::from_secs(15);

@@ -3,7 +3,7 @@
 mod check;
 mod plain;
 
-use super::address::{Parameters, in_home};
+use super::{files::in_home, parameters::Parameters};
 use check::{Check, Trust};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer, pem::PemObject};
