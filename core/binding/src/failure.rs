@@ -54,11 +54,6 @@ impl Raised {
         self.members.iter().any(|member| member.is_misuse)
     }
 
-    /// Whether any member says more than an ordinary exception can.
-    pub fn is_typed(&self) -> bool {
-        self.members.iter().any(|member| member.is_misuse || member.kind.is_some())
-    }
-
     /// One word that work landed is enough. That none did takes the word of every member.
     pub fn committed(&self) -> Option<bool> {
         let said: Vec<_> = self.members.iter().map(|member| member.committed).collect();

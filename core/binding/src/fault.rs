@@ -21,6 +21,8 @@ pub struct Fault {
 pub enum HaltName {
     Waiting,
     GenerationOver,
+    /// A binding may also raise a halt of its own.
+    #[serde(other)]
     Leaving,
 }
 

@@ -2,11 +2,11 @@
 
 use crate::exchange::{Exchange, Finished, Next, json};
 use crate::fault::Fault;
+use crate::fork;
 use crate::job::{CardOptions, EngineSet, JobOptions};
 use crate::ledger::LedgerRequest;
 use crate::operation::Operation;
 use crate::options::cost;
-use crate::process;
 use crate::run::RunCall;
 use crate::step::{Approval, StepCall, StepOptions};
 use crate::task::{Fact, Iteration, Subject, Task, TaskReport};
@@ -27,7 +27,7 @@ pub struct Handle(Held);
 /// A forked child that closed a ledger would give up its parent's lease.
 impl Drop for Handle {
     fn drop(&mut self) {
-        if process::is_a_forked_child() {
+        if fork::is_a_forked_child() {
             std::mem::forget(self.0.clone());
         }
     }
@@ -84,6 +84,8 @@ enum Told {
     // To the task of an iteration.
     Fact(Fact),
     AddCost(f64),
+    /// An argument's name and text, in which to find secrets that a failure or a critique may quote.
+    Hide(String, String),
     /// The function has just ended. A busy event loop may make its report much later.
     ResultCame,
     /// Its caller has given it up.
@@ -109,15 +111,15 @@ impl Handle {
     /// Opens a ledger, and blocks meanwhile. With no `place`, it is the one that the command would use.
     pub fn open(place: Option<&Path>) -> Message {
         let open = || {
-            process::refuse_a_forked_child()?;
+            fork::refuse_a_forked_child()?;
             // This starts the timers' thread now, along with the ledger's own.
             drop(futures_timer::Delay::new(std::time::Duration::ZERO));
             let place = place.map_or_else(recoup_ledger::default_ledger, |place| Ok(place.into()))?;
             let ledger = LedgerHandle::open_here(place.as_ref())?;
-            process::remember(ledger.home());
+            fork::remember(ledger.home());
             Ok(Held::Ledger(Host::new(ledger, Arc::new(ThisMachine))).into())
         };
-        Message::of(process::without_signals(open))
+        Message::of(fork::without_signals(open))
     }
 
     /// The engines of a cards file or, with none, the built-in ones.
@@ -134,7 +136,7 @@ impl Handle {
     /// Makes a request that may wait. `inside` is the task of the step that makes it, if one does, so that no run
     /// answers its own gates.
     pub fn ask(&self, request: &str, inside: Option<&Self>) -> Operation<Message> {
-        if let Err(fault) = process::refuse_a_forked_child() {
+        if let Err(fault) = fork::refuse_a_forked_child() {
             return Operation::ready(Message::of(Err(fault)));
         }
         let held = self.0.clone();
@@ -157,8 +159,8 @@ impl Handle {
             Some(Self(Held::Engines(engines))) => Ok(EngineSet::clone(engines)),
             _ => Err(misdirected()),
         };
-        if matches!(self.0, Held::Ledger(_)) {
-            process::refuse_a_forked_child()?;
+        if matches!(self.0, Held::Ledger(_)) && !matches!(request, Told::CheckStep(_)) {
+            fork::refuse_a_forked_child()?;
         }
         let held = match (&self.0, request) {
             (Held::Ledger(_), Told::CheckStep(_)) => return Ok(Message::nothing()),
@@ -206,6 +208,7 @@ fn tell_iteration(iteration: &Iteration, request: Told) -> Result<Message, Fault
     match request {
         Told::Fact(fact) => return Message::result(json(&iteration.fact(fact))),
         Told::AddCost(amount) => _ = context.add_cost(cost(amount)?),
+        Told::Hide(name, text) => context.hide(&name, &text),
         Told::ResultCame => context.result_came_after(iteration.stop()),
         Told::Cancelled => iteration.is_cancelled.store(true, SeqCst),
         _ => return Err(misdirected()),

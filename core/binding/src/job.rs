@@ -184,7 +184,7 @@ async fn judge(caller: &Caller, call: Call, result: Artifact) -> Result<(), Fail
 
 async fn open(caller: Caller, call: Call) -> Report {
     let iteration = Iteration::new(call.context.clone());
-    let report = match caller.ask("door", &describe(&call), Subject::Iteration(iteration.clone())).await {
+    match caller.ask("door", &describe(&call), Subject::Iteration(iteration.clone())).await {
         TaskReport::Returned(result) if ["null", r#""""#].contains(&result.get()) => {
             Report::new(Category::Died, "it returned nothing")
         }
@@ -198,12 +198,7 @@ async fn open(caller: Caller, call: Call) -> Report {
             report
         }
         TaskReport::Halted(_) | TaskReport::Stopped => Report::new(Category::Died, why_stopped(&iteration)),
-    };
-    if report.committed == Some(true) {
-        // If this fails, so does the attempt's own report, which acts on it.
-        _ = call.context.landed_async().await;
     }
-    report
 }
 
 fn why_stopped(iteration: &Iteration) -> String {

@@ -1,38 +1,68 @@
 //! The host protocol as JSON, so that a binding for another language only calls its user's functions.
 //!
-//! A binding holds [`Handle`]s and sends them requests, such as `{"status": "may"}`. A request that needs no
-//! waiting goes to [`Handle::tell`], and any other to [`Handle::ask`]. Each gets a [`Message`] back.
+//! A binding is a thin native module over [`Handle`], [`Operation`], [`Bell`] and [`after_fork`], and a loop in its own
+//! language. `tests/third_language.rs` is a whole small one. There is no C interface.
 //!
-//! The requests `run`, `step`, `approval` and `dispatch` give an *exchange*. The binding asks that for the `next`
-//! message, which is either the result or an *action* with a task's handle. It does the action, tells the task a
-//! `report`, and asks again. If it gives up, it asks the exchange to `close`.
+//! It holds handles and sends them requests, such as `{"status": "bill-7"}`. A request that needs no waiting is
+//! *told* with [`Handle::tell`], and any other is *asked* with [`Handle::ask`]. Each gets a [`Message`] back. An error's
+//! body has the `name` of its class, a `message` and `facts`; `fault.rs` has the names.
 //!
-//! | Action | What to do | What to report |
-//! |---|---|---|
-//! | `pass` | Call the workflow's function. Its steps are requests to the task. | `returned`, `halted` or `raised` |
-//! | `work` | Call the step's function. | `returned`, `unstorable`, `raised` or `stopped` |
-//! | `verify`, `judge` | Call the verifier of a step or of a job. | `returned`, `raised` or `stopped` |
-//! | `door` | Call an engine's door. | `returned`, `ended`, `unstorable`, `raised` or `stopped` |
-//! | `find-compensator` | Say whether there is one of that name. | `returned` |
-//! | `compensate`, `notify` | Call the compensator or the notifier. | `returned`, `raised` or `stopped` |
+//! | Handle | Told | Asked | Bodies are in |
+//! |---|---|---|---|
+//! | a ledger | `run`, `dispatch`, `gates`, `check-step`, `stop` | `inbox`, `status`, `unfinished`, `arguments`, `log`, `cancel`, `respond` | `run.rs`, `job.rs`, `ledger.rs` |
+//! | a set of engines | `with-door` | | `job.rs` |
+//! | a subscription to gates | | `next` | |
+//! | an exchange | `notifications`, if it is a run's | `next`, `close` | |
+//! | any task | `report` | `until-interrupted`, `mask` | `task.rs`, `failure.rs` |
+//! | the task of a `pass` | `step`, `approval`, `dispatch-step` | | `step.rs`, `job.rs` |
+//! | the task of other work | `fact`, `add-cost`, `hide`, `result-came`, `cancelled` | `record-cost`, `landed` | `handle.rs`, `task.rs` |
 //!
-//! No Rust thread ever calls the other language. Its functions run where it asked for the next action, so its
-//! signals, its cancellation and its exit need no care here.
+//! `run`, `dispatch`, `notifications` and the requests to a pass give an *exchange*. The binding asks that for the
+//! `next` message, which is either the result or an *action* with a task's handle. It does the action, tells the task
+//! a `report`, and asks again.
+//!
+//! | Action | Its body | What to call | What to report |
+//! |---|---|---|---|
+//! | `pass` | The run's arguments | The workflow's function | `returned`, `halted` or `raised` |
+//! | `work` | | The step's function | `returned`, `unstorable`, `raised` or `stopped` |
+//! | `verify` | The value | The step's verifier | `returned`, `raised` or `stopped` |
+//! | `door` | `[engine, brief, folder]` | The engine's door | `returned`, `ended`, `unstorable`, `raised` or `stopped` |
+//! | `judge` | `[[engine, brief, folder], value]` | The job's verifier | `returned`, `raised` or `stopped` |
+//! | `find-compensator` | A name | Nothing | `returned`, with whether there is one |
+//! | `compensate` | `[name, facts, artifact]` | The compensator | `returned`, `raised` or `stopped` |
+//! | `notify` | `[tier, gate]` or `[null, report]` | The tier's notifier, or `on_end` | `returned`, `raised` or `stopped` |
+//!
+//! A verifier accepts with null or `true`, and a string is its critique. A step that halts gives the error `Halt`, whose
+//! `message` the pass reports as `halted`. A user's value is plain JSON in `returned`. Inside any other request it is
+//! JSON in a string, so that its bytes are kept.
+//!
+//! # What a binding must do
+//!
+//! No Rust thread ever calls the other language, so only the binding can know these things.
+//!
+//! - Tell `result-came` the moment that a function ends, so that a slow report does not make it late.
+//! - Ask `landed` before reporting anything that says that work has landed.
+//! - Tell `hide` a step's arguments when it fails or is critiqued, before asking for the next action.
+//! - Wait on `until-interrupted` beside work that can be cancelled, and tell `cancelled` when giving work up.
+//! - Ask an exchange to `close` as soon as it is given up, since it may hold its run's lock.
+//! - Serve a run's `notifications` on another thread or task, if the run has notifiers.
+//! - Pass the current step's task as `inside` with each request that the step makes.
+//! - Look for signals between calls of [`Operation::wait_for`], and call [`after_fork`] in a forked child.
 
 mod call;
 mod exchange;
 mod failure;
 mod fault;
+mod fork;
 mod handle;
 mod job;
 mod ledger;
 mod operation;
 mod options;
-mod process;
 mod run;
 mod step;
 mod task;
 
+pub use fork::after_fork;
 pub use handle::{Handle, Message};
 pub use operation::{Bell, Operation};
-pub use process::after_fork;

@@ -5,7 +5,7 @@ use crate::fault::Fault;
 use crate::options::{Duration, one_or_more};
 use crate::task::{Iteration, Pass, Subject, TaskReport};
 use recoup_common::Artifact;
-use recoup_host::{Arguments, Context, Declaration, Failure, Halt, Happened, StepAction, StepDriver};
+use recoup_host::{Arguments, Declaration, Failure, Halt, Happened, StepAction, StepDriver};
 use recoup_ledger::Error;
 use recoup_projector::{Budget, Interruption, Kind, Limits, Span, Spec};
 use serde::Deserialize;
@@ -29,8 +29,6 @@ pub struct StepOptions {
     pub verified: bool,
 }
 
-type Argument = (String, Option<String>, bool);
-
 /// One call of it.
 #[derive(Deserialize)]
 pub struct StepCall {
@@ -38,10 +36,9 @@ pub struct StepCall {
     pub options: StepOptions,
     #[serde(default)]
     function: String,
-    /// Each argument's name, as much of it as can be compared, as JSON, and whether that is all of it. Those
-    /// that are ignored come too, since they may hold secrets.
+    /// Each argument's name, as much of it as can be compared, as JSON, and whether that is all of it.
     #[serde(default)]
-    arguments: Vec<Argument>,
+    arguments: Vec<(String, Option<String>, bool)>,
     #[serde(deserialize_with = "one_or_more")]
     pub ignored: Vec<String>,
 }
@@ -79,9 +76,6 @@ impl StepCall {
     pub fn arguments(&self) -> Result<Arguments, Fault> {
         let mut call = self.ignored.iter().fold(Arguments::of(&self.function), Arguments::ignored);
         for (name, json, is_whole) in &self.arguments {
-            if self.ignored.contains(name) {
-                continue;
-            }
             if !is_whole {
                 call = call.unstorable(name);
             }
@@ -102,7 +96,7 @@ impl StepCall {
         }
         let declared = pass.scope.declare(&self.name, spec, None)?;
         let declared = declared.called_with(Some(self.arguments()?)).verified(self.options.verified);
-        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared, self.arguments)))
+        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared)))
     }
 }
 
@@ -110,16 +104,11 @@ impl Approval {
     pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
         let shown = pass.scope.seal(&RawValue::from_string(self.shown)?.into())?;
         let declared = pass.scope.approval(&self.name, &self.question, shown, None)?;
-        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared, Vec::new())))
+        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared)))
     }
 }
 
-async fn do_the_actions(
-    caller: Caller,
-    pass: Pass,
-    declared: Declaration,
-    arguments: Vec<Argument>,
-) -> Finished {
+async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration) -> Finished {
     let mut step = StepDriver::new(&pass.scope, &declared);
     let mut current: Option<Arc<Iteration>> = None;
     loop {
@@ -133,23 +122,11 @@ async fn do_the_actions(
             }
             StepAction::Done(done) => return json(&step.value(&done).await?),
         };
-        if let (Happened::Failed(_), Some(iteration)) = (&happened, &current) {
-            hide(&iteration.context, &arguments);
-        }
         let _after_its_charges = match &current {
             Some(iteration) => Some(iteration.charging.lock().await),
             None => None,
         };
         step.report(happened).await?;
-    }
-}
-
-/// Only a run's arguments are its inputs, and a secret may have reached a step another way.
-fn hide(context: &Context, arguments: &[Argument]) {
-    for (name, json, _) in arguments {
-        if let Some(json) = json {
-            context.hide(name, &recoup_common::json::text(json));
-        }
     }
 }
 
@@ -168,9 +145,6 @@ async fn verify(caller: &Caller, iteration: &Arc<Iteration>, value: &Artifact) -
     }
     match caller.ask("verify", value, Subject::Iteration(iteration.clone())).await {
         TaskReport::Returned(verdict) => judged(&verdict).into(),
-        TaskReport::Raised(raised) if !raised.is_typed() => {
-            Happened::Failed(Failure::critique(raised.message))
-        }
         other => failed(iteration, other),
     }
 }

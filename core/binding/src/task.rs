@@ -66,7 +66,7 @@ pub struct Iteration {
 
 /// What a step may ask of its context.
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Fact {
     Run,
     Step,
@@ -107,7 +107,6 @@ impl Iteration {
             Fact::Attempt => json!(cx.attempt()),
             Fact::Iteration => json!(cx.iteration()),
             Fact::Generation => json!(cx.generation()),
-
             Fact::Key => json!(cx.key()),
             Fact::Inputs => json!(given(cx.inputs())),
             Fact::Instructions => json!(cx.instructions()),

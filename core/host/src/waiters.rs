@@ -34,8 +34,16 @@ impl Condition {
             }
             Self::Closed(path) => std::iter::once(path.clone())
                 .chain(path.ancestors())
-                .map(|holder| &state.steps[&holder])
-                .any(|holder| holder.failing.is_some() || holder.phase != Phase::Open),
+                .any(|holder| !state.steps[&holder].starts_steps()),
+        }
+    }
+
+    /// Whether a change has made it hold. Thousands of sub-workflows may each wait out a backoff, and most changes
+    /// close none of them.
+    fn has_come_true(&self, before: &State, after: &State) -> bool {
+        match self {
+            Self::Closed(_) if before.closings == after.closings => false,
+            _ => self.holds(after),
         }
     }
 }
@@ -70,7 +78,7 @@ impl Waiters {
 impl RunListener for Waiters {
     fn changed(&self, before: &State, after: &State) {
         let wakes_all = !has_same_standing(before, after);
-        self.wake(|condition| wakes_all || condition.holds(after));
+        self.wake(|condition| wakes_all || condition.has_come_true(before, after));
     }
 
     fn disturbed(&self) {

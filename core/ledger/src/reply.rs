@@ -23,7 +23,7 @@ pub struct Reply {
 #[derive(Debug, Clone)]
 enum Content {
     Plain(Response),
-    Landed(Artifact),
+    Confirm(Artifact),
 }
 
 /// What came of a reply that was not refused.
@@ -81,7 +81,7 @@ impl Reply {
     /// The work did land. The step completes without running, with this artifact. At a `diverged` gate
     /// the step keeps its stored value, and the artifact must be null.
     pub fn confirm(artifact: Artifact) -> Self {
-        Self::new(Content::Landed(artifact))
+        Self::new(Content::Confirm(artifact))
     }
 
     /// The approval step completes.
@@ -118,7 +118,7 @@ impl Reply {
     pub fn offer(&self) -> Offer {
         match &self.content {
             Content::Plain(response) => response.offer(),
-            Content::Landed(_) => Offer::Confirm,
+            Content::Confirm(_) => Offer::Confirm,
         }
     }
 
@@ -157,7 +157,7 @@ impl Reply {
                 Response::Fixed { text: prose(&text), data, instruction }
             }
             Content::Plain(response) => response,
-            Content::Landed(artifact) => {
+            Content::Confirm(artifact) => {
                 check_size("the artifact", artifact.bytes().len())?;
                 let sealed = values.seal(&artifact);
                 let confirm = Response::Confirm(sealed.digest);

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ._errors import Deterministic, Error, Failure, Invalid
-from ._failures import describe, leaves
+from ._failures import describe, is_ordinary, leaves, says_landed
 from ._native import Handle
 from ._runtime import INSIDE, Interrupted, Runtime, Work
 from ._wire import Message, as_text, request, store, tell
@@ -21,7 +21,7 @@ async def relay(runtime: Runtime, exchange: Handle, perform: Perform) -> Message
     """Does each action of an exchange, and returns its last message."""
     try:
         while True:
-            kind, body, task = message = await runtime.send(exchange, '"next"')
+            kind, body, task = message = await runtime.next(exchange)
             if task is None or perform is None:
                 return message
             await perform(kind, json.loads(body), task)
@@ -59,8 +59,7 @@ async def call_within(runtime: Runtime, task: Handle, call: partial[Any]) -> Any
         try:
             return await runtime.call(call, partial(task.tell, request("result-came"), None))
         except BaseException as error:
-            said = [leaf.committed for leaf in leaves(error) if isinstance(leaf, Failure)]
-            if any(word is not None and word is not False for word in said):
+            if any(isinstance(leaf, Failure) and says_landed(leaf.committed) for leaf in leaves(error)):
                 await runtime.ask(task, "landed")
             raise
         finally:
@@ -69,11 +68,18 @@ async def call_within(runtime: Runtime, task: Handle, call: partial[Any]) -> Any
     return await runtime.attend(work(), task)
 
 
-async def judge(runtime: Runtime, task: Handle, verify: partial[Any]) -> None:
-    verdict = await call_within(runtime, task, verify)
+async def judge(runtime: Runtime, task: Handle, verify: partial[Any]) -> bool:
+    """Reports a verifier's verdict, and says whether it accepted. An ordinary exception is a critique."""
+    try:
+        verdict = await call_within(runtime, task, verify)
+    except Exception as error:
+        if isinstance(error, Interrupted) or not is_ordinary(error):
+            raise
+        verdict = describe(error)["message"]
     if not isinstance(verdict, bool | str | None):
         raise Deterministic(f"its verifier returned a {type(verdict).__name__}, not a bool, a str or None")
     report_value(task, "its verdict", as_text(verdict) if isinstance(verdict, str) else verdict)
+    return verdict is None or verdict is True
 
 
 async def outside_a_step(runtime: Runtime, task: Handle, what: str, work: Work[object]) -> None:

@@ -16,6 +16,8 @@ from typing import Any
 from uuid import UUID
 
 from ._errors import Invalid
+from ._native import Handle
+from ._wire import as_text, tell
 
 _OPAQUE = "<not compared>"
 _AS_TEXT = (Number, Enum, date, time, timedelta, UUID, PurePath, range)
@@ -35,16 +37,23 @@ def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[s
     named: list[object] = []
     for name, value in bound.items():
         parameter = signature.parameters[name]
-        if value is parameter.default:
+        if value is parameter.default or name in ignore:
             continue
-        if parameter.kind is Parameter.VAR_KEYWORD and name not in ignore:
-            # A keyword may be spelt like a parameter that takes no keyword.
+        if parameter.kind is Parameter.VAR_KEYWORD:
             for key, item in value.items():
-                clashes = key in signature.parameters and key not in ignore
-                named.append((f"{name}.{key}" if clashes else key, *_spell(item)))
+                if key not in ignore:
+                    # A keyword may be spelt like a parameter that takes no keyword.
+                    named.append((f"{name}.{key}" if key in signature.parameters else key, *_spell(item)))
         elif (spelt := _spell(value)) != _spell(parameter.default) or not spelt[1]:
             named.append((name, *spelt))
     return named
+
+
+def hide(task: Handle, bound: Mapping[str, Any]) -> None:
+    """Only a run's arguments are its inputs, and a secret may have reached a step another way."""
+    for name, value in bound.items():
+        if text := value if isinstance(value, str) else _spell(value)[0]:
+            tell(task, "hide", [name, as_text(text)])
 
 
 def afresh(value: Any) -> Any:

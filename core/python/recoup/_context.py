@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from typing import TYPE_CHECKING, get_type_hints
+from functools import cached_property, partial
+from typing import get_type_hints
 
 from ._native import Handle
 from ._records import PastFailure, PastResponse
@@ -41,13 +42,8 @@ class Context:
         self._task = task
         self._runtime = runtime
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name not in _FACTS:
-                raise AttributeError(f"'Context' object has no attribute {name!r}")
-            value = read(_FACTS[name], tell(self._task, "fact", name))
-            return value if name in ("cost_left", "interrupted") else vars(self).setdefault(name, value)
+    def _fact(self, name: str, shape: type[object]) -> object:
+        return read(shape, tell(self._task, "fact", name.replace("_", "-")))
 
     def charge(self, amount: float) -> None:
         """Adds to this iteration's cost, and writes it to disk at once.
@@ -78,4 +74,10 @@ class Context:
         await looping().ask(self._task, "landed")
 
 
-_FACTS = get_type_hints(Context)
+# Each fact is fetched when it is first read. Two of them change while the step works.
+for _name, _shape in get_type_hints(Context).items():
+    _fetch = partial(Context._fact, name=_name, shape=_shape)
+    _fact = property(_fetch) if _name in ("cost_left", "interrupted") else cached_property(_fetch)
+    if isinstance(_fact, cached_property):
+        _fact.__set_name__(Context, _name)
+    setattr(Context, _name, _fact)

@@ -19,6 +19,16 @@ def leaves(error: BaseException) -> list[BaseException]:
     return [leaf for member in _members(error) for leaf in leaves(member)] or [error]
 
 
+def says_landed(committed: object) -> bool:
+    """A word that is neither true nor false counts, since repeating the work would be worse."""
+    return committed is not None and committed is not False
+
+
+def is_ordinary(error: BaseException) -> bool:
+    """Whether it says no more than its message."""
+    return not any(isinstance(leaf, Failure) or _is_misuse(leaf) for leaf in leaves(error))
+
+
 def describe(error: BaseException) -> dict[str, object]:
     """An exception's facts. The native module works out what they amount to."""
     trace = as_text("".join(traceback.format_exception(error)))

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
 from ._actions import call_within, judge, report_error, report_value
-from ._arguments import afresh, check_ignored, declare
+from ._arguments import afresh, check_ignored, declare, hide
 from ._context import Context
 from ._errors import Invalid
 from ._native import Handle
@@ -136,9 +136,11 @@ class BaseStep:
         }
         call = partial(self._call, args=args, kwargs=kwargs)
         start = partial(tell, run._task, "step", step)
-        return run._step(self._name, start, partial(self._perform, run, call))
+        return run._step(self._name, start, partial(self._perform, run, call, bound))
 
-    async def _perform(self, run: BaseRun, call: Caller, kind: str, value: Any, task: Handle) -> None:
+    async def _perform(
+        self, run: BaseRun, call: Caller, bound: Mapping[str, Any], kind: str, value: Any, task: Handle
+    ) -> None:
         """Does an action of a step: a pass if it is a workflow, and otherwise its work or its verifier."""
         runtime = run._runtime
         if kind == "pass":
@@ -149,10 +151,12 @@ class BaseStep:
             run._causes.pop(cx.step, None)
         try:
             if verify := kind == "verify" and self._options["verify"]:
-                await judge(runtime, task, partial(verify, value))
+                if not await judge(runtime, task, partial(verify, value)):
+                    hide(task, bound)
             else:
                 report_value(task, "its value", await call_within(runtime, task, call(cx)))
         except Exception as error:
+            hide(task, bound)
             if not isinstance(error, Interrupted):
                 run._causes[cx.step] = error
             report_error(task, error)

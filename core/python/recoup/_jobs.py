@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from ._actions import call_within, judge, outside_a_step, report, report_value
 from ._context import Context
 from ._errors import Invalid
-from ._failures import leniently
+from ._failures import leniently, says_landed
 from ._native import Handle
 from ._options import Card, JobOptions, check
 from ._runtime import BLOCKING, Runtime, is_async
@@ -96,6 +96,9 @@ async def _open(runtime: Runtime, task: Handle, door: Callable[[Call], object], 
         said = await call_within(runtime, task, partial(door, call))
     if not isinstance(said, Report):
         return report_value(task, "its result", said)
+    # This comes first, because an interruption may leave the report unread.
+    if says_landed(said.committed):
+        await runtime.ask(task, "landed")
     facts = vars(said) | {"result": None}
     try:
         value = store("its result", said.result)

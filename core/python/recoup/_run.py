@@ -167,7 +167,7 @@ async def drive(
             # A task group may bring an exception out together with a halt.
             if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
                 report_error(task, error)
-                await runtime.send(exchange, '"next"')
+                await runtime.next(exchange)
             raise
 
     if options.get("on_end") or any(tier.notify for tier in options.get("tiers", ())):

@@ -125,3 +125,16 @@ def test_what_a_plain_door_returns_once_its_time_is_up_is_no_result(ledger):
 
     job = ledger.dispatch("j", "go", engine="slow", engines=engines, folder=None)
     assert (job.status, job.chain[0].ending) == ("failed", "timeout")
+
+
+def test_a_late_report_that_work_landed_stops_the_job(face):
+    engines = recoup.Engines()
+
+    @engines.door("slow", timeout="50ms", fallback="roomy")
+    def slow(call):
+        until(lambda: call.context.interrupted)
+        return recoup.Report("died", "too late", committed=True, cost=5)
+
+    engines.door("roomy", timeout="1m")(lambda call: "paid again")
+    job = face.dispatch("j", "go", engine="slow", engines=engines, folder=None)
+    assert [(tried.engine, tried.cost) for tried in job.chain] == [("slow", 5)]

@@ -113,6 +113,7 @@ def test_a_forked_child_is_refused_and_holds_nothing_of_its_parent(host, ledger)
         def work(cx):
             if os.fork():
                 time.sleep(60)
+            work.using(name="still-allowed")
             for use in (ledger.inbox, recoup.open):
                 try:
                     use()

@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from conftest import attempts, command
@@ -241,3 +242,36 @@ def test_a_secret_inside_an_argument_is_masked(face):
     shown = repr(gate) + command("export", "r") + command("logs", "r")
     assert "'host': 'primary'" in shown
     assert "hush" not in shown
+
+
+@pytest.mark.parametrize("by_verifier", [False, True])
+def test_a_secret_is_masked_as_a_default_a_keyword_or_an_ignored_argument(face, by_verifier):
+    said = "refused hush-default, hush-keyword and hush-ignored"
+
+    @face.step(attempts=1, iterations=1, ignore="token", verify=lambda value: said)
+    def connect(cx, token, api_key="hush-default", **secrets):
+        if not by_verifier:
+            raise OSError(said)
+
+    @face.workflow()
+    def outer(run):
+        yield connect(run, "hush-ignored", api_key="hush-default", github="hush-keyword")
+
+    shown = repr(face.gate(outer, "r")) + command("export", "r")
+    assert "refused" in shown
+    assert "hush" not in shown
+
+
+def test_a_context_can_be_mocked_by_its_class():
+    assert {"key", "inputs", "cost_left"} <= set(dir(Mock(spec=recoup.Context)))
+
+
+def test_a_verifiers_ordinary_exception_is_only_a_critique(ledger):
+    @ledger.step(attempts=1, iterations=1, verify=lambda value: 1 / 0)
+    def draft(cx):
+        return "text"
+
+    with pytest.raises(recoup.Waiting) as waiting:
+        draft.run("r")
+    assert "ZeroDivisionError" in waiting.value.gate.message
+    assert waiting.value.__cause__ is None

@@ -159,7 +159,11 @@ impl State {
     pub(super) fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut StepState)) {
         let Some(step) = self.steps.get_mut(path) else { return };
         let ran = matches!(step.phase, Phase::Running(_));
+        let started_steps = step.starts_steps();
         change(step);
+        if started_steps && !step.starts_steps() {
+            self.closings += 1;
+        }
         if ran != matches!(step.phase, Phase::Running(_)) {
             self.running.set(path, !ran);
         }

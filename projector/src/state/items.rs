@@ -20,7 +20,7 @@ pub struct Listed {
     /// Its place in that list, from 0.
     pub place: u32,
     /// Whether its group had an earlier list.
-    pub late: bool,
+    pub added_later: bool,
 }
 
 /// Tells equal items apart, by how many of their kind come before them.
@@ -56,11 +56,11 @@ impl State {
             }
         }
         self.edit(group, |step| {
-            let late = step.items.is_some();
+            let added_later = step.items.is_some();
             let items = step.items.get_or_insert_default();
             for item in new {
                 items.numbers.insert_mut((item.id, item.occurrence), item.number);
-                items.listed.insert_mut(item.number, Listed { labels, place: item.place, late });
+                items.listed.insert_mut(item.number, Listed { labels, place: item.place, added_later });
             }
         });
     }

@@ -77,6 +77,8 @@ pub struct State {
     pub restores: u32,
     /// How often halted steps have been let go on: by a response, or because their generation was kept.
     pub unblockings: u64,
+    /// How often a sub-workflow or a group has ceased to [start steps](StepState::starts_steps).
+    pub closings: u64,
 }
 
 /// What a run has spent.
@@ -348,6 +350,7 @@ impl State {
             revisions: 0,
             restores: 0,
             unblockings: 0,
+            closings: 0,
         }
     }
 }

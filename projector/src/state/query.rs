@@ -88,6 +88,11 @@ impl GateState {
 }
 
 impl StepState {
+    /// Whether it is an open sub-workflow or group in which nothing has failed for good.
+    pub fn starts_steps(&self) -> bool {
+        self.phase == Phase::Open && self.failing.is_none()
+    }
+
     /// The time limit of its next attempt, or of a job's latest.
     pub fn time_limit(&self) -> Option<Span> {
         let limits = &self.spec.timeouts;

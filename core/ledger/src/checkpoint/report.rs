@@ -81,7 +81,7 @@ impl RunReport {
 
     pub(super) fn with_gates(state: &State, gates: Vec<Gate>) -> Self {
         let mut steps: Vec<_> = state.steps.iter().collect();
-        steps.retain(|(path, _)| !path.is_body() || state.exception_gate().is_some());
+        steps.retain(|(path, _)| !path.is_workflow_itself() || state.exception_gate().is_some());
         steps.sort_by_key(|(_, step)| step.order);
         let steps = steps.into_iter().map(|(path, step)| StepReport {
             path: path.clone(),
