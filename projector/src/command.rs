@@ -1,6 +1,6 @@
 //! What a host or a person can ask of a run.
 //!
-//! These types are stored. A change to any of them is a new format version.
+//! These types are stored. Any change but a new last variant needs a new format version.
 
 use crate::{derives::*, types::*};
 

@@ -1,6 +1,6 @@
 //! What the rules decide, each decision with the facts that it read.
 //!
-//! These types are stored. A change to any of them is a new format version.
+//! These types are stored. Any change but a new last variant needs a new format version.
 #![expect(missing_docs, reason = "each variant's line says what its fields are")]
 
 use crate::reroute::{Dispatch, Route, StopReason};

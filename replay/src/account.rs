@@ -170,7 +170,7 @@ impl Account {
             Event::GateOpened { gate, step, diagnosis, .. } => {
                 let place = self.begin(step, ActivityKind::Gate(*gate, *diagnosis));
                 self.gates.insert(*gate, place);
-                if step.is_body() {
+                if step.is_workflow_itself() {
                     self.exception_gate = Some(place);
                 }
             }

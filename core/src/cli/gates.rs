@@ -166,7 +166,7 @@ fn budgets(gate: &Gate) -> String {
     let mut parts = Vec::new();
     if !gate.cause.asks() {
         // The workflow's own code has no attempts.
-        if !gate.step.is_body() {
+        if !gate.step.is_workflow_itself() {
             parts.push(count(budgets.attempts_left, budgets.unit));
         }
         parts.push(count(budgets.escalations_left, "tier"));

@@ -149,7 +149,7 @@ fn exception(checkpoint: &Checkpoint, activity: &Activity, number: u32) -> Entry
 impl Entry {
     fn heading(&self) -> String {
         let Self { step, item, attempt, iteration, .. } = self;
-        if step.is_body() {
+        if step.is_workflow_itself() {
             return format!("{step}, exception {attempt}");
         }
         format!("{}, attempt {attempt}, iteration {iteration}", with_item(step, item.as_deref()))

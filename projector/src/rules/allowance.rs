@@ -137,7 +137,7 @@ impl Decision<'_> {
         let Some(parent) = path.parent().map(|parent| self.step(&parent)) else { return false };
         let first_plan = self.generator_of(path).and_then(|generator| generator.names.as_ref());
         let unnamed = first_plan.is_some_and(|names| names.binary_search(&self.as_planned(path)).is_err());
-        let late = self.state.listed(path).is_some_and(|listed| listed.late);
+        let late = self.state.listed(path).is_some_and(|listed| listed.added_later);
         parent.newcomer || late || (unnamed && parent.spec.kind != Kind::Group)
     }
 

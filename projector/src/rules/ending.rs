@@ -1,6 +1,7 @@
 //! How runs end, and compensation.
 //!
-//! This decides "Endings" in `docs/rules.md`. The list of work to undo is kept by `state/undo.rs`.
+//! This decides "Endings" in `docs/rules.md`. The list of work to undo is kept by `state/undo.rs`, and
+//! `State::next_undo` gives its order.
 
 use super::{Decision, RuleResult};
 use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};

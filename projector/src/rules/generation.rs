@@ -65,7 +65,7 @@ impl Decision<'_> {
     /// Every step that has started directly inside `holder`, or at the top, must have completed.
     pub(super) fn check_done(&self, holder: Option<&StepPath>) -> RuleResult {
         let unfinished = |(path, step): &(&StepPath, &StepState)| {
-            let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_body());
+            let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_workflow_itself());
             waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
         };
         let first = match holder {

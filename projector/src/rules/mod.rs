@@ -5,7 +5,7 @@
 //! | Section | Module |
 //! |---|---|
 //! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work, and cost), `failure` (running out) |
-//! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back |
+//! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back. What the time is comes from the ledger's `clock.rs` |
 //! | Diagnosis | `failure` |
 //! | The same work | `key`, `items`, and `identity` for approvals and arguments |
 //! | Regeneration and the breaker | `generation` |

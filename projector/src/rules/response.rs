@@ -40,7 +40,7 @@ impl Decision<'_> {
     fn act_on(&mut self, gate: u32, path: &StepPath, answer: &Answer) {
         let pays =
             matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed);
-        if pays && !path.is_body() {
+        if pays && !path.is_workflow_itself() {
             return;
         }
         self.emit(Event::Consumed { gate });

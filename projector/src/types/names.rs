@@ -97,7 +97,7 @@ impl StepPath {
     }
 
     /// Whether this is [`body`](Self::body), and so no real step.
-    pub fn is_body(&self) -> bool {
+    pub fn is_workflow_itself(&self) -> bool {
         self.0 == BODY
     }
 

@@ -72,8 +72,8 @@ fn an_item_is_labelled_by_the_list_that_first_held_it() {
     let mut s = listing(one_attempt(), &["ana", "ben"]);
     regenerate(&mut s).begin(GROUP).list(GROUP, &["cyd", "ben"]);
     let listed = |item| s.state().listed(&path(item));
-    let first = Listed { labels: Some(Digest::of(["ana", "ben"])), place: 1, late: false };
-    let later = Listed { labels: Some(Digest::of(["cyd", "ben"])), place: 0, late: true };
+    let first = Listed { labels: Some(Digest::of(["ana", "ben"])), place: 1, added_later: false };
+    let later = Listed { labels: Some(Digest::of(["cyd", "ben"])), place: 0, added_later: true };
     assert_eq!(
         [listed("build/bill/2"), listed("build/bill/3"), listed(GROUP)],
         [Some(first), Some(later), None]

@@ -338,7 +338,7 @@ impl<'a> Reader<'a> {
         let step = self.step(path)?;
         let sources = self.sources.step(path);
         match cause {
-            Cause::NotRetried if path.is_body() => {
+            Cause::NotRetried if path.is_workflow_itself() => {
                 let failure = gist(&step.failures.last()?.failure.to_string());
                 self.basis.fact(format!("its code failed: {failure}"), sources.failures.last_chunk::<1>()?);
             }

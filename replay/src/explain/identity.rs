@@ -60,7 +60,7 @@ impl Reader<'_> {
     fn newcomer(&mut self, path: &StepPath) -> Option<()> {
         let parent = path.parent()?;
         let holder = self.sources.step(&parent);
-        if self.state.listed(path).is_some_and(|listed| listed.late) {
+        if self.state.listed(path).is_some_and(|listed| listed.added_later) {
             self.basis.fact(format!("the first list of {parent} did not have it"), holder.lists.get(..1)?);
             self.basis.fact("a later list did", &self.sources.step(path).listed);
             self.basis.unless("the same value, or the same `item_id`, in the first list");

@@ -66,7 +66,8 @@ impl Basis {
 pub(crate) fn held_to_the_end(state: &State, number: u32) -> bool {
     let gate = &state.gates[&number];
     let waits = |step: &recoup_projector::StepState| step.phase == Phase::Gated(number);
-    gate.fate == Fate::Closed && (!gate.step.is_body() || state.steps.get(&gate.step).is_some_and(waits))
+    gate.fate == Fate::Closed
+        && (!gate.step.is_workflow_itself() || state.steps.get(&gate.step).is_some_and(waits))
 }
 
 /// A decision in words, also one that a history has no line for.

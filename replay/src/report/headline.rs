@@ -146,7 +146,7 @@ fn deciding_gate(state: &State) -> Option<(u32, &GateState)> {
 fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: &Labels) -> Markup {
     let at = gate.map(|gate| {
         html! {
-            @if !gate.step.is_body() { " at " var { (labels.name(&gate.step)) } }
+            @if !gate.step.is_workflow_itself() { " at " var { (labels.name(&gate.step)) } }
             " because " (why(&gate.cause, gate.diagnosis))
         }
     });
