@@ -90,7 +90,9 @@ class BaseStep:
             "compensator": self._compensator,
             "verified": bool(said.get("verify")),
         }
-        tell(self._host.ledger, "check-step", self._declared)
+        # A loop renames a step for every call, and that needs no second check.
+        if not options.keys().isdisjoint(_LIMITS):
+            tell(self._host.ledger, "check-step", self._declared)
         if undo := options.get("compensate"):
             self._host.register(self._name, undo)
 

@@ -41,11 +41,16 @@ def request(kind: str, body: object = None) -> str:
         raise Invalid(str(error)) from None
 
 
+def parse(body: str) -> Any:
+    # Most bodies are empty, and each step gets several.
+    return None if body == "null" else json.loads(body)
+
+
 def result(message: Message) -> Any:
     """The handle or the value that a message brings. An error is raised."""
     kind, body, handle = message
     if kind != "error":
-        return handle or json.loads(body)
+        return handle or parse(body)
     name, text, facts = json.loads(body).values()
     error = RuntimeError(text) if name == "Forked" else getattr(_errors, name)(text)
     vars(error).update({"gates": read(list[Gate], facts["gates"])} if name == "Waiting" else facts)
