@@ -65,7 +65,7 @@ impl Exchange {
     /// Gives up. It returns once a report that was made is on the record, and so is the loss of any other work.
     pub async fn close(&self) {
         self.open.close();
-        // The lock is kept, so that a second request waits too.
+        // The lock is kept, so that a second call waits too.
         let mut held = self.work.lock().await;
         if let Some(work) = held.take() {
             _ = work.await;

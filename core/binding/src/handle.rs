@@ -5,7 +5,7 @@ use crate::fault::Fault;
 use crate::fork;
 use crate::job::{CardOptions, EngineSet, JobOptions};
 use crate::ledger::LedgerRequest;
-use crate::operation::Operation;
+use crate::operation::{Operation, WhenCancelled};
 use crate::options::cost;
 use crate::run::RunCall;
 use crate::step::{Approval, StepCall, StepOptions};
@@ -141,7 +141,14 @@ impl Handle {
         }
         let held = self.0.clone();
         let request = request.to_owned();
-        let is_a_record = matches!(from_str(&request), Ok(Asked::Close | Asked::RecordCost | Asked::Landed));
+        let when_cancelled = match (&held, from_str(&request)) {
+            (_, Ok(Asked::Close | Asked::RecordCost | Asked::Landed)) => WhenCancelled::Finish,
+            (Held::Exchange(exchange, _), _) => {
+                let exchange = exchange.clone();
+                WhenCancelled::StopAndThen(Box::pin(async move { exchange.close().await }))
+            }
+            _ => WhenCancelled::Stop,
+        };
         let inside = inside.and_then(|task| task.0.iteration().ok()).map(|outer| outer.context.inside());
         let answer = async move {
             let answer = held.answer(&request);
@@ -150,8 +157,7 @@ impl Handle {
                 None => answer.await,
             })
         };
-        let operation = Operation::new(answer);
-        if is_a_record { operation.uncancellable() } else { operation }
+        Operation::new(answer, when_cancelled)
     }
 
     fn obey(&self, request: Told, engines: Option<&Self>) -> Result<Message, Fault> {

@@ -33,7 +33,7 @@ pub enum LedgerRequest {
     },
     Cancel {
         run: String,
-        by: String,
+        by: Option<String>,
     },
     Respond(Box<ResponseRequest>),
 }
@@ -81,7 +81,10 @@ impl LedgerRequest {
                 let step: StepPath = step.parse().map_err(Fault::invalid)?;
                 json(&Checkpoint::load(ledger, &run).await?.log(&step, attempt, iteration).await?.stderr)
             }
-            Self::Cancel { run, by } => json(&sweep_if_ended(&runs::cancel(ledger, &run, &by).await?).await?),
+            Self::Cancel { run, by } => {
+                let cancelled = runs::cancel(ledger, &run, &by.unwrap_or_else(Reply::user)).await?;
+                json(&sweep_if_ended(&cancelled).await?)
+            }
             Self::Respond(response) => {
                 let gate: GateId = response.gate.parse().map_err(Fault::invalid)?;
                 json(&!host.respond(&gate, response.reply()?).await?.repeated)

@@ -44,7 +44,7 @@
 //! - Ask `landed` before reporting anything that says that work has landed.
 //! - Tell `hide` a step's arguments when it fails or is critiqued, before asking for the next action.
 //! - Wait on `until-interrupted` beside work that can be cancelled, and tell `cancelled` when giving work up.
-//! - Ask an exchange to `close` as soon as it is given up, since it may hold its run's lock.
+//! - Ask an exchange to `close` when it is given up, and wait for the answer.
 //! - Serve a run's `notifications` on another thread or task, if the run has notifiers.
 //! - Pass the current step's task as `inside` with each request that the step makes.
 //! - Look for signals between calls of [`Operation::wait_for`], and call [`after_fork`] in a forked child.

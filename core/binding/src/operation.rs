@@ -24,23 +24,27 @@ static WORKER: LazyLock<&'static Executor<'static>> = LazyLock::new(|| {
 /// A future that is waited for once. Dropping it stops it.
 pub struct Operation<T> {
     work: Boxed<T>,
-    is_cancellable: bool,
+    when_cancelled: WhenCancelled,
     is_ready: bool,
 }
 
+/// What a [`Bell`] does with an operation whose caller has given it up.
+pub(crate) enum WhenCancelled {
+    Stop,
+    /// It records work that is done, which must not be lost.
+    Finish,
+    /// What it leaves halfway may hold a run's lock, and cannot wait for the event loop to come back.
+    StopAndThen(Boxed<()>),
+}
+
 impl<T: Send + 'static> Operation<T> {
-    pub(crate) fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self { work: work.boxed(), is_cancellable: true, is_ready: false }
+    pub(crate) fn new(work: impl Future<Output = T> + Send + 'static, when_cancelled: WhenCancelled) -> Self {
+        Self { work: work.boxed(), when_cancelled, is_ready: false }
     }
 
     /// One that needs no thread, as in a forked child.
     pub(crate) fn ready(result: T) -> Self {
-        Self { is_ready: true, ..Self::new(std::future::ready(result)) }
-    }
-
-    /// For the record of work that is done, which a cancelled caller must not lose.
-    pub(crate) fn uncancellable(self) -> Self {
-        Self { is_cancellable: false, ..self }
+        Self { is_ready: true, ..Self::new(std::future::ready(result), WhenCancelled::Stop) }
     }
 
     /// Runs it on this thread for at most this long, so that the caller can look for signals in between.
@@ -67,8 +71,8 @@ impl Wake for Unpark {
 /// Runs operations for one event loop, and wakes that through a socket, however many have ended.
 pub struct Bell<T> {
     ended: Arc<Ended<T>>,
-    /// The operations that have not been drained, by number, and whether each can be cancelled.
-    running: Mutex<HashMap<u64, (Task<()>, bool)>>,
+    /// The operations that have not been drained, by number.
+    running: Mutex<HashMap<u64, (Task<()>, WhenCancelled)>>,
     heard: UnixStream,
 }
 
@@ -113,7 +117,7 @@ impl<T: Send + 'static> Bell<T> {
         let work = AssertUnwindSafe(operation.work).catch_unwind();
         // A panic has printed itself, and its waiter must still be woken.
         let task = WORKER.spawn(async move { ended.ring(number, work.await.ok()) });
-        lock(&self.running).insert(number, (task, operation.is_cancellable));
+        lock(&self.running).insert(number, (task, operation.when_cancelled));
     }
 
     /// Stops an operation, unless it records work that is done. Its number is left with no result once it has let
@@ -123,8 +127,12 @@ impl<T: Send + 'static> Bell<T> {
         let running = lock(&self.running).remove(&number);
         let stop = async move {
             match running {
-                Some((task, true)) => _ = task.cancel().await,
-                Some((task, false)) => task.await,
+                Some((task, WhenCancelled::Stop)) => _ = task.cancel().await,
+                Some((task, WhenCancelled::Finish)) => task.await,
+                Some((task, WhenCancelled::StopAndThen(rest))) => {
+                    task.cancel().await;
+                    rest.await;
+                }
                 None => {}
             }
             ended.ring(number, None);

@@ -1,5 +1,6 @@
 """Doing what recoup asks: calling a host's functions, and saying how that went."""
 
+import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from ._errors import Deterministic, Error, Failure, Invalid
 from ._failures import describe, is_ordinary, leaves, says_landed
 from ._native import Handle
 from ._runtime import INSIDE, Interrupted, Runtime, Work
-from ._wire import Message, as_text, parse, request, store, tell
+from ._wire import Message, as_text, request, store, tell
 
 # Does one action, given its kind, its arguments and its task, and reports on it. An approval has none.
 Perform = Callable[[str, Any, Handle], Work[None]] | None
@@ -20,10 +21,10 @@ async def relay(runtime: Runtime, exchange: Handle, perform: Perform) -> Message
     """Does each action of an exchange, and returns its last message."""
     try:
         while True:
-            kind, body, task = message = await runtime.next(exchange)
+            kind, body, task = message = await runtime.send(exchange, '"next"')
             if task is None or perform is None:
                 return message
-            await perform(kind, parse(body), task)
+            await perform(kind, json.loads(body), task)
     except BaseException as error:
         # A coroutine that is being discarded cannot wait.
         if not isinstance(error, GeneratorExit):

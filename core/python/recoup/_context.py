@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from functools import cached_property, partial
 from typing import get_type_hints
 
 from ._native import Handle
@@ -42,9 +41,6 @@ class Context:
         self._task = task
         self._runtime = runtime
 
-    def _fact(self, name: str, shape: type[object]) -> object:
-        return read(shape, tell(self._task, "fact", name.replace("_", "-")))
-
     def charge(self, amount: float) -> None:
         """Adds to this iteration's cost, and writes it to disk at once.
 
@@ -74,10 +70,9 @@ class Context:
         await looping().ask(self._task, "landed")
 
 
-# Each fact is fetched when it is first read. Two of them change while the step works.
+def _fact(name: str, shape: type[object]) -> property:
+    return property(lambda cx: read(shape, tell(cx._task, "fact", name.replace("_", "-"))))
+
+
 for _name, _shape in get_type_hints(Context).items():
-    _fetch = partial(Context._fact, name=_name, shape=_shape)
-    _fact = property(_fetch) if _name in ("cost_left", "interrupted") else cached_property(_fetch)
-    if isinstance(_fact, cached_property):
-        _fact.__set_name__(Context, _name)
-    setattr(Context, _name, _fact)
+    setattr(Context, _name, _fact(_name, _shape))

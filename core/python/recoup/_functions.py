@@ -17,7 +17,7 @@ from ._native import Handle
 from ._options import AnyOptions, StepOptions, WorkflowOptions, check
 from ._run import AsyncRun, BaseRun, Run, drive
 from ._runtime import BLOCKING, Interrupted, Runtime, Work, blocking, finish, is_async, looping
-from ._wire import SPACED, listed, store, tell
+from ._wire import SPACED, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -69,10 +69,6 @@ class BaseStep:
         self._compensator: str | None = None
         self._adopt(options)
 
-    @property
-    def __name__(self) -> str:
-        return self._name
-
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
         for helper in _HELPERS:
@@ -80,11 +76,12 @@ class BaseStep:
                 raise TypeError(f"{helper} takes a function, not {value!r}")
         self._options = self._options | options
         said: Mapping[str, Any] = self._options
-        self._name: str = said["name"]
-        self._ignore: list[str] = listed(said.get("ignore", ()))
-        check_ignored(self._name, self._signature, self._ignore)
+        self.__name__: str = said["name"]
+        ignore = said.get("ignore", ())
+        self._ignore = list(ignore) if isinstance(ignore, (list, tuple, set, frozenset)) else [ignore]
+        check_ignored(self.__name__, self._signature, self._ignore)
         if "compensate" in options:
-            self._compensator = self._name if said["compensate"] else None
+            self._compensator = self.__name__ if said["compensate"] else None
         self._declared = {name: said[name] for name in _LIMITS if name in said} | {
             "workflow": self._workflow,
             "compensator": self._compensator,
@@ -94,7 +91,7 @@ class BaseStep:
         if not options.keys().isdisjoint(_LIMITS):
             tell(self._host.ledger, "check-step", self._declared)
         if undo := options.get("compensate"):
-            self._host.register(self._name, undo)
+            self._host.register(self.__name__, undo)
 
     def using(self, **options: Unpack[AnyOptions]) -> Self:
         """A copy with these options changed, such as `name` in a loop or `wait` for one run."""
@@ -107,14 +104,14 @@ class BaseStep:
         try:
             bound = self._signature.bind(None, *args, **kwargs).arguments
         except TypeError as error:
-            raise TypeError(f"{self._name}: {error}") from None
+            raise TypeError(f"{self.__name__}: {error}") from None
         if runtime is BLOCKING:
             helpers: list[object] = [self._options.get(name) for name in _HELPERS]
             helpers += [tier.notify for tier in self._options.get("tiers", ())]
             if any(map(is_async, filter(None, [self.function, *helpers]))):
-                raise TypeError(f"{self._name} has an async function, which a plain run cannot await")
+                raise TypeError(f"{self.__name__} has an async function, which a plain run cannot await")
         elif self._workflow and not is_async(self.function):
-            raise TypeError(f"{self._name} is a plain workflow, which would block an async one")
+            raise TypeError(f"{self.__name__} is a plain workflow, which would block an async one")
         # The first is the context or the run, unless `*args` holds the others too.
         return bound if next(iter(bound.values())) else dict(list(bound.items())[1:])
 
@@ -123,14 +120,13 @@ class BaseStep:
 
     def _as_step(self, run: BaseRun, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Work[Any]:
         if not isinstance(run, BaseRun):
-            raise TypeError(
-                f"call {self._name}(run, …) in a workflow, or {self._name}.run(id, …) outside one"
-            )
+            name = self.__name__
+            raise TypeError(f"call {name}(run, …) in a workflow, or {name}.run(id, …) outside one")
         # The work gets what was declared, whatever the workflow does to its lists before the step starts.
         args, kwargs = afresh(args), afresh(kwargs)
         bound = self._check(run._runtime, args, kwargs)
         step = {
-            "name": self._name,
+            "name": self.__name__,
             "options": self._declared,
             "function": getattr(self.function, "__qualname__", type(self.function).__qualname__),
             "arguments": declare(self._signature, bound, self._ignore),
@@ -138,7 +134,7 @@ class BaseStep:
         }
         call = partial(self._call, args=args, kwargs=kwargs)
         start = partial(tell, run._task, "step", step)
-        return run._step(self._name, start, partial(self._perform, run, call, bound))
+        return run._step(self.__name__, start, partial(self._perform, run, call, bound))
 
     async def _perform(
         self, run: BaseRun, call: Caller, bound: Mapping[str, Any], kind: str, value: Any, task: Handle
@@ -170,12 +166,12 @@ class BaseStep:
         parameters = list(self._signature.parameters.values())[1:]
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         if len(args) > len(names) or any(each.kind is each.POSITIONAL_ONLY for each in parameters):
-            raise TypeError(f"each argument of a run needs a name, so {self._name} cannot take these")
+            raise TypeError(f"each argument of a run needs a name, so {self.__name__} cannot take these")
         named = {**dict(zip(names, args, strict=False)), **kwargs}
         arguments = {name: store(f"the argument {name}", value, SPACED) for name, value in named.items()}
         call = {name: self._options.get(name) for name in _RUN_OPTIONS} | {
             "id": id,
-            "function": self._name,
+            "function": self.__name__,
             "arguments": arguments,
             "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
             "on_end": bool(self._options.get("on_end")),
@@ -210,13 +206,13 @@ class AsyncStep(BaseStep, Generic[P, T]):
 
     async def resume(self, id: str) -> T:
         """As `run`, with the arguments that were recorded."""
-        which = {"run": id, "function": self._name}
+        which = {"run": id, "function": self.__name__}
         recorded = await self._runtime.ask(self._host.ledger, "arguments", which)
         return cast(T, await self._as_run(self._runtime, id, (), recorded))
 
     async def unfinished(self) -> list[str]:
         """The ids of its runs that have not ended, oldest first: what to resume after a restart."""
-        return list(await self._runtime.ask(self._host.ledger, "unfinished", self._name))
+        return list(await self._runtime.ask(self._host.ledger, "unfinished", self.__name__))
 
 
 class Step(BaseStep, Generic[P, T]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -88,7 +87,7 @@ class AsyncLedger:
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""
-        await self._runtime.ask(self._handle, "cancel", {"run": run, "by": by or getpass.getuser()})
+        await self._runtime.ask(self._handle, "cancel", {"run": run, "by": by or None})
 
     async def status(self, run: str) -> RunReport:
         """A run's checkpoint as of now, with its steps' values."""

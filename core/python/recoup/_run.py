@@ -167,13 +167,12 @@ async def drive(
             # A task group may bring an exception out together with a halt.
             if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
                 report_error(task, error)
-                await runtime.next(exchange)
+                await runtime.send(exchange, '"next"')
             raise
 
     if options.get("on_end") or any(tier.notify for tier in options.get("tiers", ())):
-        runtime.background(
-            relay(runtime, tell(exchange, "notifications"), partial(_notify, runtime, options))
-        )
+        notifications = tell(exchange, "notifications")
+        runtime.background(relay(runtime, notifications, partial(_notify, runtime, options)))
     last = await relay(runtime, exchange, perform)
     try:
         return result(last)

@@ -63,9 +63,6 @@ class Runtime:
     async def send(self, handle: Handle, request: str) -> Message:
         return handle.wait(request, INSIDE.get())
 
-    async def next(self, exchange: Handle) -> Message:
-        return await self.send(exchange, '"next"')
-
     async def ask(self, handle: Handle, kind: str, body: object = None) -> Any:
         return result(await self.send(handle, request(kind, body)))
 
@@ -112,17 +109,12 @@ class Looping(Runtime):
         handle.start(request, INSIDE.get(), self._bell, number := next(self._numbers))
         return number
 
-    async def next(self, exchange: Handle) -> Message:
-        """An exchange that is left halfway may hold its run's lock, so it is closed before the loop turns."""
-        return await self.send(exchange, '"next"', partial(self.start, exchange, '"close"'))
-
-    async def send(self, handle: Handle, request: str, given_up: Callback = bool) -> Message:
+    async def send(self, handle: Handle, request: str) -> Message:
         number = self.start(handle, request)
         try:
             message = await self._expect(number)
         except asyncio.CancelledError:
             self._bell.cancel(number)
-            given_up()
             await _outlast(self._expect(number))
             raise
         if message is None:

@@ -41,16 +41,11 @@ def request(kind: str, body: object = None) -> str:
         raise Invalid(str(error)) from None
 
 
-def parse(body: str) -> Any:
-    # Most bodies are empty, and each step gets several.
-    return None if body == "null" else json.loads(body)
-
-
 def result(message: Message) -> Any:
     """The handle or the value that a message brings. An error is raised."""
     kind, body, handle = message
     if kind != "error":
-        return handle or parse(body)
+        return handle or json.loads(body)
     name, text, facts = json.loads(body).values()
     error = RuntimeError(text) if name == "Forked" else getattr(_errors, name)(text)
     vars(error).update({"gates": read(list[Gate], facts["gates"])} if name == "Waiting" else facts)
@@ -102,8 +97,3 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(value).encode(errors="backslashreplace").decode()
-
-
-def listed(value: object) -> list[Any]:
-    """One value, or several."""
-    return list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]

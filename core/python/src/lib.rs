@@ -4,7 +4,6 @@
 use pyo3::prelude::*;
 use recoup_binding as binding;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -78,11 +77,7 @@ impl Bell {
 
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| {
-        let status = recoup::cli::main(arguments);
-        _ = std::io::stdout().flush();
-        status
-    })
+    py.detach(|| recoup::cli::main(arguments))
 }
 
 #[pyfunction]

@@ -31,6 +31,7 @@ use recoup_common::text::Secrets;
 use recoup_ledger::may_hold_a_ledger;
 use signals::StopOnSignal;
 use std::ffi::OsString;
+use std::io::Write;
 
 /// The exit statuses of the contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,6 +91,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = Cli { ledger: args.ledger, json: args.json, secrets };
     let exit =
         futures_lite::future::block_on(cli.perform(args.verb)).unwrap_or_else(|error| cli.fail(&error));
+    // Inside another language's program, nothing else flushes what Rust has buffered.
+    _ = std::io::stdout().flush();
     exit as u8
 }
 
