@@ -33,7 +33,7 @@
 //! # }).unwrap();
 //! ```
 
-pub use crate::api::{AsyncRun, Run, Step, Value, Verifier};
+pub use crate::api::{AsyncRun, Judge, Run, Step, Value, Verifier};
 pub use recoup_host::{Arguments, Compensation, Context, Failure, Halt, Inside, Notifier, Options, Outcome};
 pub use recoup_host::{
     Declaration, Done, Driver, Happened, RunAction, Scope, StepAction, StepDriver, Undo, Upstream,

@@ -34,7 +34,7 @@ fn no_unanswered_run_passes_its_printed_bound() {
         for event in scenario.events() {
             let (step, attempts, executions) = match event {
                 Event::AttemptStarted { step, .. } => (step, 1, 1),
-                Event::IterationStarted { step, .. } => (step, 0, 1),
+                Event::IterationStarted { step, .. } | Event::Resumed { step, .. } => (step, 0, 1),
                 Event::GenerationStarted { step, .. } if row(&bounds, step).is_some() => (step, 1, 1),
                 _ => continue,
             };

@@ -144,6 +144,10 @@ pub enum Event {
     Limited { jobs: u32 },
     /// The tier's wait began although its notification has not gone out, which is still being tried.
     WaitStarted { gate: u32 },
+    /// The running iteration met an outage, and one of the step's waits was charged: the `used`th of `limit`.
+    Unavailable { step: StepPath, failure: RecordedFailure, wait: Span, used: u32, limit: u32 },
+    /// That wait is over, and the same iteration runs again, with its whole time limit.
+    Resumed { step: StepPath, within: Option<Span> },
 }
 
 /// An item that a group has not met before.
@@ -225,6 +229,10 @@ pub enum Cause {
     Diverged { names: Vec<String>, was: Option<Digest>, now: Option<Digest> },
     /// The work may have been done already.
     Suspected(Suspicion),
+    /// A service is unavailable, and no wait is left.
+    WaitsSpent { used: u32, limit: u32 },
+    /// A service is unavailable for longer than any one wait may be.
+    WaitTooLong { wait: Span, longest: Span },
 }
 
 /// Where a gate stands on the ladder.

@@ -18,7 +18,9 @@ pub use command::{About, Command, Departure, EngineReport, Ticket};
 pub use event::{Cause, Completion, Ending, Event, Fingerprint, Item, PaidBy, Rung, Suspicion};
 pub use format::Commit;
 pub use refusal::Refusal;
-pub use rules::{NOTIFICATION_TRIES, RULES, UNDO_LIMIT, advance, advance_under, decide, most_starts};
+pub use rules::{
+    NOTIFICATION_TRIES, RULES, UNDO_LIMIT, advance, advance_under, decide, most_starts, most_waits,
+};
 pub use state::{Chain, Link, Listed, Table, UndoState, Undoing};
 pub use state::{
     Duty, Failed, Fate, GateState, Notification, Phase, ScopeState, Spent, State, Status, StepState,

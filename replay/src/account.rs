@@ -119,7 +119,14 @@ impl Account {
             }
             Event::AttemptStarted { step, attempt, .. } => self.begin_attempt(step, *attempt),
             Event::GenerationStarted { step, generation, .. } => self.begin_generation(step, *generation),
-            Event::Critiqued { step, .. } => self.edit(step, |it| it.pauses.push((now, None))),
+            Event::Critiqued { step, .. } | Event::Unavailable { step, .. } => {
+                self.edit(step, |it| it.pauses.push((now, None)))
+            }
+            Event::Resumed { step, .. } => self.edit(step, |it| {
+                if let Some((_, until)) = it.pauses.last_mut() {
+                    *until = Some(now);
+                }
+            }),
             Event::IterationStarted { step, iteration, .. } => self.edit(step, |it| {
                 it.iterations = *iteration;
                 // Every critique begins a pause. One that took no time is dropped.

@@ -33,6 +33,7 @@ rules! {
     ITERATIONS "iteration budget" "a critique starts another iteration while the attempt has one left."
     BACKOFF "backoff" "a transient failure is tried again within the budget, after a doubling wait or its retry_after."
     PAST_DEADLINE "backoff" "if the next try would fall after the run's deadline, a gate opens instead."
+    WAITS "wait budget" "work that meets an outage waits and runs again, at the cost of one wait and no attempt. Nothing resets the count, and no wait is longer than 6 hours."
     COST "cost limit" "at the limit no attempt or iteration starts, and one gate opens for the whole run."
     IN_DOUBT "in doubt" "work that may have taken effect is never retried until a person has checked."
     DATA_GAP "data gap" "a step whose input lacks something is not retried, since the same input would fail the same way."
@@ -87,6 +88,7 @@ impl Rule {
             Event::Routed { route, .. } => Self::of_choice(&route.routing.choice),
             Event::LimitRaised { .. } => TIMEOUT,
             Event::Scheduled { .. } => BACKOFF,
+            Event::Unavailable { .. } | Event::Resumed { .. } => WAITS,
             Event::GenerationFailed { diagnosis: Diagnosis::Deterministic, .. } => BREAKER,
             Event::Exhausted { .. } | Event::GenerationFailed { .. } => REGENERATION,
             Event::GenerationKept { .. } => KEPT,
@@ -167,6 +169,7 @@ impl Rule {
             Cause::Suspected(suspicion) => Self::of_suspicion(suspicion),
             Cause::AttemptsSpent { .. } => ATTEMPTS,
             Cause::GenerationsSpent { .. } => GENERATIONS,
+            Cause::WaitsSpent { .. } | Cause::WaitTooLong { .. } => WAITS,
             Cause::Breaker => BREAKER,
             Cause::PastDeadline { .. } => PAST_DEADLINE,
             Cause::Committed { .. } => KEPT,

@@ -74,7 +74,9 @@ impl Stats {
         let body = StepPath::body();
         for event in history.commits.iter().flat_map(|commit| &commit.events) {
             let (step, failure) = match event {
-                Event::AttemptFailed { step, failure, .. } => (step, failure),
+                Event::AttemptFailed { step, failure, .. } | Event::Unavailable { step, failure, .. } => {
+                    (step, failure)
+                }
                 Event::Raised { failure } => (&body, failure),
                 _ => continue,
             };

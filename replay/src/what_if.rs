@@ -26,6 +26,7 @@ pub enum Limit {
     Iterations(u32),
     Attempts(u32),
     Generations(u32),
+    Waits(u32),
     Escalations(u32),
     Cost(Option<Cost>),
     Timeout(Span),
@@ -72,6 +73,7 @@ fn adjust(command: &Command, settings: &[Setting]) -> Command {
                 Limit::Iterations(count) => setup.budget.iterations = count,
                 Limit::Attempts(count) => setup.budget.attempts = count,
                 Limit::Generations(count) => setup.budget.generations = count,
+                Limit::Waits(count) => setup.budget.waits = Some(count),
                 Limit::Escalations(count) => setup.budget.escalations = count,
                 Limit::Cost(cost) => setup.budget.cost = cost,
                 Limit::Timeout(span) => setup.budget.timeout = span,
@@ -108,6 +110,7 @@ fn adjust_step(spec: &mut Spec, limit: Limit) {
             spec.limits.generations = Some(count);
         }
         (Limit::Generations(count), _) => spec.limits.generations = Some(count),
+        (Limit::Waits(count), _) => spec.limits.waits = Some(count),
         (Limit::Backoff(span), _) => spec.limits.backoff = Some(span),
         (Limit::Wall(span), Kind::Job(terms)) => terms.wall = Some(span),
         (Limit::Wall(_) | Limit::Escalations(_) | Limit::Cost(_) | Limit::Timeout(_), _) => {}
@@ -132,7 +135,9 @@ fn essence(event: &Event) -> Option<Essence<'_>> {
             Essence::Starts(step, *within)
         }
         Event::IterationStarted { step, .. } | Event::UndoStarted { step, .. } => Essence::Starts(step, None),
-        Event::Scheduled { step, wait, .. } => Essence::Waits(step, *wait),
+        Event::Scheduled { step, wait, .. } | Event::Unavailable { step, wait, .. } => {
+            Essence::Waits(step, *wait)
+        }
         Event::Exhausted { step, .. } => Essence::GivesUp(step),
         Event::GateOpened { gate, rung, .. } | Event::GateClimbed { gate, rung } => {
             Essence::Asks(*gate, if let Rung::Tier { tier, .. } = rung { Some(*tier) } else { None })

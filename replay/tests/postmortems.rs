@@ -112,6 +112,7 @@ fn every_random_history_is_accounted_for_and_explained() {
         }
         for (lower, higher) in [
             (Limit::Attempts(1), Limit::Attempts(99)),
+            (Limit::Waits(0), Limit::Waits(99)),
             (Limit::Escalations(0), Limit::Escalations(99)),
             (Limit::Iterations(1), Limit::Iterations(99)),
         ] {

@@ -86,15 +86,18 @@ impl Raised {
     }
 
     /// The kind that a retry would certainly meet again stands for the group. An unknown one is deterministic.
+    /// A group is an outage only if every member is.
     fn kind(&self, flaws: &mut Vec<String>) -> FailureKind {
         let named: BTreeSet<_> = self.members.iter().filter_map(|member| member.kind.as_deref()).collect();
-        let known = ["transient", "critique", "data-gap", "deterministic"];
+        let known = ["transient", "unavailable", "critique", "data-gap", "deterministic"];
         let unknown: Vec<_> = named.iter().filter(|kind| !known.contains(kind)).collect();
         flaws.extend(unknown.iter().map(|kind| format!("there is no kind of failure '{kind}'")));
         if unknown.is_empty() && named.contains("data-gap") {
             FailureKind::DataGap
         } else if !unknown.is_empty() || named.contains("deterministic") || self.is_misuse() {
             FailureKind::Deterministic
+        } else if self.members.iter().all(|member| member.kind.as_deref() == Some("unavailable")) {
+            FailureKind::Unavailable
         } else {
             FailureKind::Transient
         }

@@ -20,6 +20,7 @@ pub struct StepOptions {
     attempts: Option<u32>,
     iterations: Option<u32>,
     generations: Option<u32>,
+    waits: Option<u32>,
     backoff: Option<Duration>,
     #[serde(rename = "timeout", deserialize_with = "one_or_more")]
     timeouts: Vec<Duration>,
@@ -64,6 +65,7 @@ impl StepCall {
                 attempts,
                 iterations,
                 generations,
+                waits: self.options.waits,
                 backoff: self.options.backoff.map(Span::from),
             },
             timeouts: self.options.timeouts.iter().copied().map(Span::from).collect(),
@@ -115,6 +117,7 @@ async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration) -> Fi
         let happened = match caller.unless_closed(step.next()).await.ok_or(Halt::Leaving)?? {
             StepAction::Work(context) => work(&caller, current.insert(Iteration::new(context))).await,
             StepAction::Verify(context, value) => {
+                // After a wait for an unavailable verifier, no work comes first.
                 verify(&caller, current.get_or_insert_with(|| Iteration::new(context)), &value).await
             }
             StepAction::Pass(scope) => {
@@ -122,11 +125,16 @@ async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration) -> Fi
             }
             StepAction::Done(done) => return json(&step.value(&done).await?),
         };
-        let _after_its_charges = match &current {
+        let has_failed = matches!(happened, Happened::Failed(_));
+        let after_its_charges = match &current {
             Some(iteration) => Some(iteration.charging.lock().await),
             None => None,
         };
         step.report(happened).await?;
+        drop(after_its_charges);
+        if has_failed {
+            current = None;
+        }
     }
 }
 

@@ -7,7 +7,9 @@ use crate::slots::Slot;
 use crate::timers::BACKGROUND;
 use recoup_common::Artifact;
 use recoup_ledger::{Error, Log, Sealed, check_size};
-use recoup_projector::{Category, Command, EngineReport, Event, RecordedFailure, Refusal, StepPath};
+use recoup_projector::{
+    Category, Command, Detail, EngineReport, Event, FailureKind, RecordedFailure, Refusal, StepPath,
+};
 use recoup_store::Blob;
 use std::sync::Arc;
 
@@ -43,7 +45,7 @@ impl Attempt {
     pub async fn complete(mut self: Box<Self>, artifact: &Artifact) -> Result<bool, Halt> {
         let late = self.context.late();
         if let Err(error) = check_size("the artifact", artifact.bytes().len()) {
-            return self.fail(Failure::deterministic(error.to_string())).await.map(|_| false);
+            return self.fail(Failure::deterministic(error.to_string()), None).await.map(|_| false);
         }
         let Sealed { digest, blob } = self.seal(artifact);
         let complete = Command::Complete {
@@ -89,14 +91,27 @@ impl Attempt {
         self.submit(command, sealed.blob).await.map(drop)
     }
 
-    /// The work failed. After a critique, the attempt may go on with the iteration that is returned.
-    pub async fn fail(mut self: Box<Self>, failure: Failure) -> Result<Option<Box<Self>>, Halt> {
+    /// The work failed, or the verifier of its `draft` did. After a critique, the attempt may go on with the
+    /// iteration that is returned.
+    pub async fn fail(
+        mut self: Box<Self>,
+        failure: Failure,
+        draft: Option<&Artifact>,
+    ) -> Result<Option<Box<Self>>, Halt> {
         let cx = self.context.clone();
         let late = cx.late();
         let mut failure = failure.record(cx.step(), &cx.secrets(), &mut self.log);
         failure.after_return = cx.has_returned();
-        let events =
-            self.submit(Command::Fail { ticket: cx.ticket(), failure, cost: cx.cost(), late }, None).await?;
+        let mut kept = Sealed::default();
+        // A verifier that was unavailable is asked again about the same draft, perhaps by another driver.
+        if let (FailureKind::Unavailable, Some(draft)) = (failure.kind, draft)
+            && check_size("the artifact", draft.bytes().len()).is_ok()
+        {
+            kept = self.seal(draft);
+            failure.detail = Some(Detail::Draft(kept.digest));
+        }
+        let fail = Command::Fail { ticket: cx.ticket(), failure, cost: cx.cost(), late };
+        let events = self.submit(fail, kept.blob).await?;
         if !events.iter().any(|event| matches!(event, Event::IterationStarted { .. })) {
             return Ok(None);
         }

@@ -40,6 +40,11 @@ impl Failure {
         Self::new(FailureKind::Transient, message)
     }
 
+    /// A service that it needs is down, busy or out of quota for now. The step waits, and spends no attempt.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Unavailable, message)
+    }
+
     /// It would fail the same way again, so a person is asked at once.
     pub fn deterministic(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Deterministic, message)

@@ -98,10 +98,11 @@ impl<'a> StepDriver<'a> {
             (Stage::Verifying(attempt, value), Happened::Succeeded) => complete(attempt, value).await,
             (Stage::Working(attempt), Happened::Unstorable(why)) => {
                 attempt.context.work_returned();
-                fail(attempt, Failure::deterministic(why)).await
+                fail(attempt, Failure::deterministic(why), None).await
             }
-            (Stage::Working(attempt) | Stage::Verifying(attempt, _), Happened::Failed(failure)) => {
-                fail(attempt, failure).await
+            (Stage::Working(attempt), Happened::Failed(failure)) => fail(attempt, failure, None).await,
+            (Stage::Verifying(attempt, value), Happened::Failed(failure)) => {
+                fail(attempt, failure, Some(&value)).await
             }
             (Stage::Working(attempt), Happened::Planned { plan, steps }) => {
                 attempt.plan(&plan, steps).await.map(|()| Stage::Between)
@@ -142,7 +143,7 @@ impl<'a> StepDriver<'a> {
                 Ok((events, slot)) if events.iter().any(starts_work) => {
                     let gaps = self.step.upstream.gaps.iter().cloned().collect();
                     let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, slot, None)).await?;
-                    self.stage = Stage::Working(attempt);
+                    self.stage = Box::pin(self.first_stage(attempt)).await?;
                     return Ok(None);
                 }
                 Ok(_) => {}
@@ -153,6 +154,20 @@ impl<'a> StepDriver<'a> {
                 Err(Error::Refused(Refusal::StillRunning(_))) => self.scope.until_quiet(path).await,
                 Err(error) => return Err(halt(error)),
             }
+        }
+    }
+
+    /// Work whose verifier was unavailable is not done again.
+    async fn first_stage(&self, attempt: Box<Attempt>) -> Result<Stage, Halt> {
+        let Some(draft) = self.scope.session.journal.peek(|state| state.steps[self.step.path()].draft) else {
+            return Ok(Stage::Working(attempt));
+        };
+        let value = self.scope.checkpoint().artifact(draft).await?;
+        attempt.context.work_returned();
+        if self.step.is_verified {
+            Ok(Stage::Verifying(attempt, value))
+        } else {
+            complete(attempt, value).await
         }
     }
 
@@ -208,13 +223,16 @@ async fn complete(attempt: Box<Attempt>, value: Artifact) -> Result<Stage, Halt>
     Ok(if counts { Stage::Completed(value) } else { Stage::Between })
 }
 
-async fn fail(attempt: Box<Attempt>, failure: Failure) -> Result<Stage, Halt> {
-    Ok(attempt.fail(failure).await?.map_or(Stage::Between, Stage::Working))
+async fn fail(attempt: Box<Attempt>, failure: Failure, draft: Option<&Artifact>) -> Result<Stage, Halt> {
+    Ok(attempt.fail(failure, draft).await?.map_or(Stage::Between, Stage::Working))
 }
 
 fn starts_work(event: &Event) -> bool {
     matches!(
         event,
-        Event::AttemptStarted { .. } | Event::IterationStarted { .. } | Event::GenerationStarted { .. }
+        Event::AttemptStarted { .. }
+            | Event::IterationStarted { .. }
+            | Event::GenerationStarted { .. }
+            | Event::Resumed { .. }
     )
 }

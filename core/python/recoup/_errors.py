@@ -43,6 +43,12 @@ class Failure(Exception):
         self.state = state
 
 
+class Unavailable(Failure):
+    """A service is down, busy or out of quota for now. The step waits, and spends no attempt."""
+
+    kind = "unavailable"
+
+
 class DataGap(Failure):
     """The input lacks the values named in `missing`. A person is asked at once, and cannot just retry."""
 

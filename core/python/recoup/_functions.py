@@ -27,7 +27,7 @@ T = TypeVar("T")
 # Gives a function its context or its run, ahead of its other arguments.
 Caller = Callable[[object], partial[Any]]
 
-_LIMITS = ("attempts", "iterations", "generations", "backoff", "timeout", "irreversible", "optional")
+_LIMITS = ("attempts", "iterations", "generations", "waits", "backoff", "timeout", "irreversible", "optional")
 _HELPERS = ("verify", "compensate", "on_end")
 _RUN_OPTIONS = ("budget", "on_end_timeout", "wait", "jobs")
 

@@ -22,6 +22,7 @@ class Budget:
     cost: float | None = None
     timeout: Duration | None = None
     backoff: Duration | None = None
+    waits: int | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class WorkflowOptions(_SharedOptions, total=False):
 class StepOptions(_SharedOptions, total=False):
     attempts: int
     iterations: int
+    waits: int
     timeout: Duration | Sequence[Duration]
     verify: Callable[[Any], object] | None
     irreversible: bool

@@ -7,4 +7,4 @@ mod run;
 
 pub use async_ledger::AsyncLedger;
 pub use ledger::Ledger;
-pub use run::{AsyncRun, Run, Step, Value, Verifier};
+pub use run::{AsyncRun, Judge, Run, Step, Value, Verifier};

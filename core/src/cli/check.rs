@@ -27,7 +27,12 @@ impl Cli {
             text += ",\nplus those shown for each item (*) and each generated step (?, or ?/? inside a sub-workflow), of which there can be 10,000";
         }
         let row = |bound: &Bound| {
-            vec![bound.path.clone(), count(bound.attempts, "attempt"), count(bound.executions, "execution")]
+            vec![
+                bound.path.clone(),
+                count(bound.attempts, "attempt"),
+                count(bound.waits, "wait"),
+                count(bound.executions, "execution"),
+            ]
         };
         output::text(&format!(
             "{text}.\n\n{}",

@@ -52,6 +52,7 @@ impl Progress {
         for event in &commit.events {
             if let Event::AttemptStarted { step, .. }
             | Event::GenerationStarted { step, .. }
+            | Event::Resumed { step, .. }
             | Event::IterationStarted { step, .. } = event
             {
                 running.insert(step.clone());
@@ -79,6 +80,7 @@ fn tint(event: &Event) -> console::Style {
         | Event::Ended { ending: Ending::Completed { .. } } => style.green(),
         Event::GateOpened { diagnosis: Diagnosis::Approval, .. } => style.cyan(),
         Event::GateOpened { .. } | Event::GateClimbed { .. } | Event::Critiqued { .. } => style.yellow(),
+        Event::Unavailable { .. } => style.yellow(),
         Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::Ended { .. } => style.red(),
         Event::Dispatched { dispatch, .. } if !dispatch.delivered() => style.red(),
         Event::SignalFailed { .. } | Event::UndoFailed { .. } | Event::Raised { .. } => style.red(),

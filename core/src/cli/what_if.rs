@@ -9,8 +9,8 @@ use recoup_projector::{Cost, Limits, State, StepPath};
 use recoup_replay::{ChangedDecision, Course, Difference, Limit, Setting, Subject};
 use serde_json::{Value, json};
 
-const BUDGETS: [&str; 8] =
-    ["iterations", "attempts", "generations", "escalations", "cost", "timeout", "backoff", "wall"];
+const BUDGETS: [&str; 9] =
+    ["iterations", "attempts", "generations", "waits", "escalations", "cost", "timeout", "backoff", "wall"];
 
 /// Reads `[STEP.]BUDGET=VALUE`.
 pub fn setting(text: &str) -> Result<Setting, String> {
@@ -27,6 +27,7 @@ pub fn setting(text: &str) -> Result<Setting, String> {
         "iterations" => Limit::Iterations(count(1)?),
         "attempts" => Limit::Attempts(count(1)?),
         "generations" => Limit::Generations(count(1)?),
+        "waits" => Limit::Waits(count(0)?),
         "backoff" => Limit::Backoff(parse_span(value)?),
         "wall" => Limit::Wall(parse_span(value)?),
         "escalations" | "cost" | "timeout" if step.is_some() => {
@@ -88,6 +89,7 @@ fn own_limits(state: &State, settings: &[Setting]) -> Vec<StepPath> {
         Limit::Iterations(_) => own.iterations.is_some(),
         Limit::Attempts(_) => own.attempts.is_some(),
         Limit::Generations(_) => own.generations.is_some(),
+        Limit::Waits(_) => own.waits.is_some(),
         Limit::Backoff(_) => own.backoff.is_some(),
         Limit::Escalations(_) | Limit::Cost(_) | Limit::Timeout(_) | Limit::Wall(_) => false,
     };

@@ -15,7 +15,7 @@ fn nested(line: &str) -> Harness {
 #[test]
 fn nested_limits_add_and_do_not_multiply() {
     let harness = nested("echo HTTP 50$RECOUP_GENERATION >&2; exit 1");
-    assert_eq!(harness.recoup("check flow.toml --json").exits(0).json()["executions"], 5);
+    assert_eq!(harness.recoup("check flow.toml --json").exits(0).json()["executions"], 5 + 12);
     harness.run().exits(3);
     assert_eq!(harness.lines("ran"), ["1.1", "1.2", "1.3", "2.4", "3.5"]);
     let gate = harness.gate();

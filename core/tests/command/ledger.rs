@@ -43,7 +43,7 @@ fn every_other_command_prints_one_json_document_also_when_it_fails() {
     let harness = Harness::with(GAP);
     harness.run().exits(3);
     for (words, code, pointer, expected) in [
-        ("check flow.toml", 0, "/executions", json!(6)),
+        ("check flow.toml", 0, "/executions", json!(30)),
         ("list", 0, "/0/gates", json!(1)),
         ("history demo", 0, "/0/text", json!("started")),
         ("replay demo", 0, "/agrees", json!(true)),

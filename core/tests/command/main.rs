@@ -25,6 +25,7 @@ mod ledger;
 mod manual;
 mod moving;
 mod notifiers;
+mod outages;
 mod own_gates;
 mod parallel;
 mod place;

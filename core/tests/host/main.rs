@@ -17,6 +17,7 @@ mod edits;
 mod identity;
 mod jobs;
 mod notifiers;
+mod outages;
 mod own_gates;
 mod stories;
 

@@ -50,6 +50,11 @@ const BUDGET: &[Key] = &[
         "The number of times that a sub-workflow may be run from its first step. The default is 3.",
     ),
     key(
+        "waits",
+        Count { least: 0 },
+        "The number of times that one step may wait for a service that is unavailable. The default is 12, or 0 with `attempts = 1`.",
+    ),
+    key(
         "escalations",
         Count { least: 0 },
         "The number of tiers that the gates of one step may use before they park. The default is 2.",
@@ -153,6 +158,11 @@ const STEP: &[Key] = &[
     key("iterations", POSITIVE, "This step's limit of iterations, in place of the run's."),
     key("attempts", POSITIVE, "This step's limit of attempts, in place of the run's."),
     key("generations", POSITIVE, "This step's limit of generations, in place of the run's."),
+    key(
+        "waits",
+        Count { least: 0 },
+        "This step's limit of waits for an unavailable service, in place of the run's.",
+    ),
     key("backoff", Duration, "This step's wait before its first automatic retry, in place of the run's."),
 ];
 
@@ -171,13 +181,24 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "optional",
             "iterations",
             "attempts",
+            "waits",
             "backoff",
         ],
     ),
     ("workflow", &["foreach", "item_id", "concurrency", "compensate", "optional", "generations", "backoff"]),
     (
         "generate",
-        &["foreach", "item_id", "concurrency", "compensate", "timeout", "optional", "generations", "backoff"],
+        &[
+            "foreach",
+            "item_id",
+            "concurrency",
+            "compensate",
+            "timeout",
+            "optional",
+            "generations",
+            "waits",
+            "backoff",
+        ],
     ),
     (
         "engine",

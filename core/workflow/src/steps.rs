@@ -6,7 +6,6 @@ use super::schedule::schedule;
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
 use recoup_common::Artifact;
-
 use recoup_engines::commands::{Iteration, NeededArtifacts, WorkspaceRemover, result};
 use recoup_engines::{Engines, JobRunner, accept};
 use recoup_host::{
@@ -204,7 +203,8 @@ impl StepRunner<'_> {
             let terms = job.terms(self.engines().await?)?;
             job.specify(scope, &StepPath::under(scope.path(), name)?, terms, &mut spec).await?;
         }
-        scope.declare(name, spec, upstream)
+        let verifies_itself = matches!(self.step.action, StepBody::Engine(_));
+        Ok(scope.declare(name, spec, upstream)?.verified(self.step.verify.is_some() && !verifies_itself))
     }
 
     async fn engines(&self) -> Result<&Engines, Error> {
@@ -237,9 +237,9 @@ impl StepRunner<'_> {
         loop {
             // Boxed, so that the thousands of items that wait their turn stay small.
             match step.next().await? {
-                StepAction::Work(context) => self.iterate(&mut step, &context).boxed().await?,
-                StepAction::Verify(..) => {
-                    unreachable!("a verifier shares its command's files, so it is part of the work")
+                StepAction::Work(context) => self.iterate(&mut step, &context, None).boxed().await?,
+                StepAction::Verify(context, draft) => {
+                    self.iterate(&mut step, &context, Some(draft)).boxed().await?
                 }
                 StepAction::Pass(inside) => {
                     let happened = self.generation(inside).boxed().await;
@@ -250,8 +250,14 @@ impl StepRunner<'_> {
         }
     }
 
-    /// Runs the step's command and then its verifier, and reports what came of that.
-    async fn iterate(&self, step: &mut StepDriver<'_>, context: &Context) -> Result<(), Halt> {
+    /// Runs the step's command and then its verifier, and reports what came of that. The two share their files.
+    /// With the `draft` that an unavailable verifier left, only the verifier runs.
+    async fn iterate(
+        &self,
+        step: &mut StepDriver<'_>,
+        context: &Context,
+        draft: Option<Artifact>,
+    ) -> Result<(), Halt> {
         let (StepBody::Run(program) | StepBody::Generate(program)) = &self.step.action else {
             unreachable!("only a step with a command has work");
         };
@@ -260,14 +266,28 @@ impl StepRunner<'_> {
         let iteration =
             Iteration::new(context, &scratch, &self.flow.folder, needed, self.inherited.item.as_deref())?;
         let mut log = Log::default();
-        let work = async {
-            let artifact = iteration.run(program, &mut log).await?;
-            if let Some(verify) = &self.step.verify {
-                iteration.verify(verify, &artifact, &mut log).await?;
+        let made = match draft {
+            Some(draft) => {
+                log =
+                    context.checkpoint().log(context.step(), context.attempt(), context.iteration()).await?;
+                log.critique.clear();
+                Ok(draft)
             }
-            self.outcome(artifact, context, &mut log)
+            None => {
+                let made = iteration.run(program, &mut log).instrument(context.span()).await;
+                if let (Ok(artifact), Some(_)) = (&made, &self.step.verify) {
+                    step.report(Happened::Returned(artifact.clone())).await?;
+                }
+                made
+            }
         };
-        let result = work.instrument(context.span()).await;
+        let rest = async {
+            let artifact = made?;
+            let Some(verify) = &self.step.verify else { return self.outcome(artifact, context, &mut log) };
+            iteration.verify(verify, &artifact, &mut log).await?;
+            self.outcome(artifact, context, &mut log).map(|_| Happened::Succeeded)
+        };
+        let result = rest.instrument(context.span()).await;
         iteration.settle(&result).await;
         let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
         // If the result did not reach the ledger, the next driver needs what is here.

@@ -173,6 +173,11 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Restored => line(run, "restored from a backup".into()),
         Event::Limited { jobs: 1 } => line(run, "runs one step at a time".into()),
         Event::Limited { jobs } => line(run, format!("runs at most {jobs} steps at once")),
+        Event::Unavailable { step, failure, wait, used, limit } => {
+            let what = if failure.after_return { "its verifier is unavailable" } else { "unavailable" };
+            line(step, with_reason(format!("{what}, wait {used}/{limit} for {wait}"), &failure.to_string()))
+        }
+        Event::Resumed { step, .. } => line(step, "tries again after its wait".into()),
     }
 }
 
@@ -193,6 +198,9 @@ fn started(run: &RunId, noun: &str, number: u32, paid_by: PaidBy, within: Option
 fn failed(failure: &RecordedFailure, diagnosis: Diagnosis) -> String {
     let verb = if failure.kind == FailureKind::Lost { "lost" } else { "failed" };
     let mut text = format!("{verb}: {diagnosis}");
+    if failure.kind == FailureKind::Unavailable {
+        text += ", unavailable";
+    }
     if !failure.missing.is_empty() {
         text += &format!(", missing {}", list(&failure.missing));
     }
@@ -235,6 +243,13 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         .into(),
         Cause::AttemptsSpent { used, limit } => spent("attempt", used, limit),
         Cause::GenerationsSpent { used, limit } => spent("generation", used, limit),
+        Cause::WaitsSpent { limit: 0, .. } => "a service is unavailable, and the step may not wait".into(),
+        Cause::WaitsSpent { used, limit } => {
+            format!("a service is still unavailable, and {}", spent("wait", used, limit))
+        }
+        Cause::WaitTooLong { wait, longest } => {
+            format!("a service is unavailable for {wait}, and no wait may be longer than {longest}")
+        }
         Cause::Breaker => {
             "the breaker tripped: two generations failed the same way, with nothing changed".into()
         }

@@ -6,12 +6,12 @@ use crate::{Command, Ending, Event, types::*};
 impl From<v1::Command> for Command {
     fn from(old: v1::Command) -> Self {
         match old {
-            v1::Command::Start { run, setup } => Self::Start { run, setup },
+            v1::Command::Start { run, setup } => Self::Start { run, setup: setup.into() },
             v1::Command::Drive { lease, dead } => Self::Drive { lease, dead },
             v1::Command::Release { driver, departure } => Self::Release { driver, departure },
             v1::Command::Reload { driver, workflow, tiers } => Self::Reload { driver, workflow, tiers },
             v1::Command::Begin { driver, step, spec, inputs, gaps } => {
-                Self::Begin { driver, step, spec, inputs, gaps, arguments: None, folder: None }
+                Self::Begin { driver, step, spec: spec.into(), inputs, gaps, arguments: None, folder: None }
             }
             v1::Command::Charge { ticket, total } => Self::Charge { ticket, total },
             v1::Command::Complete { ticket, artifact, cost, committed } => {
@@ -43,13 +43,19 @@ impl From<v1::Command> for Command {
 impl From<v1::Event> for Event {
     fn from(old: v1::Event) -> Self {
         match old {
-            v1::Event::RunStarted { run, setup } => Self::RunStarted { run, setup },
+            v1::Event::RunStarted { run, setup } => Self::RunStarted { run, setup: setup.into() },
             v1::Event::Reloaded { workflow, tiers } => Self::Reloaded { workflow, tiers },
             v1::Event::DriverTook { lease } => Self::DriverTook { lease },
             v1::Event::DriverLeft { departure } => Self::DriverLeft { departure },
-            v1::Event::Declared { step, spec, allowance, inputs, newcomer } => {
-                Self::Declared { step, spec, allowance, inputs, newcomer, arguments: None, folder: None }
-            }
+            v1::Event::Declared { step, spec, allowance, inputs, newcomer } => Self::Declared {
+                step,
+                spec: spec.into(),
+                allowance,
+                inputs,
+                newcomer,
+                arguments: None,
+                folder: None,
+            },
             v1::Event::AttemptStarted { step, attempt, warrant, within, key } => {
                 Self::AttemptStarted { step, attempt, warrant, within, key }
             }
@@ -118,6 +124,25 @@ impl From<v1::Event> for Event {
             }
             v1::Event::Ended { ending } => Self::Ended { ending: ending.into() },
         }
+    }
+}
+
+impl From<v1::Setup> for Setup {
+    fn from(old: v1::Setup) -> Self {
+        let v1::Setup { budget, tiers, inputs, workflow, on_end } = old;
+        let v1::Budget { iterations, attempts, generations, escalations, cost, timeout, backoff } = budget;
+        let budget =
+            Budget { iterations, attempts, generations, escalations, cost, timeout, backoff, waits: None };
+        Self { budget, tiers, inputs, workflow, on_end }
+    }
+}
+
+impl From<v1::Spec> for Spec {
+    fn from(old: v1::Spec) -> Self {
+        let v1::Spec { kind, limits, timeouts, irreversible, optional, compensator } = old;
+        let v1::Limits { iterations, attempts, generations, backoff } = limits;
+        let limits = Limits { iterations, attempts, generations, backoff, waits: None };
+        Self { kind, limits, timeouts, irreversible, optional, compensator }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     About, Cause, Completion, Departure, EngineReport, Fingerprint, PaidBy, Rung, Ticket, derives::*,
 };
 use crate::{Allowance, Cost, Datum, Diagnosis, Digest, FailureKind, Lease, Offer, RunId};
-use crate::{Setup, Signature, Span, Spec, StepPath, Tier, Time};
+use crate::{Kind, Signature, Span, StepPath, Tier, Time};
 
 #[derive(Serialize, Deserialize)]
 pub struct Commit {
@@ -234,6 +234,44 @@ pub enum Event {
     Ended {
         ending: Ending,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub budget: Budget,
+    pub tiers: Vec<Tier>,
+    pub inputs: Vec<Datum>,
+    pub workflow: Option<Digest>,
+    pub on_end: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Budget {
+    pub iterations: u32,
+    pub attempts: u32,
+    pub generations: u32,
+    pub escalations: u32,
+    pub cost: Option<Cost>,
+    pub timeout: Span,
+    pub backoff: Span,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    pub kind: Kind,
+    pub limits: Limits,
+    pub timeouts: Vec<Span>,
+    pub irreversible: bool,
+    pub optional: bool,
+    pub compensator: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Limits {
+    pub iterations: Option<u32>,
+    pub attempts: Option<u32>,
+    pub generations: Option<u32>,
+    pub backoff: Option<Span>,
 }
 
 #[derive(Serialize, Deserialize)]

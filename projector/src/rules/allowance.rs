@@ -4,7 +4,7 @@
 //! (`most_starts`), a new name gets no new budget (`is_newcomer`), a plan cannot raise the run's limits
 //! (`asked_for`), and waits double (`backoff`).
 
-use super::{Call, Decision, RuleResult};
+use super::{Call, Decision, RuleResult, most_waits};
 use crate::{Event, Phase, Refusal, StepState, types::*};
 
 /// The most attempts or generations that a step with this `limit` can start with no person's
@@ -68,6 +68,11 @@ impl Decision<'_> {
             allowance.starts = allowance.starts.min(step.allowance.starts);
             allowance.iterations = allowance.iterations.min(step.allowance.iterations);
             spec.irreversible |= step.spec.irreversible;
+            let budget = &self.state.setup.budget;
+            let waits = most_waits(step.spec.limits, step.allowance.starts, budget);
+            if most_waits(spec.limits, allowance.starts, budget) > waits {
+                spec.limits.waits = Some(waits);
+            }
         }
         if spec.irreversible {
             allowance.iterations = 1;
@@ -127,7 +132,7 @@ impl Decision<'_> {
         }
     }
 
-    fn generator_of(&self, path: &StepPath) -> Option<&StepState> {
+    pub(super) fn generator_of(&self, path: &StepPath) -> Option<&StepState> {
         path.ancestors().map(|path| self.step(&path)).find(|step| step.spec.kind == Kind::Generated)
     }
 

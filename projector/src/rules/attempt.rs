@@ -27,7 +27,7 @@ impl Decision<'_> {
             (.., Some(holder)) => return Err(Refusal::GenerationOver(holder)),
             (Phase::Exhausted, ..) => return Err(Refusal::GenerationOver(path.clone())),
             (_, Some(cause), None) => self.ask_about(call, cause),
-            (Phase::Backoff(due), None, None) => {
+            (Phase::Backoff(due) | Phase::Outage(due), None, None) => {
                 self.check_due(due)?;
                 self.move_on(call, phase)?;
             }
@@ -50,6 +50,7 @@ impl Decision<'_> {
             (Kind::Group, _) => self.emit(Event::GroupOpened { step: path.clone() }),
             _ if gap_stands => self.settle_as(path, None, Completion::Gap),
             (_, Phase::Paused(_)) => self.next_iteration(path),
+            (_, Phase::Outage(_)) => self.resume(path),
             _ => self.start_attempt(path),
         }
         Ok(())
@@ -77,7 +78,7 @@ impl Decision<'_> {
     }
 
     /// Whether the cost limit lets work start. If not, one gate parks for the whole run.
-    fn afford(&mut self, path: &StepPath) -> bool {
+    pub(super) fn afford(&mut self, path: &StepPath) -> bool {
         let spent = self.state.spent.cost;
         let Some(limit) = self.state.setup.budget.cost.filter(|limit| spent >= *limit) else { return true };
         if self.state.budget_gate.is_none() {

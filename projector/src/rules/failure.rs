@@ -13,7 +13,7 @@ fn diagnose(failure: &RecordedFailure, irreversible: bool) -> Diagnosis {
     let (diagnosis, can_vouch) = match failure.kind {
         FailureKind::DataGap => (Diagnosis::DataGap, true),
         FailureKind::Deterministic => (Diagnosis::Deterministic, true),
-        FailureKind::Transient => (Diagnosis::Transient, true),
+        FailureKind::Transient | FailureKind::Unavailable => (Diagnosis::Transient, true),
         FailureKind::Timeout => (Diagnosis::Timeout, false),
         FailureKind::Critique | FailureKind::Lost | FailureKind::Engine => (Diagnosis::Transient, false),
     };
@@ -69,7 +69,9 @@ impl Decision<'_> {
             return self.hold(path, failure);
         }
         let diagnosis = diagnose(&failure, step.spec.irreversible);
-        if step.spec.kind.regenerates() && diagnosis == Diagnosis::Transient {
+        if failure.kind == FailureKind::Unavailable && diagnosis == Diagnosis::Transient {
+            self.meet_outage(path, failure);
+        } else if step.spec.kind.regenerates() && diagnosis == Diagnosis::Transient {
             self.fail_generation(path, path, failure);
         } else {
             let next_limit = step.spec.timeouts.get(step.timeouts as usize + 1).copied();

@@ -238,7 +238,7 @@ fn report_for(failure: RecordedFailure, tree: Option<Digest>) -> (EngineReport, 
             Category::Died
         }
         FailureKind::Timeout => Category::Timeout,
-        FailureKind::DataGap | FailureKind::Deterministic => Category::DoorSick,
+        FailureKind::DataGap | FailureKind::Deterministic | FailureKind::Unavailable => Category::DoorSick,
     };
     // Only the door can vouch that nothing landed.
     let committed = failure.committed.filter(|landed| *landed);

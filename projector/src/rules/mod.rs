@@ -7,6 +7,7 @@
 //! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work, and cost), `failure` (running out) |
 //! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back. What the time is comes from the ledger's `clock.rs` |
 //! | Diagnosis | `failure` |
+//! | Outages | `outage` |
 //! | The same work | `key`, `items`, and `identity` for approvals and arguments |
 //! | Regeneration and the breaker | `generation` |
 //! | Gates | `ladder` (tiers, offers and notifications), `response`, `exception` |
@@ -31,12 +32,14 @@ mod items;
 mod job;
 mod key;
 mod ladder;
+mod outage;
 mod response;
 mod version_1;
 
 pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
 pub use ladder::NOTIFICATION_TRIES;
+pub use outage::most_waits;
 
 use crate::{Command, Event, Refusal, State, StepState, types::*};
 

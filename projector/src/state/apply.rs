@@ -35,6 +35,10 @@ impl State {
             Event::Declared { step, spec, allowance, inputs, newcomer, arguments, folder } => {
                 self.meet(step, *allowance);
                 self.edit(step, |s| {
+                    // A draft that was made from other inputs is of no use.
+                    if s.inputs != *inputs {
+                        s.draft = None;
+                    }
                     s.spec = spec.clone();
                     s.allowance = *allowance;
                     s.inputs = *inputs;
@@ -153,6 +157,12 @@ impl State {
             Event::Recovered => self.edit(&StepPath::body(), |s| s.phase = Phase::Idle),
             Event::Restored => self.restores += 1,
             Event::Limited { jobs } => self.slots = Some(*jobs),
+            Event::Unavailable { step, failure, wait, .. } => self.edit(step, |s| {
+                s.waits += 1;
+                s.phase = Phase::Outage(now + *wait);
+                s.draft = if let Some(Detail::Draft(draft)) = failure.detail { Some(draft) } else { None };
+            }),
+            Event::Resumed { step, within } => self.resume(step, *within),
         }
     }
 
@@ -205,6 +215,7 @@ impl State {
             s.priced = false;
             s.iteration_cost = None;
             s.critique = None;
+            s.draft = None;
             s.landed = false;
             s.divergence = None;
             if s.spec.kind.terms().is_some() {
@@ -225,11 +236,13 @@ impl State {
                 if s.phase == Phase::Open {
                     s.fingerprint = None;
                 }
-                // A response that is not yet used, and a backoff that is not yet over, carry into the new
-                // generation.
-                if !matches!(s.phase, Phase::Paid(_) | Phase::Backoff(_)) {
-                    s.phase = Phase::Idle;
-                }
+                // A response that is not yet used, and a wait that is not yet over, carry into the new
+                // generation. An attempt does not.
+                s.phase = match s.phase {
+                    Phase::Paid(gate) => Phase::Paid(gate),
+                    Phase::Backoff(due) | Phase::Outage(due) => Phase::Backoff(due),
+                    _ => Phase::Idle,
+                };
             });
         }
         if self.steps.get(path).is_some_and(|step| step.spec.kind == Kind::Generated) {
@@ -282,7 +295,18 @@ impl State {
                 s.iteration = iteration;
                 s.driver = driver;
                 s.iteration_cost = None;
+                s.draft = None;
             }
+        });
+    }
+
+    fn resume(&mut self, path: &StepPath, within: Option<Span>) {
+        let now = self.now;
+        let driver = self.drivers;
+        self.edit(path, |s| {
+            s.phase = Phase::Running(within.map(|span| now + span));
+            s.driver = driver;
+            s.iteration_cost = None;
         });
     }
 

@@ -117,6 +117,10 @@ pub struct StepState {
     pub phase: Phase,
     /// Attempts or generations started.
     pub used: u32,
+    /// Outages waited out.
+    pub waits: u32,
+    /// What its latest iteration's work returned, if that waited for an unavailable verifier.
+    pub draft: Option<Option<Digest>>,
     /// The iteration that its latest attempt reached.
     pub iteration: u32,
     /// The critique that feeds that attempt's running or next iteration.
@@ -202,6 +206,8 @@ pub enum Phase {
     Open,
     /// Its next attempt is due at this time.
     Backoff(Time),
+    /// Its iteration met an outage, and runs again at this time.
+    Outage(Time),
     /// It waits at this gate.
     Gated(u32),
     /// This gate's response will pay for its next attempt.
@@ -369,6 +375,8 @@ impl StepState {
             folder: None,
             phase: Phase::Idle,
             used: 0,
+            waits: 0,
+            draft: None,
             iteration: 0,
             critique: None,
             driver: 0,

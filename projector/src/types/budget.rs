@@ -20,6 +20,8 @@ pub struct Budget {
     pub timeout: Span,
     /// The first wait between automatic attempts.
     pub backoff: Span,
+    /// Times that one step may wait out an outage, if the run says. See [`most_waits`](crate::most_waits).
+    pub waits: Option<u32>,
 }
 
 impl Default for Budget {
@@ -32,6 +34,7 @@ impl Default for Budget {
             cost: None,
             timeout: Span::days(7),
             backoff: Span::seconds(1),
+            waits: None,
         }
     }
 }
@@ -77,6 +80,8 @@ pub struct Limits {
     pub generations: Option<u32>,
     /// The first wait between automatic attempts.
     pub backoff: Option<Span>,
+    /// Times that it may wait out an outage.
+    pub waits: Option<u32>,
 }
 
 /// The limits that hold for a step.

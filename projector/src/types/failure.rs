@@ -1,6 +1,6 @@
 //! What a failed attempt reports, and what the rules make of it.
 
-use super::{Category, Engine, Span};
+use super::{Category, Digest, Engine, Span};
 use crate::derives::*;
 use std::fmt;
 
@@ -33,6 +33,8 @@ pub enum FailureKind {
     Lost,
     /// A job's engine did not deliver. The event before says how it ended.
     Engine,
+    /// A service that it needs is down, busy or out of quota for now.
+    Unavailable,
 }
 
 /// The facts of one failure. No rule reads `message`, and it is shown through [`Display`](fmt::Display).
@@ -67,6 +69,8 @@ pub enum Detail {
     Interrupted(Interruption),
     /// A job's engine ended like this.
     Engine { engine: Engine, ending: Category, reason: Reason },
+    /// The work returned this artifact, and its verifier was unavailable.
+    Draft(Option<Digest>),
 }
 
 /// Why work must stop before it is done.

@@ -35,6 +35,7 @@ mod keys;
 mod ladder;
 mod lateness;
 mod offers;
+mod outages;
 mod regeneration;
 mod rerouting;
 mod responses;

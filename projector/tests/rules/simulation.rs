@@ -6,13 +6,15 @@ use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 23] = [
+const SIGHTS: [&str; 25] = [
     "the breaker tripped",
     "not regenerated",
     "not in the first plan",
     "the only one allowed in this generation",
     "lost: in-doubt",
     "time limit raised",
+    "tries again after its wait",
+    "no wait is left",
     "cost limit is now",
     "response discarded",
     "unanswered, now parked",
@@ -35,7 +37,7 @@ const SIGHTS: [&str; 23] = [
 #[test]
 fn random_runs_keep_every_invariant() {
     let unseen = Mutex::new(BTreeSet::from(SIGHTS));
-    each_seed(400, |seed| {
+    each_seed(600, |seed| {
         let scenario = simulate(seed);
         let mut unseen = unseen.lock().unwrap();
         if !unseen.is_empty() {
@@ -44,7 +46,7 @@ fn random_runs_keep_every_invariant() {
         }
     });
     let unseen = unseen.into_inner().unwrap();
-    assert!(unseen.is_empty() || seeds(400).count() < 400, "no seed reached {unseen:?}");
+    assert!(unseen.is_empty() || seeds(600).count() < 600, "no seed reached {unseen:?}");
 }
 
 #[test]

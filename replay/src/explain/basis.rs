@@ -10,6 +10,8 @@ use recoup_projector::{
 /// The commit that starts a run, and so sets its budget.
 const START: &[u64] = &[1];
 
+const UNAVAILABLE: &str = "it said that a service is unavailable";
+
 pub fn of(event: &Event, state: &State, sources: &Sources, (seq, commit): (u64, &Commit)) -> Basis {
     let mut reader = Reader { basis: Basis::default(), state, sources, seq, commit };
     reader.read(event);
@@ -90,6 +92,17 @@ impl<'a> Reader<'a> {
             Event::Scheduled { step, used, .. } => {
                 self.backoff(step)?;
                 self.basis.unless(format!("{} = {used}", noun(self.step(step)?)));
+            }
+            Event::Unavailable { step, failure, used, limit, .. } => {
+                self.outage(step, failure, *limit)?;
+                self.basis.unless(format!("waits = {}", used.saturating_sub(1)));
+            }
+            Event::Resumed { step, .. } => {
+                self.basis.fact("its wait is over", self.sources.step(step).waits.last_chunk::<1>()?);
+                if self.step(step)?.draft.is_some() {
+                    self.basis.fact("its work has returned, so only its verifier runs", &[]);
+                }
+                self.cost();
             }
             Event::Exhausted { step, .. } => self.spent(step)?,
             Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis } => {
@@ -227,6 +240,7 @@ impl<'a> Reader<'a> {
                 format!("it reached its time limit of {}", step.time_limit().unwrap_or_default())
             }
             FailureKind::Lost => "its driver died or was interrupted".into(),
+            FailureKind::Unavailable => UNAVAILABLE.into(),
         };
         self.basis.fact(reported, &[seq]);
         if step.landed {
@@ -255,6 +269,9 @@ impl<'a> Reader<'a> {
             Diagnosis::Transient if failure.kind == FailureKind::Critique => {
                 format!("iterations above {}", step.iteration)
             }
+            Diagnosis::Transient if failure.kind == FailureKind::Unavailable => {
+                "a wait that it may take".into()
+            }
             Diagnosis::Transient => "a result that names a data gap or a deterministic failure".into(),
             _ => "a transient failure, which is retried".to_owned(),
         });
@@ -274,6 +291,20 @@ impl<'a> Reader<'a> {
                 &[sources.failures.last().copied()?],
             );
         }
+        Some(())
+    }
+
+    fn outage(&mut self, path: &StepPath, failure: &RecordedFailure, limit: u32) -> Option<()> {
+        let step = self.step(path)?;
+        let sources = self.sources.step(path);
+        self.basis.fact(UNAVAILABLE, &[self.seq]);
+        if let Some(wait) = failure.retry_after {
+            self.basis.fact(format!("it asked for a wait of {wait}"), &[self.seq]);
+        }
+        self.basis.fact(format!("waits used: {}", step.waits), &sources.waits);
+        self.basis.fact(format!("waits allowed: {limit}"), &sources.declared);
+        let backoff = step.allowance.backoff;
+        self.basis.fact(format!("backoff: {backoff}, doubled for each earlier wait"), &sources.declared);
         Some(())
     }
 
@@ -351,6 +382,14 @@ impl<'a> Reader<'a> {
                 self.backoff(path);
                 self.basis.fact(format!("the wait would be {wait}, and the run has {left} left"), START);
                 self.basis.unless("a longer timeout for the run");
+            }
+            Cause::WaitsSpent { used, limit } => {
+                self.outage(path, &step.failures.last()?.failure, *limit)?;
+                self.basis.unless(format!("waits above {used}"));
+            }
+            Cause::WaitTooLong { wait, longest } => {
+                self.basis.fact(format!("the wait would be {wait}"), &[self.seq]);
+                self.basis.unless(format!("a wait of at most {longest}"));
             }
             Cause::Committed { step } => self.committed(step),
             Cause::Chain(_) => {

@@ -20,6 +20,7 @@ pub struct OfStep {
     pub declared: Vec<u64>,
     pub starts: Vec<u64>,
     pub failures: Vec<u64>,
+    pub waits: Vec<u64>,
     pub dispatches: Vec<u64>,
     pub completions: Vec<u64>,
     /// Where it took a tier, or parked.
@@ -65,6 +66,7 @@ impl Sources {
             Event::AttemptFailed { step, .. } | Event::GenerationFailed { step, .. } => {
                 self.of(step).failures.push(seq)
             }
+            Event::Unavailable { step, .. } => self.of(step).waits.push(seq),
             Event::Dispatched { step, .. } => self.of(step).dispatches.push(seq),
             Event::Completed { step, how, .. } => {
                 self.of(step).completions.push(seq);

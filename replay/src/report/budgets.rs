@@ -24,15 +24,19 @@ pub struct BudgetChart {
 }
 
 impl BudgetChart {
-    /// The run's cost, and each budget of a step that needed a second start or a tier.
+    /// The run's cost, and each budget of a step that needed a second start, a wait or a tier.
     pub fn of_run(history: &History, state: &State) -> Vec<Self> {
         let mut starts = HashMap::<_, Vec<_>>::new();
+        let mut waits = HashMap::<_, (u32, Vec<_>)>::new();
         let mut tiers = HashMap::<_, Vec<_>>::new();
         for commit in &history.commits {
             for event in &commit.events {
                 match event {
                     Event::AttemptStarted { step, .. } | Event::GenerationStarted { step, .. } => {
                         starts.entry(step).or_default().push(commit.at);
+                    }
+                    Event::Unavailable { step, limit, .. } => {
+                        waits.entry(step).or_insert((*limit, Vec::new())).1.push(commit.at);
                     }
                     Event::GateOpened { gate, rung: Rung::Tier { .. }, .. }
                     | Event::GateClimbed { gate, rung: Rung::Tier { .. } } => {
@@ -52,6 +56,9 @@ impl BudgetChart {
             let noun = if step.spec.kind.regenerates() { "generations" } else { "attempts" };
             if let Some(uses) = starts.get(path).filter(|uses| uses.len() > 1) {
                 charts.push(Self::counted(Some(path), noun, step.allowance.starts, uses));
+            }
+            if let Some((limit, uses)) = waits.get(path) {
+                charts.push(Self::counted(Some(path), "waits", *limit, uses));
             }
             if let Some(uses) = tiers.get(path) {
                 charts.push(Self::counted(Some(path), "tiers", step.allowance.escalations, uses));

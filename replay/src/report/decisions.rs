@@ -59,6 +59,7 @@ fn message(event: &Event) -> Option<String> {
     match event {
         Event::AttemptFailed { failure, .. }
         | Event::GenerationFailed { failure, .. }
+        | Event::Unavailable { failure, .. }
         | Event::Raised { failure } => Some(failure.to_string()),
         Event::Dispatched { reason, .. } | Event::UndoFailed { error: reason, .. } => {
             Some(reason.to_string())

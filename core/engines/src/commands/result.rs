@@ -13,6 +13,7 @@ use serde::Deserialize;
 #[serde(rename_all = "kebab-case")]
 enum ReportedKind {
     Transient,
+    Unavailable,
     DataGap,
     Deterministic,
 }
@@ -57,6 +58,7 @@ fn failure(reported: &str, file: &mut ResultFields) -> (Failure, Option<String>)
     };
     let kind = match fields.choice("kind") {
         None | Some(ReportedKind::Transient) => FailureKind::Transient,
+        Some(ReportedKind::Unavailable) => FailureKind::Unavailable,
         Some(ReportedKind::DataGap) => FailureKind::DataGap,
         Some(ReportedKind::Deterministic) => FailureKind::Deterministic,
     };

@@ -120,7 +120,8 @@ impl RunReport {
 fn step_status(state: &State, path: &StepPath) -> &'static str {
     let in_force =
         || path.ancestors().all(|holder| state.steps[&holder].phase == Phase::Open) && state.is_active();
-    let works = |phase| matches!(phase, Phase::Running(_) | Phase::Backoff(_) | Phase::Paid(_));
+    let works =
+        |phase| matches!(phase, Phase::Running(_) | Phase::Backoff(_) | Phase::Outage(_) | Phase::Paid(_));
     let left_out = || {
         path.ancestors().any(|holder| matches!(state.steps[&holder].phase, Phase::Done(_, Completion::Ran)))
     };
@@ -139,7 +140,7 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
             "waiting"
         }
         Phase::Running(_) | Phase::Held(_) | Phase::Open => "running",
-        Phase::Backoff(_) => "retrying",
+        Phase::Backoff(_) | Phase::Outage(_) => "retrying",
         Phase::Paused(_) => "waiting",
     }
 }

@@ -3,7 +3,7 @@
 mod job;
 mod step;
 
-pub use step::{Step, Value, Verifier};
+pub use step::{Judge, Step, Value, Verifier};
 
 use futures_lite::future::block_on;
 use recoup_common::Artifact;

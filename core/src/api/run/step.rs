@@ -2,6 +2,7 @@
 
 use super::{AsyncRun, Run};
 use futures_lite::future::block_on;
+use futures_util::FutureExt;
 use recoup_common::Artifact;
 use recoup_host::{
     Arguments, Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver,
@@ -37,6 +38,9 @@ impl Description {
 /// Marks a [`Step`] that has a verifier.
 pub struct Verifier<V>(pub(super) V);
 
+/// Marks a [`Step`] whose verifier can fail in any way.
+pub struct Judge<V>(V);
+
 impl<'a, R> Step<'a, R> {
     pub(super) fn new(run: &'a R, name: String) -> Self {
         Self { run, what: Description { name, spec: Spec::default(), arguments: None }, verifier: () }
@@ -45,6 +49,12 @@ impl<'a, R> Step<'a, R> {
     /// Checks each iteration's value. An `Err` is the critique that the next iteration sees.
     pub fn verify<V>(self, verify: V) -> Step<'a, R, Verifier<V>> {
         Step { run: self.run, what: self.what, verifier: Verifier(verify) }
+    }
+
+    /// As [`verify`](Self::verify), for a verifier that can itself fail. It refuses a value with
+    /// [`Failure::critique`]. After [`Failure::unavailable`] it is asked again about the same value.
+    pub fn judge<V>(self, judge: V) -> Step<'a, R, Judge<V>> {
+        Step { run: self.run, what: self.what, verifier: Judge(judge) }
     }
 }
 
@@ -77,6 +87,12 @@ impl<'a, R, V> Step<'a, R, V> {
     /// Its generations, if it is a sub-workflow.
     pub fn generations(mut self, generations: u32) -> Self {
         self.what.spec.limits.generations = Some(generations);
+        self
+    }
+
+    /// How often it may wait for a service that is [unavailable](Failure::unavailable).
+    pub fn waits(mut self, waits: u32) -> Self {
+        self.what.spec.limits.waits = Some(waits);
         self
     }
 
@@ -140,7 +156,7 @@ impl<V> Step<'_, Run, Verifier<V>> {
         V: FnMut(&T) -> Result<(), E>,
     {
         let Verifier(mut verify) = self.verifier;
-        let verify = Some(|value| ready(verify(&value)));
+        let verify = Some(|value| ready(verify(&value).map_err(critique)));
         block_on(perform(&self.run.0, self.what, |cx| ready(work(&cx)), verify))
     }
 }
@@ -171,17 +187,46 @@ impl<V> Step<'_, AsyncRun, Verifier<V>> {
         G: Future<Output = Result<(), E>>,
         V: FnMut(T) -> G,
     {
+        let Verifier(mut verify) = self.verifier;
+        let verify = Some(move |value| verify(value).map(|verdict| verdict.map_err(critique)));
+        perform(&self.run.0, self.what, work, verify).await
+    }
+}
+
+impl<V> Step<'_, Run, Judge<V>> {
+    /// Runs the step until it completes, or returns its stored value if it already has.
+    pub fn call<T: Value>(self, mut work: impl FnMut(&Context) -> Result<T, Failure>) -> Result<T, Halt>
+    where
+        V: FnMut(&T) -> Result<(), Failure>,
+    {
+        let Judge(mut judge) = self.verifier;
+        block_on(perform(&self.run.0, self.what, |cx| ready(work(&cx)), Some(|value| ready(judge(&value)))))
+    }
+}
+
+impl<V> Step<'_, AsyncRun, Judge<V>> {
+    /// Runs the step until it completes, or returns its stored value if it already has.
+    pub async fn call<T: Value, F, G>(self, work: impl FnMut(Context) -> F) -> Result<T, Halt>
+    where
+        F: Future<Output = Result<T, Failure>>,
+        G: Future<Output = Result<(), Failure>>,
+        V: FnMut(T) -> G,
+    {
         perform(&self.run.0, self.what, work, Some(self.verifier.0)).await
     }
 }
 
-type Verdict = std::future::Ready<Result<(), String>>;
+fn critique(text: impl Display) -> Failure {
+    Failure::critique(text.to_string())
+}
+
+type Verdict = std::future::Ready<Result<(), Failure>>;
 
 fn no_verifier<T>() -> Option<fn(T) -> Verdict> {
     None
 }
 
-async fn perform<T: Value, E: Display, F, G>(
+async fn perform<T: Value, F, G>(
     scope: &Scope,
     what: Description,
     mut work: impl FnMut(Context) -> F,
@@ -189,7 +234,7 @@ async fn perform<T: Value, E: Display, F, G>(
 ) -> Result<T, Halt>
 where
     F: Future<Output = Result<T, Failure>>,
-    G: Future<Output = Result<(), E>>,
+    G: Future<Output = Result<(), Failure>>,
 {
     let declared = what.declare(scope)?.verified(verify.is_some());
     let mut step = StepDriver::new(scope, &declared);
@@ -201,10 +246,7 @@ where
             }
             StepAction::Verify(cx, artifact) => {
                 let verify = verify.as_mut().expect("only a step with a verifier is verified");
-                let verdict = cx.guard(async {
-                    let verdict = verify(artifact.parse()?);
-                    verdict.await.map_err(|critique| Failure::critique(critique.to_string()))
-                });
+                let verdict = cx.guard(async { verify(artifact.parse()?).await });
                 verdict.instrument(cx.span()).await.into()
             }
             StepAction::Pass(_) => unreachable!("the rules open only sub-workflows and groups"),
@@ -233,9 +275,9 @@ async fn regenerate<T: Value, F: Future<Output = Result<T, Halt>>>(
     let Description { name, spec, .. } = &mut what;
     if spec.irreversible
         || !spec.timeouts.is_empty()
-        || spec.limits.attempts.or(spec.limits.iterations).is_some()
+        || spec.limits.attempts.or(spec.limits.iterations).or(spec.limits.waits).is_some()
     {
-        let why = "`attempts`, `iterations`, `timeout` and `irreversible` belong on its steps";
+        let why = "`attempts`, `iterations`, `waits`, `timeout` and `irreversible` belong on its steps";
         return Err(Error::Invalid(format!("{name} is a sub-workflow: {why}")).into());
     }
     spec.kind = Kind::Workflow;

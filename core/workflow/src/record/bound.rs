@@ -2,7 +2,7 @@
 
 use super::parse::DEEPEST;
 use super::{Flow, StepBody, Workflow};
-use recoup_projector::{Budget, most_starts};
+use recoup_projector::{Budget, Limits, most_starts, most_waits};
 use serde::Serialize;
 
 /// The most that one step can run with no person's say.
@@ -13,8 +13,17 @@ pub struct Bound {
     pub path: String,
     /// Its attempts, or its generations.
     pub attempts: u64,
-    /// The runs of its command: an attempt with `verify` has several.
+    /// The times that it can wait for a service that is unavailable.
+    pub waits: u64,
+    /// The runs of its command: an attempt with `verify` has several, and each wait adds one.
     pub executions: u64,
+}
+
+impl Bound {
+    fn new(path: String, attempts: u64, iterations: u32, waits: u32) -> Self {
+        let executions = attempts.saturating_mul(iterations.into()).saturating_add(waits.into());
+        Self { path, attempts, waits: waits.into(), executions }
+    }
 }
 
 impl Workflow {
@@ -29,12 +38,14 @@ impl Workflow {
 fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut Vec<Bound>) {
     for step in &flow.steps {
         let path = format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" });
-        let generations = most_starts(step.limits.generations.unwrap_or(budget.generations), holder);
+        let own_generations = step.limits.generations.unwrap_or(budget.generations);
+        let generations = most_starts(own_generations, holder);
         match &step.action {
             StepBody::Approval(_) => {}
             StepBody::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
             StepBody::Generate(_) => {
-                bounds.push(Bound { path: path.clone(), attempts: generations, executions: generations });
+                let waits = most_waits(step.limits, own_generations, budget);
+                bounds.push(Bound::new(path.clone(), generations, 1, waits));
                 bounds.push(planned(format!("{path}/?"), budget, generations));
                 // A plan may have sub-workflows of its own, and each level adds its generations.
                 let deepest =
@@ -42,11 +53,15 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
                 bounds.push(planned(format!("{path}/?/?"), budget, deepest));
             }
             StepBody::Run(_) | StepBody::Engine(_) => {
-                let attempts = most_starts(step.limits.attempts.unwrap_or(budget.attempts), holder);
+                let attempts = step.limits.attempts.unwrap_or(budget.attempts);
+                let waits = match step.action {
+                    StepBody::Engine(_) => 0,
+                    _ => most_waits(step.limits, attempts, budget),
+                };
                 let iterates = step.verify.is_some() && !step.irreversible;
                 let iterations =
                     if iterates { step.limits.iterations.unwrap_or(budget.iterations) } else { 1 };
-                bounds.push(Bound { path, attempts, executions: attempts.saturating_mul(iterations.into()) });
+                bounds.push(Bound::new(path, most_starts(attempts, holder), iterations, waits));
             }
         }
     }
@@ -56,6 +71,12 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
 fn planned(path: String, budget: &Budget, holder: u64) -> Bound {
     let [attempts, generations] =
         [budget.attempts, budget.generations].map(|limit| most_starts(limit, holder));
-    let executions = attempts.saturating_mul(budget.iterations.into());
-    Bound { path, attempts: attempts.max(generations), executions: executions.max(generations) }
+    let waits = most_waits(Limits::default(), budget.attempts, budget);
+    let task = Bound::new(path.clone(), attempts, budget.iterations, waits);
+    let generator = Bound::new(path, generations, 1, waits);
+    Bound {
+        attempts: attempts.max(generations),
+        executions: task.executions.max(generator.executions),
+        ..task
+    }
 }

@@ -68,6 +68,7 @@ fn budget(fields: &Fields<'_>) -> Read<Budget> {
         attempts: limits.attempts.unwrap_or(default.attempts),
         generations: limits.generations.unwrap_or(default.generations),
         backoff: limits.backoff.unwrap_or(default.backoff),
+        waits: limits.waits,
         escalations: fields.read("escalations", Field::count)?.unwrap_or(default.escalations),
         cost: fields.read("cost", Field::amount)?,
         timeout: fields.read("timeout", Field::time_limit)?.unwrap_or(default.timeout),
@@ -80,6 +81,7 @@ fn limits(fields: &Fields<'_>) -> Read<Limits> {
         attempts: fields.read("attempts", Field::count)?,
         generations: fields.read("generations", Field::count)?,
         backoff: fields.read("backoff", Field::duration)?,
+        waits: fields.read("waits", Field::count)?,
     })
 }
 
