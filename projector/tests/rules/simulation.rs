@@ -37,7 +37,7 @@ const SIGHTS: [&str; 25] = [
 #[test]
 fn random_runs_keep_every_invariant() {
     let unseen = Mutex::new(BTreeSet::from(SIGHTS));
-    each_seed(600, |seed| {
+    each_seed(1000, |seed| {
         let scenario = simulate(seed);
         let mut unseen = unseen.lock().unwrap();
         if !unseen.is_empty() {
@@ -46,7 +46,7 @@ fn random_runs_keep_every_invariant() {
         }
     });
     let unseen = unseen.into_inner().unwrap();
-    assert!(unseen.is_empty() || seeds(600).count() < 600, "no seed reached {unseen:?}");
+    assert!(unseen.is_empty() || seeds(1000).count() < 1000, "no seed reached {unseen:?}");
 }
 
 #[test]
