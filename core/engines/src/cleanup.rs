@@ -5,7 +5,7 @@ use crate::{branch, files};
 use futures_lite::{FutureExt, future::Boxed};
 use recoup_host::{IterationId, LocalWork};
 use recoup_ledger::upkeep::Leftovers;
-use recoup_ledger::{Checkpoint, Error, Log};
+use recoup_ledger::{Checkpoint, Error};
 use recoup_projector::{Digest, Phase, StepPath};
 use std::fs;
 use std::path::Path;
@@ -63,11 +63,14 @@ pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(
         let step = owner.as_ref().and_then(|owner| checkpoint.state().steps.get(&owner.step));
         let held =
             checkpoint.state().is_active() && step.is_some_and(|step| matches!(step.phase, Phase::Held(_)));
-        if let Some(IterationId { step, attempt, iteration }) = owner.filter(|owner| !completed(owner)) {
-            if checkpoint.log(&step, attempt, iteration).await? == Log::default() {
-                checkpoint.keep_log(&step, attempt, iteration, &workspace.log()).await?;
+        if let Some(owner) = owner.filter(|owner| !completed(owner)) {
+            let is_latest = owner.is_latest_execution(checkpoint.state());
+            let IterationId { step, attempt, iteration, waits } = owner;
+            if !checkpoint.logs(&step, attempt, iteration).await?.contains_key(&waits) {
+                checkpoint.keep_log(&step, attempt, iteration, waits, &workspace.log()).await?;
             }
-            if let Some(total) = workspace.cost() {
+            // An earlier execution's cost was recorded with its outage.
+            if let Some(total) = workspace.cost().filter(|_| is_latest) {
                 checkpoint.keep_cost(step, attempt, iteration, total).await?;
             }
         }

@@ -123,7 +123,7 @@ impl Attempt {
     async fn submit(&mut self, command: Command, value: Option<Blob>) -> Result<Vec<Event>, Halt> {
         let cx = &self.context;
         let journal = &cx.session().journal;
-        let log = self.log.blob(cx.step(), cx.attempt(), cx.iteration());
+        let log = self.log.blob(cx.step(), cx.attempt(), cx.iteration(), cx.id().waits);
         let has_landed = match &command {
             Command::Fail { failure, .. } => failure.committed == Some(true),
             Command::Report { word, .. } => word.committed == Some(true),

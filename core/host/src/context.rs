@@ -2,6 +2,7 @@
 
 use crate::failure::{Failure, Halt, halt};
 use crate::inside::Inside;
+use crate::local::IterationId;
 use crate::session::{Inputs, Session};
 use futures_lite::future::{block_on, or};
 use futures_util::FutureExt;
@@ -31,6 +32,7 @@ struct Known {
     /// When the attempt's time limit is reached, and what that limit is.
     limit: Option<(WorkDeadline, Span)>,
     generation: u32,
+    waits: u32,
     key: u32,
     inputs: Inputs,
     secrets: Mutex<Arc<Secrets>>,
@@ -77,6 +79,7 @@ impl Context {
             told: Mutex::new(None),
             limit: earlier.map_or(until.zip(step.time_limit()), |iteration| iteration.0.limit),
             generation: generation.map_or(1, |step| step.used),
+            waits: step.waits,
             key: step.key,
             instructions: scope.instructions.iter().map(|text| text.to_string()).collect(),
             responses: PastResponse::all(state, &scope.answers),
@@ -166,6 +169,10 @@ impl Context {
 
     /// As [`charge`](Self::charge), without blocking.
     pub async fn charge_async(&self, amount: f64) -> Result<(), Error> {
+        // A later execution has the same ticket, and its own total.
+        if !self.0.session.journal.peek(|state| self.id().is_latest_execution(state)) {
+            return Err(Refusal::Superseded.into());
+        }
         let total = self.add_cost(text::cost(amount)?);
         self.0.session.journal.submit(Command::Charge { ticket: self.ticket(), total }).await.map(drop)
     }
@@ -190,6 +197,12 @@ impl Context {
             Ok(_) | Err(Error::Refused(Refusal::Ended(_))) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// For hosts: which execution of which iteration this is.
+    pub fn id(&self) -> IterationId {
+        let Ticket { step, attempt, iteration, .. } = self.ticket();
+        IterationId { step, attempt, iteration, waits: self.0.waits }
     }
 
     /// For hosts: the step's own work has returned, so whatever fails from here on is its verifier.

@@ -105,7 +105,9 @@ impl Host {
         let run = Checkpoint::of(journal.clone());
         let driver = run.state().drivers;
         let local = self.local.clone();
-        for IterationId { step, attempt, iteration } in blocking::unblock(move || local.landed(&run)).await {
+        for IterationId { step, attempt, iteration, .. } in
+            blocking::unblock(move || local.landed(&run)).await
+        {
             match journal.submit(Command::Land { ticket: Ticket { driver, step, attempt, iteration } }).await
             {
                 Ok(_) | Err(Error::Refused(_)) => {}

@@ -2,7 +2,7 @@
 
 use futures_lite::future::Boxed;
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Digest, StepPath};
+use recoup_projector::{Digest, State, StepPath};
 use serde::{Deserialize, Serialize};
 
 /// Starts the name of a compensator that also has local work to undo. Such work is always a job's branch.
@@ -17,6 +17,16 @@ pub struct IterationId {
     pub attempt: u32,
     /// The iteration of that attempt, from 1.
     pub iteration: u32,
+    /// The waits that the step had made, since an iteration runs again after each.
+    #[serde(default)]
+    pub waits: u32,
+}
+
+impl IterationId {
+    /// Whether its step has not run again after a wait since.
+    pub fn is_latest_execution(&self, state: &State) -> bool {
+        state.steps.get(&self.step).is_some_and(|step| step.resumed_after <= self.waits)
+    }
 }
 
 /// The processes, files and branches of runs on this machine.

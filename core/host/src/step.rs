@@ -73,6 +73,14 @@ impl<'a> StepDriver<'a> {
         self.report(happened).await
     }
 
+    /// Says that the value being verified cannot be judged later, so that an outage has the work done again too.
+    pub fn discard_draft(&mut self) {
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Between) {
+            Stage::Verifying(attempt, _) => Stage::Working(attempt),
+            other => other,
+        };
+    }
+
     /// Whether the next action goes on with the attempt that the last one was a part of.
     pub fn is_within_an_attempt(&self) -> bool {
         matches!(self.stage, Stage::Working(_) | Stage::Verifying(..))

@@ -49,7 +49,7 @@ fn a_label_of_a_later_format_is_not_called_damaged() {
 #[test]
 fn a_log_keeps_its_bytes() {
     let log = Log { stdout: "out".into(), stderr: "e".into(), critique: "no".into() };
-    let blob = log.blob(&"a/b".parse().unwrap(), 2, 3).unwrap();
+    let blob = log.blob(&"a/b".parse().unwrap(), 2, 3, 0).unwrap();
     assert_eq!(blob.key, b"log a/b 2 3");
     assert_eq!(blob.bytes, b"\x03out\x01e\x02no");
 }

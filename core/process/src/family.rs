@@ -143,6 +143,12 @@ impl Family {
         }
     }
 
+    /// Whether any member is alive.
+    pub async fn is_alive(&self) -> bool {
+        let family = self.clone();
+        blocking::unblock(move || !family.members(&HashSet::new()).is_empty()).await
+    }
+
     /// Ends every member, and returns once none is alive.
     pub async fn end(&self) {
         let family = self.clone();

@@ -70,3 +70,19 @@ def test_the_runs_budget_sets_the_waits(face):
         raise recoup.Unavailable
 
     assert (face.gate(ask, "r").diagnosis, calls) == ("transient", [1, 1])
+
+
+def test_a_context_from_before_a_wait_cannot_charge_again(ledger):
+    contexts = []
+
+    @ledger.step(backoff="0s")
+    def ask(cx):
+        contexts.append(cx)
+        if len(contexts) == 1:
+            cx.charge(5)
+            raise recoup.Unavailable("HTTP 503")
+        with pytest.raises(recoup.Refused):
+            contexts[0].charge(1)
+
+    ask.run("r")
+    assert ledger.status("r").cost == 5

@@ -106,17 +106,24 @@ async fn entry(
 ) -> Result<Entry, Error> {
     let step = activity.step.clone();
     let last = iteration == attempt.iterations;
-    let owner = IterationId { step: step.clone(), attempt: attempt.number, iteration };
-    let mut log = checkpoint.log(&step, attempt.number, iteration).await?;
+    let mut logs = checkpoint.logs(&step, attempt.number, iteration).await?;
     // What is running, or was when its driver died, has yet to reach the ledger.
-    if let Some((_, workspace)) = live.iter().find(|(it, _)| *it == owner && log == Log::default()) {
-        log = workspace.log();
+    for (owner, workspace) in live {
+        if (&owner.step, owner.attempt, owner.iteration) == (&step, attempt.number, iteration) {
+            logs.entry(owner.waits).or_insert_with(|| workspace.log());
+        }
     }
+    let has_no_copy = logs.values().last().is_none_or(|log| log.stdout.is_empty());
+    let mut log = Log::join(logs.into_values());
     if let Artifact::Text(printed) =
-        checkpoint.artifact(attempt.artifact.filter(|_| last && log.stdout.is_empty())).await?
+        checkpoint.artifact(attempt.artifact.filter(|_| last && has_no_copy)).await?
     {
         // An artifact is stored as it was printed, so here it is masked as any other output was.
-        log.stdout = checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
+        let printed = checkpoint.mask(tail(&String::from_utf8_lossy(&printed), LONGEST_LOG)).await?;
+        // A draft whose verifier was unavailable is in the log already.
+        if !log.stdout.ends_with(&printed) {
+            log.stdout += &printed;
+        }
     }
     let ending = match activity.status {
         _ if !last => Some("not accepted".into()),

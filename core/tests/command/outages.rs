@@ -59,3 +59,29 @@ fn an_irreversible_step_that_does_not_vouch_is_in_doubt() {
     harness.run().exits(3);
     assert_eq!((harness.lines("calls").len(), &harness.gate()["diagnosis"]), (1, &json!("in-doubt")));
 }
+
+#[test]
+fn a_command_whose_server_was_ended_by_its_verifiers_outage_runs_again() {
+    let harness = with_service(
+        r#"run = 'sleep 60 > /dev/null 2>&1 & echo $! >> servers'
+verify = 'sh service.sh calls 1 || exit 1; kill $(tail -1 servers)'"#,
+    );
+    harness.run().exits(0);
+    assert_eq!((harness.lines("servers").len(), harness.lines("calls").len()), (2, 2));
+}
+
+#[test]
+fn a_kill_refunds_no_wait_and_loses_no_output_or_cost() {
+    let harness = with_service(
+        r#"run = 'echo "call $(cat calls 2> /dev/null | wc -l)"; sh service.sh calls 99; [ "$(wc -l < calls)" = 2 ] && sh hold second; exit 1'
+waits = 3"#,
+    );
+    let driver = harness.start();
+    harness.held("second");
+    driver.kill();
+    harness.recoup("resume demo").exits(3).says("(3 used, limit 3)");
+    // Three executions waited, one was lost, and the last found no wait left.
+    assert_eq!((harness.lines("calls").len(), harness.status()["cost"].as_f64()), (5, Some(5.0)));
+    let logs = harness.recoup("logs demo --json").exits(0).json();
+    assert_eq!([&logs[0]["stdout"], &logs[1]["stdout"]], ["call 0\ncall 1\n", "call 2\ncall 3\ncall 4\n"]);
+}

@@ -13,7 +13,7 @@ use recoup_host::{
 };
 use recoup_ledger::relocation::Relocation;
 use recoup_ledger::{Bundle, Checkpoint, Error, Log};
-use recoup_projector::{Digest, Kind, Spec, StepPath};
+use recoup_projector::{Digest, FailureKind, Kind, Spec, StepPath};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -267,12 +267,7 @@ impl StepRunner<'_> {
             Iteration::new(context, &scratch, &self.flow.folder, needed, self.inherited.item.as_deref())?;
         let mut log = Log::default();
         let made = match draft {
-            Some(draft) => {
-                log =
-                    context.checkpoint().log(context.step(), context.attempt(), context.iteration()).await?;
-                log.critique.clear();
-                Ok(draft)
-            }
+            Some(draft) => Ok(draft),
             None => {
                 let made = iteration.run(program, &mut log).instrument(context.span()).await;
                 if let (Ok(artifact), Some(_)) = (&made, &self.step.verify) {
@@ -288,6 +283,12 @@ impl StepRunner<'_> {
             self.outcome(artifact, context, &mut log).map(|_| Happened::Succeeded)
         };
         let result = rest.instrument(context.span()).await;
+        // A failure ends the work's processes, and its draft may be worth nothing without them.
+        let is_outage =
+            result.as_ref().is_err_and(|failure| failure.facts().kind == FailureKind::Unavailable);
+        if is_outage && self.step.verify.is_some() && iteration.workspace.has_processes().await {
+            step.discard_draft();
+        }
         iteration.settle(&result).await;
         let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
         // If the result did not reach the ledger, the next driver needs what is here.

@@ -35,8 +35,9 @@ impl State {
             Event::Declared { step, spec, allowance, inputs, newcomer, arguments, folder } => {
                 self.meet(step, *allowance);
                 self.edit(step, |s| {
-                    // A draft that was made from other inputs is of no use.
-                    if s.inputs != *inputs {
+                    // A draft that was made from other inputs is of no use. A host's inputs vary with the order in
+                    // which its steps finish, so its arguments are compared instead, before this.
+                    if s.inputs != *inputs && arguments.is_none() {
                         s.draft = None;
                     }
                     s.spec = spec.clone();
@@ -307,6 +308,7 @@ impl State {
             s.phase = Phase::Running(within.map(|span| now + span));
             s.driver = driver;
             s.iteration_cost = None;
+            s.resumed_after = s.waits;
         });
     }
 

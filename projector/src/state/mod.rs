@@ -119,6 +119,8 @@ pub struct StepState {
     pub used: u32,
     /// Outages waited out.
     pub waits: u32,
+    /// How many waits it had made when an iteration last ran again.
+    pub resumed_after: u32,
     /// What its latest iteration's work returned, if that waited for an unavailable verifier.
     pub draft: Option<Option<Digest>>,
     /// The iteration that its latest attempt reached.
@@ -376,6 +378,7 @@ impl StepState {
             phase: Phase::Idle,
             used: 0,
             waits: 0,
+            resumed_after: 0,
             draft: None,
             iteration: 0,
             critique: None,

@@ -36,9 +36,7 @@ impl Workspace {
         std::os::unix::fs::symlink(&workspace.path, workspace.path(ORIGIN))
             .map_err(Error::io(&workspace.path))?;
         if let Some(cx) = context {
-            let owner =
-                IterationId { step: cx.step().clone(), attempt: cx.attempt(), iteration: cx.iteration() };
-            workspace.write(OWNER, serde_json::json!(owner).to_string().as_bytes())?;
+            workspace.write(OWNER, serde_json::json!(cx.id()).to_string().as_bytes())?;
         }
         Ok(workspace)
     }
@@ -156,6 +154,11 @@ impl Workspace {
         if !self.is_a_copy() {
             self.family.end().await;
         }
+    }
+
+    /// Whether anything that its commands started is still alive.
+    pub async fn has_processes(&self) -> bool {
+        self.family.is_alive().await
     }
 
     /// A project that is copied with its ledger while a step runs has that step's files, and not its processes.

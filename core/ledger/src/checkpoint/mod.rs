@@ -17,6 +17,7 @@ use recoup_common::Artifact;
 use recoup_projector::{
     Command, Commit, Cost, Digest, Phase, State, StepPath, Ticket, Time, advance, format,
 };
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -96,12 +97,28 @@ impl Checkpoint {
 
     /// What one iteration said.
     pub async fn log(&self, step: &StepPath, attempt: u32, iteration: u32) -> Result<Log, Error> {
-        let keys = vec![Log::key(step, attempt, iteration)];
-        let Some(Some(bytes)) = self.journal.ledger.store().blobs(self.state.run.as_str(), keys).await?.pop()
-        else {
-            return Ok(Log::default());
-        };
-        format::decode(&bytes).map_err(|error| Error::damaged(format!("a log of {step}: {error}")))
+        Ok(Log::join(self.logs(step, attempt, iteration).await?.into_values()))
+    }
+
+    /// What each execution of an iteration said, by the number of waits that its step had made before it.
+    pub async fn logs(
+        &self,
+        step: &StepPath,
+        attempt: u32,
+        iteration: u32,
+    ) -> Result<BTreeMap<u32, Log>, Error> {
+        let waits = self.state.steps.get(step).map_or(0, |step| step.waits);
+        let keys = (0..=waits).map(|waits| Log::key(step, attempt, iteration, waits)).collect();
+        let stored = self.journal.ledger.store().blobs(self.state.run.as_str(), keys).await?;
+        let mut logs = BTreeMap::new();
+        for (waits, bytes) in (0..).zip(stored) {
+            if let Some(bytes) = bytes {
+                let log = format::decode(&bytes)
+                    .map_err(|error| Error::damaged(format!("a log of {step}: {error}")))?;
+                logs.insert(waits, log);
+            }
+        }
+        Ok(logs)
     }
 
     /// Keeps what was found of an iteration whose driver died.
@@ -110,9 +127,10 @@ impl Checkpoint {
         step: &StepPath,
         attempt: u32,
         iteration: u32,
+        waits: u32,
         log: &Log,
     ) -> Result<(), Error> {
-        let Some(blob) = log.blob(step, attempt, iteration) else { return Ok(()) };
+        let Some(blob) = log.blob(step, attempt, iteration, waits) else { return Ok(()) };
         self.journal.attach(blob).await
     }
 
