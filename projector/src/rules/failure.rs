@@ -98,12 +98,23 @@ impl Decision<'_> {
             return self.run_out(path);
         }
         let retry_after = step.failures.last().and_then(|failed| failed.failure.retry_after);
-        let wait =
-            self.backoff(path.as_str(), step.allowance.backoff, used).max(retry_after.unwrap_or_default());
-        match self.state.deadline().map(|deadline| deadline - self.now).filter(|left| wait >= *left) {
-            Some(left) => self.open_gate(path, self.last_diagnosis(path), Cause::PastDeadline { wait, left }),
+        let wait = self.wait_after(path, used, retry_after);
+        match self.past_deadline(wait) {
+            Some(cause) => self.open_gate(path, self.last_diagnosis(path), cause),
             None => self.emit(Event::Scheduled { step: path.clone(), wait, used, limit }),
         }
+    }
+
+    /// A step's backoff after so many tries, or what its failure asked for if that is longer.
+    pub(super) fn wait_after(&self, path: &StepPath, tries: u32, retry_after: Option<Span>) -> Span {
+        let backoff = self.backoff(path.as_str(), self.step(path).allowance.backoff, tries);
+        backoff.max(retry_after.unwrap_or_default())
+    }
+
+    /// Why a person is asked instead, if this wait would not be over before the run's deadline.
+    pub(super) fn past_deadline(&self, wait: Span) -> Option<Cause> {
+        let left = self.state.deadline()? - self.now;
+        (wait >= left).then_some(Cause::PastDeadline { wait, left })
     }
 
     pub(super) fn run_out(&mut self, path: &StepPath) {

@@ -53,7 +53,7 @@ impl Decision<'_> {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_holders(path)?;
-        if !matches!(self.state.steps.get(path), Some(StepState { phase: Phase::Open, failing: None, .. })) {
+        if !self.state.steps.get(path).is_some_and(StepState::starts_steps) {
             return Err(Refusal::GenerationOver(path.clone()));
         }
         self.check_done(Some(path))?;

@@ -32,22 +32,21 @@ impl Decision<'_> {
         let attempt = step.used;
         let used = step.waits;
         let limit = self.waits_allowed(path);
-        let backoff = self.backoff(path.as_str(), step.allowance.backoff, used.saturating_add(1));
-        let wait = backoff.max(failure.retry_after.unwrap_or_default());
-        let left = self.state.deadline().map(|deadline| deadline - self.now);
-        let cause = match left {
-            _ if used >= limit => Cause::WaitsSpent { used, limit },
-            _ if wait > LONGEST_WAIT => Cause::WaitTooLong { wait, longest: LONGEST_WAIT },
-            Some(left) if wait >= left => Cause::PastDeadline { wait, left },
-            _ => {
-                return self.emit(Event::Unavailable {
-                    step: path.clone(),
-                    failure,
-                    wait,
-                    used: used + 1,
-                    limit,
-                });
-            }
+        let wait = self.wait_after(path, used.saturating_add(1), failure.retry_after);
+        let cause = if used >= limit {
+            Cause::WaitsSpent { used, limit }
+        } else if wait > LONGEST_WAIT {
+            Cause::WaitTooLong { wait, longest: LONGEST_WAIT }
+        } else if let Some(cause) = self.past_deadline(wait) {
+            cause
+        } else {
+            return self.emit(Event::Unavailable {
+                step: path.clone(),
+                failure,
+                wait,
+                used: used + 1,
+                limit,
+            });
         };
         let failure = RecordedFailure { detail: None, ..failure };
         let diagnosis = Diagnosis::Transient;
