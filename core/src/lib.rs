@@ -30,13 +30,16 @@ pub mod host;
 pub mod reroute;
 pub mod testing;
 
-pub use api::{AsyncLedger, AsyncRun, Ledger, Run, Step};
+pub use api::{
+    AsyncLedger, AsyncRun, AsyncRunHandle, Function, Ledger, Run, RunHandle, Serving, Step, Worker,
+};
 pub use recoup_common::text::{Diagnostic, parse_retry_after, parse_span};
 pub use recoup_common::{Artifact, LARGEST_VALUE};
 pub use recoup_host::{Context, Failure, Halt, Options, Outcome};
 pub use recoup_ledger::upkeep::{Finding, Findings, Loss, Salvaged};
 pub use recoup_ledger::{
-    Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepReport, UndoReport,
+    Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepFailed, StepReport, UndoReport,
+    WaitsFor,
 };
 pub use recoup_ledger::{
     Changes, Checkpoint, Error, Gates, Receipt, Reply, Stop, Summary, Undriven, default_ledger,

@@ -1,6 +1,6 @@
 //! The bound that `recoup check` prints, against random runs that nobody answers.
 
-use recoup::projector::{Event, StepPath};
+use recoup::projector::{Event, PaidBy, StepPath};
 use recoup::workflow::{Bound, Workflow};
 use recoup_testkit::simulator::{each_seed, seeds, unattended};
 use std::collections::BTreeMap;
@@ -33,6 +33,7 @@ fn no_unanswered_run_passes_its_printed_bound() {
         let mut used = BTreeMap::<_, (u64, u64)>::new();
         for event in scenario.events() {
             let (step, attempts, executions) = match event {
+                Event::AttemptStarted { step, warrant: PaidBy::Wait { .. }, .. } => (step, 0, 1),
                 Event::AttemptStarted { step, .. } => (step, 1, 1),
                 Event::IterationStarted { step, .. } | Event::Resumed { step, .. } => (step, 0, 1),
                 Event::GenerationStarted { step, .. } if row(&bounds, step).is_some() => (step, 1, 1),

@@ -105,7 +105,8 @@ fn expected(door: &str, case: &str) -> Category {
         (_, "empty-reply" | "edit-then-empty-reply" | "cut-stream" | "edit-then-cut-stream") => Died,
         (_, "context-too-long" | "output-limit" | "interrupted") => Died,
         (_, "rate-limit" | "rate-limit-in-stream" | "retrying-rate-limit") => Exhausted,
-        (_, "quota" | "no-credit" | "usage-limit" | "spending-limit") => Exhausted,
+        (_, "quota" | "no-credit" | "usage-limit" | "limit-with-a-time") => Exhausted,
+        (_, "spending-limit") => Died,
         (_, "refusal" | "edit-then-refusal" | "content-filter") => Refused,
         (_, "turn-limit") => Timeout,
         (_, "bad-key" | "retrying-bad-key" | "no-key" | "forbidden") => DoorSick,
@@ -356,4 +357,23 @@ fn any_output_gives_a_sound_report() {
         assert_eq!(result != Artifact::Null && !result.text().trim().is_empty(), ending == Finished);
         assert!(reason.len() < 500 && !reason.contains(char::is_control), "{reason:?}");
     }
+}
+
+#[test]
+fn an_exhausted_engine_says_when_it_is_back() {
+    let now = "2100-01-02T04:00:00Z".parse::<jiff::Timestamp>().unwrap().to_zoned(jiff::tz::TimeZone::UTC);
+    let mut told = Vec::new();
+    for recording in recordings().iter().filter(|recording| recording.play().1.ending == Exhausted) {
+        if let Some(returns) = recording.heard().returns() {
+            told.push(format!("{}: {}", recording.name(), returns.wait(&now).unwrap()));
+        }
+    }
+    told.sort();
+    let expected = [
+        "claude limit-with-a-time: 5m 30s",
+        "codex limit-with-a-time: 6m",
+        "codex rate-limit-in-stream: 1s",
+        "gemini rate-limit: 1s",
+    ];
+    assert_eq!(told, expected);
 }

@@ -36,6 +36,8 @@ pub struct EngineReport {
     pub unapplied: bool,
     /// The tokens used, if the door knows.
     pub tokens: Option<u64>,
+    /// How long until an exhausted engine is back, if the door knows.
+    pub retry_after: Option<Span>,
 }
 
 impl EngineReport {
@@ -50,6 +52,7 @@ impl EngineReport {
             tree: None,
             unapplied: false,
             tokens: None,
+            retry_after: None,
         }
     }
 }
@@ -64,6 +67,10 @@ pub enum Departure {
     Interrupted,
     /// Its process was stopping, or could not go on. Any other may.
     Stopped,
+    /// It had done all that it could before this time.
+    Until(Time),
+    /// It was a worker's, and its pass raised an error or was cut short.
+    Failed,
 }
 
 /// What a notification is about.
@@ -163,4 +170,14 @@ pub enum Command {
     NoteDenials { ticket: Ticket, denials: Vec<String> },
     /// At most this many attempts may run at once, also under later drivers.
     Limit { driver: u32, jobs: u32 },
+    /// Hold a message for the run. One whose `key` has been seen changes nothing.
+    Send { topic: Label, value: Digest, key: Option<Digest> },
+    /// As `Drive`, for a worker. Nobody watches its passes, so those that get nowhere are counted.
+    Serve { lease: Lease, dead: Option<Lease> },
+    /// The final failure of `origin` was not caught inside this sub-workflow.
+    GiveUp { driver: u32, step: StepPath, origin: StepPath },
+    /// The verifier of the job's running attempt is unavailable, and would like to be asked again.
+    Postpone { ticket: Ticket, failure: RecordedFailure },
+    /// As `Start`, from a host that leaves the driving to a worker.
+    Enqueue { run: RunId, setup: Setup },
 }

@@ -57,8 +57,14 @@ pub enum Event {
     Surveyed { step: StepPath, tree: Option<Digest> },
     /// A job's attempt failed, and its working directory has yet to be compared.
     AttemptHeld { step: StepPath, failure: RecordedFailure },
-    /// A job's attempt ended.
-    Dispatched { step: StepPath, dispatch: Dispatch, reason: Reason, tokens: Option<u64> },
+    /// A job's attempt ended. An exhausted engine may have said that it is back after `retry_after`.
+    Dispatched {
+        step: StepPath,
+        dispatch: Dispatch,
+        reason: Reason,
+        tokens: Option<u64>,
+        retry_after: Option<Span>,
+    },
     /// The run's ending stopped an attempt.
     AttemptStopped { step: StepPath, in_doubt: bool },
     /// The step moved to its next time limit for good.
@@ -148,6 +154,32 @@ pub enum Event {
     Unavailable { step: StepPath, failure: RecordedFailure, wait: Span, used: u32, limit: u32 },
     /// That wait is over, and the same iteration runs again, with its whole time limit.
     Resumed { step: StepPath, within: Option<Span> },
+    /// A job waits for the exhausted `engine` of the attempt at this `place`, and one of its waits was charged.
+    EngineAwaited { step: StepPath, engine: Engine, place: u32, wait: Span, used: u32, limit: u32 },
+    /// A job's running attempt waits for its verifier, and one of its waits was charged.
+    VerifierAwaited { step: StepPath, failure: RecordedFailure, wait: Span, used: u32, limit: u32 },
+    /// A step sleeps for this long.
+    Sleeping { step: StepPath, wait: Span },
+    /// A step waits for a message, for this long at most.
+    Listening { step: StepPath, topic: Label, wait: Option<Span> },
+    /// A sleep or a receive that completed in an earlier generation is not done again.
+    ResultKept { step: StepPath },
+    /// A message is held for the run. They are numbered from 1.
+    MessageSent { number: u32, topic: Label, value: Digest, key: Option<Digest> },
+    /// A step consumed that message.
+    MessageTaken { number: u32, topic: Label, step: StepPath },
+    /// The run ended before it had taken this many messages.
+    MessagesStripped { count: u32 },
+    /// A step's failure is final, where a gate would have opened for this cause.
+    GaveUp { step: StepPath, diagnosis: Diagnosis, cause: Cause },
+    /// A worker began this pass, counted since the run last got further.
+    PassStarted { pass: u32, limit: u32 },
+    /// A worker's pass failed, and the next is due after this wait.
+    PassFailed { wait: Span },
+    /// So many passes in a row got nowhere that workers leave the run to a person.
+    Stalled { passes: u32 },
+    /// Whoever started the run will not drive it, so any worker may at once.
+    Queued,
 }
 
 /// An item that a group has not met before.
@@ -183,6 +215,8 @@ pub enum PaidBy {
     FirstInGeneration { limit: u32 },
     /// The response to this gate.
     Response { gate: u32, limit: u32 },
+    /// The wait for an exhausted engine, which was the `used`th of `limit`.
+    Wait { used: u32, limit: u32 },
 }
 
 /// How a step came to be complete.
@@ -199,6 +233,21 @@ pub enum Completion {
     Approved,
     /// A person confirmed that it is the work which another step did.
     Reused,
+    /// Its sleep is over, or it has its message.
+    Waited,
+    /// Its timeout passed with no message.
+    Unheard,
+    /// Its condition was false.
+    Skipped,
+    /// Its failure was final.
+    GaveUp,
+}
+
+impl Completion {
+    /// Whether the run goes on without what the step should have made.
+    pub fn is_gap(self) -> bool {
+        matches!(self, Self::Gap | Self::GaveUp)
+    }
 }
 
 /// Why the rules turned to a person.
@@ -233,6 +282,12 @@ pub enum Cause {
     WaitsSpent { used: u32, limit: u32 },
     /// A service is unavailable for longer than any one wait may be.
     WaitTooLong { wait: Span, longest: Span },
+    /// No message came on this topic before the step's timeout.
+    NoMessage { topic: Label },
+    /// The final failure of this step was not caught.
+    Uncaught { step: StepPath },
+    /// This many of a worker's passes in a row raised or died, and got no further.
+    PassesSpent { passes: u32 },
 }
 
 /// Where a gate stands on the ladder.

@@ -19,9 +19,10 @@ pub use event::{Cause, Completion, Ending, Event, Fingerprint, Item, PaidBy, Run
 pub use format::Commit;
 pub use refusal::Refusal;
 pub use rules::{
-    NOTIFICATION_TRIES, RULES, UNDO_LIMIT, advance, advance_under, decide, most_starts, most_waits,
+    MOST_MESSAGES, NOTIFICATION_TRIES, RULES, UNDO_LIMIT, USUAL_WAITS, advance, advance_under, decide,
+    most_starts, most_waits,
 };
-pub use state::{Chain, Link, Listed, Table, UndoState, Undoing};
+pub use state::{Awaited, Chain, Link, Listed, Passes, Table, UndoState, Undoing, Wait};
 pub use state::{
     Duty, Failed, Fate, GateState, Notification, Phase, ScopeState, Spent, State, Status, StepState,
 };

@@ -62,6 +62,14 @@ pub enum Refusal {
     OtherFolder { step: StepPath, folder: Option<Digest> },
     #[error("this response comes from inside the step {step}, and a run cannot answer its own gate {gate}")]
     OwnGate { gate: GateId, step: StepPath },
+    #[error("no message on {topic} has come yet")]
+    NoMessage { topic: Label, until: Option<Time> },
+    #[error("the run already holds {0} messages that no step has taken, which is the limit")]
+    TooManyMessages(usize),
+    #[error(
+        "{step} would sleep for {wait}, and the run has {left} left of its budget `timeout` of {timeout}; start a run with a longer `timeout`"
+    )]
+    SleepsPastDeadline { step: StepPath, wait: Span, left: Span, timeout: Span },
 }
 
 /// Only an exception's gate closes while its run goes on.

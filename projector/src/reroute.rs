@@ -52,6 +52,8 @@ pub enum Paid {
     Response,
     /// A `fixed` response: something changed, or the earlier work did not land.
     Fixed,
+    /// A wait for the engine that was exhausted in the attempt at this place, from 0.
+    Wait(u32),
 }
 
 /// What became of a job's working directory during an attempt.
@@ -199,6 +201,16 @@ impl Facts {
         )
     }
 
+    /// How many of its attempts were not paid for by a wait.
+    pub fn attempts(&self) -> usize {
+        self.history.iter().filter(|past| !matches!(past.paid, Paid::Wait(_))).count()
+    }
+
+    /// Whether the next attempt must fit in what is left of the wall.
+    fn is_walled(&self) -> bool {
+        matches!(self.paid, Paid::Budget | Paid::Wait(_))
+    }
+
     fn person_answered(&self) -> bool {
         matches!(self.paid, Paid::Response | Paid::Fixed)
     }
@@ -216,14 +228,20 @@ impl Facts {
             Some(last) if last.ending == Category::DoorSick => Some(StopReason::DoorSick),
             Some(last) if last.ending == Category::Unprepared => Some(StopReason::Unprepared),
             _ if self.committed().is_some() => Some(StopReason::Committed),
-            _ if !own_budget => None,
-            _ if self.history.len() >= self.max_attempts as usize => Some(StopReason::AttemptsSpent),
+            _ if !self.is_walled() => None,
+            _ if own_budget && self.attempts() >= self.max_attempts as usize => {
+                Some(StopReason::AttemptsSpent)
+            }
             Some(_) if self.wall_left() == Span(0) => Some(StopReason::WallSpent),
             _ => None,
         }
     }
 
     fn candidates(&self) -> Vec<&Engine> {
+        if let Paid::Wait(place) = self.paid {
+            let awaited = self.history.get(place as usize).filter(|past| past.ending == Category::Exhausted);
+            return Vec::from_iter(awaited.map(|past| &past.engine));
+        }
         let fallback = |engine| self.terms.card(engine).map_or(&[][..], |card| &card.fallback);
         let tried = self.history.iter().map(|past| &past.engine);
         let mut candidates: Vec<_> = match self.terms.engines.as_slice() {
@@ -253,11 +271,10 @@ impl Facts {
     /// The time that a fit engine gets.
     fn fit(&self, engine: &Engine) -> Result<Span, Unfit> {
         let card = self.suitable(engine)?;
-        let own_budget = self.paid == Paid::Budget;
-        if own_budget && self.history.iter().any(|past| past.engine == *engine) {
+        if self.paid == Paid::Budget && self.history.iter().any(|past| past.engine == *engine) {
             return Err(Unfit::Tried);
         }
-        let gets = if own_budget { card.timeout.min(self.wall_left()) } else { card.timeout };
+        let gets = if self.is_walled() { card.timeout.min(self.wall_left()) } else { card.timeout };
         for past in &self.history {
             match past.ending {
                 Category::Timeout => self.outgrows(card, gets, past)?,

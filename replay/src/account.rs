@@ -4,7 +4,7 @@ use crate::{Activity, ActivityKind, ActivityStatus, AttemptSummary, Record, Tota
 use recoup_projector::reroute::Choice;
 use recoup_projector::{Category, display::gist};
 use recoup_projector::{
-    Commit, Completion, Engine, Event, FailureKind, Interruption, Reason, StepPath, Time,
+    Commit, Completion, Engine, Event, FailureKind, Interruption, Label, Reason, StepPath, Time,
 };
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,9 +18,10 @@ pub struct Account {
     /// When it was last added to.
     pub until: Time,
     seq: u64,
-    /// The place of each step's latest attempt, open generation, and open gate or compensation.
+    /// The place of each step's latest attempt, open generation, sleep or receive, and open gate or compensation.
     attempts: HashMap<StepPath, usize>,
     generations: HashMap<StepPath, usize>,
+    waits: HashMap<StepPath, usize>,
     gates: HashMap<u32, usize>,
     undo: Option<usize>,
     /// How many exceptions there have been, and the place of the latest one's gate.
@@ -122,6 +123,9 @@ impl Account {
             Event::Critiqued { step, .. } | Event::Unavailable { step, .. } => {
                 self.edit(step, |it| it.pauses.push((now, None)))
             }
+            Event::VerifierAwaited { step, wait, .. } => {
+                self.edit(step, |it| it.pauses.push((now, Some(now + *wait))))
+            }
             Event::Resumed { step, .. } => self.edit(step, |it| {
                 if let Some((_, until)) = it.pauses.last_mut() {
                     *until = Some(now);
@@ -145,7 +149,7 @@ impl Account {
             Event::AttemptHeld { step, failure } if failure.kind == FailureKind::Lost => {
                 self.end(self.attempts.get(step).copied(), ActivityStatus::Lost, &failure.to_string());
             }
-            Event::Dispatched { step, dispatch, reason, tokens } => {
+            Event::Dispatched { step, dispatch, reason, tokens, .. } => {
                 self.edit(step, |attempt| attempt.tokens = *tokens);
                 self.end_dispatch(step, dispatch.ending, reason);
             }
@@ -162,6 +166,7 @@ impl Account {
                 self.edit(step, |attempt| attempt.artifact = *artifact);
                 self.end_work(step, ActivityStatus::Done, "completed");
             }
+            Event::GaveUp { step, .. } => self.end_work(step, ActivityStatus::Failed, "its failure is final"),
             Event::AttemptStopped { step, .. } => self.end_work(step, ActivityStatus::Stopped, "stopped"),
             _ => self.book_wait(event),
         }
@@ -169,7 +174,12 @@ impl Account {
 
     fn book_wait(&mut self, event: &Event) {
         match event {
-            Event::Scheduled { step, wait, .. } if wait.0 > 0 => {
+            Event::Sleeping { step, .. } => self.begin_waiting(step, None),
+            Event::Listening { step, topic, .. } => self.begin_waiting(step, Some(topic.clone())),
+            Event::Completed { step, how, .. } => {
+                self.end(self.waits.get(step).copied(), ActivityStatus::Done, &how.to_string())
+            }
+            Event::Scheduled { step, wait, .. } | Event::EngineAwaited { step, wait, .. } if wait.0 > 0 => {
                 let place = self.begin(step, ActivityKind::Backoff);
                 self.activities[place].to = Some(self.until + *wait);
                 self.activities[place].status = ActivityStatus::Done;
@@ -235,6 +245,12 @@ impl Account {
         self.attempts.insert(step.clone(), place);
     }
 
+    fn begin_waiting(&mut self, step: &StepPath, topic: Option<Label>) {
+        self.end(self.waits.get(step).copied(), ActivityStatus::Stopped, "abandoned");
+        let place = self.begin(step, topic.map_or(ActivityKind::Sleep, ActivityKind::Receive));
+        self.waits.insert(step.clone(), place);
+    }
+
     fn begin_generation(&mut self, step: &StepPath, number: u32) {
         self.end(self.generations.get(step).copied(), ActivityStatus::Stopped, "abandoned");
         let place = self.begin(step, ActivityKind::Generation(number));
@@ -267,7 +283,7 @@ impl Account {
     }
 
     fn end_work(&mut self, step: &StepPath, status: ActivityStatus, note: &str) {
-        for place in [self.attempts.get(step).copied(), self.generations.get(step).copied()] {
+        for place in [&self.attempts, &self.generations, &self.waits].map(|open| open.get(step).copied()) {
             self.end(place, status, note);
         }
     }

@@ -1,6 +1,6 @@
 //! The things that take time in a run.
 
-use recoup_projector::{Cost, Diagnosis, Digest, Engine, Span, StepPath, Time};
+use recoup_projector::{Cost, Diagnosis, Digest, Engine, Label, Span, StepPath, Time};
 
 /// One thing that a step did, or waited for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub enum ActivityKind {
     Generation(u32),
     /// The wait before a next try.
     Backoff,
+    /// A sleep.
+    Sleep,
+    /// A wait for a message on this topic.
+    Receive(Label),
     /// This gate, open for this reason.
     Gate(u32, Diagnosis),
     /// A try at a compensation.

@@ -48,6 +48,9 @@ pub struct Entry {
     /// The tool calls that its engine was denied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<String>,
+    /// When its engine is back, if it was exhausted and its door said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returns: Option<Time>,
     /// What was decided.
     pub decision: Routing,
     /// All that the decision read.
@@ -81,6 +84,7 @@ impl Record {
                 cost: link.cost,
                 tokens: link.tokens,
                 denials: link.denials.clone(),
+                returns: link.returns,
                 decision: routing,
                 facts,
                 format: format::VERSION,
@@ -198,9 +202,9 @@ impl Entry {
         let follows = before == earlier && self.attempt as usize == earlier.len() + 1;
         let same =
             (&own.engine, own.ending, from) == (&self.engine, self.ending, self.rerouted_from.as_ref());
-        // A job of its own has no gate and no generation, so only its budget pays.
-        let paid =
-            self.facts.paid == Paid::Budget && (own.paid == Paid::Budget || !self.facts.terms.standalone);
+        // A job of its own has no gate and no generation, so only its budgets pay.
+        let is_own = matches!(own.paid, Paid::Budget | Paid::Wait(_));
+        let paid = self.facts.paid == Paid::Budget && (is_own || !self.facts.terms.standalone);
         (follows && same && paid).then_some(own)
     }
 
@@ -213,6 +217,7 @@ impl Entry {
             survey: None,
             held: None,
             dispatch: Some(dispatch.clone()),
+            returns: self.returns,
             reason: self.why(),
             cost: self.cost,
             tokens: self.tokens,

@@ -34,6 +34,12 @@ rules! {
     BACKOFF "backoff" "a transient failure is tried again within the budget, after a doubling wait or its retry_after."
     PAST_DEADLINE "backoff" "if the next try would fall after the run's deadline, a gate opens instead."
     WAITS "wait budget" "work that meets an outage waits and runs again, at the cost of one wait and no attempt. Nothing resets the count, and no wait is longer than 6 hours."
+    ENGINE_WAIT "wait for an engine" "a job with no fit engine left waits for the exhausted one that is back first. That call costs one wait and no attempt."
+    SLEEP "sleep" "the time at which a sleep ends is recorded once, and no restart or new generation moves it."
+    MESSAGES "messages" "messages are held in order, each is taken once, and an ending discards the rest. A receive takes only one that came before its timeout."
+    CONDITION "condition" "a step is skipped only if its `when` printed false."
+    FINAL "final failure" "a step with `escalate = false` goes on as a gap where a failure would open a gate. Doubt, cost and approvals still go to a person."
+    PASSES "worker's passes" "a worker calls a failing workflow again after a backoff, until as many passes in a row as `attempts` have got no further. Then the run parks."
     COST "cost limit" "at the limit no attempt or iteration starts, and one gate opens for the whole run."
     IN_DOUBT "in doubt" "work that may have taken effect is never retried until a person has checked."
     DATA_GAP "data gap" "a step whose input lacks something is not retried, since the same input would fail the same way."
@@ -80,6 +86,9 @@ impl Rule {
             Event::AttemptStarted { warrant: PaidBy::Response { .. }, .. }
             | Event::GenerationStarted { warrant: PaidBy::Response { .. }, .. }
             | Event::Stripped { .. } => ONE_SHOT,
+            Event::AttemptStarted { warrant: PaidBy::Wait { .. }, .. } | Event::EngineAwaited { .. } => {
+                ENGINE_WAIT
+            }
             Event::AttemptStarted { .. } => ATTEMPTS,
             Event::GenerationStarted { .. } => GENERATIONS,
             Event::IterationStarted { .. } => ITERATIONS,
@@ -88,7 +97,17 @@ impl Rule {
             Event::Routed { route, .. } => Self::of_choice(&route.routing.choice),
             Event::LimitRaised { .. } => TIMEOUT,
             Event::Scheduled { .. } => BACKOFF,
-            Event::Unavailable { .. } | Event::Resumed { .. } => WAITS,
+            Event::Unavailable { .. } | Event::VerifierAwaited { .. } | Event::Resumed { .. } => WAITS,
+            Event::Sleeping { .. } => SLEEP,
+            Event::Listening { .. }
+            | Event::MessageSent { .. }
+            | Event::MessageTaken { .. }
+            | Event::MessagesStripped { .. }
+            | Event::Completed { how: Completion::Unheard, .. } => MESSAGES,
+            Event::ResultKept { .. } | Event::Completed { how: Completion::Waited, .. } => COMPLETION,
+            Event::Completed { how: Completion::Skipped, .. } => CONDITION,
+            Event::GaveUp { .. } => FINAL,
+            Event::PassFailed { .. } | Event::Stalled { .. } => PASSES,
             Event::GenerationFailed { diagnosis: Diagnosis::Deterministic, .. } => BREAKER,
             Event::Exhausted { .. } | Event::GenerationFailed { .. } => REGENERATION,
             Event::GenerationKept { .. } => KEPT,
@@ -120,10 +139,17 @@ impl Rule {
     /// As [`of`](Self::of), knowing the state before the event, and whether its command's result came late.
     pub(crate) fn behind(event: &Event, state: &State, late: bool) -> Option<Self> {
         let rule = Self::of(event)?;
-        let is_call = |step| state.steps.get(step).is_some_and(|step| step.spec.kind == Kind::Call);
+        let kind = |step| state.steps.get(step).map(|step| &step.spec.kind);
         Some(match event {
             Event::AttemptFailed { .. } if late => LATENESS,
-            Event::GenerationStarted { step, .. } if rule == GENERATIONS && is_call(step) => CALL,
+            Event::Completed { step, how: Completion::Waited, .. } | Event::ResultKept { step } => {
+                if matches!(kind(step), Some(Kind::Sleep(_))) { SLEEP } else { MESSAGES }
+            }
+            Event::GenerationStarted { step, .. }
+                if rule == GENERATIONS && kind(step) == Some(&Kind::Call) =>
+            {
+                CALL
+            }
             _ => rule,
         })
     }
@@ -170,6 +196,9 @@ impl Rule {
             Cause::AttemptsSpent { .. } => ATTEMPTS,
             Cause::GenerationsSpent { .. } => GENERATIONS,
             Cause::WaitsSpent { .. } | Cause::WaitTooLong { .. } => WAITS,
+            Cause::NoMessage { .. } => MESSAGES,
+            Cause::Uncaught { .. } => FINAL,
+            Cause::PassesSpent { .. } => PASSES,
             Cause::Breaker => BREAKER,
             Cause::PastDeadline { .. } => PAST_DEADLINE,
             Cause::Committed { .. } => KEPT,
@@ -199,6 +228,8 @@ impl Rule {
             Err(Refusal::Completed(_)) => COMPLETION,
             Err(Refusal::Unfinished(_)) => FINISH,
             Err(Refusal::GenerationOver(_)) => REGENERATION,
+            Err(Refusal::NoMessage { .. } | Refusal::TooManyMessages(_)) => MESSAGES,
+            Err(Refusal::SleepsPastDeadline { .. }) => DEADLINE,
             Err(Refusal::Held(_)) => LANDED,
             Err(Refusal::CannotClimb | Refusal::NoNotificationOwed) => LADDER,
             _ => {

@@ -110,6 +110,8 @@ impl Stats {
                 }
                 ActivityKind::Generation(_)
                 | ActivityKind::Backoff
+                | ActivityKind::Sleep
+                | ActivityKind::Receive(_)
                 | ActivityKind::Undo
                 | ActivityKind::Exception(_) => {}
             }

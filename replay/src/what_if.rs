@@ -69,17 +69,19 @@ fn adjust(command: &Command, settings: &[Setting]) -> Command {
     let mut command = command.clone();
     for Setting { step: only, limit } in settings {
         match (&mut command, *limit) {
-            (Command::Start { setup, .. }, limit) if only.is_none() => match limit {
-                Limit::Iterations(count) => setup.budget.iterations = count,
-                Limit::Attempts(count) => setup.budget.attempts = count,
-                Limit::Generations(count) => setup.budget.generations = count,
-                Limit::Waits(count) => setup.budget.waits = Some(count),
-                Limit::Escalations(count) => setup.budget.escalations = count,
-                Limit::Cost(cost) => setup.budget.cost = cost,
-                Limit::Timeout(span) => setup.budget.timeout = span,
-                Limit::Backoff(span) => setup.budget.backoff = span,
-                Limit::Wall(_) => {}
-            },
+            (Command::Start { setup, .. } | Command::Enqueue { setup, .. }, limit) if only.is_none() => {
+                match limit {
+                    Limit::Iterations(count) => setup.budget.iterations = count,
+                    Limit::Attempts(count) => setup.budget.attempts = count,
+                    Limit::Generations(count) => setup.budget.generations = count,
+                    Limit::Waits(count) => setup.budget.waits = Some(count),
+                    Limit::Escalations(count) => setup.budget.escalations = count,
+                    Limit::Cost(cost) => setup.budget.cost = cost,
+                    Limit::Timeout(span) => setup.budget.timeout = span,
+                    Limit::Backoff(span) => setup.budget.backoff = span,
+                    Limit::Wall(_) => {}
+                }
+            }
             (Command::Begin { step, spec, .. }, limit) => {
                 // A dispatched job's own limits are its run's, and no run has a wall of its own.
                 let whole = matches!(limit, Limit::Wall(_))
@@ -130,15 +132,16 @@ enum Essence<'a> {
 
 fn essence(event: &Event) -> Option<Essence<'_>> {
     Some(match event {
-        Event::RunStarted { .. } | Event::Declared { .. } => return None,
+        Event::RunStarted { .. } | Event::Declared { .. } | Event::PassStarted { .. } => return None,
         Event::AttemptStarted { step, within, .. } | Event::GenerationStarted { step, within, .. } => {
             Essence::Starts(step, *within)
         }
         Event::IterationStarted { step, .. } | Event::UndoStarted { step, .. } => Essence::Starts(step, None),
-        Event::Scheduled { step, wait, .. } | Event::Unavailable { step, wait, .. } => {
-            Essence::Waits(step, *wait)
-        }
-        Event::Exhausted { step, .. } => Essence::GivesUp(step),
+        Event::Scheduled { step, wait, .. }
+        | Event::Unavailable { step, wait, .. }
+        | Event::EngineAwaited { step, wait, .. }
+        | Event::VerifierAwaited { step, wait, .. } => Essence::Waits(step, *wait),
+        Event::Exhausted { step, .. } | Event::GaveUp { step, .. } => Essence::GivesUp(step),
         Event::GateOpened { gate, rung, .. } | Event::GateClimbed { gate, rung } => {
             Essence::Asks(*gate, if let Rung::Tier { tier, .. } = rung { Some(*tier) } else { None })
         }
@@ -161,7 +164,7 @@ fn reach(events: &[Event]) -> (bool, u8) {
         Event::Ended { ending: Ending::TimedOut | Ending::Failed } => 0,
         Event::GateOpened { rung: Rung::Parked, .. } | Event::GateClimbed { rung: Rung::Parked, .. } => 1,
         Event::GateOpened { .. } => 2,
-        Event::Exhausted { .. } | Event::UndoFailed { again: None, .. } => 3,
+        Event::Exhausted { .. } | Event::GaveUp { .. } | Event::UndoFailed { again: None, .. } => 3,
         Event::AttemptFailed { .. } | Event::AttemptHeld { .. } => 4,
         _ => 5,
     };

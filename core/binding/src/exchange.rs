@@ -76,15 +76,26 @@ impl Exchange {
 impl Caller {
     /// Has the binding do an action. An exchange that is closed first gives [`TaskReport::Stopped`].
     pub async fn ask(&self, kind: &'static str, body: &impl Serialize, subject: Subject) -> TaskReport {
-        let body = serde_json::to_string(body).expect("an action is JSON");
-        let (report, reported) = async_channel::bounded(1);
-        let (_waiting, wanted) = async_channel::bounded(1);
-        _ = self.actions.try_send(Action { kind, body, task: Task { subject, report, wanted } });
+        let (reported, _waiting) = self.mention(kind, body, subject);
         let closed = async {
             self.closed().await;
             None
         };
         or(async { reported.recv().await.ok() }, closed).await.unwrap_or(TaskReport::Stopped)
+    }
+
+    /// Hands the binding an action. Gives where its report will come, and what to keep while that is wanted.
+    pub fn mention(
+        &self,
+        kind: &'static str,
+        body: &impl Serialize,
+        subject: Subject,
+    ) -> (Receiver<TaskReport>, Sender<()>) {
+        let body = serde_json::to_string(body).expect("an action is JSON");
+        let (report, reported) = async_channel::bounded(1);
+        let (waiting, wanted) = async_channel::bounded(1);
+        _ = self.actions.try_send(Action { kind, body, task: Task { subject, report, wanted } });
+        (reported, waiting)
     }
 
     /// Waits for something that may be given up halfway. `None` means that the binding has.

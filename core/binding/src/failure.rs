@@ -54,6 +54,11 @@ impl Raised {
         self.members.iter().any(|member| member.is_misuse)
     }
 
+    /// A group is an outage only if every member is.
+    pub fn is_outage(&self) -> bool {
+        self.members.iter().all(|member| member.kind.as_deref() == Some("unavailable"))
+    }
+
     /// One word that work landed is enough. That none did takes the word of every member.
     pub fn committed(&self) -> Option<bool> {
         let said: Vec<_> = self.members.iter().map(|member| member.committed).collect();
@@ -63,13 +68,17 @@ impl Raised {
         (!said.is_empty() && !said.contains(&None)).then_some(false)
     }
 
+    pub fn retry_after(&self) -> Option<Span> {
+        self.members.iter().filter_map(|member| member.retry_after).max()
+    }
+
     pub fn into_failure(self) -> Failure {
         let mut lines = vec![self.message.clone()];
         let mut failure = Failure::new(self.kind(&mut lines), "").missing(self.missing());
         if let Some(committed) = self.committed() {
             failure = failure.committed(committed);
         }
-        if let Some(wait) = self.members.iter().filter_map(|member| member.retry_after).max() {
+        if let Some(wait) = self.retry_after() {
             failure = failure.retry_after(wait);
         }
         // A member with no signature of its own is known only by the message.
@@ -86,7 +95,6 @@ impl Raised {
     }
 
     /// The kind that a retry would certainly meet again stands for the group. An unknown one is deterministic.
-    /// A group is an outage only if every member is.
     fn kind(&self, flaws: &mut Vec<String>) -> FailureKind {
         let named: BTreeSet<_> = self.members.iter().filter_map(|member| member.kind.as_deref()).collect();
         let known = ["transient", "unavailable", "critique", "data-gap", "deterministic"];
@@ -96,7 +104,7 @@ impl Raised {
             FailureKind::DataGap
         } else if !unknown.is_empty() || named.contains("deterministic") || self.is_misuse() {
             FailureKind::Deterministic
-        } else if self.members.iter().all(|member| member.kind.as_deref() == Some("unavailable")) {
+        } else if self.is_outage() {
             FailureKind::Unavailable
         } else {
             FailureKind::Transient

@@ -1,6 +1,7 @@
 //! Why a request has no result, in a form that any language can raise.
 
-use recoup_host::Halt;
+use recoup_host::call::Inputs;
+use recoup_host::{CALL_INPUT, Halt};
 use recoup_ledger::Error;
 use recoup_projector::Refusal;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,13 @@ pub enum HaltName {
 impl Fault {
     pub fn new(name: &'static str, message: impl ToString, facts: &impl Serialize) -> Self {
         Self { name, message: message.to_string(), facts: to_raw_value(facts).expect("facts are JSON") }
+    }
+
+    /// The refusal of an id that belongs to a run of another function.
+    pub fn foreign(run: &str, recorded: &Inputs, wanted: &str) -> Self {
+        let was = recorded.get(CALL_INPUT).map_or("another host", String::as_str);
+        let why = format!("{run} is a run of {was}, not of {wanted}; choose another id for a new run");
+        Self::new("OtherInputs", why, &json!({ "names": [CALL_INPUT] }))
     }
 
     pub fn invalid(why: impl ToString) -> Self {
@@ -72,6 +80,7 @@ impl From<Error> for Fault {
                 Refusal::Disguised { offers, .. } => ("Disguised", json!({ "offers": offers })),
                 _ => ("Refused", json!({})),
             },
+            Error::StepFailed(failed) => ("StepFailed", json!(failed)),
             Error::NoSuchRun(_) => ("NoSuchRun", json!({})),
             Error::Store(_) => ("Unusable", json!({})),
             _ => ("Invalid", json!({})),

@@ -7,12 +7,13 @@ use crate::job::{CardOptions, EngineSet, JobOptions};
 use crate::ledger::LedgerRequest;
 use crate::operation::{Operation, WhenCancelled};
 use crate::options::cost;
-use crate::run::RunCall;
-use crate::step::{Approval, StepCall, StepOptions};
-use crate::task::{Fact, Iteration, Subject, Task, TaskReport};
+use crate::run::{RunCall, RunExchanges};
+use crate::step::{Approval, StepCall, StepOptions, WaitCall};
+use crate::task::{Fact, Iteration, Served, Subject, Task, TaskReport};
+use crate::worker;
 use recoup_engines::Engines;
 use recoup_engines::cleanup::ThisMachine;
-use recoup_host::Host;
+use recoup_host::{Host, Shift};
 use recoup_ledger::{Gates, LedgerHandle, Stop};
 use serde::Deserialize;
 use serde_json::from_str;
@@ -40,6 +41,8 @@ enum Held {
     Gates(Arc<async_lock::Mutex<Gates>>),
     /// That of a run comes with the one for its notifications.
     Exchange(Arc<Exchange>, Option<Arc<Exchange>>),
+    /// A worker's exchange.
+    Worker(Arc<Exchange>, Shift),
     Task(Arc<Task>),
 }
 
@@ -63,7 +66,11 @@ enum Told {
         now: bool,
     },
     Gates,
+    /// Also to the task of a worker's chore.
     Run(RunCall),
+    Serve {
+        runs: Option<usize>,
+    },
     Dispatch {
         id: String,
         job: JobOptions,
@@ -72,11 +79,14 @@ enum Told {
     WithDoor(String, CardOptions),
     // To a run's exchange.
     Notifications,
+    // To a worker's exchange.
+    EndShift,
     // To any task.
     Report(TaskReport),
     // To the task of a pass.
     Step(StepCall),
     Approval(Approval),
+    Wait(WaitCall),
     DispatchStep {
         step: StepCall,
         job: JobOptions,
@@ -143,9 +153,15 @@ impl Handle {
         let request = request.to_owned();
         let when_cancelled = match (&held, from_str(&request)) {
             (_, Ok(Asked::Close | Asked::RecordCost | Asked::Landed)) => WhenCancelled::Finish,
-            (Held::Exchange(exchange, _), _) => {
+            (Held::Exchange(exchange, _) | Held::Worker(exchange, _), _) => {
                 let exchange = exchange.clone();
                 WhenCancelled::StopAndThen(Box::pin(async move { exchange.close().await }))
+            }
+            // A caller that goes away must not take a run or a message with it.
+            (Held::Ledger(_), _)
+                if matches!(from_str(&request), Ok(LedgerRequest::Start(_) | LedgerRequest::Send { .. })) =>
+            {
+                WhenCancelled::Finish
             }
             _ => WhenCancelled::Stop,
         };
@@ -175,9 +191,14 @@ impl Handle {
                 return Ok(Message::nothing());
             }
             (Held::Ledger(host), Told::Gates) => Held::Gates(Arc::new(Gates::of(host.ledger()).into())),
-            (Held::Ledger(host), Told::Run(call)) => {
-                let run = call.start(host.clone())?;
-                Held::Exchange(run.actions, Some(run.notifications))
+            (Held::Ledger(host), Told::Run(call)) => call.start(host.clone(), None)?.into(),
+            (Held::Ledger(host), Told::Serve { runs }) => {
+                let shift = Shift::default();
+                Held::Worker(Arc::new(worker::serve(host.clone(), shift.clone(), runs)), shift)
+            }
+            (Held::Worker(_, shift), Told::EndShift) => {
+                shift.end();
+                return Ok(Message::nothing());
             }
             (Held::Ledger(host), Told::Dispatch { id, job }) => {
                 job.start_as_run(host.clone(), id, engines()?).into()
@@ -196,6 +217,10 @@ impl Handle {
             (Held::Task(task), request) => match (&task.subject, request) {
                 (Subject::Pass(pass), Told::Step(call)) => call.start(pass.clone())?.into(),
                 (Subject::Pass(pass), Told::Approval(approval)) => approval.start(pass.clone())?.into(),
+                (Subject::Pass(pass), Told::Wait(wait)) => wait.start(pass.clone())?.into(),
+                (Subject::Served(served), Told::Run(call)) => {
+                    call.start(served.host.clone(), Some(Served::clone(served)))?.into()
+                }
                 (Subject::Pass(pass), Told::DispatchStep { step, job }) => {
                     job.start_as_step(pass.clone(), step, engines()?).into()
                 }
@@ -233,14 +258,18 @@ impl Held {
             return Message::result(Box::pin(from_str::<LedgerRequest>(request)?.answer(host)).await);
         }
         Message::result(match (self, from_str(request)?) {
-            (Self::Exchange(exchange, _), Asked::Next) => match exchange.next().await {
-                Next::Finished(result) => result,
-                Next::Action(action) => {
-                    let handle = Some(Handle(Self::Task(Arc::new(action.task))));
-                    return Ok(Message { kind: action.kind, body: action.body, handle });
+            (Self::Exchange(exchange, _) | Self::Worker(exchange, _), Asked::Next) => {
+                match exchange.next().await {
+                    Next::Finished(result) => result,
+                    Next::Action(action) => {
+                        let handle = Some(Handle(Self::Task(Arc::new(action.task))));
+                        return Ok(Message { kind: action.kind, body: action.body, handle });
+                    }
                 }
-            },
-            (Self::Exchange(exchange, _), Asked::Close) => json(&exchange.close().await),
+            }
+            (Self::Exchange(exchange, _) | Self::Worker(exchange, _), Asked::Close) => {
+                json(&exchange.close().await)
+            }
             (Self::Gates(gates), Asked::Next) => json(&gates.lock().await.recv().await?),
             (Self::Task(task), Asked::UntilInterrupted) => json(&task.until_interrupted().await),
             (Self::Task(task), Asked::Mask(text)) => json(&task.mask(&text).await?),
@@ -286,5 +315,11 @@ impl From<Held> for Message {
 impl From<Exchange> for Held {
     fn from(exchange: Exchange) -> Self {
         Self::Exchange(Arc::new(exchange), None)
+    }
+}
+
+impl From<RunExchanges> for Held {
+    fn from(run: RunExchanges) -> Self {
+        Self::Exchange(run.actions, Some(run.notifications))
     }
 }

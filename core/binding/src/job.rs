@@ -78,6 +78,8 @@ pub struct JobOptions {
     #[serde(deserialize_with = "one_or_more")]
     touches: Vec<String>,
     attempts: Option<u32>,
+    wait: bool,
+    waits: Option<u32>,
     wall: Option<Duration>,
     stall: Option<Duration>,
     timeout: Option<Duration>,
@@ -118,6 +120,12 @@ impl JobOptions {
         }
         if let Some(attempts) = self.attempts {
             job = job.max_attempts(attempts);
+        }
+        if let Some(waits) = self.waits {
+            job = job.waits(waits);
+        }
+        if self.wait {
+            job = job.wait();
         }
         if self.irreversible {
             job = job.irreversible();
@@ -177,6 +185,7 @@ async fn judge(caller: &Caller, call: Call, result: Artifact) -> Result<(), Fail
     let iteration = Iteration::new(call.context.clone());
     match caller.ask("judge", &(describe(&call), result), Subject::Iteration(iteration.clone())).await {
         TaskReport::Returned(verdict) => judged(&verdict),
+        TaskReport::Raised(raised) if raised.is_outage() => Err(raised.into_failure()),
         TaskReport::Raised(raised) => Err(Failure::critique(raised.message)),
         _ => Err(Failure::critique(why_stopped(&iteration))),
     }
@@ -192,12 +201,19 @@ async fn open(caller: Caller, call: Call) -> Report {
         TaskReport::Ended(said, result) => with_result(read_report(&said), result.into()),
         TaskReport::Unstorable(why) => Report::new(Category::Died, why),
         TaskReport::Raised(raised) => {
-            let ending = if raised.is_misuse() { Category::DoorSick } else { Category::Died };
+            let ending = match (raised.is_misuse(), raised.is_outage()) {
+                (true, _) => Category::DoorSick,
+                (false, true) => Category::Exhausted,
+                (false, false) => Category::Died,
+            };
             let mut report = Report::new(ending, &raised.message);
+            report.retry_after = raised.retry_after();
             report.committed = raised.committed();
             report
         }
-        TaskReport::Halted(_) | TaskReport::Stopped => Report::new(Category::Died, why_stopped(&iteration)),
+        TaskReport::Halted(_) | TaskReport::Failed(_) | TaskReport::Stopped => {
+            Report::new(Category::Died, why_stopped(&iteration))
+        }
     }
 }
 
@@ -216,6 +232,7 @@ fn read_report(json: &str) -> Report {
     let mut report = Report::new(Category::DoorSick, "");
     report.cost = said.cost();
     report.tokens = said.count("tokens");
+    report.retry_after = said.wait("retry_after");
     report.committed = said.committed();
     report.denials = said.texts("denials");
     let mut lines = Vec::from_iter(said.text("reason").filter(|reason| !reason.is_empty()));

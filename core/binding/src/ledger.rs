@@ -1,16 +1,18 @@
 //! What people do to a ledger's runs.
 
-use crate::call;
 use crate::exchange::{Finished, json};
 use crate::fault::Fault;
 use crate::options::cost;
+use crate::run::{RunCall, outcome};
+use futures_lite::future::{or, pending};
 use recoup_engines::cleanup::sweep_if_ended;
-use recoup_host::{CALL_INPUT, Host};
+use recoup_host::{Host, call};
 use recoup_ledger::{Checkpoint, Reply, runs};
 use recoup_projector::{GateId, Offer, StepPath};
 use serde::Deserialize;
 use serde_json::{from_str, value::RawValue};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// The requests to a ledger that wait for its store.
 #[derive(Deserialize)]
@@ -36,6 +38,17 @@ pub enum LedgerRequest {
         by: Option<String>,
     },
     Respond(Box<ResponseRequest>),
+    /// Starts a run for a worker.
+    Start(Box<RunCall>),
+    /// Waits until a run has ended, for so many seconds at most.
+    Result(String, Option<f64>),
+    Send {
+        run: String,
+        topic: String,
+        /// As JSON.
+        value: String,
+        key: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -60,9 +73,8 @@ impl LedgerRequest {
                 let mut ids = Vec::new();
                 for summary in runs::unfinished(ledger).await? {
                     if let Some(function) = &function
-                        && call::function_of(
-                            &call::recorded(ledger, summary.run.as_str(), Some(CALL_INPUT)).await?,
-                        ) != function
+                        && call::function_in(&Checkpoint::load(ledger, summary.run.as_str()).await?).await?
+                            != *function
                     {
                         continue;
                     }
@@ -71,9 +83,9 @@ impl LedgerRequest {
                 json(&ids)
             }
             Self::Arguments { run, function } => {
-                let inputs = call::recorded(ledger, &run, None).await?;
+                let inputs = call::recorded(&Checkpoint::load(ledger, &run).await?).await?;
                 if call::function_of(&inputs) != function {
-                    return Err(call::foreign(&run, &inputs, &function));
+                    return Err(Fault::foreign(&run, &inputs, &function));
                 }
                 json(&call::arguments_of(&inputs)?)
             }
@@ -84,6 +96,24 @@ impl LedgerRequest {
             Self::Cancel { run, by } => {
                 let cancelled = runs::cancel(ledger, &run, &by.unwrap_or_else(Reply::user)).await?;
                 json(&sweep_if_ended(&cancelled).await?)
+            }
+            Self::Start(call) => json(&call.enqueue(host).await?),
+            Self::Result(run, seconds) => {
+                let too_late = async {
+                    match seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok()) {
+                        Some(limit) => futures_timer::Delay::new(limit).await,
+                        None => pending().await,
+                    }
+                    if Checkpoint::load(ledger, &run).await?.state().ending.is_some() {
+                        pending::<()>().await;
+                    }
+                    Err(Fault::new("Timeout", format!("{run} has not ended yet"), &serde_json::json!({})))
+                };
+                or(async { outcome(&run, host.until_ended(&run).await?, Vec::new()) }, too_late).await
+            }
+            Self::Send { run, topic, value, key } => {
+                let value = RawValue::from_string(value)?.into();
+                json(&runs::send(ledger, &run, &topic, &value, key.as_deref()).await?)
             }
             Self::Respond(response) => {
                 let gate: GateId = response.gate.parse().map_err(Fault::invalid)?;

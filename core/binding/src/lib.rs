@@ -9,21 +9,22 @@
 //!
 //! | Handle | Told | Asked | Bodies are in |
 //! |---|---|---|---|
-//! | a ledger | `run`, `dispatch`, `gates`, `check-step`, `stop` | `inbox`, `status`, `unfinished`, `arguments`, `log`, `cancel`, `respond` | `run.rs`, `job.rs`, `ledger.rs` |
+//! | a ledger | `run`, `dispatch`, `serve`, `gates`, `check-step`, `stop` | `start`, `result`, `send`, `inbox`, `status`, `unfinished`, `arguments`, `log`, `cancel`, `respond` | `run.rs`, `job.rs`, `worker.rs`, `ledger.rs` |
 //! | a set of engines | `with-door` | | `job.rs` |
 //! | a subscription to gates | | `next` | |
-//! | an exchange | `notifications`, if it is a run's | `next`, `close` | |
+//! | an exchange | `notifications` if it is a run's, and `end-shift` if it is a worker's | `next`, `close` | |
 //! | any task | `report` | `until-interrupted`, `mask` | `task.rs`, `failure.rs` |
-//! | the task of a `pass` | `step`, `approval`, `dispatch-step` | | `step.rs`, `job.rs` |
+//! | the task of a `pass` | `step`, `approval`, `wait`, `dispatch-step` | | `step.rs`, `job.rs` |
+//! | the task of a `serve` | `run` | | `run.rs` |
 //! | the task of other work | `fact`, `add-cost`, `hide`, `result-came`, `cancelled` | `record-cost`, `landed` | `handle.rs`, `task.rs` |
 //!
-//! `run`, `dispatch`, `notifications` and the requests to a pass give an *exchange*. The binding asks that for the
+//! `run`, `dispatch`, `serve`, `notifications` and the requests to a pass give an *exchange*. The binding asks that for the
 //! `next` message, which is either the result or an *action* with a task's handle. It does the action, tells the task
 //! a `report`, and asks again.
 //!
 //! | Action | Its body | What to call | What to report |
 //! |---|---|---|---|
-//! | `pass` | The run's arguments | The workflow's function | `returned`, `halted` or `raised` |
+//! | `pass` | The run's arguments | The workflow's function | `returned`, `halted`, `raised`, or `failed` for a `StepFailed` that leaves a sub-workflow |
 //! | `work` | | The step's function | `returned`, `unstorable`, `raised` or `stopped` |
 //! | `verify` | The value | The step's verifier | `returned`, `raised` or `stopped` |
 //! | `door` | `[engine, brief, folder]` | The engine's door | `returned`, `ended`, `unstorable`, `raised` or `stopped` |
@@ -31,6 +32,8 @@
 //! | `find-compensator` | A name | Nothing | `returned`, with whether there is one |
 //! | `compensate` | `[name, facts, artifact]` | The compensator | `returned`, `raised` or `stopped` |
 //! | `notify` | `[tier, gate]` or `[null, report]` | The tier's notifier, or `on_end` | `returned`, `raised` or `stopped` |
+//! | `serve` | `[run, function]` | In the background, all that a call of that function's run would | `returned`, with whether it has the function, or `raised` |
+//! | `warn` | A sentence | The log | Nothing |
 //!
 //! A verifier accepts with null or `true`, and a string is its critique. A step that halts gives the error `Halt`, whose
 //! `message` the pass reports as `halted`. A user's value is plain JSON in `returned`. Inside any other request it is
@@ -49,7 +52,6 @@
 //! - Pass the current step's task as `inside` with each request that the step makes.
 //! - Look for signals between calls of [`Operation::wait_for`], and call [`after_fork`] in a forked child.
 
-mod call;
 mod exchange;
 mod failure;
 mod fault;
@@ -62,6 +64,7 @@ mod options;
 mod run;
 mod step;
 mod task;
+mod worker;
 
 pub use fork::after_fork;
 pub use handle::{Handle, Message};

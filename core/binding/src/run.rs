@@ -1,18 +1,18 @@
 //! Driving a run: its passes, its compensations and its notifications.
 
-use crate::call::{self, CallArguments};
 use crate::exchange::{Caller, Exchange, Finished, json};
 use crate::fault::Fault;
 use crate::options::{BudgetOptions, Duration};
 use crate::step::passed;
-use crate::task::{Pass, Subject, TaskReport};
+use crate::task::{Pass, Served, Subject, TaskReport};
 use futures_lite::FutureExt;
 use recoup_common::Artifact;
+use recoup_host::call::{self, CallArguments};
 use recoup_host::{
-    CALL_INPUT, Driver, Failure, Halt, Happened, Host, Notifier, Options, Outcome, RunAction, Undo,
+    CALL_INPUT, Chore, Driver, Failure, Halt, Happened, Host, Notifier, Options, Outcome, RunAction, Undo,
 };
-use recoup_ledger::{Error, Gate};
-use recoup_projector::Refusal;
+use recoup_ledger::{Checkpoint, Error, Gate, WaitsFor};
+use recoup_projector::{Refusal, State};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -33,6 +33,9 @@ pub struct RunCall {
     on_end_timeout: Option<Duration>,
     wait: Option<bool>,
     jobs: Option<usize>,
+    /// Whether the binding's other steps go on while one is awaited, as on an event loop.
+    #[serde(default)]
+    concurrent: bool,
 }
 
 /// A notifier may be needed while the binding is busy in a pass, so notifications have an exchange of their own.
@@ -42,26 +45,51 @@ pub struct RunExchanges {
 }
 
 impl RunCall {
-    pub fn start(mut self, host: Host) -> Result<RunExchanges, Fault> {
+    /// For a worker's chore, the arguments are those on record.
+    pub fn start(mut self, host: Host, served: Option<Served>) -> Result<RunExchanges, Fault> {
         let (driving, until_left) = async_channel::bounded::<()>(1);
-        let mut notifying = None;
-        let notifications = Exchange::new(|caller| {
-            notifying = Some(caller.clone());
-            async move { json(&caller.unless_closed(until_left.recv()).await.map(drop)) }
-        });
+        let (notifications, notifying) = notifications(until_left);
         let names_generations = self.budget.as_ref().is_some_and(|budget| budget.generations.is_some());
-        let options = self.options(&host, &notifying.expect("an exchange starts at once"))?;
-        let mut arguments = CallArguments::new();
-        for (name, json) in std::mem::take(&mut self.arguments) {
-            arguments.insert(name, RawValue::from_string(json)?);
-        }
+        let options = self.options(&host, &notifying)?;
+        let arguments = self.arguments()?;
         let actions = Exchange::new(|caller| async move {
             let _driving = driving;
-            let taken = caller.unless_closed(self.take(&host, options, arguments)).await;
+            let taken = match served {
+                None => caller.unless_closed(self.take(&host, options, arguments)).await,
+                Some(Served { chore: Chore::Tend, .. }) => {
+                    return json(&caller.unless_closed(host.tend(&self.id, options)).await.transpose()?);
+                }
+                Some(Served { shift, run, .. }) => {
+                    let arguments = call::arguments_of(&call::recorded(&run).await?)?;
+                    let take =
+                        async { Ok((host.take(&self.id, options.on_shift(&shift)).await?, arguments)) };
+                    caller.unless_closed(take).await
+                }
+            };
             let (driver, arguments) = taken.ok_or(Halt::Leaving)??;
-            outcome(&self.id, do_the_actions(&caller, driver, &arguments, names_generations).await?)
+            let journal = driver.checkpoint().journal().clone();
+            let left = self.do_the_actions(&caller, driver, &arguments, names_generations).await?;
+            outcome(&self.id, left, WaitsFor::all(&journal.run, journal.peek(State::waits)))
         });
         Ok(RunExchanges { actions: Arc::new(actions), notifications: Arc::new(notifications) })
+    }
+
+    /// Only the ladder is recorded, so no notifier is called.
+    pub async fn enqueue(mut self, host: &Host) -> Result<(), Fault> {
+        let (_, unheard) = notifications(async_channel::bounded(1).1);
+        let options = self.options(host, &unheard)?;
+        let arguments = self.arguments()?;
+        match host.enqueue(&self.id, &self.function, &arguments, options).await {
+            Err(refusal @ Error::Refused(Refusal::OtherInputs(_))) => {
+                Err(self.explain(host, &arguments, refusal).await?)
+            }
+            started => Ok(started?),
+        }
+    }
+
+    fn arguments(&mut self) -> Result<CallArguments, Fault> {
+        let each = std::mem::take(&mut self.arguments).into_iter();
+        each.map(|(name, json)| Ok((name, RawValue::from_string(json)?))).collect()
     }
 
     fn options(&mut self, host: &Host, caller: &Caller) -> Result<Options, Fault> {
@@ -117,45 +145,65 @@ impl RunCall {
             Err(refusal @ Error::Refused(Refusal::OtherInputs(_))) => refusal,
             driver => return Ok((driver?, arguments)),
         };
-        let recorded = call::recorded(host.ledger(), &self.id, None).await?;
-        if recorded.get(CALL_INPUT) != inputs.get(CALL_INPUT) {
-            return Err(call::foreign(&self.id, &recorded, &inputs[CALL_INPUT]));
-        }
+        let Some(recorded) = call::as_recorded(host.ledger(), &self.id, &self.function, &arguments).await?
+        else {
+            return Err(self.explain(host, &arguments, refusal).await?);
+        };
         let as_recorded = call::arguments_of(&recorded)?;
-        if !call::are_alike(&arguments, &as_recorded) {
-            return Err(refusal.into());
-        }
         Ok((host.take(&self.id, options.inputs(recorded)).await?, as_recorded))
+    }
+
+    /// Why the id is refused: its run is of another function, or has other arguments.
+    async fn explain(&self, host: &Host, arguments: &CallArguments, refusal: Error) -> Result<Fault, Error> {
+        let recorded = call::recorded(&Checkpoint::load(host.ledger(), &self.id).await?).await?;
+        let wanted = &call::inputs_of(&self.function, arguments)[CALL_INPUT];
+        let is_foreign = recorded.get(CALL_INPUT) != Some(wanted);
+        Ok(if is_foreign { Fault::foreign(&self.id, &recorded, wanted) } else { refusal.into() })
+    }
+
+    async fn do_the_actions(
+        &self,
+        caller: &Caller,
+        mut driver: Driver,
+        arguments: &CallArguments,
+        names_generations: bool,
+    ) -> Result<Outcome<Artifact>, Halt> {
+        let run = driver.checkpoint();
+        loop {
+            match caller.unless_closed(driver.next()).await.ok_or(Halt::Leaving)?? {
+                RunAction::Pass(scope) => {
+                    let pass = Pass { scope, names_generations, is_concurrent: self.concurrent };
+                    let report = caller.ask("pass", arguments, Subject::Pass(pass.clone())).await;
+                    // After an error the driver stays until people are told, which must not hold up a binding that
+                    // leaves.
+                    caller
+                        .unless_closed(driver.report(passed(&pass.scope, report)))
+                        .await
+                        .ok_or(Halt::Leaving)??;
+                }
+                RunAction::FindCompensator(name) => {
+                    let run = Subject::Run(run.ledger().clone(), run.state().run.to_string());
+                    let happened = match caller.ask("find-compensator", &name, run).await {
+                        TaskReport::Returned(found) if found.get() == "true" => Happened::Succeeded,
+                        _ => Happened::NoCompensator,
+                    };
+                    driver.report(happened).await?;
+                }
+                RunAction::Compensate(undo) => driver.report(compensate(caller, undo).await).await?,
+                RunAction::Left(outcome) => return Ok(outcome),
+            }
+        }
     }
 }
 
-async fn do_the_actions(
-    caller: &Caller,
-    mut driver: Driver,
-    arguments: &CallArguments,
-    names_generations: bool,
-) -> Result<Outcome<Artifact>, Halt> {
-    let run = driver.checkpoint();
-    loop {
-        match caller.unless_closed(driver.next()).await.ok_or(Halt::Leaving)?? {
-            RunAction::Pass(scope) => {
-                let report =
-                    caller.ask("pass", arguments, Subject::Pass(Pass { scope, names_generations })).await;
-                // After an error the driver stays until people are told, which must not hold up a binding that leaves.
-                caller.unless_closed(driver.report(passed(report))).await.ok_or(Halt::Leaving)??;
-            }
-            RunAction::FindCompensator(name) => {
-                let run = Subject::Run(run.ledger().clone(), run.state().run.to_string());
-                let happened = match caller.ask("find-compensator", &name, run).await {
-                    TaskReport::Returned(found) if found.get() == "true" => Happened::Succeeded,
-                    _ => Happened::NoCompensator,
-                };
-                driver.report(happened).await?;
-            }
-            RunAction::Compensate(undo) => driver.report(compensate(caller, undo).await).await?,
-            RunAction::Left(outcome) => return Ok(outcome),
-        }
-    }
+/// An exchange that lasts until the sender of `until_left` is dropped, and the way to ask through it.
+fn notifications(until_left: async_channel::Receiver<()>) -> (Exchange, Caller) {
+    let mut notifying = None;
+    let exchange = Exchange::new(|caller| {
+        notifying = Some(caller.clone());
+        async move { json(&caller.unless_closed(until_left.recv()).await.map(drop)) }
+    });
+    (exchange, notifying.expect("an exchange starts at once"))
 }
 
 async fn compensate(caller: &Caller, undo: Box<Undo>) -> Happened {
@@ -182,13 +230,21 @@ async fn compensate(caller: &Caller, undo: Box<Undo>) -> Happened {
     }
 }
 
+#[derive(Serialize)]
+struct Waiting {
+    gates: Vec<Gate>,
+    waits_for: Vec<WaitsFor>,
+}
+
 /// A run's value, or why there is none.
-fn outcome(id: &str, outcome: Outcome<Artifact>) -> Finished {
+pub fn outcome(id: &str, outcome: Outcome<Artifact>, waits_for: Vec<WaitsFor>) -> Finished {
     Err(match outcome {
         Outcome::Completed(value) => return json(&value),
         Outcome::Waiting(gates) => {
-            let questions: Vec<_> = gates.iter().map(question).collect();
-            Fault::new("Waiting", questions.join("\n"), &BTreeMap::from([("gates", gates)]))
+            let others = waits_for.iter().filter(|wait| wait.gate.is_none());
+            let others = others.map(|wait| format!("{id} waits at {} for {wait}", wait.step));
+            let lines: Vec<_> = gates.iter().map(question).chain(others).collect();
+            Fault::new("Waiting", lines.join("\n"), &Waiting { gates, waits_for })
         }
         Outcome::NeedsCompensator(name) => {
             let why = format!("{id} was rejected, and this host has no step {name} with a `compensate`");

@@ -5,9 +5,9 @@ use crate::fault::Fault;
 use crate::options::{Duration, one_or_more};
 use crate::task::{Iteration, Pass, Subject, TaskReport};
 use recoup_common::Artifact;
-use recoup_host::{Arguments, Declaration, Failure, Halt, Happened, StepAction, StepDriver};
-use recoup_ledger::Error;
-use recoup_projector::{Budget, Interruption, Kind, Limits, Span, Spec};
+use recoup_host::{Arguments, Busy, Declaration, Failure, Halt, Happened, Scope, StepAction, StepDriver};
+use recoup_ledger::{Error, StepFailed};
+use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Span, Spec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::sync::Arc;
@@ -26,6 +26,7 @@ pub struct StepOptions {
     timeouts: Vec<Duration>,
     irreversible: bool,
     optional: bool,
+    escalate: Option<bool>,
     compensator: Option<String>,
     pub verified: bool,
 }
@@ -52,9 +53,20 @@ pub struct Approval {
     shown: String,
 }
 
+/// A sleep or, with a topic, a receive.
+#[derive(Deserialize)]
+pub struct WaitCall {
+    name: String,
+    topic: Option<Label>,
+    span: Option<Duration>,
+}
+
 impl StepCall {
     pub fn spec(&self) -> Spec {
         let StepOptions { attempts, iterations, generations, irreversible, optional, .. } = self.options;
+        let gives_up = self.options.escalate == Some(false);
+        // The steps of a mere call open their own gates, so it could never fail.
+        let generations = generations.or((self.options.workflow && gives_up).then_some(1));
         Spec {
             kind: match (self.options.workflow, generations) {
                 (false, _) => Kind::Task,
@@ -72,6 +84,8 @@ impl StepCall {
             irreversible,
             optional,
             compensator: self.options.compensator.clone(),
+            gives_up,
+            is_skipped: false,
         }
     }
 
@@ -98,7 +112,7 @@ impl StepCall {
         }
         let declared = pass.scope.declare(&self.name, spec, None)?;
         let declared = declared.called_with(Some(self.arguments()?)).verified(self.options.verified);
-        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared)))
+        Ok(exchange(pass, declared))
     }
 }
 
@@ -106,12 +120,29 @@ impl Approval {
     pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
         let shown = pass.scope.seal(&RawValue::from_string(self.shown)?.into())?;
         let declared = pass.scope.approval(&self.name, &self.question, shown, None)?;
-        Ok(Exchange::new(|caller| do_the_actions(caller, pass, declared)))
+        Ok(exchange(pass, declared))
     }
 }
 
-async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration) -> Finished {
-    let mut step = StepDriver::new(&pass.scope, &declared);
+impl WaitCall {
+    pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
+        let kind = match (self.topic, self.span.map(Span::from)) {
+            (Some(topic), timeout) => Kind::Receive { topic, timeout, required: false },
+            (None, span) => Kind::Sleep(span.ok_or_else(|| Fault::invalid("a sleep takes a duration"))?),
+        };
+        let declared = pass.scope.declare(&self.name, Spec { kind, ..Spec::default() }, None)?;
+        Ok(exchange(pass, declared))
+    }
+}
+
+fn exchange(pass: Pass, declared: Declaration) -> Exchange {
+    let starting = pass.scope.busy();
+    Exchange::new(|caller| do_the_actions(caller, pass, declared, starting))
+}
+
+async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration, starting: Busy) -> Finished {
+    let mut step = StepDriver::new(&pass.scope, &declared).lingering(pass.is_concurrent);
+    drop(starting);
     let mut current: Option<Arc<Iteration>> = None;
     loop {
         let happened = match caller.unless_closed(step.next()).await.ok_or(Halt::Leaving)?? {
@@ -121,7 +152,7 @@ async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration) -> Fi
                 verify(&caller, current.get_or_insert_with(|| Iteration::new(context)), &value).await
             }
             StepAction::Pass(scope) => {
-                passed(caller.ask("pass", &(), Subject::Pass(Pass { scope, ..pass })).await)
+                passed(&pass.scope, caller.ask("pass", &(), Subject::Pass(Pass { scope, ..pass })).await)
             }
             StepAction::Done(done) => return json(&step.value(&done).await?),
         };
@@ -174,12 +205,19 @@ fn failed(iteration: &Iteration, report: TaskReport) -> Happened {
 }
 
 /// What came of a pass through a workflow's function.
-pub fn passed(report: TaskReport) -> Happened {
+pub fn passed(scope: &Scope, report: TaskReport) -> Happened {
     match report {
         TaskReport::Returned(value) => Happened::Returned(value.into()),
         TaskReport::Halted(halt) => Happened::Halted(halt.into()),
         TaskReport::Raised(raised) => Happened::Halted(Halt::Error(Error::Host(raised.message.into()))),
         TaskReport::Unstorable(why) => Happened::Halted(Halt::Error(Error::Invalid(why))),
+        TaskReport::Failed(step) => {
+            let failed = StepFailed::of(scope.checkpoint().state(), &step);
+            let unknown = || Error::Invalid(format!("{step} has not failed in this run"));
+            Happened::Halted(Halt::Error(
+                failed.map_or_else(unknown, |failed| Error::StepFailed(failed.into())),
+            ))
+        }
         TaskReport::Ended(..) | TaskReport::Stopped => Happened::Halted(Halt::Leaving),
     }
 }

@@ -1,13 +1,13 @@
 //! One action that a binding has been asked to do: what it may ask meanwhile, and what it reports.
 
-use crate::call::given;
 use crate::failure::Raised;
 use crate::fault::{Fault, HaltName};
 use async_channel::{Receiver, Sender};
 use recoup_common::text::amount;
-use recoup_host::{Context, Scope, Undo};
+use recoup_host::call::given;
+use recoup_host::{Chore, Context, Host, Scope, Shift, Undo};
 use recoup_ledger::{Checkpoint, LedgerHandle};
-use recoup_projector::Interruption;
+use recoup_projector::{Interruption, StepPath};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -27,6 +27,8 @@ pub enum TaskReport {
     Raised(Raised),
     /// A step halted the pass.
     Halted(HaltName),
+    /// The final failure of this step was not caught in the pass.
+    Failed(StepPath),
     /// It was cut short, and has no result.
     Stopped,
 }
@@ -42,6 +44,8 @@ pub enum Subject {
     Pass(Pass),
     Iteration(Arc<Iteration>),
     Undo(Box<Undo>),
+    /// A worker's chore.
+    Served(Box<Served>),
     /// Anything else about this run.
     Run(LedgerHandle, String),
 }
@@ -51,6 +55,16 @@ pub struct Pass {
     pub scope: Scope,
     /// Whether the budget that this driver was given names `generations`.
     pub names_generations: bool,
+    /// Whether the binding's other steps go on while one is awaited.
+    pub is_concurrent: bool,
+}
+
+#[derive(Clone)]
+pub struct Served {
+    pub host: Host,
+    pub shift: Shift,
+    pub chore: Chore,
+    pub run: Checkpoint,
 }
 
 /// What the work of one iteration, and then its verifier, share.
@@ -129,7 +143,7 @@ impl Task {
                 iteration.alarm.get_or_init(|| why);
             }
             Subject::Undo(undo) => _ = undo.interrupted().await,
-            Subject::Pass(_) | Subject::Run(..) => _ = self.wanted.recv().await,
+            Subject::Pass(_) | Subject::Served(_) | Subject::Run(..) => _ = self.wanted.recv().await,
         }
     }
 
@@ -139,6 +153,7 @@ impl Task {
             Subject::Iteration(iteration) => iteration.context.mask(text),
             Subject::Undo(undo) => undo.secrets.mask(text),
             Subject::Pass(pass) => pass.scope.checkpoint().mask(text).await?,
+            Subject::Served(served) => served.run.mask(text).await?,
             Subject::Run(ledger, run) => Checkpoint::load(ledger, run).await?.mask(text).await?,
         })
     }

@@ -102,6 +102,7 @@ impl Checked<'_> {
         job.specify(scope, &StepPath::under(scope.path(), name)?, self.terms.clone(), &mut spec).await?;
         spec.irreversible |= job.irreversible;
         spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
+        spec.limits.waits = job.waits.or(spec.limits.waits);
         let step = scope.declare(name, spec, None)?.called_with(arguments);
         let folder = JobFolder::seal(scope, step.path(), job.folder.as_deref()).await?;
         let step = step.working_in(folder);

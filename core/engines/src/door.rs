@@ -3,7 +3,7 @@
 use futures_lite::{FutureExt, future::Boxed};
 use recoup_common::Artifact;
 use recoup_host::{Context, Failure};
-use recoup_projector::{Category, Cost, Engine};
+use recoup_projector::{Category, Cost, Engine, Span};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,6 +37,8 @@ pub struct Report {
     pub cost: Option<Cost>,
     /// The tokens that it used, if the door knows.
     pub tokens: Option<u64>,
+    /// How long until an exhausted engine is back, if the door knows.
+    pub retry_after: Option<Span>,
     /// The tool calls that the engine was denied, each as one line.
     pub denials: Vec<String>,
     /// Why its door is sick, should the folder turn out not to have changed.
@@ -58,6 +60,7 @@ impl Report {
             committed: None,
             cost: None,
             tokens: None,
+            retry_after: None,
             denials: Vec::new(),
             sick_if_unchanged: None,
         }
@@ -76,6 +79,11 @@ impl Report {
     /// Says how many tokens the attempt used.
     pub fn tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Says how long it is until an exhausted engine is back.
+    pub fn retry_after(self, wait: impl Into<Span>) -> Self {
+        Self { retry_after: Some(wait.into()), ..self }
     }
 
     pub(super) fn sick(self, reason: String) -> Self {

@@ -183,7 +183,7 @@ impl<'a> Isolated<'a> {
                 if self.verifier().is_some() {
                     self.set_up(&site, iteration, log).await?;
                     let call = Call { folder: site.folder, ..call.clone() };
-                    verdict = self.judge(call, result, function, iteration, log).await;
+                    verdict = self.job.verdict(&call, result, function, Some(iteration), log).await;
                 }
                 // A program that is told to stop cannot pass, but a function can.
                 let may_be_late = self.job.is_verified || verdict.is_err();
@@ -226,24 +226,6 @@ impl<'a> Isolated<'a> {
             Movement::InSight => self.verifier().is_none(),
             Movement::InTheWay => false,
         }
-    }
-
-    async fn judge<F: Future<Output = Result<(), Failure>>>(
-        &self,
-        call: Call,
-        result: &Artifact,
-        function: &mut impl FnMut(Call, Artifact) -> F,
-        iteration: &Iteration,
-        log: &mut Log,
-    ) -> Result<(), Failure> {
-        let Some(program) = &self.job.verifier else { return function(call, result.clone()).await };
-        if let Some(cost) = iteration.workspace.withdraw_verdict() {
-            call.context.add_cost(cost);
-        }
-        log.critique.clear();
-        let verdict = iteration.verify(program, result, log).await;
-        iteration.workspace.end_processes().await;
-        verdict
     }
 
     async fn lock_delivery(&self, context: &Context) -> Result<Option<Lock>, NothingToDeliver> {

@@ -7,7 +7,7 @@ use recoup_common::text::Purpose;
 use recoup_common::{Artifact, Program};
 use recoup_host::{CALL_INPUT, Context, Scope};
 use recoup_ledger::{Error, check_size};
-use recoup_projector::{BadName, Engine, Kind, Span, Spec, StepPath, Terms, variable};
+use recoup_projector::{BadName, Engine, Kind, Span, Spec, StepPath, Terms, USUAL_WAITS, variable};
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -29,6 +29,7 @@ pub struct Job {
     timeout: Option<Span>,
     pub(super) stall: Option<Span>,
     pub(super) max_attempts: Option<u32>,
+    pub(super) waits: Option<u32>,
     pub(super) irreversible: bool,
     isolate: bool,
     pub(super) branch: Option<String>,
@@ -71,6 +72,17 @@ impl Job {
     /// Its attempts. The default is 3, or for a step, the run's budget.
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// When all its fit engines are exhausted, it waits for the one that is back first. A job that is a step does so
+    /// by default.
+    pub fn wait(self) -> Self {
+        Self { waits: self.waits.or(Some(USUAL_WAITS)), ..self }
+    }
+
+    /// As [`wait`](Self::wait), at most this many times.
+    pub fn waits(self, waits: u32) -> Self {
+        Self { waits: Some(waits), ..self }
     }
 
     /// Its attempts' time together. The default is twice the longest ceiling that it can reach.
@@ -270,7 +282,13 @@ impl Job {
         let artifacts =
             self.needed.artifacts.iter().filter(|(name, _)| self.needed.source.as_ref() != Some(name));
         for (name, artifact) in artifacts {
-            let body = String::from_utf8_lossy(artifact.bytes());
+            let is_it = |step: &StepPath| step.name() == name;
+            let body = match artifact {
+                Artifact::Null if cx.skipped().iter().any(is_it) => {
+                    "There is none, since the step was skipped.".into()
+                }
+                _ => String::from_utf8_lossy(artifact.bytes()),
+            };
             add(&format!("Result of the step {name}"), &body, &format!("RECOUP_ARTIFACTS/{name}"));
         }
         if let Some(item) = &self.item {

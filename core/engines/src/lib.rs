@@ -27,6 +27,7 @@ mod runner;
 
 mod job_folder;
 mod tree;
+mod verdict;
 
 pub use dispatch::{dispatch, dispatch_as_step};
 pub use door::{AsyncDoor, Call, Door, Report};

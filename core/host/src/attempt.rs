@@ -115,9 +115,15 @@ impl Attempt {
         if !events.iter().any(|event| matches!(event, Event::IterationStarted { .. })) {
             return Ok(None);
         }
-        Self::start(cx.session().clone(), cx.step(), cx.gaps().to_vec(), self.slot.take(), Some(&cx))
-            .await
-            .map(Some)
+        Self::start(
+            cx.session().clone(),
+            cx.step(),
+            [cx.gaps(), cx.skipped()].concat(),
+            self.slot.take(),
+            Some(&cx),
+        )
+        .await
+        .map(Some)
     }
 
     async fn submit(&mut self, command: Command, value: Option<Blob>) -> Result<Vec<Event>, Halt> {

@@ -9,9 +9,9 @@ use futures_util::FutureExt;
 use recoup_common::lock;
 use recoup_common::text::{self, Secrets};
 use recoup_ledger::clock::WorkDeadline;
-use recoup_ledger::{Checkpoint, Error, PastFailure, PastResponse, Stop};
+use recoup_ledger::{Checkpoint, Error, Log, PastFailure, PastResponse, Stop};
 use recoup_projector::{Command, Cost, Digest, Interruption, Phase, Refusal, RunId, Span, StepPath, Ticket};
-use recoup_projector::{display, variable};
+use recoup_projector::{Completion, Event, FailureKind, display, variable};
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -25,12 +25,13 @@ struct Known {
     session: Arc<Session>,
     ticket: Ticket,
     gaps: Vec<StepPath>,
+    skipped: Vec<StepPath>,
     cost: Mutex<Option<Cost>>,
     returned: AtomicBool,
     /// What it had been told when its result came, if the host has said.
     told: Mutex<Option<Option<Interruption>>>,
     /// When the attempt's time limit is reached, and what that limit is.
-    limit: Option<(WorkDeadline, Span)>,
+    limit: Mutex<Option<(WorkDeadline, Span)>>,
     generation: u32,
     waits: u32,
     key: u32,
@@ -66,6 +67,13 @@ impl Context {
         let failures = inherited.filter(|failure| failure.step != *path).chain(PastFailure::all(state, path));
         let until = if let Phase::Running(until) = step.phase { until } else { None };
         let until = until.map(|until| session.ledger().clock().limit(until - session.journal.now()));
+        let is_skipped = |path: &StepPath| {
+            state
+                .steps
+                .get(path)
+                .is_some_and(|step| matches!(step.phase, Phase::Done(_, Completion::Skipped)))
+        };
+        let (skipped, gaps) = gaps.into_iter().partition(is_skipped);
         Ok(Self(Arc::new(Known {
             ticket: Ticket {
                 driver: session.number,
@@ -74,10 +82,11 @@ impl Context {
                 iteration: step.iteration,
             },
             gaps,
+            skipped,
             cost: Mutex::new(None),
             returned: AtomicBool::new(false),
             told: Mutex::new(None),
-            limit: earlier.map_or(until.zip(step.time_limit()), |iteration| iteration.0.limit),
+            limit: Mutex::new(earlier.map_or(until.zip(step.time_limit()), Self::limit)),
             generation: generation.map_or(1, |step| step.used),
             waits: step.waits,
             key: step.key,
@@ -152,9 +161,14 @@ impl Context {
         &self.0.failures
     }
 
-    /// The upstream steps that were completed on an accepted gap.
+    /// The upstream steps that are gaps: a person accepted that, or their failure was final.
     pub fn gaps(&self) -> &[StepPath] {
         &self.0.gaps
+    }
+
+    /// The upstream steps of a workflow file whose `when` was false.
+    pub fn skipped(&self) -> &[StepPath] {
+        &self.0.skipped
     }
 
     /// What is left under the run's cost limit, if it has one.
@@ -232,8 +246,7 @@ impl Context {
         if session.is_over() || session.ledger().stopping() >= Some(Stop::Now) {
             return Some(Interruption::Stopped);
         }
-        self.0
-            .limit
+        self.limit()
             .filter(|(until, _)| session.ledger().clock().has_reached(*until))
             .map(|(_, limit)| Interruption::Timeout(limit))
     }
@@ -242,7 +255,7 @@ impl Context {
     pub async fn interrupted(&self) -> Interruption {
         let session = &self.0.session;
         let timed_out = async {
-            let Some((until, limit)) = self.0.limit else { return std::future::pending().await };
+            let Some((until, limit)) = self.limit() else { return std::future::pending().await };
             session.ledger().clock().reach(Some(until)).await;
             Interruption::Timeout(limit)
         };
@@ -276,6 +289,29 @@ impl Context {
         self.0.session.journal.submit(survey).await.map(drop).map_err(halt)
     }
 
+    /// For jobs: waits out the outage of a verifier, if that is its verdict and the rules allow a wait. `true`
+    /// means that it is to be asked again.
+    pub async fn outwait(&self, verdict: &Result<(), Failure>) -> bool {
+        let Err(failure) = verdict else { return false };
+        let facts = failure.facts();
+        if facts.kind != FailureKind::Unavailable || facts.committed == Some(true) || self.late().is_some() {
+            return false;
+        }
+        let session = &self.0.session;
+        let mut failure = failure.clone().record(self.step(), &self.secrets(), &mut Log::default());
+        failure.after_return = true;
+        // Whatever keeps this from the ledger also meets the attempt's own report, which acts on it.
+        let decided = session.journal.submit(Command::Postpone { ticket: self.ticket(), failure }).await;
+        let Ok([Event::VerifierAwaited { wait, .. }]) = decided.as_deref() else { return false };
+        if let Some((until, _)) = &mut *lock(&self.0.limit) {
+            *until = until.extended(*wait);
+        }
+        let is_over = session.journal.sleep_until(session.journal.now() + *wait).map(|()| None);
+        let stop = or(self.interrupted().map(Some), is_over).await;
+        *lock(&self.0.told) = stop.map(Some);
+        stop.is_none()
+    }
+
     /// For jobs: records the tool calls that the engine was denied.
     pub async fn note_denials(&self, denials: &[String]) {
         if denials.is_empty() {
@@ -305,6 +341,10 @@ impl Context {
     /// For hosts: the secrets that this iteration knows, with those in the environment.
     pub fn secrets(&self) -> Secrets {
         lock(&self.0.secrets).and_environment()
+    }
+
+    fn limit(&self) -> Option<(WorkDeadline, Span)> {
+        *lock(&self.0.limit)
     }
 
     pub(crate) fn session(&self) -> &Arc<Session> {

@@ -73,6 +73,12 @@ impl Declaration {
         Self { is_verified, ..self }
     }
 
+    /// The step completes without running, since its condition is false.
+    pub fn skipped(mut self) -> Self {
+        self.spec.is_skipped = true;
+        self
+    }
+
     /// The command that moves it on, and the values that it names.
     pub(crate) async fn begin(&self, session: &Session) -> Result<(Command, Vec<Blob>), Error> {
         let mut spec = self.spec.clone();
@@ -158,8 +164,8 @@ pub struct Done {
     pub path: StepPath,
     /// Its artifact's digest.
     pub artifact: Option<Digest>,
-    /// Whether it was completed on an accepted gap.
+    /// Whether it was completed as a gap.
     pub is_gap: bool,
-    /// The accepted gaps in it, beneath it and upstream of it.
+    /// The gaps and skipped steps in it, beneath it and upstream of it.
     pub gaps: Vec<StepPath>,
 }

@@ -122,7 +122,16 @@ impl Driver {
 
     /// Sends the notifications that are owed, and stops driving.
     pub async fn leave(&mut self) -> Result<Outcome<Artifact>, Error> {
-        Ok(self.leave_unless(Departure::Stopped, Condition::Never).await?.unwrap_or(Outcome::Stopped))
+        self.leave_as(Departure::Stopped).await
+    }
+
+    async fn leave_as(&mut self, departure: Departure) -> Result<Outcome<Artifact>, Error> {
+        Ok(self.leave_unless(departure, Condition::Never).await?.unwrap_or(Outcome::Stopped))
+    }
+
+    /// How it leaves when it cannot go on. Only a worker comes back unasked, so only its failures are counted.
+    fn departure_on_failure(&self) -> Departure {
+        if self.session.shift.is_some() { Departure::Failed } else { Departure::Stopped }
     }
 
     /// `None` means that something has changed, and is worth another look.
@@ -141,13 +150,17 @@ impl Driver {
             let why = format!("this process could not renew its lease, so it stopped driving {}", state.run);
             return Err(recoup_store::Error::Unavailable(why).into());
         }
-        if state.ending.is_some() || session.ledger().stopping().is_some() || self.claim.is_none() {
+        if state.ending.is_some() || session.stopping().is_some() || self.claim.is_none() {
             return Ok(Some(RunAction::Left(self.leave().await?)));
         }
         if state.status() == Status::Compensating {
             return self.next_compensation(&state).await;
         }
-        if self.passed_at.replace(state.unblockings) != Some(state.unblockings) {
+        let is_stalled = session.shift.is_some() && state.passes.is_stalled;
+        let due = session.branches.halted().and_then(|halted| halted.due);
+        let is_unblocked = self.passed_at.replace(state.unblockings) != Some(state.unblockings);
+        if !is_stalled && (is_unblocked || due.is_some_and(|due| due <= session.journal.now())) {
+            session.branches.begin_pass();
             self.stage = Stage::Passing;
             return Ok(Some(RunAction::Pass(Scope::root(session))));
         }
@@ -159,7 +172,10 @@ impl Driver {
             session.until_or_leaving(unblocked).await;
             return Ok(None);
         }
-        Ok(self.leave_unless(Departure::Idle, unblocked).await?.map(RunAction::Left))
+        Ok(self
+            .leave_unless(due.map_or(Departure::Idle, Departure::Until), unblocked)
+            .await?
+            .map(RunAction::Left))
     }
 
     async fn next_compensation(&mut self, state: &State) -> Result<Option<RunAction>, Error> {
@@ -172,7 +188,8 @@ impl Driver {
         if let Undoing::Due(due) = work.progress
             && due > journal.now()
         {
-            or(journal.sleep_until(due), journal.ledger.stopped(Stop::Gracefully)).await;
+            let session = &self.session;
+            or(journal.sleep_until(due), session.until_told_to_stop(|| session.stopping().map(drop))).await;
             return Ok(None);
         }
         match split_compensator(&work.compensator) {
@@ -235,7 +252,7 @@ impl Driver {
         let journal = &session.journal;
         self.timers.mean_to_leave();
         let mut may_leave = self.notify_unless(reason_to_stay.clone()).await?;
-        let stop = session.ledger().stopping();
+        let stop = session.stopping();
         if may_leave && self.claim.is_some() && journal.peek(|state| state.driver.is_some()) {
             let departure = if stop == Some(Stop::Interrupt) { Departure::Interrupted } else { departure };
             let release = Command::Release { driver: session.number, departure };
@@ -282,7 +299,7 @@ impl Driver {
             (None, Some((_, work))) if !state.is_active() => {
                 Outcome::NeedsCompensator(split_compensator(&work.compensator).1.to_owned())
             }
-            (None, _) if state.open_gate_count() == 0 => Outcome::Stopped,
+            (None, _) if state.first_waits().is_empty() => Outcome::Stopped,
             (None, _) => Outcome::Waiting(run.gates().await?),
         })
     }
@@ -292,7 +309,7 @@ impl Driver {
     async fn abandon(&mut self, error: Error) -> Error {
         if !matches!(error, Error::Store(_)) {
             _ = self.raise(Failure::transient(error.to_string())).await;
-            _ = self.leave().await;
+            _ = self.leave_as(self.departure_on_failure()).await;
         }
         error
     }
@@ -310,7 +327,8 @@ impl Drop for Driver {
         // This process may take the run again at once. The rules then refuse the late release below.
         drop(claim);
         let journal = self.session.journal.clone();
-        let release = Command::Release { driver: self.session.number, departure: Departure::Stopped };
+        let release =
+            Command::Release { driver: self.session.number, departure: self.departure_on_failure() };
         BACKGROUND.spawn(async move { _ = journal.submit(release).await }).detach();
     }
 }

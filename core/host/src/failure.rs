@@ -2,7 +2,7 @@
 
 use recoup_common::LONGEST_LOG;
 use recoup_common::text::{Secrets, signature, tail};
-use recoup_ledger::{Error, Log};
+use recoup_ledger::{Error, Log, StepFailed};
 use recoup_projector::Refusal;
 use recoup_projector::{self as rules, FailureKind, Interruption, Signature, Span, StepPath};
 
@@ -200,7 +200,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
 /// Any error converts into one with `?`. The run then stops, and can be resumed.
 #[derive(Debug)]
 pub enum Halt {
-    /// The step waits for a person.
+    /// The step waits for a person, a message or a later time.
     Waiting,
     /// The sub-workflow's generation has failed.
     GenerationOver,
@@ -213,6 +213,16 @@ pub enum Halt {
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Halt {
     fn from(error: E) -> Self {
         Self::Error(error.into().downcast().map_or_else(Error::Host, |own| *own))
+    }
+}
+
+impl Halt {
+    /// Catches the final failure of a step that does not escalate. Any other halt is given back, to pass up.
+    pub fn into_failed(self) -> Result<StepFailed, Self> {
+        match self {
+            Self::Error(Error::StepFailed(failed)) => Ok(*failed),
+            other => Err(other),
+        }
     }
 }
 

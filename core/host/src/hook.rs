@@ -3,14 +3,20 @@
 use crate::failure::Failure;
 use crate::timers::Timers;
 use futures_lite::{FutureExt, future::Boxed};
+use recoup_common::Artifact;
 use recoup_ledger::{Error, Journal};
-use recoup_projector::{GateId, Refusal, Response, StepPath};
+use recoup_projector::{GateId, Label, Refusal, Response, StepPath};
 use std::sync::Arc;
 
 /// Stands in for what the world does to a run. By default, it does nothing.
 pub trait Hook: Send + Sync {
     /// An iteration of this step has been charged. A failure that is given here takes the place of its work.
     fn before_work(&self, _step: &StepPath) -> Option<Failure> {
+        None
+    }
+
+    /// A step is about to wait for a message on this topic. One that is given here is sent.
+    fn before_listening(&self, _topic: &Label) -> Option<Artifact> {
         None
     }
 

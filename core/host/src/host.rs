@@ -1,18 +1,20 @@
 //! A program's way to drive the runs of one ledger, and to answer their gates.
 
+use crate::call::{self, CallArguments};
 use crate::driver::{Claim, Driver};
 use crate::failure::unless_ended;
 use crate::hook::{Hook, NoHook};
 use crate::inside::{Inside, calling_step};
 use crate::local::{IterationId, LocalWork};
 use crate::options::Options;
+use crate::protocol::Outcome;
 use crate::session::Session;
 use crate::slots::Slots;
 use crate::timers::Timers;
 use crate::waiters::Waiters;
-use recoup_common::lock;
+use recoup_common::{Artifact, lock};
 use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle, Receipt, Reply};
-use recoup_projector::{Command, GateId, Lease, Refusal, Setup, Ticket};
+use recoup_projector::{Command, GateId, Lease, Refusal, RunId, Setup, Ticket};
 use std::sync::Arc;
 
 /// A ledger, with what its drivers must know of the world around it. Clones are cheap.
@@ -53,8 +55,8 @@ impl Host {
         let lease = self.ledger.lease().await?;
         let claim = Claim::on(&journal, options.observer.clone()).ok_or(Refusal::Driven(lease.clone()))?;
         journal.refresh().await?;
-        start(&journal, &options).await?;
-        let claim = self.become_driver(&journal, &lease).await?.then_some(claim);
+        start(&journal, &options, |run, setup| Command::Start { run, setup }).await?;
+        let claim = self.become_driver(&journal, &lease, options.shift.is_some()).await?.then_some(claim);
         let number = journal.peek(|state| state.drivers);
         if let Some(slots) = options.slots.filter(|_| claim.is_some()) {
             let jobs = slots.try_into().unwrap_or(u32::MAX);
@@ -73,6 +75,9 @@ impl Host {
             outer: Inside::current(),
             slots: limits.into_iter().flatten().min().map(Slots::new),
             waiters,
+            branches: Default::default(),
+            shift: options.shift.clone(),
+            is_scheduled: options.is_scheduled,
             read_ahead: Default::default(),
             inputs: Default::default(),
             environment: Default::default(),
@@ -80,8 +85,37 @@ impl Host {
         Ok(Driver::new(session, Timers::new(journal, options), claim))
     }
 
+    /// Starts a run of a function for a worker to drive, and returns once that is on disk. The same call again
+    /// changes nothing.
+    pub async fn enqueue(
+        &self,
+        run: &str,
+        function: &str,
+        arguments: &CallArguments,
+        options: Options,
+    ) -> Result<(), Error> {
+        let journal = self.ledger.journal(&run.parse()?).await?;
+        let options = options.inputs(call::inputs_of(function, arguments));
+        match start(&journal, &options, |run, setup| Command::Enqueue { run, setup }).await {
+            Err(refusal @ Error::Refused(Refusal::OtherInputs(_))) => {
+                call::as_recorded(&self.ledger, run, function, arguments).await?.map(drop).ok_or(refusal)
+            }
+            started => started,
+        }
+    }
+
+    /// Returns how a run ends, whoever drives it.
+    pub async fn until_ended(&self, run: &str) -> Result<Outcome<Artifact>, Error> {
+        crate::ending::until_ended(&self.ledger, run).await
+    }
+
     /// Gives `false` if the run has ended, and so needs no driver.
-    async fn become_driver(&self, journal: &Arc<Journal>, lease: &Lease) -> Result<bool, Error> {
+    async fn become_driver(
+        &self,
+        journal: &Arc<Journal>,
+        lease: &Lease,
+        is_served: bool,
+    ) -> Result<bool, Error> {
         loop {
             let dead = journal.peek(|state| state.driver.clone().filter(|_| state.ending.is_none()));
             if let Some(holder) = &dead {
@@ -90,7 +124,10 @@ impl Host {
                 }
                 self.pass_on_last_words(journal).await?;
             }
-            match journal.submit(Command::Drive { lease: lease.clone(), dead }).await {
+            let lease = lease.clone();
+            let take =
+                if is_served { Command::Serve { lease, dead } } else { Command::Drive { lease, dead } };
+            match journal.submit(take).await {
                 Ok(_) => return Ok(true),
                 Err(Error::Refused(Refusal::Ended(_))) => return Ok(false),
                 // Another process took it meanwhile, and the next round asks whether that one lives.
@@ -147,7 +184,11 @@ impl Host {
     }
 }
 
-async fn start(journal: &Journal, options: &Options) -> Result<(), Error> {
+async fn start(
+    journal: &Journal,
+    options: &Options,
+    command: fn(RunId, Setup) -> Command,
+) -> Result<(), Error> {
     if options.inputs.is_none() && journal.peek(|state| state.started.is_some()) {
         return Ok(());
     }
@@ -161,5 +202,5 @@ async fn start(journal: &Journal, options: &Options) -> Result<(), Error> {
         on_end: options.on_end.is_some(),
     };
     blobs.append(&mut workflow.blobs());
-    journal.submit_with(Command::Start { run: journal.run.clone(), setup }, blobs).await.map(drop)
+    journal.submit_with(command(journal.run.clone(), setup), blobs).await.map(drop)
 }

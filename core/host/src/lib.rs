@@ -9,9 +9,12 @@
 
 mod arguments;
 mod attempt;
+mod branches;
+pub mod call;
 mod context;
 mod declaration;
 mod driver;
+mod ending;
 mod failure;
 mod hook;
 mod host;
@@ -23,13 +26,16 @@ mod protocol;
 mod read_ahead;
 mod scope;
 mod session;
+mod shift;
 mod slots;
 mod step;
 mod timers;
 mod undo;
 mod waiters;
+mod worker;
 
 pub use arguments::Arguments;
+pub use branches::Busy;
 pub use context::Context;
 pub use declaration::{Declaration, Done, Upstream};
 pub use driver::Driver;
@@ -42,6 +48,8 @@ pub use notifier::{NOTIFIER_LIMIT, Notifier, Recipient, notification_interrupted
 pub use options::{CALL_INPUT, Compensation, Options};
 pub use protocol::{Happened, Outcome, RunAction, StepAction};
 pub use scope::Scope;
+pub use shift::Shift;
 pub use step::StepDriver;
 pub use timers::Timers;
 pub use undo::Undo;
+pub use worker::{Chore, Owner, Pace};

@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::notifier::{NOTIFIER_LIMIT, Notifier, Recipient};
+use crate::shift::Shift;
 use futures_lite::FutureExt;
 use recoup_common::Artifact;
 use recoup_ledger::{Gate, Observer, RunReport};
@@ -30,6 +31,8 @@ pub struct Options {
     /// A limit of this driver's own, which can only lower the run's.
     pub(crate) most_slots: Option<usize>,
     pub(crate) observer: Option<Observer>,
+    pub(crate) shift: Option<Shift>,
+    pub(crate) is_scheduled: bool,
 }
 
 impl From<Budget> for Options {
@@ -86,7 +89,7 @@ impl Options {
         self
     }
 
-    /// Waits at gates until the run ends. The default is to leave when only a person can move it.
+    /// Waits at gates until the run ends. The default is to leave when only a person or a message can move it.
     pub fn wait(self, wait: bool) -> Self {
         Self { wait, ..self }
     }
@@ -185,6 +188,18 @@ impl Options {
     /// Records the workflow that the run follows.
     pub fn workflow(self, record: Artifact) -> Self {
         Self { workflow: Some(record), ..self }
+    }
+
+    /// For workers: the driver leaves for every wait but a short one, and stops when the shift ends. Its passes
+    /// that get nowhere are counted.
+    pub fn on_shift(self, shift: &Shift) -> Self {
+        Self { shift: Some(shift.clone()), wait: false, inputs: None, ..self }
+    }
+
+    /// For a host that calls a halted step again itself, whenever [`Scope::unblockings`](crate::Scope::unblockings)
+    /// changes. Its other steps then need not give way to a new pass.
+    pub fn scheduled(self) -> Self {
+        Self { is_scheduled: true, ..self }
     }
 
     pub(crate) fn ladder(&self) -> Vec<Tier> {

@@ -105,7 +105,7 @@ impl From<Halt> for Happened {
 pub enum Outcome<T> {
     /// Every step completed.
     Completed(T),
-    /// Only a person can move the run, at one of these gates. Drive it again once they have.
+    /// Only a person can move the run, at one of these gates, or a message. Drive it again once one has.
     Waiting(Vec<Gate>),
     /// The run was rejected, and stays `compensating` until a host has this compensator.
     NeedsCompensator(String),

@@ -1,11 +1,13 @@
 //! Where steps are declared: the top of a run, or one generation of a sub-workflow.
 
+use crate::branches::Busy;
 use crate::declaration::{Declaration, Done, Upstream};
 use crate::failure::{Halt, halt};
 use crate::session::Session;
 use crate::waiters::Condition;
+use futures_lite::future::or;
 use recoup_common::{Artifact, lock, text};
-use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, check_size};
+use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, StepFailed, check_size};
 use recoup_projector::{Command, Completion, Digest, Kind, Phase, Refusal, Spec, StepPath, decide};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -147,20 +149,25 @@ impl Scope {
     /// Notes that a step has completed, so that the steps declared after it come after it.
     pub(crate) fn done(&self, step: &Declaration) -> Done {
         let path = step.path.clone();
-        let is_gap = |phase| matches!(phase, Phase::Done(_, Completion::Gap));
+        let is_gap = |phase| matches!(phase, Phase::Done(_, how) if how.is_gap());
+        let is_left_out = |phase| is_gap(phase) || matches!(phase, Phase::Done(_, Completion::Skipped));
         let (phase, mut gaps) = self.session.journal.peek(|state| {
-            let beneath = state.beneath(&path).filter(|(_, step)| is_gap(step.phase));
+            let beneath = state.beneath(&path).filter(|(_, step)| is_left_out(step.phase));
             (state.steps[&path].phase, beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>())
         });
-        gaps.extend(step.upstream.gaps.iter().chain(is_gap(phase).then_some(&path)).cloned());
+        gaps.extend(step.upstream.gaps.iter().chain(is_left_out(phase).then_some(&path)).cloned());
         let artifact = if let Phase::Done(artifact, _) = phase { artifact } else { None };
         let done = Done { path, artifact, is_gap: is_gap(phase), gaps };
         lock(&self.seen).upstream.add(&done);
         done
     }
 
-    /// A completed step's artifact, checked against its digest.
+    /// A completed step's artifact, checked against its digest. One whose failure was final gives
+    /// [`Error::StepFailed`].
     pub async fn artifact(&self, done: &Done) -> Result<Artifact, Error> {
+        if let Some(failed) = self.session.journal.peek(|state| StepFailed::of(state, &done.path)) {
+            return Err(Error::StepFailed(Box::new(failed)));
+        }
         let Some(digest) = done.artifact else { return Ok(Artifact::Null) };
         self.session.read_ahead.artifact(&self.session.journal, &done.path, digest).await
     }
@@ -200,13 +207,34 @@ impl Scope {
         self.session.journal.submit(settle).await.map(drop).map_err(halt)
     }
 
-    /// How often halted steps have been let go on, as by a response.
+    /// How often halted steps have been let go on, as by a response or a message.
     pub fn unblockings(&self) -> u64 {
-        self.session.journal.peek(|state| state.unblockings)
+        self.session.journal.peek(|state| state.unblockings) + self.session.branches.recalls()
     }
 
     /// Returns once [`unblockings`](Self::unblockings) is no longer `seen`.
     pub async fn until_unblocked(&self, seen: u64) {
-        self.session.until(Condition::Unblocked(seen)).await;
+        loop {
+            let recalled = self.session.branches.listen();
+            let recorded = self.session.journal.peek(|state| state.unblockings);
+            if recorded + self.session.branches.recalls() != seen {
+                return;
+            }
+            or(self.session.until(Condition::Unblocked(recorded)), recalled).await;
+        }
+    }
+
+    /// Whether the step of this name, or one beneath it, waits for a time.
+    pub fn waits_for_a_time(&self, name: &str) -> bool {
+        let Ok(path) = StepPath::under(self.path.as_ref(), name) else { return false };
+        self.session.journal.peek(|state| {
+            let beneath = state.beneath(&path).map(|(_, step)| step);
+            state.steps.get(&path).into_iter().chain(beneath).any(|step| step.phase.due().is_some())
+        })
+    }
+
+    /// Counts as a step at work, for one that is about to start. Other steps that wait then keep the pass open.
+    pub fn busy(&self) -> Busy {
+        self.session.branches.busy()
     }
 }

@@ -1,14 +1,17 @@
 //! What all the steps of one driver share.
 
+use crate::branches::Branches;
 use crate::hook::Hook;
 use crate::inside::Inside;
 use crate::local::LocalWork;
 use crate::read_ahead::ReadAhead;
+use crate::shift::Shift;
 use crate::slots::Slots;
 use crate::waiters::{Condition, Waiters};
+use futures_lite::future::or;
 use recoup_common::lock;
 use recoup_common::text::Secrets;
-use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle};
+use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle, Stop};
 use recoup_projector::{Datum, Digest, Lease, ScopeState, StepPath};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -26,6 +29,11 @@ pub struct Session {
     pub outer: Inside,
     pub slots: Option<Arc<Slots>>,
     pub waiters: Arc<Waiters>,
+    pub branches: Arc<Branches>,
+    /// That of the worker whose driver this is, if it is a worker's.
+    pub shift: Option<Shift>,
+    /// See [`Options::scheduled`](crate::Options::scheduled).
+    pub is_scheduled: bool,
     pub read_ahead: ReadAhead,
     /// The values in scope that were last loaded, under a digest of their names and digests. Most steps see the
     /// same ones.
@@ -53,8 +61,14 @@ impl Session {
         self.has_lapsed() || self.journal.peek(|state| !state.is_active() || state.drivers != self.number)
     }
 
+    /// The sternest stop that was asked of this driver.
+    pub fn stopping(&self) -> Option<Stop> {
+        let shift_is_over = self.shift.as_ref().is_some_and(Shift::is_over);
+        self.ledger().stopping().or(shift_is_over.then_some(Stop::Gracefully))
+    }
+
     pub fn is_leaving(&self) -> bool {
-        self.ledger().stopping().is_some() || self.is_over()
+        self.stopping().is_some() || self.is_over()
     }
 
     /// Waits until the condition holds.
@@ -77,9 +91,22 @@ impl Session {
         loop {
             // Listening comes first, or a change between the look and the wait would be missed.
             let rung = self.waiters.listen(condition);
-            match found() {
-                Some(value) => return value,
-                None => rung.await,
+            let shift_ends = self.shift.as_ref().map(Shift::ending);
+            match (found(), shift_ends) {
+                (Some(value), _) => return value,
+                (None, Some(shift_ends)) => or(rung, shift_ends).await,
+                (None, None) => rung.await,
+            }
+        }
+    }
+
+    /// Waits until a step that has halted in this pass could go on in a new one.
+    pub async fn until_pass_is_stale(&self) {
+        loop {
+            let noted = self.branches.listen();
+            match self.branches.halted() {
+                Some(halted) => return self.until(Condition::Unblocked(halted.unblockings)).await,
+                None => noted.await,
             }
         }
     }

@@ -28,6 +28,7 @@ pub struct Changes {
     bell: Arc<Bell>,
     live: HashSet<RunId>,
     looked: Option<Instant>,
+    pace: Duration,
 }
 
 impl Changes {
@@ -49,7 +50,12 @@ impl Changes {
             }),
             true,
         );
-        Self { ledger: ledger.clone(), notices, missed, bell, live: HashSet::new(), looked: None }
+        Self { ledger: ledger.clone(), notices, missed, bell, live: HashSet::new(), looked: None, pace: PACE }
+    }
+
+    /// Looks this often at most, in place of ten times a second.
+    pub fn paced(self, pace: Duration) -> Self {
+        Self { pace, ..self }
     }
 
     /// Waits for runs to change, and gives each as last recorded. The first call gives every live run.
@@ -60,7 +66,7 @@ impl Changes {
         if self.notices.is_empty() && !self.missed.load(SeqCst) {
             rung.await;
         }
-        if let Some(wait) = self.looked.and_then(|looked| PACE.checked_sub(looked.elapsed())) {
+        if let Some(wait) = self.looked.and_then(|looked| self.pace.checked_sub(looked.elapsed())) {
             futures_timer::Delay::new(wait).await;
         }
         self.looked = Some(Instant::now());
@@ -88,6 +94,11 @@ impl Changes {
                 noticed.remove(run.run.as_str());
             }
         }
+        // A run that this process is driving needs no turn at the database.
+        noticed.retain(|run, len| {
+            let known = self.ledger.open_journal(run).filter(|journal| journal.seq() >= *len);
+            known.map(|journal| runs.push(journal.peek(Summary::of))).is_none()
+        });
         let reads: Vec<_> =
             noticed.iter().map(|(run, len)| (run, self.ledger.store().read(run, *len))).collect();
         for (run, read) in reads {

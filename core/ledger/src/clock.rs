@@ -98,6 +98,13 @@ async fn wait(clock: ClockId, until: Time) {
 #[derive(Debug, Clone, Copy)]
 pub struct WorkDeadline(Time);
 
+impl WorkDeadline {
+    /// The same limit, after a wait that does not count as work.
+    pub fn extended(self, wait: Span) -> Self {
+        Self(self.0 + wait)
+    }
+}
+
 /// The time of one handle, and of each run that it has met.
 pub struct Clock {
     source: Arc<dyn TimeSource>,

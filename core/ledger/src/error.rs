@@ -1,7 +1,9 @@
 //! What can go wrong outside a step.
 
 use recoup_common::text::Diagnostic;
-use recoup_projector::{BadCost, BadName, Refusal, RunId};
+use recoup_projector::{
+    BadCost, BadName, Completion, Diagnosis, Phase, Refusal, RunId, State, StepPath, display,
+};
 
 /// A request that was refused, or input or I/O that is broken. A spent budget is not an error.
 #[derive(Debug, thiserror::Error)]
@@ -28,18 +30,62 @@ pub enum Error {
     /// The host's own code failed between steps. The run can be resumed.
     #[error(transparent)]
     Host(Box<dyn std::error::Error + Send + Sync>),
+    /// A step that does not escalate has failed for good. Its workflow may catch this, and go on.
+    #[error(transparent)]
+    StepFailed(Box<StepFailed>),
+}
+
+/// A final failure. It is read from the history, so every pass gets the same.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+#[error("{step} failed ({diagnosis}): {message}")]
+pub struct StepFailed {
+    /// The step that was called.
+    pub step: StepPath,
+    /// The step that failed: the same one, or one inside it if that is a sub-workflow.
+    pub origin: StepPath,
+    /// What the rules made of its last failure.
+    pub diagnosis: Diagnosis,
+    /// What that failure said.
+    pub message: String,
+    /// Why the rules did not go on.
+    pub why: String,
+}
+
+impl StepFailed {
+    /// That of a step, if its failure was final.
+    pub fn of(state: &State, path: &StepPath) -> Option<Self> {
+        state.steps.get(path).filter(|step| matches!(step.phase, Phase::Done(_, Completion::GaveUp)))?;
+        let origin = state.origin_of_failure(path);
+        let step = state.steps.get(origin)?;
+        let (diagnosis, cause) = step.gave_up.as_deref()?;
+        let why = display::why(cause, *diagnosis);
+        let last = step.failures.last();
+        let said = last.map(|last| last.failure.to_string()).filter(|said| !said.is_empty());
+        Some(Self {
+            step: path.clone(),
+            origin: last.and_then(|last| last.origin.as_ref()).unwrap_or(origin).clone(),
+            diagnosis: *diagnosis,
+            message: said.unwrap_or_else(|| why.clone()),
+            why,
+        })
+    }
 }
 
 impl Error {
     /// Whether the same call would be wrong again, as opposed to a fault that may pass.
     pub fn is_misuse(&self) -> bool {
         match self {
-            Self::Store(_) | Self::Host(_) | Self::Refused(Refusal::Driven(_) | Refusal::NotDue { .. }) => {
+            Self::Store(_)
+            | Self::Host(_)
+            | Self::Refused(Refusal::Driven(_) | Refusal::NotDue { .. } | Refusal::TooManyMessages(_)) => {
                 false
             }
-            Self::Refused(_) | Self::NoSuchRun(_) | Self::Pruned(_) | Self::Invalid(_) | Self::File(_) => {
-                true
-            }
+            Self::Refused(_)
+            | Self::NoSuchRun(_)
+            | Self::Pruned(_)
+            | Self::Invalid(_)
+            | Self::File(_)
+            | Self::StepFailed(_) => true,
         }
     }
 

@@ -23,8 +23,8 @@ mod values;
 
 pub use changes::{Changes, Gates};
 pub use checkpoint::{Budgets, Difference, Gate, ItemLabels, PassedOver, PastFailure, PastResponse, Tried};
-pub use checkpoint::{Checkpoint, JobFiles, RunReport, StepReport, UndoReport, WORK_FOLDER};
-pub use error::{Error, check_size};
+pub use checkpoint::{Checkpoint, JobFiles, RunReport, StepReport, UndoReport, WORK_FOLDER, WaitsFor};
+pub use error::{Error, StepFailed, check_size};
 pub use handle::{Journal, LedgerHandle, Observer, RunListener, Stop};
 pub use log::Log;
 pub use place::{default_ledger, may_hold_a_ledger};

@@ -8,10 +8,14 @@ use crate::handle::SECRET;
 use crate::{Checkpoint, Gate, LedgerHandle, Summary};
 use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+use recoup_common::Artifact;
 use recoup_projector::format::Head;
-use recoup_projector::{Command, Commit, Event, RunId, State};
+use recoup_projector::{Command, Commit, Event, Label, RunId, State};
 use recoup_replay::History;
 use std::collections::HashMap;
+
+/// With the limit on how many are held, this bounds what senders can make a run keep waiting.
+pub const LARGEST_MESSAGE: usize = 1 << 20;
 
 /// Every run, oldest first.
 pub async fn list(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
@@ -25,7 +29,7 @@ pub async fn unfinished(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
     with_drivers(ledger, runs).await
 }
 
-/// Adds what labels do not say: whether a driver has died, and in format 1, why one left.
+/// Adds what labels do not say: whether a driver has died, and in format 1, why one left and which gate is open.
 async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<Vec<Summary>, Error> {
     let mut lives = HashMap::new();
     for run in runs.iter_mut().filter(|run| !run.status.has_ended() && run.undriven.is_none()) {
@@ -38,6 +42,9 @@ async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<V
             }
         }
         run.undriven = Checkpoint::load(ledger, run.run.as_str()).await?.undriven().await?;
+    }
+    for run in runs.iter_mut().filter(|run| run.gates > 0 && run.waits_for.is_empty()) {
+        run.waits_for = Checkpoint::load(ledger, run.run.as_str()).await?.state().first_waits();
     }
     Ok(runs)
 }
@@ -116,4 +123,33 @@ pub async fn cancel(ledger: &LedgerHandle, run: &str, by: &str) -> Result<Checkp
     let journal = ledger.existing(&run.parse()?).await?;
     journal.submit(Command::Cancel { by: by.to_owned() }).await?;
     Ok(Checkpoint::of(journal))
+}
+
+/// Sends a run a message, and returns once that is on disk. `false` means that it has had one with this key on this
+/// topic, so that nothing changed.
+pub async fn send(
+    ledger: &LedgerHandle,
+    run: &str,
+    topic: &str,
+    value: &Artifact,
+    key: Option<&str>,
+) -> Result<bool, Error> {
+    let topic: Label = topic.parse()?;
+    let invalid = |why: &str| Err(Error::Invalid(why.into()));
+    if value.bytes().len() > LARGEST_MESSAGE {
+        return invalid("a message is limited to 1 MiB; send the name of a file instead");
+    }
+    if key.is_some_and(|key| key.trim().is_empty()) {
+        return invalid(
+            "a message's key is empty, so every later message like it would be dropped as a repeat",
+        );
+    }
+    let journal = ledger.existing(&run.parse()?).await?;
+    let sealed = journal.values.seal(value);
+    let Some(value) = sealed.digest else {
+        return invalid("a message cannot be null, since that is what a receive gives on its timeout");
+    };
+    let key = key.map(|key| journal.values.digest(format!("message {topic} {key}").as_bytes()));
+    let events = journal.submit_with(Command::Send { topic, value, key }, sealed.blobs()).await?;
+    Ok(!events.is_empty())
 }

@@ -2,7 +2,7 @@
 
 use super::{Bundle, Log, Summary, Undriven};
 use crate::Error;
-use recoup_projector::{Digest, Status, Time, format};
+use recoup_projector::{Awaited, Digest, Status, Time, Wait, format};
 
 const LABEL_OF_FORMAT_1: &[u8] = b"\x04demo\x02\x01\xfb\x2c\x01\x01\x03\x01\x04\x05\x01\x02p1\x00\x01";
 
@@ -19,6 +19,8 @@ fn summary(undriven: Option<Undriven>) -> Summary {
         ready: false,
         from_file: true,
         undriven,
+        wakes: None,
+        waits_for: Vec::new(),
     }
 }
 
@@ -32,11 +34,29 @@ fn a_label_of_format_1_is_read_and_checked() {
 #[test]
 fn a_label_of_format_2_keeps_its_bytes() {
     use Undriven::*;
-    for (number, why) in (0..).zip([Interrupted, Stopped, DriverDied, Answered, Waiting]) {
-        let label = [&[0, 2], LABEL_OF_FORMAT_1, &[1, number]].concat();
+    for (number, why) in
+        (0..).zip([Interrupted, Stopped, DriverDied, Answered, Waiting, Listening, Resting, Queued])
+    {
+        let label = [&[0, 2], LABEL_OF_FORMAT_1, &[1, number, 0, 0]].concat();
         assert_eq!(summary(Some(why)).label(), label);
         assert_eq!(Summary::from_label("demo", &label).unwrap(), summary(Some(why)));
         assert!(!summary(None).agrees_with(&label));
+    }
+}
+
+#[test]
+fn a_label_keeps_the_bytes_of_its_waits() {
+    use Awaited::*;
+    let kinds =
+        [Person(7), Message("t".parse().unwrap()), Sleep, Retry, Service, Engine("e".parse().unwrap())];
+    let bytes: [&[u8]; 6] = [b"\x00\x07", b"\x01\x01t", b"\x02", b"\x03", b"\x04", b"\x05\x01e"];
+    for (awaited, bytes) in kinds.into_iter().zip(bytes) {
+        let wait = Wait { step: "s".parse().unwrap(), awaited, until: Some(Time(9)) };
+        let run = Summary { wakes: Some(Time(8)), waits_for: vec![wait], ..summary(None) };
+        assert_eq!(
+            run.label(),
+            [&[0, 2], LABEL_OF_FORMAT_1, b"\x00\x01\x08\x01\x01s", bytes, &[1, 9]].concat()
+        );
     }
 }
 

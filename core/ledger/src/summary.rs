@@ -1,7 +1,7 @@
 //! The few facts about a run that a listing needs. They are stored beside its last commit.
 
 use crate::{Error, Undriven};
-use recoup_projector::{Lease, RunId, State, Status, Time, format};
+use recoup_projector::{Lease, RunId, State, Status, Time, Wait, format};
 use serde::{Deserialize, Serialize};
 
 /// Begins a label, before its format's version. One of format 1 begins with the length of its run's id.
@@ -34,6 +34,10 @@ pub struct Summary {
     /// Why nothing drives it, if it is unfinished and nothing does. Only [`list`](crate::runs::list) and
     /// [`unfinished`](crate::runs::unfinished) ask whether its driver has died.
     pub undriven: Option<Undriven>,
+    /// When it could go on, if its last driver left it to wait for a time.
+    pub wakes: Option<Time>,
+    /// Its first open gate, its first wait for a message, and its soonest wait for a time.
+    pub waits_for: Vec<Wait>,
 }
 
 impl Summary {
@@ -53,17 +57,14 @@ impl Summary {
             ready: state.is_ready(),
             from_file: state.setup.workflow.is_some(),
             undriven: Undriven::of(state),
+            wakes: state.wakes(),
+            waits_for: state.first_waits(),
         }
     }
 
     /// Whether it has ended and owes no notification.
     pub fn is_closed(&self) -> bool {
         self.status.has_ended() && self.due.is_none()
-    }
-
-    /// Whether two say the same in all that format 1 stored.
-    pub fn is_like(&self, other: &Self) -> bool {
-        *self == Self { undriven: self.undriven, ..other.clone() }
     }
 
     pub(crate) fn label(&self) -> Vec<u8> {
@@ -74,7 +75,10 @@ impl Summary {
     pub(crate) fn agrees_with(&self, label: &[u8]) -> bool {
         match label {
             [VERSIONED, ..] => label == self.label(),
-            _ => Self::from_label("", label).is_ok_and(|stored| stored.is_like(self)),
+            _ => {
+                let in_format_1 = Self { undriven: None, wakes: None, waits_for: Vec::new(), ..self.clone() };
+                Self::from_label("", label).is_ok_and(|stored| stored == in_format_1)
+            }
         }
     }
 
@@ -84,8 +88,8 @@ impl Summary {
             [VERSIONED, newer, ..] if newer > FORMAT => {
                 return Err(recoup_store::Error::Newer(newer.into()).into());
             }
-            // Format 1 had all the fields but the last, and a 0 is that field with no value.
-            _ => format::decode(&[label, &[0]].concat()),
+            // Format 1 had all the fields but the last three, and a 0 is such a field with no value.
+            _ => format::decode(&[label, &[0; 3]].concat()),
         };
         read.map_err(|error| Error::damaged(format!("the summary of {stream}: {error}")))
     }

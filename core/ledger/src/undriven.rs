@@ -14,10 +14,16 @@ pub enum Undriven {
     Stopped,
     /// Its driver is gone, and never said so.
     DriverDied,
-    /// A gate has been answered since its driver left.
+    /// A gate has been answered since its driver left, or a message has come that it waits for.
     Answered,
     /// Only a person can move it.
     Waiting,
+    /// Only a message or a person can move it.
+    Listening,
+    /// It goes on at a later time.
+    Resting,
+    /// It was started for a worker, and none has taken it yet.
+    Queued,
 }
 
 impl Undriven {
@@ -27,9 +33,13 @@ impl Undriven {
             return None;
         }
         Some(match state.departure {
+            _ if state.passes.is_stalled => Self::Waiting,
+            Some(Departure::Stopped) if state.drivers == 0 => Self::Queued,
             None | Some(Departure::Stopped) => Self::Stopped,
-            Some(Departure::Idle | Departure::Interrupted) if state.is_ready() => Self::Answered,
+            Some(_) if state.is_ready() => Self::Answered,
             Some(Departure::Interrupted) => Self::Interrupted,
+            Some(Departure::Until(_) | Departure::Failed) => Self::Resting,
+            Some(Departure::Idle) if state.is_listening() => Self::Listening,
             Some(Departure::Idle) => Self::Waiting,
         })
     }
@@ -43,6 +53,9 @@ impl fmt::Display for Undriven {
             Self::DriverDied => "its driver died",
             Self::Answered => "it was answered and not resumed",
             Self::Waiting => "it waits for a person",
+            Self::Listening => "it waits for a message",
+            Self::Resting => "it waits for a time",
+            Self::Queued => "it waits for a worker",
         })
     }
 }

@@ -31,7 +31,7 @@ class Context:
     responses: list[PastResponse]
     """The responses consumed for this step and those that hold it, oldest first."""
     gaps: list[str]
-    """The upstream steps that were completed on an accepted gap."""
+    """The upstream steps that are gaps: a person accepted that, or their failure was final."""
     cost_left: float | None
     """What is left under the run's cost limit, if it has one."""
     interrupted: bool

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import cast
 
-from ._records import Gate
+from ._records import Gate, WaitsFor
 
 
 class Failure(Exception):
@@ -70,14 +70,28 @@ class Error(Exception):
 
 
 class Waiting(Error):
-    """Only a person can move the run, at one of `gates`. Run it again once they have."""
+    """Only a person can move the run, at one of `gates`, or a message. Run it again once one has."""
 
     gates: list[Gate]
+    waits_for: list[WaitsFor]
 
     @property
     def gate(self) -> Gate:
         """The first open gate."""
         return self.gates[0]
+
+
+class StepFailed(Error):
+    """A step with `escalate=False` has failed for good. Its workflow may catch this, and go on.
+
+    Every pass gets the same. `origin` is the step that failed, which may lie inside the `step` that was called.
+    """
+
+    step: str
+    origin: str
+    diagnosis: str
+    message: str
+    why: str
 
 
 class Stopped(Error):

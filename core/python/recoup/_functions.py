@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
+from weakref import WeakValueDictionary
 
 from ._actions import call_within, judge, report_error, report_value
 from ._arguments import afresh, check_ignored, declare, hide
 from ._context import Context
 from ._errors import Invalid
+from ._handles import AsyncRunHandle, RunHandle
 from ._native import Handle
 from ._options import AnyOptions, StepOptions, WorkflowOptions, check
 from ._run import AsyncRun, BaseRun, Run, drive
@@ -27,18 +29,46 @@ T = TypeVar("T")
 # Gives a function its context or its run, ahead of its other arguments.
 Caller = Callable[[object], partial[Any]]
 
-_LIMITS = ("attempts", "iterations", "generations", "waits", "backoff", "timeout", "irreversible", "optional")
+_LIMITS = (
+    "attempts",
+    "iterations",
+    "generations",
+    "waits",
+    "backoff",
+    "timeout",
+    "irreversible",
+    "optional",
+    "escalate",
+)
 _HELPERS = ("verify", "compensate", "on_end")
 _RUN_OPTIONS = ("budget", "on_end_timeout", "wait", "jobs")
 
 
 @dataclass(eq=False)
 class Host:
-    """A ledger, and the compensators of the steps that were defined on it."""
+    """A ledger, and the functions and compensators that were defined on it."""
 
     ledger: Handle
     # They are kept by name because a resumed run never reaches an earlier generation's steps.
     compensators: dict[str, Callable[..., object]] = field(default_factory=dict)
+    # What a worker may be asked for, by name and then by where each is written. A workflow may define steps on each
+    # pass, so those are kept only for as long as something else has them.
+    workflows: dict[str, dict[object, BaseStep]] = field(default_factory=dict)
+    steps: WeakValueDictionary[tuple[str, object], BaseStep] = field(default_factory=WeakValueDictionary)
+
+    def define(self, step: BaseStep) -> None:
+        if step._workflow:
+            self.workflows.setdefault(step.__name__, {})[_home(step.function)] = step
+        else:
+            self.steps[step.__name__, _home(step.function)] = step
+
+    def find(self, name: str) -> BaseStep | None:
+        """The function whose runs are recorded under this name. A workflow comes before a step."""
+        found = list(self.workflows.get(name, {}).values())
+        found = found or [step for (known, _), step in list(self.steps.items()) if known == name]
+        if len(found) > 1:
+            raise Invalid(f"two functions are named {name}, and a worker could not tell their runs apart")
+        return found[0] if found else None
 
     def register(self, name: str, undo: Callable[..., object]) -> None:
         known = self.compensators.get(name, undo)
@@ -52,7 +82,7 @@ class Host:
 
 
 def _home(function: Callable[..., object]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__
+    return getattr(function, "__module__", ""), getattr(function, "__qualname__", type(function).__qualname__)
 
 
 class BaseStep:
@@ -68,6 +98,7 @@ class BaseStep:
         self._options: AnyOptions = {"name": getattr(function, "__name__", "")}
         self._compensator: str | None = None
         self._adopt(options)
+        host.define(self)
 
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
@@ -143,7 +174,7 @@ class BaseStep:
         runtime = run._runtime
         if kind == "pass":
             inner = type(run)(run.id, runtime, task, run._causes)
-            return await inner._go_through(lambda inner: runtime.call(call(inner)))
+            return await inner._go_through_inner(lambda inner: runtime.call(call(inner)))
         cx = Context(task, runtime)
         if run._causes:
             run._causes.pop(cx.step, None)
@@ -159,9 +190,19 @@ class BaseStep:
                 run._causes[cx.step] = error
             report_error(task, error)
 
-    async def _as_run(
+    def _describe_run(self, runtime: Runtime, id: str, arguments: Mapping[str, str]) -> dict[str, object]:
+        return {name: self._options.get(name) for name in _RUN_OPTIONS} | {
+            "id": id,
+            "function": self.__name__,
+            "arguments": arguments,
+            "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
+            "on_end": bool(self._options.get("on_end")),
+            "concurrent": runtime is not BLOCKING,
+        }
+
+    def _describe_call(
         self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> Any:
+    ) -> dict[str, object]:
         self._check(runtime, args, kwargs)
         parameters = list(self._signature.parameters.values())[1:]
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
@@ -169,20 +210,33 @@ class BaseStep:
             raise TypeError(f"each argument of a run needs a name, so {self.__name__} cannot take these")
         named = {**dict(zip(names, args, strict=False)), **kwargs}
         arguments = {name: store(f"the argument {name}", value, SPACED) for name, value in named.items()}
-        call = {name: self._options.get(name) for name in _RUN_OPTIONS} | {
-            "id": id,
-            "function": self.__name__,
-            "arguments": arguments,
-            "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
-            "on_end": bool(self._options.get("on_end")),
-        }
+        return self._describe_run(runtime, id, arguments)
+
+    async def _as_run(
+        self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Any:
+        return await self._drive(
+            runtime, id, self._host.ledger, self._describe_call(runtime, id, args, kwargs)
+        )
+
+    async def _enqueue(
+        self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> None:
+        found = self._host.find(self.__name__)
+        if found is None or _home(found.function) != _home(self.function):
+            why = "give the `name` to its decorator, and no other function the same"
+            raise Invalid(f"a worker would not find this function under the name {self.__name__}; {why}")
+        await runtime.ask(self._host.ledger, "start", self._describe_call(runtime, id, args, kwargs))
+
+    async def _drive(self, runtime: Runtime, id: str, asker: Handle, call: dict[str, object]) -> Any:
+        """`asker` is the ledger, or the task of a worker's chore."""
 
         def body(arguments: dict[str, Any], run: BaseRun) -> Work[Any]:
             if self._workflow:
                 return runtime.call(self._call(run, (), arguments))
             return self._as_step(run, (), arguments)
 
-        exchange = tell(self._host.ledger, "run", call)
+        exchange = tell(asker, "run", call)
         return await drive(id, runtime, exchange, body, self._options, self._host.compensators)
 
 
@@ -203,6 +257,14 @@ class AsyncStep(BaseStep, Generic[P, T]):
         The arguments are recorded. The same id with others is refused.
         """
         return cast(T, await self._as_run(self._runtime, id, args, kwargs))
+
+    async def start(self, id: str, /, *args: P.args, **kwargs: P.kwargs) -> AsyncRunHandle[T]:
+        """Starts the run `id` for a worker in any process, and returns once that is on disk.
+
+        The same id with the same arguments joins the run that exists.
+        """
+        await self._enqueue(self._runtime, id, args, kwargs)
+        return AsyncRunHandle(self._host.ledger, id)
 
     async def resume(self, id: str) -> T:
         """As `run`, with the arguments that were recorded."""
@@ -228,6 +290,11 @@ class Step(BaseStep, Generic[P, T]):
         """Runs it as a step of `run` until it completes, or returns its stored value if it has."""
         work = self._as_step(run, args, kwargs)
         return finish(work) if isinstance(run, Run) else work
+
+    def start(self, id: str, /, *args: P.args, **kwargs: P.kwargs) -> RunHandle[T]:
+        """As `AsyncStep.start`."""
+        finish(self._enqueue(BLOCKING, id, args, kwargs))
+        return RunHandle(self._host.ledger, id)
 
     if TYPE_CHECKING:
 

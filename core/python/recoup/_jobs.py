@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -49,6 +50,7 @@ class Report:
     cost: float | None = None
     tokens: int | None = None
     denials: Sequence[str] = ()
+    retry_after: str | float | timedelta | datetime | None = None
 
 
 class Engines:

@@ -17,6 +17,7 @@ from ._records import Dispatched, Gate, RunReport
 from ._run import AsyncRun, Run
 from ._runtime import BLOCKING, Runtime, Work, blocking, finish, is_async, looping
 from ._wire import read, result, store, tell
+from ._worker import Worker
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -84,6 +85,14 @@ class AsyncLedger:
         values = {"value": store("the response", value), "data": store("the response", dict(data or {}))}
         response = {"gate": gate, "kind": kind, "instruction": instruction, "by": by, "note": note}
         return bool(await self._runtime.ask(self._handle, "respond", response | values))
+
+    async def send(self, run: str, topic: str, value: object, *, key: str | None = None) -> bool:
+        """Sends a run a message, and returns once that is on disk.
+
+        Returns `False` if the run has had one with this `key` on this topic, so that nothing changed.
+        """
+        message = {"run": run, "topic": topic, "value": store("the message", value), "key": key}
+        return bool(await self._runtime.ask(self._handle, "send", message))
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""
@@ -162,6 +171,14 @@ class Ledger:
             return lambda function: self._decorate(function, workflow, options)
         return (AsyncStep if is_async(function) else Step)(self._host, function, workflow, options)
 
+    def serve(self, *, runs: int | None = None) -> Worker:
+        """A worker, for `with` or `async with`. It drives the runs of this ledger's functions whenever they are
+        started, answered, sent a message, due, or left by a dead driver.
+
+        It drives at most `runs` at once, by default 256. A run that waits does not count.
+        """
+        return Worker(self._host, runs)
+
     def stop(self, *, now: bool = False) -> None:
         """Makes every run on this handle raise `Stopped`, from now on. It does not wait.
 
@@ -177,6 +194,7 @@ class Ledger:
 
     inbox = blocking(AsyncLedger.inbox)
     respond = blocking(AsyncLedger.respond)
+    send = blocking(AsyncLedger.send)
     cancel = blocking(AsyncLedger.cancel)
     status = blocking(AsyncLedger.status)
     unfinished = blocking(AsyncLedger.unfinished)

@@ -38,6 +38,7 @@ class _SharedOptions(TypedDict, total=False):
     ignore: str | Sequence[str]
     backoff: Duration
     optional: bool
+    escalate: bool
     compensate: Callable[[Compensation], object] | None
     budget: Budget
     tiers: Sequence[Tier]
@@ -69,6 +70,8 @@ class JobOptions(TypedDict, total=False):
     need: str | Sequence[str]
     touches: str | Sequence[str]
     attempts: int
+    wait: bool
+    waits: int
     wall: Duration
     stall: Duration
     timeout: Duration

@@ -99,6 +99,7 @@ class Tried:
     patch: str | None
     originals: str | None
     denials: list[str] = field(default_factory=list)
+    returns: str | None = None
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class StepReport:
     gap: bool
     cost: float | None
     chain: list[Tried] = field(default_factory=list)
+    waits: int = 0
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,18 @@ class UndoReport:
     in_doubt: bool
     status: str
     error: str | None
+
+
+@dataclass(frozen=True)
+class WaitsFor:
+    """What a step waits for: a `person`, a `message`, a `sleep`, a `retry`, a `service` or an `engine`."""
+
+    kind: str
+    step: str
+    until: str | None
+    gate: str | None
+    topic: str | None
+    engine: str | None
 
 
 @dataclass(frozen=True)
@@ -164,6 +178,8 @@ class RunReport:
     deadline: str | None
     compensations: list[UndoReport]
     on_end_error: str | None
+    waits_for: list[WaitsFor] = field(default_factory=list)
+    messages_held: int = 0
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ._actions import Perform, outside_a_step, relay, report, report_error
-from ._errors import Halt, Invalid, Unusable, Waiting
+from ._errors import Halt, Invalid, StepFailed, Unusable, Waiting
 from ._failures import leaves
 from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
-from ._options import AnyOptions, JobOptions
+from ._options import AnyOptions, Duration, JobOptions
 from ._records import Compensation, Gate, RunReport
 from ._runtime import BLOCKING, Runtime, Work, blocking
 from ._wire import read, result, store, tell
@@ -29,6 +29,9 @@ Undo = Mapping[str, Callable[..., object]]
 
 # The passes that have a step open around the running code.
 _open_passes: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_open_passes", default=())
+
+# How many unnamed waits of each kind the running branch has seen, in each pass.
+_waits_seen: ContextVar[Mapping[tuple[BaseRun, str], int]] = ContextVar("recoup_waits_seen")
 
 
 def _is_halt(error: BaseException | None) -> bool:
@@ -48,6 +51,22 @@ class BaseRun:
         self._halt = ""
         self._is_halting = False
         self._is_over = False
+        self._failures: list[StepFailed] = []
+        self._unnamed_waits: dict[str, int] = {}
+
+    def _wait(self, stem: str, name: str | None, topic: str | None, span: Duration | None) -> Work[Any]:
+        wait = {"name": name or self._next_name(stem), "topic": topic, "span": span}
+        return self._step(name or stem, partial(tell, self._task, "wait", wait), None)
+
+    def _next_name(self, stem: str) -> str:
+        """An unnamed wait is known by its place in line, and two branches could change places on a later pass."""
+        number = self._unnamed_waits.get(stem, 0)
+        seen = {key: count for key, count in _waits_seen.get({}).items() if not key[0]._is_over}
+        if seen.get((self, stem), 0) != number:
+            raise Invalid(f"more than one task or thread has an unnamed {stem}; give each a `name`")
+        self._unnamed_waits[stem] = number + 1
+        _waits_seen.set(seen | {(self, stem): number + 1})
+        return f"{stem}.{number + 1}" if number else stem
 
     async def _go_through(self, body: Callable[[BaseRun], Work[object]]) -> None:
         """Calls a workflow's function, and reports its value or what halted it."""
@@ -75,6 +94,17 @@ class BaseRun:
         else:
             report(self._task, "returned", store("the workflow's value", value))
 
+    async def _go_through_inner(self, body: Callable[[BaseRun], Work[object]]) -> None:
+        """For a sub-workflow, whose own failure it is if it lets a `StepFailed` out."""
+        try:
+            await self._go_through(body)
+        except BaseException as error:
+            failed = [leaf for leaf in leaves(error) if not isinstance(leaf, Halt)]
+            steps = [leaf.step for leaf in failed if isinstance(leaf, StepFailed) and leaf in self._failures]
+            if not steps or len(steps) < len(failed):
+                raise
+            tell(self._task, "report", {"halted": self._halt} if self._halt else {"failed": min(steps)})
+
     async def _until_idle(self) -> None:
         while busy := list(self._busy):
             await self._runtime.until(busy[-1])
@@ -99,6 +129,9 @@ class BaseRun:
                 del self._busy[ended]
                 ended.set_result(None)
                 _open_passes.reset(token)
+        except StepFailed as failed:
+            self._failures.append(failed)
+            raise
         except Halt as halt:
             self._halt = self._halt or str(halt)
             if self._runtime is not BLOCKING:
@@ -117,6 +150,14 @@ class AsyncRun(BaseRun):
         approval = {"name": name, "question": question, "shown": store("what an approval shows", show)}
         await self._step(name, partial(tell, self._task, "approval", approval), None)
 
+    def sleep(self, duration: Duration, *, name: str | None = None) -> Work[None]:
+        """Goes on after this long. The time at which it ends is recorded once, and outlasts any restart."""
+        return self._wait("sleep", name, None, duration)
+
+    def receive(self, topic: str, *, timeout: Duration | None = None, name: str | None = None) -> Work[Any]:
+        """Returns the oldest message on a topic, and waits for one if need be. After `timeout` it is `None`."""
+        return self._wait(f"receive-{topic}", name, topic, timeout)
+
     async def dispatch(
         self,
         name: str,
@@ -127,12 +168,18 @@ class AsyncRun(BaseRun):
         verify: Verifier | None = None,
         iterations: int | None = None,
         optional: bool = False,
+        escalate: bool = True,
         ignore: str | Sequence[str] = (),
         **options: Unpack[JobOptions],
     ) -> Any:
         """Runs a job as the step `name`, and returns its result. A critique goes back to the same engine."""
         known = engines or Engines()
-        limits = {"iterations": iterations, "optional": optional, "verified": bool(verify)}
+        limits = {
+            "iterations": iterations,
+            "optional": optional,
+            "escalate": escalate,
+            "verified": bool(verify),
+        }
         step = {"name": name, "options": limits, "ignored": ignore}
         job = {"step": step, "job": describe_job(brief, engine, options)}
         start = partial(tell, self._task, "dispatch-step", job, known._handle)
@@ -143,6 +190,8 @@ class Run(BaseRun):
     """What a plain workflow is given. Pass it to a step as the step's first argument."""
 
     approval = blocking(AsyncRun.approval)
+    sleep = blocking(AsyncRun.sleep)
+    receive = blocking(AsyncRun.receive)
     dispatch = blocking(AsyncRun.dispatch)
 
 
@@ -177,7 +226,7 @@ async def drive(
     try:
         return result(last)
     except Waiting as waiting:
-        raise waiting from causes.get(waiting.gate.step)
+        raise waiting from (causes.get(waiting.gate.step) if waiting.gates else None)
 
 
 async def _notify(runtime: Runtime, options: AnyOptions, _: str, facts: Any, task: Handle) -> None:

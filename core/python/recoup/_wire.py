@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 from . import _errors
 from ._errors import Invalid
 from ._native import Handle
-from ._records import Gate
+from ._records import Gate, WaitsFor
 
 T = TypeVar("T")
 Message = tuple[str, str, Handle | None]
@@ -28,6 +28,7 @@ def _spell(option: object) -> object:
     raise ValueError(f"{option!r} is not a value for an option")
 
 
+_BUILT_IN = {"Forked": RuntimeError, "Timeout": TimeoutError}
 _hints = cache(get_type_hints)
 _options = json.JSONEncoder(default=_spell, allow_nan=False)
 COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -47,8 +48,13 @@ def result(message: Message) -> Any:
     if kind != "error":
         return handle or json.loads(body)
     name, text, facts = json.loads(body).values()
-    error = RuntimeError(text) if name == "Forked" else getattr(_errors, name)(text)
-    vars(error).update({"gates": read(list[Gate], facts["gates"])} if name == "Waiting" else facts)
+    error = (_BUILT_IN.get(name) or getattr(_errors, name))(text)
+    if name == "Waiting":
+        facts = {
+            "gates": read(list[Gate], facts["gates"]),
+            "waits_for": read(list[WaitsFor], facts["waits_for"]),
+        }
+    vars(error).update(facts)
     raise error
 
 

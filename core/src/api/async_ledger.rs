@@ -2,7 +2,9 @@
 
 use super::drive;
 use super::run::{AsyncRun, Value};
+use super::worker::Worker;
 use futures_util::Stream;
+use recoup_common::Artifact;
 use recoup_engines::cleanup::ThisMachine;
 use recoup_engines::{Dispatched, Engines, Job};
 use recoup_host::{Driver, Halt, Host, Options, Outcome};
@@ -12,6 +14,7 @@ use recoup_ledger::{
 };
 use recoup_projector::{GateId, RunId, Span, Time};
 use recoup_replay::History;
+use serde::Serialize;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
@@ -90,6 +93,25 @@ impl AsyncLedger {
     /// inside a running step of the gate's own run.
     pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         self.0.respond(gate, reply).await
+    }
+
+    /// Sends a run a message, and returns once that is on disk. `false` means that the run has had one with this
+    /// `key` on this topic, so that nothing changed.
+    pub async fn send(
+        &self,
+        run: &str,
+        topic: &str,
+        value: &impl Serialize,
+        key: Option<&str>,
+    ) -> Result<bool, Error> {
+        let value = Artifact::of(value)
+            .map_err(|error| Error::Invalid(format!("the message cannot be stored as JSON: {error}")))?;
+        runs::send(self.handle(), run, topic, &value, key).await
+    }
+
+    /// A worker on this ledger, which has no function yet.
+    pub fn worker(&self) -> Worker {
+        Worker::new(self.0.clone())
     }
 
     /// Ends a run, also one that another process drives. Nothing is compensated.

@@ -45,7 +45,12 @@ where
             driver.report(happened).await?;
         }
     };
-    Ok(match actions.instrument(span).await? {
+    typed(id, actions.instrument(span).await?)
+}
+
+/// An outcome, with the run's value as the type that its host asks for.
+pub fn typed<T: Value>(id: &str, outcome: Outcome<Artifact>) -> Result<Outcome<T>, Error> {
+    Ok(match outcome {
         Outcome::Completed(artifact) => Outcome::Completed(artifact.parse().map_err(|error| {
             Error::Invalid(format!(
                 "the stored result of {id} is not a {}: {error}",

@@ -1,13 +1,16 @@
 //! The ledger for blocking hosts: the same calls, waited for.
 
 use super::async_ledger::AsyncLedger;
+use super::function::{Function, RunHandle};
 use super::run::{Run, Value};
+use super::worker::Worker;
 use futures_lite::future::block_on;
 use recoup_engines::{Dispatched, Engines, Job};
 use recoup_host::{Halt, Options, Outcome};
 use recoup_ledger::{Error, Gate, LedgerHandle, Receipt, Reply, RunReport, Stop, Summary};
 use recoup_projector::GateId;
 use recoup_replay::History;
+use serde::Serialize;
 use std::ffi::OsStr;
 
 /// A ledger for blocking hosts. [`drive`](Self::drive) runs steps on it.
@@ -27,7 +30,7 @@ impl Ledger {
         &self.0
     }
 
-    /// Starts the run `id`, or resumes it, and drives it until it ends or only a person can move it.
+    /// Starts the run `id`, or resumes it, and drives it until it ends or only a person or a message can move it.
     ///
     /// `body` is called from the top each time that the run can go on. Steps that have completed
     /// return their stored values, so keep all work with effects inside steps.
@@ -70,6 +73,32 @@ impl Ledger {
     /// Answers a gate. What the rules refuse comes back as [`Error::Refused`].
     pub fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
         block_on(self.0.respond(gate, reply))
+    }
+
+    /// As [`AsyncLedger::start`].
+    pub fn start<A: Value, T>(
+        &self,
+        function: &Function<A, T>,
+        id: &str,
+        argument: &A,
+    ) -> Result<RunHandle<T>, Error> {
+        block_on(self.0.start(function, id, argument)).map(RunHandle)
+    }
+
+    /// As [`AsyncLedger::send`].
+    pub fn send(
+        &self,
+        run: &str,
+        topic: &str,
+        value: &impl Serialize,
+        key: Option<&str>,
+    ) -> Result<bool, Error> {
+        block_on(self.0.send(run, topic, value, key))
+    }
+
+    /// A worker on this ledger, which has no function yet.
+    pub fn worker(&self) -> Worker {
+        self.0.worker()
     }
 
     /// Ends a run, also one that another process drives. Nothing is compensated.

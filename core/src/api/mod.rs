@@ -2,9 +2,13 @@
 
 mod async_ledger;
 mod drive;
+mod function;
 mod ledger;
 mod run;
+mod worker;
 
 pub use async_ledger::AsyncLedger;
+pub use function::{AsyncRunHandle, Function, RunHandle};
 pub use ledger::Ledger;
 pub use run::{AsyncRun, Judge, Run, Step, Value, Verifier};
+pub use worker::{Serving, Worker};

@@ -1,9 +1,12 @@
 //! The command line. The reference in the docs is generated from it.
 
+use crate::{Error, LARGEST_VALUE};
 use clap::{Parser, Subcommand};
+use recoup_ledger::check_size;
 use recoup_projector::StepPath;
 use recoup_replay::Setting;
 use std::ffi::OsString;
+use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -12,7 +15,7 @@ Exit statuses:
   0    Done. Commands that only show something exit 0 whatever they show
   1    The run or job ended without completing, or replay or fsck found a difference
   2    Bad input, or a request that the rules refuse
-  3    The run waits for a person
+  3    The run waits for a person or a message
   4    The ledger cannot be used: damaged, out of space, unreachable
   5    Another process drives this run
   130  Interrupted. A run can be resumed";
@@ -33,7 +36,7 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Start a run, and execute its steps until it ends or waits for a person
+    /// Start a run, and execute its steps until it ends or waits for a person or a message
     Run {
         /// The workflow file
         file: PathBuf,
@@ -65,6 +68,8 @@ pub enum Verb {
     Inbox,
     /// Answer one or more gates
     Respond(Respond),
+    /// Send a run a message, for a `receive` step to take
+    Send(Message),
     /// End a run or a job, even one that another process is running
     Cancel {
         /// The run
@@ -73,7 +78,7 @@ pub enum Verb {
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
-    /// Send notifications, pass unanswered gates on, enforce deadlines, and resume runs that were answered or crashed
+    /// Send notifications, pass unanswered gates on, enforce deadlines, and resume runs that can go on
     Watch {
         /// Do what is due now, and exit
         #[arg(long)]
@@ -215,7 +220,7 @@ pub struct Driving {
     /// How many steps may run at once, now and on resuming [default: the file's `jobs`, or else the cores, at least 4]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// When a gate opens, wait for its response instead of exiting
+    /// Wait for responses and messages instead of exiting
     #[arg(long)]
     pub wait: bool,
 }
@@ -239,6 +244,26 @@ pub struct Respond {
     /// A reason to record with the response
     #[arg(long, value_name = "TEXT")]
     pub note: Option<String>,
+    /// Then continue the run, unless another process is running it, and exit with the status that `resume` would
+    #[arg(long)]
+    pub resume: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Message {
+    /// The run
+    pub run: String,
+    /// The topic that its step receives from
+    pub topic: String,
+    /// The message, or - for standard input
+    #[arg(allow_negative_numbers = true)]
+    pub value: String,
+    /// Names the message, so that sending it again changes nothing
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Read VALUE as JSON, so that a program receives a number, a list or an object instead of text
+    #[arg(long)]
+    pub as_json: bool,
     /// Then continue the run, unless another process is running it, and exit with the status that `resume` would
     #[arg(long)]
     pub resume: bool,
@@ -298,6 +323,9 @@ pub struct Dispatch {
     /// The most attempts that the job may make, over all engines
     #[arg(long, value_name = "N", default_value_t = crate::Budget::default().attempts)]
     pub max_attempts: u32,
+    /// If every suitable engine is exhausted, wait for the first that is back, up to 12 times
+    #[arg(long)]
+    pub wait: bool,
     /// The time limit for all attempts together [default: twice the longest timeout of the job's engines]
     #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
     pub wall: Option<crate::Span>,
@@ -307,9 +335,27 @@ pub struct Dispatch {
 }
 
 /// Splits `NAME=VALUE`. The error does not repeat the word, which may be a secret.
-pub fn pair(word: &str, flag: &str) -> Result<(String, String), crate::Error> {
+pub fn pair(word: &str, flag: &str) -> Result<(String, String), Error> {
     let (name, value) = word
         .split_once('=')
-        .ok_or_else(|| crate::Error::Invalid(format!("{flag} takes NAME=VALUE, and one has no `=`")))?;
+        .ok_or_else(|| Error::Invalid(format!("{flag} takes NAME=VALUE, and one has no `=`")))?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A word, or standard input in place of `-`. `what` names it for the user.
+pub fn or_input(word: String, what: &str) -> Result<String, Error> {
+    if word != "-" {
+        return Ok(word);
+    }
+    let unreadable = |error: &dyn std::fmt::Display| Error::Invalid(format!("cannot read {what}: {error}"));
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .take(LARGEST_VALUE as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(&error))?;
+    check_size(what, bytes.len())?;
+    Ok(String::from_utf8(bytes)
+        .map_err(|error| unreadable(&error))?
+        .trim_start_matches('\u{feff}')
+        .to_owned())
 }

@@ -1,20 +1,19 @@
 //! `dispatch` and `engines`.
 
-use super::args::Dispatch;
+use super::args::{Dispatch, or_input};
 use super::drive::{fresh_id, with_progress};
 use super::output::{self, table};
 use super::{Cli, Exit, Finish};
-use crate::{Artifact, Error, LARGEST_VALUE, Options, RunId};
+use crate::{Artifact, Error, Options, RunId};
 use recoup_common::Program;
 use recoup_engines::branch::Delivered;
 use recoup_engines::cards::{Cards, RecordedCard};
 use recoup_engines::program::ProgramDoor;
-use recoup_engines::{Engines, Job};
-use recoup_ledger::check_size;
-use recoup_projector::Engine;
+use recoup_engines::{Engines, Job, Stopped};
 use recoup_projector::display::list;
+use recoup_projector::reroute::StopReason;
+use recoup_projector::{Category, Engine};
 use serde_json::json;
-use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 
@@ -22,27 +21,10 @@ fn cards(file: Option<&Path>) -> Result<Cards, Error> {
     file.map_or_else(|| Cards::of_folder(Path::new("")), Cards::read)
 }
 
-fn brief(word: String) -> Result<String, Error> {
-    if word != "-" {
-        return Ok(word);
-    }
-    let unreadable =
-        |error: &dyn std::fmt::Display| Error::Invalid(format!("cannot read the brief: {error}"));
-    let mut bytes = Vec::new();
-    std::io::stdin()
-        .take(LARGEST_VALUE as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| unreadable(&error))?;
-    check_size("the brief", bytes.len())?;
-    Ok(String::from_utf8(bytes)
-        .map_err(|error| unreadable(&error))?
-        .trim_start_matches('\u{feff}')
-        .to_owned())
-}
-
 impl Dispatch {
     fn job(self) -> Result<Job, Error> {
-        let mut job = Job::new(self.engine, brief(self.brief)?).max_attempts(self.max_attempts);
+        let mut job =
+            Job::new(self.engine, or_input(self.brief, "the brief")?).max_attempts(self.max_attempts);
         job = self.require.into_iter().fold(job, Job::require);
         job = self.need.into_iter().fold(job, Job::need);
         job = self.touches.into_iter().fold(job, Job::touches);
@@ -61,6 +43,9 @@ impl Dispatch {
         if let Some(stall) = self.stall {
             job = job.stall(stall);
         }
+        if self.wait {
+            job = job.wait();
+        }
         if self.irreversible {
             job = job.irreversible();
         }
@@ -75,6 +60,7 @@ impl Cli {
     pub async fn dispatch(&self, args: Dispatch) -> Finish {
         let id = args.job.clone().unwrap_or_else(|| fresh_id("job"));
         id.parse::<RunId>()?;
+        let waits = args.wait;
         let has_branch = args.branch.is_some();
         let engines = Engines::of(&cards(args.engines.as_deref())?)?;
         // A mistake must not leave a ledger behind.
@@ -104,6 +90,12 @@ impl Cli {
                 None => output::artifact(&ended.result)?,
             },
             Some(_) => output::text(&format!("The job {id} failed.\n{ended}"))?,
+        }
+        let has_no_engine =
+            |stop: &Stopped| matches!(stop.reason, StopReason::NoFitEngine | StopReason::AttemptsSpent);
+        let met_a_quota = ended.chain.iter().any(|tried| tried.ending == Some(Category::Exhausted));
+        if !waits && met_a_quota && ended.stop.as_ref().is_some_and(has_no_engine) {
+            output::say("With --wait, a new job waits for an exhausted engine to come back.");
         }
         Ok(match ended.stop {
             None if is_unfinished => Exit::Interrupted,

@@ -3,8 +3,9 @@
 use super::args::{Driving, pair};
 use super::{Cli, Exit, Finish, StopOnSignal, look, output, progress::Progress};
 use crate::workflow::{Edit, Runner, Workflow};
-use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, Stop};
+use crate::{Artifact, AsyncLedger, Error, Options, Outcome, Reply, RunReport, Stop};
 use recoup_common::text::shell_word;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 impl Driving {
@@ -100,11 +101,15 @@ impl Cli {
                 Exit::NotCompleted,
                 format!("{}\n{}", look::headline(checkpoint.state()), look::compensations(&report)),
             ),
+            Outcome::Waiting(gates) if gates.is_empty() => {
+                (Exit::Waiting, self.messages_awaited(ledger, &report))
+            }
             Outcome::Waiting(gates) => (
                 Exit::Waiting,
                 format!(
-                    "\n{}\n{id} waits for a person. Once answered, it goes on with: {resume}",
-                    self.gates(ledger, gates)
+                    "\n{}\n{id} waits for a person. Once answered, it goes on with: {resume}\n{}",
+                    self.gates(ledger, gates),
+                    self.messages_awaited(ledger, &report)
                 ),
             ),
             Outcome::NeedsCompensator(name) => {
@@ -125,6 +130,17 @@ impl Cli {
             _ => {}
         }
         Ok(exit)
+    }
+
+    /// A line for each topic that a run waits on, with the command that sends to it.
+    fn messages_awaited(&self, ledger: &AsyncLedger, report: &RunReport) -> String {
+        let id = &report.run;
+        let topics: BTreeSet<_> = report.waits_for.iter().filter_map(|wait| wait.topic.as_ref()).collect();
+        let line = |topic| {
+            let send = self.suggest(ledger, &format!("send {id} {topic} VALUE --resume"));
+            format!("{id} waits for a message on {topic}. It goes on with: {send}\n")
+        };
+        topics.into_iter().map(line).collect()
     }
 
     pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {

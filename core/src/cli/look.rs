@@ -2,14 +2,16 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
-use crate::{AsyncLedger, Error, RunReport, Status, Undriven};
+use crate::{AsyncLedger, Error, RunId, RunReport, Status, Undriven, WaitsFor};
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
-use recoup_projector::{Duty, State, display};
+use recoup_projector::{Duty, State, Wait, display};
 use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+
+const WAITS_SHOWN: usize = 20;
 
 /// How a run stands, and what it has spent, in one line.
 pub fn headline(state: &State) -> String {
@@ -28,7 +30,30 @@ fn with_spending(state: &State, stands: &str) -> String {
         (_, 0) => format!(", cost {}", spent.cost),
         (_, unknown) => format!(", cost at least {} ({unknown} reported no cost)", spent.cost),
     };
-    format!("{} {stands}: {} in {took}{cost}", state.run, count(spent.attempts, "attempt"))
+    format!(
+        "{} {stands}: {} in {took}{cost}",
+        state.run,
+        count(spent.attempts - spent.paid_by_waits, "attempt")
+    )
+}
+
+/// What a run waits for, to follow "waits for".
+pub fn awaited(run: &RunId, waits: Vec<Wait>) -> String {
+    display::list(&WaitsFor::all(run, waits))
+}
+
+/// A line for each step that waits for a message or a time, since gates are shown in full.
+fn waits(report: &RunReport) -> String {
+    let waits: Vec<_> = report.waits_for.iter().filter(|wait| wait.gate.is_none()).collect();
+    let mut text: String =
+        waits.iter().take(WAITS_SHOWN).map(|wait| format!("{} waits for {wait}.\n", wait.step)).collect();
+    if waits.len() > WAITS_SHOWN {
+        text += &format!("… and {} more, which --json lists.\n", waits.len() - WAITS_SHOWN);
+    }
+    if report.messages_held > 0 {
+        text += &format!("It holds {} that no step has taken.\n", count(report.messages_held, "message"));
+    }
+    text
 }
 
 /// A gate's tier could be taken to mean that someone was told of it, so this says when nobody can have been.
@@ -81,14 +106,24 @@ impl Cli {
             let row = |run: &crate::Summary| {
                 let started = timestamp(run.started);
                 let updated = timestamp(run.updated);
-                json!({ "run": run.run, "status": run.status, "started": started, "updated": updated, "gates": run.gates, "undriven": run.undriven })
+                json!({
+                    "run": run.run,
+                    "status": run.status,
+                    "started": started,
+                    "updated": updated,
+                    "gates": run.gates,
+                    "undriven": run.undriven,
+                    "waits_for": WaitsFor::all(&run.run, run.waits_for.clone()),
+                })
             };
             output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
         } else if runs.is_empty() {
             output::text("There is no run.")?;
         } else {
             let mut rows = vec![
-                ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER"].map(String::from).to_vec(),
+                ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER", "WAITS FOR"]
+                    .map(String::from)
+                    .to_vec(),
             ];
             rows.extend(runs.iter().map(|run| {
                 let idle = ledger.now() - run.updated;
@@ -104,6 +139,7 @@ impl Cli {
                         None if run.status.has_ended() => String::new(),
                         None => "alive".into(),
                     },
+                    awaited(&run.run, run.waits_for.clone()),
                 ]
             }));
             output::text(&table(&rows))?;
@@ -122,7 +158,9 @@ impl Cli {
         let account = Account::of(&ledger.handle().read(&state.run, Head::default()).await?.1);
         let driver = match report.undriven {
             None => String::new(),
-            Some(why @ Undriven::Waiting) => format!("No process drives it: {why}.\n"),
+            Some(why @ (Undriven::Waiting | Undriven::Listening | Undriven::Queued)) => {
+                format!("No process drives it: {why}.\n")
+            }
             Some(why) => format!("No process drives it: {why}. {}\n", self.way_on(&ledger, state)),
         };
         let gates = self.gates(&ledger, &report.gates);
@@ -188,7 +226,7 @@ impl Cli {
             Status::Completed => with_spending(state, "is completed"),
             _ => headline(state),
         };
-        output::text(&format!("{headline}\n\n{steps}\n{}{notes}", compensations(report)))
+        output::text(&format!("{headline}\n\n{steps}\n{}{}{notes}", compensations(report), waits(report)))
     }
 
     /// The notifications that have not gone out, and what will try them again.

@@ -15,6 +15,7 @@ mod progress;
 mod replay;
 mod report;
 mod respond;
+mod send;
 mod signals;
 mod spending;
 mod stats;
@@ -113,6 +114,7 @@ impl Cli {
             Verb::Check { file } => self.check(&file),
             Verb::Inbox => self.inbox().await,
             Verb::Respond(respond) => self.respond(respond).await,
+            Verb::Send(message) => self.send(message).await,
             Verb::Cancel { run, by } => self.cancel(&run, by).await,
             Verb::Dispatch(dispatch) => self.dispatch(dispatch).await,
             Verb::Engines { engines } => self.engines(engines.as_deref()),

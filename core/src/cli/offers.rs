@@ -12,6 +12,8 @@ pub fn meaning(offer: Offer, gate: &Gate) -> String {
         (Offer::Fixed, Cause::Suspected(Suspicion::Repeats(_)), _) => "it is other work: run it",
         (Offer::Confirm, Cause::Suspected(Suspicion::Restored), _) => "it was done: go on without running it",
         (Offer::Fixed, Cause::Suspected(Suspicion::Restored), _) => "it was not done: run it",
+        (Offer::Provide, Cause::NoMessage { .. }, _) => "go on with this in place of the message",
+        (Offer::Fixed, Cause::NoMessage { .. }, _) => "take a message that has come since, or wait once more",
         (Offer::Confirm, _, Diagnosis::Diverged) => {
             "do not run it: keep the stored value for the rest of the run"
         }

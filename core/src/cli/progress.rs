@@ -4,7 +4,7 @@ use super::labels::Live;
 use crate::AsyncLedger;
 use indicatif::{ProgressBar, ProgressStyle};
 use recoup_common::lock;
-use recoup_projector::{Commit, Diagnosis, Ending, Event, Span, State, StepPath, display};
+use recoup_projector::{Commit, Completion, Diagnosis, Ending, Event, Span, State, StepPath, display};
 use recoup_replay::with_item;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -62,7 +62,10 @@ impl Progress {
         let name = |step| with_item(step, self.labels.item(state, step).as_deref());
         match (running.is_empty(), state.open_gate_count()) {
             (false, _) => format!("running {}", display::list(&running.iter().map(name).collect::<Vec<_>>())),
-            (true, 0) => "waiting".into(),
+            (true, 0) => match state.first_waits() {
+                waits if waits.is_empty() => "waiting".into(),
+                waits => format!("waiting for {}", super::look::awaited(&state.run, waits)),
+            },
             (true, _) => "waiting for a person; `recoup inbox` shows how to answer".into(),
         }
     }
@@ -75,12 +78,17 @@ impl Progress {
 fn tint(event: &Event) -> console::Style {
     let style = console::Style::new().for_stderr();
     match event {
+        Event::Completed { how: Completion::GaveUp | Completion::Skipped, .. } => style,
         Event::Completed { .. }
         | Event::Undone { .. }
         | Event::Ended { ending: Ending::Completed { .. } } => style.green(),
         Event::GateOpened { diagnosis: Diagnosis::Approval, .. } => style.cyan(),
         Event::GateOpened { .. } | Event::GateClimbed { .. } | Event::Critiqued { .. } => style.yellow(),
-        Event::Unavailable { .. } => style.yellow(),
+        Event::Unavailable { .. } | Event::EngineAwaited { .. } | Event::VerifierAwaited { .. } => {
+            style.yellow()
+        }
+        Event::Sleeping { .. } | Event::Listening { .. } => style.cyan(),
+        Event::GaveUp { .. } | Event::Stalled { .. } => style.red(),
         Event::AttemptFailed { .. } | Event::GenerationFailed { .. } | Event::Ended { .. } => style.red(),
         Event::Dispatched { dispatch, .. } if !dispatch.delivered() => style.red(),
         Event::SignalFailed { .. } | Event::UndoFailed { .. } | Event::Raised { .. } => style.red(),

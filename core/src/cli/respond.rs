@@ -218,7 +218,7 @@ impl Cli {
     }
 
     /// Drives each answered run on, or says what will.
-    async fn go_on(&self, ledger: &AsyncLedger, runs: &[RunId], resume: bool) -> Finish {
+    pub async fn go_on(&self, ledger: &AsyncLedger, runs: &[RunId], resume: bool) -> Finish {
         let mut exit = Exit::Done;
         for run in runs.iter().map(RunId::as_str) {
             let checkpoint = ledger.checkpoint(run).await?;
@@ -249,6 +249,12 @@ impl Cli {
                     "{run} has work to undo, and compensation needs a driver. {}",
                     self.way_on(ledger, state)
                 ),
+                _ if state.is_listening() && !state.is_ready() => {
+                    format!(
+                        "{run} still waits for {}.",
+                        super::look::awaited(&state.run, state.first_waits())
+                    )
+                }
                 _ => format!("No process drives {run}. {}", self.way_on(ledger, state)),
             });
             if self.json && resume && runs.len() == 1 {

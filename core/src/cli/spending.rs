@@ -3,7 +3,7 @@
 use super::output::{count, table};
 use crate::{RunReport, Span};
 use recoup_common::text::amount;
-use recoup_projector::{Kind, State};
+use recoup_projector::{Completion, Kind, Phase, State};
 use recoup_replay::{Account, Activity, ActivityStatus, AttemptSummary, Total, with_item};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -75,18 +75,21 @@ pub fn steps(state: &State, report: &RunReport, account: &Account) -> String {
         let noun = match state.steps[&step.path].spec.kind {
             Kind::Call => "call",
             Kind::Workflow | Kind::Generated => "generation",
-            Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => "attempt",
+            _ => "attempt",
         };
-        let tries = if step.attempts == 0 { String::new() } else { count(step.attempts, noun) };
+        let tries = match (step.attempts, step.waits) {
+            (0, _) => String::new(),
+            (attempts, 0) => count(attempts, noun),
+            (attempts, waits) => format!("{}, {}", count(attempts, noun), count(waits, "wait")),
+        };
+        let status = match state.steps[&step.path].phase {
+            Phase::Done(_, Completion::Gap) => "gap accepted",
+            Phase::Done(_, Completion::GaveUp) => "failed, a gap",
+            _ => step.status,
+        };
         let (time, cost) =
             totals.get(&step.path).map(|total| (total.time_text(), total.cost_text())).unwrap_or_default();
-        rows.push(vec![
-            with_item(&step.path, step.item.as_deref()),
-            if step.gap { "gap accepted" } else { step.status }.into(),
-            tries,
-            time,
-            cost,
-        ]);
+        rows.push(vec![with_item(&step.path, step.item.as_deref()), status.into(), tries, time, cost]);
         let told = attempts.remove(&step.path).filter(|all| {
             all.len() > 1
                 || all[0].1.engine.is_some()

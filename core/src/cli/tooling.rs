@@ -31,7 +31,7 @@ fn workflow() -> Value {
     let mut schema = of_file("A recoup workflow file", keys::FILE);
     let step = &mut schema["properties"]["step"]["items"];
     let only = |(kind, takes): &(&'static str, &[&str])| {
-        (*kind, json!({ "propertyNames": { "enum": ([&["name", "needs", kind], *takes].concat()) } }))
+        (*kind, json!({ "propertyNames": { "enum": ([&keys::EVERY_KIND[..], &[kind], *takes].concat()) } }))
     };
     step["required"] = json!(["name"]);
     step["anyOf"] = keys::KINDS.iter().map(|(kind, _)| json!({ "required": [kind] })).collect();

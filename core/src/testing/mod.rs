@@ -21,7 +21,7 @@ mod script;
 use crate::api::{AsyncLedger, Ledger};
 use clock::VirtualClock;
 use futures_lite::future::block_on;
-use recoup_common::lock;
+use recoup_common::{Artifact, lock};
 use recoup_host::Failure;
 use recoup_ledger::{LedgerHandle, Reply};
 use recoup_projector::display::Transcript;
@@ -34,7 +34,7 @@ const DAWN: Time = Time(1_735_689_600_000);
 
 /// A ledger for one test. The same script gives the same history, on any machine.
 ///
-/// Its clock stands still while steps work, and jumps over backoffs. A driver that waits at a gate
+/// Its clock stands still while steps work, and jumps over backoffs, sleeps and timeouts. A driver that waits at a gate
 /// with no scripted answer jumps from tier to tier, and at last to the deadline.
 pub struct Rig {
     ledger: Ledger,
@@ -79,6 +79,18 @@ impl Rig {
     /// and a reply that is refused gives way to the next.
     pub fn answer(&self, step: &str, reply: Reply) -> &Self {
         lock(&self.script.replies).entry(step.to_owned()).or_default().push_back(reply.or_by("ops"));
+        self
+    }
+
+    /// This message is sent when a step next waits for one on this topic. Calls queue up.
+    ///
+    /// # Panics
+    ///
+    /// If JSON cannot hold the value.
+    #[track_caller]
+    pub fn send(&self, topic: &str, value: &impl serde::Serialize) -> &Self {
+        let message = Artifact::of(value).expect("a message is JSON");
+        lock(&self.script.messages).entry(topic.to_owned()).or_default().push_back(message);
         self
     }
 

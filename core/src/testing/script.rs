@@ -2,10 +2,10 @@
 
 use crate::api::AsyncLedger;
 use futures_lite::{FutureExt, future::Boxed};
-use recoup_common::lock;
+use recoup_common::{Artifact, lock};
 use recoup_host::{Failure, Hook, Timers};
 use recoup_ledger::{Error, Journal, Reply};
-use recoup_projector::{GateId, Refusal, Response, RunId, State, StepPath, Time};
+use recoup_projector::{GateId, Label, Refusal, Response, RunId, State, StepPath, Time};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 pub struct Script {
     pub failures: Mutex<BTreeMap<String, VecDeque<Failure>>>,
     pub replies: Mutex<BTreeMap<String, VecDeque<Reply>>>,
+    pub messages: Mutex<BTreeMap<String, VecDeque<Artifact>>>,
     pub refusals: Mutex<Vec<RefusedReply>>,
 }
 
@@ -28,6 +29,10 @@ pub struct RefusedReply {
 impl Hook for Script {
     fn before_work(&self, step: &StepPath) -> Option<Failure> {
         lock(&self.failures).get_mut(step.as_str())?.pop_front()
+    }
+
+    fn before_listening(&self, topic: &Label) -> Option<Artifact> {
+        lock(&self.messages).get_mut(topic.as_str())?.pop_front()
     }
 
     fn idle(self: Arc<Self>, timers: Arc<Timers>) -> Boxed<Result<bool, Error>> {

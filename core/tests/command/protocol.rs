@@ -69,7 +69,7 @@ fn the_context_file_has_every_field_and_values_too_large_for_a_variable() {
     let big = "x".repeat((32 << 10) + 1);
     assert_eq!(harness.recoup(&format!("run flow.toml --input big={big}")).exits(0).stdout, "unset\n");
     let context = json!({
-        "inputs": { "big": big }, "artifacts": { "one": "1\n" }, "gaps": [],
+        "inputs": { "big": big }, "artifacts": { "one": "1\n" }, "gaps": [], "skipped": [],
         "instructions": [], "responses": [], "critique": null, "failures": [],
     });
     assert_eq!(harness.json("seen"), context);

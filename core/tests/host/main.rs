@@ -20,6 +20,8 @@ mod notifiers;
 mod outages;
 mod own_gates;
 mod stories;
+mod waits;
+mod workers;
 
 mod prelude {
     pub use recoup::testing::Rig;

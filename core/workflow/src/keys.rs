@@ -95,6 +95,16 @@ const STEP: &[Key] = &[
         "A command that prints a workflow to run as this step. It is run again for each generation.",
     ),
     key("approval", Text, "A question that a person must approve."),
+    key(
+        "sleep",
+        Duration,
+        "A time to wait. The moment at which it ends is recorded once, and outlasts any restart.",
+    ),
+    key(
+        "receive",
+        Text,
+        "A topic on which to wait for one message, which `recoup send` sends. The message is the step's artifact.",
+    ),
     key("engine", Texts, "The engine that gets the brief, or a list of engines to try in order."),
     key("brief", Text, "The task that the engine is given."),
     key("require", Texts, "Only engines whose cards list all of these under `guarantees` are used."),
@@ -124,6 +134,11 @@ const STEP: &[Key] = &[
     ),
     key("needs", Texts, "The steps that must complete first. The default is the step above."),
     key(
+        "when",
+        Program,
+        "A command that must print `true` or `false`. If it prints `false`, the step is skipped. With `foreach`, it is asked for each item.",
+    ),
+    key(
         "foreach",
         Text,
         "The name of a step whose artifact is a list. This step runs once for each element, or for each line that is not empty.",
@@ -147,7 +162,7 @@ const STEP: &[Key] = &[
     key(
         "timeout",
         Durations,
-        "The time limit for each attempt. With a list of rising limits, each timeout moves the step to the next one.",
+        "The time limit for each attempt. With a list of rising limits, each timeout moves the step to the next one. For a `receive`, it is the longest wait for a message.",
     ),
     key(
         "irreversible",
@@ -155,18 +170,23 @@ const STEP: &[Key] = &[
         "If true, a failed attempt may have taken effect, so a person is asked before any retry, unless the attempt reports `committed: false`.",
     ),
     key("optional", Flag, "If true, a person may let the run go on without this step."),
+    key(
+        "escalate",
+        Flag,
+        "If false, a failure that would open a gate leaves the step as a gap instead. The step must be `optional`.",
+    ),
     key("iterations", POSITIVE, "This step's limit of iterations, in place of the run's."),
     key("attempts", POSITIVE, "This step's limit of attempts, in place of the run's."),
     key("generations", POSITIVE, "This step's limit of generations, in place of the run's."),
     key(
         "waits",
         Count { least: 0 },
-        "This step's limit of waits for an unavailable service, in place of the run's.",
+        "This step's limit of waits for an unavailable service or an exhausted engine, in place of the run's.",
     ),
     key("backoff", Duration, "This step's wait before its first automatic retry, in place of the run's."),
 ];
 
-/// Each kind of step, and the keys that it takes besides `name` and `needs`.
+/// Each kind of step, and the keys that it takes besides those of [`EVERY_KIND`].
 pub const KINDS: &[(&str, &[&str])] = &[
     (
         "run",
@@ -179,13 +199,26 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "timeout",
             "irreversible",
             "optional",
+            "escalate",
             "iterations",
             "attempts",
             "waits",
             "backoff",
         ],
     ),
-    ("workflow", &["foreach", "item_id", "concurrency", "compensate", "optional", "generations", "backoff"]),
+    (
+        "workflow",
+        &[
+            "foreach",
+            "item_id",
+            "concurrency",
+            "compensate",
+            "optional",
+            "escalate",
+            "generations",
+            "backoff",
+        ],
+    ),
     (
         "generate",
         &[
@@ -195,6 +228,7 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "compensate",
             "timeout",
             "optional",
+            "escalate",
             "generations",
             "waits",
             "backoff",
@@ -221,12 +255,20 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "timeout",
             "irreversible",
             "optional",
+            "escalate",
             "iterations",
             "attempts",
+            "waits",
+            "backoff",
         ],
     ),
     ("approval", &["foreach", "item_id", "concurrency"]),
+    ("sleep", &["foreach", "item_id", "concurrency"]),
+    ("receive", &["foreach", "item_id", "concurrency", "timeout", "optional", "escalate"]),
 ];
+
+/// The keys that every kind of step takes.
+pub const EVERY_KIND: [&str; 3] = ["name", "needs", "when"];
 
 pub(crate) fn of_a_step() -> impl Iterator<Item = &'static str> {
     STEP.iter().map(|key| key.name)

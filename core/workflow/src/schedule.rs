@@ -10,11 +10,13 @@ use std::collections::VecDeque;
 /// Runs each step once those that it `needs` are done. A branch that waits at a gate holds no
 /// other up, and goes on as soon as it is answered, for as long as any other is at work.
 ///
-/// They start in order, and at most `at_once` are under way. One that waits at a gate is not.
+/// They start in order, and at most `at_once` are under way. One that waits at a gate is not. One that has
+/// given way while it waits for a time still is, which `keeps_its_place` tells.
 pub async fn schedule<'a>(
     scope: &Scope,
     needs: Vec<&[usize]>,
     at_once: usize,
+    keeps_its_place: impl Fn(usize) -> bool,
     start: impl Fn(usize, &[Option<Done>]) -> BoxFuture<'a, Result<Done, Halt>>,
 ) -> Result<Vec<Done>, Halt> {
     let (mut frontier, first) = Frontier::new(&needs);
@@ -22,17 +24,21 @@ pub async fn schedule<'a>(
     let mut done = vec![None; needs.len()];
     let mut running = FuturesUnordered::new();
     let mut waiting = VecDeque::new();
+    let mut resting = Vec::new();
     let mut halt = None;
     let mut unblockings = scope.unblockings();
     loop {
         if scope.unblockings() != unblockings {
             unblockings = scope.unblockings();
             ready.append(&mut waiting);
+            for place in resting.drain(..).rev() {
+                ready.push_front(place);
+            }
         }
         if matches!(halt, Some(Halt::Leaving | Halt::Error(_))) {
             ready.clear();
         }
-        while running.len() < at_once
+        while running.len() + resting.len() < at_once
             && let Some(place) = ready.pop_front()
         {
             running.push(start(place, &done).map(move |result| (place, unblockings, result)));
@@ -47,10 +53,11 @@ pub async fn schedule<'a>(
             }
             Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
                 // A gate that was answered since this step started may be its own, so it is tried again at once.
-                if began == scope.unblockings() {
-                    waiting.push_back(place);
-                } else {
-                    ready.push_back(place);
+                match (began == scope.unblockings(), keeps_its_place(place)) {
+                    (true, true) => resting.push(place),
+                    (true, false) => waiting.push_back(place),
+                    (false, true) => ready.push_front(place),
+                    (false, false) => ready.push_back(place),
                 }
                 halt.get_or_insert(halted);
             }

@@ -135,7 +135,7 @@ pub fn run_steps<'a>(
 ) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
     async move {
         let engines = &OnceCell::new();
-        let declared: Vec<_> = flow.steps.iter().map(|_| OnceLock::new()).collect();
+        let declared: Vec<_> = flow.steps.iter().map(|_| Declared::default()).collect();
         let start = |place: usize, done: &[Option<Done>]| {
             let step = &flow.steps[place];
             let mut inherited = inherited.clone();
@@ -144,14 +144,22 @@ pub fn run_steps<'a>(
                 inherited.needs = Arc::new(NeededSteps::of(flow, step, done));
                 inherited.holding_the_list = Arc::default();
             }
-            let runner = StepRunner { scope, flow, step, inherited, declared: &declared[place], engines };
+            let runner = StepRunner {
+                scope,
+                flow,
+                step,
+                inherited,
+                declared: &declared[place],
+                engines,
+                is_condition: false,
+            };
             async move {
                 if step.foreach.is_some() { runner.fan_out().await } else { runner.run(&step.name).await }
             }
             .boxed()
         };
-        schedule(scope, flow.steps.iter().map(|step| step.needs.as_slice()).collect(), usize::MAX, start)
-            .await
+        let needs = flow.steps.iter().map(|step| step.needs.as_slice()).collect();
+        schedule(scope, needs, usize::MAX, |_| false, start).await
     }
     .boxed()
 }
@@ -163,9 +171,18 @@ struct StepRunner<'a> {
     step: &'a StepDefinition,
     inherited: Inherited,
     /// A step that waited at a gate is entered again in the same pass, under the same declaration.
-    declared: &'a OnceLock<Box<Declaration>>,
+    declared: &'a Declared,
     /// The file's engines, readied for the first job that needs them.
     engines: &'a OnceCell<Engines>,
+    /// Whether it is the step that asks another's `when`.
+    is_condition: bool,
+}
+
+#[derive(Default)]
+struct Declared {
+    step: OnceLock<Box<Declaration>>,
+    /// Those of the step that asks its `when`.
+    condition: OnceLock<Box<Declared>>,
 }
 
 impl StepRunner<'_> {
@@ -218,22 +235,39 @@ impl StepRunner<'_> {
         let job =
             self.step.job(definition, &self.flow.folder).with_artifacts(needed, self.inherited.item.clone());
         let engines = self.engines().await?;
-        JobRunner { scope: self.scope, step: self.declared.wait(), engines, job: &job }.run(accept).await
+        JobRunner { scope: self.scope, step: self.declared.step.wait(), engines, job: &job }.run(accept).await
     }
 
     async fn declare_once(&self, name: &str) -> Result<(), Error> {
-        if self.declared.get().is_none() {
-            _ = self.declared.set(Box::new(self.declare(name).boxed().await?));
+        if self.declared.step.get().is_none() {
+            _ = self.declared.step.set(Box::new(self.declare(name).boxed().await?));
         }
         Ok(())
     }
 
+    /// Asks the step's `when`, or reads the answer on record. Only a plain `false` skips it.
+    fn is_skipped<'b>(&'b self, name: &'b str) -> BoxFuture<'b, Result<bool, Halt>> {
+        async move {
+            let Some(step) = &self.step.condition() else { return Ok(false) };
+            let declared = self.declared.condition.get_or_init(Box::default);
+            let inherited = self.inherited.clone();
+            let runner = StepRunner { step, declared, inherited, is_condition: true, ..*self };
+            let done = runner.run(&StepPath::condition(name)).await?;
+            Ok(truth(&self.scope.artifact(&done).await?) == Some(false))
+        }
+        .boxed()
+    }
+
     async fn run(&self, name: &str) -> Result<Done, Halt> {
         self.declare_once(name).await?;
+        if self.step.when.is_some() && self.is_skipped(name).await? {
+            let skipped = self.declared.step.wait().clone().skipped();
+            return StepDriver::new(self.scope, &skipped).without_work().boxed().await;
+        }
         if let StepBody::Engine(definition) = &self.step.action {
             return self.dispatch(definition).boxed().await;
         }
-        let mut step = StepDriver::new(self.scope, self.declared.wait());
+        let mut step = StepDriver::new(self.scope, self.declared.step.wait());
         loop {
             // Boxed, so that the thousands of items that wait their turn stay small.
             match step.next().await? {
@@ -300,6 +334,19 @@ impl StepRunner<'_> {
 
     /// What a command's output amounts to.
     fn outcome(&self, printed: Artifact, context: &Context, log: &mut Log) -> Result<Happened, Failure> {
+        if self.is_condition {
+            let unclear = || {
+                Failure::deterministic(format!(
+                    "a `when` must print true or false, and this one printed {}",
+                    if printed.bytes().trim_ascii().is_empty() {
+                        "nothing"
+                    } else {
+                        "something else; `recoup logs` shows it"
+                    }
+                ))
+            };
+            return Ok(Happened::Returned(Artifact::of(&truth(&printed).ok_or_else(unclear)?)?));
+        }
         if !matches!(self.step.action, StepBody::Generate(_)) {
             if matches!(printed, Artifact::Text(_)) {
                 result::drop_unless_masked(&mut log.stdout);
@@ -319,7 +366,8 @@ impl StepRunner<'_> {
     fn plan(&self, printed: &Artifact) -> Result<Flow, Failure> {
         let text = printed.parse::<String>().ok().filter(|_| matches!(printed, Artifact::Json(_)));
         let text = text.map_or_else(|| printed.bytes().to_vec(), String::into_bytes);
-        parse::generated(text, &self.flow.folder, self.scope.depth() + 1).map_err(|why| {
+        let timeout = self.scope.checkpoint().state().setup.budget.timeout;
+        parse::generated(text, &self.flow.folder, self.scope.depth() + 1, timeout).map_err(|why| {
             let first = why.lines().next().unwrap_or_default();
             Failure::transient(format!("{why}\nit printed no valid workflow: {first}"))
         })
@@ -346,20 +394,21 @@ impl StepRunner<'_> {
             items::of(&needed.artifacts[name], self.step.item_id.as_deref())
                 .map_err(|why| format!("the artifact of {name} {why}"))
         });
-        if self.declared.get().is_none() {
+        if self.declared.step.get().is_none() {
             // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
             let spec = Spec {
                 kind: if items.is_ok() { Kind::Group } else { Kind::Task },
                 optional: self.step.optional,
+                gives_up: self.step.gives_up,
                 ..Spec::default()
             };
-            _ = self.declared.set(Box::new(self.scope.declare(
+            _ = self.declared.step.set(Box::new(self.scope.declare(
                 &self.step.name,
                 spec,
                 Some(self.inherited.upstream(&[])),
             )?));
         }
-        let mut step = StepDriver::new(self.scope, self.declared.wait());
+        let mut step = StepDriver::new(self.scope, self.declared.step.wait());
         loop {
             let happened = match step.next().await? {
                 StepAction::Work(_) | StepAction::Verify(..) => Happened::Failed(Failure::deterministic(
@@ -384,7 +433,7 @@ impl StepRunner<'_> {
             |name: &&String| items.first().is_some_and(|item| item.is_in(&needed.artifacts[*name]));
         let holding_the_list: Arc<[String]> =
             needs.before_the_list.iter().filter(holds_items).cloned().collect();
-        let declared: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
+        let declared: Vec<_> = items.iter().map(|_| Declared::default()).collect();
         let runner = |place: usize| {
             let item = &items[place].value;
             let item_digest = Some(inside.digest(&items::spelling(item)));
@@ -407,7 +456,8 @@ impl StepRunner<'_> {
             async move { runner.run(&names[place]).await }.boxed()
         };
         let at_once = self.step.concurrency.map_or(usize::MAX, |items| items as usize);
-        let done = schedule(inside, vec![&[]; items.len()], at_once, start).await?;
+        let keeps_its_place = |place: usize| inside.waits_for_a_time(&names[place]);
+        let done = schedule(inside, vec![&[]; items.len()], at_once, keeps_its_place, start).await?;
         Ok(Bundle::List(done.iter().map(|item| item.artifact).collect()))
     }
 
@@ -421,6 +471,10 @@ impl StepRunner<'_> {
         let earlier = items::of(&list, self.step.item_id.as_deref()).unwrap_or_default();
         inside.list(&ids(&earlier)).await.map(drop)
     }
+}
+
+fn truth(printed: &Artifact) -> Option<bool> {
+    printed.text().trim_start_matches('\u{feff}').trim().parse().ok()
 }
 
 fn ids(items: &[Item]) -> Vec<&[u8]> {

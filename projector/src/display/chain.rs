@@ -1,6 +1,6 @@
 //! A job's decisions in plain words.
 
-use super::with_reason;
+use super::{last_line, with_reason};
 use crate::Chain;
 use crate::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, StopReason, Tree, Unfit};
 use crate::types::*;
@@ -60,6 +60,10 @@ pub fn ended(dispatch: &Dispatch, reason: &Reason) -> String {
     match reason {
         Reason::NotAccepted(critique) => {
             with_reason(format!("did not satisfy its verifier in {}", dispatch.took), critique)
+        }
+        // The time at which it is back tends to come last, so this is not cut.
+        Reason::Said(said) if dispatch.ending == Category::Exhausted && !said.trim().is_empty() => {
+            format!("{dispatch}: {}", last_line(said))
         }
         _ => with_reason(dispatch.to_string(), &reason.to_string()),
     }

@@ -47,9 +47,14 @@ pub fn harmless(text: &str) -> String {
     safe
 }
 
-/// The last line of a message, where errors tend to name their cause, cut to fit a history.
+/// Errors tend to name their cause in their last line.
+fn last_line(message: &str) -> &str {
+    message.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default()
+}
+
+/// The last line of a message, cut to fit a history.
 pub fn gist(message: &str) -> String {
-    let line = message.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
+    let line = last_line(message);
     match line.char_indices().nth(160) {
         Some((cut, _)) => format!("{}…", &line[..cut]),
         None => line.to_owned(),
@@ -90,6 +95,7 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::RunStarted { .. } => line(run, "started".into()),
         Event::Reloaded { .. } => line(run, "adopted the edited workflow".into()),
         Event::DriverLeft { departure: Departure::Interrupted } => line(run, "interrupted".into()),
+        Event::PassStarted { .. } | Event::Queued => None,
         Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
         Event::Declared { step, newcomer: true, .. } => {
             line(step, "not in the first plan or list, so it starts with its budgets used up".into())
@@ -114,8 +120,9 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::AttemptFailed { step, failure, diagnosis, .. } => line(step, failed(failure, *diagnosis)),
         Event::Routed { route, .. } if route.routing.choice == Choice::Stop(StopReason::Finished) => None,
         Event::Routed { step, route } => line(step, route.to_string()),
-        Event::Dispatched { step, dispatch, reason, .. } => {
-            line(step, format!("{} {}", dispatch.engine, ended(dispatch, reason)))
+        Event::Dispatched { step, dispatch, reason, retry_after, .. } => {
+            let back = retry_after.map(|wait| format!(" (back in {wait})")).unwrap_or_default();
+            line(step, format!("{} {}{back}", dispatch.engine, ended(dispatch, reason)))
         }
         Event::Denied { step, denials } => line(step, with_reason("denied".into(), &denials.join("; "))),
         Event::Surveyed { .. } | Event::AttemptHeld { .. } => None,
@@ -173,11 +180,31 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         Event::Restored => line(run, "restored from a backup".into()),
         Event::Limited { jobs: 1 } => line(run, "runs one step at a time".into()),
         Event::Limited { jobs } => line(run, format!("runs at most {jobs} steps at once")),
-        Event::Unavailable { step, failure, wait, used, limit } => {
+        Event::Unavailable { step, failure, wait, used, limit }
+        | Event::VerifierAwaited { step, failure, wait, used, limit } => {
             let what = if failure.after_return { "its verifier is unavailable" } else { "unavailable" };
             line(step, with_reason(format!("{what}, wait {used}/{limit} for {wait}"), &failure.to_string()))
         }
         Event::Resumed { step, .. } => line(step, "tries again after its wait".into()),
+        Event::EngineAwaited { step, engine, wait, used, limit, .. } => {
+            line(step, format!("wait {used}/{limit} for {wait}, and then {engine} is called again"))
+        }
+        Event::Sleeping { step, wait } => line(step, format!("sleeps for {wait}")),
+        Event::Listening { step, topic, wait } => {
+            let limit = wait.map(|wait| format!(", for at most {wait}")).unwrap_or_default();
+            line(step, format!("waits for a message on {topic}{limit}"))
+        }
+        Event::ResultKept { step } => line(step, "keeps its result from an earlier generation".into()),
+        Event::MessageSent { number, topic, .. } => line(run, format!("message {number} came on {topic}")),
+        Event::MessageTaken { number, step, .. } => line(step, format!("takes message {number}")),
+        Event::MessagesStripped { count: left } => {
+            line(run, format!("{} discarded, since the run ended first", count(*left, "message")))
+        }
+        Event::GaveUp { step, diagnosis, cause } => {
+            line(step, format!("its failure is final — {}", why(cause, *diagnosis)))
+        }
+        Event::PassFailed { wait } => line(run, format!("its workflow is called again in {wait}")),
+        Event::Stalled { .. } => line(run, "workers leave it alone until a person answers".into()),
     }
 }
 
@@ -191,6 +218,7 @@ fn started(run: &RunId, noun: &str, number: u32, paid_by: PaidBy, within: Option
             format!("{noun} {number}/{limit}, using the response to {run}:{gate}")
         }
         PaidBy::Response { gate, .. } => format!("{noun} {number}, using the response to {run}:{gate}"),
+        PaidBy::Wait { used, limit } => format!("{noun} {number}, paid for by wait {used}/{limit}"),
     };
     within.map_or(start.clone(), |within| format!("{start}, within {within}"))
 }
@@ -250,6 +278,12 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         Cause::WaitTooLong { wait, longest } => {
             format!("a service is unavailable for {wait}, and no wait may be longer than {longest}")
         }
+        Cause::NoMessage { topic } => format!("no message came on {topic} before its timeout"),
+        Cause::Uncaught { step } => format!("it did not catch the failure of {step}"),
+        Cause::PassesSpent { passes: 1 } => "its workflow raised or died, and got no further".into(),
+        Cause::PassesSpent { passes } => {
+            format!("its workflow raised or died {passes} times in a row, and got no further")
+        }
         Cause::Breaker => {
             "the breaker tripped: two generations failed the same way, with nothing changed".into()
         }
@@ -285,11 +319,14 @@ impl Display for Rung {
 impl Display for Completion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Ran => "completed",
+            Self::Ran | Self::Waited => "completed",
             Self::Gap => "skipped, since a person accepted the gap",
             Self::Confirmed => "completed, as confirmed",
             Self::Approved => "approved",
             Self::Reused => "completed, since another step had done the same work",
+            Self::Unheard => "completed with no message, since its timeout passed",
+            Self::Skipped => "skipped, since its `when` is false",
+            Self::GaveUp => "left as a gap",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Failures and reasons in words. Events hold only the facts, so these can be reworded freely.
 
-use super::with_reason;
+use super::{last_line, with_reason};
 use crate::types::*;
 use std::fmt::{self, Display};
 
@@ -36,6 +36,11 @@ impl Display for RecordedFailure {
             Some(Detail::Interrupted(why)) => why.fmt(f),
             Some(Detail::Engine { engine, reason: Reason::NotAccepted(critique), .. }) => {
                 f.write_str(&with_reason(format!("{engine} did not satisfy its verifier"), critique))
+            }
+            Some(Detail::Engine { engine, ending: Category::Exhausted, reason: Reason::Said(said) })
+                if !said.trim().is_empty() =>
+            {
+                write!(f, "{engine} exhausted: {}", last_line(said))
             }
             Some(Detail::Engine { engine, ending, reason }) => {
                 f.write_str(&with_reason(format!("{engine} {ending}"), &reason.to_string()))

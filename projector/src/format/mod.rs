@@ -20,7 +20,7 @@ pub const VERSION: u16 = 2;
 const LARGEST_RECORD: usize = 256 << 20;
 
 /// Changes with the layout of [`State`], so that an older snapshot is rebuilt and not misread.
-pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 10";
+pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 11";
 /// The layouts that earlier releases wrote.
 const EARLIER_LAYOUTS: [&[u8]; 1] = [b"recoup snapshot 4"];
 

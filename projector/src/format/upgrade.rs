@@ -1,7 +1,7 @@
 //! What a record of format 1 means today. It lacks the newer facts, and its sentences stay as they were.
 
 use super::v1;
-use crate::{Command, Ending, Event, types::*};
+use crate::{Command, Ending, EngineReport, Event, types::*};
 
 impl From<v1::Command> for Command {
     fn from(old: v1::Command) -> Self {
@@ -24,7 +24,9 @@ impl From<v1::Command> for Command {
                 Self::Plan { ticket, plan, names, cost, late: None }
             }
             v1::Command::Survey { ticket, tree } => Self::Survey { ticket, tree },
-            v1::Command::Report { ticket, word, cost } => Self::Report { ticket, word, cost, late: None },
+            v1::Command::Report { ticket, word, cost } => {
+                Self::Report { ticket, word: Box::new((*word).into()), cost, late: None }
+            }
             v1::Command::Settle { driver, step, tree, landed } => Self::Settle { driver, step, tree, landed },
             v1::Command::Conclude { driver, step, artifact } => Self::Conclude { driver, step, artifact },
             v1::Command::Finish { driver, artifact } => Self::Finish { driver, artifact },
@@ -78,7 +80,7 @@ impl From<v1::Event> for Event {
             v1::Event::Surveyed { step, tree } => Self::Surveyed { step, tree },
             v1::Event::AttemptHeld { step, failure } => Self::AttemptHeld { step, failure: failure.into() },
             v1::Event::Dispatched { step, dispatch, reason, tokens } => {
-                Self::Dispatched { step, dispatch, reason: Reason::Said(reason), tokens }
+                Self::Dispatched { step, dispatch, reason: Reason::Said(reason), tokens, retry_after: None }
             }
             v1::Event::AttemptStopped { step, in_doubt } => Self::AttemptStopped { step, in_doubt },
             v1::Event::LimitRaised { step, to } => Self::LimitRaised { step, to },
@@ -142,7 +144,15 @@ impl From<v1::Spec> for Spec {
         let v1::Spec { kind, limits, timeouts, irreversible, optional, compensator } = old;
         let v1::Limits { iterations, attempts, generations, backoff } = limits;
         let limits = Limits { iterations, attempts, generations, backoff, waits: None };
-        Self { kind, limits, timeouts, irreversible, optional, compensator }
+        Self { kind, limits, timeouts, irreversible, optional, compensator, ..Self::default() }
+    }
+}
+
+impl From<v1::EngineReport> for EngineReport {
+    fn from(old: v1::EngineReport) -> Self {
+        let v1::EngineReport { ending, artifact, reason, signature, committed, tree, unapplied, tokens } =
+            old;
+        Self { ending, artifact, reason, signature, committed, tree, unapplied, tokens, retry_after: None }
     }
 }
 

@@ -5,9 +5,7 @@
 #![expect(missing_docs, reason = "the present types of the same names say what these mean")]
 
 use crate::reroute::{Dispatch, Route};
-use crate::{
-    About, Cause, Completion, Departure, EngineReport, Fingerprint, PaidBy, Rung, Ticket, derives::*,
-};
+use crate::{About, Category, Cause, Completion, Departure, Fingerprint, PaidBy, Rung, Ticket, derives::*};
 use crate::{Allowance, Cost, Datum, Diagnosis, Digest, FailureKind, Lease, Offer, RunId};
 use crate::{Kind, Signature, Span, StepPath, Tier, Time};
 
@@ -272,6 +270,18 @@ pub struct Limits {
     pub attempts: Option<u32>,
     pub generations: Option<u32>,
     pub backoff: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EngineReport {
+    pub ending: Category,
+    pub artifact: Option<Digest>,
+    pub reason: String,
+    pub signature: Option<Signature>,
+    pub committed: Option<bool>,
+    pub tree: Option<Digest>,
+    pub unapplied: bool,
+    pub tokens: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

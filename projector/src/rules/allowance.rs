@@ -122,9 +122,7 @@ impl Decision<'_> {
             starts: match spec.kind {
                 Kind::Call => 1,
                 Kind::Workflow | Kind::Generated => pick(limits.generations, budget.generations),
-                Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => {
-                    pick(limits.attempts, budget.attempts)
-                }
+                _ => pick(limits.attempts, budget.attempts),
             },
             iterations: pick(limits.iterations, budget.iterations),
             escalations: budget.escalations,

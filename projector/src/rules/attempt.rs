@@ -31,26 +31,34 @@ impl Decision<'_> {
                 self.check_due(due)?;
                 self.move_on(call, phase)?;
             }
+            (Phase::Asleep(due), None, None) => self.wake(path, due)?,
+            (Phase::Listening(until), None, None) => self.listen(call, until)?,
             (Phase::Idle | Phase::Paused(_) | Phase::Paid(_), None, None) => self.move_on(call, phase)?,
         }
         Ok(())
     }
 
-    fn move_on(&mut self, call: Call<'_>, phase: Phase) -> RuleResult {
+    pub(super) fn move_on(&mut self, call: Call<'_>, phase: Phase) -> RuleResult {
         let Call { path, spec, .. } = call;
         let gap_stands = phase == Phase::Idle && self.gap_stands(call);
-        let spends = !gap_stands && !matches!(spec.kind, Kind::Approval { .. } | Kind::Group);
+        let spends = !gap_stands && !spec.is_skipped && (spec.kind.has_work() || spec.kind.regenerates());
         if let Some(gate) = self.state.budget_gate.filter(|_| spends) {
             return Err(Refusal::AtGate(self.state.gate_id(gate)));
         }
+        self.check_sleep(call)?;
         self.recover();
         self.declare(call);
         match (&spec.kind, phase) {
+            _ if spec.is_skipped => {
+                self.consume_pending(path);
+                self.settle_as(path, None, Completion::Skipped);
+            }
             (Kind::Approval { .. }, _) => self.open_gate(path, Diagnosis::Approval, Cause::Approval),
             (Kind::Group, _) => self.emit(Event::GroupOpened { step: path.clone() }),
             _ if gap_stands => self.settle_as(path, None, Completion::Gap),
+            (Kind::Sleep(_) | Kind::Receive { .. }, _) => self.start_waiting(path),
             (_, Phase::Paused(_)) => self.next_iteration(path),
-            (_, Phase::Outage(_)) => self.resume(path),
+            (Kind::Task | Kind::Generated, Phase::Outage(_)) => self.resume(path),
             _ => self.start_attempt(path),
         }
         Ok(())
@@ -106,7 +114,10 @@ impl Decision<'_> {
         let limit = step.allowance.starts;
         let paid_by = match step.phase {
             Phase::Paid(gate) => PaidBy::Response { gate, limit },
-            _ if step.used < limit => PaidBy::Budget { limit },
+            Phase::Outage(_) => {
+                PaidBy::Wait { used: step.waits, limit: self.waits_allowed(path).max(step.waits) }
+            }
+            _ if step.attempts() < limit => PaidBy::Budget { limit },
             // This attempt was scheduled under a higher limit, which a later declaration has lowered.
             _ if step.ran => return self.run_out(path),
             _ => PaidBy::FirstInGeneration { limit },
@@ -128,9 +139,7 @@ impl Decision<'_> {
                 within,
                 key: Some(key),
             },
-            Kind::Task | Kind::Approval { .. } | Kind::Group | Kind::Job(_) => {
-                Event::AttemptStarted { step, attempt: number, warrant: paid_by, within, key }
-            }
+            _ => Event::AttemptStarted { step, attempt: number, warrant: paid_by, within, key },
         });
     }
 

@@ -29,6 +29,14 @@ impl Decision<'_> {
         Ok(())
     }
 
+    pub(super) fn enqueue(&mut self, run: &RunId, setup: &Setup) -> RuleResult {
+        self.start(run, setup)?;
+        if self.state.is_active() && self.state.drivers == 0 && self.state.departure.is_none() {
+            self.emit(Event::Queued);
+        }
+        Ok(())
+    }
+
     pub(super) fn drive(&mut self, lease: &Lease, dead: Option<&Lease>) -> RuleResult {
         if self.state.ending.is_some() {
             return Err(Refusal::Ended(self.state.status()));
@@ -44,6 +52,9 @@ impl Decision<'_> {
     pub(super) fn release(&mut self, driver: u32, departure: Departure) -> RuleResult {
         self.check_driver(driver)?;
         self.lose_running_work();
+        if departure == Departure::Failed {
+            self.fail_pass();
+        }
         self.emit(Event::DriverLeft { departure });
         Ok(())
     }

@@ -57,7 +57,7 @@ impl Decision<'_> {
         self.emit(Event::Ended { ending });
     }
 
-    /// Stops running work, closes the gates, and strips every unconsumed response.
+    /// Stops running work, closes the gates, and strips every unconsumed response and message.
     fn wind_down(&mut self) {
         let unfinished = |step: &StepState| match step.phase {
             Phase::Running(_) | Phase::Held(_) => true,
@@ -79,6 +79,9 @@ impl Decision<'_> {
         });
         for event in gates.collect::<Vec<_>>() {
             self.emit(event);
+        }
+        if let count @ 1.. = self.state.messages_held() as u32 {
+            self.emit(Event::MessagesStripped { count });
         }
     }
 

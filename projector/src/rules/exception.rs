@@ -13,6 +13,27 @@ impl Decision<'_> {
         if self.state.steps.first().is_some_and(|(path, _)| self.is_standalone(path)) {
             return Ok(());
         }
+        let body = self.declare_body();
+        // A worker tries again by itself, and turns to a person only once its passes are spent.
+        if self.state.passes.is_served {
+            self.emit(Event::Raised { failure: failure.clone() });
+            return Ok(());
+        }
+        // A crashing program may be restarted in a loop. While its gate is open no other opens, and only a
+        // different failure is recorded.
+        let open = self.state.exception_gate().is_some();
+        let last = self.step(&body).failures.last();
+        if !open || last.is_some_and(|last| last.failure.signature != failure.signature) {
+            self.emit(Event::Raised { failure: failure.clone() });
+        }
+        if !open {
+            self.open_gate(&body, Diagnosis::Exception, Cause::NotRetried);
+        }
+        Ok(())
+    }
+
+    /// The step that stands for the host's own code.
+    pub(super) fn declare_body(&mut self) -> StepPath {
         let body = StepPath::body();
         if !self.state.steps.contains_key(&body) {
             let Budget { escalations, backoff, .. } = self.state.setup.budget;
@@ -26,17 +47,7 @@ impl Decision<'_> {
                 folder: None,
             });
         }
-        // A crashing program may be restarted in a loop. While its gate is open no other opens, and only a
-        // different failure is recorded.
-        let open = self.state.exception_gate().is_some();
-        let last = self.step(&body).failures.last();
-        if !open || last.is_some_and(|last| last.failure.signature != failure.signature) {
-            self.emit(Event::Raised { failure: failure.clone() });
-        }
-        if !open {
-            self.open_gate(&body, Diagnosis::Exception, Cause::NotRetried);
-        }
-        Ok(())
+        body
     }
 
     pub(super) fn pass(&mut self, driver: u32) -> RuleResult {

@@ -125,19 +125,19 @@ impl Decision<'_> {
         if step.spec.kind.regenerates() {
             self.open_gate(path, diagnosis, Cause::GenerationsSpent { used, limit });
         } else {
-            self.give_up(path, diagnosis, Cause::AttemptsSpent { used, limit });
+            self.stop_trying(path, diagnosis, Cause::AttemptsSpent { used, limit });
         }
     }
 
     /// A step that cannot go on fails its generation, if it is directly inside a sub-workflow and its
-    /// failure was transient. Otherwise it opens a gate.
-    pub(super) fn give_up(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
+    /// failure was transient and is not final. Otherwise it opens a gate.
+    pub(super) fn stop_trying(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
         let used = self.step(path).used;
         let limit = self.step(path).allowance.starts;
         let in_generation = path
             .parent()
             .is_some_and(|parent| matches!(self.step(&parent).spec.kind, Kind::Workflow | Kind::Generated));
-        if in_generation && diagnosis == Diagnosis::Transient {
+        if in_generation && diagnosis == Diagnosis::Transient && !self.is_final(path, diagnosis) {
             self.emit(Event::Exhausted { step: path.clone(), used, limit });
             self.end_failing_generations(path);
         } else {

@@ -50,16 +50,21 @@ impl Decision<'_> {
     }
 
     pub(super) fn conclude(&mut self, driver: u32, path: &StepPath, artifact: Option<Digest>) -> RuleResult {
+        self.check_concludes(driver, path)?;
+        let committed = self.step(path).spec.irreversible;
+        self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed });
+        Ok(())
+    }
+
+    /// Only an open sub-workflow or group can end, and only once all that has started in it has.
+    pub(super) fn check_concludes(&self, driver: u32, path: &StepPath) -> RuleResult {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_holders(path)?;
         if !self.state.steps.get(path).is_some_and(StepState::starts_steps) {
             return Err(Refusal::GenerationOver(path.clone()));
         }
-        self.check_done(Some(path))?;
-        let committed = self.step(path).spec.irreversible;
-        self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed });
-        Ok(())
+        self.check_done(Some(path))
     }
 
     /// Every step that has started directly inside `holder`, or at the top, must have completed.

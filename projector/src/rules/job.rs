@@ -12,6 +12,7 @@ impl Decision<'_> {
         let paid = match gate.and_then(|gate| self.state.gates[&gate].answer.as_ref()) {
             Some(answer) if answer.response.offer() == Offer::Fixed => Paid::Fixed,
             Some(_) => Paid::Response,
+            None if matches!(step.phase, Phase::Outage(_)) => Paid::Wait(step.chain.awaited),
             None if !step.ran && (step.used > 0 || step.allowance.starts == 0) => Paid::Generation,
             None => Paid::Budget,
         };
@@ -29,7 +30,7 @@ impl Decision<'_> {
         }
     }
 
-    fn facts(&self, path: &StepPath, paid: Paid) -> Option<Facts> {
+    pub(super) fn facts(&self, path: &StepPath, paid: Paid) -> Option<Facts> {
         let step = self.step(path);
         Some(Facts {
             terms: step.spec.kind.terms()?.clone(),
@@ -51,7 +52,7 @@ impl Decision<'_> {
         Some(choice)
     }
 
-    fn link(&self, path: &StepPath) -> RuleResult<&Link> {
+    pub(super) fn link(&self, path: &StepPath) -> RuleResult<&Link> {
         let step = self.step(path);
         let changed = || Refusal::Changed { step: path.clone(), was: step.spec.kind.noun(), is: Kind::JOB };
         step.spec.kind.terms().and(step.chain.links.last()).ok_or_else(changed)
@@ -175,6 +176,7 @@ impl Decision<'_> {
             dispatch: dispatch.clone(),
             reason,
             tokens: report.tokens,
+            retry_after: report.retry_after.filter(|_| report.ending == Category::Exhausted),
         });
         Some(dispatch)
     }
@@ -223,10 +225,14 @@ impl Decision<'_> {
 
     fn stop_chain(&mut self, path: &StepPath, stop: StopReason, diagnosis: Diagnosis) {
         let standalone = self.is_standalone(path);
-        match stop {
-            StopReason::Cancelled if standalone => self.end(Ending::Cancelled { by: None }),
+        let has_no_engine = matches!(stop, StopReason::NoFitEngine | StopReason::AttemptsSpent);
+        match (stop, has_no_engine.then(|| self.engine_to_await(path)).flatten()) {
+            (_, Some(Ok(wait))) => self.emit(wait),
+            (StopReason::Cancelled, _) if standalone => self.end(Ending::Cancelled { by: None }),
             _ if standalone => self.end(Ending::Failed),
-            _ => self.give_up(path, diagnosis, Cause::Chain(stop)),
+            // As in any outage, a new generation would not bring the engine back.
+            (_, Some(Err(cause))) => self.open_gate(path, diagnosis, cause),
+            (_, None) => self.stop_trying(path, diagnosis, Cause::Chain(stop)),
         }
     }
 }

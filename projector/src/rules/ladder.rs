@@ -30,7 +30,11 @@ impl GateState {
 
 impl Decision<'_> {
     pub(super) fn open_gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: Cause) {
-        let rung = if cause.asks() || cause == Cause::Breaker { Rung::Parked } else { self.next_rung(path) };
+        if self.is_final(path, diagnosis) {
+            return self.make_final(path, diagnosis, cause);
+        }
+        let parks = cause.asks() || matches!(cause, Cause::Breaker | Cause::PassesSpent { .. });
+        let rung = if parks { Rung::Parked } else { self.next_rung(path) };
         let gate = self.state.gates.size() as u32 + 1;
         let offers = self.offers(path, diagnosis);
         self.emit(Event::GateOpened { gate, step: path.clone(), diagnosis, cause, rung, offers });
@@ -44,6 +48,8 @@ impl Decision<'_> {
             Diagnosis::InDoubt => return OFFERS_IN_DOUBT.into(),
             Diagnosis::Diverged => return self.offers_when_diverged(path),
             Diagnosis::Transient => (vec![Retry, Provide, Instruct, Fixed], optional),
+            // A receive can be told nothing, but a message may have come since.
+            Diagnosis::DataGap if self.step(path).spec.kind.topic().is_some() => (vec![Provide, Fixed], true),
             Diagnosis::DataGap => (vec![Provide, Instruct], true),
             Diagnosis::Deterministic | Diagnosis::Timeout => (vec![Provide, Instruct, Fixed], optional),
             Diagnosis::Approval => (vec![Approve], false),

@@ -8,9 +8,12 @@
 //! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back. What the time is comes from the ledger's `clock.rs` |
 //! | Diagnosis | `failure` |
 //! | Outages | `outage` |
+//! | Time and messages | `waiting` |
 //! | The same work | `key`, `items`, and `identity` for approvals and arguments |
 //! | Regeneration and the breaker | `generation` |
 //! | Gates | `ladder` (tiers, offers and notifications), `response`, `exception` |
+//! | Final failures | `giving_up` |
+//! | Workers | `passes` |
 //! | Resume | `driver`, and `attempt` for results that come from a superseded one |
 //! | Endings | `ending` |
 //! | Replay | `version_1` holds what older rules decided otherwise |
@@ -27,19 +30,23 @@ mod ending;
 mod exception;
 mod failure;
 mod generation;
+mod giving_up;
 mod identity;
 mod items;
 mod job;
 mod key;
 mod ladder;
 mod outage;
+mod passes;
 mod response;
 mod version_1;
+mod waiting;
 
 pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
 pub use ladder::NOTIFICATION_TRIES;
-pub use outage::most_waits;
+pub use outage::{USUAL_WAITS, most_waits};
+pub use waiting::MOST_MESSAGES;
 
 use crate::{Command, Event, Refusal, State, StepState, types::*};
 
@@ -94,7 +101,8 @@ struct Call<'a> {
 
 impl Decision<'_> {
     fn judge(&mut self, command: &Command) -> RuleResult {
-        if self.state.started.is_none() && !matches!(command, Command::Start { .. }) {
+        if self.state.started.is_none() && !matches!(command, Command::Start { .. } | Command::Enqueue { .. })
+        {
             return Err(Refusal::NotStarted);
         }
         let overdue = self.state.deadline().is_some_and(|deadline| deadline <= self.now);
@@ -140,6 +148,11 @@ impl Decision<'_> {
             Command::Pass { driver } => self.pass(*driver),
             Command::Restore => self.restore(),
             Command::Limit { driver, jobs } => self.limit(*driver, *jobs),
+            Command::Send { topic, value, key } => self.send(topic, *value, *key),
+            Command::Enqueue { run, setup } => self.enqueue(run, setup),
+            Command::Serve { lease, dead } => self.serve(lease, dead.as_ref()),
+            Command::GiveUp { driver, step, origin } => self.pass_failure_up(*driver, step, origin),
+            Command::Postpone { ticket, failure } => self.await_verifier(ticket, failure),
         }
     }
 

@@ -3,14 +3,18 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Divergence, Failed, Fate, Link, Phase, State, StepState, Undoing, keys::Work};
-use crate::{Completion, Ending, Event, Suspicion, types::*};
+use super::{Divergence, Failed, Fate, Link, Phase, State, StepState, Table, Undoing, keys::Work};
+use crate::{Completion, Departure, Ending, Event, PaidBy, Suspicion, types::*};
 
 impl State {
     /// Folds in one event that was decided at `at`.
     pub fn apply(&mut self, event: &Event, at: Time) {
         self.now = self.now.max(at);
         let now = self.now;
+        if self.is_progress(event) {
+            self.passes.fruitless = 0;
+            self.passes.is_stalled = false;
+        }
         match event {
             Event::RunStarted { run, setup } => {
                 self.run = run.clone();
@@ -25,6 +29,7 @@ impl State {
                 self.driver = Some(lease.clone());
                 self.drivers += 1;
                 self.departure = None;
+                self.passes.is_served = false;
                 self.answered = false;
             }
             Event::DriverLeft { departure } => {
@@ -40,6 +45,10 @@ impl State {
                     if s.inputs != *inputs && arguments.is_none() {
                         s.draft = None;
                     }
+                    if (s.spec.kind.noun(), s.spec.kind.topic()) != (spec.kind.noun(), spec.kind.topic()) {
+                        s.due = None;
+                        s.kept = None;
+                    }
                     s.spec = spec.clone();
                     s.allowance = *allowance;
                     s.inputs = *inputs;
@@ -48,7 +57,10 @@ impl State {
                     s.folder = *folder;
                 });
             }
-            Event::AttemptStarted { step, within, key, .. } => self.start_work(step, *within, Some(*key)),
+            Event::AttemptStarted { step, warrant, within, key, .. } => {
+                self.spent.paid_by_waits += u32::from(matches!(warrant, PaidBy::Wait { .. }));
+                self.start_work(step, *within, Some(*key));
+            }
             Event::GenerationStarted { step, within, key, .. } => self.start_generation(step, *within, *key),
             Event::GroupOpened { step } => self.edit(step, |s| {
                 s.phase = Phase::Open;
@@ -73,12 +85,13 @@ impl State {
                 self.edit_link(step, |link| link.denials.extend_from_slice(denials));
             }
             Event::AttemptHeld { step, failure } => self.hold(step, failure),
-            Event::Dispatched { step, dispatch, reason, tokens } => {
+            Event::Dispatched { step, dispatch, reason, tokens, retry_after } => {
                 self.edit(step, |s| s.phase = Phase::Stopped);
                 self.edit_link(step, |l| {
                     l.dispatch = Some(dispatch.clone());
                     l.reason = reason.clone();
                     l.tokens = *tokens;
+                    l.returns = retry_after.map(|wait| now + wait);
                     l.held = None;
                 });
             }
@@ -164,19 +177,85 @@ impl State {
                 s.draft = if let Some(Detail::Draft(draft)) = failure.detail { Some(draft) } else { None };
             }),
             Event::Resumed { step, within } => self.resume(step, *within),
+            Event::EngineAwaited { step, place, wait, .. } => self.edit(step, |s| {
+                s.waits += 1;
+                s.phase = Phase::Outage(now + *wait);
+                s.chain.awaited = *place;
+            }),
+            Event::VerifierAwaited { step, wait, .. } => self.edit(step, |s| {
+                s.waits += 1;
+                if let Phase::Running(Some(until)) = &mut s.phase {
+                    *until = *until + *wait;
+                }
+            }),
+            Event::Sleeping { step, wait } => self.start_waiting(step, Phase::Asleep(now + *wait)),
+            Event::Listening { step, wait, .. } => {
+                self.start_waiting(step, Phase::Listening(wait.map(|wait| now + wait)))
+            }
+            Event::ResultKept { .. } => {}
+            Event::MessageSent { number, topic, value, key } => {
+                self.hold_message(*number, topic, *value, *key)
+            }
+            Event::MessageTaken { number, topic, .. } => {
+                self.messages.held.remove_mut(&(topic.clone(), *number));
+            }
+            Event::MessagesStripped { .. } => self.messages.held = Table::default(),
+            Event::GaveUp { step, diagnosis, cause } => {
+                self.edit(step, |s| s.gave_up = Some(Box::new((*diagnosis, cause.clone()))))
+            }
+            Event::Queued => self.departure = Some(Departure::Stopped),
+            Event::PassStarted { pass, .. } => {
+                self.passes.fruitless = *pass;
+                self.passes.is_served = true;
+            }
+            Event::PassFailed { wait } => self.passes.due = now + *wait,
+            Event::Stalled { .. } => self.passes.is_stalled = true,
         }
+    }
+
+    /// Whether the run gets further, so that a worker's passes are counted afresh. Each of these is bounded in
+    /// its own way, or needs a person.
+    fn is_progress(&self, event: &Event) -> bool {
+        match event {
+            Event::DriverLeft { departure } => *departure != Departure::Failed && !self.passes.is_stalled,
+            Event::GateOpened { diagnosis, .. } => *diagnosis != Diagnosis::Exception,
+            Event::AttemptStarted { .. }
+            | Event::IterationStarted { .. }
+            | Event::GenerationStarted { .. }
+            | Event::Resumed { .. }
+            | Event::Sleeping { .. }
+            | Event::Listening { .. }
+            | Event::Completed { .. }
+            | Event::Responded { .. }
+            | Event::Recovered => true,
+            _ => false,
+        }
+    }
+
+    fn start_waiting(&mut self, path: &StepPath, phase: Phase) {
+        self.edit(path, |s| {
+            s.phase = phase;
+            s.due = phase.due();
+            s.ran = true;
+        });
     }
 
     pub(super) fn edit(&mut self, path: &StepPath, change: impl FnOnce(&mut StepState)) {
         let Some(step) = self.steps.get_mut(path) else { return };
         let ran = matches!(step.phase, Phase::Running(_));
         let started_steps = step.starts_steps();
+        let waited = step.indexed();
         change(step);
+        let waits = step.indexed();
         if started_steps && !step.starts_steps() {
             self.closings += 1;
         }
         if ran != matches!(step.phase, Phase::Running(_)) {
             self.running.set(path, !ran);
+        }
+        if waited != waits {
+            self.index(path, waited, false);
+            self.index(path, waits, true);
         }
     }
 
@@ -334,7 +413,10 @@ impl State {
         diagnosis: Diagnosis,
     ) {
         let failed = Failed { attempt, origin: origin.cloned(), failure: failure.clone(), diagnosis };
-        self.edit(path, |s| s.failures.push(failed));
+        self.edit(path, |s| {
+            s.failures.push(failed);
+            s.due = None;
+        });
         if diagnosis == Diagnosis::InDoubt {
             self.doubt(path);
         }
@@ -398,6 +480,9 @@ impl State {
             s.doubts = 0;
             s.fingerprint = None;
             s.completions += 1;
+            if matches!(s.spec.kind, Kind::Sleep(_) | Kind::Receive { .. }) && how != Completion::Skipped {
+                s.kept = Some((artifact, how));
+            }
         });
         if matches!(how, Completion::Ran | Completion::Confirmed) {
             self.record_work(path, true);

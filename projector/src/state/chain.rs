@@ -10,6 +10,8 @@ pub struct Chain {
     pub routes: Vec<Route>,
     /// Its attempts, oldest first.
     pub links: Vec<Link>,
+    /// The place of the attempt whose exhausted engine it last waited for.
+    pub(crate) awaited: u32,
 }
 
 /// One attempt of a job.
@@ -30,6 +32,8 @@ pub struct Link {
     pub held: Option<RecordedFailure>,
     /// How it ended.
     pub dispatch: Option<Dispatch>,
+    /// When its engine is back, if it was exhausted and its door said.
+    pub returns: Option<Time>,
     /// Why it ended, for people.
     pub reason: Reason,
     /// What it cost, if its door said.
@@ -62,6 +66,14 @@ impl Chain {
         Some(&self.links.get(place.checked_sub(1)?)?.engine).filter(|_| rerouted)
     }
 
+    /// The latest attempt of each engine whose latest attempt found it exhausted, with its place.
+    pub fn exhausted(&self) -> impl Iterator<Item = (u32, &Link)> {
+        (0..).zip(&self.links).filter(|(place, link)| {
+            link.dispatch.as_ref().is_some_and(|ended| ended.ending == Category::Exhausted)
+                && self.links[*place as usize + 1..].iter().all(|later| later.engine != link.engine)
+        })
+    }
+
     /// Begins an attempt on the engine that was last picked.
     pub(super) fn start(&mut self, now: Time) {
         let Some(Route { facts, routing }) = self.routes.last() else { return };
@@ -74,6 +86,7 @@ impl Chain {
             survey: None,
             held: None,
             dispatch: None,
+            returns: None,
             reason: Reason::default(),
             cost: None,
             tokens: None,

@@ -39,7 +39,7 @@ impl State {
     /// Where a step was first listed, if it is an item.
     pub fn listed(&self, path: &StepPath) -> Option<Listed> {
         let items = self.steps.get(&path.parent()?)?.items.as_ref()?;
-        items.listed.get(&path.name().parse().ok()?).copied()
+        items.listed.get(&path.item_number()?).copied()
     }
 
     /// Whether a group has items that were recorded by their place alone, as format 1 did.

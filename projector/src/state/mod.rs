@@ -6,16 +6,19 @@ mod gates;
 mod given;
 pub(crate) mod items;
 pub(crate) mod keys;
+mod messages;
 mod query;
 mod scope;
 mod table;
 mod undo;
+mod waits;
 
 pub use chain::{Chain, Link};
 pub use items::Listed;
 pub use query::{Duty, Status};
 pub use scope::ScopeState;
 pub use table::Table;
+pub use waits::{Awaited, Wait};
 
 use crate::{Cause, Completion, Departure, Ending, Fingerprint, Rung, derives::*, types::*};
 
@@ -36,7 +39,7 @@ pub struct State {
     pub drivers: u32,
     /// Why the last driver left, if none has come since.
     pub departure: Option<Departure>,
-    /// Whether a response has come since a driver last came or left.
+    /// Whether a response, or a message that a step waits for, has come since a driver last came or left.
     pub answered: bool,
     /// How many attempts may run at once, if a driver has said.
     pub slots: Option<u32>,
@@ -75,10 +78,30 @@ pub struct State {
     pub(crate) revisions: u32,
     /// How often the run has been restored from a backup.
     pub restores: u32,
-    /// How often halted steps have been let go on: by a response, or because their generation was kept.
+    /// The messages that were sent to it.
+    pub(crate) messages: messages::Messages,
+    /// The steps that wait for a time, soonest first, and those that wait for a message.
+    timers: Table<(Time, StepPath), ()>,
+    listeners: Table<(Label, StepPath), ()>,
+    /// What workers have done with it since it last got further.
+    pub passes: Passes,
+    /// How often halted steps have been let go on: by a response or a message, or because their generation was kept.
     pub unblockings: u64,
     /// How often a sub-workflow or a group has ceased to [start steps](StepState::starts_steps).
     pub closings: u64,
+}
+
+/// A worker's passes through a run that have not got it any further.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Passes {
+    /// How many there have been in a row.
+    pub fruitless: u32,
+    /// Whether the latest driver is a worker's.
+    pub is_served: bool,
+    /// When the next is due, after one that failed.
+    pub due: Time,
+    /// Whether they are spent, so that workers leave the run alone.
+    pub is_stalled: bool,
 }
 
 /// What a run has spent.
@@ -90,6 +113,8 @@ pub struct Spent {
     pub attempts: u32,
     /// Those of them that reported no cost.
     pub unknown: u32,
+    /// Those of them that a wait paid for.
+    pub paid_by_waits: u32,
 }
 
 /// One step path, over all generations.
@@ -123,6 +148,12 @@ pub struct StepState {
     pub resumed_after: u32,
     /// What its latest iteration's work returned, if that waited for an unavailable verifier.
     pub draft: Option<Option<Digest>>,
+    /// For a sleep or a receive: when its time is up. It holds across generations.
+    pub(crate) due: Option<Time>,
+    /// For a sleep or a receive: how it completed. That too holds across generations.
+    pub(crate) kept: Option<(Option<Digest>, Completion)>,
+    /// Why its latest final failure would have opened a gate.
+    pub gave_up: Option<Box<(Diagnosis, Cause)>>,
     /// The iteration that its latest attempt reached.
     pub iteration: u32,
     /// The critique that feeds that attempt's running or next iteration.
@@ -208,8 +239,12 @@ pub enum Phase {
     Open,
     /// Its next attempt is due at this time.
     Backoff(Time),
-    /// Its iteration met an outage, and runs again at this time.
+    /// Its iteration met an outage, or its job's engines are exhausted. It goes on at this time.
     Outage(Time),
+    /// It sleeps until this time.
+    Asleep(Time),
+    /// It waits for a message, until this time at most.
+    Listening(Option<Time>),
     /// It waits at this gate.
     Gated(u32),
     /// This gate's response will pay for its next attempt.
@@ -357,6 +392,10 @@ impl State {
             diverged: Table::default(),
             revisions: 0,
             restores: 0,
+            messages: messages::Messages::default(),
+            timers: Table::default(),
+            listeners: Table::default(),
+            passes: Passes::default(),
             unblockings: 0,
             closings: 0,
         }
@@ -380,6 +419,9 @@ impl StepState {
             waits: 0,
             resumed_after: 0,
             draft: None,
+            due: None,
+            kept: None,
+            gave_up: None,
             iteration: 0,
             critique: None,
             driver: 0,

@@ -1,6 +1,7 @@
 //! Questions that hosts and rules ask of the state.
 
 use super::{Failed, Fate, GateState, Notification, Phase, State, StepState, UndoState};
+use crate::reroute::Paid;
 use crate::{About, Cause, Departure, Ending, Rung, derives::*, types::*};
 use std::fmt;
 
@@ -93,6 +94,12 @@ impl StepState {
         self.phase == Phase::Open && self.failing.is_none()
     }
 
+    /// Attempts or generations started, but for those that a wait paid for.
+    pub fn attempts(&self) -> u32 {
+        let waited = self.chain.links.iter().filter(|link| matches!(link.paid, Paid::Wait(_)));
+        self.used - waited.count() as u32
+    }
+
     /// The time limit of its next attempt, or of a job's latest.
     pub fn time_limit(&self) -> Option<Span> {
         let limits = &self.spec.timeouts;
@@ -140,8 +147,10 @@ impl State {
     pub fn is_ready(&self) -> bool {
         match self.departure {
             _ if self.ending.is_some() => false,
+            _ if self.passes.is_stalled && self.is_active() => false,
             None | Some(Departure::Stopped) => true,
-            Some(Departure::Idle) => self.answered,
+            Some(Departure::Idle | Departure::Until(_)) => self.answered,
+            Some(Departure::Failed) => self.answered || !self.is_active(),
             // An interrupted run waits for its operator, unless someone has rejected it since: then its
             // work must be undone.
             Some(Departure::Interrupted) => self.answered && self.rejected_by.is_some(),
@@ -185,6 +194,14 @@ impl State {
     pub fn failure_at(&self, gate: &GateState) -> Option<&Failed> {
         let asks = gate.cause.asks() || matches!(gate.cause, Cause::Suspected(_));
         self.steps.get(&gate.step).filter(|_| !asks)?.failures.last()
+    }
+
+    /// For a step whose failure was final: the step that it began at, which may lie inside it.
+    pub fn origin_of_failure<'a>(&'a self, path: &'a StepPath) -> &'a StepPath {
+        match self.steps.get(path).and_then(|step| step.gave_up.as_deref()) {
+            Some((_, Cause::Uncaught { step })) if path.holds(step) => self.origin_of_failure(step),
+            _ => path,
+        }
     }
 
     /// The place, among the declared tiers, of the one that serves a rung.

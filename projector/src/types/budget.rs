@@ -1,6 +1,6 @@
 //! What a run and its steps declare before they start.
 
-use super::{Cost, Datum, Digest, Span, Terms};
+use super::{Cost, Datum, Digest, Label, Span, Terms};
 use crate::derives::*;
 
 /// A run's limits. They are recorded when it starts, and nothing resets them.
@@ -121,6 +121,17 @@ pub enum Kind {
     Job(Box<Terms>),
     /// A sub-workflow that is gone through once: a step that fails in it asks a person itself.
     Call,
+    /// A wait of this long.
+    Sleep(Span),
+    /// A wait for the next message on a topic.
+    Receive {
+        /// The topic.
+        topic: Label,
+        /// How long it waits at most.
+        timeout: Option<Span>,
+        /// Whether its timeout is a data gap. Otherwise it completes with no message.
+        required: bool,
+    },
 }
 
 impl Kind {
@@ -136,6 +147,16 @@ impl Kind {
         matches!(self, Self::Workflow | Self::Generated | Self::Call)
     }
 
+    /// Whether the step has iterations, which cost money and take a slot.
+    pub fn has_work(&self) -> bool {
+        matches!(self, Self::Task | Self::Generated | Self::Job(_))
+    }
+
+    /// The topic that it receives from.
+    pub fn topic(&self) -> Option<&Label> {
+        if let Self::Receive { topic, .. } = self { Some(topic) } else { None }
+    }
+
     /// The kind's name, with its article.
     pub fn noun(&self) -> &'static str {
         match self {
@@ -145,6 +166,8 @@ impl Kind {
             Self::Generated => "a generated sub-workflow",
             Self::Group => "a group of items",
             Self::Job(_) => Self::JOB,
+            Self::Sleep(_) => "a sleep",
+            Self::Receive { .. } => "a wait for a message",
         }
     }
 }
@@ -164,4 +187,8 @@ pub struct Spec {
     pub optional: bool,
     /// The host's name for what undoes it.
     pub compensator: Option<String>,
+    /// Whether a failure that would open a gate is final instead. Users write `escalate = false`.
+    pub gives_up: bool,
+    /// Whether its [condition](super::StepPath::condition) was false.
+    pub is_skipped: bool,
 }

@@ -7,6 +7,9 @@ const LONGEST_NAME: usize = 200;
 /// No step can have this name, since it holds brackets.
 const BODY: &str = "(workflow)";
 
+/// Ends the name of the step that asks another's `when`.
+const CONDITION: &str = ".when";
+
 /// Why some text cannot be a name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{name:?} is not a valid name: {why}")]
@@ -69,7 +72,7 @@ names! {
     Lease;
     /// Names an engine.
     Engine;
-    /// Names a fact on a card or of a job, such as `sandboxed`.
+    /// Names a fact on a card or of a job, such as `sandboxed`, or a topic of messages.
     Label;
 }
 
@@ -104,6 +107,16 @@ impl StepPath {
     /// The item with this number in this group.
     pub fn item(&self, number: u32) -> Self {
         self.child(&number.to_string())
+    }
+
+    /// The name of the step that asks whether the step with this name should run.
+    pub fn condition(name: &str) -> String {
+        format!("{name}{CONDITION}")
+    }
+
+    /// Its number, if it is named as an item is, or as an item's condition.
+    pub fn item_number(&self) -> Option<u32> {
+        self.name().trim_end_matches(CONDITION).parse().ok()
     }
 
     /// The step `name` inside `parent`, or at the top.

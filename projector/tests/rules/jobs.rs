@@ -33,8 +33,8 @@ fn job_goes_to_the_next_engine_when_one_dies() {
 
 #[test]
 fn job_tries_each_engine_once_until_a_person_pays() {
-    let mut s = scenario(pair());
-    s.dispatch("review", Exhausted).dispatch("review", Died);
+    let mut s = Scenario::with(Budget { waits: Some(0), ..Budget::default() });
+    s.declare("review", job(pair())).dispatch("review", Exhausted).dispatch("review", Died);
     assert_eq!(s.gate(1).diagnosis, Diagnosis::Transient);
     s.respond(1, Response::Retry).dispatch("review", Died);
     assert_eq!(engines(&s, "review"), ["codex", "claude", "codex"]);
@@ -177,7 +177,7 @@ fn job_iterations_stay_on_their_engine_and_then_count_as_died() {
 
 #[test]
 fn job_gets_one_dispatch_in_each_new_generation() {
-    let mut s = with_build(Scenario::new());
+    let mut s = with_build(Scenario::with(Budget { waits: Some(0), ..Budget::default() }));
     s.declare("build/review", job(pair()));
     s.begin("build").dispatch("build/review", Died).dispatch("build/review", Exhausted);
     s.begin("build").dispatch("build/review", Died);

@@ -24,8 +24,10 @@ mod divergence;
 mod doubt;
 mod edges;
 mod endings;
+mod engine_waits;
 mod exceptions;
 mod exhaustive;
+mod final_failures;
 mod format;
 mod generated;
 mod incidents;
@@ -36,6 +38,7 @@ mod ladder;
 mod lateness;
 mod offers;
 mod outages;
+mod passes;
 mod regeneration;
 mod rerouting;
 mod responses;
@@ -43,6 +46,7 @@ mod restores;
 mod resume;
 mod simulation;
 mod versions;
+mod waiting;
 mod words;
 
 mod prelude {

@@ -6,7 +6,19 @@ use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 25] = [
+const SIGHTS: [&str; 37] = [
+    "paid for by wait",
+    "its verifier is unavailable",
+    "sleeps for",
+    "would sleep for",
+    "takes message",
+    "completed with no message",
+    "no message came on",
+    "discarded, since the run ended first",
+    "keeps its result from an earlier generation",
+    "its failure is final",
+    "did not catch the failure",
+    "workers leave it alone",
     "the breaker tripped",
     "not regenerated",
     "not in the first plan",

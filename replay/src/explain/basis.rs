@@ -8,9 +8,9 @@ use recoup_projector::{
 };
 
 /// The commit that starts a run, and so sets its budget.
-const START: &[u64] = &[1];
+pub const START: &[u64] = &[1];
 
-const UNAVAILABLE: &str = "it said that a service is unavailable";
+pub const UNAVAILABLE: &str = "it said that a service is unavailable";
 
 pub fn of(event: &Event, state: &State, sources: &Sources, (seq, commit): (u64, &Commit)) -> Basis {
     let mut reader = Reader { basis: Basis::default(), state, sources, seq, commit };
@@ -93,17 +93,6 @@ impl<'a> Reader<'a> {
                 self.backoff(step)?;
                 self.basis.unless(format!("{} = {used}", noun(self.step(step)?)));
             }
-            Event::Unavailable { step, failure, used, limit, .. } => {
-                self.outage(step, failure, *limit)?;
-                self.basis.unless(format!("waits = {}", used.saturating_sub(1)));
-            }
-            Event::Resumed { step, .. } => {
-                self.basis.fact("its wait is over", self.sources.step(step).waits.last_chunk::<1>()?);
-                if self.step(step)?.draft.is_some() {
-                    self.basis.fact("its work has returned, so only its verifier runs", &[]);
-                }
-                self.cost();
-            }
             Event::Exhausted { step, .. } => self.spent(step)?,
             Event::GenerationFailed { step, generation, origin, failure, print, previous, diagnosis } => {
                 let from = self.sources.step(origin).failures.last().copied().unwrap_or(self.seq);
@@ -119,7 +108,10 @@ impl<'a> Reader<'a> {
             Event::GenerationKept { committed, .. } => self.committed(committed),
             Event::Completed { step, how: Completion::Ran, .. } => self.completion(step)?,
             Event::GateOpened { step, diagnosis, cause, rung, .. } => {
-                self.gate(step, *diagnosis, cause, *rung)?
+                self.cause(step, *diagnosis, cause)?;
+                if !cause.asks() && !matches!(cause, Cause::Breaker | Cause::PassesSpent { .. }) {
+                    self.ladder(step, *rung)?;
+                }
             }
             Event::GateClimbed { gate, rung } => {
                 let open = self.state.gates.get(gate)?;
@@ -145,7 +137,14 @@ impl<'a> Reader<'a> {
                 format!("it was {ending}"),
                 &[self.sources.rejection.first().copied().unwrap_or(self.seq)],
             ),
-            _ => self.read_identity(event)?,
+            Event::GaveUp { step, diagnosis, cause } => {
+                self.cause(step, *diagnosis, cause);
+                if !matches!(cause, Cause::Uncaught { .. }) {
+                    self.basis.fact("it has `escalate = false`", &self.sources.step(step).declared);
+                    self.basis.unless("`escalate = true`, which would have asked a person");
+                }
+            }
+            _ => self.read_waiting(event).or_else(|| self.read_identity(event))?,
         }
         Some(())
     }
@@ -162,13 +161,13 @@ impl<'a> Reader<'a> {
     fn used(&mut self, path: &StepPath) -> Option<&'a StepState> {
         let step = self.step(path)?;
         let sources = self.sources.step(path);
-        self.basis.fact(format!("{} used: {}", noun(step), step.used), &sources.starts);
+        self.basis.fact(format!("{} used: {}", noun(step), step.attempts()), &sources.starts);
         let new = if step.newcomer { ", since it was not in the first plan or list" } else { "" };
         self.basis.fact(format!("{} allowed: {}{new}", noun(step), step.allowance.starts), &sources.declared);
         Some(step)
     }
 
-    fn cost(&mut self) {
+    pub fn cost(&mut self) {
         let Some(limit) = self.state.setup.budget.cost else { return };
         let spent = self.state.spent;
         let granted = self.sources.grant;
@@ -208,6 +207,9 @@ impl<'a> Reader<'a> {
                 self.basis.fact(format!("it has not run in this generation of {holder}"), &[began]);
                 self.basis.unless(format!("no further generation of {holder}"));
             }
+            PaidBy::Wait { .. } => {
+                self.basis.fact("its wait is over", self.sources.step(path).waits.last_chunk::<1>()?)
+            }
             PaidBy::Budget { .. } if step.ran => self.basis.unless(format!("{} = {}", noun(step), step.used)),
             PaidBy::Budget { .. } => {}
         }
@@ -230,6 +232,7 @@ impl<'a> Reader<'a> {
             FailureKind::Transient | FailureKind::Engine => {
                 "it failed, and named no other kind of failure".into()
             }
+            FailureKind::DataGap if step.spec.kind.topic().is_some() => return self.timed_out(path),
             FailureKind::DataGap if failure.missing.is_empty() => {
                 "it said that its input lacks something".into()
             }
@@ -294,20 +297,6 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn outage(&mut self, path: &StepPath, failure: &RecordedFailure, limit: u32) -> Option<()> {
-        let step = self.step(path)?;
-        let sources = self.sources.step(path);
-        self.basis.fact(UNAVAILABLE, &[self.seq]);
-        if let Some(wait) = failure.retry_after {
-            self.basis.fact(format!("it asked for a wait of {wait}"), &[self.seq]);
-        }
-        self.basis.fact(format!("waits used: {}", step.waits), &sources.waits);
-        self.basis.fact(format!("waits allowed: {limit}"), &sources.declared);
-        let backoff = step.allowance.backoff;
-        self.basis.fact(format!("backoff: {backoff}, doubled for each earlier wait"), &sources.declared);
-        Some(())
-    }
-
     fn spent(&mut self, path: &StepPath) -> Option<()> {
         let step = self.used(path)?;
         let last = step.failures.last()?;
@@ -365,7 +354,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn gate(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause, rung: Rung) -> Option<()> {
+    fn cause(&mut self, path: &StepPath, diagnosis: Diagnosis, cause: &Cause) -> Option<()> {
         let step = self.step(path)?;
         let sources = self.sources.step(path);
         match cause {
@@ -384,7 +373,7 @@ impl<'a> Reader<'a> {
                 self.basis.unless("a longer timeout for the run");
             }
             Cause::WaitsSpent { used, limit } => {
-                self.outage(path, &step.failures.last()?.failure, *limit)?;
+                self.outage(path, &step.failures.last()?.failure, *limit);
                 self.basis.unless(format!("waits above {used}"));
             }
             Cause::WaitTooLong { wait, longest } => {
@@ -405,25 +394,27 @@ impl<'a> Reader<'a> {
                     "its last two generations failed the same way",
                     sources.failures.last_chunk::<2>()?,
                 );
-                return Some(());
             }
             Cause::Approval => {
                 let Kind::Approval { question, .. } = &step.spec.kind else { return None };
                 self.basis.fact(format!("the step asks: {}", gist(question)), &sources.declared);
-                return Some(());
             }
-            Cause::ApprovedOther { question, artifact } => {
-                return self.approved_other(path, question, *artifact);
+            Cause::ApprovedOther { question, artifact } => self.approved_other(path, question, *artifact)?,
+            Cause::Diverged { names, .. } => self.diverged(path, names)?,
+            Cause::NoMessage { .. } => self.timed_out(path)?,
+            Cause::PassesSpent { passes } => self.passes(*passes),
+            Cause::Uncaught { step } => {
+                self.basis
+                    .fact(format!("the failure of {step} was final"), &self.sources.step(step).completions);
+                self.basis.unless("catching that failure inside the sub-workflow");
             }
-            Cause::Diverged { names, .. } => return self.diverged(path, names),
             Cause::Suspected(suspicion) => self.suspicion(path, suspicion),
             Cause::OverBudget { spent, .. } => {
                 self.cost();
                 self.basis.unless(format!("a cost limit above {spent}"));
-                return Some(());
             }
         }
-        self.ladder(path, rung)
+        Some(())
     }
 
     fn ladder(&mut self, path: &StepPath, rung: Rung) -> Option<()> {

@@ -4,6 +4,7 @@ mod basis;
 mod identity;
 mod routes;
 mod sources;
+mod waiting;
 
 use crate::{History, Labels, Record, Rule};
 use recoup_projector::display::{self, Line, count};
@@ -123,13 +124,15 @@ impl History {
         all
     }
 
-    /// The last commit that decided the run's course. A climb only repeats a question, and a list, a landing
+    /// The last commit that decided the run's course. A climb only repeats a question, and a list, a landing, a message
     /// or a restore only bears on what comes next.
     pub fn last_decision(&self) -> Option<u64> {
         let decides = |event: &Event| match event {
-            Event::GateClimbed { .. } | Event::Listed { .. } | Event::Landed { .. } | Event::Restored => {
-                false
-            }
+            Event::GateClimbed { .. }
+            | Event::Listed { .. }
+            | Event::Landed { .. }
+            | Event::MessageSent { .. }
+            | Event::Restored => false,
             _ => Rule::of(event).is_some(),
         };
         self.commits

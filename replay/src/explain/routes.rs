@@ -42,7 +42,7 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
             basis.fact(format!("the job {verb} {}", list(labels)), declared);
         }
     }
-    let used = facts.history.len();
+    let used = facts.attempts();
     let limit = facts.max_attempts;
     let left = facts.wall_left();
     match facts.paid {
@@ -51,6 +51,9 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
             ends,
         ),
         Paid::Generation => basis.fact("a new generation allows one more attempt", &[]),
+        Paid::Wait(_) => {
+            basis.fact(format!("a wait pays for one more call, and {left} of the wall is left"), ends)
+        }
         Paid::Response | Paid::Fixed => basis.fact("a response allows one more attempt", &[]),
     }
     for (engine, unfit) in &routing.passed_over {

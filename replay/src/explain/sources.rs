@@ -13,6 +13,10 @@ pub struct Sources {
     pub grant: Option<u64>,
     pub rejection: Vec<u64>,
     pub restores: Vec<u64>,
+    /// Where each message came, in order.
+    pub messages: Vec<u64>,
+    /// Where each of a worker's latest passes in a row began.
+    pub passes: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -66,7 +70,16 @@ impl Sources {
             Event::AttemptFailed { step, .. } | Event::GenerationFailed { step, .. } => {
                 self.of(step).failures.push(seq)
             }
-            Event::Unavailable { step, .. } => self.of(step).waits.push(seq),
+            Event::Unavailable { step, .. }
+            | Event::EngineAwaited { step, .. }
+            | Event::VerifierAwaited { step, .. }
+            | Event::Sleeping { step, .. }
+            | Event::Listening { step, .. } => self.of(step).waits.push(seq),
+            Event::MessageSent { .. } => self.messages.push(seq),
+            Event::PassStarted { pass, .. } => {
+                self.passes.truncate((*pass as usize).saturating_sub(1));
+                self.passes.push(seq);
+            }
             Event::Dispatched { step, .. } => self.of(step).dispatches.push(seq),
             Event::Completed { step, how, .. } => {
                 self.of(step).completions.push(seq);

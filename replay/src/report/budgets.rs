@@ -3,7 +3,7 @@
 use super::{axis::Axis, keep, left_out};
 use crate::{History, Labels, Record};
 use maud::{Markup, html};
-use recoup_projector::{Cost, Event, Rung, Span, State, StepPath, Time};
+use recoup_projector::{Cost, Event, PaidBy, Rung, Span, State, StepPath, Time};
 use std::collections::HashMap;
 
 const MOST_BUDGETS: usize = 16;
@@ -32,10 +32,13 @@ impl BudgetChart {
         for commit in &history.commits {
             for event in &commit.events {
                 match event {
+                    Event::AttemptStarted { warrant: PaidBy::Wait { .. }, .. } => {}
                     Event::AttemptStarted { step, .. } | Event::GenerationStarted { step, .. } => {
                         starts.entry(step).or_default().push(commit.at);
                     }
-                    Event::Unavailable { step, limit, .. } => {
+                    Event::Unavailable { step, limit, .. }
+                    | Event::EngineAwaited { step, limit, .. }
+                    | Event::VerifierAwaited { step, limit, .. } => {
                         waits.entry(step).or_insert((*limit, Vec::new())).1.push(commit.at);
                     }
                     Event::GateOpened { gate, rung: Rung::Tier { .. }, .. }

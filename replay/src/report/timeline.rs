@@ -91,6 +91,10 @@ impl Mark {
                 ("generation", tone, number.to_string(), format!("generation {number}"))
             }
             ActivityKind::Backoff => ("backoff", "", String::new(), "backoff".into()),
+            ActivityKind::Sleep => ("backoff", "", String::new(), "sleep".into()),
+            ActivityKind::Receive(topic) => {
+                ("backoff", "", String::new(), format!("wait for a message on {topic}"))
+            }
             ActivityKind::Gate(number, diagnosis) => {
                 ("gate", "", String::new(), format!("gate {number} ({diagnosis})"))
             }

@@ -3,7 +3,8 @@
 use super::observations::{EngineFailure, ErrorLimits, Observations, by_status, text, total};
 use super::one_line::one_line;
 use super::tools::ToolCall;
-use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Returns, Stream, command};
+use jiff::Timestamp;
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
 use recoup_projector::Link;
 use serde_json::Value;
@@ -62,6 +63,13 @@ impl Dialect for Claude {
                     self.deny(text(&event["tool_use_id"]), call);
                 }
             }
+            ("rate_limit_event", _) => {
+                // It also tells of a limit that is only near.
+                let limit = &event["rate_limit_info"];
+                let resets = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                self.observations.returns =
+                    resets.and_then(|at| Timestamp::from_second(at).ok()).map(Returns::At);
+            }
             ("system", "init") => self.observations.verdict = None,
             ("system", "background_tasks_changed") => self.background = !event["tasks"][0].is_null(),
             ("system", "api_retry") => return self.retry(&event),
@@ -78,6 +86,10 @@ impl Dialect for Claude {
             return Report { ending: Died, reason, result: recoup_common::Artifact::Null, ..report };
         }
         report
+    }
+
+    fn returns(&self) -> Option<Returns> {
+        self.observations.returns
     }
 
     fn activity(&self) -> Activity {
@@ -131,7 +143,8 @@ impl Claude {
         }
         let category = match text(&event["subtype"]) {
             "error_max_turns" => Timeout,
-            "error_max_budget_usd" => Exhausted,
+            // Its own cap starts afresh with each call, so waiting for it would spend that again and again.
+            "error_max_budget_usd" => Died,
             _ if event["stop_reason"] == "refusal" || event["safety_stops"].as_u64() > Some(0) => Refused,
             _ => self.error.or(event["api_error_status"].as_u64().map(by_status)).unwrap_or(Died),
         };

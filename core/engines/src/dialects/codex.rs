@@ -4,7 +4,7 @@ use super::observations::{
     EngineFailure, ErrorLimits, Observations, by_phrase, by_status, number_after, text, total,
 };
 use super::tools::{ToolCall, Tools};
-use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Returns, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused};
 use recoup_projector::Link;
 use serde_json::Value;
@@ -60,7 +60,11 @@ impl Dialect for Codex {
             "item.started" => self.item(&event["item"], true),
             "item.completed" => self.item(&event["item"], false),
             "error" => self.error(text(&event["message"])),
-            "turn.failed" => self.observations.end(Err(failure(text(&event["error"]["message"])))),
+            "turn.failed" => {
+                let message = text(&event["error"]["message"]);
+                self.observations.returns = Returns::in_message(message);
+                self.observations.end(Err(failure(message)))
+            }
             "turn.completed" => {
                 self.observations.tokens =
                     total(["input_tokens", "output_tokens"].map(|key| &event["usage"][key]));
@@ -72,6 +76,10 @@ impl Dialect for Codex {
 
     fn report(&self, code: Option<i32>) -> Report {
         Report { denials: self.tools().denials, ..self.observations.report(code) }
+    }
+
+    fn returns(&self) -> Option<Returns> {
+        self.observations.returns
     }
 
     fn activity(&self) -> Activity {
@@ -145,6 +153,7 @@ impl Codex {
     }
 
     fn error(&mut self, message: &str) -> LineMeaning {
+        self.observations.returns = Returns::in_message(message);
         if message.starts_with("Reconnecting... waiting for network") {
             self.waits += 1;
             return self.observations.retry(failure(message), self.waits, &OFFLINE);

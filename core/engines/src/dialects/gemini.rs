@@ -4,7 +4,7 @@ use super::observations::{
     EngineFailure, ErrorLimits, Observations, by_phrase, by_status, number_after, text,
 };
 use super::tools::ToolCall;
-use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Returns, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
 use serde_json::Value;
 
@@ -64,6 +64,10 @@ impl Dialect for Gemini {
         report
     }
 
+    fn returns(&self) -> Option<Returns> {
+        self.observations.returns
+    }
+
     fn activity(&self) -> Activity {
         self.observations.activity()
     }
@@ -120,6 +124,9 @@ impl Gemini {
     fn log(&mut self, line: &str) -> LineMeaning {
         if line.starts_with("  status: ") || line.starts_with("  code: ") {
             self.status = number_after(line, ": ").or(self.status);
+        }
+        if let Some(wait) = number_after(line, "  retryDelayMs: ") {
+            self.observations.returns = Some(Returns::In(recoup_projector::Span(wait)));
         }
         if !line.starts_with("Attempt ") || line.ends_with("Max attempts reached") {
             return LineMeaning::Nothing;

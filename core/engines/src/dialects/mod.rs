@@ -19,10 +19,12 @@ mod observations;
 mod one_line;
 mod opencode;
 mod permissions;
+mod returns;
 mod tools;
 
 use super::Report;
 pub(super) use permissions::{CardSettings, PermissionMode, Permissions};
+pub use returns::Returns;
 pub use tools::Activity;
 
 /// Where an engine printed a line.
@@ -62,6 +64,9 @@ pub trait Dialect: Send {
 
     /// What the engine has done with its tools so far.
     fn activity(&self) -> Activity;
+
+    /// When its service has said that it is back, unless the model has got through since.
+    fn returns(&self) -> Option<Returns>;
 }
 
 /// The names of the built-in doors.

@@ -2,7 +2,7 @@
 
 use super::one_line::one_line;
 use super::tools::Tools;
-use super::{Activity, LineMeaning, Report, Stream};
+use super::{Activity, LineMeaning, Report, Returns, Stream};
 use recoup_common::LARGEST_VALUE;
 use recoup_projector::{Category, Cost};
 use serde_json::Value;
@@ -37,6 +37,7 @@ pub struct Observations {
     pub verdict: Option<Result<(), EngineFailure>>,
     pub cost: Option<Cost>,
     pub tokens: Option<u64>,
+    pub returns: Option<Returns>,
     pub tools: Tools,
     answer: String,
     /// Part of the answer may be missing: an event was not JSON, or the answer was too large to keep.
@@ -80,6 +81,7 @@ impl Observations {
     pub fn progress(&mut self) {
         self.working = true;
         self.trouble = None;
+        self.returns = None;
     }
 
     /// Forgets what the model has said so far: it was not the answer.

@@ -2,9 +2,10 @@
 
 /// The most bytes in a reason.
 const LONGEST: usize = 400;
+const LONGEST_ADVICE: usize = 60;
 
 /// A message as one short line with no colours. It is cut between words, so that a secret in it stays
-/// whole, and can still be masked.
+/// whole, and can still be masked. A closing word on when to try again is kept.
 pub fn one_line(message: &str) -> String {
     let mut pieces = message.split("\x1b[");
     let head = pieces.next().unwrap_or_default();
@@ -13,7 +14,11 @@ pub fn one_line(message: &str) -> String {
     let mut line = String::new();
     for word in plain.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()) {
         if line.len() + word.len() > LONGEST {
-            return line + "…";
+            let advice = plain.to_ascii_lowercase().rfind(" try again ").map(|at| &plain[at..]);
+            return match advice.filter(|advice| advice.len() < LONGEST_ADVICE) {
+                Some(advice) => format!("{line}… {}", one_line(advice)),
+                None => line + "…",
+            };
         }
         line.extend([word, " "]);
     }

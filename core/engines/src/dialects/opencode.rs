@@ -3,7 +3,7 @@
 
 use super::observations::{EngineFailure, ErrorLimits, Observations, by_phrase, by_status, text, total};
 use super::tools::ToolCall;
-use super::{Activity, Dialect, LineMeaning, Report, Stream, command};
+use super::{Activity, Dialect, LineMeaning, Report, Returns, Stream, command};
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused};
 use recoup_projector::Cost;
 use serde_json::Value;
@@ -59,7 +59,12 @@ impl Dialect for Opencode {
             "text" => self.observations.extend_answer(text(&part["text"])),
             "tool_use" => self.tool(part),
             "step_finish" => return self.step_finish(part),
-            "error" => self.observations.verdict = Some(Err(failure(&event["error"]))),
+            "error" => {
+                let header = text(&event["error"]["data"]["responseHeaders"]["retry-after"]);
+                self.observations.returns =
+                    recoup_common::text::parse_retry_after(header).ok().map(Returns::In);
+                self.observations.verdict = Some(Err(failure(&event["error"])));
+            }
             _ => {}
         }
         LineMeaning::Nothing
@@ -89,6 +94,10 @@ impl Dialect for Opencode {
             result: recoup_common::Artifact::Null,
             ..report
         }
+    }
+
+    fn returns(&self) -> Option<Returns> {
+        self.observations.returns
     }
 
     fn activity(&self) -> Activity {

@@ -8,6 +8,7 @@ use super::{Call, Report};
 use crate::commands::fields::{ResultFields, unreadable};
 use crate::commands::{Iteration, Workspace, result};
 use futures_lite::future::or;
+use jiff::{Timestamp, Zoned, tz::TimeZone};
 use lines::LineReader;
 use recoup_common::{Artifact, Program, lock, text};
 use recoup_ledger::Log;
@@ -152,6 +153,7 @@ impl ProgramCall<'_> {
 
         let stop_cause = stop_cause.filter(|_| !lock(&reader).has_ended);
         let mut report = lock(&reader).report(&finished.exit);
+        report.retry_after = lock(&reader).dialect.returns().and_then(|returns| returns.wait(&self.now()));
         let activity = lock(&reader).dialect.activity();
         if mode != PermissionMode::Set && activity.kept_from_editing && stop_cause.is_none() {
             let reason = self.remedy(permissions, mode);
@@ -162,6 +164,13 @@ impl ProgramCall<'_> {
             }
         }
         (report, stop_cause)
+    }
+
+    /// The time as the engine sees it, whose card may give it a zone of its own.
+    fn now(&self) -> Zoned {
+        let named = self.env.iter().find(|(name, _)| name == "TZ");
+        let zone = named.and_then(|(_, zone)| TimeZone::get(zone).or_else(|_| TimeZone::posix(zone)).ok());
+        Timestamp::now().to_zoned(zone.unwrap_or_else(TimeZone::system))
     }
 
     fn remedy(&self, Permissions { editing, remedy, .. }: &Permissions, mode: PermissionMode) -> String {
@@ -213,6 +222,7 @@ pub struct ResultFile {
     reason: Option<String>,
     committed: Option<bool>,
     tokens: Option<u64>,
+    retry_after: Option<Span>,
     denials: Vec<String>,
     rest: ResultFields,
 }
@@ -224,10 +234,11 @@ pub fn read(bytes: &[u8]) -> Result<ResultFile, String> {
     let reason = fields.text("reason");
     let committed = fields.committed();
     let tokens = fields.count("tokens");
+    let retry_after = fields.wait("retry_after");
     let denials = fields.texts("denials");
     fields.cost();
-    fields.refuse_the_rest("`ending`, `reason`, `committed`, `cost`, `tokens` or `denials`");
-    Ok(ResultFile { ending, reason, committed, tokens, denials, rest: fields })
+    fields.refuse_the_rest("`ending`, `reason`, `committed`, `cost`, `tokens`, `retry_after` or `denials`");
+    Ok(ResultFile { ending, reason, committed, tokens, retry_after, denials, rest: fields })
 }
 
 fn result_file(workspace: &Workspace) -> Result<ResultFile, String> {
@@ -254,5 +265,6 @@ fn of_command(finished: &mut Finished, file: ResultFile) -> Report {
     }
     let result = Artifact::Text(std::mem::take(&mut finished.output));
     let report = Report::new(ending, file.rest.annotate(&file.reason.unwrap_or(reason)));
-    Report { result, committed: file.committed, tokens: file.tokens, denials: file.denials, ..report }
+    let ResultFile { committed, tokens, retry_after, denials, .. } = file;
+    Report { result, committed, tokens, retry_after, denials, ..report }
 }

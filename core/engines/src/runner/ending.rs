@@ -99,8 +99,8 @@ impl JobRunner<'_> {
     ) -> Result<RecentFingerprint, Halt> {
         let AttemptEnd { report: from_door, late, work } = ended;
         context.result_came_after(late);
-        let Report { ending, reason, mut result, committed, tokens, .. } = from_door;
-        let mut report = EngineReport { reason, committed, tokens, ..EngineReport::of(ending) };
+        let Report { ending, reason, mut result, committed, tokens, retry_after, .. } = from_door;
+        let mut report = EngineReport { reason, committed, tokens, retry_after, ..EngineReport::of(ending) };
         if let Err(error) = recoup_ledger::check_size("its result", result.bytes().len()) {
             report.ending = Category::Died;
             report.reason = error.to_string();

@@ -286,14 +286,7 @@ impl JobRunner<'_> {
         if report.ending != Category::Finished || late.is_some() {
             return Ok(AttemptEnd::of(report, late));
         }
-        let verdict = match (iteration, &self.job.verifier) {
-            (Some(iteration), Some(program)) => {
-                let verdict = iteration.verify(program, &report.result, log).await;
-                iteration.workspace.end_processes().await;
-                verdict
-            }
-            _ => verify(call.clone(), report.result.clone()).await,
-        };
+        let verdict = self.job.verdict(&call, &report.result, verify, iteration, log).await;
         if self.job.is_verified || verdict.is_err() {
             late = call.context.late();
         }

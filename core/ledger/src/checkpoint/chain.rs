@@ -17,6 +17,8 @@ pub struct Tried {
     pub ending: Option<Category>,
     /// What its door said.
     pub reason: String,
+    /// When its engine is due back, if it was exhausted and its door said.
+    pub returns: Option<String>,
     /// The engine whose failure sent the job here.
     pub rerouted_from: Option<Engine>,
     /// The candidates that came before it, each with the fact that excluded it.
@@ -87,6 +89,11 @@ impl JobFiles {
     pub fn describe(run: &Checkpoint, path: &StepPath) -> String {
         let step = &run.state().steps[path];
         let mut text = display::chain(&step.chain, Some(&step.spec));
+        for (_, link) in step.chain.exhausted() {
+            if let Some(returns) = link.returns.filter(|returns| *returns > run.state().now) {
+                _ = writeln!(text, "{} is due back at {}.", link.engine, crate::clock::timestamp(returns));
+            }
+        }
         let attempts = Tried::all(run, path);
         for tried in &attempts {
             if let Some(patch) = &tried.patch {
@@ -130,6 +137,7 @@ impl Tried {
                 engine: link.engine.clone(),
                 ending: link.dispatch.as_ref().map(|end| end.ending),
                 reason: link.reason.to_string(),
+                returns: link.returns.map(crate::clock::timestamp),
                 rerouted_from: step.chain.rerouted_from(place).cloned(),
                 passed_over: PassedOver::by(step.chain.before(place)),
                 committed: link

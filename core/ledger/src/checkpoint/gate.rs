@@ -197,7 +197,7 @@ impl Checkpoint {
             }
             gate.item = self.item(path).await?;
             gate.differences = self.differences(&state.gates[&number]).await?;
-            if matches!(state.gates[&number].cause, Cause::Chain(_)) {
+            if shows_chain(state, number) {
                 gate.message = JobFiles::describe(self, path).trim_end().to_owned();
             }
             gate.mask(&secrets);
@@ -273,7 +273,7 @@ impl Gate {
                 (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
                     question.clone()
                 }
-                (Cause::Chain(_), _) => display::chain(&step.chain, Some(&step.spec)),
+                _ if shows_chain(state, number) => display::chain(&step.chain, Some(&step.spec)),
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
             why: display::why(&gate.cause, gate.diagnosis),
@@ -284,7 +284,7 @@ impl Gate {
             inputs: BTreeMap::new(),
             responses: PastResponse::all(state, &state.scope(&gate.step).answers),
             budgets: Budgets {
-                attempts_left: step.allowance.starts.saturating_sub(step.used),
+                attempts_left: step.allowance.starts.saturating_sub(step.attempts()),
                 unit: if step.spec.kind.regenerates() { "generation" } else { "attempt" },
                 escalations_left: if step.has_parked {
                     0
@@ -301,6 +301,19 @@ impl Gate {
             cause: gate.cause.clone(),
         }
     }
+}
+
+/// Whether a gate opened because a job found no engine to go on with.
+fn shows_chain(state: &State, number: u32) -> bool {
+    let gate = &state.gates[&number];
+    state.steps[&gate.step].spec.kind.terms().is_some()
+        && matches!(
+            gate.cause,
+            Cause::Chain(_)
+                | Cause::WaitsSpent { .. }
+                | Cause::WaitTooLong { .. }
+                | Cause::PastDeadline { .. }
+        )
 }
 
 fn preview(values: &BTreeMap<String, String>, secrets: &Secrets) -> BTreeMap<String, String> {

@@ -5,12 +5,14 @@ mod difference;
 mod gate;
 mod labels;
 mod report;
+mod waits;
 
 pub use chain::{JobFiles, PassedOver, Tried};
 pub use difference::Difference;
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub use labels::ItemLabels;
 pub use report::{RunReport, StepReport, UndoReport};
+pub use waits::WaitsFor;
 
 use crate::{Error, Journal, LedgerHandle, Log, Undriven};
 use recoup_common::Artifact;

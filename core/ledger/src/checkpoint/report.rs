@@ -2,6 +2,7 @@
 
 use super::chain::Tried;
 use super::gate::Gate;
+use super::waits::WaitsFor;
 use crate::Undriven;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
@@ -22,6 +23,10 @@ pub struct RunReport {
     pub steps: Vec<StepReport>,
     /// Its open gates.
     pub gates: Vec<Gate>,
+    /// All that it waits for: people, messages and times.
+    pub waits_for: Vec<WaitsFor>,
+    /// How many messages it holds that no step has taken.
+    pub messages_held: usize,
     /// The sum of all reported costs.
     pub cost: f64,
     /// How many attempts reported no cost.
@@ -41,14 +46,16 @@ pub struct StepReport {
     pub path: StepPath,
     /// The item that it is, or lies in.
     pub item: Option<String>,
-    /// `pending`, `running`, `retrying`, `waiting`, `answered`, `failed`, `stopped` or `completed`; or
-    /// `dropped`, if what holds it completed with a list or a plan that no longer had it.
+    /// `pending`, `running`, `retrying`, `sleeping`, `waiting`, `answered`, `failed`, `stopped`, `skipped` or
+    /// `completed`; or `dropped`, if what holds it completed with a list or a plan that no longer had it.
     pub status: &'static str,
     /// Attempts started, or generations for a sub-workflow.
     pub attempts: u32,
+    /// The waits that it has made for a service or an engine.
+    pub waits: u32,
     /// What it handed on.
     pub artifact: Artifact,
-    /// Whether it completed on an accepted gap.
+    /// Whether it completed as a gap: one that a person accepted, or a failure that was final.
     pub gap: bool,
     /// What it has cost, if it has ever said.
     pub cost: Option<f64>,
@@ -87,9 +94,10 @@ impl RunReport {
             path: path.clone(),
             item: None,
             status: step_status(state, path),
-            attempts: step.used,
+            attempts: step.attempts(),
+            waits: step.waits,
             artifact: Artifact::Null,
-            gap: matches!(step.phase, Phase::Done(_, Completion::Gap)),
+            gap: matches!(step.phase, Phase::Done(_, how) if how.is_gap()),
             cost: (step.priced || step.cost.0 > 0).then(|| amount(step.cost)),
             chain: Vec::new(),
         });
@@ -108,6 +116,8 @@ impl RunReport {
             undriven: Undriven::of(state),
             steps: steps.collect(),
             gates,
+            waits_for: WaitsFor::all(&state.run, state.waits()),
+            messages_held: state.messages_held(),
             cost: amount(state.spent.cost),
             attempts_without_cost: state.spent.unknown,
             deadline: state.deadline().map(timestamp),
@@ -126,6 +136,7 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
         path.ancestors().any(|holder| matches!(state.steps[&holder].phase, Phase::Done(_, Completion::Ran)))
     };
     match state.steps[path].phase {
+        Phase::Done(_, Completion::Skipped) => "skipped",
         Phase::Done(..) => "completed",
         Phase::Idle | Phase::Backoff(_) | Phase::Paid(_) if left_out() => "dropped",
         Phase::Exhausted => "failed",
@@ -141,6 +152,7 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
         }
         Phase::Running(_) | Phase::Held(_) | Phase::Open => "running",
         Phase::Backoff(_) | Phase::Outage(_) => "retrying",
-        Phase::Paused(_) => "waiting",
+        Phase::Asleep(_) => "sleeping",
+        Phase::Paused(_) | Phase::Listening(_) => "waiting",
     }
 }

@@ -251,6 +251,11 @@ impl LedgerHandle {
         Ok(self.store().read(stream, u32::MAX.into()).await?.map(|tail| tail.tip))
     }
 
+    /// The journal of a run that something in this process has open.
+    pub(crate) fn open_journal(&self, run: &str) -> Option<Arc<Journal>> {
+        lock(&self.0.journals).get(run).and_then(Weak::upgrade)
+    }
+
     fn forget(&self, run: &RunId) {
         let mut journals = lock(&self.0.journals);
         if journals.get(run.as_str()).is_some_and(|journal| journal.strong_count() == 0) {

@@ -167,6 +167,7 @@ fn named_values(commits: &[Commit]) -> BTreeMap<Vec<u8>, String> {
             Event::Listed { step, labels, .. } => name(*labels, format!("the items of {step}")),
             Event::Planned { step, plan, .. } => name(Some(*plan), format!("a plan of {step}")),
             Event::Completed { step, artifact, .. } => name(*artifact, format!("the artifact of {step}")),
+            Event::MessageSent { number, value, .. } => name(Some(*value), format!("message {number}")),
             Event::Unavailable { step, failure, .. } => {
                 if let Some(recoup_projector::Detail::Draft(draft)) = failure.detail {
                     name(draft, format!("a draft of {step}"));

@@ -1,8 +1,9 @@
 //! A step whose work is a job.
 
-use super::step::{Description, Step, Value, Verifier, parse};
+use super::step::{Description, Judge, Step, Value, Verifier, critique, parse};
 use super::{AsyncRun, Run};
 use futures_lite::future::block_on;
+use futures_util::FutureExt;
 use recoup_common::Artifact;
 use recoup_engines::{Call, Engines, Job, dispatch_as_step};
 use recoup_host::{Failure, Halt, Scope};
@@ -23,7 +24,7 @@ impl<V> Step<'_, Run, Verifier<V>> {
         V: Fn(&Call, &Artifact) -> Result<(), E>,
     {
         let Verifier(verify) = self.verifier;
-        let verify = |call, result| ready(verify(&call, &result));
+        let verify = |call, result| ready(verify(&call, &result).map_err(critique));
         block_on(perform(self.run.scope(), self.what, engines, job.verified(), verify))
     }
 }
@@ -42,15 +43,40 @@ impl<V> Step<'_, AsyncRun, Verifier<V>> {
         V: Fn(Call, Artifact) -> G,
         G: Future<Output = Result<(), E>>,
     {
+        let Verifier(verify) = self.verifier;
+        let verify = |call, result| verify(call, result).map(|verdict| verdict.map_err(critique));
+        perform(self.run.scope(), self.what, engines, job.verified(), verify).await
+    }
+}
+
+impl<V> Step<'_, Run, Judge<V>> {
+    /// Runs the step as a job. A judge that is unavailable is asked again about the same result.
+    pub fn dispatch<T: Value>(self, engines: &Engines, job: Job) -> Result<T, Halt>
+    where
+        V: Fn(&Call, &Artifact) -> Result<(), Failure>,
+    {
+        let Judge(judge) = self.verifier;
+        let judge = |call, result| ready(judge(&call, &result));
+        block_on(perform(self.run.scope(), self.what, engines, job.verified(), judge))
+    }
+}
+
+impl<V> Step<'_, AsyncRun, Judge<V>> {
+    /// Runs the step as a job. A judge that is unavailable is asked again about the same result.
+    pub async fn dispatch<T: Value, G>(self, engines: &Engines, job: Job) -> Result<T, Halt>
+    where
+        V: Fn(Call, Artifact) -> G,
+        G: Future<Output = Result<(), Failure>>,
+    {
         perform(self.run.scope(), self.what, engines, job.verified(), self.verifier.0).await
     }
 }
 
-fn unverified(_: Call, _: Artifact) -> Ready<Result<(), String>> {
+fn unverified(_: Call, _: Artifact) -> Ready<Result<(), Failure>> {
     ready(Ok(()))
 }
 
-async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
+async fn perform<T: Value, G: Future<Output = Result<(), Failure>>>(
     scope: &Scope,
     what: Description,
     engines: &Engines,
@@ -59,8 +85,7 @@ async fn perform<T: Value, E: Display, G: Future<Output = Result<(), E>>>(
 ) -> Result<T, Halt> {
     let verify = &verify;
     let judge = |call: Call, result| async move {
-        let critique = |critique: E| Failure::critique(critique.to_string());
-        call.context.guard(async { verify(call.clone(), result).await.map_err(critique) }).await
+        call.context.guard(async { verify(call.clone(), result).await }).await
     };
     let step = (what.name.as_str(), what.spec, what.arguments.unwrap_or_default());
     let done = dispatch_as_step(scope, step, engines, job, judge).await?;

@@ -7,7 +7,9 @@ pub use step::{Judge, Step, Value, Verifier};
 
 use futures_lite::future::block_on;
 use recoup_common::Artifact;
-use recoup_host::{Halt, Scope, StepAction, StepDriver};
+use recoup_host::{Done, Halt, Scope, StepDriver};
+use recoup_ledger::Error;
+use recoup_projector::{Kind, Span, Spec};
 use serde::Serialize;
 
 /// Names the steps of a run, or of one generation of a sub-workflow, for a blocking host.
@@ -46,6 +48,22 @@ impl Run {
         block_on(AsyncRun(self.0.clone()).approval_of(name, question, value))
     }
 
+    /// Goes on after this long. The time at which it ends is recorded once, and outlasts any restart.
+    pub fn sleep(&self, name: &str, span: impl Into<Span>) -> Result<(), Halt> {
+        block_on(AsyncRun(self.0.clone()).sleep(name, span))
+    }
+
+    /// Takes the oldest message on a topic, and waits for one if there is none. It gives `None` once the `timeout`
+    /// has passed.
+    pub fn receive<T: Value>(
+        &self,
+        name: &str,
+        topic: &str,
+        timeout: Option<Span>,
+    ) -> Result<Option<T>, Halt> {
+        block_on(AsyncRun(self.0.clone()).receive(name, topic, timeout))
+    }
+
     /// The untyped protocol beneath.
     pub fn scope(&self) -> &Scope {
         &self.0
@@ -81,10 +99,36 @@ impl AsyncRun {
     pub async fn approval_of(&self, name: &str, question: &str, value: &impl Serialize) -> Result<(), Halt> {
         let shown = self.0.seal(&Artifact::of(value)?)?;
         let approval = self.0.approval(name, question, shown, None)?;
-        match StepDriver::new(&self.0, &approval).next().await? {
-            StepAction::Done(_) => Ok(()),
-            _ => unreachable!("an approval has no work and no steps"),
+        StepDriver::new(&self.0, &approval).without_work().await.map(drop)
+    }
+
+    /// As [`Run::sleep`].
+    pub async fn sleep(&self, name: &str, span: impl Into<Span>) -> Result<(), Halt> {
+        self.wait(name, Kind::Sleep(span.into())).await.map(drop)
+    }
+
+    /// As [`Run::receive`].
+    pub async fn receive<T: Value>(
+        &self,
+        name: &str,
+        topic: &str,
+        timeout: Option<Span>,
+    ) -> Result<Option<T>, Halt> {
+        let topic = topic.parse().map_err(Error::from)?;
+        let done = self.wait(name, Kind::Receive { topic, timeout, required: false }).await?;
+        match self.0.artifact(&done).await? {
+            Artifact::Null => Ok(None),
+            message => message.parse().map(Some).map_err(|error| {
+                let wanted = std::any::type_name::<T>();
+                Error::Invalid(format!("the message that {} took is not a {wanted}: {error}", done.path))
+                    .into()
+            }),
         }
+    }
+
+    async fn wait(&self, name: &str, kind: Kind) -> Result<Done, Halt> {
+        let declared = self.0.declare(name, Spec { kind, ..Spec::default() }, None)?;
+        StepDriver::new(&self.0, &declared).without_work().await
     }
 
     /// The untyped protocol beneath.

@@ -39,7 +39,7 @@ impl Description {
 pub struct Verifier<V>(pub(super) V);
 
 /// Marks a [`Step`] whose verifier can fail in any way.
-pub struct Judge<V>(V);
+pub struct Judge<V>(pub(super) V);
 
 impl<'a, R> Step<'a, R> {
     pub(super) fn new(run: &'a R, name: String) -> Self {
@@ -120,6 +120,13 @@ impl<'a, R, V> Step<'a, R, V> {
     /// A person may let the run go on without it. Its value should then be an `Option`.
     pub fn optional(mut self) -> Self {
         self.what.spec.optional = true;
+        self
+    }
+
+    /// With `false`, a failure that would open a gate is final instead, and [`Halt::into_failed`] catches it.
+    /// Doubt and cost still go to a person.
+    pub fn escalate(mut self, escalate: bool) -> Self {
+        self.what.spec.gives_up = !escalate;
         self
     }
 
@@ -216,7 +223,7 @@ impl<V> Step<'_, AsyncRun, Judge<V>> {
     }
 }
 
-fn critique(text: impl Display) -> Failure {
+pub(super) fn critique(text: impl Display) -> Failure {
     Failure::critique(text.to_string())
 }
 

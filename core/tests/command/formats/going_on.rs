@@ -50,7 +50,28 @@ const AT_GATES: &[Case] = &[
     ),
     ("generated", &["1 provide orders=12"], &["plan/new 2 new 12"], Some(r#"{"new":"planned"}"#)),
     ("long", &["1 provide orders=12"], &["work 2 new 12"], Some("540000 ff 00 fe 40")),
-    ("engine", &["1 retry", "2 retry"], &["ask 3 4cf4d6cb", "ask 4 4cf4d6cb"], Some("hello")),
+    // Between the two responses, it waits 12 times for an engine that is exhausted.
+    (
+        "engine",
+        &["1 retry", "2 retry"],
+        &[
+            "ask 3 4cf4d6cb",
+            "ask 4 4cf4d6cb",
+            "ask 5 4cf4d6cb",
+            "ask 6 4cf4d6cb",
+            "ask 7 4cf4d6cb",
+            "ask 8 4cf4d6cb",
+            "ask 9 4cf4d6cb",
+            "ask 10 4cf4d6cb",
+            "ask 11 4cf4d6cb",
+            "ask 12 4cf4d6cb",
+            "ask 13 4cf4d6cb",
+            "ask 14 4cf4d6cb",
+            "ask 15 4cf4d6cb",
+            "ask 16 4cf4d6cb",
+        ],
+        Some("hello"),
+    ),
     ("engine-landed", &["1 fixed undone"], &["ask 2 3f29d49b"], Some("hello")),
 ];
 

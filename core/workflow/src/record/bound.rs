@@ -2,7 +2,7 @@
 
 use super::parse::DEEPEST;
 use super::{Flow, StepBody, Workflow};
-use recoup_projector::{Budget, Limits, most_starts, most_waits};
+use recoup_projector::{Budget, Limits, StepPath, most_starts, most_waits};
 use serde::Serialize;
 
 /// The most that one step can run with no person's say.
@@ -24,6 +24,11 @@ impl Bound {
         let executions = attempts.saturating_mul(iterations.into()).saturating_add(waits.into());
         Self { path, attempts, waits: waits.into(), executions }
     }
+
+    /// A job's wait pays for a whole call of an engine, with all its iterations.
+    fn count_waits_as_calls(&mut self, iterations: u32) {
+        self.executions = self.attempts.saturating_add(self.waits).saturating_mul(iterations.into());
+    }
 }
 
 impl Workflow {
@@ -40,8 +45,17 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
         let path = format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" });
         let own_generations = step.limits.generations.unwrap_or(budget.generations);
         let generations = most_starts(own_generations, holder);
+        if step.when.is_some() {
+            let waits = most_waits(Limits::default(), budget.attempts, budget);
+            bounds.push(Bound::new(
+                StepPath::condition(&path),
+                most_starts(budget.attempts, holder),
+                1,
+                waits,
+            ));
+        }
         match &step.action {
-            StepBody::Approval(_) => {}
+            StepBody::Approval(_) | StepBody::Sleep(_) | StepBody::Receive(_) => {}
             StepBody::Workflow(flow) => collect(flow, budget, &format!("{path}/"), generations, bounds),
             StepBody::Generate(_) => {
                 let waits = most_waits(step.limits, own_generations, budget);
@@ -54,25 +68,27 @@ fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut
             }
             StepBody::Run(_) | StepBody::Engine(_) => {
                 let attempts = step.limits.attempts.unwrap_or(budget.attempts);
-                let waits = match step.action {
-                    StepBody::Engine(_) => 0,
-                    _ => most_waits(step.limits, attempts, budget),
-                };
+                let waits = most_waits(step.limits, attempts, budget);
                 let iterates = step.verify.is_some() && !step.irreversible;
                 let iterations =
                     if iterates { step.limits.iterations.unwrap_or(budget.iterations) } else { 1 };
-                bounds.push(Bound::new(path, most_starts(attempts, holder), iterations, waits));
+                let mut bound = Bound::new(path, most_starts(attempts, holder), iterations, waits);
+                if matches!(step.action, StepBody::Engine(_)) {
+                    bound.count_waits_as_calls(iterations);
+                }
+                bounds.push(bound);
             }
         }
     }
 }
 
-/// A step that a plan has yet to name. It may be a task, or a further generator.
+/// A step that a plan has yet to name. It may be a task, a job, or a further generator.
 fn planned(path: String, budget: &Budget, holder: u64) -> Bound {
     let [attempts, generations] =
         [budget.attempts, budget.generations].map(|limit| most_starts(limit, holder));
     let waits = most_waits(Limits::default(), budget.attempts, budget);
-    let task = Bound::new(path.clone(), attempts, budget.iterations, waits);
+    let mut task = Bound::new(path.clone(), attempts, budget.iterations, waits);
+    task.count_waits_as_calls(budget.iterations);
     let generator = Bound::new(path, generations, 1, waits);
     Bound {
         attempts: attempts.max(generations),

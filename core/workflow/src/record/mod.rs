@@ -16,7 +16,7 @@ use recoup_engines::Job;
 use recoup_engines::cards::Cards;
 use recoup_ledger::relocation::Relocation;
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Budget, Digest, Kind, Limits, Span, Spec, StepPath};
+use recoup_projector::{Budget, Digest, Kind, Label, Limits, Span, Spec, StepPath};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::path::{Path, PathBuf};
 
@@ -90,6 +90,11 @@ pub(crate) struct StepDefinition {
     pub timeouts: Vec<Span>,
     pub irreversible: bool,
     pub optional: bool,
+    /// Whether it has `escalate = false`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gives_up: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Program>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +105,8 @@ pub(crate) enum StepBody {
     Generate(Program),
     Approval(String),
     Engine(JobDefinition),
+    Sleep(Span),
+    Receive(Label),
 }
 
 /// What an engine step says of its job.
@@ -203,6 +210,9 @@ impl Flow {
             if let StepBody::Workflow(flow) = &step.action {
                 names.extend(flow.names(&path));
             }
+            if step.when.is_some() {
+                names.extend(StepPath::under(Some(holder), &StepPath::condition(&step.name)));
+            }
             names.push(path);
         }
         names
@@ -219,11 +229,14 @@ impl Flow {
                 ("the limits", was.limits != is.limits),
                 ("`irreversible`", was.irreversible != is.irreversible),
                 ("`optional`", was.optional != is.optional),
+                ("`escalate`", was.gives_up != is.gives_up),
+                ("whether there is a `when`", was.when.is_some() != is.when.is_some()),
                 ("whether there is a `compensate`", was.compensate.is_some() != is.compensate.is_some()),
                 ("whether there is a `verify`", was.verify.is_some() != is.verify.is_some()),
                 ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
                 ("the job, beyond its brief", was.facts() != is.facts()),
                 ("the question", matches!(was.action, StepBody::Approval(_)) && was.action != is.action),
+                ("the wait", was.wait() != is.wait()),
             ];
             match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
                 (Some((what, _)), ..) => Some(format!("{what} at the step {}", was.name)),
@@ -281,14 +294,44 @@ impl StepDefinition {
         job.verify_with(self.verify.clone()).setup_with(setup.clone())
     }
 
+    /// What it waits for, if it is a sleep or a receive.
+    fn wait(&self) -> Option<Kind> {
+        match &self.action {
+            StepBody::Sleep(span) => Some(Kind::Sleep(*span)),
+            StepBody::Receive(topic) => Some(Kind::Receive {
+                topic: topic.clone(),
+                timeout: self.timeouts.first().copied(),
+                required: true,
+            }),
+            _ => None,
+        }
+    }
+
+    /// The step that asks its `when`, if it has one. That has the run's limits, and nobody may skip it.
+    pub fn condition(&self) -> Option<Self> {
+        Some(Self {
+            action: StepBody::Run(self.when.clone()?),
+            verify: None,
+            compensate: None,
+            limits: Limits::default(),
+            timeouts: Vec::new(),
+            irreversible: false,
+            optional: false,
+            gives_up: false,
+            when: None,
+            ..self.clone()
+        })
+    }
+
     /// What the rules are told of it, or of each of its items.
     pub fn spec(&self, compensator: Option<String>) -> Spec {
         let kind = match self.action {
-            StepBody::Run(_) | StepBody::Approval(_) | StepBody::Engine(_) => Kind::Task,
             StepBody::Workflow(_) => Kind::Workflow,
             StepBody::Generate(_) => Kind::Generated,
+            _ => self.wait().unwrap_or(Kind::Task),
         };
-        let Self { limits, irreversible, optional, .. } = *self;
-        Spec { kind, limits, timeouts: self.timeouts.clone(), irreversible, optional, compensator }
+        let Self { limits, irreversible, optional, gives_up, .. } = *self;
+        let timeouts = self.timeouts.clone();
+        Spec { kind, limits, timeouts, irreversible, optional, compensator, gives_up, is_skipped: false }
     }
 }

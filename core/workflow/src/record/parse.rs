@@ -8,7 +8,8 @@ use recoup_common::text::{Diagnostic, Source, fields};
 use recoup_engines::cards;
 use recoup_engines::cards::Cards;
 use recoup_ledger::Error;
-use recoup_projector::{self as rules, Budget, Limits};
+use recoup_projector::{self as rules, Budget, Limits, Span, StepPath};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub(crate) const MOST_STEPS: usize = 10_000;
@@ -30,10 +31,12 @@ impl Workflow {
                 .into());
         }
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let mut reader = Reader { open: vec![file.clone()], depth: 0, steps: 0, bytes: 0 };
+        let budget = top.read("budget", |field| budget(&field.fields()?))?.unwrap_or_default();
+        let mut reader =
+            Reader { open: vec![file.clone()], depth: 0, steps: 0, bytes: 0, timeout: budget.timeout };
         Ok(Self {
             name: top.read("name", Field::text)?.unwrap_or(stem),
-            budget: top.read("budget", |field| budget(&field.fields()?))?.unwrap_or_default(),
+            budget,
             tiers: top.read_each("tier", |field| tier(&field.fields()?))?,
             env: top.read_each("env", Field::word)?,
             on_end: top.read("on_end", Field::program)?,
@@ -48,9 +51,9 @@ impl Workflow {
 }
 
 /// Checks what a generator printed, as a sub-workflow that lies `depth` deep.
-pub(crate) fn generated(output: Vec<u8>, folder: &Path, depth: usize) -> Result<Flow, String> {
+pub(crate) fn generated(output: Vec<u8>, folder: &Path, depth: usize, timeout: Span) -> Result<Flow, String> {
     let source = Source::new("the generated workflow".into(), output)?;
-    let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0 };
+    let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0, timeout };
     reader.inner_file(&source, folder.to_owned()).map_err(|error| error.to_string())
 }
 
@@ -96,6 +99,8 @@ struct Reader {
     depth: usize,
     steps: usize,
     bytes: usize,
+    /// The run's, which no sleep may outlast.
+    timeout: Span,
 }
 
 impl Reader {
@@ -122,6 +127,7 @@ impl Reader {
             steps.push(self.step(table, &folder, cards.as_ref())?);
         }
         graph::link(&tables, &mut steps)?;
+        check_conditions(&tables, &steps)?;
         let isolates = |step: &StepDefinition| matches!(&step.action, StepBody::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
             recoup_engines::isolation::top(&folder).map_err(|why| table.error(&why, ""))?;
@@ -146,6 +152,13 @@ impl Reader {
                 field.error("this step has no items", &format!("`{}` goes with `foreach`", field.name()))
             );
         }
+        let optional = fields.read("optional", Field::flag)?.unwrap_or_default();
+        let gives_up = fields.read("escalate", Field::flag)? == Some(false);
+        if let Some(field) = fields.get("escalate").filter(|_| gives_up && !optional) {
+            return Err(
+                field.error("the run would go on without this step", "if it may, add optional = true")
+            );
+        }
         Ok(StepDefinition {
             name,
             needs: Vec::new(),
@@ -156,6 +169,8 @@ impl Reader {
                 "run" => StepBody::Run(kind.program()?),
                 "generate" => StepBody::Generate(kind.program()?),
                 "approval" => StepBody::Approval(kind.text()?),
+                "sleep" => StepBody::Sleep(self.sleep(kind)?),
+                "receive" => StepBody::Receive(topic(fields, kind)?),
                 "engine" => StepBody::Engine(definition(fields, kind, cards)?),
                 _ => StepBody::Workflow(self.sub_workflow(kind, folder)?),
             },
@@ -164,8 +179,19 @@ impl Reader {
             limits: limits(fields)?,
             timeouts,
             irreversible: fields.read("irreversible", Field::flag)?.unwrap_or_default(),
-            optional: fields.read("optional", Field::flag)?.unwrap_or_default(),
+            optional,
+            gives_up,
+            when: fields.read("when", Field::program)?,
         })
+    }
+
+    fn sleep(&self, field: Field<'_>) -> Read<Span> {
+        let span = field.duration()?;
+        if span >= self.timeout {
+            let message = format!("this sleep would outlast the run's `timeout` of {}", self.timeout);
+            return Err(field.error(&message, "set a longer `timeout` under [budget]"));
+        }
+        Ok(span)
     }
 
     fn sub_workflow(&mut self, field: Field<'_>, folder: &Path) -> Read<Flow> {
@@ -200,6 +226,28 @@ impl Reader {
             return Err(field.error(&message, "it belongs to the run, so move it to the top file"));
         }
         self.flow(&file, folder)
+    }
+}
+
+/// A `when` is asked by a step of its own, whose name must be free.
+fn check_conditions(tables: &[Fields<'_>], steps: &[StepDefinition]) -> Read<()> {
+    let names: HashSet<_> = steps.iter().map(|step| step.name.as_str()).collect();
+    for (field, step) in tables.iter().zip(steps).filter_map(|(table, step)| Some((table.get("when")?, step)))
+    {
+        let name = StepPath::condition(&step.name);
+        if names.contains(name.as_str()) || rules::check_name(&name).is_err() {
+            let message =
+                format!("this is asked by a step named `{name}`, and that name is taken or too long");
+            return Err(field.error(&message, "rename the step"));
+        }
+    }
+    Ok(())
+}
+
+fn topic(fields: &Fields<'_>, receive: Field<'_>) -> Read<rules::Label> {
+    match fields.get("timeout").filter(|field| field.each().len() > 1) {
+        Some(field) => Err(field.error("a receive takes one time limit", "write it like timeout = \"1h\"")),
+        None => receive.named(),
     }
 }
 
@@ -270,11 +318,11 @@ fn kind<'a>(fields: &Fields<'a>) -> Read<Field<'a>> {
             "split it in two",
         ));
     }
-    let fits = |name: &&str| ["name", "needs", kind.name()].contains(name) || takes.contains(name);
+    let fits = |name: &&str| *name == kind.name() || keys::EVERY_KIND.contains(name) || takes.contains(name);
     match keys::of_a_step().filter(|name| !fits(name)).find_map(|name| fields.get(name)) {
         Some(field) => {
             let message = format!("`{}` does not apply to a step with `{}`", field.name(), kind.name());
-            Err(field.error(&message, &format!("such a step takes needs, {}", takes.join(", "))))
+            Err(field.error(&message, &format!("such a step takes needs, when, {}", takes.join(", "))))
         }
         None => Ok(kind),
     }

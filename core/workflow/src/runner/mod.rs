@@ -74,12 +74,6 @@ impl Runner {
         self.drive(id, &Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?, false).await
     }
 
-    /// Resumes a run for the watcher. The watcher's limit on slots is meant for all its runs together, so it
-    /// neither raises a run's own limit nor is recorded.
-    async fn resume_watched(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
-        Self { options: self.options.clone().without_recording_slots(), ..self.clone() }.resume(id).await
-    }
-
     /// As [`resume`](Self::resume), adopting the commands, tiers and time limits now in the file.
     pub async fn reload(&self, id: &str) -> Result<Outcome<Artifact>, Error> {
         let recorded = Workflow::of(&Checkpoint::load(self.ledger(), id).await?).await?;
@@ -96,7 +90,8 @@ impl Runner {
 
     fn options(&self, workflow: &Workflow) -> Result<Options, Error> {
         let folder = &workflow.flow.folder;
-        let mut options = self.options.clone().budget(workflow.budget).workflow(workflow.record()?);
+        let mut options =
+            self.options.clone().budget(workflow.budget).workflow(workflow.record()?).scheduled();
         let own = workflow.start.slots.or(workflow.slots.map(|slots| slots as usize));
         options = options.default_slots(own);
         for tier in &workflow.tiers {

@@ -1,22 +1,27 @@
 //! Moving one step on: its attempts, iterations and generations, for as long as the rules allow.
 
+mod waiting;
+
 use crate::attempt::Attempt;
+use crate::branches::Busy;
 use crate::declaration::{Declaration, Done};
 use crate::failure::{Failure, Halt, halt, left_behind};
 use crate::protocol::{Happened, StepAction, out_of_turn};
 use crate::scope::Scope;
 use crate::slots::Slot;
 use crate::waiters::Condition;
-use futures_lite::future::or;
 use recoup_common::Artifact;
 use recoup_ledger::{Error, Log, Sealed};
-use recoup_projector::{Command, Event, Kind, Phase, Refusal, Time, decide};
+use recoup_projector::{Command, Event, Phase, Refusal, StepPath, decide};
 
 /// Says what to do for one step, until it has completed or halts. Dropping it loses the work that is under way.
 pub struct StepDriver<'a> {
     scope: &'a Scope,
     step: &'a Declaration,
     stage: Stage,
+    /// `None` while it waits, or while the steps that it holds are gone through.
+    busy: Option<Busy>,
+    lingers: bool,
 }
 
 /// Futures are boxed here and there, so that the thousands of items that wait their turn stay small.
@@ -36,10 +41,16 @@ enum Stage {
 impl<'a> StepDriver<'a> {
     /// For a step that was declared in this scope.
     pub fn new(scope: &'a Scope, step: &'a Declaration) -> Self {
-        Self { scope, step, stage: Stage::Between }
+        Self { scope, step, stage: Stage::Between, busy: Some(scope.busy()), lingers: false }
     }
 
-    /// What to do next. It waits out any backoff, and for a slot. A step that waits for a person halts.
+    /// A step that waits for a person or a message then halts only once no other step is at work, and goes on at
+    /// once if it is answered before that. It is for hosts whose other steps go on while this one is awaited.
+    pub fn lingering(self, lingers: bool) -> Self {
+        Self { lingers, ..self }
+    }
+
+    /// What to do next. It waits for a slot, and for a time. A step that only a person or a message can move halts.
     pub async fn next(&mut self) -> Result<StepAction, Halt> {
         loop {
             match &self.stage {
@@ -56,6 +67,14 @@ impl<'a> StepDriver<'a> {
                     return Ok(StepAction::Verify(attempt.context.clone(), value.clone()));
                 }
             }
+        }
+    }
+
+    /// Sees a step through that has no work and holds no steps, such as an approval, a sleep or a receive.
+    pub async fn without_work(mut self) -> Result<Done, Halt> {
+        match self.next().await? {
+            StepAction::Done(done) => Ok(done),
+            _ => Err(out_of_turn().into()),
         }
     }
 
@@ -120,6 +139,9 @@ impl<'a> StepDriver<'a> {
             }
             (Stage::Open, Happened::Returned(value)) => self.conclude(self.scope.seal(&value)?).await,
             (Stage::Open, Happened::Gathered(parts)) => self.conclude(self.scope.seal_bundle(&parts)).await,
+            (Stage::Open, Happened::Halted(Halt::Error(Error::StepFailed(failed)))) => {
+                self.give_up(failed.step).await
+            }
             (Stage::Open, Happened::Halted(halted)) => self.pass_up(halted).await,
             (_, Happened::Halted(halted)) => Err(halted),
             _ => Err(out_of_turn().into()),
@@ -128,12 +150,15 @@ impl<'a> StepDriver<'a> {
 
     /// Asks the rules to move the step on. `None` means that an iteration has been charged.
     async fn begin(&mut self) -> Result<Option<StepAction>, Halt> {
-        let session = &self.scope.session;
+        let scope = self.scope;
+        let session = &scope.session;
         let path = self.step.path();
         let (begin, blobs) = Box::pin(self.step.begin(session)).await?;
         loop {
+            self.busy.get_or_insert_with(|| scope.busy());
+            let seen = session.journal.peek(|state| state.unblockings);
             let slot = self.wait_for_a_slot(&begin).await;
-            if session.ledger().stopping().is_some() || session.has_lapsed() {
+            if session.stopping().is_some() || session.has_lapsed() {
                 return Err(Halt::Leaving);
             }
             let decided = match slot {
@@ -146,9 +171,11 @@ impl<'a> StepDriver<'a> {
             match decided {
                 Ok(_) if self.is_open() => {
                     self.stage = Stage::Open;
+                    self.busy = None;
                     return Ok(Some(StepAction::Pass(self.scope.inside(self.step))));
                 }
                 Ok((events, slot)) if events.iter().any(starts_work) => {
+                    session.branches.note_work();
                     let gaps = self.step.upstream.gaps.iter().cloned().collect();
                     let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, slot, None)).await?;
                     self.stage = Box::pin(self.first_stage(attempt)).await?;
@@ -158,7 +185,13 @@ impl<'a> StepDriver<'a> {
                 Err(Error::Refused(Refusal::Completed(_))) => {
                     return Ok(Some(StepAction::Done(self.scope.done(self.step))));
                 }
-                Err(Error::Refused(Refusal::NotDue { at, .. })) => self.back_off(at).await,
+                Err(Error::Refused(Refusal::NotDue { at, .. })) => {
+                    Box::pin(self.wait_until(at, seen, Condition::Never)).await?
+                }
+                Err(Error::Refused(Refusal::NoMessage { topic, until })) => {
+                    Box::pin(self.listen(&topic, until, seen)).await?
+                }
+                Err(Error::Refused(Refusal::AtGate(_))) => Box::pin(self.wait_to_be_unblocked(seen)).await?,
                 Err(Error::Refused(Refusal::StillRunning(_))) => self.scope.until_quiet(path).await,
                 Err(error) => return Err(halt(error)),
             }
@@ -186,21 +219,13 @@ impl<'a> StepDriver<'a> {
     /// Takes a slot if work could start, and otherwise says why it cannot. Nothing is charged while it waits.
     async fn wait_for_a_slot(&self, begin: &Command) -> Result<Option<Slot>, Refusal> {
         let session = &self.scope.session;
-        let kind = &self.step.spec().kind;
-        let has_work = !matches!(kind, Kind::Approval { .. } | Kind::Workflow | Kind::Call | Kind::Group);
+        let has_work = self.step.spec().kind.has_work() && !self.step.spec().is_skipped;
         let Some(slots) = session.slots.as_ref().filter(|_| has_work) else { return Ok(None) };
         let now = session.journal.now();
         match session.journal.peek(|state| decide(state, begin, now)) {
             Ok(_) | Err(Refusal::Overdue) => Ok(Some(slots.take().await)),
             Err(refusal) => Err(refusal),
         }
-    }
-
-    /// A generation that is failing would never start the step, so the wait ends there too.
-    async fn back_off(&self, due: Time) {
-        let session = &self.scope.session;
-        let pointless = self.scope.path().cloned().map_or(Condition::Never, Condition::Closed);
-        or(session.until_or_leaving(pointless), session.journal.sleep_until(due)).await;
     }
 
     /// Completes a sub-workflow or a group with this value.
@@ -210,6 +235,21 @@ impl<'a> StepDriver<'a> {
         let conclude = Command::Conclude { driver: session.number, step, artifact: value.digest };
         match session.journal.submit_with(conclude, value.blobs()).await {
             Ok(_) => Ok(Stage::Between),
+            Err(Error::Refused(Refusal::Unfinished(step))) => Err(Halt::Error(left_behind(&step))),
+            Err(error) => self.pass_up(halt(error)).await,
+        }
+    }
+
+    /// A final failure that was not caught inside a sub-workflow becomes the sub-workflow's own.
+    async fn give_up(&self, origin: StepPath) -> Result<Stage, Halt> {
+        let session = &self.scope.session;
+        let step = self.step.path().clone();
+        self.scope.until_quiet(&step).await;
+        match session.journal.submit(Command::GiveUp { driver: session.number, step, origin }).await {
+            Ok(_) => Ok(Stage::Between),
+            Err(Error::Refused(Refusal::Unfinished(_))) if session.branches.halted().is_some() => {
+                Err(Halt::Waiting)
+            }
             Err(Error::Refused(Refusal::Unfinished(step))) => Err(Halt::Error(left_behind(&step))),
             Err(error) => self.pass_up(halt(error)).await,
         }

@@ -1,0 +1,71 @@
+//! How a step waits for a time, a message or a person: in place, or by halting its pass.
+//!
+//! In each method, `Ok` means that the rules are worth asking again. `seen` is the state's count of unblockings from
+//! before they were last asked.
+
+use super::StepDriver;
+use crate::failure::Halt;
+use crate::waiters::Condition;
+use futures_lite::future::or;
+use recoup_ledger::runs;
+use recoup_projector::{Label, Time};
+
+impl StepDriver<'_> {
+    pub(super) async fn listen(&mut self, topic: &Label, until: Option<Time>, seen: u64) -> Result<(), Halt> {
+        let session = &self.scope.session;
+        if let Some(message) = session.hook.before_listening(topic) {
+            runs::send(session.ledger(), session.journal.run.as_str(), topic.as_str(), &message, None)
+                .await?;
+            return Ok(());
+        }
+        // A timeout that the run will not live to see is none.
+        match until.filter(|until| session.journal.peek(|state| state.deadline()) > Some(*until)) {
+            Some(until) => self.wait_until(until, seen, Condition::Unblocked(seen)).await,
+            None => self.wait_to_be_unblocked(seen).await,
+        }
+    }
+
+    pub(super) async fn wait_to_be_unblocked(&mut self, seen: u64) -> Result<(), Halt> {
+        let session = &self.scope.session;
+        self.busy = None;
+        let halts = async {
+            if self.lingers && !session.branches.is_idle() {
+                session.branches.until_idle().await;
+            }
+            session.branches.note_halt(seen, None);
+            Err(Halt::Waiting)
+        };
+        let goes_on = async {
+            session.until_or_leaving(Condition::Unblocked(seen)).await;
+            Ok(())
+        };
+        or(halts, goes_on).await
+    }
+
+    /// Waits until `due`, or until `news` holds. `branches.rs` says when it gives way instead.
+    pub(super) async fn wait_until(&mut self, due: Time, seen: u64, news: Condition) -> Result<(), Halt> {
+        let session = &self.scope.session;
+        let is_short = session.shift.as_ref().map(|shift| due - session.journal.now() <= shift.patience());
+        if is_short != Some(true) {
+            self.busy = None;
+        }
+        // A generation that is failing would never start the step, so the wait ends there too.
+        let pointless = self.scope.path().cloned().map_or(Condition::Never, Condition::Closed);
+        let goes_on = async {
+            let is_over = or(session.until_or_leaving(pointless), session.until(news));
+            or(is_over, session.journal.sleep_until(due)).await;
+            Ok(())
+        };
+        let gives_way = async {
+            match is_short {
+                Some(false) => {}
+                None if !session.is_scheduled => session.until_pass_is_stale().await,
+                Some(true) | None => std::future::pending().await,
+            }
+            session.branches.until_idle().await;
+            session.branches.note_halt(seen, Some(due));
+            Err(Halt::Waiting)
+        };
+        or(goes_on, gives_way).await
+    }
+}
