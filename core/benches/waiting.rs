@@ -1,9 +1,11 @@
 //! A worker with 100,000 sleeping runs: what it holds, how soon a message wakes a run, and 10,000 timers at once.
 //!
-//! `cargo bench --bench waiting`. The worker is a process of its own, which starts once the runs are asleep.
+//! `cargo bench --bench waiting`. The worker is a process of its own, so a sender and the worker take turns
+//! at the ledger.
 
 use futures_util::{StreamExt, stream};
 use recoup::{AsyncLedger, AsyncRun, Budget, Function, Outcome, Span};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, SystemTime};
 
@@ -12,7 +14,7 @@ const TIMERS: usize = 10_000;
 const MESSAGES: usize = 101;
 const IDLE: Duration = Duration::from_secs(20);
 /// Long enough to start all the timers before they fall due.
-const LEAD: u64 = 40_000;
+const LEAD: u64 = 25_000;
 /// Makes this program the worker, on the ledger that it names.
 const WORKER: &str = "RECOUP_BENCH_WORKER";
 
@@ -109,7 +111,7 @@ async fn burst(ledger: &AsyncLedger) {
     until_all_wait(ledger).await;
     assert!(now() < due, "the timers fell due before all of them were set");
     // Looking at the runs would take turns at the ledger from the worker.
-    tokio::time::sleep(Duration::from_millis(due + 15_000 - now())).await;
+    tokio::time::sleep(Duration::from_millis(due + 10_000 - now())).await;
     let mut times = Vec::new();
     for n in 0..TIMERS {
         times.push(woken(ledger, &format!("timer-{n}")).await as i64 - due as i64);
@@ -122,6 +124,22 @@ async fn burst(ledger: &AsyncLedger) {
     );
 }
 
+struct Worker(Child);
+
+impl Worker {
+    fn on(ledger: &Path) -> Self {
+        let program = std::env::current_exe().expect("this program");
+        Self(Command::new(program).env(WORKER, ledger).spawn().expect("the worker starts"))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.0.kill().expect("the worker is ours");
+        self.0.wait().expect("the worker ends");
+    }
+}
+
 #[tokio::main]
 async fn main() {
     if let Some(place) = std::env::var_os(WORKER) {
@@ -130,15 +148,20 @@ async fn main() {
     }
     let folder = tempfile::tempdir().expect("a folder");
     let ledger = AsyncLedger::open(folder.path()).await.expect("the ledger opens");
-    start_sleepers(&ledger, "sleeper", SLEEPING, now() + Span::days(3).0).await;
-    ledger.worker().with(&sleeper()).serve(until_all_wait(&ledger)).await;
-
-    let program = std::env::current_exe().expect("this program");
-    let mut worker = Command::new(program).env(WORKER, folder.path()).spawn().expect("the worker starts");
-    idle(&worker).await;
+    println!("In a new ledger:");
+    let worker = Worker::on(folder.path());
     wake(&ledger).await;
     burst(&ledger).await;
-    println!("the worker's peak after all of that: {:.0} MB", memory(worker.id(), "VmHWM:"));
-    worker.kill().expect("the worker is ours");
-    worker.wait().expect("the worker ends");
+    drop(worker);
+
+    let folder = tempfile::tempdir().expect("a folder");
+    let ledger = AsyncLedger::open(folder.path()).await.expect("the ledger opens");
+    start_sleepers(&ledger, "sleeper", SLEEPING, now() + Span::days(3).0).await;
+    ledger.worker().with(&sleeper()).serve(until_all_wait(&ledger)).await;
+    println!("In a ledger of {SLEEPING} sleeping runs:");
+    let worker = Worker::on(folder.path());
+    idle(&worker.0).await;
+    wake(&ledger).await;
+    burst(&ledger).await;
+    println!("the worker's peak after all of that: {:.0} MB", memory(worker.0.id(), "VmHWM:"));
 }

@@ -87,6 +87,8 @@ enum Told {
     Step(StepCall),
     Approval(Approval),
     Wait(WaitCall),
+    /// The pass has raised an error, so no step should keep it open by waiting for a time.
+    GiveWay,
     DispatchStep {
         step: StepCall,
         job: JobOptions,
@@ -218,6 +220,10 @@ impl Handle {
                 (Subject::Pass(pass), Told::Step(call)) => call.start(pass.clone())?.into(),
                 (Subject::Pass(pass), Told::Approval(approval)) => approval.start(pass.clone())?.into(),
                 (Subject::Pass(pass), Told::Wait(wait)) => wait.start(pass.clone())?.into(),
+                (Subject::Pass(pass), Told::GiveWay) => {
+                    pass.scope.give_way();
+                    return Ok(Message::nothing());
+                }
                 (Subject::Served(served), Told::Run(call)) => {
                     call.start(served.host.clone(), Some(Served::clone(served)))?.into()
                 }

@@ -14,7 +14,7 @@
 //! | a subscription to gates | | `next` | |
 //! | an exchange | `notifications` if it is a run's, and `end-shift` if it is a worker's | `next`, `close` | |
 //! | any task | `report` | `until-interrupted`, `mask` | `task.rs`, `failure.rs` |
-//! | the task of a `pass` | `step`, `approval`, `wait`, `dispatch-step` | | `step.rs`, `job.rs` |
+//! | the task of a `pass` | `step`, `approval`, `wait`, `dispatch-step`, `give-way` | | `step.rs`, `job.rs` |
 //! | the task of a `serve` | `run` | | `run.rs` |
 //! | the task of other work | `fact`, `add-cost`, `hide`, `result-came`, `cancelled` | `record-cost`, `landed` | `handle.rs`, `task.rs` |
 //!

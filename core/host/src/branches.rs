@@ -1,7 +1,8 @@
 //! What the branches of one pass must know of each other, so that none keeps another waiting.
 //!
 //! A step that waits for a time stays in place, and so keeps its pass open. That is right while any other step is
-//! at work. Once none is, it gives way if a halted step could go on in a new pass, or if its driver is a worker's.
+//! at work. Once none is, it gives way if a halted step could go on in a new pass, if the pass has failed, or if its
+//! driver is a worker's.
 
 use event_listener::{Event as Bell, EventListener};
 use futures_lite::future::or;
@@ -18,7 +19,7 @@ pub struct Branches {
     facts: Mutex<Facts>,
     /// Rings when the last busy step ceases to be, and when the first begins to.
     turned: Bell,
-    /// Rings when `halted` or `recalls` changes.
+    /// Rings when `halted`, `recalls` or `has_failed` changes.
     noted: Bell,
 }
 
@@ -29,6 +30,8 @@ struct Facts {
     /// Whether a step has given way since work last started.
     is_resting: bool,
     recalls: u64,
+    /// Whether the pass will end in an error.
+    has_failed: bool,
 }
 
 /// What would let one of the pass's halted steps go on.
@@ -92,6 +95,22 @@ impl Branches {
         let mut facts = lock(&self.facts);
         facts.halted = None;
         facts.is_resting = false;
+        facts.has_failed = false;
+    }
+
+    pub fn note_failure(&self) {
+        lock(&self.facts).has_failed = true;
+        self.noted.notify(usize::MAX);
+    }
+
+    pub async fn until_failed(&self) {
+        loop {
+            let noted = self.listen();
+            if lock(&self.facts).has_failed {
+                return;
+            }
+            noted.await;
+        }
     }
 
     pub fn note_halt(&self, unblockings: u64, due: Option<Time>) {

@@ -12,7 +12,9 @@ use async_executor::Task;
 use futures_lite::future::or;
 use recoup_common::{Artifact, lock};
 use recoup_ledger::{Checkpoint, Error, Journal, Log, Observer, Stop, check_size};
-use recoup_projector::{Command, Departure, Ending, Refusal, State, Status, StepPath, UndoState, Undoing};
+use recoup_projector::{
+    Command, Departure, Ending, Refusal, State, Status, StepPath, Time, UndoState, Undoing,
+};
 use std::sync::Arc;
 
 /// Says what to do for one run, until it has left. Dropping it leaves the run, and loses what is running.
@@ -24,6 +26,8 @@ pub struct Driver {
     stage: Stage,
     /// The state's count of unblockings when the last pass began.
     passed_at: Option<u64>,
+    /// The run's time just then.
+    pass_began: Time,
     /// The run's value, if this driver completed it.
     value: Option<Artifact>,
 }
@@ -76,6 +80,7 @@ impl Driver {
             claim,
             stage: Stage::Between,
             passed_at: None,
+            pass_began: Time(0),
             value: None,
         }
     }
@@ -157,10 +162,11 @@ impl Driver {
             return self.next_compensation(&state).await;
         }
         let is_stalled = session.shift.is_some() && state.passes.is_stalled;
-        let due = session.branches.halted().and_then(|halted| halted.due);
+        let due = self.next_due(&state);
         let is_unblocked = self.passed_at.replace(state.unblockings) != Some(state.unblockings);
         if !is_stalled && (is_unblocked || due.is_some_and(|due| due <= session.journal.now())) {
             session.branches.begin_pass();
+            self.pass_began = session.journal.now();
             self.stage = Stage::Passing;
             return Ok(Some(RunAction::Pass(Scope::root(session))));
         }
@@ -176,6 +182,14 @@ impl Driver {
             .leave_unless(due.map_or(Departure::Idle, Departure::Until), unblocked)
             .await?
             .map(RunAction::Left))
+    }
+
+    /// When another pass is due, if a step gave way in the last. A join that ends at its first halt has dropped the
+    /// other waiting steps before they could say when they are due.
+    fn next_due(&self, state: &State) -> Option<Time> {
+        let said = self.session.branches.halted()?.due?;
+        let recorded = state.waits().into_iter().filter_map(|wait| wait.until);
+        recorded.filter(|due| *due > self.pass_began).chain([said]).min()
     }
 
     async fn next_compensation(&mut self, state: &State) -> Result<Option<RunAction>, Error> {

@@ -227,10 +227,12 @@ impl Scope {
     /// Whether the step of this name, or one beneath it, waits for a time.
     pub fn waits_for_a_time(&self, name: &str) -> bool {
         let Ok(path) = StepPath::under(self.path.as_ref(), name) else { return false };
-        self.session.journal.peek(|state| {
-            let beneath = state.beneath(&path).map(|(_, step)| step);
-            state.steps.get(&path).into_iter().chain(beneath).any(|step| step.phase.due().is_some())
-        })
+        self.session.journal.peek(|state| state.waits_for_a_time(&path))
+    }
+
+    /// Says that the pass will end in an error. Steps that wait for a time then halt, so that it comes out at once.
+    pub fn give_way(&self) {
+        self.session.branches.note_failure();
     }
 
     /// Counts as a step at work, for one that is about to start. Other steps that wait then keep the pass open.

@@ -1,13 +1,13 @@
 //! Following a whole ledger: the runs that change, and the gates that open.
 
 use crate::Error;
-use crate::handle::SECRET;
-use crate::{Checkpoint, Gate, LedgerHandle, Summary, runs};
+use crate::handle::is_a_run;
+use crate::{Checkpoint, Gate, LedgerHandle, Summary};
 use crossbeam_channel::{Receiver, TrySendError};
 use event_listener::Event as Bell;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use recoup_projector::{RunId, Rung};
-use recoup_store::Change;
+use recoup_store::{Change, Tip};
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Changes {
     notices: Receiver<(String, u64)>,
     missed: Arc<AtomicBool>,
     bell: Arc<Bell>,
-    live: HashSet<RunId>,
+    live: HashSet<Box<str>>,
     looked: Option<Instant>,
     pace: Duration,
 }
@@ -62,6 +62,14 @@ impl Changes {
     ///
     /// After an error or a dropped call, the next one misses nothing.
     pub async fn next(&mut self) -> Result<Vec<Summary>, Error> {
+        let mut runs =
+            self.next_packed().await?.iter().map(Packed::summary).collect::<Result<Vec<_>, _>>()?;
+        runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
+        Ok(runs)
+    }
+
+    /// As [`next`](Self::next), in no order and in a third of the memory.
+    pub async fn next_packed(&mut self) -> Result<Vec<Packed>, Error> {
         let rung = self.bell.listen();
         if self.notices.is_empty() && !self.missed.load(SeqCst) {
             rung.await;
@@ -73,40 +81,62 @@ impl Changes {
         let unsure = MissedUnlessDismissed(self.missed.clone());
         let runs = self.look(self.missed.swap(false, SeqCst)).await?;
         unsure.dismiss();
-        for run in &runs {
-            if run.is_closed() {
-                self.live.remove(&run.run)
-            } else {
-                self.live.insert(run.run.clone())
-            };
+        for Packed { run, tip } in &runs {
+            if tip.closed {
+                self.live.remove(run.as_str());
+            } else if !self.live.contains(run.as_str()) {
+                self.live.insert(run.as_str().into());
+            }
         }
         Ok(runs)
     }
 
-    async fn look(&self, at_all: bool) -> Result<Vec<Summary>, Error> {
-        let mut noticed: BTreeMap<_, _> = self.notices.try_iter().filter(|(run, _)| run != SECRET).collect();
+    async fn look(&self, at_all: bool) -> Result<Vec<Packed>, Error> {
+        let mut noticed: BTreeMap<_, _> = self.notices.try_iter().filter(|(run, _)| is_a_run(run)).collect();
         let mut runs = Vec::new();
         if at_all {
-            runs = runs::summaries(&self.ledger, false).await?;
+            let listed = self.ledger.store().list(false).await?.into_iter();
+            runs = listed.map(|(run, tip)| Packed { run, tip }).collect();
+            runs.retain(|Packed { run, tip }| is_a_run(run) && tip.len > 0);
+            let listed: HashSet<_> = runs.iter().map(|packed| packed.run.as_str()).collect();
+            noticed.retain(|run, _| !listed.contains(run.as_str()));
             // Those that have closed meanwhile are in no listing of live runs.
-            noticed.extend(self.live.iter().map(|run| (run.to_string(), u64::from(u32::MAX))));
-            for run in &runs {
-                noticed.remove(run.run.as_str());
-            }
+            let closed = self.live.iter().filter(|run| !listed.contains(run.as_ref()));
+            noticed.extend(closed.map(|run| (run.to_string(), u64::from(u32::MAX))));
         }
         // A run that this process is driving needs no turn at the database.
         noticed.retain(|run, len| {
             let known = self.ledger.open_journal(run).filter(|journal| journal.seq() >= *len);
-            known.map(|journal| runs.push(journal.peek(Summary::of))).is_none()
+            known.map(|journal| runs.push(Packed::of(&journal.peek(Summary::of)))).is_none()
         });
         let reads: Vec<_> =
-            noticed.iter().map(|(run, len)| (run, self.ledger.store().read(run, *len))).collect();
-        for (run, read) in reads {
+            noticed.into_iter().map(|(run, len)| (self.ledger.store().read(&run, len), run)).collect();
+        for (read, run) in reads {
             if let Some(tail) = read.await?.filter(|tail| tail.tip.len > 0) {
-                runs.push(Summary::from_label(run, &tail.tip.label)?);
+                runs.push(Packed { run, tip: tail.tip });
             }
         }
         Ok(runs)
+    }
+}
+
+/// A run's summary, as it is stored.
+pub struct Packed {
+    run: String,
+    tip: Tip,
+}
+
+impl Packed {
+    fn of(run: &Summary) -> Self {
+        Self {
+            run: run.run.to_string(),
+            tip: Tip { closed: run.is_closed(), label: run.label(), ..Tip::default() },
+        }
+    }
+
+    /// What it says.
+    pub fn summary(&self) -> Result<Summary, Error> {
+        Summary::from_label(&self.run, &self.tip.label)
     }
 }
 

@@ -21,7 +21,7 @@ mod undriven;
 pub mod upkeep;
 mod values;
 
-pub use changes::{Changes, Gates};
+pub use changes::{Changes, Gates, Packed};
 pub use checkpoint::{Budgets, Difference, Gate, ItemLabels, PassedOver, PastFailure, PastResponse, Tried};
 pub use checkpoint::{Checkpoint, JobFiles, RunReport, StepReport, UndoReport, WORK_FOLDER, WaitsFor};
 pub use error::{Error, StepFailed, check_size};

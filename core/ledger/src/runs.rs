@@ -4,7 +4,7 @@
 
 use crate::Error;
 use crate::checkpoint::show_deadline;
-use crate::handle::SECRET;
+use crate::handle::is_a_run;
 use crate::{Checkpoint, Gate, LedgerHandle, Summary};
 use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -63,7 +63,7 @@ async fn summaries_as_of_now(ledger: &LedgerHandle, closed_too: bool) -> Result<
 pub async fn summaries(ledger: &LedgerHandle, closed_too: bool) -> Result<Vec<Summary>, Error> {
     let mut runs = Vec::new();
     for (stream, tip) in
-        ledger.store().list(closed_too).await?.into_iter().filter(|(name, tip)| name != SECRET && tip.len > 0)
+        ledger.store().list(closed_too).await?.into_iter().filter(|(name, tip)| is_a_run(name) && tip.len > 0)
     {
         runs.push(Summary::from_label(&stream, &tip.label)?);
     }

@@ -1,4 +1,7 @@
-"""A support service whose conversations outlive any restart. Start it with: uvicorn service:app --workers 2"""
+"""A support service whose conversations outlive any restart.
+
+Start it with: uvicorn service:app --workers 2
+"""
 
 import asyncio
 import os

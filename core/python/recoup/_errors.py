@@ -84,7 +84,7 @@ class Waiting(Error):
 class StepFailed(Error):
     """A step with `escalate=False` has failed for good. Its workflow may catch this, and go on.
 
-    Every pass gets the same. `origin` is the step that failed, which may lie inside the `step` that was called.
+    Every pass gets the same. `origin` is the step that failed. It may lie inside the `step` that was called.
     """
 
     step: str

@@ -51,8 +51,8 @@ class Host:
     ledger: Handle
     # They are kept by name because a resumed run never reaches an earlier generation's steps.
     compensators: dict[str, Callable[..., object]] = field(default_factory=dict)
-    # What a worker may be asked for, by name and then by where each is written. A workflow may define steps on each
-    # pass, so those are kept only for as long as something else has them.
+    # What a worker may be asked for, by name and then by where each is written. A workflow may define steps
+    # on each pass, so those are kept only for as long as something else has them.
     workflows: dict[str, dict[object, BaseStep]] = field(default_factory=dict)
     steps: WeakValueDictionary[tuple[str, object], BaseStep] = field(default_factory=WeakValueDictionary)
 
@@ -223,9 +223,15 @@ class BaseStep:
         self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> None:
         found = self._host.find(self.__name__)
-        if found is None or _home(found.function) != _home(self.function):
+        if found is None or found.function is not self.function:
             why = "give the `name` to its decorator, and no other function the same"
             raise Invalid(f"a worker would not find this function under the name {self.__name__}; {why}")
+        # Only the budget is recorded with the run. A worker takes all else from the function that it finds.
+        names = (self._options.keys() | found._options.keys()) - {"budget", "wait"}
+        if other := sorted(name for name in names if self._options.get(name) != found._options.get(name)):
+            raise Invalid(
+                f"a worker would not see {', '.join(other)} from `using`; give that to the decorator"
+            )
         await runtime.ask(self._host.ledger, "start", self._describe_call(runtime, id, args, kwargs))
 
     async def _drive(self, runtime: Runtime, id: str, asker: Handle, call: dict[str, object]) -> Any:

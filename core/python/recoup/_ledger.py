@@ -172,8 +172,8 @@ class Ledger:
         return (AsyncStep if is_async(function) else Step)(self._host, function, workflow, options)
 
     def serve(self, *, runs: int | None = None) -> Worker:
-        """A worker, for `with` or `async with`. It drives the runs of this ledger's functions whenever they are
-        started, answered, sent a message, due, or left by a dead driver.
+        """A worker, for `with` or `async with`. It drives the runs of this ledger's functions whenever
+        they are started, answered, sent a message, due, or left by a dead driver.
 
         It drives at most `runs` at once, by default 256. A run that waits does not count.
         """

@@ -18,7 +18,7 @@ from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
 from ._options import AnyOptions, Duration, JobOptions
 from ._records import Compensation, Gate, RunReport
-from ._runtime import BLOCKING, Runtime, Work, blocking
+from ._runtime import BLOCKING, Runtime, Work, blocking, sparing
 from ._wire import read, result, store, tell
 
 if TYPE_CHECKING:
@@ -51,15 +51,25 @@ class BaseRun:
         self._halt = ""
         self._is_halting = False
         self._is_over = False
-        self._failures: list[StepFailed] = []
+        # Each final failure, with the task that it was raised in.
+        self._failures: dict[StepFailed, asyncio.Task[Any] | None] = {}
+        self._main = self._current_task()
         self._unnamed_waits: dict[str, int] = {}
+
+    def _current_task(self) -> asyncio.Task[Any] | None:
+        return None if self._runtime is BLOCKING else asyncio.current_task()
+
+    def _has_lost_a_branch(self) -> bool:
+        """Whether a task has let a final failure out, at which a task group cancels its other tasks."""
+        ended = [task for task in self._failures.values() if task and task.done() and not task.cancelled()]
+        return any(task.exception() for task in ended)
 
     def _wait(self, stem: str, name: str | None, topic: str | None, span: Duration | None) -> Work[Any]:
         wait = {"name": name or self._next_name(stem), "topic": topic, "span": span}
         return self._step(name or stem, partial(tell, self._task, "wait", wait), None)
 
     def _next_name(self, stem: str) -> str:
-        """An unnamed wait is known by its place in line, and two branches could change places on a later pass."""
+        """An unnamed wait is known by its place in line, which two branches could swap on a later pass."""
         number = self._unnamed_waits.get(stem, 0)
         seen = {key: count for key, count in _waits_seen.get({}).items() if not key[0]._is_over}
         if seen.get((self, stem), 0) != number:
@@ -75,6 +85,8 @@ class BaseRun:
                 value = await body(self)
             except BaseException as error:
                 if isinstance(error, Exception):
+                    if not all(isinstance(leaf, StepFailed) for leaf in leaves(error)):
+                        tell(self._task, "give-way")
                     await self._until_idle()
                 if not (self._halt and _is_halt(error)):
                     raise
@@ -121,16 +133,20 @@ class BaseRun:
             raise Halt(self._halt)
         token = _open_passes.set((*_open_passes.get(), self))
         ended: Future[None] = Future()
-        self._busy[ended] = None if self._runtime is BLOCKING else asyncio.current_task()
+        branch = self._busy[ended] = self._current_task()
         try:
             try:
-                return result(await relay(self._runtime, start(), perform))
+                work = relay(self._runtime, start(), perform)
+                # A step that has started is paid for, and the run cannot finish without it.
+                return result(
+                    await (work if branch is self._main else sparing(work, self._has_lost_a_branch))
+                )
             finally:
                 del self._busy[ended]
                 ended.set_result(None)
                 _open_passes.reset(token)
         except StepFailed as failed:
-            self._failures.append(failed)
+            self._failures[failed] = branch
             raise
         except Halt as halt:
             self._halt = self._halt or str(halt)
@@ -155,7 +171,7 @@ class AsyncRun(BaseRun):
         return self._wait("sleep", name, None, duration)
 
     def receive(self, topic: str, *, timeout: Duration | None = None, name: str | None = None) -> Work[Any]:
-        """Returns the oldest message on a topic, and waits for one if need be. After `timeout` it is `None`."""
+        """Returns the oldest message on a topic, and waits for one if need be. `timeout` gives `None`."""
         return self._wait(f"receive-{topic}", name, topic, timeout)
 
     async def dispatch(

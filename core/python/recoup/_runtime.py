@@ -177,6 +177,21 @@ class Looping(Runtime):
         asyncio.create_task(work)  # noqa: RUF006 (It lives on through the answers that it is waiting for.)
 
 
+async def sparing(work: Work[T], is_spared: Callable[[], bool]) -> T:
+    """If this task is cancelled while `is_spared`, the work ends first, unless it is cancelled again."""
+    working = asyncio.create_task(_caught(work))
+    try:
+        caught = await asyncio.shield(working)
+    except asyncio.CancelledError:
+        if is_spared():
+            _unwrap(await asyncio.shield(working))
+        raise
+    finally:
+        if working.cancel():
+            await _outlast(working)
+    return cast(T, _unwrap(caught))
+
+
 async def _caught(work: Work[object]) -> Caught:
     """Out of a task, `SystemExit` would stop the loop and pass the caller by."""
     try:

@@ -1,6 +1,7 @@
 """Sleeps, messages and final failures."""
 
 import asyncio
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -157,3 +158,41 @@ def test_a_message_reaches_one_thread_while_another_sleeps(ledger):
         until(lambda: heard)
         ledger.cancel("r")
         assert isinstance(driving.exception(), recoup.Ended)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="there are no task groups")
+def test_a_final_failure_in_a_task_group_lets_the_other_steps_finish(ledger):
+    async def main():
+        began = asyncio.Event()
+
+        @ledger.step(attempts=1, escalate=False)
+        async def doomed(cx):
+            await began.wait()
+            raise ConnectionError
+
+        @ledger.step(irreversible=True)
+        async def pay(cx):
+            began.set()
+            await asyncio.sleep(0.3)
+
+        @ledger.workflow
+        async def both(run):
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(doomed(run))
+                    group.create_task(pay(run))
+            except Exception as group:
+                return [error.step for error in group.exceptions]
+
+        return await both.run("r")
+
+    assert asyncio.run(main()) == ["doomed"]
+
+
+def test_an_error_does_not_wait_for_another_branchs_sleep(ledger):
+    @ledger.workflow
+    async def naps(run):
+        await asyncio.gather(run.sleep("3d", name="short"), run.sleep("30d", name="long"))
+
+    with pytest.raises(recoup.Refused, match="budget `timeout`"):
+        asyncio.run(asyncio.wait_for(naps.run("r"), PATIENCE))

@@ -88,7 +88,8 @@ def test_a_conversation_survives_a_kill_in_every_state(service):
 
     *asked, sent = Path("effects.log").read_text().splitlines()
     assert sent == "c1 sent: Thank you for your payment of 40."
-    assert set(asked) == {"c1 asked the model"} and len(asked) <= 3
+    assert set(asked) == {"c1 asked the model"}
+    assert len(asked) <= 3
     history = command("history", "c1")
     assert [history.count(words) for words in ("came on payment", "sleeps for 3s", "gate c1:")] == [1, 1, 1]
     command("replay", "c1")

@@ -149,6 +149,13 @@ def test_a_function_that_a_worker_could_mistake_is_not_started(ledger):
     with pytest.raises(recoup.Invalid, match="would not find"):
         one.using(name="other").start("r")
 
+    @ledger.step
+    def pay(cx):
+        pass
+
+    with pytest.raises(recoup.Invalid, match="would not see attempts, irreversible from `using`"):
+        pay.using(irreversible=True, attempts=1).start("r")
+
     @ledger.workflow(name="chat")
     def another(run):
         pass

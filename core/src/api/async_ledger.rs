@@ -1,6 +1,7 @@
 //! The ledger for async hosts.
 
 use super::drive;
+use super::function::{AsyncRunHandle, Function};
 use super::run::{AsyncRun, Value};
 use super::worker::Worker;
 use futures_util::Stream;
@@ -107,6 +108,17 @@ impl AsyncLedger {
         let value = Artifact::of(value)
             .map_err(|error| Error::Invalid(format!("the message cannot be stored as JSON: {error}")))?;
         runs::send(self.handle(), run, topic, &value, key).await
+    }
+
+    /// Starts a run for a [`Worker`] in any process, and returns once that is on disk. The same id with the same
+    /// argument joins the run that exists, and with another it is refused.
+    pub async fn start<A: Value, T>(
+        &self,
+        function: &Function<A, T>,
+        id: &str,
+        argument: &A,
+    ) -> Result<AsyncRunHandle<T>, Error> {
+        function.start(&self.0, id, argument).await
     }
 
     /// A worker on this ledger, which has no function yet.

@@ -1,12 +1,11 @@
 //! A workflow that a worker can call, and the handles of its runs.
 
-use super::async_ledger::AsyncLedger;
 use super::drive::typed;
 use super::run::{AsyncRun, Run, Value};
 use futures_lite::future::{Boxed, FutureExt, block_on, ready};
 use recoup_host::call::CallArguments;
-use recoup_host::{Halt, Options, Outcome};
-use recoup_ledger::{Error, RunReport};
+use recoup_host::{Halt, Host, Options, Outcome};
+use recoup_ledger::{Checkpoint, Error, RunReport};
 use serde_json::value::{RawValue, to_raw_value};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -76,29 +75,27 @@ impl<A: Value + Send + 'static, T: Value + Send + 'static> Function<A, T> {
     }
 }
 
-impl AsyncLedger {
-    /// Starts a run for a [`Worker`](crate::Worker) in any process, and returns once that is on disk. The same id with
-    /// the same argument joins the run that exists, and with another it is refused.
-    pub async fn start<A: Value, T>(
+impl<A: Value, T> Function<A, T> {
+    pub(super) async fn start(
         &self,
-        function: &Function<A, T>,
+        host: &Host,
         id: &str,
         argument: &A,
     ) -> Result<AsyncRunHandle<T>, Error> {
-        let Untyped { name, options, .. } = &*function.0;
+        let Untyped { name, options, .. } = &*self.0;
         recoup_projector::check_name(name)?;
         let unstorable =
             |error| Error::Invalid(format!("the argument of {id} cannot be stored as JSON: {error}"));
         let json = to_raw_value(argument).map_err(unstorable)?;
         serde_json::from_str::<A>(json.get()).map_err(unstorable)?;
-        self.0.enqueue(id, name, &[(ARGUMENT.to_owned(), json)].into(), options.clone()).await?;
-        Ok(AsyncRunHandle { ledger: self.clone(), id: id.to_owned(), value: PhantomData })
+        host.enqueue(id, name, &[(ARGUMENT.to_owned(), json)].into(), options.clone()).await?;
+        Ok(AsyncRunHandle { host: host.clone(), id: id.to_owned(), value: PhantomData })
     }
 }
 
 /// A run that a worker drives. Dropping this, or one of its futures, does nothing to the run.
 pub struct AsyncRunHandle<T> {
-    ledger: AsyncLedger,
+    host: Host,
     id: String,
     value: PhantomData<fn() -> T>,
 }
@@ -106,12 +103,12 @@ pub struct AsyncRunHandle<T> {
 impl<T: Value> AsyncRunHandle<T> {
     /// Waits until the run has ended, through any gates.
     pub async fn result(&self) -> Result<Outcome<T>, Error> {
-        typed(&self.id, self.ledger.0.until_ended(&self.id).await?)
+        typed(&self.id, self.host.until_ended(&self.id).await?)
     }
 
     /// Where the run stands now, and what it waits for.
     pub async fn status(&self) -> Result<RunReport, Error> {
-        self.ledger.status(&self.id).await
+        Checkpoint::load(self.host.ledger(), &self.id).await?.report(true).await
     }
 }
 

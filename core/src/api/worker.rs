@@ -90,13 +90,16 @@ impl Owner for Worker {
         }
         let arguments = call::arguments_of(&call::recorded(&run).await?)?;
         let driving = drive(&self.host, id, options, |run| (function.body)(run, &arguments));
-        match AssertUnwindSafe(driving).catch_unwind().await {
-            Err(panic) => Err(Error::Host(Failure::from_panic(&*panic).facts().to_string().into())),
+        let why = match AssertUnwindSafe(driving).catch_unwind().await {
+            Err(panic) => Failure::from_panic(&*panic).facts().to_string(),
             Ok(Ok(Outcome::NeedsCompensator(name))) => {
-                Err(Error::Invalid(format!("{id} was rejected, and its function has no compensator {name}")))
+                format!("{id} was rejected, and its function has no compensator {name}")
             }
-            Ok(outcome) => outcome.map(|_| true),
-        }
+            Ok(Ok(_)) => return Ok(true),
+            Ok(Err(error @ (Error::Store(_) | Error::Refused(_)))) => return Err(error),
+            Ok(Err(error)) => error.to_string(),
+        };
+        Err(Error::Host(run.mask(&why).await?.into()))
     }
 
     fn complain(&self, run: &RunId, error: &Error) {

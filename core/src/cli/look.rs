@@ -2,10 +2,10 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
-use crate::{AsyncLedger, Error, RunId, RunReport, Status, Undriven, WaitsFor};
+use crate::{AsyncLedger, Error, RunReport, Status, Undriven, WaitsFor};
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
-use recoup_projector::{Duty, State, Wait, display};
+use recoup_projector::{Duty, State, display};
 use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
 use serde_json::json;
 use std::collections::HashMap;
@@ -35,11 +35,6 @@ fn with_spending(state: &State, stands: &str) -> String {
         state.run,
         count(spent.attempts - spent.paid_by_waits, "attempt")
     )
-}
-
-/// What a run waits for, to follow "waits for".
-pub fn awaited(run: &RunId, waits: Vec<Wait>) -> String {
-    display::list(&WaitsFor::all(run, waits))
 }
 
 /// A line for each step that waits for a message or a time, since gates are shown in full.
@@ -139,7 +134,7 @@ impl Cli {
                         None if run.status.has_ended() => String::new(),
                         None => "alive".into(),
                     },
-                    awaited(&run.run, run.waits_for.clone()),
+                    progress::awaited(&run.run, run.waits_for.clone()),
                 ]
             }));
             output::text(&table(&rows))?;

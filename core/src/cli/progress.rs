@@ -1,10 +1,10 @@
 //! Progress: a line for each event and, on a terminal, a live line of what runs.
 
 use super::labels::Live;
-use crate::AsyncLedger;
+use crate::{AsyncLedger, RunId, WaitsFor};
 use indicatif::{ProgressBar, ProgressStyle};
 use recoup_common::lock;
-use recoup_projector::{Commit, Completion, Diagnosis, Ending, Event, Span, State, StepPath, display};
+use recoup_projector::{Commit, Completion, Diagnosis, Ending, Event, Span, State, StepPath, Wait, display};
 use recoup_replay::with_item;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -22,6 +22,11 @@ pub struct Progress {
 /// One event as a line of a history, with its time since the run's start.
 pub fn line(elapsed: Span, line: &display::Line) -> String {
     format!("{elapsed:>7}  {line}")
+}
+
+/// What a run waits for, to follow "waits for".
+pub fn awaited(run: &RunId, waits: Vec<Wait>) -> String {
+    display::list(&WaitsFor::all(run, waits))
 }
 
 impl Progress {
@@ -64,7 +69,7 @@ impl Progress {
             (false, _) => format!("running {}", display::list(&running.iter().map(name).collect::<Vec<_>>())),
             (true, 0) => match state.first_waits() {
                 waits if waits.is_empty() => "waiting".into(),
-                waits => format!("waiting for {}", super::look::awaited(&state.run, waits)),
+                waits => format!("waiting for {}", awaited(&state.run, waits)),
             },
             (true, _) => "waiting for a person; `recoup inbox` shows how to answer".into(),
         }

@@ -252,7 +252,7 @@ impl Cli {
                 _ if state.is_listening() && !state.is_ready() => {
                     format!(
                         "{run} still waits for {}.",
-                        super::look::awaited(&state.run, state.first_waits())
+                        super::progress::awaited(&state.run, state.first_waits())
                     )
                 }
                 _ => format!("No process drives {run}. {}", self.way_on(ledger, state)),

@@ -88,3 +88,18 @@ fn a_worker_that_stops_finishes_its_attempt_and_leaves_the_ledger_usable() {
     assert_eq!(run.result().unwrap(), Outcome::Completed("next".into()));
     assert_eq!(foreign.status().unwrap().undriven, Some(Undriven::Queued));
 }
+
+#[test]
+fn a_join_that_ends_at_its_first_halt_loses_no_earlier_timer() {
+    let (_folder, ledger) = open();
+    let both = Function::new("both", Budget::default(), |run: AsyncRun, (): ()| async move {
+        let soon = async {
+            run.sleep("short", Span(400)).await?;
+            run.step("remind").call(|_| async { Ok(()) }).await
+        };
+        futures_util::future::try_join(run.sleep("long", Span::days(3)), soon).await.map(drop)
+    });
+    let _worker = ledger.worker().with(&both).spawn();
+    ledger.start(&both, "demo", &()).unwrap();
+    until(&ledger, "demo", |run| run.steps.iter().any(|step| step.path.as_str() == "remind"));
+}

@@ -37,6 +37,7 @@ pub async fn schedule<'a>(
         }
         if matches!(halt, Some(Halt::Leaving | Halt::Error(_))) {
             ready.clear();
+            scope.give_way();
         }
         while running.len() + resting.len() < at_once
             && let Some(place) = ready.pop_front()

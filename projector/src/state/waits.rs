@@ -87,6 +87,12 @@ impl State {
         }
     }
 
+    /// Whether a step, or one beneath it, has started in this generation and waits for a time.
+    pub fn waits_for_a_time(&self, path: &StepPath) -> bool {
+        let mut steps = self.steps.get_key_value(path).into_iter().chain(self.beneath(path));
+        steps.any(|(path, step)| step.ran && step.phase.due().is_some() && self.is_in_force(path))
+    }
+
     /// All that the run waits for: people, then messages, then times with the soonest first.
     pub fn waits(&self) -> Vec<Wait> {
         let people = self.open_gates().into_iter().map(|gate| self.wait_at(gate));

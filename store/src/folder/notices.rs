@@ -13,6 +13,8 @@ use std::time::Duration;
 const SLOT: usize = 256;
 const SLOTS: u64 = 1024;
 const POLL: Duration = Duration::from_millis(20);
+/// One notice is soon followed by more, and a follower that falls half the ring behind must look at every stream.
+const POLL_WHILE_BUSY: Duration = Duration::from_millis(2);
 
 pub struct Notices {
     file: File,
@@ -106,6 +108,7 @@ pub fn follow(layout: &Arc<Layout>, mut listener: Listener, own_too: bool) {
     let mut seen = notices.as_ref().map_or(0, Notices::count);
     let layout = Arc::downgrade(layout);
     std::thread::spawn(move || {
+        let mut pause = POLL;
         while let Some(layout) = layout.upgrade() {
             let changes = match &notices {
                 Some(notices) if !notices.is_deleted() => notices.since(&mut seen, own_too),
@@ -121,7 +124,8 @@ pub fn follow(layout: &Arc<Layout>, mut listener: Listener, own_too: bool) {
             if !changes.iter().all(&mut listener) {
                 return;
             }
-            std::thread::sleep(POLL);
+            pause = if changes.is_empty() { POLL.min(pause * 2) } else { POLL_WHILE_BUSY };
+            std::thread::sleep(pause);
         }
     });
 }

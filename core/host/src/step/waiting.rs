@@ -59,8 +59,9 @@ impl StepDriver<'_> {
         let gives_way = async {
             match is_short {
                 Some(false) => {}
-                None if !session.is_scheduled => session.until_pass_is_stale().await,
-                Some(true) | None => std::future::pending().await,
+                Some(true) => std::future::pending().await,
+                None if session.is_scheduled => session.branches.until_failed().await,
+                None => or(session.until_pass_is_stale(), session.branches.until_failed()).await,
             }
             session.branches.until_idle().await;
             session.branches.note_halt(seen, Some(due));

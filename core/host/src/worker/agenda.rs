@@ -3,7 +3,7 @@
 use super::Chore;
 use recoup_ledger::Summary;
 use recoup_ledger::clock::Clock;
-use recoup_projector::{Lease, RunId, Time};
+use recoup_projector::{Lease, RunId, Status, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ pub struct Watched {
     updated: Time,
     /// Whether nothing more will need doing.
     is_over: bool,
+    is_compensating: bool,
     /// For each chore: when the run needs it, whether it is under way, and until when it is put off.
     pub due: [Time; 2],
     pub doing: [bool; 2],
@@ -52,7 +53,12 @@ impl Watched {
         };
         // What a dead driver left running must not outlive its run.
         let tend = if run.status.has_ended() && run.driver.is_some() { Time(0) } else { when(run.due) };
-        if (run.updated, &run.driver, [drive, tend]) != (self.updated, &self.driver, self.due) {
+        // Workers that each lack a compensator would otherwise wake one another without end.
+        let is_compensating = run.status == Status::Compensating;
+        let still_compensates =
+            std::mem::replace(&mut self.is_compensating, is_compensating) && is_compensating;
+        let has_changed = (run.updated, &run.driver, [drive, tend]) != (self.updated, &self.driver, self.due);
+        if has_changed && !still_compensates {
             self.not_before = Default::default();
         }
         self.updated = run.updated;
@@ -94,5 +100,29 @@ impl Agenda {
     pub fn first(&self, chore: Chore) -> Option<(Time, RunId, Option<Lease>)> {
         let (due, run) = self.queues[chore as usize].first()?;
         Some((*due, RunId::clone(run), self.runs[run].driver.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use recoup_ledger::LedgerHandle;
+    use recoup_projector::State;
+
+    #[test]
+    fn another_workers_vain_try_at_compensating_ends_no_pause() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = LedgerHandle::open_here(folder.path()).unwrap();
+        let mut run = Summary::of(&State::new("demo".parse().unwrap()));
+        let mut watched = Watched::default();
+        let mut pause_after = |status| {
+            watched.not_before = [NEVER; 2];
+            run.status = status;
+            run.updated.0 += 1;
+            watched.learn(&run, true, ledger.clock());
+            watched.not_before[Chore::Drive as usize]
+        };
+        let pauses = [Status::Parked, Status::Compensating, Status::Compensating].map(&mut pause_after);
+        assert_eq!(pauses, [Time(0), Time(0), NEVER]);
     }
 }

@@ -10,7 +10,7 @@ use agenda::{Agenda, NEVER};
 use futures_lite::future::or;
 use futures_util::FutureExt;
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
-use recoup_ledger::{Changes, Checkpoint, Error, LedgerHandle, Stop, Summary, Undriven};
+use recoup_ledger::{Changes, Checkpoint, Error, LedgerHandle, Packed, Stop, Summary, Undriven};
 use recoup_projector::{Departure, Refusal, RunId, Span, State, Time};
 use std::collections::{HashMap, VecDeque};
 use std::{future::pending, pin::pin};
@@ -73,7 +73,7 @@ impl Default for Pace {
 }
 
 enum Wakeup {
-    Changed(Result<Vec<Summary>, Error>),
+    Changed(Result<Vec<Packed>, Error>),
     Done(Box<Performed>),
     Alarm,
 }
@@ -107,7 +107,7 @@ impl Host {
             if pause > Span(0) {
                 futures_timer::Delay::new(pause.into()).await;
             }
-            let changed = changes.next().await;
+            let changed = changes.next_packed().await;
             let pause = if changed.is_ok() { Span(0) } else { AFTER_AN_OUTAGE };
             Some((Wakeup::Changed(changed), (changes, pause)))
         });
@@ -160,13 +160,20 @@ impl<O: Owner> Worker<'_, O> {
             Wakeup::Changed(Err(error)) => self.owner.lose_sight(error)?,
             Wakeup::Changed(Ok(runs)) => {
                 for run in runs {
-                    let may_drive = self.owner.may_drive(&run);
-                    self.agenda.edit(&run.run, |watched| watched.learn(&run, may_drive, self.ledger.clock()));
+                    match run.summary() {
+                        Ok(run) => self.learn(&run),
+                        Err(error) => self.owner.lose_sight(error)?,
+                    }
                 }
             }
             Wakeup::Done(performed) => self.settle(*performed),
         }
         Ok(())
+    }
+
+    fn learn(&mut self, run: &Summary) {
+        let may_drive = self.owner.may_drive(run);
+        self.agenda.edit(&run.run, |watched| watched.learn(run, may_drive, self.ledger.clock()));
     }
 
     /// Decides how soon a chore that has ended may be done again.

@@ -21,6 +21,10 @@ use std::sync::{Arc, Mutex, Once, Weak};
 /// The stream that holds the key of all digests. No run's name starts with a dot.
 pub(crate) const SECRET: &str = ".secret";
 
+pub(crate) fn is_a_run(stream: &str) -> bool {
+    !stream.starts_with('.')
+}
+
 /// One process's way into a ledger. It needs no particular runtime, and never blocks one's threads.
 ///
 /// Clones share one handle. Any number of processes may open the same ledger.
