@@ -35,7 +35,8 @@ pub use api::{
 };
 pub use recoup_common::text::{Diagnostic, parse_retry_after, parse_span};
 pub use recoup_common::{Artifact, LARGEST_VALUE};
-pub use recoup_host::{Context, Failure, Halt, Options, Outcome};
+pub use recoup_host::{Context, Failure, Halt, Options, Outcome, Pool};
+pub use recoup_ledger::pools::PoolReport;
 pub use recoup_ledger::upkeep::{Finding, Findings, Loss, Salvaged};
 pub use recoup_ledger::{
     Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepFailed, StepReport, UndoReport,
@@ -45,7 +46,7 @@ pub use recoup_ledger::{
     Changes, Checkpoint, Error, Gates, Receipt, Reply, Stop, Summary, Undriven, default_ledger,
 };
 pub use recoup_projector as projector;
-pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Refusal, RunId, Span, Status};
+pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Period, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;
 
 /// Workflow files, and the runner that drives them.

@@ -98,7 +98,7 @@ pub enum Command {
     /// Adopt an edited workflow.
     Reload { driver: u32, workflow: Digest, tiers: Vec<Tier> },
     /// Move a step on, given a digest of its inputs and the gaps upstream of it. A host's step may have
-    /// `arguments`, and a job a `folder` that it works in.
+    /// `arguments`, and a job a `folder` that it works in. `admission` is what its pools have just said.
     Begin {
         driver: u32,
         step: StepPath,
@@ -107,6 +107,7 @@ pub enum Command {
         gaps: Vec<StepPath>,
         arguments: Option<Box<Arguments>>,
         folder: Option<Digest>,
+        admission: Option<Box<Admission>>,
     },
     /// The iteration has cost this much so far. Sending it again charges nothing more.
     Charge { ticket: Ticket, total: Cost },
@@ -180,4 +181,8 @@ pub enum Command {
     Postpone { ticket: Ticket, failure: RecordedFailure },
     /// As `Start`, from a host that leaves the driving to a worker.
     Enqueue { run: RunId, setup: Setup },
+    /// An operator has changed or reopened this pool, so what it said before may no longer hold.
+    Nudge { pool: Label },
+    /// This pool has not adopted all that the run `declared` of it, and has `kept` these limits.
+    NotePool { pool: Label, declared: PoolLimits, kept: PoolLimits },
 }

@@ -180,6 +180,20 @@ pub enum Event {
     Stalled { passes: u32 },
     /// Whoever started the run will not drive it, so any worker may at once.
     Queued,
+    /// Money was set aside for the iteration that starts next. These `pools` keep its place under the number `hold`.
+    Reserved { step: StepPath, need: Need, hold: Option<u64>, pools: Vec<Label> },
+    /// An iteration was cut off before it reported any cost, so its reservation counts as spent.
+    Forfeited { step: StepPath, amount: Cost },
+    /// The running iteration charged more when the run was already past its limit, and must stop.
+    Overspent { step: StepPath },
+    /// It has stopped. That is no failure, and it starts again once it can be paid for.
+    StoppedForCost { step: StepPath },
+    /// A pool keeps a step out, for this long if that is known.
+    PoolAwaited { step: StepPath, pool: Label, bar: Bar, wait: Option<Span> },
+    /// An operator has changed or reopened a pool that kept steps out.
+    PoolChanged { pool: Label },
+    /// A pool has not adopted all that the run `declared` of it, and has `kept` these limits.
+    PoolKept { pool: Label, declared: PoolLimits, kept: PoolLimits },
 }
 
 /// An item that a group has not met before.
@@ -288,6 +302,10 @@ pub enum Cause {
     Uncaught { step: StepPath },
     /// This many of a worker's passes in a row raised or died, and got no further.
     PassesSpent { passes: u32 },
+    /// What the step `needs` does not fit in what is left of the cost limit.
+    WouldExceed { spent: Cost, needs: Cost, limit: Cost },
+    /// A pool keeps the step out. Of all the runs that it keeps out for this reason, only one is to `tell` a person.
+    Pool { pool: Label, bar: Bar, tell: bool },
 }
 
 /// Where a gate stands on the ladder.

@@ -8,6 +8,7 @@ mod command;
 pub mod display;
 mod event;
 pub mod format;
+pub mod pools;
 mod refusal;
 pub mod reroute;
 mod rules;
@@ -22,7 +23,9 @@ pub use rules::{
     MOST_MESSAGES, NOTIFICATION_TRIES, RULES, UNDO_LIMIT, USUAL_WAITS, advance, advance_under, decide,
     most_starts, most_waits,
 };
-pub use state::{Awaited, Chain, Link, Listed, Passes, Table, UndoState, Undoing, Wait};
+pub use state::{
+    Awaited, Chain, Link, Listed, Passes, PoolWait, Reservation, Table, UndoState, Undoing, Wait,
+};
 pub use state::{
     Duty, Failed, Fate, GateState, Notification, Phase, ScopeState, Spent, State, Status, StepState,
 };

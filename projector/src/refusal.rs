@@ -70,6 +70,14 @@ pub enum Refusal {
         "{step} would sleep for {wait}, and the run has {left} left of its budget `timeout` of {timeout}; start a run with a longer `timeout`"
     )]
     SleepsPastDeadline { step: StepPath, wait: Span, left: Span, timeout: Span },
+    #[error("its cost cannot be estimated until the first step like it has run")]
+    AwaitsEstimate(Digest),
+    #[error("its reservation does not fit under the cost limit until running work has settled")]
+    AwaitsSettling,
+    #[error("it needs a place in {}", list(&.0.pools))]
+    NeedsPools(Box<Claim>),
+    #[error("the run has passed its cost limit, so this iteration must stop; the charge is recorded")]
+    OverBudget,
 }
 
 /// Only an exception's gate closes while its run goes on.

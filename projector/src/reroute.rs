@@ -19,6 +19,20 @@ pub struct Facts {
     pub history: Vec<Dispatch>,
     /// What would pay for the next one.
     pub paid: Paid,
+    /// The engines whose pools keep it out.
+    #[serde(default)]
+    pub barred: Barred,
+}
+
+/// The engines whose pools keep a job out for now.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Barred {
+    /// The first that will let it in comes first.
+    pub engines: Vec<Engine>,
+    /// Whether it may wait for one of them, if no other is fit.
+    pub may_wait: bool,
+    /// Whether an earlier decision passed an engine over for that, which thus still has its turn to come.
+    pub has_passed_over: bool,
 }
 
 /// One attempt that has ended.
@@ -137,6 +151,8 @@ pub enum Unfit {
     Unexplained(Engine),
     /// An engine refused at this fence, and the card does not clear it.
     Fenced(Label),
+    /// Its pool is closed or spent.
+    Barred,
 }
 
 /// A decision with the facts that it read.
@@ -156,10 +172,20 @@ pub fn reroute(facts: &Facts) -> Routing {
     }
     for engine in facts.candidates() {
         match facts.fit(engine) {
+            Ok(_) if facts.barred.engines.contains(engine) => {
+                passed_over.push((engine.clone(), Unfit::Barred))
+            }
             Ok(within) => {
                 return Routing { choice: Choice::Next { engine: engine.clone(), within }, passed_over };
             }
             Err(unfit) => passed_over.push((engine.clone(), unfit)),
+        }
+    }
+    for engine in facts.barred.engines.iter().filter(|_| facts.barred.may_wait) {
+        if let (true, Ok(within)) =
+            (passed_over.contains(&(engine.clone(), Unfit::Barred)), facts.fit(engine))
+        {
+            return Routing { choice: Choice::Next { engine: engine.clone(), within }, passed_over };
         }
     }
     // A response pays for an attempt, which would be wasted if timeouts and refusals ruled out every
@@ -248,7 +274,10 @@ impl Facts {
             [first] if self.history.is_empty() || self.paid != Paid::Budget => {
                 [first].into_iter().chain([first].into_iter().chain(tried).flat_map(fallback)).collect()
             }
-            [first] => tried.rev().chain([first]).flat_map(fallback).collect(),
+            [first] => {
+                let skipped = self.barred.has_passed_over.then_some(first);
+                tried.rev().chain([first]).flat_map(fallback).chain(skipped).collect()
+            }
             list => list.iter().collect(),
         };
         let mut seen = BTreeSet::new();

@@ -47,6 +47,7 @@ impl Host {
             gaps: Vec::new(),
             arguments: None,
             folder: None,
+            admission: None,
         });
         Ticket { driver, attempt: self.state.steps[&step].used, step, iteration: 1 }
     }

@@ -2,11 +2,11 @@
 
 use crate::{Activity, ActivityKind, ActivityStatus, AttemptSummary, Record, Total};
 use recoup_projector::reroute::Choice;
-use recoup_projector::{Category, display::gist};
+use recoup_projector::{Category, Cause, display::gist};
 use recoup_projector::{
-    Commit, Completion, Engine, Event, FailureKind, Interruption, Label, Reason, StepPath, Time,
+    Commit, Completion, Digest, Engine, Event, FailureKind, Interruption, Label, Reason, StepPath, Time,
 };
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Everything that took time, in the order that it began.
 #[derive(Debug, Clone, Default)]
@@ -24,11 +24,16 @@ pub struct Account {
     waits: HashMap<StepPath, usize>,
     gates: HashMap<u32, usize>,
     undo: Option<usize>,
+    /// The gates that close by themselves when a pool has room again.
+    pool_gates: HashSet<u32>,
     /// How many exceptions there have been, and the place of the latest one's gate.
     exceptions: u32,
     exception_gate: Option<usize>,
     engines: HashMap<StepPath, Engine>,
     generated: HashMap<StepPath, bool>,
+    /// What stands for the steps that cost as each one does, and those of them that deal in money.
+    kins: HashMap<StepPath, Digest>,
+    paid_kins: HashSet<Digest>,
 }
 
 impl Account {
@@ -37,6 +42,11 @@ impl Account {
         let mut account = Self::default();
         for commit in commits {
             account.add(commit);
+        }
+        for Activity { step, kind, .. } in &mut account.activities {
+            if let ActivityKind::Attempt(attempt) = kind {
+                attempt.is_free = account.kins.get(step).is_some_and(|kin| !account.paid_kins.contains(kin));
+            }
         }
         account
     }
@@ -97,7 +107,7 @@ impl Account {
         totals
     }
 
-    /// Adds the next commit.
+    /// Adds the next commit. Only [`of`](Self::of) tells which steps never deal in money.
     pub fn add(&mut self, commit: &Commit) {
         self.seq += 1;
         self.until = commit.at;
@@ -110,8 +120,13 @@ impl Account {
         let now = self.until;
         match event {
             Event::RunStarted { .. } => self.began = self.until,
-            Event::Declared { step, spec, .. } if spec.kind.regenerates() => {
-                self.generated.insert(step.clone(), spec.kind == recoup_projector::Kind::Generated);
+            Event::Declared { step, spec, arguments, .. } => {
+                let kin = spec.kin(step, arguments.as_deref());
+                self.kins.insert(step.clone(), kin);
+                self.paid_kins.extend(spec.deals_in_money().then_some(kin));
+                if spec.kind.regenerates() {
+                    self.generated.insert(step.clone(), spec.kind == recoup_projector::Kind::Generated);
+                }
             }
             Event::Routed { step, route } => {
                 if let Choice::Next { engine, .. } = &route.routing.choice {
@@ -120,9 +135,9 @@ impl Account {
             }
             Event::AttemptStarted { step, attempt, .. } => self.begin_attempt(step, *attempt),
             Event::GenerationStarted { step, generation, .. } => self.begin_generation(step, *generation),
-            Event::Critiqued { step, .. } | Event::Unavailable { step, .. } => {
-                self.edit(step, |it| it.pauses.push((now, None)))
-            }
+            Event::Critiqued { step, .. }
+            | Event::Unavailable { step, .. }
+            | Event::StoppedForCost { step } => self.edit(step, |it| it.pauses.push((now, None))),
             Event::VerifierAwaited { step, wait, .. } => {
                 self.edit(step, |it| it.pauses.push((now, Some(now + *wait))))
             }
@@ -140,7 +155,8 @@ impl Account {
                     it.pauses.push((paused, Some(now)));
                 }
             }),
-            Event::Charged { step, amount } => {
+            Event::Charged { step, amount } | Event::Forfeited { step, amount } => {
+                self.paid_kins.extend(self.kins.get(step));
                 self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
             }
             Event::Planned { step, .. } => {
@@ -184,7 +200,8 @@ impl Account {
                 self.activities[place].to = Some(self.until + *wait);
                 self.activities[place].status = ActivityStatus::Done;
             }
-            Event::GateOpened { gate, step, diagnosis, .. } => {
+            Event::GateOpened { gate, step, diagnosis, cause, .. } => {
+                self.pool_gates.extend(matches!(cause, Cause::Pool { .. }).then_some(*gate));
                 let place = self.begin(step, ActivityKind::Gate(*gate, *diagnosis));
                 self.gates.insert(*gate, place);
                 if step.is_workflow_itself() {
@@ -201,6 +218,9 @@ impl Account {
                 );
             }
             Event::Recovered => self.end(self.exception_gate, ActivityStatus::Stopped, "the run got further"),
+            Event::GateClosed { gate } if self.pool_gates.contains(gate) => {
+                self.end(self.gates.get(gate).copied(), ActivityStatus::Stopped, "closed unanswered")
+            }
             Event::Responded { gate, answer } => {
                 self.end(self.gates.get(gate).copied(), ActivityStatus::Done, &answer.to_string())
             }

@@ -57,6 +57,8 @@ pub struct AttemptSummary {
     pub engine: Option<Engine>,
     /// Unknown unless it said.
     pub cost: Option<Cost>,
+    /// Whether neither its step nor any like it deals in money, so that no cost is missing.
+    pub is_free: bool,
     /// Unknown unless its door said.
     pub tokens: Option<u64>,
     /// What it handed on.

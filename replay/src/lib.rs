@@ -12,6 +12,7 @@ mod record;
 #[cfg(feature = "report")]
 mod report;
 mod rule;
+mod spending;
 mod stats;
 mod subject;
 mod total;
@@ -25,6 +26,7 @@ pub use export::{ReadError, read_export, write_export, write_labelled_export};
 pub use labels::{Labels, one_line, with_item};
 pub use record::{Entry, Record};
 pub use rule::Rule;
+pub use spending::Spending;
 pub use stats::{Attempts, Failures, Stats, Waits};
 pub use subject::Subject;
 pub use total::Total;

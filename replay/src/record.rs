@@ -2,7 +2,7 @@
 
 use crate::export::{ReadError, lines, malformed};
 use crate::{Difference, History};
-use recoup_projector::reroute::{Choice, Dispatch, Facts, Paid, Route, Routing, reroute};
+use recoup_projector::reroute::{Barred, Choice, Dispatch, Facts, Paid, Route, Routing, reroute};
 use recoup_projector::{Category, Chain, Cost, Engine, Link, RULES, Reason, RunId, StepPath, Time, format};
 use recoup_projector::{Event, Interruption};
 use serde::{Deserialize, Serialize};
@@ -51,12 +51,29 @@ pub struct Entry {
     /// When its engine is back, if it was exhausted and its door said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returns: Option<Time>,
+    /// The engines that their pools barred when this one was picked.
+    #[serde(default, skip_serializing_if = "is_unbarred")]
+    barred_at_pick: Barred,
     /// What was decided.
     pub decision: Routing,
     /// All that the decision read.
+    #[serde(serialize_with = "without_empty_bars")]
     pub facts: Facts,
     format: u16,
     rules: u16,
+}
+
+fn is_unbarred(barred: &Barred) -> bool {
+    *barred == Barred::default()
+}
+
+/// Format 1 knew no pools, and an old record is written as it was then.
+fn without_empty_bars<S: serde::Serializer>(facts: &Facts, serializer: S) -> Result<S::Ok, S::Error> {
+    let Facts { terms, irreversible, max_attempts, history, paid, barred } = facts.clone();
+    if !is_unbarred(&barred) {
+        return facts.serialize(serializer);
+    }
+    format::v1::Facts { terms, irreversible, max_attempts, history, paid }.serialize(serializer)
 }
 
 impl Record {
@@ -85,6 +102,7 @@ impl Record {
                 tokens: link.tokens,
                 denials: link.denials.clone(),
                 returns: link.returns,
+                barred_at_pick: chain.before(place).map(|pick| pick.facts.barred.clone()).unwrap_or_default(),
                 decision: routing,
                 facts,
                 format: format::VERSION,
@@ -136,7 +154,9 @@ impl Record {
         for (seq, entry) in (1..).zip(&self.0) {
             let dispatch = entry.dispatch_after(&history).filter(|_| entry.is_of_the_job(&self.0[0]));
             let dispatch = dispatch.ok_or(Difference::BrokenRecord { line: seq })?;
-            let before = Facts { history: history.clone(), paid: dispatch.paid, ..entry.facts.clone() };
+            let barred = entry.barred_at_pick.clone();
+            let before =
+                Facts { history: history.clone(), paid: dispatch.paid, barred, ..entry.facts.clone() };
             let went = Choice::Next { engine: entry.engine.clone(), within: dispatch.had };
             let picked = reroute(&before);
             let pick = Routing { choice: went, passed_over: picked.passed_over.clone() };

@@ -2,7 +2,7 @@
 
 use recoup_projector::reroute::{Choice, StopReason};
 use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, State};
-use recoup_projector::{Kind, Suspicion};
+use recoup_projector::{Kind, Phase, Suspicion};
 use serde::Serialize;
 use std::fmt;
 
@@ -40,7 +40,11 @@ rules! {
     CONDITION "condition" "a step is skipped only if its `when` printed false."
     FINAL "final failure" "a step with `escalate = false` goes on as a gap where a failure would open a gate. Doubt, cost and approvals still go to a person."
     PASSES "worker's passes" "a worker calls a failing workflow again after a backoff, until as many passes in a row as `attempts` have got no further. Then the run parks."
-    COST "cost limit" "at the limit no attempt or iteration starts, and one gate opens for the whole run."
+    COST "cost limit" "an iteration starts only if what it is expected to cost fits under the limit. Otherwise it waits for running work, and then one gate opens for the whole run."
+    FORFEIT "unreported cost" "an iteration that is lost or times out before it reports a cost keeps its reservation as spent."
+    OVERSPENDING "stop for cost" "the charge that crosses the limit lets its work finish, and a further one stops the iteration. That is no failure, and a grant starts it again."
+    POOLS "pools" "an iteration takes all its pools or none. Waiting for them spends nothing, and a pool that is spent or stays closed opens a gate."
+    POOL_LIMITS "pool limits" "a declaration can lower a pool's limits, unless an operator has set them. Only an operator can raise them."
     IN_DOUBT "in doubt" "work that may have taken effect is never retried until a person has checked."
     DATA_GAP "data gap" "a step whose input lacks something is not retried, since the same input would fail the same way."
     TIMEOUT "timeout" "an attempt that reached its time limit is retried only under a longer one."
@@ -107,6 +111,11 @@ impl Rule {
             Event::ResultKept { .. } | Event::Completed { how: Completion::Waited, .. } => COMPLETION,
             Event::Completed { how: Completion::Skipped, .. } => CONDITION,
             Event::GaveUp { .. } => FINAL,
+            Event::Reserved { .. } => COST,
+            Event::Forfeited { .. } => FORFEIT,
+            Event::Overspent { .. } | Event::StoppedForCost { .. } => OVERSPENDING,
+            Event::PoolAwaited { .. } => POOLS,
+            Event::PoolKept { .. } => POOL_LIMITS,
             Event::PassFailed { .. } | Event::Stalled { .. } => PASSES,
             Event::GenerationFailed { diagnosis: Diagnosis::Deterministic, .. } => BREAKER,
             Event::Exhausted { .. } | Event::GenerationFailed { .. } => REGENERATION,
@@ -142,6 +151,7 @@ impl Rule {
         let kind = |step| state.steps.get(step).map(|step| &step.spec.kind);
         Some(match event {
             Event::AttemptFailed { .. } if late => LATENESS,
+            Event::Resumed { step, .. } if state.steps.get(step)?.phase == Phase::Unfunded => OVERSPENDING,
             Event::Completed { step, how: Completion::Waited, .. } | Event::ResultKept { step } => {
                 if matches!(kind(step), Some(Kind::Sleep(_))) { SLEEP } else { MESSAGES }
             }
@@ -191,6 +201,8 @@ impl Rule {
             Cause::NotRetried | Cause::Approval | Cause::Diverged { .. } | Cause::OverBudget { .. } => {
                 Self::of_diagnosis(diagnosis)
             }
+            Cause::WouldExceed { .. } => COST,
+            Cause::Pool { .. } => POOLS,
             Cause::ApprovedOther { .. } => AS_SHOWN,
             Cause::Suspected(suspicion) => Self::of_suspicion(suspicion),
             Cause::AttemptsSpent { .. } => ATTEMPTS,
@@ -231,6 +243,8 @@ impl Rule {
             Err(Refusal::NoMessage { .. } | Refusal::TooManyMessages(_)) => MESSAGES,
             Err(Refusal::SleepsPastDeadline { .. }) => DEADLINE,
             Err(Refusal::Held(_)) => LANDED,
+            Err(Refusal::AwaitsEstimate(_) | Refusal::AwaitsSettling) => COST,
+            Err(Refusal::NeedsPools(_)) => POOLS,
             Err(Refusal::CannotClimb | Refusal::NoNotificationOwed) => LADDER,
             _ => {
                 let same =

@@ -13,6 +13,8 @@ pub struct Total {
     pub cost: Cost,
     /// How many have an unknown cost.
     pub unpriced: u32,
+    /// How many are of steps that do not deal in money.
+    pub free: u32,
     /// The sum of the times that are known.
     pub time: Span,
     /// How many have an unknown time, since they were lost or have not ended.
@@ -28,6 +30,7 @@ impl std::ops::Add for Total {
             attempts: self.attempts + other.attempts,
             cost: self.cost + other.cost,
             unpriced: self.unpriced + other.unpriced,
+            free: self.free + other.free,
             time: Span(self.time.0.saturating_add(other.time.0)),
             untimed: self.untimed + other.untimed,
             tokens: self.tokens.into_iter().chain(other.tokens).reduce(u64::saturating_add),
@@ -40,26 +43,30 @@ impl Total {
     pub fn with(self, (activity, attempt): (&Activity, &AttemptSummary)) -> Self {
         let cost = attempt.cost.unwrap_or_default();
         let time = activity.time().unwrap_or_default();
-        let unpriced = attempt.cost.is_none().into();
+        let unpriced = (attempt.cost.is_none() && !attempt.is_free).into();
+        let free = attempt.is_free.into();
         let untimed = activity.time().is_none().into();
-        self + Self { attempts: 1, cost, unpriced, time, untimed, tokens: attempt.tokens }
+        self + Self { attempts: 1, cost, unpriced, free, time, untimed, tokens: attempt.tokens }
     }
 
-    /// Its cost, with what is unknown marked: `0.25`, `0.25 + ?` or `?`.
+    /// Its cost, with what is unknown marked: `0.25`, `0.25 + ?` or `?`. It is `-` if no money is involved.
     pub fn cost_text(&self) -> String {
-        self.marked(self.cost, self.unpriced)
+        match self.attempts - self.free {
+            0 if self.free > 0 => "-".into(),
+            paid => marked(self.cost, self.unpriced, paid),
+        }
     }
 
     /// Its time, marked in the same way.
     pub fn time_text(&self) -> String {
-        self.marked(self.time, self.untimed)
+        marked(self.time, self.untimed, self.attempts)
     }
+}
 
-    fn marked(&self, known: impl fmt::Display, unknown: u32) -> String {
-        match unknown {
-            0 => known.to_string(),
-            _ if unknown == self.attempts => "?".into(),
-            _ => format!("{known} + ?"),
-        }
+fn marked(known: impl fmt::Display, unknown: u32, of: u32) -> String {
+    match unknown {
+        0 => known.to_string(),
+        _ if unknown == of => "?".into(),
+        _ => format!("{known} + ?"),
     }
 }

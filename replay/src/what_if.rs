@@ -132,7 +132,10 @@ enum Essence<'a> {
 
 fn essence(event: &Event) -> Option<Essence<'_>> {
     Some(match event {
-        Event::RunStarted { .. } | Event::Declared { .. } | Event::PassStarted { .. } => return None,
+        Event::RunStarted { .. }
+        | Event::Declared { .. }
+        | Event::PassStarted { .. }
+        | Event::Reserved { .. } => return None,
         Event::AttemptStarted { step, within, .. } | Event::GenerationStarted { step, within, .. } => {
             Essence::Starts(step, *within)
         }

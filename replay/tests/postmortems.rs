@@ -26,6 +26,7 @@ fn begin() -> Command {
         gaps: Vec::new(),
         arguments: None,
         folder: None,
+        admission: None,
     }
 }
 
@@ -92,7 +93,7 @@ fn every_random_history_is_accounted_for_and_explained() {
         let total = Account::of(&history.commits).total();
         assert_eq!(
             (total.attempts, total.cost, total.unpriced),
-            (spent.attempts, spent.cost, spent.unknown),
+            (spent.attempts, spent.cost, scenario.state().attempts_without_cost()),
             "seed {seed}"
         );
         let decisions = history.explain();
@@ -101,7 +102,8 @@ fn every_random_history_is_accounted_for_and_explained() {
         }
         let gates: Vec<_> = decisions.iter().filter(|it| it.decision.starts_with("gate ")).collect();
         assert_eq!(gates.len(), scenario.state().gates.size(), "seed {seed}");
-        assert!(gates.iter().all(|gate| !gate.basis.facts.is_empty()), "seed {seed}");
+        let baseless = gates.iter().find(|gate| gate.basis.facts.is_empty());
+        assert_eq!(baseless.map(|gate| &gate.decision), None, "seed {seed}");
 
         let change = |limit| history.what_if(&[Setting { step: None, limit }]);
         let what_if = |limit| change(limit).map(|change| change.course);

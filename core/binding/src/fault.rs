@@ -78,6 +78,7 @@ impl From<Error> for Fault {
                 Refusal::Closed { status, .. } => ("Closed", json!({ "status": status })),
                 Refusal::NotOffered { offers, .. } => ("NotOffered", json!({ "offers": offers })),
                 Refusal::Disguised { offers, .. } => ("Disguised", json!({ "offers": offers })),
+                Refusal::OverBudget => ("OverBudget", json!({})),
                 _ => ("Refused", json!({})),
             },
             Error::StepFailed(failed) => ("StepFailed", json!(failed)),

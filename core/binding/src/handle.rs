@@ -244,7 +244,10 @@ fn tell_iteration(iteration: &Iteration, request: Told) -> Result<Message, Fault
     let context = &iteration.context;
     match request {
         Told::Fact(fact) => return Message::result(json(&iteration.fact(fact))),
-        Told::AddCost(amount) => _ = context.add_cost(cost(amount)?),
+        Told::AddCost(amount) => {
+            context.add_cost(cost(amount)?);
+            return Message::result(json(&context.would_overspend()));
+        }
         Told::Hide(name, text) => context.hide(&name, &text),
         Told::ResultCame => context.result_came_after(iteration.stop()),
         Told::Cancelled => iteration.is_cancelled.store(true, SeqCst),
@@ -282,7 +285,7 @@ impl Held {
             (_, Asked::RecordCost) => {
                 let iteration = self.iteration()?;
                 let _in_order = iteration.charging.lock().await;
-                json(&Box::pin(iteration.context.charge_async(0.0)).await?)
+                json(&Box::pin(iteration.context.record_cost()).await?)
             }
             (_, Asked::Landed) => json(&Box::pin(self.iteration()?.context.landed_async()).await?),
             _ => Err(misdirected()),

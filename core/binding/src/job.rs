@@ -164,7 +164,7 @@ impl JobOptions {
             let verify = |call, result| async move {
                 if is_verified { judge(caller, call, result).await } else { Ok(()) }
             };
-            let declared = (step.name.as_str(), step.spec(), step.arguments()?);
+            let declared = (step.name.as_str(), step.spec(), step.arguments()?, step.options.pools.clone());
             let job = recoup_engines::dispatch_as_step(&scope, declared, &engines, job, verify);
             if let Some(done) = caller.unless_closed(job).await {
                 return json(&scope.artifact(&done?).await?.parse::<Box<serde_json::value::RawValue>>()?);

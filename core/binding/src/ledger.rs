@@ -2,12 +2,12 @@
 
 use crate::exchange::{Finished, json};
 use crate::fault::Fault;
-use crate::options::cost;
+use crate::options::{PoolOptions, cost};
 use crate::run::{RunCall, outcome};
 use futures_lite::future::{or, pending};
 use recoup_engines::cleanup::sweep_if_ended;
 use recoup_host::{Host, call};
-use recoup_ledger::{Checkpoint, Reply, runs};
+use recoup_ledger::{Checkpoint, Reply, pools, runs};
 use recoup_projector::{GateId, Offer, StepPath};
 use serde::Deserialize;
 use serde_json::{from_str, value::RawValue};
@@ -19,6 +19,10 @@ use std::time::Duration;
 #[serde(rename_all = "kebab-case")]
 pub enum LedgerRequest {
     Inbox,
+    Pools,
+    /// With who does it.
+    SetPool(PoolOptions, Option<String>),
+    OpenPool(String, Option<String>),
     Status(String),
     /// The ids of the unfinished runs: all of them, or those of one function.
     Unfinished(Option<String>),
@@ -96,6 +100,15 @@ impl LedgerRequest {
             Self::Cancel { run, by } => {
                 let cancelled = runs::cancel(ledger, &run, &by.unwrap_or_else(Reply::user)).await?;
                 json(&sweep_if_ended(&cancelled).await?)
+            }
+            Self::Pools => json(&host.pools().await?),
+            Self::SetPool(pool, by) => {
+                let pool = pool.pool().map_err(Fault::invalid)?;
+                let by = by.unwrap_or_else(Reply::user);
+                json(&pools::set(ledger, pool.checked()?.as_str(), pool.as_change(), &by).await?)
+            }
+            Self::OpenPool(pool, by) => {
+                json(&pools::open(ledger, &pool, &by.unwrap_or_else(Reply::user)).await?)
             }
             Self::Start(call) => json(&call.enqueue(host).await?),
             Self::Result(run, seconds) => {

@@ -2,7 +2,8 @@
 
 use crate::fault::Fault;
 use recoup_common::text;
-use recoup_projector::{Budget, Cost, Span};
+use recoup_host::Pool;
+use recoup_projector::{Budget, Cost, PoolLimits, Span};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error as _};
 use serde_json::Value;
 
@@ -40,6 +41,43 @@ impl From<Duration> for Span {
     }
 }
 
+/// A pool, with the limits that are declared for it.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PoolOptions {
+    name: String,
+    cost: Option<f64>,
+    per: Option<String>,
+    concurrency: Option<u32>,
+    rate: Option<String>,
+}
+
+impl PoolOptions {
+    pub fn pool(self) -> Result<Pool, String> {
+        let limits = PoolLimits {
+            cost: self.cost.map(text::cost).transpose().map_err(|error| error.to_string())?,
+            per: self.per.as_deref().map(text::parse_period).transpose()?,
+            concurrency: self.concurrency,
+            rate: self.rate.as_deref().map(text::parse_rate).transpose()?,
+        };
+        Ok(Pool::new(self.name).limits(limits))
+    }
+}
+
+/// Reads one pool or more, each as its name or with its limits.
+pub fn pools<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pool>, D::Error> {
+    let pool = |value: Value| match value {
+        Value::String(name) => Ok(Pool::new(name)),
+        value => PoolOptions::deserialize(value).map_err(D::Error::custom)?.pool().map_err(D::Error::custom),
+    };
+    one_or_more(deserializer)?.into_iter().map(pool).collect()
+}
+
+/// Reads an amount of money, or null.
+pub fn some_cost<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cost>, D::Error> {
+    Option::deserialize(deserializer)?.map(text::cost).transpose().map_err(D::Error::custom)
+}
+
 /// The limits that a host names. The rules' defaults fill in the rest.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,6 +90,8 @@ pub struct BudgetOptions {
     cost: Option<f64>,
     timeout: Option<Duration>,
     backoff: Option<Duration>,
+    #[serde(default, deserialize_with = "pools")]
+    pub pools: Vec<Pool>,
 }
 
 impl BudgetOptions {

@@ -93,8 +93,10 @@ impl RunCall {
     }
 
     fn options(&mut self, host: &Host, caller: &Caller) -> Result<Options, Fault> {
-        let budget = self.budget.take().unwrap_or_default().budget()?;
-        let mut options = Options::from(budget).wait(self.wait.unwrap_or_default());
+        let mut budget = self.budget.take().unwrap_or_default();
+        let pools = std::mem::take(&mut budget.pools);
+        let mut options = Options::from(budget.budget()?).wait(self.wait.unwrap_or_default());
+        options = pools.into_iter().fold(options, Options::pool);
         if let Some(slots) = self.jobs {
             options = options.jobs(slots);
         }

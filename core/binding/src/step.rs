@@ -2,12 +2,14 @@
 
 use crate::exchange::{Caller, Exchange, Finished, json};
 use crate::fault::Fault;
-use crate::options::{Duration, one_or_more};
+use crate::options::{Duration, one_or_more, pools, some_cost};
 use crate::task::{Iteration, Pass, Subject, TaskReport};
 use recoup_common::Artifact;
-use recoup_host::{Arguments, Busy, Declaration, Failure, Halt, Happened, Scope, StepAction, StepDriver};
+use recoup_host::{
+    Arguments, Busy, Declaration, Failure, Halt, Happened, Pool, Scope, StepAction, StepDriver,
+};
 use recoup_ledger::{Error, StepFailed};
-use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Span, Spec};
+use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Share, Span, Spec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::sync::Arc;
@@ -24,6 +26,10 @@ pub struct StepOptions {
     backoff: Option<Duration>,
     #[serde(rename = "timeout", deserialize_with = "one_or_more")]
     timeouts: Vec<Duration>,
+    #[serde(deserialize_with = "some_cost")]
+    cost: Option<recoup_projector::Cost>,
+    #[serde(deserialize_with = "pools")]
+    pub pools: Vec<Pool>,
     irreversible: bool,
     optional: bool,
     escalate: Option<bool>,
@@ -86,6 +92,7 @@ impl StepCall {
             compensator: self.options.compensator.clone(),
             gives_up,
             is_skipped: false,
+            share: Share { cost: self.options.cost, ..Share::default() },
         }
     }
 
@@ -112,6 +119,7 @@ impl StepCall {
         }
         let declared = pass.scope.declare(&self.name, spec, None)?;
         let declared = declared.called_with(Some(self.arguments()?)).verified(self.options.verified);
+        let declared = declared.in_pools(self.options.pools)?.call_of(&pass.scope, &self.function);
         Ok(exchange(pass, declared))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::dialects::BUILT_IN;
 
+use super::price::{self, Price};
 use super::program::ProgramDoor;
 use recoup_common::text::fields::Shape::*;
 use recoup_common::text::fields::{Field, Fields, Key, key};
@@ -37,6 +38,11 @@ const CARD: &[Key] = &[
         "stall",
         Duration,
         "If the engine gives no sign of life for this long, it is stopped and counts as `died`.",
+    ),
+    key(
+        "price",
+        Table(price::KEYS),
+        "What a million tokens cost. A built-in door's cost is then worked out from the tokens that it reports.",
     ),
     key(
         "context",
@@ -90,6 +96,16 @@ pub struct RecordedCard {
     /// How long it may give no sign of life.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stall: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) price: Option<Price>,
+}
+
+impl RecordedCard {
+    /// Why no cost limit could hold this engine, and what to do about it. `None` if it can give a cost.
+    pub fn lacks_a_price(&self, engine: &Engine) -> Option<(String, String)> {
+        let ProgramDoor::BuiltIn { name, .. } = &self.door else { return None };
+        price::lacking(engine, name).filter(|_| self.price.is_none())
+    }
 }
 
 pub(crate) type Environments = BTreeMap<Engine, Vec<(String, String)>>;
@@ -101,7 +117,7 @@ impl Cards {
             let door = ProgramDoor::BuiltIn { name: name.into(), args: Vec::new() };
             Some((
                 name.parse().ok()?,
-                RecordedCard { card: Card::default(), door, has_env: false, stall: None },
+                RecordedCard { card: Card::default(), door, has_env: false, stall: None, price: None },
             ))
         };
         Self { file: None, engines: BUILT_IN.into_iter().filter_map(entry).collect() }
@@ -156,8 +172,19 @@ fn read(file: &Path) -> Result<(Cards, Environments), Error> {
         let fields = field.fields()?;
         let env = fields.read("env", Field::variables)?.unwrap_or_default();
         let stall = fields.read("stall", Field::time_limit)?;
-        let entry =
-            RecordedCard { card: card(&fields)?, door: door(&fields)?, has_env: !env.is_empty(), stall };
+        if let Some(price) = fields.get("price").filter(|_| fields.get("run").is_some()) {
+            return Err(price
+                .error("`price` is for a built-in door", "have the command report its `cost`")
+                .into());
+        }
+        let price = fields.read("price", Price::read)?;
+        let entry = RecordedCard {
+            card: card(&fields)?,
+            door: door(&fields)?,
+            has_env: !env.is_empty(),
+            stall,
+            price,
+        };
         cards.engines.insert(name.clone(), entry);
         environments.insert(name, env);
     }

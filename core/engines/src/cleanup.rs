@@ -3,10 +3,10 @@
 use crate::commands::Workspace;
 use crate::{branch, files};
 use futures_lite::{FutureExt, future::Boxed};
-use recoup_host::{IterationId, LocalWork};
+use recoup_host::{IterationId, LastWords, LocalWork};
 use recoup_ledger::upkeep::Leftovers;
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Digest, Phase, StepPath};
+use recoup_projector::{Digest, Phase, StepPath, StepState};
 use std::fs;
 use std::path::Path;
 
@@ -14,9 +14,34 @@ use std::path::Path;
 pub struct ThisMachine;
 
 impl LocalWork for ThisMachine {
-    fn landed(&self, run: &Checkpoint) -> Vec<IterationId> {
-        let workspaces = Workspace::all(&run.scratch());
-        workspaces.iter().filter(|workspace| workspace.says_landed()).filter_map(Workspace::owner).collect()
+    fn last_words(&self, run: &Checkpoint) -> Vec<LastWords> {
+        let words = |workspace: &Workspace| {
+            let iteration = workspace.owner()?;
+            let is_latest =
+                |step: &StepState| (step.used, step.iteration) == (iteration.attempt, iteration.iteration);
+            let counts = run.state().steps.get(&iteration.step).is_some_and(is_latest)
+                && iteration.is_latest_execution(run.state());
+            Some(LastWords {
+                iteration,
+                has_landed: workspace.says_landed(),
+                cost: workspace.cost().filter(|_| counts),
+            })
+        };
+        Workspace::all(&run.scratch()).iter().filter_map(words).collect()
+    }
+
+    fn is_at_work(&self, run: Checkpoint, step: StepPath) -> Boxed<bool> {
+        async move {
+            for workspace in Workspace::all(&run.scratch()) {
+                if workspace.owner().is_some_and(|owner| owner.step == step)
+                    && workspace.has_processes().await
+                {
+                    return true;
+                }
+            }
+            false
+        }
+        .boxed()
     }
 
     fn enclosing(&self, run: &Checkpoint) -> Vec<IterationId> {

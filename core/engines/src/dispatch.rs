@@ -9,7 +9,7 @@ use crate::outcome::{Dispatched, STEP};
 use crate::runner::{JobRunner, accept};
 use recoup_common::Artifact;
 use recoup_host::{
-    Arguments, Done, Driver, Failure, Halt, Happened, Host, Options, Outcome, RunAction, Scope,
+    Arguments, Done, Driver, Failure, Halt, Happened, Host, Options, Outcome, Pool, RunAction, Scope,
 };
 use recoup_ledger::{Checkpoint, Error, Stop, runs};
 use recoup_projector::{Budget, Span, Spec, StepPath, Terms};
@@ -27,6 +27,8 @@ pub async fn dispatch(
     // The job's own budgets bound it. The run's deadline only clears away one that was abandoned.
     let timeout = Span(Budget::default().timeout.0.saturating_add(terms.wall_time().0));
     let options = options.budget(Budget { timeout, ..Budget::default() }).inputs(job.identity());
+    // It opens no gate, so only a pool that an operator must raise can keep it waiting.
+    let options = options.wait(job.waits > Some(0));
     let checked = Checked { engines, job, terms: Terms { standalone: true, ..terms } };
     let driver = host.take(id, options).await?;
     let span = driver.span();
@@ -42,7 +44,7 @@ pub async fn dispatch(
 /// Runs a job as the step `name` of a host. `verify` is called only if the job is [verified](Job::verified).
 pub async fn dispatch_as_step<F: Future<Output = Result<(), Failure>>>(
     scope: &Scope,
-    (name, mut spec, mut arguments): (&str, Spec, Arguments),
+    (name, mut spec, mut arguments, pools): (&str, Spec, Arguments, Vec<Pool>),
     engines: &Engines,
     mut job: Job,
     verify: impl FnMut(Call, Artifact) -> F,
@@ -63,7 +65,7 @@ pub async fn dispatch_as_step<F: Future<Output = Result<(), Failure>>>(
         }
     }
     let (job, terms) = job.check(engines).await?;
-    Checked { engines, job, terms }.run(scope, name, spec, Some(arguments), verify).await
+    Checked { engines, job, terms }.run(scope, name, spec, Some(arguments), pools, verify).await
 }
 
 /// A job in which no mistake was found.
@@ -86,7 +88,7 @@ impl Checked<'_> {
     }
 
     async fn pass(&self, scope: &Scope) -> Result<Artifact, Halt> {
-        let done = self.run(scope, STEP, Spec::default(), None, accept).await?;
+        let done = self.run(scope, STEP, Spec::default(), None, Vec::new(), accept).await?;
         Ok(scope.artifact(&done).await?)
     }
 
@@ -96,6 +98,7 @@ impl Checked<'_> {
         name: &str,
         mut spec: Spec,
         arguments: Option<Arguments>,
+        pools: Vec<Pool>,
         verify: impl FnMut(Call, Artifact) -> F,
     ) -> Result<Done, Halt> {
         let job = &self.job;
@@ -103,7 +106,7 @@ impl Checked<'_> {
         spec.irreversible |= job.irreversible;
         spec.limits.attempts = job.max_attempts.or(spec.limits.attempts);
         spec.limits.waits = job.waits.or(spec.limits.waits);
-        let step = scope.declare(name, spec, None)?.called_with(arguments);
+        let step = scope.declare(name, spec, None)?.called_with(arguments).in_pools(pools)?;
         let folder = JobFolder::seal(scope, step.path(), job.folder.as_deref()).await?;
         let step = step.working_in(folder);
         JobRunner { scope, step: &step, engines: self.engines, job }.run(verify).await

@@ -1,5 +1,6 @@
 //! Doors: each runs one engine and reports how it ended. A door never judges, retries or routes.
 
+use crate::price::Tokens;
 use futures_lite::{FutureExt, future::Boxed};
 use recoup_common::Artifact;
 use recoup_host::{Context, Failure};
@@ -43,6 +44,8 @@ pub struct Report {
     pub denials: Vec<String>,
     /// Why its door is sick, should the folder turn out not to have changed.
     pub(super) sick_if_unchanged: Option<String>,
+    /// Its tokens by kind, for a card's price.
+    pub(super) priced_tokens: Option<Tokens>,
 }
 
 impl Report {
@@ -63,6 +66,7 @@ impl Report {
             retry_after: None,
             denials: Vec::new(),
             sick_if_unchanged: None,
+            priced_tokens: None,
         }
     }
 

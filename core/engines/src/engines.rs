@@ -19,6 +19,8 @@ use std::sync::Arc;
 pub struct Engines {
     pub(super) cards: BTreeMap<Engine, Card>,
     pub(super) doors: BTreeMap<Engine, AnyDoor>,
+    /// Those that can give no cost, each with what is wrong and what to do about it.
+    pub(super) unpriced: BTreeMap<Engine, (String, String)>,
 }
 
 /// A door of any kind.
@@ -42,9 +44,10 @@ impl Engines {
 
     fn with_environments(cards: &Cards, mut environments: Environments) -> Self {
         let mut engines = Self::default();
-        for (name, RecordedCard { card, door, has_env, stall }) in &cards.engines {
+        for (name, recorded @ RecordedCard { card, door, has_env, stall, price }) in &cards.engines {
+            engines.unpriced.extend(recorded.lacks_a_price(name).map(|advice| (name.clone(), advice)));
             let env = environments.remove(name).filter(|_| *has_env).unwrap_or_default();
-            let program = ProgramEngine { door: door.clone(), env, stall: *stall };
+            let program = ProgramEngine { door: door.clone(), env, stall: *stall, price: *price };
             engines.cards.insert(name.clone(), card.clone());
             engines.doors.insert(name.clone(), AnyDoor::Program(program));
         }
@@ -71,6 +74,7 @@ impl Engines {
         if card.timeout.0 == 0 {
             return Err(Error::Invalid(format!("the timeout of {name} must be longer than zero")));
         }
+        self.unpriced.remove(&name);
         self.cards.insert(name.clone(), card);
         self.doors.insert(name, door);
         Ok(self)

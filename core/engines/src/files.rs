@@ -25,7 +25,7 @@ pub fn log_filter(checkpoint: &Checkpoint, path: &StepPath) -> LogFilter {
 
 /// Whether the step's last attempt is over, so that its changes can be set aside.
 pub fn is_over(phase: Phase) -> bool {
-    !matches!(phase, Phase::Running(_) | Phase::Paused(_))
+    !matches!(phase, Phase::Running(_) | Phase::Paused(_) | Phase::Unfunded)
 }
 
 /// Clears away the views that a dead driver left, if their attempt is over, and brings the record up to date.

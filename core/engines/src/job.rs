@@ -221,6 +221,7 @@ impl Job {
             branch.undo_with(scope, spec).await?;
         }
         spec.kind = Kind::Job(Box::new(terms));
+        spec.share.has_engine_pools = true;
         Ok(())
     }
 

@@ -22,6 +22,7 @@ mod job;
 
 mod log_filter;
 mod outcome;
+pub mod price;
 pub mod program;
 mod runner;
 

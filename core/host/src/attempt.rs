@@ -2,13 +2,15 @@
 
 use crate::context::Context;
 use crate::failure::{Failure, Halt, halt};
+use crate::pools::Place;
 use crate::session::Session;
-use crate::slots::Slot;
+use crate::slots::Permit;
 use crate::timers::BACKGROUND;
 use recoup_common::Artifact;
 use recoup_ledger::{Error, Log, Sealed, check_size};
 use recoup_projector::{
-    Category, Command, Detail, EngineReport, Event, FailureKind, RecordedFailure, Refusal, StepPath,
+    Category, Command, Detail, EngineReport, Event, FailureKind, RecordedFailure, Refusal, StepPath, Upshot,
+    Usage,
 };
 use recoup_store::Blob;
 use std::sync::Arc;
@@ -19,7 +21,7 @@ pub struct Attempt {
     /// What the iteration said. It is stored with the result.
     pub log: Log,
     is_reported: bool,
-    slot: Option<Slot>,
+    permit: Permit,
 }
 
 impl Attempt {
@@ -28,11 +30,14 @@ impl Attempt {
         session: Arc<Session>,
         path: &StepPath,
         gaps: Vec<StepPath>,
-        slot: Option<Slot>,
+        permit: Permit,
         earlier: Option<&Context>,
     ) -> Result<Box<Self>, Halt> {
         let context = Context::load(session, path, gaps, earlier).await?;
-        let attempt = Box::new(Self { context, log: Log::default(), is_reported: false, slot });
+        if let Some(place) = &permit.place {
+            place.start();
+        }
+        let attempt = Box::new(Self { context, log: Log::default(), is_reported: false, permit });
         // A charge can be acknowledged late, when another machine has the run. Its work must not start.
         if attempt.context.session().has_lapsed() { Err(Halt::Leaving) } else { Ok(attempt) }
     }
@@ -119,7 +124,7 @@ impl Attempt {
             cx.session().clone(),
             cx.step(),
             [cx.gaps(), cx.skipped()].concat(),
-            self.slot.take(),
+            std::mem::take(&mut self.permit),
             Some(&cx),
         )
         .await
@@ -156,12 +161,29 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        if !self.is_reported {
-            let cx = &self.context;
-            let journal = cx.session().journal.clone();
-            let failure = RecordedFailure::lost();
-            let lost = Command::Fail { ticket: cx.ticket(), failure, cost: cx.cost(), late: None };
-            BACKGROUND.spawn(async move { _ = journal.submit(lost).await }).detach();
+        let cx = self.context.clone();
+        let place = self.permit.place.take();
+        if self.is_reported {
+            return settle(&cx, place);
         }
+        let lost = Command::Fail {
+            ticket: cx.ticket(),
+            failure: RecordedFailure::lost(),
+            cost: cx.cost(),
+            late: None,
+        };
+        let record = async move {
+            _ = cx.session().journal.submit(lost).await;
+            settle(&cx, place);
+        };
+        BACKGROUND.spawn(record).detach();
     }
+}
+
+/// Tells the pools how an iteration went. Its cost counts even if the run's ledger would not take it.
+fn settle(cx: &Context, place: Option<Place>) {
+    let Some(place) = place else { return };
+    let recorded = cx.session().journal.peek(|state| state.usage_of(cx.step(), place.id()));
+    let usage = recorded.unwrap_or(Usage { cost: None, upshot: Upshot::CutOff });
+    place.settle(Usage { cost: usage.cost.max(cx.cost()), ..usage });
 }

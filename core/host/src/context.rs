@@ -4,6 +4,7 @@ use crate::failure::{Failure, Halt, halt};
 use crate::inside::Inside;
 use crate::local::IterationId;
 use crate::session::{Inputs, Session};
+use crate::waiters::Condition;
 use futures_lite::future::{block_on, or};
 use futures_util::FutureExt;
 use recoup_common::lock;
@@ -11,7 +12,7 @@ use recoup_common::text::{self, Secrets};
 use recoup_ledger::clock::WorkDeadline;
 use recoup_ledger::{Checkpoint, Error, Log, PastFailure, PastResponse, Stop};
 use recoup_projector::{Command, Cost, Digest, Interruption, Phase, Refusal, RunId, Span, StepPath, Ticket};
-use recoup_projector::{Completion, Event, FailureKind, display, variable};
+use recoup_projector::{Completion, Event, FailureKind, State, advance, display, variable};
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -26,7 +27,8 @@ struct Known {
     ticket: Ticket,
     gaps: Vec<StepPath>,
     skipped: Vec<StepPath>,
-    cost: Mutex<Option<Cost>>,
+    /// Its cost so far, and what that was before the latest charge.
+    cost: Mutex<(Option<Cost>, Cost)>,
     returned: AtomicBool,
     /// What it had been told when its result came, if the host has said.
     told: Mutex<Option<Option<Interruption>>>,
@@ -83,12 +85,12 @@ impl Context {
             },
             gaps,
             skipped,
-            cost: Mutex::new(None),
+            cost: Mutex::default(),
             returned: AtomicBool::new(false),
             told: Mutex::new(None),
             limit: Mutex::new(earlier.map_or(until.zip(step.time_limit()), Self::limit)),
             generation: generation.map_or(1, |step| step.used),
-            waits: step.waits,
+            waits: step.reruns,
             key: step.key,
             instructions: scope.instructions.iter().map(|text| text.to_string()).collect(),
             responses: PastResponse::all(state, &scope.answers),
@@ -176,26 +178,70 @@ impl Context {
         self.0.session.journal.peek(|state| state.cost_left())
     }
 
+    /// For jobs: what an engine that can cap itself may spend. An irreversible step is never stopped for cost.
+    pub fn cost_cap(&self) -> Option<Cost> {
+        let cap = |state: &State| {
+            state.cost_left_for(self.step()).filter(|_| !state.steps[self.step()].spec.irreversible)
+        };
+        self.0.session.journal.peek(cap)
+    }
+
     /// Adds to this iteration's cost, and waits until that is on disk.
+    ///
+    /// If the run was already past its cost limit, the charge is recorded and [`Refusal::OverBudget`] comes back. Pass
+    /// that up: the iteration must stop, and starts again once a person has granted more.
     pub fn charge(&self, amount: f64) -> Result<(), Error> {
         block_on(self.charge_async(amount))
     }
 
     /// As [`charge`](Self::charge), without blocking.
     pub async fn charge_async(&self, amount: f64) -> Result<(), Error> {
+        self.add_cost(text::cost(amount)?);
+        self.record_cost().await
+    }
+
+    /// For hosts: records what [`add_cost`](Self::add_cost) has added.
+    pub async fn record_cost(&self) -> Result<(), Error> {
+        let journal = &self.0.session.journal;
         // A later execution has the same ticket, and its own total.
-        if !self.0.session.journal.peek(|state| self.id().is_latest_execution(state)) {
+        if !journal.peek(|state| self.id().is_latest_execution(state)) {
             return Err(Refusal::Superseded.into());
         }
-        let total = self.add_cost(text::cost(amount)?);
-        self.0.session.journal.submit(Command::Charge { ticket: self.ticket(), total }).await.map(drop)
+        for charge in self.charges() {
+            journal.submit(charge).await?;
+        }
+        if self.has_overspent() { Err(Refusal::OverBudget.into()) } else { Ok(()) }
+    }
+
+    /// For hosts: whether recording what has been added would stop the iteration.
+    pub fn would_overspend(&self) -> bool {
+        let journal = &self.0.session.journal;
+        if self.cost_left().is_none() {
+            return false;
+        }
+        let mut state = journal.state();
+        for charge in self.charges() {
+            _ = advance(&mut state, &charge, journal.now());
+        }
+        state.steps[self.step()].has_overspent
+    }
+
+    /// The latest charge goes by itself, since the rules tell the one that crosses the limit from a further one.
+    fn charges(&self) -> impl Iterator<Item = Command> {
+        let (total, before) = *lock(&self.0.cost);
+        let totals = Some(before).filter(|before| before.0 > 0).into_iter().chain(total);
+        totals.map(|total| Command::Charge { ticket: self.ticket(), total })
+    }
+
+    fn has_overspent(&self) -> bool {
+        self.0.session.journal.peek(|state| state.steps[self.step()].has_overspent)
     }
 
     /// Adds a cost that is recorded with the iteration's result. Returns the sum so far.
     pub fn add_cost(&self, amount: Cost) -> Cost {
-        let mut cost = lock(&self.0.cost);
-        let sum = cost.unwrap_or_default() + amount;
-        *cost.insert(sum)
+        let (total, before) = &mut *lock(&self.0.cost);
+        *before = total.unwrap_or_default();
+        *total.insert(*before + amount)
     }
 
     /// Says that the work has landed, and waits until that is on disk. If the attempt then fails in any way,
@@ -249,6 +295,7 @@ impl Context {
         self.limit()
             .filter(|(until, _)| session.ledger().clock().has_reached(*until))
             .map(|(_, limit)| Interruption::Timeout(limit))
+            .or_else(|| self.has_overspent().then_some(Interruption::OverBudget))
     }
 
     /// Returns when the work must stop.
@@ -259,7 +306,9 @@ impl Context {
             session.ledger().clock().reach(Some(until)).await;
             Interruption::Timeout(limit)
         };
-        or(session.until_told_to_stop(|| self.interruption()), timed_out).await
+        let condition =
+            self.cost_left().map_or(Condition::Never, |_| Condition::Overspent(self.step().clone()));
+        or(session.look(&condition, || self.interruption()), timed_out).await
     }
 
     /// This attempt, and those of other runs that hold it. Their gates are refused to whatever runs inside it.
@@ -356,6 +405,6 @@ impl Context {
     }
 
     pub(crate) fn cost(&self) -> Option<Cost> {
-        *lock(&self.0.cost)
+        lock(&self.0.cost).0
     }
 }

@@ -1,10 +1,13 @@
 //! What a host says of a step, and what comes before it.
 
 use crate::arguments::Arguments;
+use crate::pools::Pool;
+use crate::scope::Scope;
 use crate::session::Session;
 use recoup_common::Artifact;
 use recoup_common::text::{Purpose, canonical};
 use recoup_ledger::{Error, Journal, Sealed};
+use recoup_projector::kin_of;
 use recoup_projector::{self as rules, Command, Digest, Kind, Phase, Spec, StepPath};
 use recoup_store::Blob;
 use std::collections::BTreeSet;
@@ -45,6 +48,7 @@ pub struct Declaration {
     pub(crate) arguments: Option<Arguments>,
     pub(crate) folder: Sealed,
     pub(crate) is_verified: bool,
+    pub(crate) pools: Vec<Pool>,
 }
 
 impl Declaration {
@@ -71,6 +75,27 @@ impl Declaration {
     /// Has each value that its work returns go through [`Verify`](crate::StepAction::Verify).
     pub fn verified(self, is_verified: bool) -> Self {
         Self { is_verified, ..self }
+    }
+
+    /// Puts it in these pools, which are declared before its work first starts.
+    pub fn in_pools(mut self, pools: Vec<Pool>) -> Result<Self, Error> {
+        for pool in &pools {
+            self.spec.share.pools.push(pool.checked()?);
+        }
+        if !self.spec.kind.has_work() && (!pools.is_empty() || self.spec.share.cost.is_some()) {
+            let why = "give `cost` and `pools` to the steps inside it";
+            return Err(Error::Invalid(format!("{} is {}; {why}", self.path, self.spec.kind.noun())));
+        }
+        Ok(Self { pools, ..self })
+    }
+
+    /// Says that it is a call of this function, and so is expected to cost what the others do. Only a step under
+    /// some limit records that.
+    pub fn call_of(mut self, scope: &Scope, function: impl ToString) -> Self {
+        if self.spec.kind.has_work() && (scope.is_limited() || !self.spec.share.pools.is_empty()) {
+            self.spec.share.kin = Some(kin_of(&self.path, Some(&function.to_string())));
+        }
+        self
     }
 
     /// The step completes without running, since its condition is false.
@@ -108,6 +133,7 @@ impl Declaration {
             gaps: self.upstream.gaps.iter().cloned().collect(),
             arguments,
             folder: self.folder.digest,
+            admission: None,
         };
         Ok((begin, blobs))
     }

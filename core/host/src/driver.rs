@@ -282,6 +282,7 @@ impl Driver {
             let _between_notifications = journal.on_duty.lock().await;
             timers.cancel().await;
         }
+        session.desk.flush().await;
         journal.rest().await;
         self.outcome(&checkpoint, stop).await.map(Some)
     }

@@ -7,14 +7,17 @@ use crate::hook::{Hook, NoHook};
 use crate::inside::{Inside, calling_step};
 use crate::local::{IterationId, LocalWork};
 use crate::options::Options;
+use crate::pools::{Desk, Pool, leftovers};
 use crate::protocol::Outcome;
 use crate::session::Session;
 use crate::slots::Slots;
 use crate::timers::Timers;
 use crate::waiters::Waiters;
 use recoup_common::{Artifact, lock};
+use recoup_ledger::pools::{PoolBook, PoolReport, reports};
 use recoup_ledger::{Checkpoint, Error, Journal, LedgerHandle, Receipt, Reply};
-use recoup_projector::{Command, GateId, Lease, Refusal, RunId, Setup, Ticket};
+use recoup_projector::pools::advance;
+use recoup_projector::{Command, GateId, Lease, Refusal, RunId, Setup, StepState, Ticket};
 use std::sync::Arc;
 
 /// A ledger, with what its drivers must know of the world around it. Clones are cheap.
@@ -23,6 +26,7 @@ pub struct Host {
     ledger: LedgerHandle,
     local: Arc<dyn LocalWork>,
     hook: Arc<dyn Hook>,
+    desk: Arc<Desk>,
 }
 
 impl AsRef<Self> for Host {
@@ -34,7 +38,7 @@ impl AsRef<Self> for Host {
 impl Host {
     /// A host on this ledger.
     pub fn new(ledger: LedgerHandle, local: Arc<dyn LocalWork>) -> Self {
-        Self { ledger, local, hook: Arc::new(NoHook) }
+        Self { desk: Desk::new(ledger.clone(), local.clone()), ledger, local, hook: Arc::new(NoHook) }
     }
 
     /// The same, with a hook that steps into its runs.
@@ -55,7 +59,7 @@ impl Host {
         let lease = self.ledger.lease().await?;
         let claim = Claim::on(&journal, options.observer.clone()).ok_or(Refusal::Driven(lease.clone()))?;
         journal.refresh().await?;
-        start(&journal, &options, |run, setup| Command::Start { run, setup }).await?;
+        self.start(&journal, &options, |run, setup| Command::Start { run, setup }).await?;
         let claim = self.become_driver(&journal, &lease, options.shift.is_some()).await?.then_some(claim);
         let number = journal.peek(|state| state.drivers);
         if let Some(slots) = options.slots.filter(|_| claim.is_some()) {
@@ -74,6 +78,8 @@ impl Host {
             local: self.local.clone(),
             outer: Inside::current(),
             slots: limits.into_iter().flatten().min().map(Slots::new),
+            lines: Default::default(),
+            desk: self.desk.clone(),
             waiters,
             branches: Default::default(),
             shift: options.shift.clone(),
@@ -96,7 +102,7 @@ impl Host {
     ) -> Result<(), Error> {
         let journal = self.ledger.journal(&run.parse()?).await?;
         let options = options.inputs(call::inputs_of(function, arguments));
-        match start(&journal, &options, |run, setup| Command::Enqueue { run, setup }).await {
+        match self.start(&journal, &options, |run, setup| Command::Enqueue { run, setup }).await {
             Err(refusal @ Error::Refused(Refusal::OtherInputs(_))) => {
                 call::as_recorded(&self.ledger, run, function, arguments).await?.map(drop).ok_or(refusal)
             }
@@ -107,6 +113,34 @@ impl Host {
     /// Returns how a run ends, whoever drives it.
     pub async fn until_ended(&self, run: &str) -> Result<Outcome<Artifact>, Error> {
         crate::ending::until_ended(&self.ledger, run).await
+    }
+
+    /// Where each pool stands. What dead processes hold is shown as it will be settled, and nothing is written.
+    pub async fn pools(&self) -> Result<Vec<PoolReport>, Error> {
+        self.desk.flush().await;
+        let book = PoolBook::load(&self.ledger).await?;
+        let mut standing = book.pools().clone();
+        let settled = leftovers(&self.ledger, &self.local, &standing).await?;
+        if !settled.is_empty() {
+            advance(&mut standing, &settled, book.now());
+        }
+        reports(&self.ledger, &standing, book.now()).await
+    }
+
+    /// A pool that does not exist is found before the run starts.
+    async fn start(
+        &self,
+        journal: &Journal,
+        options: &Options,
+        command: fn(RunId, Setup) -> Command,
+    ) -> Result<(), Error> {
+        let has_ended = journal.peek(|state| state.ending.is_some());
+        let notes = if has_ended { Vec::new() } else { self.desk.declare(&options.declared_pools).await? };
+        record_start(journal, options, command).await?;
+        for note in notes {
+            journal.submit(note).await?;
+        }
+        Ok(())
     }
 
     /// Gives `false` if the run has ended, and so needs no driver.
@@ -123,6 +157,11 @@ impl Host {
                     return Err(Refusal::Driven(holder.clone()).into());
                 }
                 self.pass_on_last_words(journal).await?;
+                let is_held =
+                    |step: &StepState| step.reservation.as_ref().is_some_and(|it| it.hold.is_some());
+                if journal.peek(|state| state.steps.values().any(is_held)) {
+                    self.desk.tidy().await?;
+                }
             }
             let lease = lease.clone();
             let take =
@@ -137,18 +176,21 @@ impl Host {
         }
     }
 
-    /// Taking over would end a dead driver's attempts as merely lost, and so retry work that has landed.
+    /// Taking over would end a dead driver's attempts as merely lost. Work that has landed would then be retried, and
+    /// work that has reported its cost would be charged all of its reservation.
     async fn pass_on_last_words(&self, journal: &Arc<Journal>) -> Result<(), Error> {
         let run = Checkpoint::of(journal.clone());
         let driver = run.state().drivers;
         let local = self.local.clone();
-        for IterationId { step, attempt, iteration, .. } in
-            blocking::unblock(move || local.landed(&run)).await
-        {
-            match journal.submit(Command::Land { ticket: Ticket { driver, step, attempt, iteration } }).await
-            {
-                Ok(_) | Err(Error::Refused(_)) => {}
-                Err(error) => return Err(error),
+        for words in blocking::unblock(move || local.last_words(&run)).await {
+            let IterationId { step, attempt, iteration, .. } = words.iteration;
+            let ticket = Ticket { driver, step, attempt, iteration };
+            let land = words.has_landed.then(|| Command::Land { ticket: ticket.clone() });
+            for command in land.into_iter().chain(words.cost.map(|total| Command::Charge { ticket, total })) {
+                match journal.submit(command).await {
+                    Ok(_) | Err(Error::Refused(_)) => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(())
@@ -184,7 +226,7 @@ impl Host {
     }
 }
 
-async fn start(
+async fn record_start(
     journal: &Journal,
     options: &Options,
     command: fn(RunId, Setup) -> Command,
@@ -200,6 +242,7 @@ async fn start(
         inputs,
         workflow: workflow.digest,
         on_end: options.on_end.is_some(),
+        pools: options.pools.iter().map(Pool::checked).collect::<Result<_, _>>()?,
     };
     blobs.append(&mut workflow.blobs());
     journal.submit_with(command(journal.run.clone(), setup), blobs).await.map(drop)

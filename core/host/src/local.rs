@@ -2,7 +2,7 @@
 
 use futures_lite::future::Boxed;
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Digest, State, StepPath};
+use recoup_projector::{Cost, Digest, State, StepPath};
 use serde::{Deserialize, Serialize};
 
 /// Starts the name of a compensator that also has local work to undo. Such work is always a job's branch.
@@ -17,22 +17,35 @@ pub struct IterationId {
     pub attempt: u32,
     /// The iteration of that attempt, from 1.
     pub iteration: u32,
-    /// The waits that the step had made, since an iteration runs again after each.
+    /// How often the step had been put off, by a wait or for cost, since an iteration runs again after each.
     #[serde(default)]
     pub waits: u32,
 }
 
 impl IterationId {
-    /// Whether its step has not run again after a wait since.
+    /// Whether its step has not run again since.
     pub fn is_latest_execution(&self, state: &State) -> bool {
         state.steps.get(&self.step).is_some_and(|step| step.resumed_after <= self.waits)
     }
 }
 
+/// What an iteration has said in its files, which its driver may not have passed on.
+pub struct LastWords {
+    /// The iteration.
+    pub iteration: IterationId,
+    /// Whether its work has landed.
+    pub has_landed: bool,
+    /// What it has cost, if this is its latest execution.
+    pub cost: Option<Cost>,
+}
+
 /// The processes, files and branches of runs on this machine.
 pub trait LocalWork: Send + Sync {
-    /// The iterations that a dead driver left, which had said that their work landed. It may block.
-    fn landed(&self, run: &Checkpoint) -> Vec<IterationId>;
+    /// What the iterations that a dead driver left have said. It may block.
+    fn last_words(&self, run: &Checkpoint) -> Vec<LastWords>;
+
+    /// Whether any process of this step's is alive.
+    fn is_at_work(&self, run: Checkpoint, step: StepPath) -> Boxed<bool>;
 
     /// The iterations of the run that started this process.
     fn enclosing(&self, run: &Checkpoint) -> Vec<IterationId>;

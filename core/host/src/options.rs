@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::notifier::{NOTIFIER_LIMIT, Notifier, Recipient};
+use crate::pools::Pool;
 use crate::shift::Shift;
 use futures_lite::FutureExt;
 use recoup_common::Artifact;
@@ -33,6 +34,9 @@ pub struct Options {
     pub(crate) observer: Option<Observer>,
     pub(crate) shift: Option<Shift>,
     pub(crate) is_scheduled: bool,
+    /// The pools that it declares, and those of them that all its steps are in.
+    pub(crate) declared_pools: Vec<Pool>,
+    pub(crate) pools: Vec<Pool>,
 }
 
 impl From<Budget> for Options {
@@ -75,6 +79,18 @@ impl Options {
     /// The run's limits.
     pub fn budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Puts all the run's steps in this pool. Like the budget, that is recorded when the run starts.
+    pub fn pool(mut self, pool: Pool) -> Self {
+        self.pools.push(pool.clone());
+        self.declare_pool(pool)
+    }
+
+    /// Declares a pool before anything runs, and puts no step in it. An engine's pool gets its limits in this way.
+    pub fn declare_pool(mut self, pool: Pool) -> Self {
+        self.declared_pools.push(pool);
+        self
     }
 
     /// The run's inputs. The same id with other inputs is refused. If none are named, a run

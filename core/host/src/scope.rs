@@ -8,7 +8,7 @@ use crate::waiters::Condition;
 use futures_lite::future::or;
 use recoup_common::{Artifact, lock, text};
 use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, StepFailed, check_size};
-use recoup_projector::{Command, Completion, Digest, Kind, Phase, Refusal, Spec, StepPath, decide};
+use recoup_projector::{Command, Completion, Digest, Engine, Kind, Phase, Refusal, Spec, StepPath, decide};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -103,6 +103,7 @@ impl Scope {
             arguments: None,
             folder: Sealed::default(),
             is_verified: false,
+            pools: Vec::new(),
         })
     }
 
@@ -119,6 +120,19 @@ impl Scope {
             blob: shown.blob,
             ..self.declare(name, Spec { kind, ..Spec::default() }, upstream)?
         })
+    }
+
+    /// Whether the run has a cost limit or is in pools, so that it matters which of its steps cost the same.
+    pub fn is_limited(&self) -> bool {
+        self.session.journal.peek(|state| state.setup.budget.cost.is_some() || !state.setup.pools.is_empty())
+    }
+
+    /// Whether a job on this engine would be under a cost limit: the run's, or that of one of its pools.
+    pub async fn limits_cost(&self, step: &Declaration, engine: &Engine) -> Result<bool, Error> {
+        let setup = self.session.journal.peek(|state| state.setup.clone());
+        self.session.declare_pools(&step.pools).await?;
+        let pools = [&setup.pools[..], &step.spec.share.pools, &[engine.pool()]].concat();
+        Ok(setup.budget.cost.is_some() || self.session.desk.limits_cost(&pools).await?)
     }
 
     /// What the rules would say against moving a step on now. Nothing is recorded.

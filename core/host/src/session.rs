@@ -4,9 +4,10 @@ use crate::branches::Branches;
 use crate::hook::Hook;
 use crate::inside::Inside;
 use crate::local::LocalWork;
+use crate::pools::{Desk, Pool};
 use crate::read_ahead::ReadAhead;
 use crate::shift::Shift;
-use crate::slots::Slots;
+use crate::slots::{Lines, Slots};
 use crate::waiters::{Condition, Waiters};
 use futures_lite::future::or;
 use recoup_common::lock;
@@ -28,6 +29,8 @@ pub struct Session {
     /// The attempts of other runs that this one was started from.
     pub outer: Inside,
     pub slots: Option<Arc<Slots>>,
+    pub lines: Lines,
+    pub desk: Arc<Desk>,
     pub waiters: Arc<Waiters>,
     pub branches: Arc<Branches>,
     /// That of the worker whose driver this is, if it is a worker's.
@@ -87,7 +90,8 @@ impl Session {
         self.look(&Condition::Never, reason).await
     }
 
-    async fn look<T>(&self, condition: &Condition, found: impl Fn() -> Option<T>) -> T {
+    /// Waits until something is `found`, and looks again whenever the condition holds after a change.
+    pub async fn look<T>(&self, condition: &Condition, found: impl Fn() -> Option<T>) -> T {
         loop {
             // Listening comes first, or a change between the look and the wait would be missed.
             let rung = self.waiters.listen(condition);
@@ -109,6 +113,14 @@ impl Session {
                 None => noted.await,
             }
         }
+    }
+
+    /// Declares pools, and puts on the run's record what they have not adopted.
+    pub async fn declare_pools(&self, pools: &[Pool]) -> Result<(), Error> {
+        for note in self.desk.declare(pools).await? {
+            self.journal.submit(note).await?;
+        }
+        Ok(())
     }
 
     /// The run's inputs and the provided values that are in a scope.

@@ -21,6 +21,10 @@ pub enum Condition {
     Quiet(StepPath),
     /// This sub-workflow or group, or one that holds it, starts no further step.
     Closed(StepPath),
+    /// An iteration with a reservation has ended, since the state's count of those was this.
+    Settled(u64),
+    /// This step's iteration has been told to stop for cost.
+    Overspent(StepPath),
 }
 
 impl Condition {
@@ -28,6 +32,8 @@ impl Condition {
         match self {
             Self::Never => false,
             Self::Unblocked(seen) => state.unblockings != *seen,
+            Self::Settled(seen) => state.settlings != *seen,
+            Self::Overspent(path) => state.steps[path].has_overspent,
             Self::Quiet(path) => {
                 let runs = |step: &StepState| matches!(step.phase, Phase::Running(_));
                 !state.steps.get(path).is_some_and(runs) && !state.beneath(path).any(|(_, step)| runs(step))
@@ -43,6 +49,7 @@ impl Condition {
     fn has_come_true(&self, before: &State, after: &State) -> bool {
         match self {
             Self::Closed(_) if before.closings == after.closings => false,
+            Self::Overspent(_) if before.spent.cost == after.spent.cost => false,
             _ => self.holds(after),
         }
     }

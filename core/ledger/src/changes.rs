@@ -6,7 +6,7 @@ use crate::{Checkpoint, Gate, LedgerHandle, Summary};
 use crossbeam_channel::{Receiver, TrySendError};
 use event_listener::Event as Bell;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use recoup_projector::{RunId, Rung};
+use recoup_projector::{Diagnosis, GateId, Label, RunId, Rung};
 use recoup_store::{Change, Tip};
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::pin::Pin;
@@ -161,7 +161,12 @@ pub struct Gates(BoxStream<'static, Result<Gate, Error>>);
 impl Gates {
     /// Every gate that is open now, then each one as it opens or climbs, in any process.
     pub fn of(ledger: &LedgerHandle) -> Self {
-        let follower = Follower { changes: Changes::of(ledger), told: HashMap::new(), runs: VecDeque::new() };
+        let follower = Follower {
+            changes: Changes::of(ledger),
+            told: HashMap::new(),
+            shared: HashMap::new(),
+            runs: VecDeque::new(),
+        };
         let batches =
             stream::unfold(follower, |mut follower| async { Some((follower.next().await, follower)) });
         let one_by_one = |batch: Result<Vec<Gate>, Error>| match batch {
@@ -189,6 +194,8 @@ struct Follower {
     changes: Changes,
     /// The open gates that the subscriber knows of, each on its rung.
     told: HashMap<RunId, BTreeMap<u32, Rung>>,
+    /// For each cause that runs share, the one gate that the subscriber was told of.
+    shared: HashMap<(Label, Diagnosis), GateId>,
     runs: VecDeque<Summary>,
 }
 
@@ -208,8 +215,18 @@ impl Follower {
         let open: BTreeMap<_, _> =
             state.open_gates().into_iter().map(|gate| (gate, state.gates[&gate].rung)).collect();
         let news = open.iter().filter(|(gate, rung)| told.get(gate) != Some(rung)).map(|(gate, _)| *gate);
-        let gates = checkpoint.describe(news.collect()).await?;
+        let mut gates = checkpoint.describe(news.collect()).await?;
         self.told.insert(run, open);
+        gates.retain(|gate| self.stands_for_its_cause(gate));
         Ok(gates)
+    }
+
+    fn stands_for_its_cause(&mut self, gate: &Gate) -> bool {
+        let Some(cause) = gate.shared_cause() else { return true };
+        let first = self.shared.entry(cause).or_insert_with(|| gate.id.clone());
+        if !self.told.get(&first.run).is_some_and(|open| open.contains_key(&first.number)) {
+            *first = gate.id.clone();
+        }
+        *first == gate.id
     }
 }

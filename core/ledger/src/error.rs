@@ -77,9 +77,12 @@ impl Error {
         match self {
             Self::Store(_)
             | Self::Host(_)
-            | Self::Refused(Refusal::Driven(_) | Refusal::NotDue { .. } | Refusal::TooManyMessages(_)) => {
-                false
-            }
+            | Self::Refused(
+                Refusal::Driven(_)
+                | Refusal::OverBudget
+                | Refusal::NotDue { .. }
+                | Refusal::TooManyMessages(_),
+            ) => false,
             Self::Refused(_)
             | Self::NoSuchRun(_)
             | Self::Pruned(_)

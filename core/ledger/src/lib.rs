@@ -11,6 +11,7 @@ mod error;
 mod handle;
 mod log;
 mod place;
+pub mod pools;
 pub mod relocation;
 mod reply;
 pub mod runs;

@@ -12,14 +12,19 @@ use recoup_common::Artifact;
 use recoup_projector::format::Head;
 use recoup_projector::{Command, Commit, Event, Label, RunId, State};
 use recoup_replay::History;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// With the limit on how many are held, this bounds what senders can make a run keep waiting.
 pub const LARGEST_MESSAGE: usize = 1 << 20;
 
 /// Every run, oldest first.
 pub async fn list(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
-    with_drivers(ledger, summaries_as_of_now(ledger, true).await?).await
+    let mut runs = summaries_as_of_now(ledger, true).await?;
+    for run in runs.iter_mut().filter(|run| run.cost.is_none()) {
+        // A listing shows a damaged run too.
+        run.cost = Checkpoint::load(ledger, run.run.as_str()).await.ok().map(|run| run.state().spent.cost);
+    }
+    with_drivers(ledger, runs).await
 }
 
 /// The runs that have not ended, oldest first: what a host picks up after a restart.
@@ -49,7 +54,10 @@ async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<V
     Ok(runs)
 }
 
-async fn summaries_as_of_now(ledger: &LedgerHandle, closed_too: bool) -> Result<Vec<Summary>, Error> {
+pub(crate) async fn summaries_as_of_now(
+    ledger: &LedgerHandle,
+    closed_too: bool,
+) -> Result<Vec<Summary>, Error> {
     let mut runs = summaries(ledger, closed_too).await?;
     for run in &mut runs {
         if run.deadline.is_some_and(|deadline| deadline <= ledger.clock().now_in(&run.run, run.updated)) {
@@ -71,12 +79,14 @@ pub async fn summaries(ledger: &LedgerHandle, closed_too: bool) -> Result<Vec<Su
     Ok(runs)
 }
 
-/// Every open gate.
+/// Every open gate. Of those that one pool has caused alike, only the first is given.
 pub async fn inbox(ledger: &LedgerHandle) -> Result<Vec<Gate>, Error> {
     let mut gates = Vec::new();
     for run in summaries(ledger, false).await?.into_iter().filter(|run| run.gates > 0) {
         gates.extend(Checkpoint::load(ledger, run.run.as_str()).await?.gates().await?);
     }
+    let mut shown = HashSet::new();
+    gates.retain(|gate| gate.shared_cause().is_none_or(|cause| shown.insert(cause)));
     Ok(gates)
 }
 

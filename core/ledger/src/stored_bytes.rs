@@ -21,6 +21,7 @@ fn summary(undriven: Option<Undriven>) -> Summary {
         undriven,
         wakes: None,
         waits_for: Vec::new(),
+        cost: None,
     }
 }
 
@@ -37,7 +38,7 @@ fn a_label_of_format_2_keeps_its_bytes() {
     for (number, why) in
         (0..).zip([Interrupted, Stopped, DriverDied, Answered, Waiting, Listening, Resting, Queued])
     {
-        let label = [&[0, 2], LABEL_OF_FORMAT_1, &[1, number, 0, 0]].concat();
+        let label = [&[0, 2], LABEL_OF_FORMAT_1, &[1, number, 0, 0, 0]].concat();
         assert_eq!(summary(Some(why)).label(), label);
         assert_eq!(Summary::from_label("demo", &label).unwrap(), summary(Some(why)));
         assert!(!summary(None).agrees_with(&label));
@@ -55,7 +56,7 @@ fn a_label_keeps_the_bytes_of_its_waits() {
         let run = Summary { wakes: Some(Time(8)), waits_for: vec![wait], ..summary(None) };
         assert_eq!(
             run.label(),
-            [&[0, 2], LABEL_OF_FORMAT_1, b"\x00\x01\x08\x01\x01s", bytes, &[1, 9]].concat()
+            [&[0, 2], LABEL_OF_FORMAT_1, b"\x00\x01\x08\x01\x01s", bytes, &[1, 9, 0]].concat()
         );
     }
 }

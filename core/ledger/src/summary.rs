@@ -1,7 +1,7 @@
 //! The few facts about a run that a listing needs. They are stored beside its last commit.
 
 use crate::{Error, Undriven};
-use recoup_projector::{Lease, RunId, State, Status, Time, Wait, format};
+use recoup_projector::{Cost, Lease, RunId, State, Status, Time, Wait, format};
 use serde::{Deserialize, Serialize};
 
 /// Begins a label, before its format's version. One of format 1 begins with the length of its run's id.
@@ -36,8 +36,10 @@ pub struct Summary {
     pub undriven: Option<Undriven>,
     /// When it could go on, if its last driver left it to wait for a time.
     pub wakes: Option<Time>,
-    /// Its first open gate, its first wait for a message, and its soonest wait for a time.
+    /// Its first open gate, its first waits for a message and for a pool, and its soonest wait for a time.
     pub waits_for: Vec<Wait>,
+    /// What it has spent. Format 1 did not record this here, and only [`list`](crate::runs::list) looks it up.
+    pub cost: Option<Cost>,
 }
 
 impl Summary {
@@ -59,6 +61,7 @@ impl Summary {
             undriven: Undriven::of(state),
             wakes: state.wakes(),
             waits_for: state.first_waits(),
+            cost: Some(state.spent.cost),
         }
     }
 
@@ -76,7 +79,8 @@ impl Summary {
         match label {
             [VERSIONED, ..] => label == self.label(),
             _ => {
-                let in_format_1 = Self { undriven: None, wakes: None, waits_for: Vec::new(), ..self.clone() };
+                let in_format_1 =
+                    Self { undriven: None, wakes: None, waits_for: Vec::new(), cost: None, ..self.clone() };
                 Self::from_label("", label).is_ok_and(|stored| stored == in_format_1)
             }
         }
@@ -88,8 +92,8 @@ impl Summary {
             [VERSIONED, newer, ..] if newer > FORMAT => {
                 return Err(recoup_store::Error::Newer(newer.into()).into());
             }
-            // Format 1 had all the fields but the last three, and a 0 is such a field with no value.
-            _ => format::decode(&[label, &[0; 3]].concat()),
+            // Format 1 had all the fields but the last four, and a 0 is such a field with no value.
+            _ => format::decode(&[label, &[0; 4]].concat()),
         };
         read.map_err(|error| Error::damaged(format!("the summary of {stream}: {error}")))
     }

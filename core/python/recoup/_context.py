@@ -45,10 +45,11 @@ class Context:
         """Adds to this iteration's cost, and writes it to disk at once.
 
         A plain function waits for the write. An async one does not, unless it uses `charge_async`.
+        If the run was already past its cost limit, the charge is recorded and `OverBudget` is raised.
         """
         # Unlike `float`, this refuses a str.
-        tell(self._task, "add-cost", math.fsum([amount]))
-        if self._runtime is not BLOCKING and asyncio._get_running_loop():
+        must_stop = tell(self._task, "add-cost", math.fsum([amount]))
+        if not must_stop and self._runtime is not BLOCKING and asyncio._get_running_loop():
             looping().start(self._task, request("record-cost"))
         else:
             finish(BLOCKING.ask(self._task, "record-cost"))

@@ -120,6 +120,10 @@ class Refused(Error):
     """The rules refuse it. Nothing has changed."""
 
 
+class OverBudget(Refused):
+    """A step charged more when its run was past its cost limit. Let it out: the iteration must stop."""
+
+
 class Ended(Refused):
     """The run has ended, with this `status`."""
 

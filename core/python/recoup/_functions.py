@@ -35,6 +35,8 @@ _LIMITS = (
     "generations",
     "waits",
     "backoff",
+    "cost",
+    "pools",
     "timeout",
     "irreversible",
     "optional",

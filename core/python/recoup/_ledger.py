@@ -12,8 +12,8 @@ from ._context import Context
 from ._functions import AsyncStep, Host, Step
 from ._jobs import Engines, call_door, describe_job
 from ._native import Handle, after_fork
-from ._options import JobOptions, StepOptions, WorkflowOptions
-from ._records import Dispatched, Gate, RunReport
+from ._options import JobOptions, Pool, StepOptions, WorkflowOptions
+from ._records import Dispatched, Gate, PoolReport, RunReport
 from ._run import AsyncRun, Run
 from ._runtime import BLOCKING, Runtime, Work, blocking, finish, is_async, looping
 from ._wire import read, result, store, tell
@@ -93,6 +93,18 @@ class AsyncLedger:
         """
         message = {"run": run, "topic": topic, "value": store("the message", value), "key": key}
         return bool(await self._runtime.ask(self._handle, "send", message))
+
+    async def pools(self) -> list[PoolReport]:
+        """Where each pool stands."""
+        return read(list[PoolReport], await self._runtime.ask(self._handle, "pools"))
+
+    async def set_pool(self, pool: Pool, *, by: str | None = None) -> list[str]:
+        """Sets the limits that `pool` names, for good. Returns the runs that it had kept out."""
+        return list(await self._runtime.ask(self._handle, "set-pool", [pool, by or None]))
+
+    async def open_pool(self, name: str, *, by: str | None = None) -> list[str]:
+        """Reopens a closed pool early. Returns the runs that it had kept out."""
+        return list(await self._runtime.ask(self._handle, "open-pool", [name, by or None]))
 
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""
@@ -195,6 +207,9 @@ class Ledger:
     inbox = blocking(AsyncLedger.inbox)
     respond = blocking(AsyncLedger.respond)
     send = blocking(AsyncLedger.send)
+    pools = blocking(AsyncLedger.pools)
+    set_pool = blocking(AsyncLedger.set_pool)
+    open_pool = blocking(AsyncLedger.open_pool)
     cancel = blocking(AsyncLedger.cancel)
     status = blocking(AsyncLedger.status)
     unfinished = blocking(AsyncLedger.unfinished)

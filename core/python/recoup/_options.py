@@ -2,13 +2,29 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ._records import Compensation, Gate, RunReport
 
 Duration = str | timedelta
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A named limit that runs share. A declaration can lower its limits, and only `set_pool` raises them."""
+
+    name: str
+    _: KW_ONLY
+    cost: float | None = None
+    per: Literal["hour", "day", "week", "month"] | None = None
+    concurrency: int | None = None
+    rate: str | None = None
+    """How fast iterations may start, such as `"60/1m"`."""
+
+
+Pools = Pool | str | Sequence[Pool | str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +39,8 @@ class Budget:
     timeout: Duration | None = None
     backoff: Duration | None = None
     waits: int | None = None
+    pools: Pools = ()
+    """The pools that all its steps are in."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,8 @@ class StepOptions(_SharedOptions, total=False):
     iterations: int
     waits: int
     timeout: Duration | Sequence[Duration]
+    cost: float
+    pools: Pools
     verify: Callable[[Any], object] | None
     irreversible: bool
 

@@ -53,6 +53,7 @@ class Gate:
 
     id: str
     run: str
+    pool: str | None
     step: str
     item: str | None
     state: str
@@ -154,7 +155,7 @@ class UndoReport:
 
 @dataclass(frozen=True)
 class WaitsFor:
-    """What a step waits for: a `person`, a `message`, a `sleep`, a `retry`, a `service` or an `engine`."""
+    """What a step waits for: a `person`, a `message`, a `sleep`, a `retry`, a `service`, `engine` or `pool`."""
 
     kind: str
     step: str
@@ -162,6 +163,25 @@ class WaitsFor:
     gate: str | None
     topic: str | None
     engine: str | None
+    pool: str | None
+
+
+@dataclass(frozen=True)
+class PoolReport:
+    """Where a pool stands. `spent` is for this period, which ends at `turns`. `waiting` counts runs."""
+
+    pool: str
+    cost: float | None
+    per: str | None
+    concurrency: int | None
+    rate: str | None
+    spent: float
+    reserved: float
+    running: int
+    waiting: int
+    turns: str | None
+    closed_until: str | None
+    in_doubt: bool
 
 
 @dataclass(frozen=True)

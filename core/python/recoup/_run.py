@@ -16,7 +16,7 @@ from ._errors import Halt, Invalid, StepFailed, Unusable, Waiting
 from ._failures import leaves
 from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
-from ._options import AnyOptions, Duration, JobOptions
+from ._options import AnyOptions, Duration, JobOptions, Pools
 from ._records import Compensation, Gate, RunReport
 from ._runtime import BLOCKING, Runtime, Work, blocking, sparing
 from ._wire import read, result, store, tell
@@ -183,6 +183,8 @@ class AsyncRun(BaseRun):
         engines: Engines | None = None,
         verify: Verifier | None = None,
         iterations: int | None = None,
+        cost: float | None = None,
+        pools: Pools = (),
         optional: bool = False,
         escalate: bool = True,
         ignore: str | Sequence[str] = (),
@@ -192,6 +194,8 @@ class AsyncRun(BaseRun):
         known = engines or Engines()
         limits = {
             "iterations": iterations,
+            "cost": cost,
+            "pools": pools,
             "optional": optional,
             "escalate": escalate,
             "verified": bool(verify),

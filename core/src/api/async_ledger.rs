@@ -8,7 +8,8 @@ use futures_util::Stream;
 use recoup_common::Artifact;
 use recoup_engines::cleanup::ThisMachine;
 use recoup_engines::{Dispatched, Engines, Job};
-use recoup_host::{Driver, Halt, Host, Options, Outcome};
+use recoup_host::{Driver, Halt, Host, Options, Outcome, Pool};
+use recoup_ledger::pools::{self, PoolReport};
 use recoup_ledger::upkeep::{self, Findings, Salvaged};
 use recoup_ledger::{
     Changes, Checkpoint, Error, Gate, Gates, LedgerHandle, Receipt, Reply, RunReport, Stop, Summary, runs,
@@ -108,6 +109,21 @@ impl AsyncLedger {
         let value = Artifact::of(value)
             .map_err(|error| Error::Invalid(format!("the message cannot be stored as JSON: {error}")))?;
         runs::send(self.handle(), run, topic, &value, key).await
+    }
+
+    /// Where each pool stands.
+    pub async fn pools(&self) -> Result<Vec<PoolReport>, Error> {
+        self.0.pools().await
+    }
+
+    /// Sets the limits that `pool` names, as `recoup pool set` does. Gives the runs that the pool had kept out.
+    pub async fn set_pool(&self, pool: &Pool, by: &str) -> Result<Vec<RunId>, Error> {
+        pools::set(self.handle(), pool.checked()?.as_str(), pool.as_change(), by).await
+    }
+
+    /// Reopens a closed pool early. Gives the runs that it had kept out.
+    pub async fn open_pool(&self, pool: &str, by: &str) -> Result<Vec<RunId>, Error> {
+        pools::open(self.handle(), pool, by).await
     }
 
     /// Starts a run for a [`Worker`] in any process, and returns once that is on disk. The same id with the same

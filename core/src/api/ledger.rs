@@ -6,9 +6,10 @@ use super::run::{Run, Value};
 use super::worker::Worker;
 use futures_lite::future::block_on;
 use recoup_engines::{Dispatched, Engines, Job};
-use recoup_host::{Halt, Options, Outcome};
+use recoup_host::{Halt, Options, Outcome, Pool};
+use recoup_ledger::pools::PoolReport;
 use recoup_ledger::{Error, Gate, LedgerHandle, Receipt, Reply, RunReport, Stop, Summary};
-use recoup_projector::GateId;
+use recoup_projector::{GateId, RunId};
 use recoup_replay::History;
 use serde::Serialize;
 use std::ffi::OsStr;
@@ -94,6 +95,21 @@ impl Ledger {
         key: Option<&str>,
     ) -> Result<bool, Error> {
         block_on(self.0.send(run, topic, value, key))
+    }
+
+    /// As [`AsyncLedger::pools`].
+    pub fn pools(&self) -> Result<Vec<PoolReport>, Error> {
+        block_on(self.0.pools())
+    }
+
+    /// As [`AsyncLedger::set_pool`].
+    pub fn set_pool(&self, pool: &Pool, by: &str) -> Result<Vec<RunId>, Error> {
+        block_on(self.0.set_pool(pool, by))
+    }
+
+    /// As [`AsyncLedger::open_pool`].
+    pub fn open_pool(&self, pool: &str, by: &str) -> Result<Vec<RunId>, Error> {
+        block_on(self.0.open_pool(pool, by))
     }
 
     /// A worker on this ledger, which has no function yet.

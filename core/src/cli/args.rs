@@ -1,6 +1,7 @@
 //! The command line. The reference in the docs is generated from it.
 
-use crate::{Error, LARGEST_VALUE};
+use super::pool::PoolVerb;
+use crate::{Error, LARGEST_VALUE, Status};
 use clap::{Parser, Subcommand};
 use recoup_ledger::check_size;
 use recoup_projector::StepPath;
@@ -53,7 +54,7 @@ pub enum Verb {
     Resume {
         /// The run
         run: String,
-        /// Adopt the file's changed commands, briefs, cards, tiers and step time limits
+        /// Adopt the file's changed commands, briefs, cards, tiers, pools, and steps' costs and time limits
         #[arg(long)]
         reload: bool,
         #[command(flatten)]
@@ -95,8 +96,18 @@ pub enum Verb {
         #[arg(long, value_name = "FILE")]
         engines: Option<PathBuf>,
     },
-    /// List the runs
-    List,
+    /// Show and change the limits that runs share
+    #[command(subcommand)]
+    Pool(PoolVerb),
+    /// List the runs, with what each has cost and what it waits for
+    List {
+        /// Only the runs with this status, such as running, escalated, parked or completed. It can be repeated
+        #[arg(long, value_name = "STATUS", value_parser = parse_status)]
+        status: Vec<Status>,
+        /// Only the runs with an event in this last stretch of time
+        #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
+        since: Option<crate::Span>,
+    },
     /// Show where a run stands, with cost and time by step, attempt and engine
     Status {
         /// A run's id, or a file that `export` wrote. A file needs no ledger
@@ -139,8 +150,12 @@ pub enum Verb {
         #[arg(long, short, value_name = "FILE.html")]
         output: Option<PathBuf>,
     },
-    /// Show the ledger's commonest failures, the steps that repeat most, and how long gates wait
-    Stats,
+    /// Show where the money went, the commonest failures, the steps that repeat most, and how long gates wait
+    Stats {
+        /// Only the runs with an event in this last stretch of time, and only what they spent in it
+        #[arg(long, value_name = "DURATION", value_parser = crate::parse_span)]
+        since: Option<crate::Span>,
+    },
     /// Print a run's history, or a job's reroute record, as JSON Lines for replay anywhere
     Export {
         /// The run or job
@@ -358,4 +373,8 @@ pub fn or_input(word: String, what: &str) -> Result<String, Error> {
         .map_err(|error| unreadable(&error))?
         .trim_start_matches('\u{feff}')
         .to_owned())
+}
+
+fn parse_status(text: &str) -> Result<Status, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string().replace("variant", "status"))
 }

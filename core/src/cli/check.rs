@@ -12,9 +12,10 @@ impl Cli {
         let is_fixed = |bound: &&Bound| !bound.path.contains(['*', '?']);
         let total =
             bounds.iter().filter(is_fixed).fold(0u64, |total, bound| total.saturating_add(bound.executions));
+        let estimated = workflow.estimated_steps();
         if self.json {
             output::json(
-                &serde_json::json!({ "workflow": workflow.name(), "executions": total, "steps": bounds }),
+                &serde_json::json!({ "workflow": workflow.name(), "executions": total, "steps": bounds, "estimated": estimated }),
             )?;
             return Ok(Exit::Done);
         }
@@ -38,6 +39,13 @@ impl Cli {
             "{text}.\n\n{}",
             indent(&table(&bounds.iter().map(row).collect::<Vec<_>>()), "  ")
         ))?;
+        if !estimated.is_empty() {
+            output::text(&format!(
+                "\nThe cost limit rests on an estimate for {}.\n\
+                A step that declares `cost`, the most that one iteration takes, never starts unless that fits.",
+                estimated.join(", ")
+            ))?;
+        }
         Ok(Exit::Done)
     }
 }

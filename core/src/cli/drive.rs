@@ -132,7 +132,7 @@ impl Cli {
         Ok(exit)
     }
 
-    /// A line for each topic that a run waits on, with the command that sends to it.
+    /// A line for each topic that a run waits on, with the command that sends to it, and for each pool.
     fn messages_awaited(&self, ledger: &AsyncLedger, report: &RunReport) -> String {
         let id = &report.run;
         let topics: BTreeSet<_> = report.waits_for.iter().filter_map(|wait| wait.topic.as_ref()).collect();
@@ -140,7 +140,11 @@ impl Cli {
             let send = self.suggest(ledger, &format!("send {id} {topic} VALUE --resume"));
             format!("{id} waits for a message on {topic}. It goes on with: {send}\n")
         };
-        topics.into_iter().map(line).collect()
+        let pools: BTreeSet<_> = report.waits_for.iter().filter_map(|wait| wait.pool.as_ref()).collect();
+        let for_pool = |pool| {
+            format!("{id} waits for the pool {pool}. To see why: {}\n", self.suggest(ledger, "pool list"))
+        };
+        topics.into_iter().map(line).chain(pools.into_iter().map(for_pool)).collect()
     }
 
     pub async fn cancel(&self, run: &str, by: Option<String>) -> Finish {

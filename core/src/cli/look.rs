@@ -2,7 +2,8 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
-use crate::{AsyncLedger, Error, RunReport, Status, Undriven, WaitsFor};
+use crate::{AsyncLedger, Error, RunReport, Span, Status, Undriven, WaitsFor};
+use recoup_common::text::amount;
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
 use recoup_projector::{Duty, State, display};
@@ -25,10 +26,10 @@ pub fn headline(state: &State) -> String {
 fn with_spending(state: &State, stands: &str) -> String {
     let spent = state.spent;
     let took = state.now - state.started.unwrap_or(state.now);
-    let cost = match (spent.attempts - spent.unknown, spent.unknown) {
-        (0, _) => String::new(),
-        (_, 0) => format!(", cost {}", spent.cost),
-        (_, unknown) => format!(", cost at least {} ({unknown} reported no cost)", spent.cost),
+    let cost = match state.attempts_without_cost() {
+        _ if spent.cost.0 == 0 => String::new(),
+        0 => format!(", cost {}", spent.cost),
+        unknown => format!(", cost at least {} ({unknown} reported no cost)", spent.cost),
     };
     format!(
         "{} {stands}: {} in {took}{cost}",
@@ -94,9 +95,11 @@ impl Cli {
         Ok(Exit::Done)
     }
 
-    pub async fn list(&self) -> Finish {
+    pub async fn list(&self, statuses: &[Status], since: Option<Span>) -> Finish {
         let Some(ledger) = self.open_existing().await? else { return self.show_nothing("There is no run") };
-        let runs = ledger.list().await?;
+        let mut runs = ledger.list().await?;
+        runs.retain(|run| statuses.is_empty() || statuses.contains(&run.status));
+        runs.retain(|run| since.is_none_or(|since| ledger.now() - run.updated <= since));
         if self.json {
             let row = |run: &crate::Summary| {
                 let started = timestamp(run.started);
@@ -106,6 +109,7 @@ impl Cli {
                     "status": run.status,
                     "started": started,
                     "updated": updated,
+                    "cost": run.cost.map(amount),
                     "gates": run.gates,
                     "undriven": run.undriven,
                     "waits_for": WaitsFor::all(&run.run, run.waits_for.clone()),
@@ -113,10 +117,11 @@ impl Cli {
             };
             output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
         } else if runs.is_empty() {
-            output::text("There is no run.")?;
+            let is_filtered = since.is_some() || !statuses.is_empty();
+            output::text(if is_filtered { "There is no such run." } else { "There is no run." })?;
         } else {
             let mut rows = vec![
-                ["RUN", "STATUS", "STARTED", "LAST EVENT", "OPEN GATES", "DRIVER", "WAITS FOR"]
+                ["RUN", "STATUS", "STARTED", "LAST EVENT", "COST", "OPEN GATES", "DRIVER", "WAITS FOR"]
                     .map(String::from)
                     .to_vec(),
             ];
@@ -128,6 +133,7 @@ impl Cli {
                     display::status(run.status),
                     timestamp(run.started),
                     format!("{idle} ago"),
+                    run.cost.filter(|cost| cost.0 > 0).map(|cost| cost.to_string()).unwrap_or_default(),
                     gates,
                     match run.undriven {
                         Some(why) => format!("none: {why}"),

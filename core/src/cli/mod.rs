@@ -11,6 +11,7 @@ mod logs;
 mod look;
 mod offers;
 mod output;
+mod pool;
 mod progress;
 mod replay;
 mod report;
@@ -126,13 +127,14 @@ impl Cli {
             Verb::Backup { to } => self.backup(to).await,
             Verb::Copy { from, to } => self.copy(from, to).await,
             Verb::Salvage { from, to } => self.salvage(from, to).await,
-            Verb::List => self.list().await,
+            Verb::Pool(verb) => self.pool(verb).await,
+            Verb::List { status, since } => self.list(&status, since).await,
             Verb::Status { subject, at } => self.status(&subject, at).await,
             Verb::History { subject } => self.history(&subject).await,
             Verb::Logs { run, step, follow } => self.logs(&run, step, follow).await,
             Verb::Explain { subject, seq } => self.explain(&subject, seq).await,
             Verb::Report { subject, output } => self.report(&subject, output.as_deref()).await,
-            Verb::Stats => self.stats().await,
+            Verb::Stats { since } => self.stats(since).await,
             Verb::Export { run, step, history, labels } => self.export(&run, step, history, labels).await,
             Verb::Replay { subject: Some(subject), set, .. } => self.replay(&subject, &set).await,
             Verb::Replay { subject: None, set, .. } => self.replay_all(&set).await,

@@ -40,7 +40,10 @@ pub fn commands(gate: &Gate, ids: &str, ledger: Option<&str>) -> String {
     let row = |offer: &Offer| {
         vec![format!("  {}", gate.command(ids, *offer, ledger)), format!("# {}", meaning(*offer, gate))]
     };
-    let mut text = table(&gate.offers.iter().map(row).collect::<Vec<_>>());
+    let for_its_pool =
+        |command| vec![format!("  {command}"), "# let every run that it keeps out go on".into()];
+    let rows = gate.pool_command(ledger).map(for_its_pool).into_iter().chain(gate.offers.iter().map(row));
+    let mut text = table(&rows.collect::<Vec<_>>());
     if gate.diagnosis == Diagnosis::InDoubt {
         text += "  To change its input too, add --provide NAME=VALUE, --file NAME=PATH or --instruct \"TEXT\" to fixed.\n";
     }

@@ -14,6 +14,7 @@ pub fn seconds(span: Span) -> f64 {
 
 pub fn cost_in_words(total: &Total) -> String {
     match total.unpriced {
+        0 if total.cost.0 == 0 => "no cost".into(),
         0 => format!("a cost of {}", total.cost),
         _ if total.cost.0 == 0 => "an unknown cost".into(),
         unknown => format!("a cost of {} (unknown for {})", total.cost, count(unknown, "attempt")),

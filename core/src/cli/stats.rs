@@ -2,9 +2,15 @@
 
 use super::output::{count, table};
 use super::{Cli, Exit, Finish};
+use crate::workflow::Workflow;
+use crate::{AsyncLedger, Cost, Error, Span};
 use futures_util::TryStreamExt;
-use recoup_replay::Stats;
-use serde_json::json;
+use recoup_common::text::amount;
+use recoup_ledger::clock::timestamp;
+use recoup_projector::Time;
+use recoup_replay::{History, Spending, Stats};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 const ROWS_SHOWN: usize = 10;
 
@@ -18,13 +24,44 @@ fn section<const N: usize>(
     if rows.len() > 1 { format!("\n{title}\n{}", table(&rows)) } else { String::new() }
 }
 
+type Sums = Vec<(String, Cost)>;
+
+fn named(sums: &BTreeMap<impl ToString, Cost>) -> Sums {
+    sums.iter().map(|(name, cost)| (name.to_string(), *cost)).collect()
+}
+
+/// Every row is shown, so that the sums add up.
+fn spent(by: &str, sums: &Sums) -> String {
+    let mut rows = vec![vec![by.to_uppercase(), "COST".into()]];
+    rows.extend(sums.iter().map(|(name, cost)| vec![name.clone(), cost.to_string()]));
+    if sums.is_empty() { String::new() } else { format!("\nSpending by {by}\n{}", table(&rows)) }
+}
+
+/// The name of a run's workflow file, or of its function.
+async fn workflow_of(ledger: &AsyncLedger, history: &History) -> Result<String, Error> {
+    let run = ledger.checkpoint(history.run.as_str()).await?;
+    if run.state().setup.workflow.is_some() {
+        return Ok(Workflow::of(&run).await?.name().to_owned());
+    }
+    let function = recoup_host::call::function_in(&run).await?;
+    Ok(if function.is_empty() { "(unnamed)".into() } else { function })
+}
+
 impl Cli {
-    pub async fn stats(&self) -> Finish {
+    pub async fn stats(&self, since: Option<Span>) -> Finish {
+        let mut spending = Spending::default();
         let mut stats = Stats::default();
         if let Some(ledger) = self.open_or_say().await? {
+            let since = since.map_or(Time(0), |since| Time(ledger.now().0.saturating_sub(since.0)));
             let mut histories = ledger.histories();
             while let Some(history) = histories.try_next().await? {
+                if history.commits.last().is_none_or(|last| last.at < since) {
+                    continue;
+                }
                 stats.add(&history, ledger.now());
+                if Spending::is_in(&history) {
+                    spending.add(&history, &workflow_of(&ledger, &history).await?, since);
+                }
             }
         }
         let signatures = stats.signatures();
@@ -47,8 +84,19 @@ impl Cli {
                 it.longest.to_string(),
             ]
         });
+        let day = |(start, cost): (&Time, &Cost)| (timestamp(*start)[.."YYYY-MM-DD".len()].to_owned(), *cost);
+        let sums = [
+            ("day", spending.days.iter().map(day).collect()),
+            ("workflow", named(&spending.workflows)),
+            ("engine", named(&spending.engines)),
+            ("pool", named(&spending.pools)),
+        ];
         let text = [
-            format!("The ledger holds {}.\n", count(stats.runs, "run")),
+            match since {
+                Some(since) => format!("{} had an event in the last {since}.\n", count(stats.runs, "run")),
+                None => format!("The ledger holds {}.\n", count(stats.runs, "run")),
+            },
+            sums.iter().map(|(by, sums)| spent(by, sums)).collect(),
             section("The commonest failures", ["TIMES", "RUNS", "FIRST AT", "FOR EXAMPLE"], failures),
             section("The steps that repeat most", ["ATTEMPTS", "REPEATS", "MOST", "STEP"], attempts),
             section(
@@ -57,7 +105,9 @@ impl Cli {
                 gates,
             ),
         ];
-        let json = json!({ "runs": stats.runs, "signatures": signatures, "steps": steps, "gates": waits });
+        let amounts = |sums: &Sums| sums.iter().map(|(name, cost)| (name, amount(*cost))).collect::<Value>();
+        let spending: Value = sums.iter().map(|(by, sums)| (*by, amounts(sums))).collect();
+        let json = json!({ "runs": stats.runs, "spending": spending, "signatures": signatures, "steps": steps, "gates": waits });
         self.show(&text.concat(), &json).map(|()| Exit::Done)
     }
 }

@@ -7,6 +7,8 @@ use recoup_projector::display::list;
 use serde_json::json;
 use std::ffi::{OsStr, OsString};
 
+const POOLS_IN_DOUBT: &str = "A pool with a cost limit counts as spent until its period turns, or `recoup pool set` gives it a limit again.\n";
+
 /// A source must exist, since opening a place makes a ledger there.
 fn check_source(place: &OsStr) -> Result<(), Error> {
     if super::may_hold_a_ledger(place) {
@@ -77,7 +79,8 @@ impl Cli {
             format!(
                 "Restored {copied}.\n\
                 Unfinished runs may have gone on after the backup was made, so their irreversible steps are in doubt.\n\
-                Each waits at a gate before it starts: `confirm` if its work was done, or `fixed` if it was not."
+                Each waits at a gate before it starts: `confirm` if its work was done, or `fixed` if it was not.\n\
+                {POOLS_IN_DOUBT}"
             )
         } else {
             format!("Moved {copied}. {} can still be read, but not driven.", from.address())
@@ -89,7 +92,7 @@ impl Cli {
         check_source(&from)?;
         let to = AsyncLedger::open(to).await?;
         let salvaged = AsyncLedger::salvage(from, &to).await?;
-        let Salvaged { whole, losses, doubt } = &salvaged;
+        let Salvaged { whole, losses, doubt, pools_in_doubt } = &salvaged;
         let line = |Loss { run, lost, now }: &Loss| {
             let lost = if lost.is_empty() {
                 "may have lost commits".into()
@@ -110,6 +113,9 @@ impl Cli {
             );
         }
         text.extend(losses.iter().map(line));
+        if *pools_in_doubt {
+            text += POOLS_IN_DOUBT;
+        }
         self.show(&format!("{text}Saved {} whole, in {}.", count(*whole, "run"), to.address()), &salvaged)
             .map(|()| Exit::Done)
     }

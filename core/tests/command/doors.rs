@@ -215,3 +215,28 @@ fn a_stall_is_recorded_with_its_run_and_can_be_reloaded() {
             .until_it_says(&format!("no sign of life for {applied}"));
     }
 }
+
+fn run_under_a_limit(harness: &Harness, words: &str) -> Said {
+    harness.write("work/flow.toml", "budget.cost = 5\nstep = [{ name = 'fix', engine = 'a', brief = 'go' }]");
+    let path = format!("{}:{}", harness.path("bin").display(), std::env::var("PATH").unwrap());
+    let mut command = harness.command(&format!("{words} --ledger ../.recoup"));
+    Said::by(command.env("PATH", path).current_dir(harness.path("work")))
+}
+
+#[test]
+fn claude_is_given_what_is_left_and_reaching_that_is_over_budget() {
+    let harness = court("claude", "spending-limit", "");
+    run_under_a_limit(&harness, "run flow.toml --id demo").exits(3);
+    assert!(harness.read("args").contains("--max-budget-usd 5"), "{}", harness.read("args"));
+    assert_eq!(harness.gate()["diagnosis"], "over-budget");
+    harness.write("recording", recording("claude", "success"));
+    run_under_a_limit(&harness, "respond demo:1 grant 9 --resume").exits(0);
+}
+
+#[test]
+fn a_cards_price_turns_tokens_into_a_cost() {
+    let harness = court("codex", "success", "price = { input = 1000, cached = 1000, output = 1000 }");
+    let run = run_under_a_limit(&harness, "run flow.toml --id demo --json").exits(0).json();
+    let tokens = run["steps"][0]["chain"][0]["tokens"].as_f64().unwrap();
+    assert!(tokens > 0.0 && run["cost"] == tokens / 1000.0, "{run}");
+}

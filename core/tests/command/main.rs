@@ -4,6 +4,7 @@ mod browser;
 mod budgets;
 mod clocks;
 mod compensation;
+mod costs;
 mod crashes;
 mod dispatch;
 mod doors;
@@ -30,6 +31,7 @@ mod own_gates;
 mod parallel;
 mod place;
 #[cfg(feature = "postgres")]
+mod pools;
 mod postgres;
 mod postmortems;
 mod protocol;

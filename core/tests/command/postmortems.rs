@@ -23,7 +23,7 @@ fn the_fixtures_can_be_recorded_again() {
     let harness = Harness::new();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/postmortems/record.sh");
     Said::by(harness.program(script).arg(env!("CARGO_BIN_EXE_recoup"))).exits(0);
-    harness.recoup("status storm.jsonl").exits(0).says("cost at least 40.00").says("the breaker tripped");
+    harness.recoup("status storm.jsonl").exits(0).says("cost 40.00").says("the breaker tripped");
     harness.recoup("replay exhaustion.jsonl").exits(0).says("no suitable engine is left");
 }
 
@@ -45,7 +45,7 @@ fn status_shows_a_checkpoint_as_it_stood() {
         (&then["status"], &then["cost"], &then["gates"][0]["id"]),
         (&json!("parked"), &json!(24.4), &json!("storm:1"))
     );
-    assert_eq!(then["spending"]["steps"]["repair"]["attempts_without_cost"], 5);
+    assert_eq!(then["spending"]["steps"]["repair"]["attempts_without_cost"], 0);
     harness.recoup("status storm.jsonl --at 99").exits(2).says("has only 47 commits");
 }
 

@@ -29,7 +29,7 @@ fn a_run_leaves_for_a_message_and_takes_it_once() {
     let harness = Harness::with(WEBHOOK);
     harness.run().exits(3).says("recoup send demo payment VALUE");
     let listed = harness.recoup("list --json").exits(0).json();
-    let wait = json!({ "kind": "message", "step": "paid", "topic": "payment", "until": null, "gate": null, "engine": null });
+    let wait = json!({ "kind": "message", "step": "paid", "topic": "payment", "until": null, "gate": null, "engine": null, "pool": null });
     assert_eq!((&listed[0]["waits_for"], &harness.status()["waits_for"]), (&json!([wait]), &json!([wait])));
     harness.recoup("list").exits(0).says("a message on payment");
     assert_eq!(harness.recoup("inbox --json").exits(0).json(), json!([]));

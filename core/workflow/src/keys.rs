@@ -30,6 +30,11 @@ pub const FILE: &[Key] = &[
         Tables(TIER),
         "The tiers through which an unanswered gate passes, in order. If a gate needs more tiers than are listed, the last is used again. The last is also notified when a gate parks.",
     ),
+    key(
+        "pool",
+        Named(POOL),
+        "Each pool is a named limit that runs share. A declaration can lower its limits, and not raise them.",
+    ),
     key("step", Tables(STEP), "The steps of the workflow."),
 ];
 
@@ -60,6 +65,7 @@ const BUDGET: &[Key] = &[
         "The number of tiers that the gates of one step may use before they park. The default is 2.",
     ),
     key("cost", Amount, "The amount that the whole run may spend. By default there is no limit."),
+    key("pools", Texts, "The pools that every step is in."),
     key(
         "timeout",
         Duration,
@@ -69,6 +75,21 @@ const BUDGET: &[Key] = &[
         "backoff",
         Duration,
         "The wait before the first automatic retry. It doubles for each further one. The default is 1s.",
+    ),
+];
+
+const POOL: &[Key] = &[
+    key("cost", Amount, "The amount that all the steps in the pool may spend together, in each period."),
+    key(
+        "per",
+        Choice(&["hour", "day", "week", "month"]),
+        "The period of `cost`, in UTC. By default the limit is for ever.",
+    ),
+    key("concurrency", POSITIVE, "The number of iterations in the pool that may run at once, over all runs."),
+    key(
+        "rate",
+        Text,
+        "The number of iterations that may start in any stretch of some time, such as `60/1m`.",
     ),
 ];
 
@@ -175,6 +196,12 @@ const STEP: &[Key] = &[
         Flag,
         "If false, a failure that would open a gate leaves the step as a gap instead. The step must be `optional`.",
     ),
+    key(
+        "cost",
+        Amount,
+        "The most that one iteration should cost. That much is reserved before it starts. The default is the most that steps like it have cost.",
+    ),
+    key("pools", Texts, "The pools that this step is in, besides those under `[budget]`."),
     key("iterations", POSITIVE, "This step's limit of iterations, in place of the run's."),
     key("attempts", POSITIVE, "This step's limit of attempts, in place of the run's."),
     key("generations", POSITIVE, "This step's limit of generations, in place of the run's."),
@@ -204,6 +231,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "attempts",
             "waits",
             "backoff",
+            "cost",
+            "pools",
         ],
     ),
     (
@@ -232,6 +261,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "generations",
             "waits",
             "backoff",
+            "cost",
+            "pools",
         ],
     ),
     (
@@ -260,6 +291,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "attempts",
             "waits",
             "backoff",
+            "cost",
+            "pools",
         ],
     ),
     ("approval", &["foreach", "item_id", "concurrency"]),

@@ -39,6 +39,7 @@ impl Display for Unfit {
                     "{engine} refused, and the job `touches` none of the `fences` that would explain why"
                 )
             }
+            Self::Barred => f.write_str("its pool is closed or spent"),
             Self::Fenced(fence) => write!(f, "its card does not say that it `clears` {fence}"),
         }
     }
@@ -188,6 +189,7 @@ fn remedy(
                 option("touches")
             )
         }
+        Unfit::Barred => format!("waiting until {engine} is back, or `recoup pool open {engine}`"),
         Unfit::Fenced(fence) => format!("an engine whose card has clears = [\"{fence}\"]"),
     }
 }

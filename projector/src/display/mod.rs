@@ -1,10 +1,12 @@
 //! Events in plain words, one line each.
 
 mod chain;
+mod pools;
 mod reasons;
 mod transcript;
 
 pub use chain::{chain, ended, evidence, remedies};
+pub use pools::{barred, tell_pools};
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, StopReason};
@@ -205,6 +207,27 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
         }
         Event::PassFailed { wait } => line(run, format!("its workflow is called again in {wait}")),
         Event::Stalled { .. } => line(run, "workers leave it alone until a person answers".into()),
+        Event::Reserved { step, need, .. } => match need {
+            Need::Declared(amount @ Cost(1..)) => line(step, format!("reserves {amount}")),
+            Need::Estimated(amount @ Cost(1..)) => line(step, format!("reserves an estimated {amount}")),
+            _ => None,
+        },
+        Event::Forfeited { step, amount } => {
+            line(step, format!("reported no cost, so its reservation of {amount} counts as spent"))
+        }
+        Event::Overspent { step } => {
+            line(step, "goes on spending past the cost limit, and is told to stop".into())
+        }
+        Event::StoppedForCost { step } => line(step, "stopped for cost, which uses no attempt".into()),
+        Event::PoolAwaited { step, pool, bar, wait } => {
+            let wait = wait.map(|wait| format!(" for another {wait}")).unwrap_or_default();
+            line(step, format!("not started{wait}: {}", barred(pool, *bar)))
+        }
+        Event::PoolChanged { pool } => line(run, format!("the pool {pool} was changed or reopened")),
+        Event::PoolKept { pool, declared, kept } => line(
+            run,
+            format!("the pool {pool} keeps {kept}, and not {declared}; only `recoup pool set` changes that"),
+        ),
     }
 }
 
@@ -294,6 +317,13 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         Cause::Chain(stop) => stop.to_string(),
         Cause::Approval => "it needs approval".into(),
         Cause::OverBudget { spent, limit } => format!("{spent} is spent, and the cost limit is {limit}"),
+        Cause::WouldExceed { spent, needs, limit } => {
+            format!(
+                "{spent} is spent, and the cost limit is {limit}; this step needs a limit of {}",
+                *spent + *needs
+            )
+        }
+        Cause::Pool { pool, bar, .. } => barred(pool, *bar),
         Cause::ApprovedOther { .. } => "what was approved is not what is asked now".into(),
         Cause::Diverged { names, .. } => {
             format!("it has already started, and is now called with a different {}", list(names))

@@ -9,6 +9,7 @@ impl Display for Interruption {
         match self {
             Self::Timeout(limit) => write!(f, "it reached its time limit of {limit}"),
             Self::Stopped => f.write_str("its driver died or was interrupted"),
+            Self::OverBudget => f.write_str("it was stopped at the run's cost limit"),
         }
     }
 }

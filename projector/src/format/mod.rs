@@ -4,11 +4,13 @@
 //! add a field, so any change to a stored type, but for a new last variant, needs a new version
 //! and a reader for the old.
 
+mod snapshot;
 mod upgrade;
 pub mod v1;
 
-use crate::{Command, Digest, Event, RULES, State, Time, derives::*};
-use rkyv::{rancor::Error, util::AlignedVec};
+pub use snapshot::{PoolsSnapshot, SNAPSHOT_LAYOUT, Snapshot};
+
+use crate::{Command, Digest, Event, RULES, Time, derives::*};
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -18,11 +20,6 @@ pub const VERSION: u16 = 2;
 
 /// Without a limit, a damaged length would abort the process.
 const LARGEST_RECORD: usize = 256 << 20;
-
-/// Changes with the layout of [`State`], so that an older snapshot is rebuilt and not misread.
-pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 11";
-/// The layouts that earlier releases wrote.
-const EARLIER_LAYOUTS: [&[u8]; 1] = [b"recoup snapshot 4"];
 
 /// Whether this release reads records of that format, and can decide again by those rules.
 pub fn is_known(format: u16, rules: u16) -> bool {
@@ -135,44 +132,5 @@ impl Head {
     pub fn after(self, commit: &[u8]) -> Self {
         let hash = blake3::Hasher::new().update(&self.hash.0).update(commit).finalize();
         Self { seq: self.seq + 1, hash: Digest(hash.into()) }
-    }
-}
-
-/// A state and the head that it was folded up to. It is a cache, and can always be rebuilt.
-#[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Snapshot {
-    /// The last commit folded in.
-    pub head: Head,
-    /// The fold.
-    pub state: State,
-}
-
-impl Snapshot {
-    /// The snapshot's bytes, behind a checksum: rkyv's own validation passes most flipped bits.
-    pub fn freeze(&self) -> Vec<u8> {
-        let archive = rkyv::to_bytes::<Error>(self).expect("writing to memory does not fail");
-        // An archive is mostly padding, and would take more room than the commits that it sums up.
-        let body = lz4_flex::compress_prepend_size(&archive);
-        [&Digest::of([SNAPSHOT_LAYOUT, &body]).0, body.as_slice()].concat()
-    }
-
-    /// Whether these bytes are a sound snapshot of an earlier release, which is of no more use.
-    pub fn is_outdated(bytes: &[u8]) -> bool {
-        let Some((checksum, body)) = bytes.split_first_chunk() else { return false };
-        EARLIER_LAYOUTS.iter().any(|layout| Digest::of([layout, body]).0 == *checksum)
-    }
-
-    /// Reads what [`freeze`](Self::freeze) wrote, or nothing if the bytes have changed.
-    pub fn thaw(bytes: &[u8]) -> Option<Self> {
-        let (checksum, body) = bytes.split_first_chunk()?;
-        if Digest::of([SNAPSHOT_LAYOUT, body]).0 != *checksum {
-            return None;
-        }
-        let (length, packed) = lz4_flex::block::uncompressed_size(body).ok()?;
-        // LZ4 never packs more than 255 bytes into one.
-        let mut aligned = AlignedVec::<16>::new();
-        aligned.resize(length.min(packed.len().saturating_mul(255)), 0);
-        lz4_flex::decompress_into(packed, &mut aligned).ok()?;
-        rkyv::from_bytes::<Self, Error>(&aligned).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! What a record of format 1 means today. It lacks the newer facts, and its sentences stay as they were.
 
 use super::v1;
+use crate::reroute::{Barred, Facts, Route};
 use crate::{Command, Ending, EngineReport, Event, types::*};
 
 impl From<v1::Command> for Command {
@@ -10,9 +11,16 @@ impl From<v1::Command> for Command {
             v1::Command::Drive { lease, dead } => Self::Drive { lease, dead },
             v1::Command::Release { driver, departure } => Self::Release { driver, departure },
             v1::Command::Reload { driver, workflow, tiers } => Self::Reload { driver, workflow, tiers },
-            v1::Command::Begin { driver, step, spec, inputs, gaps } => {
-                Self::Begin { driver, step, spec: spec.into(), inputs, gaps, arguments: None, folder: None }
-            }
+            v1::Command::Begin { driver, step, spec, inputs, gaps } => Self::Begin {
+                driver,
+                step,
+                spec: spec.into(),
+                inputs,
+                gaps,
+                arguments: None,
+                folder: None,
+                admission: None,
+            },
             v1::Command::Charge { ticket, total } => Self::Charge { ticket, total },
             v1::Command::Complete { ticket, artifact, cost, committed } => {
                 Self::Complete { ticket, artifact, cost, committed, late: None }
@@ -76,7 +84,7 @@ impl From<v1::Event> for Event {
             v1::Event::AttemptFailed { step, attempt, failure, diagnosis } => {
                 Self::AttemptFailed { step, attempt, failure: failure.into(), diagnosis }
             }
-            v1::Event::Routed { step, route } => Self::Routed { step, route },
+            v1::Event::Routed { step, route } => Self::Routed { step, route: Box::new((*route).into()) },
             v1::Event::Surveyed { step, tree } => Self::Surveyed { step, tree },
             v1::Event::AttemptHeld { step, failure } => Self::AttemptHeld { step, failure: failure.into() },
             v1::Event::Dispatched { step, dispatch, reason, tokens } => {
@@ -135,7 +143,7 @@ impl From<v1::Setup> for Setup {
         let v1::Budget { iterations, attempts, generations, escalations, cost, timeout, backoff } = budget;
         let budget =
             Budget { iterations, attempts, generations, escalations, cost, timeout, backoff, waits: None };
-        Self { budget, tiers, inputs, workflow, on_end }
+        Self { budget, tiers, inputs, workflow, on_end, pools: Vec::new() }
     }
 }
 
@@ -189,5 +197,13 @@ impl From<v1::Ending> for Ending {
             v1::Ending::Cancelled { by } => Self::Cancelled { by: Some(by) },
             v1::Ending::Failed => Self::Failed,
         }
+    }
+}
+
+impl From<v1::Route> for Route {
+    fn from(old: v1::Route) -> Self {
+        let v1::Facts { terms, irreversible, max_attempts, history, paid } = old.facts;
+        let facts = Facts { terms, irreversible, max_attempts, history, paid, barred: Barred::default() };
+        Self { facts, routing: old.routing }
     }
 }

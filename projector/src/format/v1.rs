@@ -4,10 +4,10 @@
 //! present form is copied into this file. The stored ledgers in `fixtures/formats/1` hold it to that.
 #![expect(missing_docs, reason = "the present types of the same names say what these mean")]
 
-use crate::reroute::{Dispatch, Route};
+use crate::reroute::{Dispatch, Paid, Routing};
 use crate::{About, Category, Cause, Completion, Departure, Fingerprint, PaidBy, Rung, Ticket, derives::*};
 use crate::{Allowance, Cost, Datum, Diagnosis, Digest, FailureKind, Lease, Offer, RunId};
-use crate::{Kind, Signature, Span, StepPath, Tier, Time};
+use crate::{Kind, Signature, Span, StepPath, Terms, Tier, Time};
 
 #[derive(Serialize, Deserialize)]
 pub struct Commit {
@@ -324,4 +324,19 @@ pub enum Ending {
     TimedOut,
     Cancelled { by: String },
     Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Route {
+    pub facts: Facts,
+    pub routing: Routing,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Facts {
+    pub terms: Terms,
+    pub irreversible: bool,
+    pub max_attempts: u32,
+    pub history: Vec<Dispatch>,
+    pub paid: Paid,
 }

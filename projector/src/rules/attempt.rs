@@ -1,15 +1,28 @@
-//! When work may start, what it costs, and how it completes.
+//! When work may start, and how it completes.
 //!
-//! From "Budgets" in `docs/rules.md`: what pays for an attempt (`start_attempt`), and the cost limit
-//! (`afford`). From "Resume": a completed step does not run again (`begin`), and a superseded result is
-//! refused (`ticketed`). From "Endings": a stopped attempt's completion and charge still count
-//! (`complete`, `charge`).
+//! From "Budgets" in `docs/rules.md`: what pays for an attempt (`start_attempt`).
+//! From "Resume": a completed step does not run again (`begin`), and a superseded result is
+//! refused (`ticketed`). From "Endings": a stopped attempt's completion still counts (`complete`).
 
 use super::{Call, Decision, RuleResult, allowance::check_positive};
 use crate::{Cause, Completion, Event, PaidBy, Phase, Refusal, StepState, Ticket, types::*};
 
 impl Decision<'_> {
+    /// Only the rules that start work know what it needs, such as its engine's pool. If that holds it back, what
+    /// they have decided so far is taken back.
     pub(super) fn begin(&mut self, driver: u32, call: Call<'_>) -> RuleResult {
+        let is_shared = |step: &StepState| self.may_be_held_back(&step.spec);
+        let may_wait =
+            self.may_be_held_back(call.spec) || self.state.steps.get(call.path).is_some_and(is_shared);
+        let before = may_wait.then(|| self.state.clone());
+        self.try_to_begin(driver, call)?;
+        let Some((refusal, before)) = self.held_back.take().zip(before) else { return Ok(()) };
+        *self.state = before;
+        self.events.clear();
+        self.hold_back(call, refusal)
+    }
+
+    fn try_to_begin(&mut self, driver: u32, call: Call<'_>) -> RuleResult {
         let Call { path, spec, .. } = call;
         self.check_driver(driver)?;
         self.check_active()?;
@@ -33,7 +46,9 @@ impl Decision<'_> {
             }
             (Phase::Asleep(due), None, None) => self.wake(path, due)?,
             (Phase::Listening(until), None, None) => self.listen(call, until)?,
-            (Phase::Idle | Phase::Paused(_) | Phase::Paid(_), None, None) => self.move_on(call, phase)?,
+            (Phase::Idle | Phase::Paused(_) | Phase::Paid(_) | Phase::Unfunded, None, None) => {
+                self.move_on(call, phase)?
+            }
         }
         Ok(())
     }
@@ -58,7 +73,7 @@ impl Decision<'_> {
             _ if gap_stands => self.settle_as(path, None, Completion::Gap),
             (Kind::Sleep(_) | Kind::Receive { .. }, _) => self.start_waiting(path),
             (_, Phase::Paused(_)) => self.next_iteration(path),
-            (Kind::Task | Kind::Generated, Phase::Outage(_)) => self.resume(path),
+            (Kind::Task | Kind::Generated, Phase::Outage(_)) | (_, Phase::Unfunded) => self.resume(path),
             _ => self.start_attempt(path),
         }
         Ok(())
@@ -83,16 +98,6 @@ impl Decision<'_> {
             }
         }
         Ok(failing)
-    }
-
-    /// Whether the cost limit lets work start. If not, one gate parks for the whole run.
-    pub(super) fn afford(&mut self, path: &StepPath) -> bool {
-        let spent = self.state.spent.cost;
-        let Some(limit) = self.state.setup.budget.cost.filter(|limit| spent >= *limit) else { return true };
-        if self.state.budget_gate.is_none() {
-            self.open_gate(path, Diagnosis::OverBudget, Cause::OverBudget { spent, limit });
-        }
-        false
     }
 
     fn start_attempt(&mut self, path: &StepPath) {
@@ -122,6 +127,9 @@ impl Decision<'_> {
             _ if step.ran => return self.run_out(path),
             _ => PaidBy::FirstInGeneration { limit },
         };
+        if !self.reserve(path) {
+            return;
+        }
         if let PaidBy::Response { gate, .. } = paid_by {
             self.consume_for_attempt(gate);
         }
@@ -154,13 +162,13 @@ impl Decision<'_> {
                 path,
                 RecordedFailure { kind: FailureKind::Critique, message, ..RecordedFailure::default() },
             );
-        } else if self.afford(path) {
+        } else if self.afford(path) && self.reserve(path) {
             self.emit(Event::IterationStarted { step: path.clone(), iteration, limit });
         }
     }
 
     /// The ticket's step, if the ticket names its latest iteration.
-    fn ticketed(&self, ticket: &Ticket) -> RuleResult<&StepState> {
+    pub(super) fn ticketed(&self, ticket: &Ticket) -> RuleResult<&StepState> {
         self.check_driver(ticket.driver)?;
         let latest = |step: &&StepState| {
             step.iteration > 0 && (step.used, step.iteration) == (ticket.attempt, ticket.iteration)
@@ -172,13 +180,6 @@ impl Decision<'_> {
         let step = self.ticketed(ticket)?;
         self.check_active()?;
         if matches!(step.phase, Phase::Running(_)) { Ok(step) } else { Err(Refusal::Superseded) }
-    }
-
-    /// Money that was spent is recorded even if its attempt has since been lost or stopped.
-    pub(super) fn charge(&mut self, ticket: &Ticket, total: Cost) -> RuleResult {
-        self.ticketed(ticket)?;
-        self.book(&ticket.step, Some(total));
-        Ok(())
     }
 
     /// Records that the attempt's work has landed. That stays true however the attempt ends.
@@ -205,13 +206,6 @@ impl Decision<'_> {
             self.check_running(ticket)?;
         }
         Ok(stopped)
-    }
-
-    pub(super) fn book(&mut self, path: &StepPath, total: Option<Cost>) {
-        let so_far = self.step(path).iteration_cost;
-        if let Some(total) = total.filter(|total| so_far < Some(*total)) {
-            self.emit(Event::Charged { step: path.clone(), amount: total - so_far.unwrap_or_default() });
-        }
     }
 
     pub(super) fn complete(

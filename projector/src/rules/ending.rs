@@ -62,7 +62,7 @@ impl Decision<'_> {
         let unfinished = |step: &StepState| match step.phase {
             Phase::Running(_) | Phase::Held(_) => true,
             // An engine's edits stay in place between iterations, so a paused job may have left work too.
-            Phase::Paused(_) => step.spec.kind.terms().is_some(),
+            Phase::Paused(_) | Phase::Unfunded => step.spec.kind.terms().is_some(),
             _ => false,
         };
         let stopped = self.state.steps.iter().filter(|(_, step)| unfinished(step));

@@ -69,7 +69,11 @@ impl Decision<'_> {
             return self.hold(path, failure);
         }
         let diagnosis = diagnose(&failure, step.spec.irreversible);
-        if failure.kind == FailureKind::Unavailable && diagnosis == Diagnosis::Transient {
+        // However it then fails, it was told to stop. But a timeout must not come back at the same size.
+        let has_stopped = step.has_overspent && !matches!(diagnosis, Diagnosis::InDoubt | Diagnosis::Timeout);
+        if let Some(limit) = self.state.setup.budget.cost.filter(|_| has_stopped) {
+            self.stop_for_cost(path, limit);
+        } else if failure.kind == FailureKind::Unavailable && diagnosis == Diagnosis::Transient {
             self.meet_outage(path, failure);
         } else if step.spec.kind.regenerates() && diagnosis == Diagnosis::Transient {
             self.fail_generation(path, path, failure);

@@ -17,17 +17,32 @@ impl Decision<'_> {
             None => Paid::Budget,
         };
         match self.route(path, paid)? {
-            Choice::Next { within, .. } => Some(within),
+            Choice::Next { engine, within } => match self.sooner_engine(path, &engine, paid) {
+                Some(wait) => {
+                    self.emit(wait);
+                    None
+                }
+                None => Some(within),
+            },
             Choice::Stop(stop) => {
                 if let Some(gate) = gate {
                     self.consume_for_attempt(gate);
                 }
+                let is_barred = !self.barred_engines(path).engines.is_empty();
                 let diagnosis = self.diagnose_chain(path).filter(|_| paid == Paid::Budget);
+                let diagnosis = diagnosis.or(is_barred.then_some(Diagnosis::Transient));
                 self.stop_chain(path, stop, diagnosis.unwrap_or(Diagnosis::Deterministic));
                 self.end_failing_generations(path);
                 None
             }
         }
+    }
+
+    /// The wait for an engine that the job found exhausted, if that is back before the barred one that it would get.
+    fn sooner_engine(&self, path: &StepPath, engine: &Engine, paid: Paid) -> Option<Event> {
+        let barred_for = self.barred_for(path, engine).filter(|_| paid == Paid::Budget)?;
+        let awaited = self.engine_to_await(path)?.ok()?;
+        matches!(awaited, Event::EngineAwaited { wait, .. } if wait < barred_for).then_some(awaited)
     }
 
     pub(super) fn facts(&self, path: &StepPath, paid: Paid) -> Option<Facts> {
@@ -38,6 +53,7 @@ impl Decision<'_> {
             max_attempts: step.allowance.starts,
             history: step.chain.links.iter().filter_map(|link| link.dispatch.clone()).collect(),
             paid,
+            barred: self.barred_engines(path),
         })
     }
 
@@ -146,16 +162,11 @@ impl Decision<'_> {
         dispatch.has_committed(false)
     }
 
-    fn record_dispatch(
-        &mut self,
-        path: &StepPath,
-        report: &EngineReport,
-        reason: Reason,
-    ) -> Option<Dispatch> {
+    fn dispatch_of(&self, path: &StepPath, report: &EngineReport) -> Option<Dispatch> {
         let step = self.step(path);
         let link = self.link(path).ok()?;
         let left = step.time_left(self.now);
-        let dispatch = Dispatch {
+        Some(Dispatch {
             engine: link.engine.clone(),
             paid: link.paid,
             had: link.within,
@@ -170,7 +181,16 @@ impl Decision<'_> {
                 (Some(Some(_)), Some(_)) => Tree::Changed,
                 (Some(_), _) => Tree::Unknown,
             },
-        };
+        })
+    }
+
+    fn record_dispatch(
+        &mut self,
+        path: &StepPath,
+        report: &EngineReport,
+        reason: Reason,
+    ) -> Option<Dispatch> {
+        let dispatch = self.dispatch_of(path, report)?;
         self.emit(Event::Dispatched {
             step: path.clone(),
             dispatch: dispatch.clone(),
@@ -182,6 +202,14 @@ impl Decision<'_> {
     }
 
     fn end_dispatch(&mut self, path: &StepPath, report: &EngineReport, reason: Reason) {
+        let irreversible = self.step(path).spec.irreversible;
+        if let (Reason::Interrupted(Interruption::OverBudget), Some(limit)) =
+            (&reason, self.state.setup.budget.cost)
+            && self.dispatch_of(path, report).is_some_and(|dispatch| !dispatch.has_committed(irreversible))
+        {
+            self.stop_for_cost(path, limit);
+            return self.end_failing_generations(path);
+        }
         let Some(dispatch) = self.record_dispatch(path, report, reason.clone()) else { return };
         let step = path.clone();
         let attempt = self.step(path).used;
@@ -192,7 +220,7 @@ impl Decision<'_> {
         }
         match self.route(path, Paid::Budget) {
             Some(Choice::Stop(StopReason::Finished)) => {
-                let committed = dispatch.has_committed(self.step(path).spec.irreversible);
+                let committed = dispatch.has_committed(irreversible);
                 self.emit(Event::Completed {
                     step,
                     artifact: report.artifact,

@@ -35,7 +35,7 @@ impl Decision<'_> {
         }
         let parks = cause.asks() || matches!(cause, Cause::Breaker | Cause::PassesSpent { .. });
         let rung = if parks { Rung::Parked } else { self.next_rung(path) };
-        let gate = self.state.gates.size() as u32 + 1;
+        let gate = self.next_gate();
         let offers = self.offers(path, diagnosis);
         self.emit(Event::GateOpened { gate, step: path.clone(), diagnosis, cause, rung, offers });
     }

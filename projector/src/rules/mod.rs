@@ -4,7 +4,9 @@
 //!
 //! | Section | Module |
 //! |---|---|
-//! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work, and cost), `failure` (running out) |
+//! | Budgets | `allowance` (which limits hold, and backoff), `attempt` (starting work), `failure` (running out) |
+//! | Cost | `money` |
+//! | Pools | `sharing`, and [`pools`](crate::pools) for what the pools themselves decide |
 //! | Time | `judge` and `advance_under` here: the deadline comes first, and time never goes back. What the time is comes from the ledger's `clock.rs` |
 //! | Diagnosis | `failure` |
 //! | Outages | `outage` |
@@ -21,7 +23,7 @@
 //! `job` and [`reroute`](crate::reroute) decide what `docs/engines.md` says of the next engine.
 //!
 //! A rule checks everything that could refuse a command before it emits its first event, so a
-//! refusal never leaves a change behind.
+//! refusal never leaves a change behind. The exception is `begin`, which puts the state back.
 
 mod allowance;
 mod attempt;
@@ -36,9 +38,11 @@ mod items;
 mod job;
 mod key;
 mod ladder;
+mod money;
 mod outage;
 mod passes;
 mod response;
+mod sharing;
 mod version_1;
 mod waiting;
 
@@ -70,8 +74,14 @@ pub fn advance_under(
     command: &Command,
     now: Time,
 ) -> Result<Vec<Event>, Refusal> {
-    let mut decision =
-        Decision { under_rules_1: rules == 1, now: now.max(state.now), state, events: Vec::new() };
+    let mut decision = Decision {
+        under_rules_1: rules == 1,
+        now: now.max(state.now),
+        state,
+        events: Vec::new(),
+        admission: None,
+        held_back: None,
+    };
     decision.judge(command)?;
     if !decision.under_rules_1 && !decision.events.is_empty() {
         decision.merge_undos();
@@ -87,6 +97,10 @@ struct Decision<'a> {
     now: Time,
     events: Vec<Event>,
     under_rules_1: bool,
+    /// What the pools said, if the command brings that.
+    admission: Option<Admission>,
+    /// Why work that the rules were about to start must wait for running work or for a pool.
+    held_back: Option<Refusal>,
 }
 
 /// What a host says of a step when it asks to move it on.
@@ -114,10 +128,11 @@ impl Decision<'_> {
             Command::Drive { lease, dead } => self.drive(lease, dead.as_ref()),
             Command::Release { driver, departure } => self.release(*driver, *departure),
             Command::Reload { driver, workflow, tiers } => self.reload(*driver, *workflow, tiers),
-            Command::Begin { driver, step, spec, inputs, gaps: _, arguments, folder } => self.begin(
-                *driver,
-                Call { path: step, spec, inputs: *inputs, arguments: arguments.as_deref(), folder: *folder },
-            ),
+            Command::Begin { driver, step, spec, inputs, gaps: _, arguments, folder, admission } => {
+                self.admission = admission.as_deref().cloned();
+                let arguments = arguments.as_deref();
+                self.begin(*driver, Call { path: step, spec, inputs: *inputs, arguments, folder: *folder })
+            }
             Command::Charge { ticket, total } => self.charge(ticket, *total),
             Command::Complete { ticket, artifact, cost, committed, late } => {
                 self.complete(ticket, *artifact, *cost, *committed, *late)
@@ -153,10 +168,19 @@ impl Decision<'_> {
             Command::Serve { lease, dead } => self.serve(lease, dead.as_ref()),
             Command::GiveUp { driver, step, origin } => self.pass_failure_up(*driver, step, origin),
             Command::Postpone { ticket, failure } => self.await_verifier(ticket, failure),
+            Command::Nudge { pool } => {
+                self.nudge(pool);
+                Ok(())
+            }
+            Command::NotePool { pool, declared, kept } => {
+                self.note_pool(pool, *declared, *kept);
+                Ok(())
+            }
         }
     }
 
     fn emit(&mut self, event: Event) {
+        self.forfeit_before(&event);
         let event = if self.under_rules_1 { self.as_in_rules_1(event) } else { event };
         self.state.apply(&event, self.now);
         self.events.push(event);
@@ -170,6 +194,10 @@ impl Decision<'_> {
     /// Whether a step is a job that is a run of its own, and so has nobody to ask.
     fn is_standalone(&self, path: &StepPath) -> bool {
         self.step(path).spec.kind.terms().is_some_and(|terms| terms.standalone)
+    }
+
+    fn next_gate(&self) -> u32 {
+        self.state.gates.size() as u32 + 1
     }
 
     fn check_active(&self) -> RuleResult {

@@ -9,9 +9,6 @@ use crate::{Cause, Event, Link, Ticket, types::*};
 /// The waits of a step that names no number. With the default backoff, they add up to about twenty minutes.
 pub const USUAL_WAITS: u32 = 12;
 
-/// A person should hear of an outage that takes longer.
-const LONGEST_WAIT: Span = Span::hours(6);
-
 /// How often a step may wait out an outage, given its `own` limits and how many attempts or generations it has.
 ///
 /// Whoever allows a step only one start may mean that it must never run twice. So it gets waits only from the
@@ -67,7 +64,7 @@ impl Decision<'_> {
     pub(super) fn resume(&mut self, path: &StepPath) {
         if let Some(suspicion) = self.suspicion(path) {
             self.suspect(path, suspicion);
-        } else if self.afford(path) {
+        } else if self.afford(path) && self.reserve(path) {
             self.emit(Event::Resumed { step: path.clone(), within: self.step(path).time_limit() });
         }
     }

@@ -3,7 +3,7 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Divergence, Failed, Fate, Link, Phase, State, StepState, Table, Undoing, keys::Work};
+use super::{Divergence, Failed, Fate, Link, Phase, PoolWait, State, StepState, Table, Undoing, keys::Work};
 use crate::{Completion, Departure, Ending, Event, PaidBy, Suspicion, types::*};
 
 impl State {
@@ -14,6 +14,9 @@ impl State {
         if self.is_progress(event) {
             self.passes.fruitless = 0;
             self.passes.is_stalled = false;
+        }
+        if let Some((step, upshot)) = event.upshot() {
+            self.settle(step, upshot);
         }
         match event {
             Event::RunStarted { run, setup } => {
@@ -31,11 +34,13 @@ impl State {
                 self.departure = None;
                 self.passes.is_served = false;
                 self.answered = false;
+                self.forget_pool_waits(|_, wait| wait.bar == Bar::Busy);
             }
             Event::DriverLeft { departure } => {
                 self.driver = None;
                 self.departure = Some(*departure);
                 self.answered = false;
+                self.forget_pool_waits(|_, wait| wait.bar == Bar::Busy);
             }
             Event::Declared { step, spec, allowance, inputs, newcomer, arguments, folder } => {
                 self.meet(step, *allowance);
@@ -124,7 +129,11 @@ impl State {
                 self.place(*gate, *rung);
             }
             Event::GateClimbed { gate, rung } => self.place(*gate, *rung),
-            Event::GateClosed { gate } => self.edit_gate(*gate, |g| g.fate = Fate::Closed),
+            Event::GateClosed { gate } => {
+                // Other steps may have waited behind a pool's gate. They ask again, and one of them opens the next.
+                self.unblockings += u64::from(self.pool_gates.contains_key(gate));
+                self.edit_gate(*gate, |g| g.fate = Fate::Closed);
+            }
             Event::SignalStarted { about, sender, attempt } => {
                 self.edit_notification(*about, |notification| {
                     notification.sender = Some(sender.clone());
@@ -173,17 +182,20 @@ impl State {
             Event::Limited { jobs } => self.slots = Some(*jobs),
             Event::Unavailable { step, failure, wait, .. } => self.edit(step, |s| {
                 s.waits += 1;
+                s.reruns += 1;
                 s.phase = Phase::Outage(now + *wait);
                 s.draft = if let Some(Detail::Draft(draft)) = failure.detail { Some(draft) } else { None };
             }),
             Event::Resumed { step, within } => self.resume(step, *within),
             Event::EngineAwaited { step, place, wait, .. } => self.edit(step, |s| {
                 s.waits += 1;
+                s.reruns += 1;
                 s.phase = Phase::Outage(now + *wait);
                 s.chain.awaited = *place;
             }),
             Event::VerifierAwaited { step, wait, .. } => self.edit(step, |s| {
                 s.waits += 1;
+                s.reruns += 1;
                 if let Phase::Running(Some(until)) = &mut s.phase {
                     *until = *until + *wait;
                 }
@@ -210,6 +222,25 @@ impl State {
             }
             Event::PassFailed { wait } => self.passes.due = now + *wait,
             Event::Stalled { .. } => self.passes.is_stalled = true,
+            Event::Reserved { step, need, hold, .. } => self.reserve(step, *need, *hold),
+            Event::Forfeited { step, amount } => {
+                self.charge(step, *amount);
+                self.edit(step, |s| s.has_forfeited = true);
+            }
+            Event::Overspent { step } => self.edit(step, |s| s.has_overspent = true),
+            Event::StoppedForCost { step } => self.edit(step, |s| {
+                s.phase = Phase::Unfunded;
+                s.reruns += 1;
+            }),
+            Event::PoolAwaited { step, pool, bar, wait } => {
+                self.await_pool(step, pool, PoolWait { bar: *bar, until: wait.map(|wait| now + wait) })
+            }
+            Event::PoolChanged { pool } => {
+                self.forget_pool_waits(|other, _| other == pool);
+                self.answered = true;
+                self.unblockings += 1;
+            }
+            Event::PoolKept { pool, .. } => self.pools_noted.set(pool, true),
         }
     }
 
@@ -245,7 +276,12 @@ impl State {
         let ran = matches!(step.phase, Phase::Running(_));
         let started_steps = step.starts_steps();
         let waited = step.indexed();
+        let phase = step.phase;
         change(step);
+        // What kept it out of one phase says nothing of the next.
+        if step.phase != phase && !self.pool_waits.is_empty() {
+            self.pool_waits.remove_mut(path);
+        }
         let waits = step.indexed();
         if started_steps && !step.starts_steps() {
             self.closings += 1;
@@ -284,7 +320,6 @@ impl State {
         let now = self.now;
         let driver = self.drivers;
         self.spent.attempts += 1;
-        self.spent.unknown += 1;
         self.edit(path, |s| {
             s.used += 1;
             s.phase = Phase::Running(within.map(|span| now + span));
@@ -293,7 +328,8 @@ impl State {
             s.driver = driver;
             s.key = key.unwrap_or(s.used);
             s.priced = false;
-            s.iteration_cost = None;
+            s.unpriced += 1;
+            s.begin_execution();
             s.critique = None;
             s.draft = None;
             s.landed = false;
@@ -374,7 +410,7 @@ impl State {
                 s.phase = Phase::Running(left.map(|left| now + left));
                 s.iteration = iteration;
                 s.driver = driver;
-                s.iteration_cost = None;
+                s.begin_execution();
                 s.draft = None;
             }
         });
@@ -386,22 +422,9 @@ impl State {
         self.edit(path, |s| {
             s.phase = Phase::Running(within.map(|span| now + span));
             s.driver = driver;
-            s.iteration_cost = None;
-            s.resumed_after = s.waits;
+            s.begin_execution();
+            s.resumed_after = s.reruns;
         });
-    }
-
-    fn charge(&mut self, path: &StepPath, amount: Cost) {
-        let Some(step) = self.steps.get_mut(path) else { return };
-        step.cost = step.cost + amount;
-        step.iteration_cost = Some(step.iteration_cost.unwrap_or_default() + amount);
-        if let Some(link) = step.chain.links.last_mut() {
-            link.cost = Some(link.cost.unwrap_or_default() + amount);
-        }
-        self.spent.cost = self.spent.cost + amount;
-        if !std::mem::replace(&mut step.priced, true) {
-            self.spent.unknown = self.spent.unknown.saturating_sub(1);
-        }
     }
 
     fn fail(

@@ -20,6 +20,7 @@ impl State {
         list(gate, true);
         let open = gate.fate == Fate::Open;
         let parked = gate.rung == Rung::Parked;
+        self.pool_gates.set(&number, open && matches!(gate.cause, Cause::Pool { .. }));
         self.parked.set(&number, open && parked);
         self.escalated.set(&number, open && !parked);
     }
@@ -53,16 +54,18 @@ impl State {
             fate: Fate::Open,
         };
         self.gates.insert_mut(number, gate);
-        if diagnosis == Diagnosis::OverBudget {
-            self.budget_gate = Some(number);
-        } else {
-            self.edit(path, |s| s.phase = Phase::Gated(number));
+        match (cause, diagnosis) {
+            // The step stays as it is, and goes on whenever its pool lets it in.
+            (Cause::Pool { .. }, _) => {}
+            (_, Diagnosis::OverBudget) => self.budget_gate = Some(number),
+            _ => self.edit(path, |s| s.phase = Phase::Gated(number)),
         }
     }
 
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
         let now = self.now;
-        let notify = self.tier_for(rung).notify;
+        let is_told_elsewhere = |gate: &GateState| matches!(gate.cause, Cause::Pool { tell: false, .. });
+        let notify = self.tier_for(rung).notify && !self.gates.get(&number).is_some_and(is_told_elsewhere);
         let notification = Notification { due: notify.then_some(now), ..Notification::default() };
         self.edit_gate(number, |g| {
             g.rung = rung;

@@ -68,7 +68,12 @@ impl Cause {
     pub fn asks(&self) -> bool {
         matches!(
             self,
-            Self::Approval | Self::ApprovedOther { .. } | Self::Diverged { .. } | Self::OverBudget { .. }
+            Self::Approval
+                | Self::ApprovedOther { .. }
+                | Self::Diverged { .. }
+                | Self::OverBudget { .. }
+                | Self::WouldExceed { .. }
+                | Self::Pool { .. }
         )
     }
 }
@@ -160,11 +165,6 @@ impl State {
     /// When the run times out. A rejected or ended run has no deadline.
     pub fn deadline(&self) -> Option<Time> {
         self.started.filter(|_| self.is_active()).map(|started| started + self.setup.budget.timeout)
-    }
-
-    /// What is left under the cost limit.
-    pub fn cost_left(&self) -> Option<Cost> {
-        self.setup.budget.cost.map(|limit| limit - self.spent.cost)
     }
 
     /// The full name of a gate.

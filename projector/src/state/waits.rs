@@ -29,6 +29,8 @@ pub enum Awaited {
     Service,
     /// This engine, which was exhausted.
     Engine(Engine),
+    /// A place in this pool.
+    Pool(Label),
 }
 
 /// Where a step stands in the two indexes of waits.
@@ -93,19 +95,24 @@ impl State {
         steps.any(|(path, step)| step.ran && step.phase.due().is_some() && self.is_in_force(path))
     }
 
-    /// All that the run waits for: people, then messages, then times with the soonest first.
+    /// All that the run waits for: people, then messages, then pools, then times with the soonest first.
     pub fn waits(&self) -> Vec<Wait> {
         let people = self.open_gates().into_iter().map(|gate| self.wait_at(gate));
-        people.chain(self.waits_for_messages()).chain(self.waits_for_times()).collect()
+        people
+            .chain(self.waits_for_messages())
+            .chain(self.waits_for_pools())
+            .chain(self.waits_for_times())
+            .collect()
     }
 
-    /// The first of each of those three kinds, which takes no look at the rest.
+    /// The first of each of those four kinds, which takes no look at the rest.
     pub fn first_waits(&self) -> Vec<Wait> {
         let gate = self.parked.keys().take(1).chain(self.escalated.keys().take(1)).min();
         let person = gate.map(|gate| self.wait_at(*gate));
         person
             .into_iter()
             .chain(self.waits_for_messages().next())
+            .chain(self.waits_for_pools().next())
             .chain(self.waits_for_times().next())
             .collect()
     }
@@ -120,6 +127,17 @@ impl State {
             step: path.clone(),
             awaited: Awaited::Message(topic.clone()),
             until: self.steps[path].phase.due(),
+        })
+    }
+
+    fn waits_for_pools(&self) -> impl Iterator<Item = Wait> {
+        let steps = self.pool_waits.iter().take_while(|_| self.is_active());
+        steps.filter(|(path, _)| self.is_in_force(path)).flat_map(|(path, waits)| {
+            waits.iter().map(|(pool, wait)| Wait {
+                step: path.clone(),
+                awaited: Awaited::Pool(pool.clone()),
+                until: wait.until,
+            })
         })
     }
 

@@ -1,6 +1,6 @@
 //! What a run and its steps declare before they start.
 
-use super::{Cost, Datum, Digest, Label, Span, Terms};
+use super::{Arguments, Cost, Datum, Digest, Label, Span, StepPath, Terms, kin_of};
 use crate::derives::*;
 
 /// A run's limits. They are recorded when it starts, and nothing resets them.
@@ -67,6 +67,8 @@ pub struct Setup {
     pub workflow: Option<Digest>,
     /// Whether the host notifies someone when the run ends.
     pub on_end: bool,
+    /// The pools that all its steps are in.
+    pub pools: Vec<Label>,
 }
 
 /// The limits that a step sets for itself. The run's budget fills in the rest.
@@ -191,4 +193,31 @@ pub struct Spec {
     pub gives_up: bool,
     /// Whether its [condition](super::StepPath::condition) was false.
     pub is_skipped: bool,
+    /// What it takes of limits that it shares with other steps.
+    pub share: Share,
+}
+
+/// What a step takes of its run's cost limit, and of pools.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+pub struct Share {
+    /// The most that one iteration should cost.
+    pub cost: Option<Cost>,
+    /// Its pools, besides those of its run.
+    pub pools: Vec<Label>,
+    /// For a job: whether it is also in the pool of whichever engine has it.
+    pub has_engine_pools: bool,
+    /// Stands for the steps that are expected to cost the same, if its host knows better than [`kin_of`].
+    pub kin: Option<Digest>,
+}
+
+impl Spec {
+    /// Stands for the steps that are expected to cost the same as the one at `path`.
+    pub fn kin(&self, path: &StepPath, arguments: Option<&Arguments>) -> Digest {
+        self.share.kin.unwrap_or_else(|| kin_of(path, arguments.map(|call| call.function.as_str())))
+    }
+
+    /// Whether it is known to cost money before it has reported any.
+    pub fn deals_in_money(&self) -> bool {
+        self.kind.terms().is_some() || self.share.cost > Some(Cost(0))
+    }
 }

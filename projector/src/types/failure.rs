@@ -81,6 +81,8 @@ pub enum Interruption {
     Timeout(Span),
     /// The run is over, or its driver is stopping or gone.
     Stopped,
+    /// It went on spending past the run's cost limit, or its engine reached the cap that it was given.
+    OverBudget,
 }
 
 /// Why an engine's attempt or a try at a compensation ended as it did. No rule reads it.
@@ -114,7 +116,7 @@ impl From<Interruption> for RecordedFailure {
     fn from(interruption: Interruption) -> Self {
         let kind = match interruption {
             Interruption::Timeout(_) => FailureKind::Timeout,
-            Interruption::Stopped => FailureKind::Lost,
+            Interruption::Stopped | Interruption::OverBudget => FailureKind::Lost,
         };
         Self { kind, detail: Some(Detail::Interrupted(interruption)), ..Self::default() }
     }

@@ -72,8 +72,15 @@ names! {
     Lease;
     /// Names an engine.
     Engine;
-    /// Names a fact on a card or of a job, such as `sandboxed`, or a topic of messages.
+    /// Names a fact on a card or of a job, such as `sandboxed`, a topic of messages, or a pool.
     Label;
+}
+
+impl Engine {
+    /// The pool that it has without being asked.
+    pub fn pool(&self) -> Label {
+        Label(self.0.clone())
+    }
 }
 
 /// Names a step: `publish`, or `research/fetch` inside the sub-workflow `research`.

@@ -79,6 +79,13 @@ fn every_variant_of_format_2_has_its_bytes() {
         lines::<Interruption>(),
         lines::<Reason>(),
         lines::<Suspicion>(),
+        lines::<Admission>(),
+        lines::<Bar>(),
+        lines::<Need>(),
+        lines::<Period>(),
+        lines::<Upshot>(),
+        lines::<pools::PoolCommand>(),
+        lines::<pools::PoolEvent>(),
         shared(),
     ];
     insta::with_settings!({

@@ -170,6 +170,6 @@ fn an_unreported_cost_is_unknown_and_a_report_never_refunds() {
     let mut s = Scenario::new();
     s.passes("silent").begin("free").charge("free", "0").complete("free");
     s.begin("ask").charge("ask", "0.40").charge("ask", "0.40").charge("ask", "0.10").charge("ask", "0.50");
-    assert_eq!(s.state().spent, Spent { cost: cost("0.50"), attempts: 3, unknown: 1, paid_by_waits: 0 });
+    assert_eq!(s.state().spent, Spent { cost: cost("0.50"), attempts: 3, paid_by_waits: 0 });
     history!(s, "Costs are running totals: a repeated or lower one charges nothing, and none is not zero.");
 }

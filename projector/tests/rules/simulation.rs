@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate};
+use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate, simulate_pools};
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
@@ -45,6 +45,20 @@ const SIGHTS: [&str; 37] = [
     "demo  timed out",
     "demo  completed",
 ];
+
+#[test]
+fn random_runs_never_take_more_than_their_pools_allow() {
+    let kinds = Mutex::new(std::collections::HashSet::new());
+    each_seed(1000, |seed| {
+        let events = simulate_pools(seed).into_iter().flat_map(|commit| commit.events);
+        kinds.lock().unwrap().extend(events.map(|event| std::mem::discriminant(&event)));
+    });
+    assert_eq!(
+        kinds.into_inner().unwrap().len(),
+        10,
+        "every event but a notification and a restore is reached"
+    );
+}
 
 #[test]
 fn random_runs_keep_every_invariant() {

@@ -171,10 +171,9 @@ impl<'a> Reader<'a> {
         let Some(limit) = self.state.setup.budget.cost else { return };
         let spent = self.state.spent;
         let granted = self.sources.grant;
-        let unknown = if spent.unknown > 0 {
-            format!(", and unknown for {} attempts", spent.unknown)
-        } else {
-            String::new()
+        let unknown = match self.state.attempts_without_cost() {
+            0 => String::new(),
+            attempts => format!(", and unknown for {attempts} attempts"),
         };
         self.basis.fact(format!("cost so far: {}{unknown}", spent.cost), &self.sources.charges);
         self.basis.fact(format!("cost limit: {limit}"), granted.as_ref().map_or(START, std::slice::from_ref));
@@ -409,6 +408,12 @@ impl<'a> Reader<'a> {
                 self.basis.unless("catching that failure inside the sub-workflow");
             }
             Cause::Suspected(suspicion) => self.suspicion(path, suspicion),
+            Cause::WouldExceed { spent, needs, .. } => {
+                self.need(path, self.state.need_of(path).0);
+                self.cost();
+                self.basis.unless(format!("a cost limit of {} or more", *spent + *needs));
+            }
+            Cause::Pool { pool, bar, .. } => self.barred(pool, *bar),
             Cause::OverBudget { spent, .. } => {
                 self.cost();
                 self.basis.unless(format!("a cost limit above {spent}"));

@@ -118,7 +118,10 @@ impl Reader<'_> {
 
     pub fn diverged(&mut self, path: &StepPath, names: &[String]) -> Option<()> {
         let sources = self.sources.step(path);
-        self.basis.fact("it had started in this generation", sources.starts.last_chunk::<1>()?);
+        match sources.starts.last_chunk::<1>() {
+            Some(start) => self.basis.fact("it had started in this generation", start),
+            None => self.basis.fact("it had completed without running", &sources.completions),
+        }
         self.basis.fact(format!("these arguments now differ: {}", list(names)), &[self.seq]);
         if self.step(path)?.has_committed() {
             self.basis

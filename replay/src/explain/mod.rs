@@ -2,6 +2,7 @@
 
 mod basis;
 mod identity;
+mod money;
 mod routes;
 mod sources;
 mod waiting;
@@ -132,6 +133,7 @@ impl History {
             | Event::Listed { .. }
             | Event::Landed { .. }
             | Event::MessageSent { .. }
+            | Event::PoolKept { .. }
             | Event::Restored => false,
             _ => Rule::of(event).is_some(),
         };

@@ -104,7 +104,7 @@ impl Sources {
                     self.of(&gate.step).rungs.push(seq);
                 }
             }
-            Event::Charged { .. } => self.charges.push(seq),
+            Event::Charged { .. } | Event::Forfeited { .. } => self.charges.push(seq),
             Event::Granted { .. } => self.grant = Some(seq),
             Event::Compensating { .. } => self.rejection = vec![seq],
             _ => {}

@@ -17,6 +17,10 @@ impl Reader<'_> {
                 self.basis.unless(format!("waits = {}", used.saturating_sub(1)));
                 self.basis.unless("another suitable engine, and an attempt left for it");
             }
+            Event::Resumed { step, .. } if self.step(step)?.phase == Phase::Unfunded => {
+                self.basis.fact("it was stopped for cost, and nothing of it had taken effect", &[]);
+                self.cost();
+            }
             Event::Resumed { step, .. } => {
                 self.basis.fact("its wait is over", self.sources.step(step).waits.last_chunk::<1>()?);
                 if self.step(step)?.draft.is_some() {
@@ -49,7 +53,7 @@ impl Reader<'_> {
             }
             Event::PassFailed { .. } => self.passes(self.state.passes.fruitless),
             Event::Stalled { passes } => self.passes(*passes),
-            _ => return None,
+            _ => self.read_money(event)?,
         }
         Some(())
     }

@@ -112,7 +112,7 @@ impl BudgetChart {
                 levels.push((commit.at, limit.map_or(spent.0 as f64, |it| it.0 as f64 - spent.0 as f64)));
             }
         }
-        let unknown = if state.spent.unknown > 0 { " + ?" } else { "" };
+        let unknown = if state.attempts_without_cost() > 0 { " + ?" } else { "" };
         let caption = match limit {
             Some(limit) if spent > limit => format!("{spent}{unknown} spent, limit {limit}"),
             Some(limit) => format!("{spent}{unknown} of {limit} spent"),

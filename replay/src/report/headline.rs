@@ -106,8 +106,9 @@ impl Headline {
             p.lede {
                 "It made " b { (count(total.attempts, "attempt")) } " in " b { (account.until - account.began) }
                 @if total.attempts == 0 { "." }
+                @else if total.free == total.attempts { "." }
                 @else if total.unpriced == 0 { " and cost " b { (total.cost) } "." }
-                @else if total.unpriced == total.attempts { ", at an unknown cost." }
+                @else if total.unpriced + total.free == total.attempts { ", at an unknown cost." }
                 @else { " and cost at least " b { (total.cost) } " (" (total.unpriced) " reported no cost)." }
                 @for sentence in &self.besides { " " (sentence) }
             }

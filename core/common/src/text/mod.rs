@@ -12,7 +12,7 @@ pub use diagnostic::{Diagnostic, Source, suggestion};
 pub use secrets::{MASK, Purpose, Secrets, is_secret};
 pub use signature::signature;
 
-use recoup_projector::{BadCost, Cost, Span};
+use recoup_projector::{BadCost, Cost, Period, Rate, Span};
 use std::time::{Duration, SystemTime};
 
 /// Reads a duration as people write it: `90s`, `1h 30m`, `2 days`.
@@ -55,6 +55,27 @@ fn wait_from(text: &str, now: SystemTime) -> Option<Span> {
         Err(_) if text.starts_with('-') => parse_span(&text[1..]).ok().map(|_| Span(0)),
         Err(_) => parse_span(text).ok(),
     }
+}
+
+/// Reads a rate such as `60/1m`, or `5/s`.
+pub fn parse_rate(text: &str) -> Result<Rate, String> {
+    let read = || {
+        let (count, window) = text.split_once('/')?;
+        let window = window.trim();
+        let one = if window.starts_with(char::is_alphabetic) { "1" } else { "" };
+        let rate =
+            Rate { count: count.trim().parse().ok()?, window: parse_span(&format!("{one}{window}")).ok()? };
+        ((1..=Rate::MOST).contains(&rate.count) && rate.window > Span(0)).then_some(rate)
+    };
+    read().ok_or_else(|| {
+        format!("{:?} is not a rate: write 1 to 100000 starts and a time, such as 60/1m", start(text, 40))
+    })
+}
+
+/// Reads `hour`, `day`, `week` or `month`.
+pub fn parse_period(text: &str) -> Result<Period, String> {
+    let period = Period::ALL.into_iter().find(|period| period.to_string() == text);
+    period.ok_or_else(|| format!("{:?} is not a period: write hour, day, week or month", start(text, 40)))
 }
 
 /// An amount that a step or a host gave as a float.

@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const METER_EVERY: Duration = Duration::from_secs(1);
+/// Under a cost limit, whatever a command spends between two looks is past stopping.
+const METER_UNDER_A_LIMIT: Duration = Duration::from_millis(100);
 
 /// The artifacts that a step needs, by name. A fan-out's items share one.
 pub struct NeededArtifacts {
@@ -163,19 +165,20 @@ impl Iteration {
         }
     }
 
-    /// Returns when its command must stop. Until then, the ledger is told if the work has landed and, if other
-    /// machines share it, what the work has cost, since they could not read that here if this one died.
+    /// Returns when its command must stop. Until then, the ledger is told if the work has landed. It is told what
+    /// the work has cost if the run has a cost limit, or if other machines could not read that here after a crash.
     pub(crate) async fn interrupted(&self) -> Interruption {
         let cx = &self.context;
         let checkpoint = cx.checkpoint();
-        let is_shared = checkpoint.ledger().folder().is_none();
+        let has_a_limit = cx.cost_left().is_some();
+        let reports_cost = has_a_limit || checkpoint.ledger().folder().is_none();
         let meter = async {
             loop {
-                futures_timer::Delay::new(METER_EVERY).await;
+                futures_timer::Delay::new(if has_a_limit { METER_UNDER_A_LIMIT } else { METER_EVERY }).await;
                 if self.workspace.says_landed() {
                     _ = cx.landed_async().await;
                 }
-                if let Some(total) = is_shared.then(|| self.workspace.cost()).flatten() {
+                if let Some(total) = reports_cost.then(|| self.workspace.cost()).flatten() {
                     _ = checkpoint.keep_cost(cx.step().clone(), cx.attempt(), cx.iteration(), total).await;
                 }
             }

@@ -6,13 +6,14 @@ use super::tools::ToolCall;
 use super::{Activity, Dialect, LineMeaning, Report, Returns, Stream, command};
 use jiff::Timestamp;
 use recoup_projector::Category::{self, Died, DoorSick, Exhausted, Refused, Timeout};
-use recoup_projector::Link;
+use recoup_projector::{Cost, Link};
 use serde_json::Value;
 
 const ERROR_LIMITS: ErrorLimits = ErrorLimits { fresh: 6, working: 8 };
 
 const TOKENS: [&str; 4] = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
 
+const CAP: &str = "--max-budget-usd";
 const EDITORS: [&str; 4] = ["Write", "Edit", "MultiEdit", "NotebookEdit"];
 
 /// Only its wording tells that a command was denied for being an edit.
@@ -30,6 +31,7 @@ pub struct Claude {
     interim: bool,
     /// The ids of the calls whose denial is noted. Each result lists them again, in other words.
     denied: Vec<String>,
+    has_reached_a_cap: bool,
 }
 
 impl Dialect for Claude {
@@ -88,6 +90,20 @@ impl Dialect for Claude {
         report
     }
 
+    fn cap(&self, extra: &[String], most: Cost) -> Vec<String> {
+        let words = extra.iter().flat_map(|word| word.splitn(2, '='));
+        let own = words.skip_while(|word| *word != CAP).nth(1).and_then(|own| own.parse::<Cost>().ok());
+        if own.is_some_and(|own| own <= most) {
+            return Vec::new();
+        }
+        // It refuses a cap of nothing.
+        vec![CAP.to_owned(), most.max(Cost(1)).to_string()]
+    }
+
+    fn has_reached_a_cap(&self) -> bool {
+        self.has_reached_a_cap
+    }
+
     fn returns(&self) -> Option<Returns> {
         self.observations.returns
     }
@@ -124,7 +140,14 @@ impl Claude {
             event["total_cost_usd"].as_f64().and_then(|amount| recoup_common::text::cost(amount).ok());
         // Unlike `usage`, this covers subagents too.
         let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-        self.observations.tokens = total(models.flat_map(|model| TOKENS.map(|key| &model[key])));
+        let all = total(models.clone().flat_map(|model| TOKENS.map(|key| &model[key])));
+        let [cached, output] = ["cacheReadInputTokens", "outputTokens"]
+            .map(|key| total(models.clone().map(|model| &model[key])));
+        self.observations.tokens = all;
+        // Each result counts from the start.
+        self.observations.priced_tokens = None;
+        self.observations.count_tokens(all, cached, output);
+        self.has_reached_a_cap = event["subtype"] == "error_max_budget_usd";
 
         for denial in event["permission_denials"].as_array().into_iter().flatten() {
             let id = text(&denial["tool_use_id"]);

@@ -66,8 +66,14 @@ impl Dialect for Codex {
                 self.observations.end(Err(failure(message)))
             }
             "turn.completed" => {
-                self.observations.tokens =
-                    total(["input_tokens", "output_tokens"].map(|key| &event["usage"][key]));
+                let usage = &event["usage"];
+                let all = total([&usage["input_tokens"], &usage["output_tokens"]]);
+                self.observations.tokens = all;
+                self.observations.count_tokens(
+                    all,
+                    usage["cached_input_tokens"].as_u64(),
+                    usage["output_tokens"].as_u64(),
+                );
                 self.observations.end(Ok(()))
             }
             _ => LineMeaning::Nothing,

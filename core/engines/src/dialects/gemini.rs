@@ -110,7 +110,12 @@ impl Gemini {
     }
 
     fn result(&mut self, event: &Value) -> LineMeaning {
-        self.observations.tokens = event["stats"]["total_tokens"].as_u64();
+        let stats = &event["stats"];
+        let all = stats["total_tokens"].as_u64();
+        self.observations.tokens = all;
+        // Thinking is billed as output, and shows only in the total.
+        let output = all.zip(stats["input_tokens"].as_u64()).map(|(all, input)| all.saturating_sub(input));
+        self.observations.count_tokens(all, stats["cached"].as_u64(), output);
         let message = text(&event["error"]["message"]);
         self.observations.end(match (text(&event["error"]["type"]), self.error.take()) {
             // An error that nothing followed is the ending, whatever the status says.

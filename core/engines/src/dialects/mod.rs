@@ -24,6 +24,7 @@ mod tools;
 
 use super::Report;
 pub(super) use permissions::{CardSettings, PermissionMode, Permissions};
+use recoup_projector::Cost;
 pub use returns::Returns;
 pub use tools::Activity;
 
@@ -67,6 +68,17 @@ pub trait Dialect: Send {
 
     /// When its service has said that it is back, unless the model has got through since.
     fn returns(&self) -> Option<Returns>;
+
+    /// The arguments that keep the engine from spending more than this many US dollars, to follow a card's `args`. There are
+    /// none if it has no such option, or if those set a lower cap.
+    fn cap(&self, _extra: &[String], _most: Cost) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether it has stopped at such a cap.
+    fn has_reached_a_cap(&self) -> bool {
+        false
+    }
 }
 
 /// The names of the built-in doors.

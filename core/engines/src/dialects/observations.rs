@@ -3,6 +3,7 @@
 use super::one_line::one_line;
 use super::tools::Tools;
 use super::{Activity, LineMeaning, Report, Returns, Stream};
+use crate::price::Tokens;
 use recoup_common::LARGEST_VALUE;
 use recoup_projector::{Category, Cost};
 use serde_json::Value;
@@ -37,6 +38,7 @@ pub struct Observations {
     pub verdict: Option<Result<(), EngineFailure>>,
     pub cost: Option<Cost>,
     pub tokens: Option<u64>,
+    pub priced_tokens: Option<Tokens>,
     pub returns: Option<Returns>,
     pub tools: Tools,
     answer: String,
@@ -98,6 +100,16 @@ impl Observations {
         }
     }
 
+    /// Adds to the tokens that a card's price applies to. `all` counts every kind, and is `None` if none was reported.
+    pub fn count_tokens(&mut self, all: Option<u64>, cached: Option<u64>, output: Option<u64>) {
+        let Some(all) = all else { return };
+        let (cached, output) = (cached.unwrap_or(0), output.unwrap_or(0));
+        let tokens = self.priced_tokens.get_or_insert_default();
+        tokens.input = tokens.input.saturating_add(all.saturating_sub(cached).saturating_sub(output));
+        tokens.cached = tokens.cached.saturating_add(cached);
+        tokens.output = tokens.output.saturating_add(output);
+    }
+
     /// How many service errors have come since the last progress.
     pub fn errors(&self) -> u64 {
         self.trouble.as_ref().map_or(0, |&(_, errors)| errors)
@@ -120,7 +132,13 @@ impl Observations {
             Some(EngineFailure { category, reason }) => Report::new(category, reason),
             None => Report::finished(&self.answer),
         };
-        Report { cost: self.cost, tokens: self.tokens, denials: self.tools.denials.clone(), ..report }
+        Report {
+            cost: self.cost,
+            tokens: self.tokens,
+            priced_tokens: self.priced_tokens,
+            denials: self.tools.denials.clone(),
+            ..report
+        }
     }
 
     pub fn activity(&self) -> Activity {

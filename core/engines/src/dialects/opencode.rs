@@ -132,6 +132,11 @@ impl Opencode {
         let counts =
             [&tokens["input"], &tokens["output"], &tokens["reasoning"], &cache["read"], &cache["write"]];
         self.observations.tokens = total(counts.into_iter().chain([&so_far]));
+        self.observations.count_tokens(
+            total(counts),
+            cache["read"].as_u64(),
+            total([&tokens["output"], &tokens["reasoning"]]),
+        );
         // For a model whose prices it does not know, it says 0.
         let cost = part["cost"].as_f64().and_then(|amount| recoup_common::text::cost(amount).ok());
         if let Some(Cost(cost @ 1..)) = cost {

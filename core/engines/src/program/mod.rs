@@ -7,6 +7,7 @@ use super::dialects::{self, CardSettings, PermissionMode, Permissions};
 use super::{Call, Report};
 use crate::commands::fields::{ResultFields, unreadable};
 use crate::commands::{Iteration, Workspace, result};
+use crate::price::Price;
 use futures_lite::future::or;
 use jiff::{Timestamp, Zoned, tz::TimeZone};
 use lines::LineReader;
@@ -40,6 +41,7 @@ pub(super) struct ProgramEngine {
     pub door: ProgramDoor,
     pub env: Vec<(String, String)>,
     pub stall: Option<Span>,
+    pub price: Option<Price>,
 }
 
 /// What a door must know of its job.
@@ -57,6 +59,7 @@ struct ProgramCall<'a> {
     env: &'a [(String, String)],
     secrets: &'a text::Secrets,
     iteration: &'a Iteration,
+    price: Option<Price>,
 }
 
 /// Why an engine was stopped.
@@ -80,7 +83,8 @@ impl ProgramEngine {
         log: &mut Log,
     ) -> (Report, Option<Interruption>) {
         let settings = JobSettings { stall: settings.stall.or(self.stall), ..settings };
-        let program_call = ProgramCall { call, settings, env: &self.env, secrets: &secrets, iteration };
+        let program_call =
+            ProgramCall { call, settings, env: &self.env, secrets: &secrets, iteration, price: self.price };
         let (mut report, stop_cause) = match &self.door {
             ProgramDoor::Run(program) => program_call.command(program, log).await,
             ProgramDoor::BuiltIn { name, args } => program_call.built_in(name, args, log).await,
@@ -134,7 +138,10 @@ impl ProgramCall<'_> {
             if self.settings.isolated && mode == PermissionMode::Unset { permissions.editing } else { &[] };
         let args: Vec<_> = granted.iter().map(|&word| word.to_owned()).chain(args.iter().cloned()).collect();
 
-        let mut launch = self.launch(&Program::Arguments(dialect.arguments(&args)));
+        // An engine caps itself by its own prices, which say nothing of a card's.
+        let most = self.call.context.cost_cap().filter(|_| self.price.is_none());
+        let cap = most.map(|most| dialect.cap(&args, most)).unwrap_or_default();
+        let mut launch = self.launch(&Program::Arguments(dialect.arguments(&[&args[..], &cap].concat())));
         let reader = Arc::new(Mutex::new(LineReader::new(dialect)));
         let watcher = reader.clone();
         launch.watcher = Some(Box::new(move |stream, bytes| lock(&watcher).push(stream, bytes)));
@@ -154,6 +161,11 @@ impl ProgramCall<'_> {
         let stop_cause = stop_cause.filter(|_| !lock(&reader).has_ended);
         let mut report = lock(&reader).report(&finished.exit);
         report.retry_after = lock(&reader).dialect.returns().and_then(|returns| returns.wait(&self.now()));
+        report.cost =
+            self.price.zip(report.priced_tokens).map(|(price, tokens)| price.of(tokens)).or(report.cost);
+        if !cap.is_empty() && lock(&reader).dialect.has_reached_a_cap() {
+            return (report, Some(StopCause::Interrupted(Interruption::OverBudget)));
+        }
         let activity = lock(&reader).dialect.activity();
         if mode != PermissionMode::Set && activity.kept_from_editing && stop_cause.is_none() {
             let reason = self.remedy(permissions, mode);

@@ -15,7 +15,7 @@ use ending::AttemptEnd;
 use recoup_common::Artifact;
 use recoup_host::{Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver};
 use recoup_ledger::{Error, JobFiles, Log};
-use recoup_projector::{Category, Digest, Phase, Refusal, StepPath, Terms};
+use recoup_projector::{Category, Digest, Phase, Refusal, StepPath, StepState, Terms};
 use std::path::{Path, PathBuf};
 use tracing::Instrument;
 
@@ -49,6 +49,7 @@ impl JobRunner<'_> {
     {
         self.engines.hide_from(&self.scope.checkpoint()).await;
         self.check_folder().await?;
+        self.check_prices().await?;
         let isolated = Isolated::new(self.job, self.job.branch_at(self.scope, self.path()).await?);
         let done = self.follow_the_rules(&isolated, &mut verify).await;
         isolated.close().await;
@@ -104,6 +105,22 @@ impl JobRunner<'_> {
         let began = crate::job_folder::JobFolder::read(&checkpoint.artifact(folder).await?);
         let folder = began.folder.display();
         Err(Error::Invalid(format!("the job {job} began in {folder}; go on with it from that folder")))
+    }
+
+    async fn check_prices(&self) -> Result<(), Error> {
+        let is_done = |step: &StepState| matches!(step.phase, Phase::Done(..));
+        if self.scope.checkpoint().state().steps.get(self.path()).is_some_and(is_done) {
+            return Ok(());
+        }
+        let Some(terms) = self.step.spec().kind.terms() else { return Ok(()) };
+        for (engine, _) in &terms.cards {
+            if let Some((fault, remedy)) = self.engines.unpriced.get(engine)
+                && self.scope.limits_cost(self.step, engine).await?
+            {
+                return Err(Error::Invalid(format!("{fault}; {remedy}")));
+            }
+        }
+        Ok(())
     }
 
     fn path(&self) -> &StepPath {

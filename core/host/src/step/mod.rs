@@ -1,5 +1,6 @@
 //! Moving one step on: its attempts, iterations and generations, for as long as the rules allow.
 
+mod sharing;
 mod waiting;
 
 use crate::attempt::Attempt;
@@ -8,11 +9,13 @@ use crate::declaration::{Declaration, Done};
 use crate::failure::{Failure, Halt, halt, left_behind};
 use crate::protocol::{Happened, StepAction, out_of_turn};
 use crate::scope::Scope;
-use crate::slots::Slot;
+use crate::slots::{Line, Permit, Slot, Turn};
 use crate::waiters::Condition;
 use recoup_common::Artifact;
 use recoup_ledger::{Error, Log, Sealed};
 use recoup_projector::{Command, Event, Phase, Refusal, StepPath, decide};
+use recoup_store::Blob;
+use sharing::Entry;
 
 /// Says what to do for one step, until it has completed or halts. Dropping it loses the work that is under way.
 pub struct StepDriver<'a> {
@@ -154,30 +157,21 @@ impl<'a> StepDriver<'a> {
         let session = &scope.session;
         let path = self.step.path();
         let (begin, blobs) = Box::pin(self.step.begin(session)).await?;
+        let mut turn = None;
         loop {
             self.busy.get_or_insert_with(|| scope.busy());
-            let seen = session.journal.peek(|state| state.unblockings);
-            let slot = self.wait_for_a_slot(&begin).await;
-            if session.stopping().is_some() || session.has_lapsed() {
-                return Err(Halt::Leaving);
-            }
-            let decided = match slot {
-                Ok(slot) => {
-                    let events = Box::pin(session.journal.submit_with(begin.clone(), blobs.clone())).await;
-                    events.map(|events| (events, slot))
-                }
-                Err(refusal) => Err(Error::Refused(refusal)),
-            };
+            let (seen, settlings) = session.journal.peek(|state| (state.unblockings, state.settlings));
+            let Some(decided) = self.ask(&begin, &blobs, &mut turn, seen).await? else { continue };
             match decided {
                 Ok(_) if self.is_open() => {
                     self.stage = Stage::Open;
                     self.busy = None;
                     return Ok(Some(StepAction::Pass(self.scope.inside(self.step))));
                 }
-                Ok((events, slot)) if events.iter().any(starts_work) => {
+                Ok((events, permit)) if events.iter().any(starts_work) => {
                     session.branches.note_work();
                     let gaps = self.step.upstream.gaps.iter().cloned().collect();
-                    let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, slot, None)).await?;
+                    let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, permit, None)).await?;
                     self.stage = Box::pin(self.first_stage(attempt)).await?;
                     return Ok(None);
                 }
@@ -192,8 +186,58 @@ impl<'a> StepDriver<'a> {
                     Box::pin(self.listen(&topic, until, seen)).await?
                 }
                 Err(Error::Refused(Refusal::AtGate(_))) => Box::pin(self.wait_to_be_unblocked(seen)).await?,
+                Err(Error::Refused(Refusal::AwaitsEstimate(_) | Refusal::AwaitsSettling)) => {
+                    Box::pin(self.wait_for_settling(settlings)).await
+                }
+                Err(Error::Refused(Refusal::NeedsPools(_))) => {}
                 Err(Error::Refused(Refusal::StillRunning(_))) => self.scope.until_quiet(path).await,
                 Err(error) => return Err(halt(error)),
+            }
+        }
+    }
+
+    /// Puts a `Begin` to the rules, with a slot and with the answer of its pools if it needs them. `None` means that
+    /// it has waited instead. Of the steps that are held back for one reason, only the one whose `turn` it is asks.
+    async fn ask(
+        &mut self,
+        begin: &Command,
+        blobs: &[Blob],
+        turn: &mut Option<Box<Turn>>,
+        seen: u64,
+    ) -> Result<Option<Result<(Vec<Event>, Permit), Error>>, Halt> {
+        let session = &self.scope.session;
+        let slot = self.wait_for_a_slot(begin, turn.is_some()).await;
+        if session.stopping().is_some() || session.has_lapsed() {
+            return Err(Halt::Leaving);
+        }
+        let (decided, slot) = match slot {
+            Ok(slot) => (Box::pin(session.journal.submit_with(begin.clone(), blobs.to_vec())).await, slot),
+            Err(refusal) => (Err(Error::Refused(refusal)), None),
+        };
+        let line = if let Err(Error::Refused(refusal)) = &decided { Line::of(refusal) } else { None };
+        turn.take_if(|turn| Some(&turn.line) != line.as_ref());
+        if let Some(line) = line.filter(|_| turn.is_none()) {
+            *turn = session.lines.try_turn(&line).filter(|_| session.slots.is_none());
+            if turn.is_none() {
+                drop(slot);
+                *turn = Some(Box::pin(session.lines.turn(line)).await);
+                return Ok(None);
+            }
+        }
+        let Err(Error::Refused(Refusal::NeedsPools(claim))) = decided else {
+            return Ok(Some(decided.map(|events| (events, Permit { place: None, _slot: slot }))));
+        };
+        match Box::pin(self.enter_pools(*claim, begin, blobs)).await? {
+            Entry::Decided(Err(error), _) if !matches!(error, Error::Refused(Refusal::NeedsPools(_))) => {
+                *turn = None;
+                Ok(Some(Err(error)))
+            }
+            Entry::Decided(decided, place) => {
+                Ok(Some(decided.map(|events| (events, Permit { place, _slot: slot }))))
+            }
+            Entry::KeptOut(pool) => {
+                drop((slot, turn.take()));
+                Box::pin(self.wait_for_pool(&pool, seen)).await.map(|()| None)
             }
         }
     }
@@ -217,13 +261,14 @@ impl<'a> StepDriver<'a> {
     }
 
     /// Takes a slot if work could start, and otherwise says why it cannot. Nothing is charged while it waits.
-    async fn wait_for_a_slot(&self, begin: &Command) -> Result<Option<Slot>, Refusal> {
+    async fn wait_for_a_slot(&self, begin: &Command, has_its_turn: bool) -> Result<Option<Slot>, Refusal> {
         let session = &self.scope.session;
         let has_work = self.step.spec().kind.has_work() && !self.step.spec().is_skipped;
         let Some(slots) = session.slots.as_ref().filter(|_| has_work) else { return Ok(None) };
         let now = session.journal.now();
         match session.journal.peek(|state| decide(state, begin, now)) {
             Ok(_) | Err(Refusal::Overdue) => Ok(Some(slots.take().await)),
+            Err(Refusal::NeedsPools(_)) if has_its_turn => Ok(Some(slots.take().await)),
             Err(refusal) => Err(refusal),
         }
     }

@@ -18,7 +18,12 @@ impl StepDriver<'_> {
                 .await?;
             return Ok(());
         }
-        // A timeout that the run will not live to see is none.
+        self.wait_for_news(until, seen).await
+    }
+
+    /// Waits until halted steps are let go on, or until a time. One that the run will not live to see is none.
+    pub(super) async fn wait_for_news(&mut self, until: Option<Time>, seen: u64) -> Result<(), Halt> {
+        let session = &self.scope.session;
         match until.filter(|until| session.journal.peek(|state| state.deadline()) > Some(*until)) {
             Some(until) => self.wait_until(until, seen, Condition::Unblocked(seen)).await,
             None => self.wait_to_be_unblocked(seen).await,
@@ -42,6 +47,11 @@ impl StepDriver<'_> {
         or(halts, goes_on).await
     }
 
+    /// A generation that is failing would never start the step, so any wait ends there too.
+    pub(super) fn pointless(&self) -> Condition {
+        self.scope.path().cloned().map_or(Condition::Never, Condition::Closed)
+    }
+
     /// Waits until `due`, or until `news` holds. `branches.rs` says when it gives way instead.
     pub(super) async fn wait_until(&mut self, due: Time, seen: u64, news: Condition) -> Result<(), Halt> {
         let session = &self.scope.session;
@@ -49,8 +59,7 @@ impl StepDriver<'_> {
         if is_short != Some(true) {
             self.busy = None;
         }
-        // A generation that is failing would never start the step, so the wait ends there too.
-        let pointless = self.scope.path().cloned().map_or(Condition::Never, Condition::Closed);
+        let pointless = self.pointless();
         let goes_on = async {
             let is_over = or(session.until_or_leaving(pointless), session.until(news));
             or(is_over, session.journal.sleep_until(due)).await;

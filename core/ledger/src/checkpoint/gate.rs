@@ -6,8 +6,8 @@ use crate::clock::timestamp;
 use recoup_common::Artifact;
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
-    Answer, Cause, Datum, Diagnosis, Failed, GateId, Kind, Offer, Response, RunId, Rung, Signature, State,
-    StepPath, display,
+    Answer, Bar, Cause, Datum, Diagnosis, Failed, GateId, Kind, Label, Offer, Response, RunId, Rung,
+    Signature, State, StepPath, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -23,6 +23,8 @@ pub struct Gate {
     pub step: StepPath,
     /// The item that the step is, or lies in.
     pub item: Option<String>,
+    /// The pool that keeps the step out, if that is why the gate is open.
+    pub pool: Option<Label>,
     /// `escalated` or `parked`.
     pub state: &'static str,
     /// Its tier, unless it is parked.
@@ -57,7 +59,7 @@ pub struct Gate {
     pub climbs: Option<String>,
     /// Why its last signal failed.
     pub signal_error: Option<String>,
-    /// One command for each offer. Words in capitals are to be filled in.
+    /// One command for each offer, and then the one that has a pool let the step in. Words in capitals are to be filled in.
     pub commands: Vec<String>,
     /// The facts behind `why`, on which it depends what an offer does here.
     #[serde(skip)]
@@ -163,9 +165,29 @@ impl Gate {
                 String::new()
             }
         };
-        let ledger = ledger.map(|ledger| format!(" --ledger {}", shell_word(ledger))).unwrap_or_default();
-        format!("recoup respond {ids} {offer}{words}{ledger}")
+        format!("recoup respond {ids} {offer}{words}{}", ledger_flag(ledger))
     }
+
+    /// The command that has its pool let the step in, if a pool has opened it.
+    pub fn pool_command(&self, ledger: Option<&str>) -> Option<String> {
+        let Cause::Pool { pool, bar, .. } = &self.cause else { return None };
+        Some(match bar {
+            Bar::Closed { .. } => format!("recoup pool open {pool}{}", ledger_flag(ledger)),
+            _ => format!("recoup pool set {pool} --cost AMOUNT{}", ledger_flag(ledger)),
+        })
+    }
+
+    /// What it has in common with the gates of other runs that one pool keeps out alike. Those count as one.
+    pub(crate) fn shared_cause(&self) -> Option<(Label, Diagnosis)> {
+        let Cause::Pool { pool, bar: Bar::Spent { .. } | Bar::Closed { .. }, .. } = &self.cause else {
+            return None;
+        };
+        Some((pool.clone(), self.diagnosis))
+    }
+}
+
+fn ledger_flag(ledger: Option<&str>) -> String {
+    ledger.map(|ledger| format!(" --ledger {}", shell_word(ledger))).unwrap_or_default()
 }
 
 impl Checkpoint {
@@ -209,6 +231,7 @@ impl Checkpoint {
             let ledger = self.journal.ledger.address();
             gate.commands =
                 gate.offers.iter().map(|offer| gate.command(&id, *offer, Some(&ledger))).collect();
+            gate.commands.extend(gate.pool_command(Some(&ledger)));
             gates.push(gate);
         }
         Ok(gates)
@@ -264,6 +287,7 @@ impl Gate {
             run: state.run.clone(),
             step: gate.step.clone(),
             item: None,
+            pool: if let Cause::Pool { pool, .. } = &gate.cause { Some(pool.clone()) } else { None },
             state: if tier.is_some() { "escalated" } else { "parked" },
             tier,
             diagnosis: gate.diagnosis,

@@ -102,14 +102,14 @@ impl Checkpoint {
         Ok(Log::join(self.logs(step, attempt, iteration).await?.into_values()))
     }
 
-    /// What each execution of an iteration said, by the number of waits that its step had made before it.
+    /// What each execution of an iteration said, by how often its step had been put off before it.
     pub async fn logs(
         &self,
         step: &StepPath,
         attempt: u32,
         iteration: u32,
     ) -> Result<BTreeMap<u32, Log>, Error> {
-        let waits = self.state.steps.get(step).map_or(0, |step| step.waits);
+        let waits = self.state.steps.get(step).map_or(0, |step| step.reruns);
         let keys = (0..=waits).map(|waits| Log::key(step, attempt, iteration, waits)).collect();
         let stored = self.journal.ledger.store().blobs(self.state.run.as_str(), keys).await?;
         let mut logs = BTreeMap::new();

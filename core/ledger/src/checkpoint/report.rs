@@ -119,7 +119,7 @@ impl RunReport {
             waits_for: WaitsFor::all(&state.run, state.waits()),
             messages_held: state.messages_held(),
             cost: amount(state.spent.cost),
-            attempts_without_cost: state.spent.unknown,
+            attempts_without_cost: state.attempts_without_cost(),
             deadline: state.deadline().map(timestamp),
             compensations: compensations.collect(),
             on_end_error: state.end_notification.error.clone(),
@@ -153,6 +153,6 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
         Phase::Running(_) | Phase::Held(_) | Phase::Open => "running",
         Phase::Backoff(_) | Phase::Outage(_) => "retrying",
         Phase::Asleep(_) => "sleeping",
-        Phase::Paused(_) | Phase::Listening(_) => "waiting",
+        Phase::Paused(_) | Phase::Unfunded | Phase::Listening(_) => "waiting",
     }
 }

@@ -21,6 +21,9 @@ use std::sync::{Arc, Mutex, Once, Weak};
 /// The stream that holds the key of all digests. No run's name starts with a dot.
 pub(crate) const SECRET: &str = ".secret";
 
+/// The stream that holds the history of all pools.
+pub(crate) const POOLS: &str = ".pools";
+
 pub(crate) fn is_a_run(stream: &str) -> bool {
     !stream.starts_with('.')
 }
@@ -40,6 +43,7 @@ struct Shared {
     lease: Mutex<Option<Lease>>,
     journals: Arc<Journals>,
     following: Once,
+    pools_changed: Arc<event_listener::Event>,
     stop: Mutex<Option<Stop>>,
     stopped: event_listener::Event,
 }
@@ -96,6 +100,7 @@ impl LedgerHandle {
             lease: Mutex::new(None),
             journals: Arc::default(),
             following: Once::new(),
+            pools_changed: Arc::default(),
             stop: Mutex::new(None),
             stopped: event_listener::Event::new(),
         }))
@@ -182,10 +187,14 @@ impl LedgerHandle {
         Ok(lock(&self.0.lease).insert(lease).clone())
     }
 
+    /// Whether a lease is this handle's present one.
+    pub fn is_own(&self, lease: &Lease) -> bool {
+        lock(&self.0.lease).as_ref() == Some(lease)
+    }
+
     /// Whether a lease belongs to a live handle other than this one.
     pub async fn lives_elsewhere(&self, lease: &Lease) -> Result<bool, Error> {
-        let own = lock(&self.0.lease).as_ref() == Some(lease);
-        Ok(!own && self.store().is_alive(lease.as_str()).await?)
+        Ok(!self.is_own(lease) && self.store().is_alive(lease.as_str()).await?)
     }
 
     async fn secret(&self) -> Result<&[u8; 32], Error> {
@@ -271,8 +280,12 @@ impl LedgerHandle {
     pub fn follow(&self) {
         self.0.following.call_once(|| {
             let journals = self.0.journals.clone();
+            let pools_changed = self.0.pools_changed.clone();
             self.store().subscribe(
                 Box::new(move |change| {
+                    if !matches!(change, Change::Stream(stream, _) if stream != POOLS) {
+                        pools_changed.notify(usize::MAX);
+                    }
                     match change {
                         Change::Any => live(&journals).iter().for_each(|journal| journal.notice(u64::MAX)),
                         Change::Lapsed => live(&journals).iter().for_each(|journal| journal.disturb()),
@@ -288,6 +301,11 @@ impl LedgerHandle {
                 false,
             );
         });
+    }
+
+    /// Returns when another process may have changed the pools, once this handle [follows](Self::follow) the ledger.
+    pub fn pools_changed(&self) -> impl Future<Output = ()> + use<> {
+        self.0.pools_changed.listen()
     }
 
     /// A run's commits after `from`, checked against the end of their chain. The store is asked at once.

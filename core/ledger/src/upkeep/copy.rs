@@ -3,12 +3,13 @@
 //! Two ledgers that could both drive one run would each spend its budget. So whichever must not
 //! drive is sealed: it can be read, and takes no commit.
 
-use super::{AT_ONCE, BACKUP, Leftovers, UNFINISHED, extended, gone};
-use crate::handle::{SECRET, chained};
-use crate::runs;
+use super::{AT_ONCE, BACKUP, Leftovers, UNFINISHED, extended, extended_pools, gone};
+use crate::handle::{POOLS, chained, is_a_run};
 use crate::{Error, LedgerHandle};
+use crate::{pools, runs};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use recoup_projector::format::Head;
+use recoup_projector::pools::PoolCommand;
 use recoup_projector::{Command, State};
 use recoup_store::{Blob, Tail};
 use std::path::Path;
@@ -27,7 +28,8 @@ pub async fn backup(ledger: &LedgerHandle, to: &LedgerHandle) -> Result<usize, E
 /// Moves every run to an empty ledger, with its hashes unchanged, and seals this one. If it is cut
 /// short, the same call again goes on. Gives the number of runs.
 ///
-/// If this is a backup, its unfinished runs may have gone on since, so their irreversible steps are in doubt.
+/// If this is a backup, its unfinished runs may have gone on since, so their irreversible steps are in doubt, and
+/// so is what its pools have spent.
 pub async fn copy(
     ledger: &LedgerHandle,
     to: &LedgerHandle,
@@ -126,9 +128,12 @@ async fn fill(ledger: &LedgerHandle, to: &LedgerHandle, restores: bool) -> Resul
     let one = async |stream: String| {
         let mut tail = ledger.store().read(&stream, 0).await?.unwrap_or_default();
         chained(&stream, Head::default(), &tail)?;
-        let is_run = stream != SECRET && tail.tip.len > 0;
+        let is_run = is_a_run(&stream) && tail.tip.len > 0;
         if restores && is_run && !tail.tip.closed {
             tail = restored(ledger, &stream, to).await?;
+        } else if restores && stream == POOLS {
+            let (commits, pools) = pools::history(ledger).await?;
+            tail = extended_pools(commits, pools, vec![PoolCommand::Doubt { all: false }], to.now());
         }
         // Listed after the commits are read, so that all they name is among them.
         let keys = ledger.store().blob_keys(&stream).await?;

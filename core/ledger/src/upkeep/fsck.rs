@@ -1,10 +1,11 @@
 //! Checking everything that a ledger holds.
 
 use super::UNFINISHED;
-use crate::handle::SECRET;
+use crate::handle::{POOLS, is_a_run};
 use crate::values::LOST;
-use crate::{Error, LedgerHandle, Summary};
-use recoup_projector::format::{Head, Snapshot};
+use crate::{Error, LedgerHandle, Summary, pools};
+use recoup_projector::format::{Head, PoolsSnapshot, Snapshot};
+use recoup_projector::pools::replay;
 use recoup_projector::{Commit, Digest, Ending, Event, Kind, RunId, State};
 use recoup_replay::History;
 use serde::Serialize;
@@ -51,7 +52,7 @@ pub(super) fn damage<T>(result: Result<T, Error>) -> Result<Result<T, String>, E
     }
 }
 
-/// Checks the head, and each run's chain, replay, summary, snapshot and values. It changes nothing,
+/// Checks the head, the pools' history, and each run's chain, replay, summary, snapshot and values. It changes nothing,
 /// and other processes may work meanwhile.
 pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
     let mut findings = Findings::default();
@@ -67,7 +68,10 @@ pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
         findings.damage.push(whole(format!("{why}; to finish it, repeat the command that began it")));
         return Ok(findings);
     }
-    for (stream, tip) in streams.into_iter().filter(|(stream, tip)| stream != SECRET && tip.len > 0) {
+    if let Err(what) = damage(check_pools(ledger).await)? {
+        findings.damage.push(whole(what));
+    }
+    for (stream, tip) in streams.into_iter().filter(|(stream, tip)| is_a_run(stream) && tip.len > 0) {
         let run: RunId = stream.parse()?;
         let about = |what| Finding { run: Some(run.clone()), what };
         // Read first, so that it is not newer than the history.
@@ -103,6 +107,19 @@ pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
         }
     }
     Ok(findings)
+}
+
+async fn check_pools(ledger: &LedgerHandle) -> Result<(), Error> {
+    // Read first, so that it is not newer than the history.
+    let snapshot = ledger.store().snapshot(POOLS).await?.and_then(|bytes| PoolsSnapshot::thaw(&bytes));
+    let (commits, _) = pools::history(ledger).await?;
+    let agrees =
+        |saved: PoolsSnapshot| commits.get(..saved.head.seq as usize).map(replay) == Some(Ok(saved.pools));
+    if snapshot.is_none_or(agrees) {
+        Ok(())
+    } else {
+        Err(Error::damaged("the pools' snapshot disagrees with their history"))
+    }
 }
 
 pub(super) async fn examine(ledger: &LedgerHandle, run: &RunId) -> Result<Examined, Error> {

@@ -14,6 +14,7 @@ use crate::handle::stamp;
 use crate::{Checkpoint, Error, Summary};
 use futures_lite::future::Boxed;
 use recoup_projector::format::Head;
+use recoup_projector::pools::{PoolCommand, PoolCommit, Pools};
 use recoup_projector::{Command, Commit, State, Time, advance};
 use recoup_store::{Tail, Tip};
 use std::path::Path;
@@ -52,6 +53,22 @@ fn extended(mut commits: Vec<Commit>, mut state: State, command: Option<Command>
         commits,
         tip: Tip { len: head.seq, hash: head.hash.0, closed: summary.is_closed(), label: summary.label() },
     }
+}
+
+/// The pools' history for another ledger, with the decision on some more commands.
+fn extended_pools(
+    mut commits: Vec<PoolCommit>,
+    mut pools: Pools,
+    commands: Vec<PoolCommand>,
+    at: Time,
+) -> Tail {
+    if !commands.is_empty() {
+        let events = recoup_projector::pools::advance(&mut pools, &commands, at);
+        commits.push(PoolCommit { at, commands, events });
+    }
+    let commits: Vec<_> = commits.iter().map(PoolCommit::bytes).collect();
+    let head = commits.iter().fold(Head::default(), |head, bytes| head.after(bytes));
+    Tail { commits, tip: crate::pools::book::tip(head) }
 }
 
 /// What stands in place of a run that is gone.

@@ -1,9 +1,11 @@
 //! Removing ended runs.
 
 use super::{AT_ONCE, Leftovers, gone};
+use crate::pools::{PoolBook, settlement, usage_on_record};
 use crate::{Checkpoint, runs};
 use crate::{Error, LedgerHandle, Summary};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use recoup_projector::pools::Pools;
 use recoup_projector::{RunId, Span};
 
 /// The runs that ended at least this long ago, and have nothing left to signal.
@@ -12,7 +14,7 @@ pub async fn prunable(ledger: &LedgerHandle, older_than: Span) -> Result<Vec<Run
         return Err(recoup_store::Error::Sealed(why).into());
     }
     let old = |run: &Summary| run.is_closed() && run.updated + older_than <= ledger.now();
-    Ok(runs::list(ledger).await?.into_iter().filter(old).map(|run| run.run).collect())
+    Ok(runs::summaries_as_of_now(ledger, true).await?.into_iter().filter(old).map(|run| run.run).collect())
 }
 
 /// Removes the [`prunable`] runs, and gives their ids, which stay taken.
@@ -21,15 +23,16 @@ pub async fn prune(
     older_than: Span,
     leftovers: &dyn Leftovers,
 ) -> Result<Vec<RunId>, Error> {
-    let removals = stream::iter(prunable(ledger, older_than).await?)
-        .map(|run| remove(ledger, run, leftovers))
-        .buffered(AT_ONCE);
+    let runs = prunable(ledger, older_than).await?;
+    let pools = PoolBook::load(ledger).await?.pools().clone();
+    let removals = stream::iter(runs).map(|run| remove(ledger, run, &pools, leftovers)).buffered(AT_ONCE);
     Ok(removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
 }
 
 async fn remove(
     ledger: &LedgerHandle,
     run: RunId,
+    pools: &Pools,
     leftovers: &dyn Leftovers,
 ) -> Result<Option<RunId>, Error> {
     let checkpoint = match Checkpoint::recording_deadline(ledger, run.as_str()).await {
@@ -40,6 +43,11 @@ async fn remove(
         return Ok(None);
     }
     leftovers.sweep(checkpoint.clone()).await?;
+    // Only its history knows what a hold that a dead driver left has cost.
+    for (id, hold) in pools.holds.iter().filter(|(_, hold)| hold.claim.run == run) {
+        let usage = usage_on_record(ledger, *id, &hold.claim).await?;
+        PoolBook::new(ledger.clone()).commit(&[settlement(*id, usage)]).await?;
+    }
     let removed = ledger.store().replace(run.as_str(), checkpoint.journal().seq(), gone()).await?;
     if let Some(records) = ledger.store().folder().filter(|_| removed).map(|folder| folder.join("reroutes")) {
         let steps = records.join(run.as_str());

@@ -2,12 +2,13 @@
 
 use super::copy::{hand_over, send};
 use super::fsck::{Examined, damage, examine};
-use super::{BACKUP, Leftovers, extended, gone};
+use super::{BACKUP, Leftovers, extended, extended_pools, gone};
 use crate::clock::SystemClock;
-use crate::handle::SECRET;
+use crate::handle::{POOLS, SECRET};
 use crate::values::LOST;
-use crate::{Error, LedgerHandle, place};
-use recoup_projector::{Command, RunId};
+use crate::{Error, LedgerHandle, place, pools};
+use recoup_projector::pools::PoolCommand;
+use recoup_projector::{Command, RunId, Upshot, Usage};
 use recoup_store::{Blob, Recovered};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,8 @@ pub struct Salvaged {
     pub losses: Vec<Loss>,
     /// Why no unfinished run can be trusted, if what was lost cannot be traced to certain runs.
     pub doubt: Option<String>,
+    /// Whether some of the pools' spending may be lost, so that their cost limits count as spent.
+    pub pools_in_doubt: bool,
 }
 
 /// What became of a run that was not saved as it was.
@@ -113,7 +116,31 @@ async fn rescue(ledger: &LedgerHandle, to: &LedgerHandle, missing: Missing) -> R
             Err(error) => return Err(error),
         }
     }
+    if has.contains_key(POOLS) || missing.lengths.contains_key(POOLS) {
+        salvaged.pools_in_doubt = rescue_pools(ledger, to, &salvaged, short(&POOLS.to_owned())).await?;
+    }
     Ok(salvaged)
+}
+
+/// Says whether some of the pools' spending may be lost.
+async fn rescue_pools(
+    ledger: &LedgerHandle,
+    to: &LedgerHandle,
+    runs: &Salvaged,
+    short: u64,
+) -> Result<bool, Error> {
+    let history = damage(pools::history(ledger).await)?;
+    let is_doubted = history.is_err() || short > 0 || runs.doubt.is_some();
+    let (commits, pools) = history.unwrap_or_default();
+    // What such a run's history has lost may be the very start of the iteration.
+    let unknown =
+        pools.holds.iter().filter(|(_, hold)| runs.losses.iter().any(|loss| loss.run == hold.claim.run));
+    let usage = Usage { cost: None, upshot: Upshot::CutOff };
+    let doubt = is_doubted.then_some(PoolCommand::Doubt { all: commits.is_empty() });
+    let commands =
+        doubt.into_iter().chain(unknown.map(|(id, _)| PoolCommand::Settle { id: *id, usage })).collect();
+    send(ledger, to, POOLS, extended_pools(commits, pools, commands, to.now()), Vec::new()).await?;
+    Ok(is_doubted)
 }
 
 async fn rescue_run(

@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use recoup_common::Artifact;
 use recoup_engines::{Call, Engines, Job, dispatch_as_step};
 use recoup_host::{Failure, Halt, Scope};
+use recoup_projector::kin_of_calls;
 use std::fmt::Display;
 use std::future::{Ready, ready};
 
@@ -78,7 +79,7 @@ fn unverified(_: Call, _: Artifact) -> Ready<Result<(), Failure>> {
 
 async fn perform<T: Value, G: Future<Output = Result<(), Failure>>>(
     scope: &Scope,
-    what: Description,
+    mut what: Description,
     engines: &Engines,
     job: Job,
     verify: impl Fn(Call, Artifact) -> G,
@@ -87,7 +88,8 @@ async fn perform<T: Value, G: Future<Output = Result<(), Failure>>>(
     let judge = |call: Call, result| async move {
         call.context.guard(async { verify(call.clone(), result).await }).await
     };
-    let step = (what.name.as_str(), what.spec, what.arguments.unwrap_or_default());
+    what.spec.share.kin = Some(kin_of_calls(&what.site.to_string()));
+    let step = (what.name.as_str(), what.spec, what.arguments.unwrap_or_default(), what.pools);
     let done = dispatch_as_step(scope, step, engines, job, judge).await?;
     parse(&done, &scope.artifact(&done).await?)
 }

@@ -25,6 +25,7 @@ pub struct AsyncRun(pub(crate) Scope);
 
 impl Run {
     /// Describes a step.
+    #[track_caller]
     pub fn step(&self, name: impl Into<String>) -> Step<'_, Self> {
         Step::new(self, name.into())
     }
@@ -78,6 +79,7 @@ impl From<Scope> for AsyncRun {
 
 impl AsyncRun {
     /// Describes a step.
+    #[track_caller]
     pub fn step(&self, name: impl Into<String>) -> Step<'_, Self> {
         Step::new(self, name.into())
     }

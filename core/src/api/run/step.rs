@@ -5,13 +5,14 @@ use futures_lite::future::block_on;
 use futures_util::FutureExt;
 use recoup_common::Artifact;
 use recoup_host::{
-    Arguments, Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver,
+    Arguments, Context, Declaration, Done, Failure, Halt, Happened, Pool, Scope, StepAction, StepDriver,
 };
 use recoup_ledger::Error;
-use recoup_projector::{Kind, Span, Spec};
+use recoup_projector::{Cost, Kind, Span, Spec};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fmt::Display;
 use std::future::ready;
+use std::panic::Location;
 use tracing::Instrument;
 
 /// A step being described. It does nothing until `call` or `workflow`.
@@ -27,11 +28,15 @@ pub(super) struct Description {
     pub name: String,
     pub spec: Spec,
     pub arguments: Option<Arguments>,
+    pub pools: Vec<Pool>,
+    /// Where the host's code describes it. The steps described in one place are expected to cost the same.
+    pub site: &'static Location<'static>,
 }
 
 impl Description {
     pub fn declare(self, scope: &Scope) -> Result<Declaration, Error> {
-        Ok(scope.declare(&self.name, self.spec, None)?.called_with(self.arguments))
+        let declared = scope.declare(&self.name, self.spec, None)?.called_with(self.arguments);
+        Ok(declared.in_pools(self.pools)?.call_of(scope, self.site))
     }
 }
 
@@ -42,8 +47,11 @@ pub struct Verifier<V>(pub(super) V);
 pub struct Judge<V>(pub(super) V);
 
 impl<'a, R> Step<'a, R> {
+    #[track_caller]
     pub(super) fn new(run: &'a R, name: String) -> Self {
-        Self { run, what: Description { name, spec: Spec::default(), arguments: None }, verifier: () }
+        let site = Location::caller();
+        let what = Description { name, spec: Spec::default(), arguments: None, pools: Vec::new(), site };
+        Self { run, what, verifier: () }
     }
 
     /// Checks each iteration's value. An `Err` is the critique that the next iteration sees.
@@ -93,6 +101,18 @@ impl<'a, R, V> Step<'a, R, V> {
     /// How often it may wait for a service that is [unavailable](Failure::unavailable).
     pub fn waits(mut self, waits: u32) -> Self {
         self.what.spec.limits.waits = Some(waits);
+        self
+    }
+
+    /// The most that one iteration should cost. Under a cost limit, that much is reserved before it starts.
+    pub fn cost(mut self, most: Cost) -> Self {
+        self.what.spec.share.cost = Some(most);
+        self
+    }
+
+    /// Each iteration waits for room in this pool. Call it again to add another.
+    pub fn pool(mut self, pool: Pool) -> Self {
+        self.what.pools.push(pool);
         self
     }
 

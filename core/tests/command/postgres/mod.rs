@@ -34,12 +34,14 @@ fn the_recovery_scenarios_hold_there_too() {
     let modules = [
         "budgets",
         "compensation",
+        "costs",
         "crashes",
         "gates",
         "identity",
         "labels",
         "own_gates",
         "parallel",
+        "pools",
         "responses",
         "shutdown",
         "stopping",
@@ -213,7 +215,8 @@ fn a_commit_whose_acknowledgement_is_lost_is_applied_once() {
         })
         .collect();
     let harness = harness_on(relay.url(&server, &server.url()), &steps);
-    assert_eq!(harness.recoup("run flow.toml --id demo --json").exits(0).json()["attempts_without_cost"], 5);
+    let run = harness.recoup("run flow.toml --id demo --json").exits(0).json();
+    assert!(run["steps"].as_array().unwrap().iter().all(|step| step["attempts"] == 1), "{run}");
     assert_eq!(harness.lines("ran"), ["1", "2", "3", "4", "5"]);
     assert!(relay.dropped.load(SeqCst) >= 5);
     harness.recoup("fsck").exits(0);
@@ -277,7 +280,7 @@ fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
     let Some(server) = Server::start() else { return };
     let step = "[ $RECOUP_ATTEMPT = 2 ] && exec echo $RECOUP_COST_LEFT; cp bill $RECOUP_RESULT; sh hold it";
     let flow =
-        format!("budget = {{ cost = 5, backoff = '1ms' }}\n[[step]]\nname = 'work'\nrun = '{step} & wait'");
+        format!("budget = {{ cost = 10, backoff = '1ms' }}\n[[step]]\nname = 'work'\nrun = '{step} & wait'");
     let harness = harness_on(format!("{}?lease_seconds=12", server.url()), &flow);
     harness.write("bill", r#"{"cost": 4.5}"#);
     let driver = harness.start();
@@ -285,7 +288,7 @@ fn another_machine_knows_what_a_lost_attempt_had_cost_and_its_own_clears_up() {
     wait_until("the ledger has its cost", || harness.status()["cost"] == 4.5);
     driver.kill();
     sql(&server.url(), "delete from recoup_leases");
-    assert_eq!(elsewhere(&harness, "other", "resume demo").finish().exits(0).stdout, "0.50\n");
+    assert_eq!(elsewhere(&harness, "other", "resume demo").finish().exits(0).stdout, "5.50\n");
     assert!(left.lives());
     harness.recoup("resume demo").exits(0);
     assert!(!left.lives());
@@ -373,8 +376,9 @@ fn three_watchers_share_many_runs_through_a_kill_a_pause_and_a_restart() {
     server.run("pg_ctl restart -D data -l log -m immediate");
     wait_until("two leases have expired", || leases().parse::<u32>().unwrap() <= 2);
     paused.signal(Signal::CONT);
-    // Each run takes two attempts. Waiting in stages asks for steady progress, and not for any speed.
-    (25..200).step_by(10).for_each(until_ran);
+    // Each run takes two attempts. Waiting in stages asks for steady progress, and not for any speed. An
+    // attempt that is lost before its command starts leaves no line, so the last stage is short of two for each.
+    (25..180).step_by(10).for_each(until_ran);
     wait_until("every run ends", || ledger.unfinished().unwrap().is_empty());
     let connections =
         sql(&server.url(), "select count(*) from pg_stat_activity where application_name = 'recoup'");

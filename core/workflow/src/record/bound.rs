@@ -1,8 +1,8 @@
 //! The most that a workflow can execute with no person's say.
 
 use super::parse::DEEPEST;
-use super::{Flow, StepBody, Workflow};
-use recoup_projector::{Budget, Limits, StepPath, most_starts, most_waits};
+use super::{Flow, StepBody, StepDefinition, Workflow};
+use recoup_projector::{Budget, Label, Limits, StepPath, most_starts, most_waits};
 use serde::Serialize;
 
 /// The most that one step can run with no person's say.
@@ -32,6 +32,36 @@ impl Bound {
 }
 
 impl Workflow {
+    /// The steps that are under a cost limit and declare no `cost`, so that the limit rests on an estimate for them.
+    pub fn estimated_steps(&self) -> Vec<String> {
+        let mut steps = Vec::new();
+        self.collect_estimated(&self.flow, "", &mut steps);
+        steps
+    }
+
+    fn collect_estimated(&self, flow: &Flow, prefix: &str, steps: &mut Vec<String>) {
+        for step in &flow.steps {
+            let path = path_of(step, prefix);
+            let engines = if let StepBody::Engine(job) = &step.action { &job.engines[..] } else { &[] };
+            let is_in = |pool: &Label| {
+                self.pools.contains(pool)
+                    || step.pools.contains(pool)
+                    || engines.iter().any(|engine| engine == pool.as_str())
+            };
+            let is_limited = self.budget.cost.is_some()
+                || self.declared_pools.iter().any(|(pool, limits)| limits.cost.is_some() && is_in(pool));
+            match &step.action {
+                StepBody::Workflow(flow) => self.collect_estimated(flow, &format!("{path}/"), steps),
+                StepBody::Run(_) | StepBody::Engine(_) | StepBody::Generate(_)
+                    if is_limited && step.cost.is_none() =>
+                {
+                    steps.push(path)
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// The bound of each step that has a command.
     pub fn bounds(&self) -> Vec<Bound> {
         let mut bounds = Vec::new();
@@ -40,9 +70,13 @@ impl Workflow {
     }
 }
 
+fn path_of(step: &StepDefinition, prefix: &str) -> String {
+    format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" })
+}
+
 fn collect(flow: &Flow, budget: &Budget, prefix: &str, holder: u64, bounds: &mut Vec<Bound>) {
     for step in &flow.steps {
-        let path = format!("{prefix}{}{}", step.name, if step.foreach.is_some() { "/*" } else { "" });
+        let path = path_of(step, prefix);
         let own_generations = step.limits.generations.unwrap_or(budget.generations);
         let generations = most_starts(own_generations, holder);
         if step.when.is_some() {

@@ -7,6 +7,7 @@ mod edit;
 pub(crate) mod graph;
 mod moved;
 pub(crate) mod parse;
+mod sharing;
 
 pub use bound::Bound;
 pub use edit::Edit;
@@ -16,8 +17,9 @@ use recoup_engines::Job;
 use recoup_engines::cards::Cards;
 use recoup_ledger::relocation::Relocation;
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Budget, Digest, Kind, Label, Limits, Span, Spec, StepPath};
+use recoup_projector::{Budget, Cost, Digest, Kind, Label, Limits, PoolLimits, Share, Span, Spec, StepPath};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// A workflow file that has been read and checked.
@@ -34,6 +36,11 @@ pub struct Workflow {
     /// How many steps may run at once.
     #[serde(rename = "jobs", default, skip_serializing_if = "Option::is_none")]
     pub(crate) slots: Option<u32>,
+    /// The pools that it declares, and those that all its steps are in.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) declared_pools: BTreeMap<Label, PoolLimits>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pools: Vec<Label>,
     pub(crate) flow: Flow,
     #[serde(default, skip_serializing_if = "StartedWith::is_unknown")]
     pub(crate) start: StartedWith,
@@ -95,6 +102,10 @@ pub(crate) struct StepDefinition {
     pub gives_up: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<Label>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -177,7 +188,7 @@ impl Workflow {
 
     /// Refuses an edit that `resume --reload` cannot adopt.
     pub(crate) fn check_reload(&self, edited: &Self) -> Result<(), Error> {
-        let change = if self.budget != edited.budget {
+        let change = if (self.budget, &self.pools) != (edited.budget, &edited.pools) {
             Some("the budget".to_owned())
         } else if self.name != edited.name {
             Some("the name".to_owned())
@@ -186,8 +197,7 @@ impl Workflow {
         } else {
             self.flow.other_change(&edited.flow)
         };
-        let allowed =
-            "only commands, briefs, cards, tiers, step time limits, `jobs` and `concurrency` can be reloaded";
+        let allowed = "only commands, briefs, cards, tiers, pools, the time limits and costs of steps, `jobs` and `concurrency` can be reloaded";
         change.map_or(Ok(()), |change| Err(Error::Invalid(format!("the edit changes {change}; {allowed}"))))
     }
 }
@@ -216,6 +226,18 @@ impl Flow {
             names.push(path);
         }
         names
+    }
+
+    /// The pools that its steps and its sub-workflows' steps name.
+    pub fn pools(&self) -> Vec<&Label> {
+        let mut pools = Vec::new();
+        for step in &self.steps {
+            pools.extend(&step.pools);
+            if let StepBody::Workflow(flow) = &step.action {
+                pools.extend(flow.pools());
+            }
+        }
+        pools
     }
 
     fn other_change(&self, edited: &Self) -> Option<String> {
@@ -319,6 +341,8 @@ impl StepDefinition {
             optional: false,
             gives_up: false,
             when: None,
+            cost: None,
+            pools: Vec::new(),
             ..self.clone()
         })
     }
@@ -332,6 +356,17 @@ impl StepDefinition {
         };
         let Self { limits, irreversible, optional, gives_up, .. } = *self;
         let timeouts = self.timeouts.clone();
-        Spec { kind, limits, timeouts, irreversible, optional, compensator, gives_up, is_skipped: false }
+        let share = Share { cost: self.cost, pools: self.pools.clone(), ..Share::default() };
+        Spec {
+            kind,
+            limits,
+            timeouts,
+            irreversible,
+            optional,
+            compensator,
+            gives_up,
+            is_skipped: false,
+            share,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
 use super::graph;
+use super::sharing::Sharing;
 use super::{Flow, JobDefinition, StartedWith, StepBody, StepDefinition, Tier, Workflow};
 use crate::keys;
 use recoup_common::text::fields::{Field, Fields};
@@ -32,8 +33,15 @@ impl Workflow {
         }
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let budget = top.read("budget", |field| budget(&field.fields()?))?.unwrap_or_default();
-        let mut reader =
-            Reader { open: vec![file.clone()], depth: 0, steps: 0, bytes: 0, timeout: budget.timeout };
+        let sharing = Sharing::read(&top, &budget)?;
+        let mut reader = Reader {
+            open: vec![file.clone()],
+            depth: 0,
+            steps: 0,
+            bytes: 0,
+            timeout: budget.timeout,
+            sharing,
+        };
         Ok(Self {
             name: top.read("name", Field::text)?.unwrap_or(stem),
             budget,
@@ -45,6 +53,8 @@ impl Workflow {
             start: StartedWith::default(),
             relocation: None,
             flow: reader.flow(&top, folder_of(&file))?,
+            declared_pools: reader.sharing.declared,
+            pools: reader.sharing.pools,
             file,
         })
     }
@@ -53,7 +63,8 @@ impl Workflow {
 /// Checks what a generator printed, as a sub-workflow that lies `depth` deep.
 pub(crate) fn generated(output: Vec<u8>, folder: &Path, depth: usize, timeout: Span) -> Result<Flow, String> {
     let source = Source::new("the generated workflow".into(), output)?;
-    let mut reader = Reader { open: Vec::new(), depth, steps: 0, bytes: 0, timeout };
+    let mut reader =
+        Reader { open: Vec::new(), depth, steps: 0, bytes: 0, timeout, sharing: Sharing::default() };
     reader.inner_file(&source, folder.to_owned()).map_err(|error| error.to_string())
 }
 
@@ -101,6 +112,7 @@ struct Reader {
     bytes: usize,
     /// The run's, which no sleep may outlast.
     timeout: Span,
+    sharing: Sharing,
 }
 
 impl Reader {
@@ -124,7 +136,9 @@ impl Reader {
                     table.error("this step is past the limit of 10,000", "sub-workflows' steps count too")
                 );
             }
-            steps.push(self.step(table, &folder, cards.as_ref())?);
+            let step = self.step(table, &folder, cards.as_ref())?;
+            self.sharing.check_prices(&step, table, cards.as_ref())?;
+            steps.push(step);
         }
         graph::link(&tables, &mut steps)?;
         check_conditions(&tables, &steps)?;
@@ -182,6 +196,8 @@ impl Reader {
             optional,
             gives_up,
             when: fields.read("when", Field::program)?,
+            cost: fields.read("cost", Field::amount)?,
+            pools: fields.read_each("pools", Field::named)?,
         })
     }
 
@@ -218,7 +234,7 @@ impl Reader {
         let value = fields::parse(source)?;
         let file = Fields::of_file(source, &value, keys::FILE)?;
         file.read("name", Field::text)?;
-        if let Some(field) = ["budget", "tier", "env", "on_end", "on_end_timeout", "jobs"]
+        if let Some(field) = ["budget", "pool", "tier", "env", "on_end", "on_end_timeout", "jobs"]
             .into_iter()
             .find_map(|name| file.get(name))
         {

@@ -9,8 +9,9 @@ use crate::steps::{Inherited, run_steps};
 use recoup_common::{Artifact, LARGEST_VALUE, lock};
 use recoup_engines::Engines;
 use recoup_engines::cleanup;
-use recoup_host::{Driver, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, RunAction, Scope};
+use recoup_host::{Driver, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, Pool, RunAction, Scope};
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use tracing::Instrument;
@@ -94,6 +95,12 @@ impl Runner {
             self.options.clone().budget(workflow.budget).workflow(workflow.record()?).scheduled();
         let own = workflow.start.slots.or(workflow.slots.map(|slots| slots as usize));
         options = options.default_slots(own);
+        for (name, limits) in &workflow.declared_pools {
+            options = options.declare_pool(Pool::new(name.as_str()).limits(*limits));
+        }
+        options = workflow.pools.iter().map(|name| Pool::new(name.as_str())).fold(options, Options::pool);
+        let named: BTreeSet<_> = workflow.flow.pools().into_iter().collect();
+        options = named.into_iter().map(|name| Pool::new(name.as_str())).fold(options, Options::declare_pool);
         for tier in &workflow.tiers {
             let notify = |program| notifier(self.ledger(), program, folder, NOTIFIER_LIMIT);
             options = options.tier_for(tier.wait, tier.notify.as_ref().map(notify));

@@ -355,5 +355,7 @@ fn refunds_nothing_if_lost(event: &Event) -> bool {
             | Listed { .. }
             | Completed { .. }
             | UndoMerged { .. }
+            | PoolAwaited { .. }
+            | PoolKept { .. }
     )
 }
