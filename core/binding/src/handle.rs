@@ -91,7 +91,7 @@ enum Told {
     GiveWay,
     DispatchStep {
         step: StepCall,
-        job: JobOptions,
+        job: Box<JobOptions>,
     },
     // To the task of an iteration.
     Fact(Fact),

@@ -119,7 +119,8 @@ impl StepCall {
         }
         let declared = pass.scope.declare(&self.name, spec, None)?;
         let declared = declared.called_with(Some(self.arguments()?)).verified(self.options.verified);
-        let declared = declared.in_pools(self.options.pools)?.call_of(&pass.scope, &self.function);
+        let declared =
+            declared.in_pools(self.options.pools)?.call_of(&self.function, pass.scope.is_limited());
         Ok(exchange(pass, declared))
     }
 }

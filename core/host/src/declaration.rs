@@ -1,8 +1,7 @@
 //! What a host says of a step, and what comes before it.
 
 use crate::arguments::Arguments;
-use crate::pools::Pool;
-use crate::scope::Scope;
+use crate::pool::Pool;
 use crate::session::Session;
 use recoup_common::Artifact;
 use recoup_common::text::{Purpose, canonical};
@@ -91,8 +90,8 @@ impl Declaration {
 
     /// Says that it is a call of this function, and so is expected to cost what the others do. Only a step under
     /// some limit records that.
-    pub fn call_of(mut self, scope: &Scope, function: impl ToString) -> Self {
-        if self.spec.kind.has_work() && (scope.is_limited() || !self.spec.share.pools.is_empty()) {
+    pub fn call_of(mut self, function: impl ToString, is_run_limited: bool) -> Self {
+        if self.spec.kind.has_work() && (is_run_limited || !self.spec.share.pools.is_empty()) {
             self.spec.share.kin = Some(kin_of(&self.path, Some(&function.to_string())));
         }
         self

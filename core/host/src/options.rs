@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::notifier::{NOTIFIER_LIMIT, Notifier, Recipient};
-use crate::pools::Pool;
+use crate::pool::Pool;
 use crate::shift::Shift;
 use futures_lite::FutureExt;
 use recoup_common::Artifact;

@@ -155,7 +155,7 @@ class UndoReport:
 
 @dataclass(frozen=True)
 class WaitsFor:
-    """What a step waits for: a `person`, a `message`, a `sleep`, a `retry`, a `service`, `engine` or `pool`."""
+    """What a step waits for: a `person`, `message`, `sleep`, `retry`, `service`, `engine` or `pool`."""
 
     kind: str
     step: str

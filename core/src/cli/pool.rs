@@ -7,8 +7,8 @@ use clap::Subcommand;
 use recoup_common::text::{self, parse_period, parse_rate};
 use recoup_ledger::clock::timestamp;
 use recoup_ledger::pools;
-use recoup_projector::pools::{PoolChange, Pools};
-use recoup_projector::{Label, Rate, display};
+use recoup_projector::pools::{PoolChange, Pools, tell};
+use recoup_projector::{Label, Rate};
 use serde_json::json;
 
 #[derive(Subcommand)]
@@ -151,7 +151,7 @@ impl Cli {
         let mut entries = Vec::new();
         for commit in &commits {
             for event in &commit.events {
-                if let Some((about, line)) = display::tell_pools(&before, event)
+                if let Some((about, line)) = tell(&before, event)
                     && name.as_ref().is_none_or(|name| about.contains(name))
                 {
                     let at = timestamp(commit.at);

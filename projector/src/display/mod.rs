@@ -6,7 +6,7 @@ mod reasons;
 mod transcript;
 
 pub use chain::{chain, ended, evidence, remedies};
-pub use pools::{barred, tell_pools};
+pub use pools::barred;
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, StopReason};

@@ -8,7 +8,8 @@ mod snapshot;
 mod upgrade;
 pub mod v1;
 
-pub use snapshot::{PoolsSnapshot, SNAPSHOT_LAYOUT, Snapshot};
+pub use snapshot::{SNAPSHOT_LAYOUT, Snapshot};
+pub(crate) use snapshot::{pack, unpack};
 
 use crate::{Command, Digest, Event, RULES, Time, derives::*};
 use serde::de::DeserializeOwned;

@@ -1,10 +1,10 @@
 //! Folded states, as they are cached.
 
 use super::Head;
-use crate::{Digest, State, derives::*, pools::Pools};
+use crate::{Digest, State, derives::*};
 use rkyv::{rancor::Error, util::AlignedVec};
 
-/// Changes with the layout of [`State`] or [`Pools`], so that an older snapshot is rebuilt and not misread.
+/// Changes with the layout of [`State`] or of the pools, so that an older snapshot is rebuilt and not misread.
 pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 12";
 /// The layouts that earlier releases wrote.
 const EARLIER_LAYOUTS: [&[u8]; 1] = [b"recoup snapshot 4"];
@@ -16,15 +16,6 @@ pub struct Snapshot {
     pub head: Head,
     /// The fold.
     pub state: State,
-}
-
-/// The same of a ledger's pools.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct PoolsSnapshot {
-    /// The last commit folded in.
-    pub head: Head,
-    /// The fold.
-    pub pools: Pools,
 }
 
 impl Snapshot {
@@ -45,25 +36,13 @@ impl Snapshot {
     }
 }
 
-impl PoolsSnapshot {
-    /// As [`Snapshot::freeze`].
-    pub fn freeze(&self) -> Vec<u8> {
-        pack(rkyv::to_bytes(self))
-    }
-
-    /// As [`Snapshot::thaw`].
-    pub fn thaw(bytes: &[u8]) -> Option<Self> {
-        rkyv::from_bytes::<Self, Error>(&unpack(bytes)?).ok()
-    }
-}
-
-fn pack(archive: Result<AlignedVec, Error>) -> Vec<u8> {
+pub(crate) fn pack(archive: Result<AlignedVec, Error>) -> Vec<u8> {
     // An archive is mostly padding, and would take more room than the commits that it sums up.
     let body = lz4_flex::compress_prepend_size(&archive.expect("writing to memory does not fail"));
     [&Digest::of([SNAPSHOT_LAYOUT, &body]).0, body.as_slice()].concat()
 }
 
-fn unpack(bytes: &[u8]) -> Option<AlignedVec> {
+pub(crate) fn unpack(bytes: &[u8]) -> Option<AlignedVec> {
     let (checksum, body) = bytes.split_first_chunk()?;
     if Digest::of([SNAPSHOT_LAYOUT, body]).0 != *checksum {
         return None;

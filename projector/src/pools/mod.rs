@@ -10,10 +10,14 @@
 mod line;
 mod period;
 mod rules;
+mod snapshot;
 mod state;
+mod tell;
 
 pub use rules::advance;
+pub use snapshot::PoolsSnapshot;
 pub use state::{Closure, Hold, Pool, Pools, Seat};
+pub use tell::tell;
 
 use crate::format::{self, Unreadable};
 use crate::{RULES, derives::*, types::*};

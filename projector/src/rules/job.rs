@@ -260,6 +260,9 @@ impl Decision<'_> {
             _ if standalone => self.end(Ending::Failed),
             // As in any outage, a new generation would not bring the engine back.
             (_, Some(Err(cause))) => self.open_gate(path, diagnosis, cause),
+            (_, None) if !self.barred_engines(path).engines.is_empty() => {
+                self.open_gate(path, diagnosis, Cause::Chain(stop))
+            }
             (_, None) => self.stop_trying(path, diagnosis, Cause::Chain(stop)),
         }
     }

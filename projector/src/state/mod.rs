@@ -18,11 +18,11 @@ mod waits;
 
 pub use chain::{Chain, Link};
 pub use items::Listed;
-pub use money::Reservation;
 pub use pools::PoolWait;
 pub use query::{Duty, Status};
 pub use scope::ScopeState;
 pub(crate) use step::Divergence;
+pub use step::Reservation;
 pub use step::{Failed, Phase, StepState};
 pub use table::Table;
 pub use waits::{Awaited, Wait};

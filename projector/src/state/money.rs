@@ -1,19 +1,7 @@
 //! The part of the fold that keeps costs, reservations and estimates.
 
-use super::{State, StepState};
+use super::{Reservation, State, StepState};
 use crate::{Completion, Event, derives::*, types::*};
-
-/// What was set aside for a step's latest iteration.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Freeze, Thaw)]
-pub struct Reservation {
-    /// How much.
-    pub need: Need,
-    /// The number under which its pools keep its place.
-    pub hold: Option<u64>,
-    /// How that iteration went.
-    pub upshot: Upshot,
-    pub(crate) kin: Digest,
-}
 
 /// What is known of the steps that are expected to cost the same.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Archive, Freeze, Thaw)]

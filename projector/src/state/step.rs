@@ -1,6 +1,6 @@
 //! What the fold keeps of one step.
 
-use super::{Chain, Reservation, given, items, keys};
+use super::{Chain, given, items, keys};
 use crate::{Cause, Completion, Fingerprint, derives::*, types::*};
 
 /// One step path, over all generations.
@@ -225,4 +225,16 @@ impl StepState {
             items: None,
         }
     }
+}
+
+/// What was set aside for a step's latest iteration.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub struct Reservation {
+    /// How much.
+    pub need: Need,
+    /// The number under which its pools keep its place.
+    pub hold: Option<u64>,
+    /// How that iteration went.
+    pub upshot: Upshot,
+    pub(crate) kin: Digest,
 }

@@ -6,7 +6,12 @@ use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate, simulat
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 37] = [
+const SIGHTS: [&str; 42] = [
+    "reserves an estimated",
+    "counts as spent",
+    "this step needs a limit of",
+    "its pool is closed or spent",
+    "the pool team is closed",
     "paid for by wait",
     "its verifier is unavailable",
     "sleeps for",
@@ -48,10 +53,10 @@ const SIGHTS: [&str; 37] = [
 
 #[test]
 fn random_runs_never_take_more_than_their_pools_allow() {
-    let kinds = Mutex::new(std::collections::HashSet::new());
+    let kinds = Mutex::new(BTreeSet::new());
     each_seed(1000, |seed| {
         let events = simulate_pools(seed).into_iter().flat_map(|commit| commit.events);
-        kinds.lock().unwrap().extend(events.map(|event| std::mem::discriminant(&event)));
+        kinds.lock().unwrap().extend(events.map(|event| format::encode(&event)[0]));
     });
     assert_eq!(
         kinds.into_inner().unwrap().len(),

@@ -1,8 +1,8 @@
 //! The one place in a process that talks to the pools. What its runs ask at the same time goes into one commit.
 
-use super::Pool;
 use super::leftovers::leftovers;
 use crate::local::LocalWork;
+use crate::pool::Pool;
 use crate::timers::BACKGROUND;
 use event_listener::Event as Bell;
 use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};

@@ -2,7 +2,8 @@
 
 use super::StepDriver;
 use crate::failure::Halt;
-use crate::pools::{Place, Pool};
+use crate::pool::Pool;
+use crate::pools::Place;
 use crate::waiters::Condition;
 use futures_lite::future::{or, pending};
 use futures_util::FutureExt;

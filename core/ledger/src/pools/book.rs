@@ -2,8 +2,8 @@
 
 use crate::handle::{POOLS, chained};
 use crate::{Error, LedgerHandle};
-use recoup_projector::format::{Head, PoolsSnapshot, Unreadable};
-use recoup_projector::pools::{PoolCommand, PoolCommit, PoolEvent, Pools, advance};
+use recoup_projector::format::{Head, Unreadable};
+use recoup_projector::pools::{PoolCommand, PoolCommit, PoolEvent, Pools, PoolsSnapshot, advance};
 use recoup_projector::{Span, Time};
 use recoup_store::{Append, Durability, Tip};
 

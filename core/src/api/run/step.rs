@@ -36,7 +36,7 @@ pub(super) struct Description {
 impl Description {
     pub fn declare(self, scope: &Scope) -> Result<Declaration, Error> {
         let declared = scope.declare(&self.name, self.spec, None)?.called_with(self.arguments);
-        Ok(declared.in_pools(self.pools)?.call_of(scope, self.site))
+        Ok(declared.in_pools(self.pools)?.call_of(self.site, scope.is_limited()))
     }
 }
 
