@@ -10,7 +10,7 @@ use recoup_projector::{Cost, Label, Period, PoolLimits, Rate, Span};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pool {
     name: String,
-    limits: PoolLimits,
+    pub(crate) limits: PoolLimits,
 }
 
 impl Pool {

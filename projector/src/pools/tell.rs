@@ -1,7 +1,7 @@
 //! The pools' events in plain words.
 
 use super::{PoolEvent, Pools};
-use crate::display::{Line, count, gist, list};
+use crate::display::{Line, gist};
 use crate::types::*;
 
 /// Tells one event of the pools, given how they stood before it. Also gives the pools that it is about.
