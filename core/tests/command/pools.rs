@@ -36,6 +36,12 @@ fn a_spent_pool_is_one_entry_and_one_notification_and_its_runs_go_on_when_it_is_
         [&json!(8.0), &json!(0.0), &json!(3)]
     );
 
+    for change in ["--concurrency 2", "--cost 8"] {
+        assert_eq!(
+            harness.recoup(&format!("pool set team {change} --json")).exits(0).json()["runs"],
+            json!([])
+        );
+    }
     harness.recoup("pool set team --cost 20 --resume").exits(0);
     assert_eq!((harness.lines("ran").len(), &pool(&harness)["spent"]), (5, &json!(20.0)));
     harness.write("r4.jsonl", harness.recoup("export r4").exits(0).stdout);
@@ -131,8 +137,8 @@ fn an_exhausted_engine_is_called_once_for_twenty_tickets_and_again_when_it_is_re
         "engine.first.run = 'sh $HOME/door.sh'\nengine.second.run = 'echo done'",
     );
     let ticket = |name: &str| {
-        let mut command =
-            harness.command(&format!("dispatch work --job {name} --engine first,second --ledger ../.recoup"));
+        let mut command = harness.command(&format!("dispatch work --job {name} --engine first,second"));
+        command.args(["--ledger", harness.1.as_deref().unwrap_or("../.recoup")]);
         Said::by(command.current_dir(harness.path("project"))).exits(0);
         harness.write("record.jsonl", harness.recoup(&format!("export {name}")).exits(0).stdout);
         harness.recoup("replay record.jsonl").exits(0);

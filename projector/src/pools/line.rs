@@ -27,6 +27,11 @@ impl Pool {
             .filter(|lifts| *lifts > now)
     }
 
+    /// Whether any work that costs something could still fit in this period.
+    pub fn has_money_left(&self, now: Time) -> bool {
+        self.limits.cost.is_none_or(|limit| self.spent(now) < limit)
+    }
+
     pub(super) fn has_room(&self, need: Need, now: Time) -> bool {
         self.limits.concurrency.is_none_or(|slots| self.running < slots)
             && self.limits.cost.is_none_or(|limit| need.fits(self.spent(now) + self.reserved, limit))

@@ -104,8 +104,15 @@ pub async fn set(
         return Err(recoup_projector::Refusal::Zero("concurrency").into());
     }
     let command = PoolCommand::Set { pool: pool.clone(), change, by: by.to_owned() };
-    PoolBook::new(ledger.clone()).commit(&[command]).await?;
-    nudge(ledger, &pool).await
+    let mut book = PoolBook::new(ledger.clone());
+    let now = book.commit(&[command]).await?;
+    // A nudge closes a run's gate, which must stay in the inbox for as long as the pool would say the same.
+    let is_about_money = change.cost.is_some() || change.per.is_some();
+    if is_about_money && book.pools().pools[&pool].has_money_left(now) {
+        nudge(ledger, &pool).await
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 /// Reopens a pool that is closed. Gives the runs that it had kept out.
