@@ -182,7 +182,7 @@ pub enum Command {
     /// As `Start`, from a host that leaves the driving to a worker.
     Enqueue { run: RunId, setup: Setup },
     /// An operator has changed or reopened this pool, so what it said before may no longer hold.
-    Nudge { pool: Label },
+    Nudge { pool: Label, news: PoolNews },
     /// This pool has not adopted all that the run `declared` of it, and has `kept` these limits.
     NotePool { pool: Label, declared: PoolLimits, kept: PoolLimits },
 }

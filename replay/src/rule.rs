@@ -41,7 +41,7 @@ rules! {
     FINAL "final failure" "a step with `escalate = false` goes on as a gap where a failure would open a gate. Doubt, cost and approvals still go to a person."
     PASSES "worker's passes" "a worker calls a failing workflow again after a backoff, until as many passes in a row as `attempts` have got no further. Then the run parks."
     COST "cost limit" "an iteration starts only if what it is expected to cost fits under the limit. Otherwise it waits for running work, and then one gate opens for the whole run."
-    FORFEIT "unreported cost" "an iteration that is lost or times out before it reports a cost keeps its reservation as spent."
+    FORFEIT "unreported cost" "an iteration that is lost, is killed or times out before it reports a cost keeps its reservation as spent."
     OVERSPENDING "stop for cost" "the charge that crosses the limit lets its work finish, and a further one stops the iteration. That is no failure, and a grant starts it again."
     POOLS "pools" "an iteration takes all its pools or none. Waiting for them spends nothing, and a pool that is spent or stays closed opens a gate."
     POOL_LIMITS "pool limits" "a declaration can lower a pool's limits, unless an operator has set them. Only an operator can raise them."

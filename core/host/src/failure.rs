@@ -4,7 +4,7 @@ use recoup_common::LONGEST_LOG;
 use recoup_common::text::{Secrets, signature, tail};
 use recoup_ledger::{Error, Log, StepFailed};
 use recoup_projector::Refusal;
-use recoup_projector::{self as rules, FailureKind, Interruption, Signature, Span, StepPath};
+use recoup_projector::{self as rules, Detail, FailureKind, Interruption, Signature, Span, StepPath};
 
 /// The history keeps this much of a message. The iteration's log has more.
 const LONGEST_MESSAGE: usize = 1500;
@@ -103,6 +103,12 @@ impl Failure {
         self
     }
 
+    /// Its process was killed. Unless it had reported a cost, all that it reserved counts as spent.
+    pub fn killed(mut self) -> Self {
+        self.0.facts.detail = Some(Detail::Killed);
+        self
+    }
+
     /// Where it came from, such as a traceback. It goes in the log, and not in the signature.
     pub fn trace(mut self, trace: impl Into<String>) -> Self {
         self.0.trace = Some(trace.into());
@@ -145,7 +151,7 @@ impl Failure {
             Some(own) => Signature(token(&own.0)),
             None => signature(step.as_str(), &ending, said),
         });
-        if facts.detail.is_none() {
+        if matches!(facts.detail, None | Some(Detail::Killed)) {
             facts.message = shorten(text, &ending);
         }
         facts

@@ -1,6 +1,6 @@
 //! A pool, as a host declares it.
 
-use recoup_ledger::Error;
+use recoup_ledger::{Error, pools};
 use recoup_projector::pools::PoolChange;
 use recoup_projector::{Cost, Label, Period, PoolLimits, Rate, Span};
 
@@ -50,17 +50,8 @@ impl Pool {
     /// Its name, once it is found free of mistakes.
     pub fn checked(&self) -> Result<Label, Error> {
         let name: Label = self.name.parse()?;
-        let PoolLimits { cost, per, concurrency, rate } = self.limits;
-        let why = if per.is_some() && cost.is_none() {
-            "has a `per`, and no `cost` for it to be the period of"
-        } else if concurrency == Some(0) {
-            "needs a concurrency of at least 1"
-        } else if rate.is_some_and(|rate| !(1..=Rate::MOST).contains(&rate.count) || rate.window == Span(0)) {
-            "needs a rate of 1 to 100,000 starts, in some time"
-        } else {
-            return Ok(name);
-        };
-        Err(Error::Invalid(format!("the pool {name} {why}")))
+        pools::check(&name, self.limits)?;
+        Ok(name)
     }
 
     /// Sets the limits that this names, and leaves the others. A cost comes with its period, or with none.

@@ -29,14 +29,14 @@ fn a_spent_pool_is_one_entry_and_one_notification_and_its_runs_go_on_when_it_is_
     }
     assert_eq!((harness.lines("ran").len(), harness.lines("told").len()), (2, 1));
     assert_eq!(harness.recoup("inbox --json").exits(0).json().as_array().unwrap().len(), 1);
-    harness.recoup("inbox").exits(0).says("recoup pool set team --cost");
+    harness.recoup("inbox").exits(0).says("recoup pool set team --cost").says("it needs 4.00, and");
     let spent = pool(&harness);
     assert_eq!(
         [&spent["spent"], &spent["reserved"], &spent["waiting"]],
         [&json!(8.0), &json!(0.0), &json!(3)]
     );
 
-    for change in ["--concurrency 2", "--cost 8"] {
+    for change in ["--concurrency 2", "--cost 8", "--cost 11"] {
         assert_eq!(
             harness.recoup(&format!("pool set team {change} --json")).exits(0).json()["runs"],
             json!([])
@@ -86,6 +86,8 @@ fn upkeep_refunds_no_pool() {
 fn mistakes_about_pools_name_their_cause() {
     let harness = Harness::with("step = [{ name = 'a', run = 'touch ran', pools = ['taem'] }]");
     harness.recoup("pool set team --rate 60").exits(2).says("60/1m");
+    harness.recoup("pool set team --per day").exits(2).says("no `cost`");
+    harness.recoup("pool set team --concurrency 0").exits(2).says("at least 1");
     harness.recoup("pool set team").exits(2).says("no limit is named");
     harness.recoup("pool set team --concurrency 1").exits(0);
     harness.recoup("pool open taem").exits(2).says("team");
@@ -165,4 +167,40 @@ fn twenty_items_wait_for_their_only_engine_and_none_calls_it_before_it_is_due() 
     harness.recoup("run project/flow.toml --id demo --jobs 1").exits(0);
     assert_eq!(harness.lines("refused").len(), 1);
     harness.recoup("replay demo").exits(0);
+}
+
+#[test]
+fn twenty_tickets_that_start_together_call_an_exhausted_engine_once_each_and_not_again() {
+    let harness = Harness::new();
+    // No call returns before all twenty have begun, so none of them can have heard that the engine is exhausted.
+    let door = r#"echo $RECOUP_STEP >> $HOME/calls
+        until [ $(wc -l < $HOME/calls) -ge 20 ]; do sleep 0.1; done
+        echo '{"ending": "exhausted", "retry_after": "3h"}' > $RECOUP_RESULT"#;
+    harness.write("door.sh", door);
+    let cards = "engine.first.run = 'sh $HOME/door.sh'\nengine.second.run = 'echo done'";
+    let flow = "step = [{ name = 'fix', engine = ['first', 'second'], brief = 'work' }]";
+    let ticket = |number: u32| {
+        harness.write(&format!("t{number}/engines.toml"), cards);
+        harness.write(&format!("t{number}/flow.toml"), flow);
+        harness.command(&format!("run t{number}/flow.toml --id t{number}"))
+    };
+    let together: Vec<_> = (0..20).map(ticket).collect();
+    std::thread::scope(|threads| {
+        for mut command in together {
+            threads.spawn(move || drop(Said::by(&mut command).exits(0)));
+        }
+    });
+    Said::by(&mut ticket(20)).exits(0);
+    assert_eq!(harness.lines("calls").len(), 20);
+}
+
+#[test]
+fn a_command_that_is_killed_before_it_reports_spends_its_reservation() {
+    for (run, spent) in [("kill -9 $$", 4.0), ("sh -c 'kill -9 $$'; exit $?", 4.0), ("exit 1", 0.0)] {
+        let harness = Harness::with(&format!(
+            "pool.team.cost = 10\nstep = [{{ name = 'pay', cost = 4, attempts = 1, pools = ['team'], run = \"{run}\" }}]"
+        ));
+        harness.run().exits(3);
+        assert_eq!(pool(&harness)["spent"], spent, "{run}");
+    }
 }

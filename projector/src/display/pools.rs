@@ -40,8 +40,16 @@ impl Display for PoolLimits {
 pub fn barred(pool: &Label, bar: Bar) -> String {
     match bar {
         Bar::Busy => format!("it waits its turn in the pool {pool}"),
-        Bar::Spent { spent, limit } => {
-            format!("the pool {pool} has spent {spent} of {limit}, and no more fits")
+        Bar::Spent { limit, in_doubt: true, .. } => {
+            format!(
+                "the pool {pool} counts its {limit} as spent, since a restore or a salvage may have lost some of its history"
+            )
+        }
+        Bar::Spent { spent, limit, .. } if spent >= limit => {
+            format!("the pool {pool} had spent {spent} of {limit}")
+        }
+        Bar::Spent { spent, needs, limit, .. } => {
+            format!("it needs {needs}, and the pool {pool} had spent {spent} of {limit}")
         }
         Bar::TooLarge { needs, limit } => {
             format!("it needs {needs}, and the pool {pool} has only {limit} in all")

@@ -30,7 +30,7 @@ impl Display for Reason {
 impl Display for RecordedFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.detail {
-            None | Some(Detail::Draft(_)) => f.write_str(&self.message),
+            None | Some(Detail::Draft(_) | Detail::Killed) => f.write_str(&self.message),
             Some(Detail::Interrupted(why @ Interruption::Timeout(_))) if self.after_return => {
                 write!(f, "{why} (in its verifier)")
             }

@@ -27,11 +27,6 @@ impl Pool {
             .filter(|lifts| *lifts > now)
     }
 
-    /// Whether any work that costs something could still fit in this period.
-    pub fn has_money_left(&self, now: Time) -> bool {
-        self.limits.cost.is_none_or(|limit| self.spent(now) < limit)
-    }
-
     pub(super) fn has_room(&self, need: Need, now: Time) -> bool {
         self.limits.concurrency.is_none_or(|slots| self.running < slots)
             && self.limits.cost.is_none_or(|limit| need.fits(self.spent(now) + self.reserved, limit))
@@ -46,7 +41,8 @@ impl Pool {
                 return Some((Bar::TooLarge { needs, limit }, None));
             }
             (Some(limit), _) if !need.fits(spent, limit) => {
-                return Some((Bar::Spent { spent, limit }, self.turns(now).map(|turns| turns - now)));
+                let bar = Bar::Spent { spent, needs: need.amount(), limit, in_doubt: self.is_doubted(now) };
+                return Some((bar, self.turns(now).map(|turns| turns - now)));
             }
             _ => {}
         }
@@ -63,7 +59,6 @@ impl Pools {
     }
 
     /// What a claim is to reserve. Runs know only their own steps, so each pool with a cost limit adds what it has seen.
-    /// An estimate is cut to the limit, or one dear iteration would keep its kin out of every later period.
     pub(super) fn need(&self, claim: &Claim, now: Time) -> Need {
         let mut need = claim.need;
         for (_, pool) in self.of(claim).filter(|(_, pool)| pool.limits.cost.is_some()) {
@@ -71,10 +66,7 @@ impl Pools {
                 need = Need::Estimated(seen.max(need.amount()));
             }
         }
-        match (need, self.of(claim).filter_map(|(_, pool)| pool.limits.cost).min()) {
-            (Need::Estimated(amount), Some(limit)) => Need::Estimated(amount.min(limit)),
-            _ => need,
-        }
+        self.of(claim).filter_map(|(_, pool)| pool.limits.cost).fold(need, Need::cut_to)
     }
 
     /// Whether a claim must wait until another of its kin has shown what they cost.

@@ -49,6 +49,17 @@ impl PoolLimits {
         limits
     }
 
+    /// These limits, once an operator has changed them. A period goes with its cost limit.
+    pub fn changed_by(self, change: PoolChange) -> Self {
+        let cost = change.cost.unwrap_or(self.cost);
+        Self {
+            cost,
+            per: change.per.unwrap_or(cost.and(self.per)),
+            concurrency: change.concurrency.unwrap_or(self.concurrency),
+            rate: change.rate.unwrap_or(self.rate),
+        }
+    }
+
     /// Whether every limit that a declaration names is as it says.
     pub fn has_adopted(self, declared: Self) -> bool {
         (declared.cost.is_none() || (declared.cost, declared.per) == (self.cost, self.per))
@@ -58,6 +69,20 @@ impl PoolLimits {
 }
 
 impl Pools {
+    /// A pool's limits. One that is not yet made has none.
+    pub fn limits_of(&self, name: &Label) -> PoolLimits {
+        self.pools.get(name).map(|pool| pool.limits).unwrap_or_default()
+    }
+
+    /// What runs are to hear of a pool whose cost limit has just been set, and that had these limits before.
+    pub fn news_of(&self, name: &Label, before: PoolLimits, now: Time) -> PoolNews {
+        let pool = &self.pools[name];
+        match pool.limits.cost.filter(|_| pool.limits.per == before.per) {
+            Some(limit) => PoolNews::Limit { spent: pool.spent(now), limit },
+            None => PoolNews::Recounted,
+        }
+    }
+
     /// Whether a declaration would make a pool, or lower its limits.
     pub fn would_adopt(&self, name: &Label, declared: PoolLimits) -> bool {
         self.pools
@@ -117,13 +142,7 @@ impl Decision<'_> {
     }
 
     fn set(&mut self, name: &Label, change: PoolChange, by: &str) {
-        let was = self.pools.pools.get(name).map(|pool| pool.limits).unwrap_or_default();
-        let limits = PoolLimits {
-            cost: change.cost.unwrap_or(was.cost),
-            per: change.per.unwrap_or(was.per),
-            concurrency: change.concurrency.unwrap_or(was.concurrency),
-            rate: change.rate.unwrap_or(was.rate),
-        };
+        let limits = self.pools.limits_of(name).changed_by(change);
         let named = SetByHand {
             cost: change.cost.is_some() || change.per.is_some(),
             concurrency: change.concurrency.is_some(),

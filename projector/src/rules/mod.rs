@@ -168,8 +168,8 @@ impl Decision<'_> {
             Command::Serve { lease, dead } => self.serve(lease, dead.as_ref()),
             Command::GiveUp { driver, step, origin } => self.pass_failure_up(*driver, step, origin),
             Command::Postpone { ticket, failure } => self.await_verifier(ticket, failure),
-            Command::Nudge { pool } => {
-                self.nudge(pool);
+            Command::Nudge { pool, news } => {
+                self.nudge(pool, *news);
                 Ok(())
             }
             Command::NotePool { pool, declared, kept } => {

@@ -129,12 +129,25 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn nudge(&mut self, pool: &Label) {
-        let is_affected =
-            self.state.is_kept_out_by(pool) || self.state.gates_of_pools().any(|(_, known, _)| known == pool);
-        if self.state.is_active() && is_affected {
+    /// A run's gate stays in the inbox for as long as its pool would say the same to each of its steps.
+    pub(super) fn nudge(&mut self, pool: &Label, news: PoolNews) {
+        let may_get_in = self.state.kept_out_by(pool).any(|(path, bar)| self.lifts(news, path, bar));
+        if self.state.is_active() && may_get_in {
             self.close_pool_gates(|_, _, known, _| known == pool);
             self.emit(Event::PoolChanged { pool: pool.clone() });
+        }
+    }
+
+    fn lifts(&self, news: PoolNews, path: &StepPath, bar: Bar) -> bool {
+        match (bar, news) {
+            (Bar::Closed { .. }, _) => news == PoolNews::Opened,
+            (Bar::Busy, _) | (_, PoolNews::Opened) => false,
+            (_, PoolNews::Recounted) => true,
+            (Bar::TooLarge { needs, .. }, PoolNews::Limit { limit, .. }) => needs <= limit,
+            // A pool forgets its estimates when its limit is set, so only the run's own counts.
+            (Bar::Spent { .. }, PoolNews::Limit { spent, limit }) => {
+                self.state.need_of(path).0.cut_to(limit).fits(spent, limit)
+            }
         }
     }
 

@@ -48,7 +48,7 @@ impl Decision<'_> {
 /// Those rules put their own sentences in events, where the present ones put facts.
 fn spell_out(failure: &mut RecordedFailure) {
     match failure.detail.take() {
-        None | Some(Detail::Draft(_)) => {}
+        None | Some(Detail::Draft(_) | Detail::Killed) => {}
         Some(Detail::Interrupted(why)) => failure.message = sentence(&Reason::Interrupted(why)).into(),
         Some(Detail::Engine { engine, ending, reason }) => {
             failure.message = format!("{engine} {}{}", name_of(ending), last_line(sentence(&reason)));

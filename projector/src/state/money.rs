@@ -19,6 +19,7 @@ impl Event {
             FailureKind::Lost | FailureKind::Timeout => Upshot::CutOff,
             FailureKind::Unavailable => Upshot::Unavailable(failure.retry_after),
             _ if failure.after_return => Upshot::Returned,
+            _ if failure.detail == Some(Detail::Killed) => Upshot::CutOff,
             _ => Upshot::Failed,
         };
         Some(match self {
@@ -31,7 +32,9 @@ impl Event {
             | Self::Unavailable { step, failure, .. } => (step, of_failure(failure)),
             Self::Dispatched { step, dispatch, reason, retry_after, .. } => match (dispatch.ending, reason) {
                 (Category::Cancelled, _) => (step, Upshot::Stopped),
-                (Category::Timeout, _) | (_, Reason::Interrupted(_)) => (step, Upshot::CutOff),
+                (Category::Timeout, _) | (Category::Died, Reason::Said(_)) | (_, Reason::Interrupted(_)) => {
+                    (step, Upshot::CutOff)
+                }
                 (Category::Exhausted, _) => (step, Upshot::Exhausted(*retry_after)),
                 (Category::Finished, _) => (step, Upshot::Returned),
                 _ => (step, Upshot::Failed),

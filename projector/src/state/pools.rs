@@ -29,9 +29,14 @@ impl State {
         })
     }
 
-    /// Whether this pool keeps any of the run's steps out.
-    pub fn is_kept_out_by(&self, pool: &Label) -> bool {
-        self.pool_waits.values().flatten().any(|(other, _)| other == pool)
+    /// The steps that this pool keeps out or has opened a gate for, each with what it said.
+    pub(crate) fn kept_out_by<'a>(&'a self, pool: &'a Label) -> impl Iterator<Item = (&'a StepPath, Bar)> {
+        let waits = self
+            .pool_waits
+            .iter()
+            .flat_map(|(path, waits)| waits.iter().map(move |(known, wait)| (path, known, wait.bar)));
+        let gates = self.gates_of_pools().map(|(gate, known, bar)| (&self.gates[&gate].step, known, bar));
+        waits.chain(gates).filter(move |(_, known, _)| *known == pool).map(|(path, _, bar)| (path, bar))
     }
 
     /// A step is in line for one pool at most, and only until some pool says something else.

@@ -71,6 +71,8 @@ pub enum Detail {
     Engine { engine: Engine, ending: Category, reason: Reason },
     /// The work returned this artifact, and its verifier was unavailable.
     Draft(Option<Digest>),
+    /// Its process was killed, and so could not say what it had cost.
+    Killed,
 }
 
 /// Why work must stop before it is done.

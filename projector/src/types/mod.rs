@@ -18,7 +18,8 @@ pub use failure::{Detail, Diagnosis, FailureKind, Interruption, Reason, Recorded
 pub use names::{BadName, Engine, GateId, Label, Lease, RunId, StepPath, check_name, variable};
 pub(crate) use pool::LONGEST_WAIT;
 pub use pool::{
-    Admission, Bar, Claim, MOST_PROBES, Need, Period, PoolLimits, Rate, Upshot, Usage, kin_of, kin_of_calls,
+    Admission, Bar, Claim, MOST_PROBES, Need, Period, PoolLimits, PoolNews, Rate, Upshot, Usage, kin_of,
+    kin_of_calls,
 };
 pub use quantities::{BadCost, Cost, Span, Time};
 pub use response::{Answer, Datum, Offer, Response};

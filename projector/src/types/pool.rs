@@ -49,6 +49,22 @@ pub struct PoolLimits {
     pub rate: Option<Rate>,
 }
 
+impl PoolLimits {
+    /// What is wrong with them, to follow the words "the pool NAME".
+    pub fn mistake(self) -> Option<&'static str> {
+        let is_unsound = |rate: Rate| !(1..=Rate::MOST).contains(&rate.count) || rate.window == Span(0);
+        if self.per.is_some() && self.cost.is_none() {
+            Some("has a `per`, and no `cost` for it to be the period of")
+        } else if self.concurrency == Some(0) {
+            Some("needs a concurrency of at least 1")
+        } else if self.rate.is_some_and(is_unsound) {
+            Some("needs a rate of 1 to 100,000 starts, in some time")
+        } else {
+            None
+        }
+    }
+}
+
 /// What an iteration is expected to cost at most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
 #[serde(rename_all = "kebab-case")]
@@ -68,6 +84,11 @@ impl Need {
             Self::Declared(amount) | Self::Estimated(amount) => amount,
             Self::Unknown => Cost(0),
         }
+    }
+
+    /// An estimate is cut to a pool's limit, or one dear iteration would keep its kin out of every later period.
+    pub fn cut_to(self, limit: Cost) -> Self {
+        if let Self::Estimated(amount) = self { Self::Estimated(amount.min(limit)) } else { self }
     }
 
     /// Whether it fits under a limit of which so much is `taken`. An estimate of nothing still needs some room.
@@ -102,8 +123,8 @@ pub struct Claim {
 pub enum Bar {
     /// It has a place in the line.
     Busy,
-    /// So much of the limit is spent that it does not fit.
-    Spent { spent: Cost, limit: Cost },
+    /// So much of the limit is spent that what it `needs` does not fit. A pool `in_doubt` counts all of it as spent.
+    Spent { spent: Cost, needs: Cost, limit: Cost, in_doubt: bool },
     /// It `needs` more than the whole limit.
     TooLarge { needs: Cost, limit: Cost },
     /// The pool's service or engine is down, and this many `probes` in a row have failed.
@@ -124,6 +145,19 @@ impl Bar {
     pub fn is_like(self, other: Self) -> bool {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
+}
+
+/// What an operator has done to a pool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "each variant's line says what its fields are")]
+pub enum PoolNews {
+    /// It was reopened.
+    Opened,
+    /// It was given this cost limit, of which so much is `spent`.
+    Limit { spent: Cost, limit: Cost },
+    /// Its cost limit is gone, or is counted over another period.
+    Recounted,
 }
 
 /// What the pools said to a [`Claim`].
@@ -147,7 +181,7 @@ pub enum Upshot {
     Returned,
     /// It failed, and could say what that had cost.
     Failed,
-    /// It was lost or timed out, and so could not.
+    /// It was lost, killed or timed out, and so could not.
     CutOff,
     /// The run's ending stopped it.
     Stopped,

@@ -48,3 +48,11 @@ fn a_final_failure_leaves_its_generation_standing_unless_it_is_not_caught() {
     assert_eq!(s.state().origin_of_failure(&path("build")), &path("build/ask"));
     history!(s, "A final failure that a sub-workflow does not catch becomes that sub-workflow's own.");
 }
+
+#[test]
+fn a_sub_workflow_cannot_end_on_a_failure_outside_it() {
+    let mut s = with_build(Scenario::new());
+    s.declare("ask", unescalated(Spec::default())).fails("ask", deterministic("no")).begin("build");
+    s.send(Command::GiveUp { driver: 1, step: path("build"), origin: path("ask") });
+    assert_eq!(s.refused(), Refusal::Unfinished(path("ask")));
+}

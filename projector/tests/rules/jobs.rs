@@ -326,3 +326,12 @@ fn job_keeps_the_first_twenty_denials_of_an_attempt_each_once() {
     let expected: Vec<_> = (1..=20).map(|number| number.to_string()).collect();
     assert_eq!(s.step("review").chain.links[0].denials, expected);
 }
+
+#[test]
+fn a_new_generation_gives_a_job_its_whole_time_though_the_wall_is_spent() {
+    let mut s = with_build(Scenario::new());
+    s.declare("build/fix", job(Terms { wall: Some(Span::minutes(5)), ..two_engines() }));
+    s.begin("build").begin("build/fix").survey("build/fix", "clean").wait(Span::minutes(5));
+    s.report("build/fix", word(Category::Died, "clean")).begin("build").begin("build/fix");
+    assert_eq!(s.step("build/fix").time_limit(), Some(Span::minutes(10)));
+}

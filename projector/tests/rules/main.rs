@@ -46,6 +46,7 @@ mod rerouting;
 mod responses;
 mod restores;
 mod resume;
+mod sharing;
 mod simulation;
 mod versions;
 mod waiting;

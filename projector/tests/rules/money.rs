@@ -75,3 +75,30 @@ fn an_irreversible_step_is_not_stopped_and_one_that_has_landed_is_in_doubt() {
     assert!(!s.step("pay").has_overspent);
     assert_eq!(s.gate(1).diagnosis, Diagnosis::InDoubt);
 }
+
+#[test]
+fn a_sub_workflow_opens_though_running_work_has_reserved_all_there_is() {
+    let mut s = with_build(under("9"));
+    s.declare("a", costing("9")).begin("a").begin("build");
+    assert_eq!(s.step("build").phase, Phase::Open);
+}
+
+#[test]
+fn a_job_that_is_stopped_for_cost_starts_again_unless_it_has_left_work() {
+    for (tree, diagnosis) in [("clean", Diagnosis::OverBudget), ("changed", Diagnosis::InDoubt)] {
+        let mut s = under("1");
+        s.declare("fix", job(two_engines())).begin("fix").survey("fix", "clean").charge("fix", "2");
+        s.late(Interruption::OverBudget).report("fix", word(Category::Died, tree));
+        assert_eq!(s.gate(1).diagnosis, diagnosis);
+    }
+}
+
+#[test]
+fn a_killed_command_and_an_engine_that_dies_forfeit_their_reservations() {
+    let mut s = under("100");
+    s.declare("killed", costing("9"))
+        .declare("fix", Spec { share: costing("5").share, ..job(two_engines()) });
+    s.fails("killed", RecordedFailure { detail: Some(Detail::Killed), ..transient("signal 9") });
+    s.dispatch("fix", Category::Died).dispatch("fix", Category::Refused);
+    assert_eq!(s.state().spent.cost, cost("14"));
+}

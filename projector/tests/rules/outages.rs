@@ -138,3 +138,23 @@ fn a_draft_is_kept_only_for_its_own_iteration_and_inputs() {
     s.fail("write", unjudged).feed("write", "other inputs").begin("write");
     assert_eq!((s.step("write").draft, s.step("write").iteration), (None, 2));
 }
+
+#[test]
+fn the_runs_waits_hold_for_a_step_with_attempts_of_its_own() {
+    let budget = Budget { waits: Some(5), ..Budget::default() };
+    assert_eq!(most_waits(attempts(2).limits, 2, &budget), 5);
+}
+
+#[test]
+fn a_draft_is_dropped_once_no_wait_is_left() {
+    let mut s = Scenario::with(Budget { waits: Some(0), ..Budget::default() });
+    s.fails("ask", RecordedFailure { detail: Some(Detail::Draft(None)), ..down() });
+    assert_eq!(s.step("ask").failures[0].failure.detail, None);
+}
+
+#[test]
+fn an_item_that_comes_late_has_no_waits() {
+    let mut s = Scenario::with(Budget { waits: Some(5), ..Budget::default() });
+    s.declare("each", spec(Kind::Group)).begin("each").list("each", &["a"]).list("each", &["a", "b"]);
+    assert_eq!(s.fails("each/2", down()).gate(1).cause, Cause::WaitsSpent { used: 0, limit: 0 });
+}

@@ -51,3 +51,23 @@ fn a_gate_that_is_already_open_is_the_one_that_parks() {
     s.drive().passes("send");
     assert!(!s.state().passes.is_stalled && s.state().open_gates().is_empty());
 }
+
+#[test]
+fn a_last_pass_that_dies_is_on_record_and_a_parked_gate_stays_as_it_is() {
+    let mut s = Scenario::with(Budget { attempts: 2, escalations: 0, ..Budget::default() });
+    s.raise("KeyError").release().serve().fail_pass("KeyError").serve().serve();
+    let failures = &s.state().steps[&StepPath::body()].failures;
+    assert_eq!(failures.last().unwrap().failure.kind, FailureKind::Lost);
+    assert!(!s.events().any(|event| matches!(event, Event::GateClimbed { .. })));
+}
+
+#[test]
+fn only_a_run_that_has_never_been_driven_is_queued_and_only_once() {
+    let enqueue = Command::Enqueue { run: "demo".parse().unwrap(), setup: Setup::default() };
+    let mut cancelled = Scenario::unstarted();
+    cancelled.start(Setup::default()).cancel();
+    for (mut s, times) in [(Scenario::unstarted(), 1), (Scenario::new(), 0), (cancelled, 0)] {
+        s.send(enqueue.clone()).send(enqueue.clone());
+        assert_eq!(s.events().filter(|event| **event == Event::Queued).count(), times);
+    }
+}

@@ -125,3 +125,21 @@ fn a_skipped_step_spends_nothing_and_asks_nobody() {
     assert_eq!(s.step("ok").phase, Phase::Done(None, Completion::Skipped));
     assert_eq!((s.state().gates.size(), s.state().undos.size(), s.state().spent.attempts), (0, 0, 0));
 }
+
+#[test]
+fn a_sleep_that_is_skipped_or_has_begun_is_not_held_to_the_deadline_again() {
+    let mut s = with_build(one_attempt());
+    s.declare("never", Spec { is_skipped: true, ..spec(Kind::Sleep(Span::days(9))) }).begin("never");
+    s.declare("build/nap", spec(Kind::Sleep(Span::days(6)))).begin("build").begin("build/nap");
+    regenerate(s.wait(Span::days(2))).begin_now("build/nap");
+    assert!(matches!(s.step("build/nap").phase, Phase::Asleep(_)));
+}
+
+#[test]
+fn a_receive_whose_time_ran_out_in_an_earlier_generation_does_not_listen_again() {
+    let mut s = with_build(one_attempt());
+    s.declare("build/hear", receive("news", Some(Span::hours(1)), true)).begin("build").begin("build/hear");
+    regenerate(s.wait(Span::hours(2))).begin_now("build/hear");
+    let failed = &s.step("build/hear").failures[0];
+    assert_eq!((failed.attempt, failed.failure.kind), (1, FailureKind::DataGap));
+}

@@ -89,8 +89,10 @@ pub fn of_exit(finished: &Finished) -> Result<(), Failure> {
     Err(match &finished.exit {
         Exit::Code(0) => return Ok(()),
         Exit::Code(code @ (126 | 127)) => Failure::deterministic(stderr).ending(format!("exit {code}")),
+        // This is how a shell says that its child got SIGKILL, as for want of memory.
+        Exit::Code(code @ 137) => Failure::transient(stderr).ending(format!("exit {code}")).killed(),
         Exit::Code(code) => Failure::transient(stderr).ending(format!("exit {code}")),
-        Exit::Signal(signal) => Failure::transient(stderr).ending(format!("signal {signal}")),
+        Exit::Signal(signal) => Failure::transient(stderr).ending(format!("signal {signal}")).killed(),
         Exit::NotStarted(why) => Failure::deterministic(why).committed(false),
         Exit::Interrupted(why) => (*why).into(),
         Exit::Dismissed => Failure::transient(stderr).ending("stopped"),

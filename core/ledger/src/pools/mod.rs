@@ -10,7 +10,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use recoup_common::text::{amount, suggestion};
 use recoup_projector::format::Head;
 use recoup_projector::pools::{self, PoolChange, PoolCommand, PoolCommit, Pools};
-use recoup_projector::{Awaited, Claim, Command, Label, Period, RunId, State, Time, Upshot, Usage, Wait};
+use recoup_projector::{
+    Awaited, Claim, Command, Label, Period, PoolLimits, PoolNews, RunId, State, Time, Upshot, Usage, Wait,
+};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -90,7 +92,12 @@ pub fn unknown(name: &Label, pools: &Pools) -> Error {
     Error::Invalid(format!("there is no pool {name}; {help}"))
 }
 
-/// Sets some of a pool's limits, and makes the pool if need be. Gives the runs that it had kept out.
+/// Refuses limits that no pool can have.
+pub fn check(pool: &Label, limits: PoolLimits) -> Result<(), Error> {
+    limits.mistake().map_or(Ok(()), |why| Err(Error::Invalid(format!("the pool {pool} {why}"))))
+}
+
+/// Sets some of a pool's limits, and makes the pool if need be. Gives the runs that may now get in.
 pub async fn set(
     ledger: &LedgerHandle,
     pool: &str,
@@ -100,19 +107,15 @@ pub async fn set(
     let pool: Label = pool.parse()?;
     if change == PoolChange::default() {
         return Err(Error::Invalid(format!("no limit is named for the pool {pool}")));
-    } else if change.concurrency == Some(Some(0)) {
-        return Err(recoup_projector::Refusal::Zero("concurrency").into());
     }
-    let command = PoolCommand::Set { pool: pool.clone(), change, by: by.to_owned() };
-    let mut book = PoolBook::new(ledger.clone());
-    let now = book.commit(&[command]).await?;
-    // A nudge closes a run's gate, which must stay in the inbox for as long as the pool would say the same.
-    let is_about_money = change.cost.is_some() || change.per.is_some();
-    if is_about_money && book.pools().pools[&pool].has_money_left(now) {
-        nudge(ledger, &pool).await
-    } else {
-        Ok(Vec::new())
+    let mut book = PoolBook::load(ledger).await?;
+    let before = book.pools().limits_of(&pool);
+    check(&pool, before.changed_by(change))?;
+    let now = book.commit(&[PoolCommand::Set { pool: pool.clone(), change, by: by.to_owned() }]).await?;
+    if change.cost.is_none() && change.per.is_none() {
+        return Ok(Vec::new());
     }
+    nudge(ledger, &pool, book.pools().news_of(&pool, before, now)).await
 }
 
 /// Reopens a pool that is closed. Gives the runs that it had kept out.
@@ -123,13 +126,13 @@ pub async fn open(ledger: &LedgerHandle, pool: &str, by: &str) -> Result<Vec<Run
         return Err(unknown(&pool, book.pools()));
     }
     book.commit(&[PoolCommand::Open { pool: pool.clone(), by: by.to_owned() }]).await?;
-    nudge(ledger, &pool).await
+    nudge(ledger, &pool, PoolNews::Opened).await
 }
 
 /// A run that begins to wait after this listing asks the pool once more by itself.
-async fn nudge(ledger: &LedgerHandle, pool: &Label) -> Result<Vec<RunId>, Error> {
+async fn nudge(ledger: &LedgerHandle, pool: &Label, news: PoolNews) -> Result<Vec<RunId>, Error> {
     let one = |(run, _): (RunId, Label)| async move {
-        let events = ledger.existing(&run).await?.submit(Command::Nudge { pool: pool.clone() }).await?;
+        let events = ledger.existing(&run).await?.submit(Command::Nudge { pool: pool.clone(), news }).await?;
         Ok::<_, Error>((!events.is_empty()).then_some(run))
     };
     let nudged = stream::iter(kept_out(ledger).await?).map(one).buffered(NUDGES_AT_ONCE);
