@@ -132,6 +132,9 @@ pub trait Store: Send + Sync {
     /// The live streams, and the closed ones too if asked.
     fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>>;
 
+    /// The first live streams whose names come after this one, in the order of their names' bytes.
+    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>>;
+
     /// Keeps a blob that no commit names.
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()>;
 
@@ -146,7 +149,8 @@ pub trait Store: Send + Sync {
     /// The keys of all the stream's blobs.
     fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>>;
 
-    /// Replaces a whole stream that has `expected` commits, and removes its blobs and its snapshot.
+    /// Replaces a whole stream that has `expected` commits, and removes its blobs and its snapshot. A stream that
+    /// gets its first commits in this way keeps the blobs that were attached for them.
     /// `false` means that it has another number, and nothing was written.
     fn replace(&self, stream: &str, expected: u64, with: Tail) -> Pending<bool>;
 

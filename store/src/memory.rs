@@ -2,6 +2,7 @@
 
 use crate::{Append, Blob, Change, Error, Listener, Pending, Store, Tail, Tip, lock};
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Mutex;
 
 const LEASE: &str = "memory";
@@ -62,6 +63,13 @@ impl Store for Memory {
         Pending::ready(tips.filter(|(_, tip)| closed_too || !tip.closed).collect())
     }
 
+    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>> {
+        let streams = lock(&self.streams);
+        let later = streams.range::<str, _>((Bound::Excluded(name), Bound::Unbounded));
+        let tips = later.filter_map(|(name, stream)| Some((name.clone(), stream.tip.clone()?)));
+        Pending::ready(tips.filter(|(_, tip)| !tip.closed).take(most).collect())
+    }
+
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
         self.with(stream, |stream| stream.blobs.insert(blob.key, blob.bytes));
         Pending::ready(())
@@ -83,7 +91,9 @@ impl Store for Memory {
         Pending::ready(self.with(stream, |stream| {
             let fits = stream.commits.len() as u64 == expected;
             if fits {
-                *stream = Stream { commits: with.commits, tip: Some(with.tip), ..Stream::default() };
+                let is_new = expected == 0 && with.tip.len > 0;
+                let blobs = if is_new { std::mem::take(&mut stream.blobs) } else { BTreeMap::new() };
+                *stream = Stream { commits: with.commits, tip: Some(with.tip), blobs, snapshot: None };
             }
             fits
         }))

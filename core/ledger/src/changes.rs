@@ -8,7 +8,8 @@ use event_listener::Event as Bell;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use recoup_projector::{Diagnosis, GateId, Label, RunId, Rung};
 use recoup_store::{Change, Tip};
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,6 +18,8 @@ use std::time::{Duration, Instant};
 
 /// A follower that falls further behind than this looks at every live run again.
 const BACKLOG: usize = 4096;
+/// A look at every live run goes through this many at a time, so that a large ledger is never in memory at once.
+const PAGE: usize = 2048;
 /// Each look takes a turn at the database, which busy drivers in other processes must give up.
 const PACE: Duration = Duration::from_millis(100);
 
@@ -26,7 +29,9 @@ pub struct Changes {
     notices: Receiver<(String, u64)>,
     missed: Arc<AtomicBool>,
     bell: Arc<Bell>,
-    live: HashSet<Box<str>>,
+    live: BTreeSet<Box<str>>,
+    /// The last name that a look at every live run has reached, while one is under way.
+    reached: Option<String>,
     looked: Option<Instant>,
     pace: Duration,
 }
@@ -50,7 +55,16 @@ impl Changes {
             }),
             true,
         );
-        Self { ledger: ledger.clone(), notices, missed, bell, live: HashSet::new(), looked: None, pace: PACE }
+        Self {
+            ledger: ledger.clone(),
+            notices,
+            missed,
+            bell,
+            live: BTreeSet::new(),
+            reached: None,
+            looked: None,
+            pace: PACE,
+        }
     }
 
     /// Looks this often at most, in place of ten times a second.
@@ -62,24 +76,34 @@ impl Changes {
     ///
     /// After an error or a dropped call, the next one misses nothing.
     pub async fn next(&mut self) -> Result<Vec<Summary>, Error> {
-        let mut runs =
-            self.next_packed().await?.iter().map(Packed::summary).collect::<Result<Vec<_>, _>>()?;
+        let mut page = self.next_packed().await?;
+        let unsure = MissedUnlessDismissed(self.missed.clone());
+        let mut runs = BTreeMap::new();
+        loop {
+            for packed in page {
+                runs.insert(packed.run.clone(), packed.summary()?);
+            }
+            if !self.has_more() {
+                break;
+            }
+            page = self.next_packed().await?;
+        }
+        unsure.dismiss();
+        let mut runs: Vec<_> = runs.into_values().collect();
         runs.sort_by(|a, b| (a.started, &a.run).cmp(&(b.started, &b.run)));
         Ok(runs)
     }
 
-    /// As [`next`](Self::next), in no order and in a third of the memory.
+    /// As [`next`](Self::next), in no order and a part at a time.
     pub async fn next_packed(&mut self) -> Result<Vec<Packed>, Error> {
-        let rung = self.bell.listen();
-        if self.notices.is_empty() && !self.missed.load(SeqCst) {
-            rung.await;
+        if !self.has_more() {
+            self.until_changed().await;
         }
-        if let Some(wait) = self.looked.and_then(|looked| self.pace.checked_sub(looked.elapsed())) {
-            futures_timer::Delay::new(wait).await;
-        }
-        self.looked = Some(Instant::now());
         let unsure = MissedUnlessDismissed(self.missed.clone());
-        let runs = self.look(self.missed.swap(false, SeqCst)).await?;
+        if !self.has_more() && self.missed.swap(false, SeqCst) {
+            self.reached = Some(String::new());
+        }
+        let runs = self.look().await?;
         unsure.dismiss();
         for Packed { run, tip } in &runs {
             if tip.closed {
@@ -91,17 +115,35 @@ impl Changes {
         Ok(runs)
     }
 
-    async fn look(&self, at_all: bool) -> Result<Vec<Packed>, Error> {
+    /// Whether [`next_packed`](Self::next_packed) has yet to give the rest of the live runs.
+    pub fn has_more(&self) -> bool {
+        self.reached.is_some()
+    }
+
+    async fn until_changed(&mut self) {
+        let rung = self.bell.listen();
+        if self.notices.is_empty() && !self.missed.load(SeqCst) {
+            rung.await;
+        }
+        if let Some(wait) = self.looked.and_then(|looked| self.pace.checked_sub(looked.elapsed())) {
+            futures_timer::Delay::new(wait).await;
+        }
+        self.looked = Some(Instant::now());
+    }
+
+    async fn look(&mut self) -> Result<Vec<Packed>, Error> {
         let mut noticed: BTreeMap<_, _> = self.notices.try_iter().filter(|(run, _)| is_a_run(run)).collect();
         let mut runs = Vec::new();
-        if at_all {
-            let listed = self.ledger.store().list(false).await?.into_iter();
-            runs = listed.map(|(run, tip)| Packed { run, tip }).collect();
+        if let Some(after) = self.reached.clone() {
+            let page = self.ledger.store().live_after(&after, PAGE).await?;
+            self.reached = page.get(PAGE - 1).map(|(last, _)| last.clone());
+            runs = page.into_iter().map(|(run, tip)| Packed { run, tip }).collect();
             runs.retain(|Packed { run, tip }| is_a_run(run) && tip.len > 0);
             let listed: HashSet<_> = runs.iter().map(|packed| packed.run.as_str()).collect();
             noticed.retain(|run, _| !listed.contains(run.as_str()));
             // Those that have closed meanwhile are in no listing of live runs.
-            let closed = self.live.iter().filter(|run| !listed.contains(run.as_ref()));
+            let range = (Excluded(after.as_str()), self.reached.as_deref().map_or(Unbounded, Included));
+            let closed = self.live.range::<str, _>(range).filter(|run| !listed.contains(run.as_ref()));
             noticed.extend(closed.map(|run| (run.to_string(), u64::from(u32::MAX))));
         }
         // A run that this process is driving needs no turn at the database.

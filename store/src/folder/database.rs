@@ -8,6 +8,7 @@ use crate::{Append, Blob, Change, Error, FORMAT, Tail, Tip, error::At};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::ops::Bound;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -180,11 +181,13 @@ impl<'a> Database<'a> {
         }
         self.upgrade()?;
         self.apply()?;
-        let old = [self.keys(&keys::commits(&stream))?, self.keys(&keys::blob(&stream, &[]))?];
-        self.staged.extend(old.into_iter().flatten().map(|key| (key, None)));
+        if expected > 0 || with.tip.len == 0 {
+            let old = [self.keys(&keys::commits(&stream))?, self.keys(&keys::blob(&stream, &[]))?];
+            self.staged.extend(old.into_iter().flatten().map(|key| (key, None)));
+            self.trash.extend([self.layout.snapshot(&stream), self.layout.large_blobs(&stream)]);
+        }
         self.staged
             .extend((1..).zip(with.commits).map(|(seq, commit)| (keys::commit(&stream, seq), Some(commit))));
-        self.trash.extend([self.layout.snapshot(&stream), self.layout.large_blobs(&stream)]);
         self.move_tip(stream, before, with.tip);
         Ok(true)
     }
@@ -323,15 +326,22 @@ impl<'a> Database<'a> {
     }
 
     pub fn list(&self, closed_too: bool) -> Result<Vec<(String, Tip)>, Error> {
-        let mut streams = Vec::new();
-        for closed in [false, true].into_iter().filter(|closed| closed_too || !closed) {
-            for entry in self.sled.scan_prefix(keys::tips(closed)) {
-                let (key, tip) = entry?;
-                streams
-                    .push((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?));
-            }
-        }
-        Ok(streams)
+        let closed = closed_too.then(|| self.tips_after("", true));
+        self.tips_after("", false).chain(closed.into_iter().flatten()).collect()
+    }
+
+    pub fn tips_after(
+        &self,
+        name: &str,
+        closed: bool,
+    ) -> impl Iterator<Item = Result<(String, Tip), Error>> + use<> {
+        // No name holds a byte as high as this, since names are UTF-8.
+        let end = [keys::tips(closed), &[u8::MAX]].concat();
+        let range = (Bound::Excluded(keys::tip(name, closed)), Bound::Excluded(end));
+        self.sled.range(range).map(move |entry| {
+            let (key, tip) = entry?;
+            Ok((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?))
+        })
     }
 
     pub fn blob(&self, stream: &str, key: &[u8], largest: usize) -> Result<Option<Vec<u8>>, Error> {

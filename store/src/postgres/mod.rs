@@ -143,6 +143,10 @@ impl Store for Postgres {
         self.ask(closed_too, |session, closed_too| Box::pin(session.list(*closed_too)))
     }
 
+    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>> {
+        self.ask((name.to_owned(), most), |session, (name, most)| Box::pin(session.live_after(name, *most)))
+    }
+
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
         self.ask((stream.to_owned(), blob), |session, (stream, blob)| Box::pin(session.attach(stream, blob)))
     }

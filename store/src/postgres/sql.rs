@@ -44,7 +44,7 @@ const REPLACE: &str = "
         insert into recoup_commits select name, seq, bytes from moved, unnest($7) with ordinality as c (bytes, seq)
         on conflict (stream, seq) do update set bytes = excluded.bytes
     ), blobs as (
-        delete from recoup_blobs using moved where stream = name
+        delete from recoup_blobs using moved where stream = name and ($2 > 0 or $3 = 0)
     ), snapshot as (
         delete from recoup_snapshots using moved where stream = name
     )
@@ -140,6 +140,12 @@ impl Session {
             "select * from recoup_streams where not closed"
         };
         self.query(sql, &[]).await?.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
+    }
+
+    pub async fn live_after(&self, name: &str, most: usize) -> SqlResult<Vec<(String, Tip)>> {
+        let sql = "select * from recoup_streams where not closed and name > $1 order by name limit $2";
+        let rows = self.query(sql, &[&name, &(most as i64)]).await?;
+        rows.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
     }
 
     /// How many commits each live stream has.

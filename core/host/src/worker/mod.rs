@@ -103,19 +103,24 @@ impl Host {
     pub async fn work(&self, owner: &impl Owner, shift: &Shift, pace: Pace) -> Result<(), Error> {
         let ledger = self.ledger();
         let changes = Changes::of(ledger).paced(pace.look_every.into());
-        let changes = stream::unfold((changes, Span(0)), |(mut changes, pause)| async move {
+        let changes = stream::unfold(Some((changes, Span(0))), |following| async move {
+            let (mut changes, pause) = following?;
             if pause > Span(0) {
                 futures_timer::Delay::new(pause.into()).await;
             }
             let changed = changes.next_packed().await;
             let pause = if changed.is_ok() { Span(0) } else { AFTER_AN_OUTAGE };
-            Some((Wakeup::Changed(changed), (changes, pause)))
+            let goes_on = !pace.once || (changed.is_ok() && changes.has_more());
+            Some((Wakeup::Changed(changed), goes_on.then_some((changes, pause))))
         });
-        let mut changes = pin!(changes.take(if pace.once { 1 } else { usize::MAX }));
+        let mut changes = pin!(changes.fuse());
         let room = [pace.runs.max(1), TENDS_AT_ONCE];
         let mut worker = Worker { ledger, owner, shift, agenda: Agenda::default(), room };
         let mut chores = FuturesUnordered::new();
         let mut wakeups = VecDeque::from_iter(changes.next().await);
+        if pace.once {
+            wakeups.extend(changes.by_ref().collect::<Vec<_>>().await);
+        }
         loop {
             while let Some(wakeup) = wakeups.pop_front() {
                 worker.hear(wakeup)?;
