@@ -36,7 +36,8 @@
 pub use crate::api::{AsyncRun, Judge, Run, Step, Value, Verifier};
 pub use recoup_host::{Arguments, Compensation, Context, Failure, Halt, Inside, Notifier, Options, Outcome};
 pub use recoup_host::{
-    Declaration, Done, Driver, Happened, RunAction, Scope, StepAction, StepDriver, Undo, Upstream,
+    Asking, Declaration, Done, Driver, Happened, Revises, RunAction, Scope, StepAction, StepDriver, Undo,
+    Upstream,
 };
 pub use recoup_ledger::{Bundle, Sealed};
 pub use recoup_projector::Interruption;

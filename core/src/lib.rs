@@ -31,16 +31,18 @@ pub mod reroute;
 pub mod testing;
 
 pub use api::{
-    AsyncLedger, AsyncRun, AsyncRunHandle, Function, Ledger, Run, RunHandle, Serving, Step, Worker,
+    AsyncLedger, AsyncRun, AsyncRunHandle, Function, Ledger, Question, Run, RunHandle, Serving, Step, Worker,
 };
+pub use recoup_common::form::{FieldKind, Form, FormField};
 pub use recoup_common::text::{Diagnostic, parse_retry_after, parse_span};
 pub use recoup_common::{Artifact, LARGEST_VALUE};
 pub use recoup_host::{Context, Failure, Halt, Options, Outcome, Pool};
 pub use recoup_ledger::pools::PoolReport;
+pub use recoup_ledger::successor::{Inherited, Successor};
 pub use recoup_ledger::upkeep::{Finding, Findings, Loss, Salvaged};
 pub use recoup_ledger::{
-    Budgets, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepFailed, StepReport, UndoReport,
-    WaitsFor,
+    Answered, Budgets, Declined, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepFailed,
+    StepReport, UndoReport, WaitsFor,
 };
 pub use recoup_ledger::{
     Changes, Checkpoint, Error, Gates, Receipt, Reply, Stop, Summary, Undriven, default_ledger,
@@ -48,6 +50,7 @@ pub use recoup_ledger::{
 pub use recoup_projector as projector;
 pub use recoup_projector::{Budget, Cost, Diagnosis, GateId, Offer, Period, Refusal, RunId, Span, Status};
 pub use recoup_replay as replay;
+pub use recoup_workflow::Rerun;
 
 /// Workflow files, and the runner that drives them.
 pub mod workflow {

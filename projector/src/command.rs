@@ -99,6 +99,7 @@ pub enum Command {
     Reload { driver: u32, workflow: Digest, tiers: Vec<Tier> },
     /// Move a step on, given a digest of its inputs and the gaps upstream of it. A host's step may have
     /// `arguments`, and a job a `folder` that it works in. `admission` is what its pools have just said.
+    /// `recalls` is the state's [count](crate::State::recalls) from when its host read the artifacts before it.
     Begin {
         driver: u32,
         step: StepPath,
@@ -108,6 +109,7 @@ pub enum Command {
         arguments: Option<Box<Arguments>>,
         folder: Option<Digest>,
         admission: Option<Box<Admission>>,
+        recalls: u32,
     },
     /// The iteration has cost this much so far. Sending it again charges nothing more.
     Charge { ticket: Ticket, total: Cost },
@@ -175,7 +177,7 @@ pub enum Command {
     Send { topic: Label, value: Digest, key: Option<Digest> },
     /// As `Drive`, for a worker. Nobody watches its passes, so those that get nowhere are counted.
     Serve { lease: Lease, dead: Option<Lease> },
-    /// The final failure of `origin` was not caught inside this sub-workflow.
+    /// The final failure or the decline of `origin` was not caught inside this sub-workflow.
     GiveUp { driver: u32, step: StepPath, origin: StepPath },
     /// The verifier of the job's running attempt is unavailable, and would like to be asked again.
     Postpone { ticket: Ticket, failure: RecordedFailure },
@@ -185,4 +187,12 @@ pub enum Command {
     Nudge { pool: Label, news: PoolNews },
     /// This pool has not adopted all that the run `declared` of it, and has `kept` these limits.
     NotePool { pool: Label, declared: PoolLimits, kept: PoolLimits },
+    /// The decline of `origin` was not caught by the host's own code.
+    Refuse { driver: u32, origin: StepPath },
+    /// Name the one successor of a run that has ended, in place of a `void` one whose id another run took first.
+    Succeed { successor: RunId, by: String, void: Option<RunId> },
+    /// Go on as that successor. Its history is the earlier run's, and then this command.
+    Rerun(Box<RerunOrder>),
+    /// A salvage has found that some of the run's commits are lost.
+    NoteLoss,
 }

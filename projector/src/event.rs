@@ -194,6 +194,24 @@ pub enum Event {
     PoolChanged { pool: Label },
     /// A pool has not adopted all that the run `declared` of it, and has `kept` these limits.
     PoolKept { pool: Label, declared: PoolLimits, kept: PoolLimits },
+    /// A step, with all inside it, runs again under new keys and the instruction that this gate took.
+    SentBack { step: StepPath, gate: u32 },
+    /// A host's step came after work that this gate sent back, and goes back too if it is now given other inputs.
+    Follows { step: StepPath, gate: u32 },
+    /// A step's work was declined at this gate, so no later step may use it.
+    Withdrawn { step: StepPath, gate: u32 },
+    /// The response to this gate has the work `undo` compensated while the run goes on.
+    UndoOwed { undo: u32, step: StepPath, gate: u32 },
+    /// A step is to be gone through again. One that holds steps and `keeps_steps` goes on with those that it has.
+    Reopened { step: StepPath, why: Reopening, keeps_steps: bool },
+    /// The run has this successor.
+    Succeeded { successor: RunId, by: String },
+    /// From here on the history is that of `run`, the successor of `previous`.
+    Rerun { run: RunId, previous: RunId, by: String },
+    /// A successor's list leaves out items whose work has landed.
+    Displaced { step: StepPath },
+    /// Some of the run's commits are lost.
+    LossNoted,
 }
 
 /// An item that a group has not met before.
@@ -217,6 +235,12 @@ pub enum Suspicion {
     Restored,
     /// This step, which has diverged, was recorded with the same function and arguments.
     Repeats(StepPath),
+    /// It was running when the earlier run ended.
+    Stopped,
+    /// It has been done, and is to be done again for this reason.
+    Done(Reopening),
+    /// It is new, and may be another form of landed work that its list or its plan no longer has.
+    Replaces,
 }
 
 /// What pays for an attempt or a generation.
@@ -231,6 +255,10 @@ pub enum PaidBy {
     Response { gate: u32, limit: u32 },
     /// The wait for an exhausted engine, which was the `used`th of `limit`.
     Wait { used: u32, limit: u32 },
+    /// The round that the response to this gate began.
+    Round { gate: u32 },
+    /// The limit is spent, but a person has had the run go on as a successor.
+    Rerun { limit: u32 },
 }
 
 /// How a step came to be complete.
@@ -255,6 +283,14 @@ pub enum Completion {
     Skipped,
     /// Its failure was final.
     GaveUp,
+    /// A person declined it, or an approval inside it whose decline it did not catch.
+    Declined,
+    /// Something that it needs was declined.
+    Withheld,
+    /// A person answered its question.
+    Answered,
+    /// A person said that its earlier work stands.
+    Kept,
 }
 
 impl Completion {

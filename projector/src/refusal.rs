@@ -1,6 +1,6 @@
 //! Why the rules say no. A refusal changes nothing.
 
-use crate::{Status, display::list, types::*};
+use crate::{Obstacle, Status, display::list, types::*};
 
 /// A command that the rules do not allow. The message names the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -78,6 +78,26 @@ pub enum Refusal {
     NeedsPools(Box<Claim>),
     #[error("the run has passed its cost limit, so this iteration must stop; the charge is recorded")]
     OverBudget,
+    #[error("instruct is not offered at this approval: {obstacle}; it offers {}", list(.offers))]
+    CannotSendBack { obstacle: Obstacle, offers: Vec<Offer> },
+    #[error("work was sent back or declined after its host read the steps before it")]
+    Stale,
+    #[error("earlier work must be compensated first")]
+    AwaitsUndo,
+    #[error("only a question takes the fields of a form, and it takes nothing else")]
+    WrongForm,
+    #[error("the run is {}, and only one that has ended can be run again", crate::display::status(*.0))]
+    NotEnded(Status),
+    #[error("a run has one successor, and this one has {0}; rerun that one")]
+    HasSuccessor(RunId),
+    #[error("a salvage found that some of this run is lost, so nobody knows what it has spent or done")]
+    Salvaged,
+    #[error("the run completed, so nothing is left to do; name a step to run again from")]
+    NothingLeft,
+    #[error("it is a job of its own; dispatch it again under another id")]
+    IsAJob,
+    #[error("the run has not met a step {0}")]
+    NoSuchStep(StepPath),
 }
 
 /// Only an exception's gate closes while its run goes on.

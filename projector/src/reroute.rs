@@ -68,6 +68,8 @@ pub enum Paid {
     Fixed,
     /// A wait for the engine that was exhausted in the attempt at this place, from 0.
     Wait(u32),
+    /// A person who has sent its work back, or has had its run go on as a successor.
+    Again,
 }
 
 /// What became of a job's working directory during an attempt.
@@ -238,7 +240,7 @@ impl Facts {
     }
 
     fn person_answered(&self) -> bool {
-        matches!(self.paid, Paid::Response | Paid::Fixed)
+        matches!(self.paid, Paid::Response | Paid::Fixed | Paid::Again)
     }
 
     fn stop(&self) -> Option<StopReason> {
@@ -280,6 +282,10 @@ impl Facts {
             }
             list => list.iter().collect(),
         };
+        // The engine that made the last draft goes on from it.
+        if let Some(last) = self.history.last().filter(|last| self.paid == Paid::Again && last.delivered()) {
+            candidates.insert(0, &last.engine);
+        }
         let mut seen = BTreeSet::new();
         candidates.retain(|engine| seen.insert(*engine));
         candidates

@@ -48,6 +48,7 @@ impl Host {
             arguments: None,
             folder: None,
             admission: None,
+            recalls: 0,
         });
         Ticket { driver, attempt: self.state.steps[&step].used, step, iteration: 1 }
     }

@@ -1,7 +1,9 @@
 //! The rules in words. They are decided in the projector; this only names the one behind each event.
 
 use recoup_projector::reroute::{Choice, StopReason};
-use recoup_projector::{Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, State};
+use recoup_projector::{
+    Cause, Completion, Diagnosis, Ending, Event, FailureKind, PaidBy, Refusal, Reopening, State,
+};
 use recoup_projector::{Kind, Phase, Suspicion};
 use serde::Serialize;
 use std::fmt;
@@ -55,6 +57,9 @@ rules! {
     BREAKER "circuit breaker" "a sub-workflow parks at once if a generation fails with the same signature, inputs and state as the one before."
     APPROVAL "approval" "an approval parks until a person answers. Nothing is approved by waiting."
     AS_SHOWN "approval as shown" "an approval holds only for the question and the values that were shown."
+    ROUND "round of review" "an instruction at an approval has its work, and what lies between, undone where it can be and done once more. It is not offered if other work has landed or used it."
+    DECLINE "decline" "nothing that needs a declined approval runs, and the work that it is about is compensated unless another step has used it."
+    RERUN "rerun" "a successor inherits all that was spent, done and answered. It pays for one attempt of each step that must run, and repeats no landed work unasked."
     REPEAT "repeated call" "an irreversible call with the function and arguments that a diverged step recorded may be that step's work, so it is in doubt."
     RESTORE "restored backup" "a run may have gone on after its backup was made, so the irreversible steps that the backup does not know to be done are in doubt."
     LANDING "landed work" "once a running attempt reports that its work has taken effect, that holds however the attempt ends."
@@ -93,6 +98,15 @@ impl Rule {
             Event::AttemptStarted { warrant: PaidBy::Wait { .. }, .. } | Event::EngineAwaited { .. } => {
                 ENGINE_WAIT
             }
+            Event::AttemptStarted { warrant: PaidBy::Round { .. }, .. }
+            | Event::GenerationStarted { warrant: PaidBy::Round { .. }, .. }
+            | Event::SentBack { .. } => ROUND,
+            Event::Reopened { why: Reopening::Round, .. } => return None,
+            Event::AttemptStarted { warrant: PaidBy::Rerun { .. }, .. }
+            | Event::GenerationStarted { warrant: PaidBy::Rerun { .. }, .. }
+            | Event::Reopened { .. }
+            | Event::Rerun { .. } => RERUN,
+            Event::Withdrawn { .. } | Event::Completed { how: Completion::Withheld, .. } => DECLINE,
             Event::AttemptStarted { .. } => ATTEMPTS,
             Event::GenerationStarted { .. } => GENERATIONS,
             Event::IterationStarted { .. } => ITERATIONS,
@@ -150,6 +164,10 @@ impl Rule {
         let rule = Self::of(event)?;
         let kind = |step| state.steps.get(step).map(|step| &step.spec.kind);
         Some(match event {
+            Event::UndoStarted { undo, .. } | Event::UndoFailed { undo, .. } if state.is_active() => {
+                let answer = state.gates.get(state.owed_undos.get(undo)?)?.answer.as_ref()?;
+                if answer.response.instruction().is_some() { ROUND } else { DECLINE }
+            }
             Event::AttemptFailed { .. } if late => LATENESS,
             Event::Resumed { step, .. } if state.steps.get(step)?.phase == Phase::Unfunded => OVERSPENDING,
             Event::Completed { step, how: Completion::Waited, .. } | Event::ResultKept { step } => {
@@ -168,6 +186,8 @@ impl Rule {
         match suspicion {
             Suspicion::Restored => RESTORE,
             Suspicion::Repeats(_) => REPEAT,
+            Suspicion::Done(Reopening::HalfUndone) => IN_DOUBT,
+            Suspicion::Stopped | Suspicion::Done(_) | Suspicion::Replaces => RERUN,
         }
     }
 

@@ -30,12 +30,14 @@ impl Spending {
         events.any(|event| matches!(event, Event::Charged { .. } | Event::Forfeited { .. }))
     }
 
-    /// Adds what a run of this workflow has spent from `since` on.
+    /// Adds what a run of this workflow has spent from `since` on. What it inherited counts with the earlier run.
     pub fn add(&mut self, history: &History, workflow: &str, since: Time) {
         let mut engines = HashMap::new();
         let mut pools = HashMap::new();
-        for (at, event) in
-            history.commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)))
+        let inherited = history.inherited();
+        let commits = history.commits.iter().enumerate();
+        for (place, at, event) in commits
+            .flat_map(|(place, commit)| commit.events.iter().map(move |event| (place, commit.at, event)))
         {
             match event {
                 Event::Routed { step, route } => {
@@ -44,7 +46,9 @@ impl Spending {
                     }
                 }
                 Event::Reserved { step, pools: names, .. } => _ = pools.insert(step, names),
-                Event::Charged { step, amount } | Event::Forfeited { step, amount } if at >= since => {
+                Event::Charged { step, amount } | Event::Forfeited { step, amount }
+                    if at >= since && place >= inherited =>
+                {
                     add(&mut self.days, Period::Day.around(at).start, *amount);
                     add(&mut self.workflows, workflow.to_owned(), *amount);
                     if let Some(engine) = engines.get(step) {

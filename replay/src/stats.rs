@@ -72,7 +72,9 @@ impl Stats {
         self.runs += 1;
         let mut seen = BTreeSet::new();
         let body = StepPath::body();
-        for event in history.commits.iter().flat_map(|commit| &commit.events) {
+        // What a successor inherited counts with the earlier run.
+        let (inherited, own) = history.commits.split_at(history.inherited());
+        for event in own.iter().flat_map(|commit| &commit.events) {
             let (step, failure) = match event {
                 Event::AttemptFailed { step, failure, .. } | Event::Unavailable { step, failure, .. } => {
                     (step, failure)
@@ -92,7 +94,9 @@ impl Stats {
             alike.failures += 1;
             alike.runs += u64::from(seen.insert(signature));
         }
-        for activity in Account::of(&history.commits).activities {
+        for activity in
+            Account::of(&history.commits).activities.into_iter().skip(Account::of(inherited).activities.len())
+        {
             match activity.kind {
                 ActivityKind::Attempt(attempt) => {
                     let step = pattern(&activity.step);

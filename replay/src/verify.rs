@@ -1,7 +1,7 @@
 //! Deciding everything again, and comparing.
 
 use crate::Rule;
-use recoup_projector::{Commit, Event, Refusal, RunId, State, advance_under, display};
+use recoup_projector::{Command, Commit, Event, Refusal, RunId, State, advance_under, display};
 use serde::Serialize;
 
 /// A run's commits, in order.
@@ -68,10 +68,16 @@ pub enum Difference {
 }
 
 impl History {
+    /// How many of its first commits are those of the runs that it is a successor of.
+    pub fn inherited(&self) -> usize {
+        self.commits.iter().rposition(|commit| matches!(commit.command, Command::Rerun(_))).unwrap_or(0)
+    }
+
     /// Folds from nothing, decides every command again, and compares. Gives the final state.
     pub fn replay(&self) -> Result<State, Difference> {
         let mut state = State::new(self.run.clone());
         let mut rules = 1;
+        let inherited = self.inherited() as u64;
         for (seq, commit) in (1..).zip(&self.commits) {
             if commit.rules < rules {
                 return Err(Difference::OlderRules { seq });
@@ -79,7 +85,8 @@ impl History {
             rules = commit.rules;
             let decided = advance_under(rules, &mut state, &commit.command, commit.at);
             let agrees = decided.as_ref().is_ok_and(|events| *events == commit.events && !events.is_empty());
-            if !agrees || state.now != commit.at || state.run != self.run {
+            let is_foreign = seq > inherited && state.run != self.run;
+            if !agrees || state.now != commit.at || is_foreign {
                 return Err(self.difference(seq, commit, &state, decided));
             }
         }

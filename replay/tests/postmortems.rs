@@ -27,6 +27,7 @@ fn begin() -> Command {
         arguments: None,
         folder: None,
         admission: None,
+        recalls: 0,
     }
 }
 

@@ -76,12 +76,15 @@ impl From<Error> for Fault {
                 Refusal::NoSuchGate { open, .. } => ("NoSuchGate", json!({ "open": open })),
                 Refusal::Answered { won, by, .. } => ("Answered", json!({ "won": won, "by": by })),
                 Refusal::Closed { status, .. } => ("Closed", json!({ "status": status })),
-                Refusal::NotOffered { offers, .. } => ("NotOffered", json!({ "offers": offers })),
+                Refusal::NotOffered { offers, .. } | Refusal::CannotSendBack { offers, .. } => {
+                    ("NotOffered", json!({ "offers": offers }))
+                }
                 Refusal::Disguised { offers, .. } => ("Disguised", json!({ "offers": offers })),
                 Refusal::OverBudget => ("OverBudget", json!({})),
                 _ => ("Refused", json!({})),
             },
             Error::StepFailed(failed) => ("StepFailed", json!(failed)),
+            Error::Declined(declined) => ("Declined", json!(declined)),
             Error::NoSuchRun(_) => ("NoSuchRun", json!({})),
             Error::Store(_) => ("Unusable", json!({})),
             _ => ("Invalid", json!({})),

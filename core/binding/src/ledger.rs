@@ -9,8 +9,9 @@ use recoup_engines::cleanup::sweep_if_ended;
 use recoup_host::{Host, call};
 use recoup_ledger::{Checkpoint, Reply, pools, runs};
 use recoup_projector::{GateId, Offer, StepPath};
+use recoup_workflow::{Rerun, rerun};
 use serde::Deserialize;
-use serde_json::{from_str, value::RawValue};
+use serde_json::{Value, from_str, value::RawValue};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -40,6 +41,13 @@ pub enum LedgerRequest {
     Cancel {
         run: String,
         by: Option<String>,
+    },
+    Rerun {
+        run: String,
+        from: Option<String>,
+        id: Option<String>,
+        by: Option<String>,
+        dry_run: bool,
     },
     Respond(Box<ResponseRequest>),
     /// Starts a run for a worker.
@@ -101,6 +109,9 @@ impl LedgerRequest {
                 let cancelled = runs::cancel(ledger, &run, &by.unwrap_or_else(Reply::user)).await?;
                 json(&sweep_if_ended(&cancelled).await?)
             }
+            Self::Rerun { run, from, id, by, dry_run } => {
+                json(&rerun(host, &run, Rerun { from, id, by, dry_run, reload: false }).await?)
+            }
             Self::Pools => json(&host.pools().await?),
             Self::SetPool(pool, by) => {
                 let pool = pool.pool().map_err(Fault::invalid)?;
@@ -161,9 +172,17 @@ fn reply(offer: Offer, value: String) -> Result<Reply, Fault> {
         Offer::Retry => bare(Reply::retry()),
         Offer::AcceptGap => bare(Reply::accept_gap()),
         Offer::Approve => bare(Reply::approve()),
+        Offer::Decline => bare(Reply::decline()),
         Offer::Reject => bare(Reply::reject()),
         Offer::Provide => {
-            from_str::<BTreeMap<String, String>>(&value).map(Reply::provide).map_err(takes("a dict of str"))
+            let takes = || Fault::invalid("provide takes a dict of str, numbers and booleans");
+            let text = |(name, value)| match value {
+                Value::String(text) => Ok((name, text)),
+                Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
+                _ => Err(takes()),
+            };
+            let values: BTreeMap<String, Value> = from_str(&value).map_err(|_| takes())?;
+            Ok(Reply::provide(values.into_iter().map(text).collect::<Result<Vec<_>, _>>()?))
         }
         Offer::Instruct => from_str::<String>(&value).map(Reply::instruct).map_err(takes("a str")),
         Offer::Fixed => from_str::<String>(&value).map(Reply::fixed).map_err(takes("a str")),

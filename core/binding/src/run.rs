@@ -29,6 +29,8 @@ pub struct RunCall {
     budget: Option<BudgetOptions>,
     /// Each tier's wait, and whether it notifies.
     tiers: Vec<(Duration, bool)>,
+    /// The names of the notifiers that approvals may name.
+    notifiers: Vec<String>,
     on_end: bool,
     on_end_timeout: Option<Duration>,
     wait: Option<bool>,
@@ -36,6 +38,15 @@ pub struct RunCall {
     /// Whether the binding's other steps go on while one is awaited, as on an event loop.
     #[serde(default)]
     concurrent: bool,
+}
+
+/// Which of its notifiers a binding is to call.
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+enum Recipient {
+    Tier(usize),
+    Named(String),
+    End,
 }
 
 /// A notifier may be needed while the binding is busy in a pass, so notifications have an exchange of their own.
@@ -101,31 +112,39 @@ impl RunCall {
             options = options.jobs(slots);
         }
         for (tier, (wait, notifies)) in self.tiers.iter().enumerate() {
-            options = options.tier_with(*wait, notifies.then(|| self.notifier(host, caller, Some(tier))));
+            options = options
+                .tier_with(*wait, notifies.then(|| self.notifier(host, caller, Recipient::Tier(tier))));
+        }
+        for name in &self.notifiers {
+            options =
+                options.notifier_with(name, self.notifier(host, caller, Recipient::Named(name.clone())));
         }
         match (self.on_end, self.on_end_timeout) {
             (false, None) => Ok(options),
             (false, Some(_)) => Err(Fault::invalid("on_end_timeout goes with on_end")),
-            (true, None) => Ok(options.on_end(self.notifier(host, caller, None))),
-            (true, Some(limit)) => Ok(options.on_end_within(limit, self.notifier(host, caller, None))),
+            (true, None) => Ok(options.on_end(self.notifier(host, caller, Recipient::End))),
+            (true, Some(limit)) => {
+                Ok(options.on_end_within(limit, self.notifier(host, caller, Recipient::End)))
+            }
         }
     }
 
-    /// Asks for a tier's notifier or, with no tier, for `on_end`.
+    /// Asks the binding to call one of its notifiers.
     fn notifier<T: Serialize + Send + Sync + 'static>(
         &self,
         host: &Host,
         caller: &Caller,
-        tier: Option<usize>,
+        which: Recipient,
     ) -> Notifier<T> {
         let ledger = host.ledger().clone();
         let id = self.id.clone();
         let caller = caller.clone();
         Arc::new(move |news| {
             let caller = caller.clone();
+            let which = which.clone();
             let run = Subject::Run(ledger.clone(), id.clone());
             let notify = async move {
-                match caller.ask("notify", &(tier, news), run).await {
+                match caller.ask("notify", &(which, news), run).await {
                     TaskReport::Returned(_) => Ok(()),
                     TaskReport::Raised(raised) => Err(Failure::transient(raised.message)),
                     _ => Err(Failure::transient("its host has left")),

@@ -6,9 +6,10 @@ use crate::options::{Duration, one_or_more, pools, some_cost};
 use crate::task::{Iteration, Pass, Subject, TaskReport};
 use recoup_common::Artifact;
 use recoup_host::{
-    Arguments, Busy, Declaration, Failure, Halt, Happened, Pool, Scope, StepAction, StepDriver,
+    Arguments, Asking, Busy, Declaration, Failure, Halt, Happened, Pool, Revises, Scope, StepAction,
+    StepDriver,
 };
-use recoup_ledger::{Error, StepFailed};
+use recoup_ledger::Error;
 use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Share, Span, Spec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -57,6 +58,10 @@ pub struct Approval {
     question: String,
     /// As JSON.
     shown: String,
+    revises: Vec<String>,
+    /// A flat JSON Schema, as JSON.
+    form: Option<String>,
+    notify: Option<String>,
 }
 
 /// A sleep or, with a topic, a receive.
@@ -91,8 +96,8 @@ impl StepCall {
             optional,
             compensator: self.options.compensator.clone(),
             gives_up,
-            is_skipped: false,
             share: Share { cost: self.options.cost, ..Share::default() },
+            ..Spec::default()
         }
     }
 
@@ -129,6 +134,9 @@ impl Approval {
     pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
         let shown = pass.scope.seal(&RawValue::from_string(self.shown)?.into())?;
         let declared = pass.scope.approval(&self.name, &self.question, shown, None)?;
+        let revises = if self.revises.is_empty() { Revises::Nothing } else { Revises::Named(self.revises) };
+        let form = self.form.as_deref().map(serde_json::from_str).transpose()?;
+        let declared = pass.scope.asking(declared, Asking { revises, form, notifier: self.notify })?;
         Ok(exchange(pass, declared))
     }
 }
@@ -221,10 +229,9 @@ pub fn passed(scope: &Scope, report: TaskReport) -> Happened {
         TaskReport::Raised(raised) => Happened::Halted(Halt::Error(Error::Host(raised.message.into()))),
         TaskReport::Unstorable(why) => Happened::Halted(Halt::Error(Error::Invalid(why))),
         TaskReport::Failed(step) => {
-            let failed = StepFailed::of(scope.checkpoint().state(), &step);
             let unknown = || Error::Invalid(format!("{step} has not failed in this run"));
             Happened::Halted(Halt::Error(
-                failed.map_or_else(unknown, |failed| Error::StepFailed(failed.into())),
+                Error::in_place_of(scope.checkpoint().state(), &step).unwrap_or_else(unknown),
             ))
         }
         TaskReport::Ended(..) | TaskReport::Stopped => Happened::Halted(Halt::Leaving),

@@ -27,7 +27,7 @@ pub enum TaskReport {
     Raised(Raised),
     /// A step halted the pass.
     Halted(HaltName),
-    /// The final failure of this step was not caught in the pass.
+    /// The final failure or the decline of this step was not caught in the pass.
     Failed(StepPath),
     /// It was cut short, and has no result.
     Stopped,

@@ -1,6 +1,7 @@
 //! What every part of recoup handles: text as people write it, the secrets in it, and steps' values.
 
 mod artifact;
+pub mod form;
 pub mod json;
 mod program;
 pub mod text;

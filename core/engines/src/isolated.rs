@@ -65,9 +65,9 @@ impl<'a> Isolated<'a> {
         self.branch.clone().zip(lock(&self.snapshot).clone())
     }
 
-    async fn start(&self) -> Result<StartFrom, String> {
+    async fn start(&self, goes_on: bool) -> Result<StartFrom, String> {
         let Some(branch) = self.branch.clone() else { return Ok(StartFrom::WorkingTree) };
-        let snapshot = unblock(move || branch.snapshot()).await?;
+        let snapshot = unblock(move || branch.snapshot(goes_on)).await?;
         Ok(StartFrom::Commit(lock(&self.snapshot).insert(snapshot).commit.clone()))
     }
 
@@ -81,19 +81,21 @@ impl<'a> Isolated<'a> {
             .await
     }
 
-    /// Gives the engine its workspace: the one of its last iteration, or else a fresh one that is set up.
+    /// Gives the engine its workspace: the one of its last iteration, or else a fresh one that is set up. Work that
+    /// `goes_on` starts from what the step has delivered before.
     pub async fn enter(
         &self,
         job_files: JobFiles,
         ledger: Option<PathBuf>,
         door: RunsAs,
+        goes_on: bool,
         iteration: &mut Iteration,
         log: &mut Log,
     ) -> Result<PathBuf, NothingToDeliver> {
         iteration.withheld = git::WHEREABOUTS;
         if lock(&self.isolation).is_none() {
             let folder = self.job.folder.clone().unwrap_or_else(|| ".".into());
-            let start = self.start().await?;
+            let start = self.start(goes_on).await?;
             let open = move || Isolation::open(&job_files.link, &folder, ledger.as_deref(), start);
             let isolation = unblock(open).await?;
             *lock(&self.isolation) = Some(isolation);

@@ -219,6 +219,7 @@ impl Job {
         spec.timeouts = Vec::from_iter(self.timeout);
         if let Some(branch) = self.branch_at(scope, path).await?.filter(|_| !terms.standalone) {
             branch.undo_with(scope, spec).await?;
+            spec.is_on_a_branch = true;
         }
         spec.kind = Kind::Job(Box::new(terms));
         spec.share.has_engine_pools = true;
@@ -264,7 +265,7 @@ impl Job {
     }
 
     /// The brief, then all that is in scope. Secrets are masked, and stay whole in the door's environment.
-    pub(super) fn briefing(&self, cx: &Context, standalone: bool) -> String {
+    pub(super) fn briefing(&self, cx: &Context, standalone: bool, draft: Option<&str>) -> String {
         let secrets = cx.secrets();
         let mut text = secrets.content(&self.brief);
         let mut add = |heading: &str, body: &str, shown: String, whole_in: &str| {
@@ -294,6 +295,9 @@ impl Job {
         }
         if let Some(item) = &self.item {
             add("The item to work on", &item.text(), "RECOUP_ITEM");
+        }
+        if let Some(draft) = draft {
+            add("Your last result, which a reviewer has sent back", &secrets.content(draft), "");
         }
         for instruction in cx.instructions() {
             add("Instruction", instruction, "RECOUP_CONTEXT");

@@ -43,7 +43,9 @@ pub struct Declaration {
     pub(crate) spec: Spec,
     pub(crate) upstream: Upstream,
     /// What an approval shows.
-    pub(crate) blob: Option<Blob>,
+    pub(crate) shown: Option<Blob>,
+    /// The other values that its spec names.
+    pub(crate) blobs: Vec<Blob>,
     pub(crate) arguments: Option<Arguments>,
     pub(crate) folder: Sealed,
     pub(crate) is_verified: bool,
@@ -103,10 +105,17 @@ impl Declaration {
         self
     }
 
+    /// The step completes without running, since something that it needs was declined.
+    pub fn withheld(mut self) -> Self {
+        self.spec.is_withheld = true;
+        self.skipped()
+    }
+
     /// The command that moves it on, and the values that it names.
-    pub(crate) async fn begin(&self, session: &Session) -> Result<(Command, Vec<Blob>), Error> {
+    pub(crate) async fn begin(&self, session: &Session, recalls: u32) -> Result<(Command, Vec<Blob>), Error> {
         let mut spec = self.spec.clone();
-        let mut blobs: Vec<_> = self.blob.iter().chain(&self.folder.blob).cloned().collect();
+        let mut blobs: Vec<_> =
+            self.shown.iter().chain(&self.blobs).chain(&self.folder.blob).cloned().collect();
         let mut arguments = None;
         if let Kind::Approval { question, artifact } = &mut spec.kind {
             *question = session.journal.secrets().await?.mask_for(Purpose::Prose, question);
@@ -133,6 +142,7 @@ impl Declaration {
             arguments,
             folder: self.folder.digest,
             admission: None,
+            recalls,
         };
         Ok((begin, blobs))
     }
@@ -145,7 +155,7 @@ impl Declaration {
             let is_same = matches!(step.spec.kind, Kind::Approval { artifact: was, .. } if was == artifact);
             is_same.then(|| (step.arguments.as_ref().and_then(|call| call.shown), step.phase))
         });
-        let shown = match (recorded, artifact.zip(self.blob.as_ref())) {
+        let shown = match (recorded, artifact.zip(self.shown.as_ref())) {
             (Some((digest, Phase::Gated(_) | Phase::Done(..))), _) => {
                 return Ok(Sealed { digest, blob: None });
             }
@@ -171,7 +181,7 @@ impl Declaration {
             _ => None,
         });
         let Some((digest, blob)) =
-            shown.zip(self.blob.as_ref()).filter(|_| before.is_some() && before != shown)
+            shown.zip(self.shown.as_ref()).filter(|_| before.is_some() && before != shown)
         else {
             return Ok(shown);
         };
@@ -191,6 +201,8 @@ pub struct Done {
     pub artifact: Option<Digest>,
     /// Whether it was completed as a gap.
     pub is_gap: bool,
+    /// Whether it was withheld, or is or holds something that was declined.
+    pub is_declined: bool,
     /// The gaps and skipped steps in it, beneath it and upstream of it.
     pub gaps: Vec<StepPath>,
 }

@@ -158,7 +158,9 @@ impl Driver {
         if state.ending.is_some() || session.stopping().is_some() || self.claim.is_none() {
             return Ok(Some(RunAction::Left(self.leave().await?)));
         }
-        if state.status() == Status::Compensating {
+        // A scheduler compensates beside its steps, and here only once they have all halted.
+        let has_a_pass_due = session.is_scheduled && self.passed_at != Some(state.unblockings);
+        if state.status() == Status::Compensating || (state.next_undo().is_some() && !has_a_pass_due) {
             return self.next_compensation(&state).await;
         }
         let is_stalled = session.shift.is_some() && state.passes.is_stalled;
@@ -168,6 +170,7 @@ impl Driver {
             session.branches.begin_pass();
             self.pass_began = session.journal.now();
             self.stage = Stage::Passing;
+            self.timers.set_passing(true);
             return Ok(Some(RunAction::Pass(Scope::root(session))));
         }
         if session.hook.clone().idle(self.timers.clone()).await? {
@@ -226,7 +229,12 @@ impl Driver {
     }
 
     async fn record(&mut self, happened: Happened) -> Result<(), Error> {
+        self.timers.set_passing(false);
         match (std::mem::replace(&mut self.stage, Stage::Between), happened) {
+            (Stage::Passing, Happened::Halted(Halt::Error(Error::Declined(declined)))) => {
+                let refuse = Command::Refuse { driver: self.session.number, origin: declined.step };
+                unless_ended(self.session.journal.submit(refuse).await)?;
+            }
             (_, Happened::Halted(Halt::Error(error))) => return Err(error),
             (_, Happened::Halted(Halt::Leaving)) => {}
             (Stage::Passing, Happened::Halted(Halt::Waiting | Halt::GenerationOver)) => {
@@ -251,6 +259,8 @@ impl Driver {
         match &finished {
             Ok(_) => self.value = Some(value),
             Err(Error::Refused(Refusal::Unfinished(step))) => return Err(left_behind(step)),
+            // The end of that compensation brings another pass.
+            Err(Error::Refused(Refusal::AwaitsUndo)) => return Ok(()),
             Err(_) => {}
         }
         unless_ended(finished)
@@ -264,6 +274,7 @@ impl Driver {
     ) -> Result<Option<Outcome<Artifact>>, Error> {
         let session = self.session.clone();
         let journal = &session.journal;
+        self.timers.set_passing(false);
         self.timers.mean_to_leave();
         let mut may_leave = self.notify_unless(reason_to_stay.clone()).await?;
         let stop = session.stopping();
@@ -311,7 +322,7 @@ impl Driver {
             }),
             (Some(_), _) => Outcome::Ended(state.status()),
             (None, _) if stop.is_some() => Outcome::Stopped,
-            (None, Some((_, work))) if !state.is_active() => {
+            (None, Some((_, work))) => {
                 Outcome::NeedsCompensator(split_compensator(&work.compensator).1.to_owned())
             }
             (None, _) if state.first_waits().is_empty() => Outcome::Stopped,

@@ -2,8 +2,9 @@
 
 use recoup_common::LONGEST_LOG;
 use recoup_common::text::{Secrets, signature, tail};
-use recoup_ledger::{Error, Log, StepFailed};
+use recoup_ledger::{Declined, Error, Log, StepFailed};
 use recoup_projector::Refusal;
+use recoup_projector::display::without_colours;
 use recoup_projector::{self as rules, Detail, FailureKind, Interruption, Signature, Span, StepPath};
 
 /// The history keeps this much of a message. The iteration's log has more.
@@ -132,7 +133,7 @@ impl Failure {
         if let Some(trace) = trace {
             log.stderr = tail(&secrets.mask(&trace), LONGEST_LOG).to_owned();
         }
-        let text = secrets.mask(&facts.to_string());
+        let text = secrets.mask(&without_colours(&facts.to_string()));
         let text = tail(&text, LONGEST_LOG);
         match facts.kind {
             FailureKind::Critique => log.critique = text.to_owned(),
@@ -159,7 +160,7 @@ impl Failure {
 
     /// As the error of a notification or a compensation is recorded.
     pub fn into_error(self, secrets: &Secrets) -> String {
-        shorten(&secrets.mask(&self.0.facts.to_string()), &self.0.ending)
+        shorten(&secrets.mask(&without_colours(&self.0.facts.to_string())), &self.0.ending)
     }
 
     /// A panic, which is transient.
@@ -179,7 +180,9 @@ fn providable(name: &str) -> Option<String> {
 }
 
 fn shorten(message: &str, ending: &str) -> String {
-    match (tail(message, LONGEST_MESSAGE).trim(), ending) {
+    let mark = if message.len() > LONGEST_MESSAGE { "… " } else { "" };
+    let text = format!("{mark}{}", tail(message, LONGEST_MESSAGE).trim());
+    match (text.as_str(), ending) {
         (text, "") | ("", text) => text.to_owned(),
         (text, ending) => format!("{text} ({ending})"),
     }
@@ -227,6 +230,14 @@ impl Halt {
     pub fn into_failed(self) -> Result<StepFailed, Self> {
         match self {
             Self::Error(Error::StepFailed(failed)) => Ok(*failed),
+            other => Err(other),
+        }
+    }
+
+    /// Catches the decline of an approval. Any other halt is given back, to pass up.
+    pub fn into_declined(self) -> Result<Declined, Self> {
+        match self {
+            Self::Error(Error::Declined(declined)) => Ok(*declined),
             other => Err(other),
         }
     }

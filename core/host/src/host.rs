@@ -77,6 +77,7 @@ impl Host {
             lease,
             hook: self.hook.clone(),
             local: self.local.clone(),
+            notifiers: options.notifiers.clone(),
             outer: Inside::current(),
             slots: limits.into_iter().flatten().min().map(Slots::new),
             lines: Default::default(),
@@ -210,6 +211,11 @@ impl Host {
         Timers::new(journal, options).settle().await
     }
 
+    /// Whether the calling code is a part of an attempt, of this run or of any other.
+    pub fn is_inside_an_attempt(&self, run: &Checkpoint) -> bool {
+        !Inside::current().as_str().is_empty() || !self.local.enclosing(run).is_empty()
+    }
+
     /// Answers a gate. What the rules refuse comes back as [`Error::Refused`], and so does an answer from
     /// inside a running step of the gate's own run.
     pub async fn respond(&self, gate: &GateId, reply: Reply) -> Result<Receipt, Error> {
@@ -217,7 +223,7 @@ impl Host {
         if let Some(step) = calling_step(&Checkpoint::of(journal.clone()), &*self.local) {
             return Err(Refusal::OwnGate { gate: gate.clone(), step }.into());
         }
-        let (answer, blobs) = reply.seal(&journal).await?;
+        let (answer, blobs) = reply.seal(&Checkpoint::of(journal.clone()), gate.number).await?;
         let response = answer.response.clone();
         let events = journal.submit_with(Command::Respond { gate: gate.number, answer }, blobs).await;
         if let Err(Error::Refused(refusal)) = &events {

@@ -7,6 +7,7 @@
 //! The drivers own every loop: over passes, attempts, iterations, generations and compensations. The Rust API,
 //! workflow files, jobs and the Python package only do the actions.
 
+mod approval;
 mod arguments;
 mod attempt;
 mod branches;
@@ -36,6 +37,7 @@ mod undo;
 mod waiters;
 mod worker;
 
+pub use approval::{Asking, Revises};
 pub use arguments::Arguments;
 pub use branches::Busy;
 pub use context::Context;

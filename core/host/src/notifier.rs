@@ -3,7 +3,7 @@
 use crate::failure::Failure;
 use futures_channel::oneshot;
 use futures_lite::future::{Boxed, block_on, or};
-use recoup_ledger::{LedgerHandle, Stop};
+use recoup_ledger::{Gate, LedgerHandle, Stop};
 use recoup_projector::{Interruption, Span};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -24,8 +24,21 @@ pub enum Recipient<T> {
     SelfTimed(Notifier<T>),
 }
 
+type Finder = Arc<dyn Fn(&str) -> Option<Recipient<Gate>> + Send + Sync>;
+
+/// The ways to find the notifiers that approvals name.
+#[derive(Clone, Default)]
+pub struct Notifiers(pub Vec<Finder>);
+
+impl Notifiers {
+    pub fn find(&self, name: &str) -> Option<Recipient<Gate>> {
+        self.0.iter().rev().find_map(|find| find(name))
+    }
+}
+
 impl<T: Send + 'static> Recipient<T> {
-    pub(crate) async fn tell(&self, news: T, ledger: &LedgerHandle) -> Result<(), Failure> {
+    /// Makes one try.
+    pub async fn tell(&self, news: T, ledger: &LedgerHandle) -> Result<(), Failure> {
         match self {
             Self::SelfTimed(notify) => notify(news).await,
             Self::Function(notify, limit) => {

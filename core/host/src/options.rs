@@ -1,7 +1,7 @@
 //! What a host says about a run before it drives it.
 
 use crate::failure::Failure;
-use crate::notifier::{NOTIFIER_LIMIT, Notifier, Recipient};
+use crate::notifier::{NOTIFIER_LIMIT, Notifier, Notifiers, Recipient};
 use crate::pool::Pool;
 use crate::shift::Shift;
 use futures_lite::FutureExt;
@@ -22,6 +22,7 @@ pub struct Options {
     pub(crate) budget: Budget,
     pub(crate) inputs: Option<Vec<(String, String)>>,
     pub(crate) tiers: Vec<(Span, Option<Recipient<Gate>>)>,
+    pub(crate) notifiers: Notifiers,
     pub(crate) on_end: Option<Recipient<RunReport>>,
     pub(crate) compensators: BTreeMap<String, Notifier<Compensation>>,
     pub(crate) workflow: Option<Artifact>,
@@ -148,6 +149,32 @@ impl Options {
     /// Adds a tier with any kind of recipient.
     pub fn tier_for(mut self, wait: Span, recipient: Option<Recipient<Gate>>) -> Self {
         self.tiers.push((wait, recipient));
+        self
+    }
+
+    /// Registers what tells people of the approvals that name it, in place of the last tier's. It may block for 30s.
+    pub fn notifier(
+        self,
+        name: &str,
+        notify: impl Fn(Gate) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.notifier_with(name, Arc::new(move |gate| std::future::ready(notify(gate)).boxed()))
+    }
+
+    /// As [`notifier`](Self::notifier), through a future.
+    pub fn notifier_with(self, name: &str, notify: Notifier<Gate>) -> Self {
+        let name = name.to_owned();
+        self.notifiers(move |named| {
+            (named == name).then(|| Recipient::Function(notify.clone(), NOTIFIER_LIMIT))
+        })
+    }
+
+    /// Adds a way to find such notifiers by their names.
+    pub fn notifiers(
+        mut self,
+        find: impl Fn(&str) -> Option<Recipient<Gate>> + Send + Sync + 'static,
+    ) -> Self {
+        self.notifiers.0.push(Arc::new(find));
         self
     }
 

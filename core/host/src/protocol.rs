@@ -107,7 +107,7 @@ pub enum Outcome<T> {
     Completed(T),
     /// Only a person can move the run, at one of these gates, or a message. Drive it again once one has.
     Waiting(Vec<Gate>),
-    /// The run was rejected, and stays `compensating` until a host has this compensator.
+    /// The run has work to undo, and stays as it is until a host has this compensator.
     NeedsCompensator(String),
     /// The run was rejected, timed out or was cancelled.
     Ended(Status),

@@ -7,8 +7,8 @@ use crate::session::Session;
 use crate::waiters::Condition;
 use futures_lite::future::or;
 use recoup_common::{Artifact, lock, text};
-use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, StepFailed, check_size};
-use recoup_projector::{Command, Completion, Digest, Engine, Kind, Phase, Refusal, Spec, StepPath, decide};
+use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, check_size};
+use recoup_projector::{Command, Completion, Digest, Engine, Phase, Refusal, Spec, StepPath, decide};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -23,6 +23,20 @@ pub struct Scope {
     path: Option<StepPath>,
     depth: usize,
     seen: Arc<Mutex<Seen>>,
+    pub(crate) as_of: AsOf,
+}
+
+/// The state's counts from when the artifacts that a scope's steps are given were read.
+#[derive(Clone, Copy)]
+pub(crate) struct AsOf {
+    pub recalls: u32,
+    pub unblockings: u64,
+}
+
+impl AsOf {
+    fn now(session: &Session) -> Self {
+        session.journal.peek(|state| Self { recalls: state.recalls, unblockings: state.unblockings })
+    }
 }
 
 /// What this pass through a scope has met.
@@ -34,7 +48,26 @@ struct Seen {
 
 impl Scope {
     pub(crate) fn root(session: Arc<Session>) -> Self {
-        Self { session, path: None, depth: 0, seen: Arc::default() }
+        Self { as_of: AsOf::now(&session), session, path: None, depth: 0, seen: Arc::default() }
+    }
+
+    /// For schedulers: the same place as of now. A step that is declared in it must be given
+    /// only artifacts that have been found [current](Self::is_current) since.
+    pub fn afresh(&self) -> Self {
+        Self { as_of: AsOf::now(&self.session), ..self.clone() }
+    }
+
+    /// Whether a response has sent work back, or withdrawn it, between the making of that scope and this.
+    pub fn has_recalls_since(&self, earlier: &Self) -> bool {
+        self.as_of.recalls != earlier.as_of.recalls
+    }
+
+    /// Whether a step still stands as it did when it was found complete.
+    pub fn is_current(&self, done: &Done) -> bool {
+        self.session.journal.peek(|state| {
+            matches!(state.steps[&done.path].phase, Phase::Done(artifact, _) if artifact == done.artifact)
+                && state.holds_a_decline(&done.path) == done.is_declined
+        })
     }
 
     /// The ledger.
@@ -82,7 +115,8 @@ impl Scope {
 
     /// Declares a step. With no `upstream`, it comes after all that this pass has completed.
     ///
-    /// A name may be declared once in a pass, or it would get the first step's artifact.
+    /// A name may be declared once in a pass, or it would get the first step's artifact. A scheduler knows its
+    /// own steps, and declares one anew whenever it enters it.
     pub fn declare(&self, name: &str, spec: Spec, upstream: Option<Upstream>) -> Result<Declaration, Error> {
         let path = StepPath::under(self.path.as_ref(), name)?;
         if spec.kind.regenerates() && self.depth >= DEEPEST {
@@ -92,14 +126,15 @@ impl Scope {
             return Err(Error::Invalid(format!("the time limits of {path} must rise")));
         }
         let mut seen = lock(&self.seen);
-        if !seen.names.insert(name.to_owned()) {
+        if !seen.names.insert(name.to_owned()) && !self.session.is_scheduled {
             return Err(Error::Invalid(format!("two steps are named {path}; give each a name of its own")));
         }
         Ok(Declaration {
             path,
             spec,
             upstream: upstream.unwrap_or_else(|| seen.upstream.clone()),
-            blob: None,
+            blobs: Vec::new(),
+            shown: None,
             arguments: None,
             folder: Sealed::default(),
             is_verified: false,
@@ -107,19 +142,9 @@ impl Scope {
         })
     }
 
-    /// Declares an approval, which shows `shown` and has it as its artifact.
-    pub fn approval(
-        &self,
-        name: &str,
-        question: &str,
-        shown: Sealed,
-        upstream: Option<Upstream>,
-    ) -> Result<Declaration, Error> {
-        let kind = Kind::Approval { question: question.to_owned(), artifact: shown.digest };
-        Ok(Declaration {
-            blob: shown.blob,
-            ..self.declare(name, Spec { kind, ..Spec::default() }, upstream)?
-        })
+    /// Whether this pass has declared a step of this name here.
+    pub(crate) fn has_declared(&self, name: &str) -> bool {
+        lock(&self.seen).names.contains(name)
     }
 
     /// Whether the run has a cost limit or is in pools, so that it matters which of its steps cost the same.
@@ -137,7 +162,7 @@ impl Scope {
 
     /// What the rules would say against moving a step on now. Nothing is recorded.
     pub async fn objection(&self, step: &Declaration) -> Result<Option<Refusal>, Error> {
-        let (begin, _) = step.begin(&self.session).await?;
+        let (begin, _) = step.begin(&self.session, self.as_of.recalls).await?;
         let now = self.session.journal.now();
         Ok(self.session.journal.peek(|state| decide(state, &begin, now)).err())
     }
@@ -157,30 +182,36 @@ impl Scope {
             path: Some(step.path.clone()),
             depth,
             seen: Arc::new(Mutex::new(seen)),
+            as_of: self.as_of,
         }
     }
 
-    /// Notes that a step has completed, so that the steps declared after it come after it.
-    pub(crate) fn done(&self, step: &Declaration) -> Done {
+    /// Notes that a step has completed, so that the steps declared after it come after it. `None` means that it has
+    /// just been sent back.
+    pub(crate) fn done(&self, step: &Declaration) -> Option<Done> {
         let path = step.path.clone();
         let is_gap = |phase| matches!(phase, Phase::Done(_, how) if how.is_gap());
         let is_left_out = |phase| is_gap(phase) || matches!(phase, Phase::Done(_, Completion::Skipped));
-        let (phase, mut gaps) = self.session.journal.peek(|state| {
+        let (phase, is_declined, mut gaps) = self.session.journal.peek(|state| {
             let beneath = state.beneath(&path).filter(|(_, step)| is_left_out(step.phase));
-            (state.steps[&path].phase, beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>())
+            (
+                state.steps[&path].phase,
+                state.holds_a_decline(&path),
+                beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>(),
+            )
         });
         gaps.extend(step.upstream.gaps.iter().chain(is_left_out(phase).then_some(&path)).cloned());
-        let artifact = if let Phase::Done(artifact, _) = phase { artifact } else { None };
-        let done = Done { path, artifact, is_gap: is_gap(phase), gaps };
+        let Phase::Done(artifact, _) = phase else { return None };
+        let done = Done { path, artifact, is_gap: is_gap(phase), is_declined, gaps };
         lock(&self.seen).upstream.add(&done);
-        done
+        Some(done)
     }
 
     /// A completed step's artifact, checked against its digest. One whose failure was final gives
-    /// [`Error::StepFailed`].
+    /// [`Error::StepFailed`], and one that is declined [`Error::Declined`].
     pub async fn artifact(&self, done: &Done) -> Result<Artifact, Error> {
-        if let Some(failed) = self.session.journal.peek(|state| StepFailed::of(state, &done.path)) {
-            return Err(Error::StepFailed(Box::new(failed)));
+        if let Some(error) = self.session.journal.peek(|state| Error::in_place_of(state, &done.path)) {
+            return Err(error);
         }
         let Some(digest) = done.artifact else { return Ok(Artifact::Null) };
         self.session.read_ahead.artifact(&self.session.journal, &done.path, digest).await
@@ -188,7 +219,7 @@ impl Scope {
 
     /// A digest that only this run gives these bytes, so that an export does not give them away.
     pub fn digest(&self, bytes: &[u8]) -> Digest {
-        self.session.journal.values.digest(&[b"item ", bytes].concat())
+        self.session.journal.values.item_id(bytes)
     }
 
     /// Lists the items of the group that this is the inside of, each by the bytes that identify it. Gives

@@ -4,6 +4,7 @@ use crate::branches::Branches;
 use crate::hook::Hook;
 use crate::inside::Inside;
 use crate::local::LocalWork;
+use crate::notifier::Notifiers;
 use crate::pool::Pool;
 use crate::pools::Desk;
 use crate::read_ahead::ReadAhead;
@@ -27,6 +28,7 @@ pub struct Session {
     pub lease: Lease,
     pub hook: Arc<dyn Hook>,
     pub local: Arc<dyn LocalWork>,
+    pub notifiers: Notifiers,
     /// The attempts of other runs that this one was started from.
     pub outer: Inside,
     pub slots: Option<Arc<Slots>>,

@@ -1,6 +1,7 @@
 //! What time makes due while steps run: deadlines, notifications and climbs up the ladder.
 
 use crate::failure::Failure;
+use crate::notifier::Recipient;
 use crate::options::Options;
 use crate::waiters::has_same_standing;
 use async_executor::Executor;
@@ -8,9 +9,9 @@ use event_listener::Event as Bell;
 use futures_lite::future::{block_on, or, zip};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use recoup_common::lock;
-use recoup_ledger::{Checkpoint, Error, Journal, RunListener, Stop};
-use recoup_projector::{About, Command, Duty, Refusal, Span, State, Time};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use recoup_ledger::{Checkpoint, Error, Gate, Journal, RunListener, Stop};
+use recoup_projector::{About, Command, Digest, Duty, Event, Refusal, Span, State, Time};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex};
 
 const NOTIFICATIONS_AT_ONCE: usize = 8;
@@ -35,6 +36,8 @@ pub struct Timers {
     /// Once this process means to leave the run: the time after which it tries no notification again.
     last_call: Mutex<Option<Time>>,
     failures_in_a_row: AtomicUsize,
+    /// Whether a pass is under way here, in which more steps may fail.
+    is_passing: AtomicBool,
 }
 
 impl RunListener for Timers {
@@ -61,6 +64,7 @@ impl Timers {
             bell: Bell::new(),
             last_call: Mutex::new(None),
             failures_in_a_row: AtomicUsize::new(0),
+            is_passing: AtomicBool::new(false),
         });
         timers.journal.listen(Arc::<Self>::downgrade(&timers));
         timers
@@ -82,6 +86,20 @@ impl Timers {
 
     fn ring(&self) {
         self.bell.notify(usize::MAX);
+    }
+
+    pub(crate) fn set_passing(&self, is_passing: bool) {
+        let has_ended = self.is_passing.swap(is_passing, SeqCst) && !is_passing;
+        if has_ended && self.journal.peek(|state| state.ladder_duties().next().is_some()) {
+            self.ring();
+        }
+    }
+
+    /// Until when a notification waits for gates that fail alike.
+    fn gathers_until(&self, state: &State, duty: Duty) -> Option<Time> {
+        let Duty::Notify(About::Gate(gate)) = duty else { return None };
+        let until = state.gates[&gate].gathers_until().filter(|until| *until > self.journal.now());
+        until.filter(|_| self.is_passing.load(SeqCst))
     }
 
     /// Does what is due now, and stays for a few seconds to try failed notifications again.
@@ -126,22 +144,27 @@ impl Timers {
         while ledger.stopping() < Some(Stop::Now) || !busy.is_empty() {
             let rung = self.bell.listen();
             let state = self.journal.state();
-            let mut next = None;
+            let mut next: Option<Time> = None;
             for (due, duty) in state.ladder_duties().filter(|_| ledger.stopping() < Some(Stop::Now)) {
-                if busy.contains(&subject(duty))
+                let subject = Subject::of(&state, duty);
+                if busy.iter().any(|other| subject.overlaps(other))
                     || elsewhere.contains(&duty)
                     || self.leaves(&state, duty, due)
                 {
                     continue;
                 }
+                if let Some(until) = self.gathers_until(&state, duty) {
+                    next = next.or(Some(until));
+                    continue;
+                }
                 if due > self.journal.now() {
-                    next = Some(due);
+                    next = Some(next.map_or(due, |next| next.min(due)));
                     break;
                 }
                 // A climb is only a commit, so it need not wait behind slow notifications.
                 if busy.len() < NOTIFICATIONS_AT_ONCE || matches!(duty, Duty::Climb(_)) {
-                    busy.push(subject(duty));
-                    under_way.push(async move { (duty, self.attend(duty).await) });
+                    busy.push(subject);
+                    under_way.push(async move { (subject, self.attend(duty).await) });
                 }
             }
             if busy.is_empty() {
@@ -152,8 +175,8 @@ impl Timers {
                 or(rung, ledger.clock().alarm(next.map(|next| self.journal.when(next)))).await;
                 None
             };
-            if let Some((duty, given_back)) = or(under_way.next(), news).await {
-                busy.retain(|about| *about != subject(duty));
+            if let Some((subject, given_back)) = or(under_way.next(), news).await {
+                busy.retain(|other| *other != subject);
                 if let Some(duty) = given_back? {
                     elsewhere.push(duty);
                 }
@@ -222,11 +245,14 @@ impl Timers {
     fn can_send(&self, state: &State, about: About) -> bool {
         match about {
             About::End => self.options.on_end.is_some(),
-            About::Gate(gate) => self
-                .options
-                .tiers
-                .get(state.tier_index(state.gates[&gate].rung))
-                .is_some_and(|tier| tier.1.is_some()),
+            About::Gate(gate) => self.recipient(state, gate).is_some(),
+        }
+    }
+
+    fn recipient(&self, state: &State, gate: u32) -> Option<Recipient<Gate>> {
+        match state.own_notifier(gate) {
+            Some(name) => self.options.notifiers.find(name),
+            None => self.options.tiers.get(state.tier_index(state.gates[&gate].rung))?.1.clone(),
         }
     }
 
@@ -245,8 +271,13 @@ impl Timers {
         }
         let sender = journal.ledger.lease().await?;
         let secrets = journal.secrets().await?;
-        journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
-        let error = self.send(about).await?.err().map(|failure| failure.into_error(&secrets));
+        let started = journal.submit(Command::Signal { about, sender: sender.clone() }).await?;
+        let gate_of = |event: &Event| match event {
+            Event::SignalStarted { about: About::Gate(gate), .. } => Some(*gate),
+            _ => None,
+        };
+        let alike: Vec<_> = started.iter().skip(1).filter_map(gate_of).collect();
+        let error = self.send(about, &alike).await?.err().map(|failure| failure.into_error(&secrets));
         match &error {
             Some(error) => {
                 tracing::warn!(run = %journal.run, ?about, error, "a notifier failed");
@@ -257,7 +288,7 @@ impl Timers {
         journal.submit(Command::Signalled { about, sender, error }).await.map(|_| true)
     }
 
-    async fn send(&self, about: About) -> Result<Result<(), Failure>, Error> {
+    async fn send(&self, about: About, alike: &[u32]) -> Result<Result<(), Failure>, Error> {
         let checkpoint = Checkpoint::of(self.journal.clone());
         let ledger = &self.journal.ledger;
         let nothing = || Ok(Err(Failure::transient("this program has no notifier to send it with")));
@@ -267,20 +298,30 @@ impl Timers {
                 Ok(recipient.tell(checkpoint.report(false).await?, ledger).await)
             }
             About::Gate(number) => {
-                let state = checkpoint.state();
-                let tier = self.options.tiers.get(state.tier_index(state.gates[&number].rung));
-                let Some((_, Some(recipient))) = tier else { return nothing() };
-                Ok(recipient.tell(checkpoint.describe(vec![number]).await?.remove(0), ledger).await)
+                let Some(recipient) = self.recipient(checkpoint.state(), number) else { return nothing() };
+                Ok(recipient.tell(checkpoint.notification(number, alike).await?, ledger).await)
             }
         }
     }
 }
 
-/// What a duty bears on. One thing at a time is done about each.
-fn subject(duty: Duty) -> About {
-    match duty {
-        Duty::Notify(about) => about,
-        Duty::Climb(gate) => About::Gate(gate),
-        Duty::Expire => About::End,
+/// What a duty bears on. One thing at a time is done about each gate, and about the gates that share a notification.
+#[derive(Clone, Copy, PartialEq)]
+struct Subject {
+    about: About,
+    audience: Option<(Digest, usize)>,
+}
+
+impl Subject {
+    fn of(state: &State, duty: Duty) -> Self {
+        match duty {
+            Duty::Notify(about @ About::Gate(gate)) => Self { about, audience: state.audience(gate) },
+            Duty::Climb(gate) => Self { about: About::Gate(gate), audience: None },
+            Duty::Notify(About::End) | Duty::Expire => Self { about: About::End, audience: None },
+        }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.about == other.about || (self.audience.is_some() && self.audience == other.audience)
     }
 }

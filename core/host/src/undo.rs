@@ -1,14 +1,16 @@
 //! One try at undoing one piece of work.
 
-use crate::failure::{Failure, unless_ended};
+use crate::failure::{Failure, Halt, unless_ended};
 use crate::local::split_compensator;
 use crate::options::Compensation;
+use crate::scope::Scope;
 use crate::session::Session;
+use crate::waiters::Condition;
 use futures_lite::future::or;
 use recoup_common::text::Secrets;
 use recoup_ledger::clock::WorkDeadline;
 use recoup_ledger::{Error, Stop};
-use recoup_projector::{Command, Digest, Interruption, Refusal, UNDO_LIMIT, UndoState};
+use recoup_projector::{Command, Digest, Interruption, Refusal, UNDO_LIMIT, UndoState, Undoing};
 use std::sync::Arc;
 
 /// A try at compensation that has been charged.
@@ -27,14 +29,16 @@ pub struct Undo {
 }
 
 impl Undo {
-    /// Charges one try. `None` means that the run was cancelled meanwhile, or is no longer this driver's.
+    /// Charges one try. `None` means that the run was cancelled meanwhile, is no longer this driver's, or has other
+    /// work to undo first.
     pub(crate) async fn begin(session: &Arc<Session>, work: &UndoState) -> Result<Option<Box<Self>>, Error> {
         let journal = &session.journal;
         let artifact = journal.values.load(work.artifact).await?;
         let inputs = session.inputs(&journal.state().scope_of(work)).await?;
         let secrets = journal.secrets().await?;
-        match journal.submit(Command::Compensate { driver: session.number }).await {
-            Err(Error::Refused(Refusal::Ended(_) | Refusal::NotDue { .. })) => return Ok(None),
+        let is_next = || journal.peek(|state| state.next_undo().is_some_and(|(_, next)| next == work));
+        match journal.submit_if(is_next, Command::Compensate { driver: session.number }, Vec::new()).await {
+            Ok(None) | Err(Error::Refused(Refusal::Ended(_) | Refusal::NotDue { .. })) => return Ok(None),
             charged => charged?,
         };
         if session.has_lapsed() {
@@ -82,5 +86,50 @@ impl Undo {
         }
         let error = result.err().map(|failure| failure.into_error(&self.secrets));
         unless_ended(session.journal.submit(Command::Compensated { driver: session.number, error }).await)
+    }
+}
+
+impl Scope {
+    /// For schedulers: compensates what responses ask for while a pass goes on, so that no branch waits for another.
+    /// A try that is under way when the pass ends is seen through.
+    pub async fn undoing_beside<T, F: Future<Output = Result<Result<(), Failure>, Halt>>>(
+        &self,
+        pass: impl Future<Output = Result<T, Halt>>,
+        compensate: impl Fn(Box<Undo>) -> F,
+    ) -> Result<T, Halt> {
+        let trying = async_lock::Mutex::new(());
+        let passing = async {
+            let passed = pass.await;
+            let _no_try_is_under_way = trying.lock().await;
+            passed
+        };
+        let undoing = async {
+            loop {
+                let work = self.until_an_undo_is_due().await;
+                let _held = (trying.lock().await, self.busy());
+                let Some(undo) = Undo::begin(&self.session, &work).await? else { continue };
+                let result =
+                    if undo.compensator.is_empty() { Ok(()) } else { compensate(undo.clone()).await? };
+                undo.finish(result).await?;
+            }
+        };
+        or(passing, undoing).await
+    }
+
+    async fn until_an_undo_is_due(&self) -> UndoState {
+        let session = &self.session;
+        let journal = &session.journal;
+        loop {
+            let (seen, next) =
+                journal.peek(|state| (state.unblockings, state.next_undo().map(|(_, work)| work.clone())));
+            let due = match next.filter(|_| !session.is_leaving()) {
+                Some(work @ UndoState { progress: Undoing::Due(due), .. }) if due <= journal.now() => {
+                    return work;
+                }
+                Some(UndoState { progress: Undoing::Due(due), .. }) => Some(journal.when(due)),
+                _ => None,
+            };
+            or(session.until(Condition::Unblocked(seen)), session.ledger().clock().alarm(due)).await;
+        }
     }
 }

@@ -33,6 +33,38 @@ pub enum Error {
     /// A step that does not escalate has failed for good. Its workflow may catch this, and go on.
     #[error(transparent)]
     StepFailed(Box<StepFailed>),
+    /// A person has declined an approval. Its workflow may catch this, and go on. If it does not, the run is rejected.
+    #[error(transparent)]
+    Declined(Box<Declined>),
+}
+
+/// A decline. It is read from the history, so every pass gets the same.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+#[error("{by} declined {origin}")]
+pub struct Declined {
+    /// The step that was called.
+    pub step: StepPath,
+    /// The approval: the same step, or one inside it if that is a sub-workflow.
+    pub origin: StepPath,
+    /// Who declined.
+    pub by: String,
+    /// Why.
+    pub note: Option<String>,
+}
+
+impl Declined {
+    /// That of a step, if it is declined.
+    pub fn of(state: &State, path: &StepPath) -> Option<Self> {
+        state.steps.get(path).filter(|step| matches!(step.phase, Phase::Done(_, Completion::Declined)))?;
+        let origin = state.declined_approval(path)?;
+        let answer = state.last_answer(origin)?;
+        Some(Self {
+            step: path.clone(),
+            origin: origin.clone(),
+            by: answer.by.clone(),
+            note: answer.note.clone(),
+        })
+    }
 }
 
 /// A final failure. It is read from the history, so every pass gets the same.
@@ -72,6 +104,12 @@ impl StepFailed {
 }
 
 impl Error {
+    /// What a step's caller gets in place of a value, if its failure was final or it is declined.
+    pub fn in_place_of(state: &State, path: &StepPath) -> Option<Self> {
+        let failed = StepFailed::of(state, path).map(|failed| Self::StepFailed(failed.into()));
+        failed.or_else(|| Some(Self::Declined(Declined::of(state, path)?.into())))
+    }
+
     /// Whether the same call would be wrong again, as opposed to a fault that may pass.
     pub fn is_misuse(&self) -> bool {
         match self {
@@ -88,7 +126,8 @@ impl Error {
             | Self::Pruned(_)
             | Self::Invalid(_)
             | Self::File(_)
-            | Self::StepFailed(_) => true,
+            | Self::StepFailed(_)
+            | Self::Declined(_) => true,
         }
     }
 

@@ -1,11 +1,13 @@
 //! Answering a gate.
 
-use crate::{Checkpoint, Journal, Values};
+use crate::{Checkpoint, Values};
 use crate::{Error, check_size};
 use recoup_common::Artifact;
+use recoup_common::form::InOrder;
 use recoup_common::text::{Purpose, Secrets};
 use recoup_projector::{Answer, Cost, Offer, Response};
 use recoup_store::Blob;
+use serde::{Deserialize, Serialize};
 
 /// Words are kept in the history itself. More than this is data, and belongs in `provide`.
 const LONGEST_WORDS: usize = 128 << 10;
@@ -26,6 +28,17 @@ enum Content {
     Confirm(Artifact),
 }
 
+/// The result of a question.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answered<T> {
+    /// The values of its fields.
+    pub answer: T,
+    /// Who gave them.
+    pub by: String,
+    /// Why.
+    pub note: Option<String>,
+}
+
 /// What came of a reply that was not refused.
 pub struct Receipt {
     /// Whether the gate had already taken this very response, so that nothing changed.
@@ -44,12 +57,12 @@ impl Reply {
         Self::new(Content::Plain(Response::Retry))
     }
 
-    /// A fresh attempt with these named values in scope.
+    /// A fresh attempt with these named values in scope. At a question, they are its answer.
     pub fn provide(data: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
         Self::new(Content::Plain(Response::Provide(Vec::new()))).with_data(data)
     }
 
-    /// A fresh attempt under a correction.
+    /// A fresh attempt under a correction. At an approval, it sends the work back for another round.
     pub fn instruct(text: impl Into<String>) -> Self {
         Self::new(Content::Plain(Response::Instruct(text.into())))
     }
@@ -87,6 +100,11 @@ impl Reply {
     /// The approval step completes.
     pub fn approve() -> Self {
         Self::new(Content::Plain(Response::Approve))
+    }
+
+    /// The approval is refused, and the run goes on without what needs it.
+    pub fn decline() -> Self {
+        Self::new(Content::Plain(Response::Decline))
     }
 
     /// The cost limit becomes this amount.
@@ -130,10 +148,26 @@ impl Reply {
     }
 
     /// What the rules are told of it, and the values that this names.
-    pub async fn seal(self, run: &Journal) -> Result<(Answer, Vec<Blob>), Error> {
+    pub async fn seal(mut self, run: &Checkpoint, gate: u32) -> Result<(Answer, Vec<Blob>), Error> {
+        let journal = run.journal();
         let has_words = self.note.is_some() || matches!(self.offer(), Offer::Instruct | Offer::Fixed);
-        let secrets = if has_words { run.secrets().await? } else { Secrets::default() };
-        self.seal_with(&run.values, secrets)
+        let secrets = if has_words { journal.secrets().await? } else { Secrets::default() };
+        let form = match run.state().gates.get(&gate).filter(|_| self.offer() == Offer::Provide) {
+            Some(gate) => run.form(&gate.step).await?,
+            None => None,
+        };
+        let Some(form) = form else { return self.seal_with(&journal.values, secrets) };
+        let values = form.fill(&self.data).map_err(Error::Invalid)?;
+        self.data = values.iter().map(|(name, value)| (name.clone(), value.text())).collect();
+        let (mut answer, mut blobs) = self.seal_with(&journal.values, secrets)?;
+        let result = Answered { answer: InOrder(&values), by: answer.by.clone(), note: answer.note.clone() };
+        let result = Artifact::of(&result).expect("an answer is JSON");
+        check_size("the answer", result.bytes().len())?;
+        let sealed = journal.values.seal(&result);
+        let data = answer.response.data().to_vec();
+        answer.response = Response::Fill { data, result: sealed.digest.unwrap_or_default() };
+        blobs.append(&mut sealed.blobs());
+        Ok((answer, blobs))
     }
 
     /// Words go in the history and its exports, so they are masked as a step's messages are.

@@ -99,14 +99,20 @@ pub async fn history(ledger: &LedgerHandle, run: &str) -> Result<History, Error>
 
 async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) -> Result<History, Error> {
     let mut events = commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
-    let Some((at, Event::RunStarted { setup, .. })) = events.next() else {
+    let Some((mut at, Event::RunStarted { setup, .. })) = events.next() else {
         return Err(Error::NoSuchRun(run));
     };
+    let mut has_ended = false;
+    for (time, event) in events {
+        match event {
+            Event::Ended { .. } => has_ended = true,
+            Event::Rerun { .. } => (at, has_ended) = (time, false),
+            _ => {}
+        }
+    }
     // Only a run that may be overdue is worth folding.
     let deadline = at + setup.budget.timeout;
-    if !events.any(|(_, event)| matches!(event, Event::Ended { .. }))
-        && deadline <= ledger.clock().now_in(&run, at)
-    {
+    if !has_ended && deadline <= ledger.clock().now_in(&run, at) {
         let mut state = State::new(run.clone());
         for commit in &commits {
             commit.events.iter().for_each(|event| state.apply(event, commit.at));

@@ -3,11 +3,11 @@
 use crate::Error;
 use futures_lite::{FutureExt, future::Boxed};
 use recoup_common::Artifact;
-use recoup_projector::{Datum, Digest, RunId, check_name, variable};
+use recoup_projector::{Datum, Digest, RunId, State, check_name, variable};
 use recoup_store::{Blob, Store};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The first byte of a stored value.
 const TEXT: u8 = b't';
@@ -48,21 +48,45 @@ pub struct Values {
     store: Arc<dyn Store>,
     run: RunId,
     /// It never leaves the ledger, so the reader of an export cannot guess a short value.
+    secret: [u8; 32],
+    /// The run's own key, and that of the first run of its line if it is a successor.
     key: [u8; 32],
+    inherited_key: Arc<OnceLock<[u8; 32]>>,
     /// The lists of labels that have been read. Every item of a fan-out needs the same one.
     labels: Arc<async_lock::Mutex<HashMap<Option<Digest>, Labels>>>,
 }
 
 type Labels = Arc<Vec<String>>;
 
+fn key_of(run: &RunId, secret: &[u8; 32]) -> [u8; 32] {
+    blake3::keyed_hash(secret, run.as_str().as_bytes()).into()
+}
+
 impl Values {
     pub(crate) fn new(store: Arc<dyn Store>, run: RunId, secret: &[u8; 32]) -> Self {
-        let key = blake3::keyed_hash(secret, run.as_str().as_bytes()).into();
-        Self { store, run, key, labels: Arc::default() }
+        let key = key_of(&run, secret);
+        Self { store, run, secret: *secret, key, inherited_key: Arc::default(), labels: Arc::default() }
     }
 
-    /// A digest that only this run of this ledger gives.
+    /// A successor's values and idempotency keys are those of the run that its history begins with.
+    pub(crate) fn follow(&self, state: &State) {
+        if let Some(first) = state.line.first() {
+            self.inherited_key.get_or_init(|| key_of(first, &self.secret));
+        }
+    }
+
+    /// A digest that only this run of this ledger gives, and its successors.
     pub fn digest(&self, bytes: &[u8]) -> Digest {
+        Digest(blake3::keyed_hash(self.inherited_key.get().unwrap_or(&self.key), bytes).into())
+    }
+
+    /// Such a digest of the bytes that identify an item.
+    pub fn item_id(&self, bytes: &[u8]) -> Digest {
+        self.digest(&[b"item ", bytes].concat())
+    }
+
+    /// A digest that not even its successors give.
+    pub(crate) fn own_digest(&self, bytes: &[u8]) -> Digest {
         Digest(blake3::keyed_hash(&self.key, bytes).into())
     }
 

@@ -9,6 +9,7 @@ from ._handles import AsyncRunHandle as AsyncRunHandle, RunHandle as RunHandle
 from ._jobs import Call as Call, Engines as Engines, Report as Report
 from ._ledger import AsyncLedger as AsyncLedger, Ledger as Ledger, open as open
 from ._options import Budget as Budget, Pool as Pool, Tier as Tier
+from ._questions import Answer as Answer
 from ._records import *  # noqa: F403
 from ._run import AsyncRun as AsyncRun, Run as Run
 from ._worker import Worker as Worker

@@ -65,6 +65,18 @@ class Halt(BaseException):
     """A step can give no value just now. Let it pass through the workflow, like a cancellation."""
 
 
+class Declined(BaseException):
+    """A person has declined an approval or a question. Its workflow may catch this by name, and go on.
+
+    If it does not, the run is rejected. `origin` is the approval. It may lie inside the `step` that was called.
+    """
+
+    step: str
+    origin: str
+    by: str
+    note: str | None
+
+
 class Error(Exception):
     """The base of all that recoup raises to its caller."""
 

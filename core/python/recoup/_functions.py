@@ -141,6 +141,7 @@ class BaseStep:
         if runtime is BLOCKING:
             helpers: list[object] = [self._options.get(name) for name in _HELPERS]
             helpers += [tier.notify for tier in self._options.get("tiers", ())]
+            helpers += self._options.get("notifiers", {}).values()
             if any(map(is_async, filter(None, [self.function, *helpers]))):
                 raise TypeError(f"{self.__name__} has an async function, which a plain run cannot await")
         elif self._workflow and not is_async(self.function):
@@ -198,6 +199,7 @@ class BaseStep:
             "function": self.__name__,
             "arguments": arguments,
             "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
+            "notifiers": list(self._options.get("notifiers", {})),
             "on_end": bool(self._options.get("on_end")),
             "concurrent": runtime is not BLOCKING,
         }

@@ -13,7 +13,7 @@ from ._functions import AsyncStep, Host, Step
 from ._jobs import Engines, call_door, describe_job
 from ._native import Handle, after_fork
 from ._options import JobOptions, Pool, StepOptions, WorkflowOptions
-from ._records import Dispatched, Gate, PoolReport, RunReport
+from ._records import Dispatched, Gate, PoolReport, RunReport, Successor
 from ._run import AsyncRun, Run
 from ._runtime import BLOCKING, Runtime, Work, blocking, finish, is_async, looping
 from ._wire import read, result, store, tell
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 Offer = Literal[
-    "retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "grant", "reject"
+    "retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "decline", "grant", "reject"
 ]
 
 os.register_at_fork(after_in_child=after_fork)
@@ -78,7 +78,7 @@ class AsyncLedger:
     ) -> bool:
         """Answers a gate. Returns `False` if it had already taken this very response.
 
-        `value` is a dict of text for `provide`, text for `instruct` and `fixed`, the new limit for
+        `value` is a dict for `provide`, text for `instruct` and `fixed`, the new limit for
         `grant`, and the step's value for `confirm`. A `fixed` may carry `data` and an `instruction` too.
         What the rules refuse raises a `Refused`, and so does an answer from a step of the gate's own run.
         """
@@ -109,6 +109,22 @@ class AsyncLedger:
     async def cancel(self, run: str, *, by: str | None = None) -> None:
         """Ends a run, also one that another process drives. Nothing is compensated."""
         await self._runtime.ask(self._handle, "cancel", {"run": run, "by": by or None})
+
+    async def rerun(
+        self,
+        run: str,
+        *,
+        from_step: str | None = None,
+        id: str | None = None,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> Successor:
+        """Starts the successor of a run that has ended. Resume it under its own id, or leave it to a worker.
+
+        It goes on where the run stopped. With `from_step`, that step and those after it run again.
+        """
+        order = {"run": run, "from": from_step, "id": id, "by": by or None, "dry_run": dry_run}
+        return read(Successor, await self._runtime.ask(self._handle, "rerun", order))
 
     async def status(self, run: str) -> RunReport:
         """A run's checkpoint as of now, with its steps' values."""
@@ -211,6 +227,7 @@ class Ledger:
     set_pool = blocking(AsyncLedger.set_pool)
     open_pool = blocking(AsyncLedger.open_pool)
     cancel = blocking(AsyncLedger.cancel)
+    rerun = blocking(AsyncLedger.rerun)
     status = blocking(AsyncLedger.status)
     unfinished = blocking(AsyncLedger.unfinished)
     log = blocking(AsyncLedger.log)

@@ -60,6 +60,7 @@ class _SharedOptions(TypedDict, total=False):
     compensate: Callable[[Compensation], object] | None
     budget: Budget
     tiers: Sequence[Tier]
+    notifiers: Mapping[str, Callable[[Gate], object]]
     on_end: Callable[[RunReport], object] | None
     on_end_timeout: Duration
     wait: bool

@@ -74,6 +74,8 @@ class Gate:
     climbs: str | None
     signal_error: str | None
     commands: list[str]
+    schema: dict[str, Any] | None = None
+    alike: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,9 @@ class RunReport:
     on_end_error: str | None
     waits_for: list[WaitsFor] = field(default_factory=list)
     messages_held: int = 0
+    inputs: dict[str, str] = field(default_factory=dict)
+    predecessors: list[str] = field(default_factory=list)
+    successor: str | None = None
 
 
 @dataclass(frozen=True)
@@ -213,3 +218,21 @@ class Compensation:
     key: str
     attempt: int
     inputs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """What becomes of a step in a successor. Its `action` is `keep`, `run`, or `ask` if a person is asked."""
+
+    step: str
+    item: str | None
+    action: str
+
+
+@dataclass(frozen=True)
+class Successor:
+    """The `run` that goes on from a `previous` one, with the steps that the earlier run met."""
+
+    run: str
+    previous: str
+    steps: list[Inherited]

@@ -9,14 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ._actions import Perform, outside_a_step, relay, report, report_error
-from ._errors import Halt, Invalid, StepFailed, Unusable, Waiting
+from ._errors import Declined, Halt, Invalid, StepFailed, Unusable, Waiting
 from ._failures import leaves
 from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
 from ._options import AnyOptions, Duration, JobOptions, Pools
+from ._questions import Answer, Form
 from ._records import Compensation, Gate, RunReport
 from ._runtime import BLOCKING, Runtime, Work, blocking, sparing
 from ._wire import read, result, store, tell
@@ -24,6 +25,7 @@ from ._wire import read, result, store, tell
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+T = TypeVar("T")
 Body = Callable[[dict[str, Any], "BaseRun"], Work[object]]
 Undo = Mapping[str, Callable[..., object]]
 
@@ -32,6 +34,13 @@ _open_passes: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_open_passes",
 
 # How many unnamed waits of each kind the running branch has seen, in each pass.
 _waits_seen: ContextVar[Mapping[tuple[BaseRun, str], int]] = ContextVar("recoup_waits_seen")
+
+
+class Named(Protocol):
+    __name__: str
+
+
+Revises = str | Named | Sequence[str | Named]
 
 
 def _is_halt(error: BaseException | None) -> bool:
@@ -51,8 +60,8 @@ class BaseRun:
         self._halt = ""
         self._is_halting = False
         self._is_over = False
-        # Each final failure, with the task that it was raised in.
-        self._failures: dict[StepFailed, asyncio.Task[Any] | None] = {}
+        # Each final failure and each decline, with the task that it was raised in.
+        self._failures: dict[StepFailed | Declined, asyncio.Task[Any] | None] = {}
         self._main = self._current_task()
         self._unnamed_waits: dict[str, int] = {}
 
@@ -67,6 +76,20 @@ class BaseRun:
     def _wait(self, stem: str, name: str | None, topic: str | None, span: Duration | None) -> Work[Any]:
         wait = {"name": name or self._next_name(stem), "topic": topic, "span": span}
         return self._step(name or stem, partial(tell, self._task, "wait", wait), None)
+
+    def _put(
+        self, name: str, question: str, show: object, revises: Revises, notify: str | None, form: str | None
+    ) -> Work[Any]:
+        steps = revises if isinstance(revises, Sequence) and not isinstance(revises, str) else [revises]
+        approval = {
+            "name": name,
+            "question": question,
+            "shown": store("what an approval shows", show),
+            "revises": [step if isinstance(step, str) else step.__name__ for step in steps],
+            "notify": notify,
+            "form": form,
+        }
+        return self._step(name, partial(tell, self._task, "approval", approval), None)
 
     def _next_name(self, stem: str) -> str:
         """An unnamed wait is known by its place in line, which two branches could swap on a later pass."""
@@ -88,6 +111,8 @@ class BaseRun:
                     if not all(isinstance(leaf, StepFailed) for leaf in leaves(error)):
                         tell(self._task, "give-way")
                     await self._until_idle()
+                elif any(isinstance(leaf, Declined) for leaf in leaves(error)):
+                    await self._until_idle()
                 if not (self._halt and _is_halt(error)):
                     raise
             # A step that still runs has been paid for.
@@ -106,13 +131,15 @@ class BaseRun:
         else:
             report(self._task, "returned", store("the workflow's value", value))
 
-    async def _go_through_inner(self, body: Callable[[BaseRun], Work[object]]) -> None:
-        """For a sub-workflow, whose own failure it is if it lets a `StepFailed` out."""
+    async def _go_through_inner(
+        self, body: Callable[[BaseRun], Work[object]], own: type[BaseException] | None = None
+    ) -> None:
+        """For a workflow whose own outcome it is if it lets a `StepFailed` or a `Declined` out, or only `own`."""
         try:
             await self._go_through(body)
         except BaseException as error:
             failed = [leaf for leaf in leaves(error) if not isinstance(leaf, Halt)]
-            steps = [leaf.step for leaf in failed if isinstance(leaf, StepFailed) and leaf in self._failures]
+            steps = [leaf.step for leaf in self._failures if leaf in failed and isinstance(leaf, own or BaseException)]
             if not steps or len(steps) < len(failed):
                 raise
             tell(self._task, "report", {"halted": self._halt} if self._halt else {"failed": min(steps)})
@@ -145,7 +172,7 @@ class BaseRun:
                 del self._busy[ended]
                 ended.set_result(None)
                 _open_passes.reset(token)
-        except StepFailed as failed:
+        except (StepFailed, Declined) as failed:
             self._failures[failed] = branch
             raise
         except Halt as halt:
@@ -161,10 +188,29 @@ class BaseRun:
 class AsyncRun(BaseRun):
     """What an async workflow is given. Pass it to a step as the step's first argument."""
 
-    async def approval(self, name: str, question: str, *, show: object = None) -> None:
-        """Goes on only once a person has approved this question and `show`, the gate's `artifacts`."""
-        approval = {"name": name, "question": question, "shown": store("what an approval shows", show)}
-        await self._step(name, partial(tell, self._task, "approval", approval), None)
+    async def approval(
+        self, name: str, question: str, *, show: object = None, revises: Revises = (), notify: str | None = None
+    ) -> None:
+        """Goes on only once a person has approved this question and `show`. Raises `Declined` if they decline.
+
+        `revises` names the earlier steps that an `instruct` sends back, and that a `decline` compensates.
+        `notify` names one of the workflow's `notifiers`.
+        """
+        await self._put(name, question, show, revises, notify, None)
+
+    async def ask(
+        self,
+        name: str,
+        question: str,
+        *,
+        returns: type[T],
+        show: object = None,
+        revises: Revises = (),
+        notify: str | None = None,
+    ) -> Answer[T]:
+        """As `approval`, but a person fills in the fields of `returns`: a model, a dataclass or a TypedDict."""
+        form = Form(returns)
+        return form.read(await self._put(name, question, show, revises, notify, form.schema))
 
     def sleep(self, duration: Duration, *, name: str | None = None) -> Work[None]:
         """Goes on after this long. The time at which it ends is recorded once, and outlasts any restart."""
@@ -210,6 +256,7 @@ class Run(BaseRun):
     """What a plain workflow is given. Pass it to a step as the step's first argument."""
 
     approval = blocking(AsyncRun.approval)
+    ask = blocking(AsyncRun.ask)
     sleep = blocking(AsyncRun.sleep)
     receive = blocking(AsyncRun.receive)
     dispatch = blocking(AsyncRun.dispatch)
@@ -231,7 +278,7 @@ async def drive(
             return await outside_a_step(runtime, task, f"the compensator of {work.step}", call)
         try:
             run = (Run if runtime is BLOCKING else AsyncRun)(id, runtime, task, causes)
-            await run._go_through(partial(body, facts))
+            await run._go_through_inner(partial(body, facts), Declined)
         except BaseException as error:
             # A task group may bring an exception out together with a halt.
             if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
@@ -239,7 +286,7 @@ async def drive(
                 await runtime.send(exchange, '"next"')
             raise
 
-    if options.get("on_end") or any(tier.notify for tier in options.get("tiers", ())):
+    if options.get("on_end") or options.get("notifiers") or any(tier.notify for tier in options.get("tiers", ())):
         notifications = tell(exchange, "notifications")
         runtime.background(relay(runtime, notifications, partial(_notify, runtime, options)))
     last = await relay(runtime, exchange, perform)
@@ -251,8 +298,13 @@ async def drive(
 
 async def _notify(runtime: Runtime, options: AnyOptions, _: str, facts: Any, task: Handle) -> None:
     """A notifier may hang, so it is only started here. The native module keeps its time limit."""
-    tier, news = facts
-    notify: Any = options["on_end"] if tier is None else options["tiers"][tier].notify
-    call = runtime.call(partial(notify, read(RunReport if tier is None else Gate, news)), aside=True)
-    what = "on_end" if tier is None else "a tier's notify"
+    which, news = facts
+    notify: Any
+    if which is None:
+        what, notify = "on_end", options["on_end"]
+    elif isinstance(which, str):
+        what, notify = f"the notifier {which}", options["notifiers"][which]
+    else:
+        what, notify = "a tier's notify", options["tiers"][which].notify
+    call = runtime.call(partial(notify, read(RunReport if which is None else Gate, news)), aside=True)
     runtime.background(outside_a_step(runtime, task, what, runtime.attend(call, task)))

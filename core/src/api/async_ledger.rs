@@ -10,12 +10,14 @@ use recoup_engines::cleanup::ThisMachine;
 use recoup_engines::{Dispatched, Engines, Job};
 use recoup_host::{Driver, Halt, Host, Options, Outcome, Pool};
 use recoup_ledger::pools::{self, PoolReport};
+use recoup_ledger::successor::Successor;
 use recoup_ledger::upkeep::{self, Findings, Salvaged};
 use recoup_ledger::{
     Changes, Checkpoint, Error, Gate, Gates, LedgerHandle, Receipt, Reply, RunReport, Stop, Summary, runs,
 };
 use recoup_projector::{GateId, RunId, Span, Time};
 use recoup_replay::History;
+use recoup_workflow::Rerun;
 use serde::Serialize;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -145,6 +147,11 @@ impl AsyncLedger {
     /// Ends a run, also one that another process drives. Nothing is compensated.
     pub async fn cancel(&self, run: &str, by: &str) -> Result<Checkpoint, Error> {
         runs::cancel(self.handle(), run, by).await
+    }
+
+    /// Starts the successor of a run that has ended. Drive it under its own id, or leave it to a worker.
+    pub async fn rerun(&self, run: &str, how: Rerun) -> Result<Successor, Error> {
+        recoup_workflow::rerun(self.as_ref(), run, how).await
     }
 
     /// Every run, oldest first.

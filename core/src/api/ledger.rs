@@ -8,9 +8,11 @@ use futures_lite::future::block_on;
 use recoup_engines::{Dispatched, Engines, Job};
 use recoup_host::{Halt, Options, Outcome, Pool};
 use recoup_ledger::pools::PoolReport;
+use recoup_ledger::successor::Successor;
 use recoup_ledger::{Error, Gate, LedgerHandle, Receipt, Reply, RunReport, Stop, Summary};
 use recoup_projector::{GateId, RunId};
 use recoup_replay::History;
+use recoup_workflow::Rerun;
 use serde::Serialize;
 use std::ffi::OsStr;
 
@@ -120,6 +122,11 @@ impl Ledger {
     /// Ends a run, also one that another process drives. Nothing is compensated.
     pub fn cancel(&self, run: &str, by: &str) -> Result<(), Error> {
         block_on(self.0.cancel(run, by)).map(drop)
+    }
+
+    /// Starts the successor of a run that has ended. Drive it under its own id, or leave it to a worker.
+    pub fn rerun(&self, run: &str, how: Rerun) -> Result<Successor, Error> {
+        block_on(self.0.rerun(run, how))
     }
 
     /// A run's checkpoint as of now, with its artifacts.

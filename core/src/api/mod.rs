@@ -10,5 +10,5 @@ mod worker;
 pub use async_ledger::AsyncLedger;
 pub use function::{AsyncRunHandle, Function, RunHandle};
 pub use ledger::Ledger;
-pub use run::{AsyncRun, Judge, Run, Step, Value, Verifier};
+pub use run::{AsyncRun, Judge, Question, Run, Step, Value, Verifier};
 pub use worker::{Serving, Worker};

@@ -60,6 +60,8 @@ pub enum Verb {
         #[command(flatten)]
         driving: Driving,
     },
+    /// Start the successor of a run that has ended, with all that it did, spent and was told
+    Rerun(RerunArgs),
     /// Validate a workflow, and show how often each step can run unless a person allows more
     Check {
         /// The workflow file
@@ -246,7 +248,7 @@ pub struct Respond {
     #[arg(value_name = "GATE")]
     pub gates: String,
     /// The response. If you leave it out on a terminal, you are asked for it
-    #[arg(value_parser = ["retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "grant", "reject"])]
+    #[arg(value_parser = ["retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "decline", "grant", "reject"])]
     pub response: Option<String>,
     /// NAME=VALUE for provide; TEXT for instruct, fixed and confirm; the new limit for grant
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
@@ -262,6 +264,29 @@ pub struct Respond {
     /// Then continue the run, unless another process is running it, and exit with the status that `resume` would
     #[arg(long)]
     pub resume: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RerunArgs {
+    /// The run that has ended
+    pub run: String,
+    /// Run this step again under a new key, and all that depends on it [default: go on where the run stopped]
+    #[arg(long, value_name = "STEP")]
+    pub from: Option<String>,
+    /// The successor's id [default: the first run's, with a number]
+    #[arg(long, value_name = "NEW")]
+    pub id: Option<String>,
+    /// Adopt the edits to the workflow file, as `resume --reload` does
+    #[arg(long)]
+    pub reload: bool,
+    /// Print what would be kept and run, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Who asks [default: the user]
+    #[arg(long, value_name = "NAME")]
+    pub by: Option<String>,
+    #[command(flatten)]
+    pub driving: Driving,
 }
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use recoup_common::text::amount;
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
 use recoup_projector::{Duty, State, display};
-use recoup_replay::{Account, Difference, History, Labels, Subject, with_item};
+use recoup_replay::{Account, Difference, History, Labels, Subject, one_line, with_item};
 use serde_json::json;
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -38,6 +38,22 @@ fn with_spending(state: &State, stands: &str) -> String {
     )
 }
 
+/// The run's inputs, and the runs before and after it.
+fn origins(report: &RunReport) -> String {
+    let mut rows = Vec::new();
+    if !report.predecessors.is_empty() || report.successor.is_some() {
+        let line = report.predecessors.iter().chain([&report.run]).chain(&report.successor);
+        rows.push(vec!["  line".into(), line.map(ToString::to_string).collect::<Vec<_>>().join(" → ")]);
+    }
+    rows.extend(
+        report
+            .inputs
+            .iter()
+            .map(|(name, value)| vec!["  input".into(), one_line(&format!("{name}={value}"))]),
+    );
+    table(&rows)
+}
+
 /// A line for each step that waits for a message or a time, since gates are shown in full.
 fn waits(report: &RunReport) -> String {
     let waits: Vec<_> = report.waits_for.iter().filter(|wait| wait.gate.is_none()).collect();
@@ -66,8 +82,11 @@ pub fn compensations(report: &RunReport) -> String {
     let matters =
         !matches!(report.status, Status::Running | Status::Escalated | Status::Parked | Status::Completed);
     let items: HashMap<_, _> = report.steps.iter().map(|step| (&step.path, step.item.as_deref())).collect();
-    let standing =
-        report.compensations.iter().filter(|undo| matters && undo.status != "undone").map(|undo| {
+    let standing = report
+        .compensations
+        .iter()
+        .filter(|undo| (matters && undo.status != "undone") || undo.status == "failed")
+        .map(|undo| {
             let doubt = if undo.in_doubt { " (in doubt)" } else { "" };
             let error = undo
                 .error
@@ -227,7 +246,12 @@ impl Cli {
             Status::Completed => with_spending(state, "is completed"),
             _ => headline(state),
         };
-        output::text(&format!("{headline}\n\n{steps}\n{}{}{notes}", compensations(report), waits(report)))
+        let origins = origins(report);
+        output::text(&format!(
+            "{headline}\n{origins}\n{steps}\n{}{}{notes}",
+            compensations(report),
+            waits(report)
+        ))
     }
 
     /// The notifications that have not gone out, and what will try them again.

@@ -15,6 +15,7 @@ mod pool;
 mod progress;
 mod replay;
 mod report;
+mod rerun;
 mod respond;
 mod send;
 mod signals;
@@ -112,6 +113,7 @@ impl Cli {
             Verb::Resume { run, reload, driving } => {
                 self.resume(&self.open_for(&run).await?, &run, reload, &driving).await
             }
+            Verb::Rerun(args) => self.rerun(args).await,
             Verb::Check { file } => self.check(&file),
             Verb::Inbox => self.inbox().await,
             Verb::Respond(respond) => self.respond(respond).await,

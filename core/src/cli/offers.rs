@@ -22,6 +22,15 @@ pub fn meaning(offer: Offer, gate: &Gate) -> String {
         (Offer::Fixed, _, Diagnosis::Exception) => "the cause is fixed: have the workflow called again",
         (Offer::Fixed, _, Diagnosis::InDoubt) => "it did not take effect: try again",
         (Offer::Approve, Cause::ApprovedOther { .. }, _) => "go on with what is shown now",
+        (Offer::Instruct, _, Diagnosis::Approval) => "send the work back with this instruction",
+        (Offer::Provide, _, Diagnosis::Approval) => "answer, and go on",
+        (Offer::Confirm, Cause::Suspected(Suspicion::Done(_)), _) => {
+            "keep its earlier work: go on without running it"
+        }
+        (Offer::Fixed, Cause::Suspected(Suspicion::Done(_)), _) => "do it again, as new work",
+        (Offer::Confirm, Cause::Suspected(Suspicion::Replaces), _) => "it was done: go on without running it",
+        (Offer::Fixed, Cause::Suspected(Suspicion::Replaces), _) => "it is other work: run it",
+        (Offer::Decline, ..) => "say no: the run goes on without what needs this",
         (Offer::Retry, ..) => "try once more",
         (Offer::Provide, ..) => "try again with this data",
         (Offer::Instruct, ..) => "try again with this instruction",

@@ -56,6 +56,7 @@ fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Er
         ("retry", []) => Reply::retry(),
         ("accept-gap", []) => Reply::accept_gap(),
         ("approve", []) => Reply::approve(),
+        ("decline", []) => Reply::decline(),
         ("reject", []) => Reply::reject(),
         _ => return invalid(format!("{response} takes no value; give a reason with --note")),
     })
@@ -128,7 +129,7 @@ fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
         Offer::Grant => vec![prompt("The new cost limit: ")?],
         Offer::Confirm if gate.diagnosis == Diagnosis::Diverged => Vec::new(),
         Offer::Confirm => Vec::from_iter(prompt_if_any("Its artifact, if it has one: ")?),
-        Offer::Retry | Offer::AcceptGap | Offer::Approve | Offer::Reject => Vec::new(),
+        Offer::Retry | Offer::AcceptGap | Offer::Approve | Offer::Decline | Offer::Reject => Vec::new(),
     };
     reply(&offer.to_string(), &values, &extras)
 }

@@ -106,6 +106,15 @@ const TIER: &[Key] = &[
     ),
 ];
 
+const FIELD: &[Key] = &[
+    key("type", Choice(&["text", "number", "integer", "boolean"]), "The sort of value. The default is text."),
+    key("choices", Texts, "The only texts that the value may be."),
+    key("default", Scalar, "The value if the answer gives none. A field with no default must be given."),
+    key("minimum", Number, "The least that a number may be."),
+    key("maximum", Number, "The most that a number may be."),
+    key("description", Text, "What a person is told of the field."),
+];
+
 const STEP: &[Key] = &[
     key("name", Text, "The step's name, which may hold letters, digits, `.`, `_` and `-`."),
     key("run", Program, "The command to run, as a shell line or a list of arguments."),
@@ -116,6 +125,14 @@ const STEP: &[Key] = &[
         "A command that prints a workflow to run as this step. It is run again for each generation.",
     ),
     key("approval", Text, "A question that a person must approve."),
+    key("ask", Text, "A question that a person answers by filling in `fields`."),
+    key("fields", Named(FIELD), "The values that an `ask` wants, each under its name."),
+    key(
+        "revises",
+        Texts,
+        "The steps that an `instruct` here sends back, and that a `decline` compensates. The default is the steps that this one needs.",
+    ),
+    key("notify", Program, "A command that tells people of this step's gate, in place of the last tier's."),
     key(
         "sleep",
         Duration,
@@ -178,7 +195,7 @@ const STEP: &[Key] = &[
     key(
         "compensate",
         Program,
-        "A command that undoes the step's work if the run is rejected. It reads the step's artifact.",
+        "A command that undoes the step's work if that is sent back or declined, or if the run is rejected. It reads the step's artifact.",
     ),
     key(
         "timeout",
@@ -295,7 +312,8 @@ pub const KINDS: &[(&str, &[&str])] = &[
             "pools",
         ],
     ),
-    ("approval", &["foreach", "item_id", "concurrency"]),
+    ("approval", &["foreach", "item_id", "concurrency", "revises", "notify"]),
+    ("ask", &["fields", "foreach", "item_id", "concurrency", "revises", "notify"]),
     ("sleep", &["foreach", "item_id", "concurrency"]),
     ("receive", &["foreach", "item_id", "concurrency", "timeout", "optional", "escalate"]),
 ];

@@ -12,12 +12,15 @@ use std::collections::VecDeque;
 ///
 /// They start in order, and at most `at_once` are under way. One that waits at a gate is not. One that has
 /// given way while it waits for a time still is, which `keeps_its_place` tells.
+///
+/// A step that a response sends back runs again, and what needs it waits for that. `start` is given a scope as of which
+/// all that is `done` is current.
 pub async fn schedule<'a>(
     scope: &Scope,
     needs: Vec<&[usize]>,
     at_once: usize,
     keeps_its_place: impl Fn(usize) -> bool,
-    start: impl Fn(usize, &[Option<Done>]) -> BoxFuture<'a, Result<Done, Halt>>,
+    start: impl Fn(usize, &[Option<Done>], Scope) -> BoxFuture<'a, Result<Done, Halt>>,
 ) -> Result<Vec<Done>, Halt> {
     let (mut frontier, first) = Frontier::new(&needs);
     let mut ready = VecDeque::from(first);
@@ -27,12 +30,24 @@ pub async fn schedule<'a>(
     let mut resting = Vec::new();
     let mut halt = None;
     let mut unblockings = scope.unblockings();
+    let mut as_of = scope.afresh();
+    // Whether each step is to be queued once all that it needs is done.
+    let mut is_parked: Vec<_> = needs.iter().map(|needs| !needs.is_empty()).collect();
     loop {
         if scope.unblockings() != unblockings {
             unblockings = scope.unblockings();
             ready.append(&mut waiting);
             for place in resting.drain(..).rev() {
                 ready.push_front(place);
+            }
+        }
+        let earlier = std::mem::replace(&mut as_of, scope.afresh());
+        if as_of.has_recalls_since(&earlier) {
+            for (place, step) in done.iter_mut().enumerate() {
+                if step.take_if(|step| !scope.is_current(step)).is_some() {
+                    frontier.reopen(place);
+                    ready.push_back(place);
+                }
             }
         }
         if matches!(halt, Some(Halt::Leaving | Halt::Error(_))) {
@@ -42,15 +57,22 @@ pub async fn schedule<'a>(
         while running.len() + resting.len() < at_once
             && let Some(place) = ready.pop_front()
         {
-            running.push(start(place, &done).map(move |result| (place, unblockings, result)));
+            is_parked[place] = !frontier.is_ready(place);
+            if !is_parked[place] {
+                running
+                    .push(start(place, &done, as_of.clone()).map(move |result| (place, unblockings, result)));
+            }
         }
         let finished = or(running.next().map(Some), scope.until_unblocked(unblockings).map(|()| None)).await;
         match finished {
             None => {}
             Some(None) => break,
+            Some(Some((place, _, Ok(step)))) if !scope.is_current(&step) => ready.push_back(place),
             Some(Some((place, _, Ok(step)))) => {
                 done[place] = Some(step);
-                ready.extend(frontier.complete(place));
+                ready.extend(
+                    frontier.complete(place).into_iter().filter(|next| std::mem::take(&mut is_parked[*next])),
+                );
             }
             Some(Some((place, began, Err(halted @ (Halt::Waiting | Halt::GenerationOver))))) => {
                 // A gate that was answered since this step started may be its own, so it is tried again at once.

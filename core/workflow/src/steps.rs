@@ -1,131 +1,22 @@
 //! Going through a workflow's steps, once.
 
-use super::items::{self, Item};
-use super::record::{self, Flow, JobDefinition, StepBody, StepDefinition, graph, parse};
-use super::schedule::schedule;
+use crate::inherited::{Inherited, NeededSteps};
+use crate::items::{self, Item};
+use crate::lineage::Lineage;
+use crate::record::{self, Flow, JobDefinition, StepBody, StepDefinition, parse};
+use crate::schedule::schedule;
 use async_lock::OnceCell;
 use futures_util::{FutureExt, future::BoxFuture, future::try_join_all};
 use recoup_common::Artifact;
-use recoup_engines::commands::{Iteration, NeededArtifacts, WorkspaceRemover, result};
+use recoup_engines::commands::{Iteration, result};
 use recoup_engines::{Engines, JobRunner, accept};
 use recoup_host::{
-    Context, Declaration, Done, Failure, Halt, Happened, Scope, StepAction, StepDriver, Upstream,
+    Asking, Context, Declaration, Done, Failure, Halt, Happened, Revises, Scope, StepAction, StepDriver,
 };
-use recoup_ledger::relocation::Relocation;
-use recoup_ledger::{Bundle, Checkpoint, Error, Log};
-use recoup_projector::{Digest, FailureKind, Kind, Spec, StepPath};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use recoup_ledger::{Bundle, Error, Log};
+use recoup_projector::{FailureKind, Kind, Reviewed, Spec, StepPath};
 use std::sync::{Arc, OnceLock};
 use tracing::Instrument;
-
-/// Where a step is written. It is the name of the step's compensator, so that one can be found
-/// for any generation's work.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct StepLocation {
-    /// The generated plan that it is in, or else it is in the run's workflow.
-    pub plan: Option<Digest>,
-    /// Its place in each file, from the outermost.
-    pub places: Vec<usize>,
-    /// The item that it works on.
-    pub item: Option<Digest>,
-}
-
-/// What a file's steps inherit from the run, or from the step that holds them.
-#[derive(Clone, Default)]
-pub struct Inherited {
-    /// What the first steps see.
-    needs: Arc<NeededSteps>,
-    item: Option<Arc<Artifact>>,
-    /// The digest of that item's value.
-    item_digest: Option<Digest>,
-    /// The needs that come before that item's list and hold its items.
-    holding_the_list: Arc<[String]>,
-    location: StepLocation,
-    pub remover: Arc<WorkspaceRemover>,
-    relocation: Option<Arc<Relocation>>,
-}
-
-/// The completed steps that a step needs. Their artifacts are loaded only if it has to run.
-#[derive(Default)]
-struct NeededSteps {
-    steps: Vec<Done>,
-    /// The one whose items are fanned out.
-    source: Option<String>,
-    /// The names of those that come before that one, and may be the list in another form.
-    before_the_list: Vec<String>,
-    /// The names of that one, of the lists that it was made from item by item, and of the steps after it.
-    with_the_list: Vec<String>,
-    loaded: OnceCell<Arc<NeededArtifacts>>,
-}
-
-impl NeededSteps {
-    /// `done` has an entry for each step of `flow`.
-    fn of(flow: &Flow, step: &StepDefinition, done: &[Option<Done>]) -> Self {
-        let steps = step.needs.iter().filter_map(|need| done[*need].clone()).collect();
-        let mut needs = Self { steps, ..Self::default() };
-        let Some(list) = step.foreach else { return needs };
-        needs.source = Some(flow.steps[list].name.clone());
-        for &need in &step.needs {
-            let name = &flow.steps[need].name;
-            if graph::leads_to(&flow.steps, need, list) {
-                needs.before_the_list.push(name.clone());
-            }
-            let mut lists = std::iter::successors(Some(list), |list| flow.steps[*list].foreach);
-            if lists.any(|list| graph::leads_to(&flow.steps, list, need)) {
-                needs.with_the_list.push(name.clone());
-            }
-        }
-        needs
-    }
-
-    fn by_name(steps: &[Done]) -> BTreeMap<String, Option<Digest>> {
-        steps.iter().map(|done| (done.path.name().to_owned(), done.artifact)).collect()
-    }
-
-    async fn load(&self, scope: &Scope) -> Result<&Arc<NeededArtifacts>, Error> {
-        let load = || async {
-            let digests = Self::by_name(&self.steps);
-            let artifacts = scope.checkpoint().artifacts(digests.values().copied().collect()).await?;
-            Ok(Arc::new(NeededArtifacts::new(
-                digests.into_keys().zip(artifacts).collect(),
-                self.source.clone(),
-            )))
-        };
-        self.loaded.get_or_try_init(load).await
-    }
-}
-
-impl Inherited {
-    pub fn in_project(relocation: Option<Relocation>) -> Self {
-        Self { relocation: relocation.map(Arc::new), ..Self::default() }
-    }
-
-    /// A generated plan, in the folders where the project is now.
-    pub async fn plan(&self, checkpoint: &Checkpoint, plan: Digest) -> Result<Flow, Error> {
-        let mut flow: Flow = record::load(checkpoint, plan).await?;
-        if let Some(relocation) = &self.relocation {
-            flow.relocate(relocation);
-        }
-        Ok(flow)
-    }
-
-    /// What a step is given, but for the artifacts of these needs.
-    fn upstream(&self, left_out: &[String]) -> Upstream {
-        let mut upstream = Upstream::default();
-        for done in &self.needs.steps {
-            if left_out.iter().any(|name| name == done.path.name()) {
-                upstream.add_gaps(done);
-            } else {
-                upstream.add(done);
-            }
-        }
-        if let Some(item) = self.item_digest {
-            upstream.add_value(item);
-        }
-        upstream
-    }
-}
 
 /// Runs a file's steps, and gives them in the file's order once all have completed.
 pub fn run_steps<'a>(
@@ -135,8 +26,7 @@ pub fn run_steps<'a>(
 ) -> BoxFuture<'a, Result<Vec<Done>, Halt>> {
     async move {
         let engines = &OnceCell::new();
-        let declared: Vec<_> = flow.steps.iter().map(|_| Declared::default()).collect();
-        let start = |place: usize, done: &[Option<Done>]| {
+        let start = |place: usize, done: &[Option<Done>], scope: Scope| {
             let step = &flow.steps[place];
             let mut inherited = inherited.clone();
             inherited.location.places.push(place);
@@ -144,17 +34,19 @@ pub fn run_steps<'a>(
                 inherited.needs = Arc::new(NeededSteps::of(flow, step, done));
                 inherited.holding_the_list = Arc::default();
             }
-            let runner = StepRunner {
-                scope,
-                flow,
-                step,
-                inherited,
-                declared: &declared[place],
-                engines,
-                is_condition: false,
-            };
             async move {
-                if step.foreach.is_some() { runner.fan_out().await } else { runner.run(&step.name).await }
+                let (scope, declared) = (&scope, &Declared::default());
+                let runner = StepRunner {
+                    scope,
+                    flow,
+                    place,
+                    step,
+                    inherited,
+                    declared,
+                    engines,
+                    is_condition: false,
+                };
+                runner.start().await
             }
             .boxed()
         };
@@ -168,9 +60,11 @@ pub fn run_steps<'a>(
 struct StepRunner<'a> {
     scope: &'a Scope,
     flow: &'a Flow,
+    /// The step's place in that file.
+    place: usize,
     step: &'a StepDefinition,
     inherited: Inherited,
-    /// A step that waited at a gate is entered again in the same pass, under the same declaration.
+    /// An item that waited at a gate is entered again in the same pass, under the same declaration.
     declared: &'a Declared,
     /// The file's engines, readied for the first job that needs them.
     engines: &'a OnceCell<Engines>,
@@ -186,7 +80,26 @@ struct Declared {
 }
 
 impl StepRunner<'_> {
-    async fn declare(&self, name: &str) -> Result<Declaration, Error> {
+    async fn start(&self) -> Result<Done, Halt> {
+        let lineage = self.lineage();
+        let is_withheld = lineage.is_withheld(self.place)?;
+        if self.step.foreach.is_some() {
+            drop(lineage);
+            return self.fan_out(is_withheld).await;
+        }
+        let is_approval = matches!(self.step.action, StepBody::Approval(_));
+        let review = if is_approval { lineage.review(self.place)? } else { Vec::new() };
+        drop(lineage);
+        self.declare_once(&self.step.name, review, is_withheld).await?;
+        self.run(&self.step.name).await
+    }
+
+    fn lineage(&self) -> Box<Lineage<'_>> {
+        Box::new(Lineage { run: self.scope.checkpoint(), flow: self.flow, holder: self.scope.path() })
+    }
+
+    /// `review` is what an approval is about.
+    async fn declare(&self, name: &str, review: Vec<Reviewed>) -> Result<Declaration, Error> {
         let scope = self.scope;
         // An item is the same work whatever else is in its list, so the artifacts that hold the list are
         // left out of what identifies it.
@@ -207,7 +120,10 @@ impl StepRunner<'_> {
                 Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
                 _ => scope.seal_bundle(&Bundle::Map(NeededSteps::by_name(&self.inherited.needs.steps))),
             };
-            return scope.approval(name, question, shown, upstream);
+            let notifier =
+                self.step.notify.as_ref().map(|_| serde_json::json!(self.inherited.location).to_string());
+            let asking = Asking { revises: Revises::Graph(review), form: self.step.form.clone(), notifier };
+            return scope.asking(scope.approval(name, question, shown, upstream)?, asking);
         }
         let mut location = self.inherited.location.clone();
         if let Some(item) = self.inherited.item.as_ref().filter(|_| self.step.compensate.is_some()) {
@@ -238,10 +154,9 @@ impl StepRunner<'_> {
         JobRunner { scope: self.scope, step: self.declared.step.wait(), engines, job: &job }.run(accept).await
     }
 
-    async fn declare_once(&self, name: &str) -> Result<(), Error> {
-        if self.declared.step.get().is_none() {
-            _ = self.declared.step.set(Box::new(self.declare(name).boxed().await?));
-        }
+    async fn declare_once(&self, name: &str, review: Vec<Reviewed>, is_withheld: bool) -> Result<(), Error> {
+        let declared = self.declare(name, review).boxed().await?;
+        _ = self.declared.step.set(Box::new(if is_withheld { declared.withheld() } else { declared }));
         Ok(())
     }
 
@@ -252,15 +167,20 @@ impl StepRunner<'_> {
             let declared = self.declared.condition.get_or_init(Box::default);
             let inherited = self.inherited.clone();
             let runner = StepRunner { step, declared, inherited, is_condition: true, ..*self };
-            let done = runner.run(&StepPath::condition(name)).await?;
+            let name = StepPath::condition(name);
+            if declared.step.get().is_none() {
+                runner.declare_once(&name, Vec::new(), false).await?;
+            }
+            let done = runner.run(&name).await?;
             Ok(truth(&self.scope.artifact(&done).await?) == Some(false))
         }
         .boxed()
     }
 
     async fn run(&self, name: &str) -> Result<Done, Halt> {
-        self.declare_once(name).await?;
-        if self.step.when.is_some() && self.is_skipped(name).await? {
+        if self.declared.step.wait().spec().is_withheld
+            || (self.step.when.is_some() && self.is_skipped(name).await?)
+        {
             let skipped = self.declared.step.wait().clone().skipped();
             return StepDriver::new(self.scope, &skipped).without_work().boxed().await;
         }
@@ -388,27 +308,22 @@ impl StepRunner<'_> {
         Ok(Bundle::Map(NeededSteps::by_name(&run_steps(&inside, flow, &inherited).await?)))
     }
 
-    async fn fan_out(&self) -> Result<Done, Halt> {
+    async fn fan_out(&self, is_withheld: bool) -> Result<Done, Halt> {
         let needed = self.inherited.needs.load(self.scope).await?;
         let items = needed.source.as_ref().map_or(Ok(Vec::new()), |name| {
             items::of(&needed.artifacts[name], self.step.item_id.as_deref())
                 .map_err(|why| format!("the artifact of {name} {why}"))
         });
-        if self.declared.step.get().is_none() {
-            // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
-            let spec = Spec {
-                kind: if items.is_ok() { Kind::Group } else { Kind::Task },
-                optional: self.step.optional,
-                gives_up: self.step.gives_up,
-                ..Spec::default()
-            };
-            _ = self.declared.step.set(Box::new(self.scope.declare(
-                &self.step.name,
-                spec,
-                Some(self.inherited.upstream(&[])),
-            )?));
-        }
-        let mut step = StepDriver::new(self.scope, self.declared.step.wait());
+        // What cannot be fanned out fails as a task, so that a person hears of it at a gate.
+        let spec = Spec {
+            kind: if items.is_ok() || is_withheld { Kind::Group } else { Kind::Task },
+            optional: self.step.optional,
+            gives_up: self.step.gives_up,
+            ..Spec::default()
+        };
+        let declared = self.scope.declare(&self.step.name, spec, Some(self.inherited.upstream(&[])))?;
+        let declared = if is_withheld { declared.withheld() } else { declared };
+        let mut step = StepDriver::new(self.scope, &declared);
         loop {
             let happened = match step.next().await? {
                 StepAction::Work(_) | StepAction::Verify(..) => Happened::Failed(Failure::deterministic(
@@ -434,31 +349,48 @@ impl StepRunner<'_> {
         let holding_the_list: Arc<[String]> =
             needs.before_the_list.iter().filter(holds_items).cloned().collect();
         let declared: Vec<_> = items.iter().map(|_| Declared::default()).collect();
-        let runner = |place: usize| {
+        let inherited = |place: usize| {
             let item = &items[place].value;
             let item_digest = Some(inside.digest(&items::spelling(item)));
-            let inherited = Inherited {
+            Inherited {
                 item: Some(item.clone()),
                 item_digest,
                 holding_the_list: holding_the_list.clone(),
                 ..self.inherited.clone()
-            };
-            StepRunner { scope: inside, inherited, declared: &declared[place], ..*self }
+            }
         };
+        let is_approval = matches!(self.step.action, StepBody::Approval(_));
+        let lineage = self.lineage();
+        let withheld = lineage.withheld_items(self.place).await?;
+        let mut reviews = if is_approval { lineage.reviews(self.place).await? } else { Default::default() };
+        drop(lineage);
         // Declaring may wait for the store, and would let a later item ask for its slot first.
-        let declare = |place: usize| {
-            let runner = runner(place);
-            async move { runner.declare_once(&names[place]).await }.boxed()
-        };
-        try_join_all((0..items.len()).map(declare)).await?;
-        let start = |place: usize, _: &[Option<Done>]| {
-            let runner = runner(place);
-            async move { runner.run(&names[place]).await }.boxed()
+        let mut declaring = Vec::new();
+        for (place, name) in names.iter().enumerate() {
+            let path = StepPath::under(inside.path(), name)?;
+            let (review, is_withheld) = (reviews.remove(&path).unwrap_or_default(), withheld.contains(&path));
+            let runner = StepRunner {
+                scope: inside,
+                inherited: inherited(place),
+                declared: &declared[place],
+                ..*self
+            };
+            declaring.push(async move { runner.declare_once(name, review, is_withheld).await }.boxed());
+        }
+        try_join_all(declaring).await?;
+        let start = |place: usize, _: &[Option<Done>], as_of_now: Scope| {
+            // Only an approval's list can be sent back once its items have begun, and then it must be read again.
+            let scope = if is_approval { inside.clone() } else { as_of_now };
+            let (inherited, declared) = (inherited(place), &declared[place]);
+            async move { StepRunner { scope: &scope, inherited, declared, ..*self }.run(&names[place]).await }
+                .boxed()
         };
         let at_once = self.step.concurrency.map_or(usize::MAX, |items| items as usize);
         let keeps_its_place = |place: usize| inside.waits_for_a_time(&names[place]);
         let done = schedule(inside, vec![&[]; items.len()], at_once, keeps_its_place, start).await?;
-        Ok(Bundle::List(done.iter().map(|item| item.artifact).collect()))
+        let run = inside.checkpoint();
+        let kept = done.iter().filter(|item| !run.state().is_left_out(&item.path));
+        Ok(Bundle::List(kept.map(|item| item.artifact).collect()))
     }
 
     /// Items that format 1 numbered by place are listed as they were then, so that each keeps its number.

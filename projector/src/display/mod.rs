@@ -4,13 +4,14 @@ mod chain;
 mod pools;
 mod reasons;
 mod transcript;
+mod words;
 
 pub use chain::{chain, ended, evidence, remedies};
 pub use pools::barred;
 pub use transcript::Transcript;
 
 use crate::reroute::{Choice, StopReason};
-use crate::{About, Cause, Completion, Departure, Ending, Event, PaidBy, Rung, Status, Suspicion, types::*};
+use crate::{About, Cause, Departure, Event, PaidBy, Status, Suspicion, types::*};
 use std::fmt::{self, Display};
 
 /// Joins items with commas, and counts those past the twentieth.
@@ -36,10 +37,24 @@ pub fn is_harmful(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Makes text safe for a terminal: control characters other than newline and tab become escapes.
+/// Text without the codes by which programs colour their output and clear a line.
+pub fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\u{1b}[");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let code = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == ':');
+        match code.strip_prefix(['m', 'K']) {
+            Some(rest) => plain += rest,
+            None => plain.extend(["\u{1b}[", part]),
+        }
+    }
+    plain
+}
+
+/// Makes text safe for a terminal: colours are dropped, and other control characters but newline and tab become escapes.
 pub fn harmless(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
+    for c in without_colours(text).replace("\r\n", "\n").chars() {
         if is_harmful(c) {
             safe.extend(c.escape_debug());
         } else {
@@ -56,7 +71,8 @@ fn last_line(message: &str) -> &str {
 
 /// The last line of a message, cut to fit a history.
 pub fn gist(message: &str) -> String {
-    let line = last_line(message);
+    let message = without_colours(message);
+    let line = last_line(&message);
     match line.char_indices().nth(160) {
         Some((cut, _)) => format!("{}…", &line[..cut]),
         None => line.to_owned(),
@@ -94,12 +110,14 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
     };
     let line = |subject: &dyn Display, text: String| Some(Line { subject: subject.to_string(), text });
     match event {
-        Event::RunStarted { .. } => line(run, "started".into()),
+        Event::RunStarted { run, .. } => line(run, "started".into()),
         Event::Reloaded { .. } => line(run, "adopted the edited workflow".into()),
         Event::DriverLeft { departure: Departure::Interrupted } => line(run, "interrupted".into()),
         Event::PassStarted { .. } | Event::Queued => None,
         Event::DriverTook { .. } | Event::DriverLeft { .. } | Event::GroupOpened { .. } => None,
-        Event::Declared { step, newcomer: true, .. } => {
+        Event::Declared { step, newcomer: true, spec, .. }
+            if spec.kind.has_work() || spec.kind.holds_steps() =>
+        {
             line(step, "not in the first plan or list, so it starts with its budgets used up".into())
         }
         Event::Declared { .. }
@@ -228,6 +246,22 @@ pub fn tell(run: &RunId, event: &Event) -> Option<Line> {
             run,
             format!("the pool {pool} keeps {kept}, and not {declared}; only `recoup pool set` changes that"),
         ),
+        Event::SentBack { step, gate } => line(step, format!("sent back by {}", id(gate))),
+        Event::Withdrawn { step, gate } => {
+            line(step, format!("its work is declined by {}, and is to be undone", id(gate)))
+        }
+        Event::Follows { .. } | Event::UndoOwed { .. } | Event::Reopened { why: Reopening::Round, .. } => {
+            None
+        }
+        Event::Reopened { step, why, .. } => line(step, format!("to be done again: {why}")),
+        Event::Succeeded { successor, by } => line(run, format!("{} has it go on as {successor}", gist(by))),
+        Event::Rerun { run, previous, by } => {
+            line(run, format!("started by {} as the successor of {previous}", gist(by)))
+        }
+        Event::Displaced { step } => {
+            line(step, "its list leaves out items whose work has taken effect".into())
+        }
+        Event::LossNoted => line(run, "a salvage found that some of its commits are lost".into()),
     }
 }
 
@@ -242,6 +276,8 @@ fn started(run: &RunId, noun: &str, number: u32, paid_by: PaidBy, within: Option
         }
         PaidBy::Response { gate, .. } => format!("{noun} {number}, using the response to {run}:{gate}"),
         PaidBy::Wait { used, limit } => format!("{noun} {number}, paid for by wait {used}/{limit}"),
+        PaidBy::Round { gate } => format!("{noun} {number}, in the round that {run}:{gate} asked for"),
+        PaidBy::Rerun { .. } => format!("{noun} {number}, paid for by the rerun"),
     };
     within.map_or(start.clone(), |within| format!("{start}, within {within}"))
 }
@@ -334,77 +370,10 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
         Cause::Suspected(Suspicion::Repeats(other)) => {
             format!("{other} was recorded with the same function and arguments")
         }
-    }
-}
-
-impl Display for Rung {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tier { tier, of, .. } => write!(f, "tier {tier}/{of}"),
-            Self::Parked => f.write_str("parked"),
+        Cause::Suspected(Suspicion::Stopped) => "it was running when the earlier run ended".into(),
+        Cause::Suspected(Suspicion::Done(why)) => format!("its work has taken effect before, and {why}"),
+        Cause::Suspected(Suspicion::Replaces) => {
+            "it is new, and may repeat work of the earlier run that its list or plan no longer has".into()
         }
-    }
-}
-
-impl Display for Completion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Ran | Self::Waited => "completed",
-            Self::Gap => "skipped, since a person accepted the gap",
-            Self::Confirmed => "completed, as confirmed",
-            Self::Approved => "approved",
-            Self::Reused => "completed, since another step had done the same work",
-            Self::Unheard => "completed with no message, since its timeout passed",
-            Self::Skipped => "skipped, since its `when` is false",
-            Self::GaveUp => "left as a gap",
-        })
-    }
-}
-
-impl Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Completed { .. } => f.write_str("completed"),
-            Self::Rejected { by } => write!(f, "rejected by {}", gist(by)),
-            Self::TimedOut => f.write_str("timed out"),
-            Self::Cancelled { by: None } => f.write_str("cancelled by an operator"),
-            Self::Cancelled { by: Some(by) } => write!(f, "cancelled by {}", gist(by)),
-            Self::Failed => f.write_str("failed"),
-        }
-    }
-}
-
-/// Shows the names of provided data, never its values.
-impl Display for Response {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |text: &str| format!("\"{}\"", gist(&text.replace('\n', " ")));
-        let names = list(&self.data().iter().map(|datum| &datum.name).collect::<Vec<_>>());
-        write!(f, "{}", self.offer())?;
-        match self {
-            Self::Provide(_) => write!(f, " {names}"),
-            Self::Instruct(text) => write!(f, " {}", quoted(text)),
-            Self::Fixed { text, data, instruction } => {
-                write!(f, " {}", quoted(text))?;
-                if !data.is_empty() {
-                    write!(f, " with {names}")?;
-                }
-                if let Some(text) = instruction {
-                    write!(f, " and the instruction {}", quoted(text))?;
-                }
-                Ok(())
-            }
-            Self::Grant(limit) => write!(f, " {limit}"),
-            Self::Retry | Self::AcceptGap | Self::Confirm(_) | Self::Approve | Self::Reject => Ok(()),
-        }
-    }
-}
-
-impl Display for Answer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, by {}", self.response, gist(&self.by))?;
-        if let Some(note) = &self.note {
-            write!(f, " ({})", gist(&note.replace('\n', " ")))?;
-        }
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use crate::{Digest, State, derives::*};
 use rkyv::{rancor::Error, util::AlignedVec};
 
 /// Changes with the layout of [`State`] or of the pools, so that an older snapshot is rebuilt and not misread.
-pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 12";
+pub const SNAPSHOT_LAYOUT: &[u8] = b"recoup snapshot 13";
 /// The layouts that earlier releases wrote.
 const EARLIER_LAYOUTS: [&[u8]; 1] = [b"recoup snapshot 4"];
 

@@ -20,6 +20,7 @@ impl From<v1::Command> for Command {
                 arguments: None,
                 folder: None,
                 admission: None,
+                recalls: 0,
             },
             v1::Command::Charge { ticket, total } => Self::Charge { ticket, total },
             v1::Command::Complete { ticket, artifact, cost, committed } => {

@@ -5,6 +5,7 @@
 //! refused (`ticketed`). From "Endings": a stopped attempt's completion still counts (`complete`).
 
 use super::{Call, Decision, RuleResult, allowance::check_positive};
+use crate::state::Payer;
 use crate::{Cause, Completion, Event, PaidBy, Phase, Refusal, StepState, Ticket, types::*};
 
 impl Decision<'_> {
@@ -31,6 +32,10 @@ impl Decision<'_> {
         self.check_kind(path, &spec.kind)?;
         self.check_folder(call)?;
         let phase = self.state.steps.get(path).map_or(Phase::Idle, |step| step.phase);
+        let is_done = matches!(phase, Phase::Done(..)) && failing.is_none();
+        if is_done && (self.follow_round(call) || self.check_inherited(call)) {
+            return Ok(());
+        }
         match (phase, self.difference(call), failing) {
             (Phase::Open, ..) => self.declare_open(call),
             (Phase::Done(..), None, _) => return Err(Refusal::Completed(path.clone())),
@@ -61,12 +66,17 @@ impl Decision<'_> {
             return Err(Refusal::AtGate(self.state.gate_id(gate)));
         }
         self.check_sleep(call)?;
+        self.check_undone(path)?;
         self.recover();
         self.declare(call);
         match (&spec.kind, phase) {
             _ if spec.is_skipped => {
                 self.consume_pending(path);
-                self.settle_as(path, None, Completion::Skipped);
+                self.settle_as(
+                    path,
+                    None,
+                    if spec.is_withheld { Completion::Withheld } else { Completion::Skipped },
+                );
             }
             (Kind::Approval { .. }, _) => self.open_gate(path, Diagnosis::Approval, Cause::Approval),
             (Kind::Group, _) => self.emit(Event::GroupOpened { step: path.clone() }),
@@ -104,6 +114,9 @@ impl Decision<'_> {
         if let Some(suspicion) = self.suspicion(path) {
             return self.suspect(path, suspicion);
         }
+        if self.state.would_repeat_timeout(path) {
+            return self.open_gate(path, Diagnosis::Timeout, Cause::NotRetried);
+        }
         if !self.afford(path) {
             return;
         }
@@ -117,12 +130,14 @@ impl Decision<'_> {
         let step = self.step(path);
         let number = step.used + 1;
         let limit = step.allowance.starts;
-        let paid_by = match step.phase {
-            Phase::Paid(gate) => PaidBy::Response { gate, limit },
-            Phase::Outage(_) => {
+        let paid_by = match (step.phase, step.payer) {
+            (Phase::Paid(gate), _) => PaidBy::Response { gate, limit },
+            (Phase::Outage(_), _) => {
                 PaidBy::Wait { used: step.waits, limit: self.waits_allowed(path).max(step.waits) }
             }
+            (_, Some(Payer::Round(gate))) => PaidBy::Round { gate },
             _ if step.attempts() < limit => PaidBy::Budget { limit },
+            (_, Some(Payer::Rerun)) => PaidBy::Rerun { limit },
             // This attempt was scheduled under a higher limit, which a later declaration has lowered.
             _ if step.ran => return self.run_out(path),
             _ => PaidBy::FirstInGeneration { limit },
@@ -202,7 +217,7 @@ impl Decision<'_> {
     fn check_unsettled(&self, ticket: &Ticket) -> RuleResult<bool> {
         let step = self.ticketed(ticket)?;
         let stopped = step.phase == Phase::Stopped && step.driver == ticket.driver;
-        if !stopped || self.state.undos.values().any(|undo| undo.tries > 0) {
+        if !stopped || self.state.has_begun_undoing {
             self.check_running(ticket)?;
         }
         Ok(stopped)

@@ -88,6 +88,10 @@ impl Decision<'_> {
         for path in &running {
             self.end_attempt(path, RecordedFailure::lost());
         }
+        self.lose_running_undo();
+    }
+
+    pub(super) fn lose_running_undo(&mut self) {
         if self.state.next_undo().is_some_and(|(_, undo)| undo.progress == Undoing::Running) {
             self.end_undo(Some(Reason::Interrupted(Interruption::Stopped)));
         }

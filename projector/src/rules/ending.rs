@@ -14,6 +14,9 @@ impl Decision<'_> {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_done(None)?;
+        if self.state.next_undo().is_some() {
+            return Err(Refusal::AwaitsUndo);
+        }
         self.recover();
         self.end(Ending::Completed { artifact });
         self.emit(Event::DriverLeft { departure: Departure::Idle });
@@ -45,7 +48,7 @@ impl Decision<'_> {
             .steps
             .values()
             .any(|step| step.phase == Phase::Stopped && step.spec.compensator.is_some());
-        self.emit(if may_land || self.state.next_undo().is_some() {
+        self.emit(if may_land || self.state.standing_work().next().is_some() {
             Event::Compensating { by: by.to_owned() }
         } else {
             Event::Ended { ending: Ending::Rejected { by: by.to_owned() } }
@@ -90,6 +93,7 @@ impl Decision<'_> {
         match self.state.status() {
             Status::Compensating => Ok(()),
             status if status.has_ended() => Err(Refusal::Ended(status)),
+            _ if self.state.next_undo().is_some() => Ok(()),
             _ => Err(Refusal::NotCompensating),
         }
     }

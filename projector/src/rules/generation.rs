@@ -71,13 +71,9 @@ impl Decision<'_> {
     pub(super) fn check_done(&self, holder: Option<&StepPath>) -> RuleResult {
         let unfinished = |(path, step): &(&StepPath, &StepState)| {
             let waits = step.ran || (matches!(step.phase, Phase::Gated(_)) && !path.is_workflow_itself());
-            waits && !matches!(step.phase, Phase::Done(..)) && path.parent().as_ref() == holder
+            waits && !matches!(step.phase, Phase::Done(..))
         };
-        let first = match holder {
-            Some(holder) => self.state.beneath(holder).find(unfinished),
-            None => self.state.steps.iter().find(unfinished),
-        };
-        match (first, self.state.budget_gate) {
+        match (self.state.inside(holder.cloned()).find(unfinished), self.state.budget_gate) {
             (Some((path, _)), _) => Err(Refusal::Unfinished(path.clone())),
             (None, Some(gate)) if holder.is_none() => Err(Refusal::AtGate(self.state.gate_id(gate))),
             (None, _) => Ok(()),

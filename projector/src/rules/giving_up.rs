@@ -20,8 +20,13 @@ impl Decision<'_> {
     }
 
     /// A sub-workflow that lets a final failure out has failed for good too, so that its caller may catch that.
+    /// One that lets a decline out is declined.
     pub(super) fn pass_failure_up(&mut self, driver: u32, path: &StepPath, origin: &StepPath) -> RuleResult {
         self.check_concludes(driver, path)?;
+        if path.holds(origin) && self.state.declined_approval(origin).is_some() {
+            self.settle_as(path, None, Completion::Declined);
+            return Ok(());
+        }
         let failed =
             self.state.steps.get(origin).filter(|step| {
                 path.holds(origin) && matches!(step.phase, Phase::Done(_, Completion::GaveUp))

@@ -23,7 +23,8 @@ impl Decision<'_> {
         let done = matches!(step.phase, Phase::Done(..));
         if let Kind::Approval { question, artifact } = &step.spec.kind {
             let cause = || Cause::ApprovedOther { question: question.clone(), artifact: *artifact };
-            return (done && step.spec.kind != call.spec.kind).then(cause);
+            let is_other = step.spec.kind != call.spec.kind || step.spec.form() != call.spec.form();
+            return (done && is_other && !call.spec.is_skipped).then(cause);
         }
         // A sub-workflow that has not completed has no value of its own, and its steps compare for themselves.
         let started = done || step.divergence.is_some() || (step.ran && !step.spec.kind.regenerates());
@@ -35,6 +36,18 @@ impl Decision<'_> {
         let now = call.arguments?;
         let names = self.differing(call.path, was, now);
         (!names.is_empty()).then_some(Cause::Diverged { names, was: was.shown, now: now.shown })
+    }
+
+    /// Whether a completed step is now given other inputs. A host's vary with the order in which its steps finish, so
+    /// they count only if some artifact has changed since.
+    pub(super) fn has_other_inputs(&self, call: Call<'_>) -> bool {
+        let step = self.step(call.path);
+        let has_moved = step.inputs != call.inputs && step.revisions != self.state.revisions;
+        match step.arguments.as_deref().zip(call.arguments) {
+            _ if !step.spec.kind.has_work() && !step.spec.kind.holds_steps() => false,
+            Some((was, now)) => !self.differing(call.path, was, now).is_empty() || (now.partial && has_moved),
+            None => has_moved,
+        }
     }
 
     /// The names of the arguments that differ. One that is named like a provided value is left out, since a
@@ -72,11 +85,16 @@ impl Decision<'_> {
         offers
     }
 
-    /// Why an irreversible step's work may have been done, though no attempt of its own says so.
+    /// Why a step's work may have been done, though no failed attempt of its own says so.
     pub(super) fn suspicion(&self, path: &StepPath) -> Option<Suspicion> {
         let step = self.step(path);
-        if !step.spec.irreversible {
-            return None;
+        if step.suspicion.is_some() || !step.spec.irreversible {
+            return step.suspicion.clone();
+        }
+        let is_new =
+            step.newcomer && step.used == 0 && step.responses.is_empty() && step.phase == Phase::Idle;
+        if is_new && self.state.and_holders(path).any(|holder| holder.has_displaced) {
+            return Some(Suspicion::Replaces);
         }
         if step.restores < self.state.restores {
             return Some(Suspicion::Restored);

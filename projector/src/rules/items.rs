@@ -5,6 +5,7 @@
 use super::{Decision, RuleResult};
 use crate::state::items::with_occurrences;
 use crate::{Event, Item, Phase, Refusal, types::*};
+use std::collections::BTreeSet;
 
 impl Decision<'_> {
     pub(super) fn list(
@@ -35,8 +36,18 @@ impl Decision<'_> {
             number = number.saturating_add(1);
             new.push(Item { id, occurrence, number, place });
         }
+        let listed: BTreeSet<_> = with_occurrences(ids).collect();
+        let mut dropped =
+            known.iter().flat_map(|known| known.numbers.iter()).filter(|(id, _)| !listed.contains(id));
+        let has_landed =
+            |number: u32| self.state.and_beneath(&path.item(number)).any(|(_, step)| step.has_committed());
+        let displaces =
+            !new.is_empty() && !self.state.line.is_empty() && dropped.any(|(_, number)| has_landed(*number));
         if known.is_none() || !new.is_empty() {
             self.emit(Event::Listed { step: path.clone(), new, labels });
+        }
+        if displaces {
+            self.emit(Event::Displaced { step: path.clone() });
         }
         Ok(())
     }

@@ -17,11 +17,19 @@ const TRIES_BEFORE_THE_WAIT: u32 = 3;
 /// The wait that a notification's backoff doubles from.
 const NOTIFICATION_BACKOFF: Span = Span::seconds(1);
 
+/// While other steps are at work, a failure's first notification waits this long for gates that fail alike.
+const GATHERING: Span = Span::seconds(5);
+
 /// Work in doubt may have landed, so it is repeated only after `fixed`, by which a person says that it did
 /// not.
 const OFFERS_IN_DOUBT: [Offer; 3] = [Offer::Confirm, Offer::Fixed, Offer::Reject];
 
 impl GateState {
+    /// Until when a driver whose pass is under way holds its notification back, if it does.
+    pub fn gathers_until(&self) -> Option<Time> {
+        self.likeness.filter(|_| self.notification.tries == 0).map(|_| self.since + GATHERING)
+    }
+
     /// What may be answered now. A gate in doubt that rules 1 opened offered more.
     pub fn on_offer(&self) -> &[Offer] {
         if self.diagnosis == Diagnosis::InDoubt { &OFFERS_IN_DOUBT } else { &self.offers }
@@ -52,7 +60,7 @@ impl Decision<'_> {
             Diagnosis::DataGap if self.step(path).spec.kind.topic().is_some() => (vec![Provide, Fixed], true),
             Diagnosis::DataGap => (vec![Provide, Instruct], true),
             Diagnosis::Deterministic | Diagnosis::Timeout => (vec![Provide, Instruct, Fixed], optional),
-            Diagnosis::Approval => (vec![Approve], false),
+            Diagnosis::Approval => return self.offers_at_approval(path),
             Diagnosis::OverBudget => (vec![Grant], false),
             Diagnosis::Exception => (vec![Retry, Fixed], false),
         };
@@ -93,10 +101,24 @@ impl Decision<'_> {
         let notification =
             self.state.notification(about).filter(|notification| open && notification.sender.is_none());
         let notification = notification.ok_or(Refusal::NoNotificationOwed)?;
-        let tries = notification.tries;
         self.check_due(notification.due.ok_or(Refusal::NoNotificationOwed)?)?;
-        self.emit(Event::SignalStarted { about, sender: sender.clone(), attempt: tries + 1 });
+        for (about, tries) in self.sharing(about, None) {
+            self.emit(Event::SignalStarted { about, sender: sender.clone(), attempt: tries + 1 });
+        }
         Ok(())
+    }
+
+    /// A notification and those that go out as one with it, if they have this `sender`. Each comes with its tries.
+    fn sharing(&self, about: About, sender: Option<&Lease>) -> Vec<(About, u32)> {
+        let others = match about {
+            About::Gate(gate) if !self.under_rules_1 => self.state.alike(gate),
+            _ => Vec::new(),
+        };
+        let with_tries = |about| {
+            let notification = self.state.notification(about)?;
+            (notification.sender.as_ref() == sender).then_some((about, notification.tries))
+        };
+        std::iter::once(about).chain(others.into_iter().map(About::Gate)).filter_map(with_tries).collect()
     }
 
     pub(super) fn record_notification_result(
@@ -105,15 +127,20 @@ impl Decision<'_> {
         sender: &Lease,
         error: Option<&str>,
     ) -> RuleResult {
-        let notification = self
-            .state
-            .notification(about)
-            .filter(|notification| notification.sender.as_ref() == Some(sender));
-        let tries = notification.ok_or(Refusal::NoNotificationOwed)?.tries;
-        let Some(error) = error else {
-            self.emit(Event::SignalSent { about });
-            return Ok(());
-        };
+        let sent = self.sharing(about, Some(sender));
+        if sent.first().is_none_or(|(first, _)| *first != about) {
+            return Err(Refusal::NoNotificationOwed);
+        }
+        for (about, tries) in sent {
+            match error {
+                None => self.emit(Event::SignalSent { about }),
+                Some(error) => self.fail_notification(about, tries, error),
+            }
+        }
+        Ok(())
+    }
+
+    fn fail_notification(&mut self, about: About, tries: u32, error: &str) {
         let again = (tries < NOTIFICATION_TRIES).then(|| self.notification_backoff(tries));
         self.emit(Event::SignalFailed { about, error: error.to_owned(), again });
         if let About::Gate(number) = about
@@ -124,7 +151,6 @@ impl Decision<'_> {
                 self.emit(Event::WaitStarted { gate: number });
             }
         }
-        Ok(())
     }
 
     /// A run's shorter backoff applies to the first tries only. If it applied to all, one short outage of

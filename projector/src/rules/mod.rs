@@ -14,6 +14,8 @@
 //! | The same work | `key`, `items`, and `identity` for approvals and arguments |
 //! | Regeneration and the breaker | `generation` |
 //! | Gates | `ladder` (tiers, offers and notifications), `response`, `exception` |
+//! | Reviews | `review` |
+//! | Running again | `rerun` |
 //! | Final failures | `giving_up` |
 //! | Workers | `passes` |
 //! | Resume | `driver`, and `attempt` for results that come from a superseded one |
@@ -41,7 +43,9 @@ mod ladder;
 mod money;
 mod outage;
 mod passes;
+mod rerun;
 mod response;
+mod review;
 mod sharing;
 mod version_1;
 mod waiting;
@@ -50,6 +54,7 @@ pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
 pub use ladder::NOTIFICATION_TRIES;
 pub use outage::{USUAL_WAITS, most_waits};
+pub use review::Obstacle;
 pub use waiting::MOST_MESSAGES;
 
 use crate::{Command, Event, Refusal, State, StepState, types::*};
@@ -128,7 +133,8 @@ impl Decision<'_> {
             Command::Drive { lease, dead } => self.drive(lease, dead.as_ref()),
             Command::Release { driver, departure } => self.release(*driver, *departure),
             Command::Reload { driver, workflow, tiers } => self.reload(*driver, *workflow, tiers),
-            Command::Begin { driver, step, spec, inputs, gaps: _, arguments, folder, admission } => {
+            Command::Begin { driver, step, spec, inputs, gaps: _, arguments, folder, admission, recalls } => {
+                self.check_fresh(step, *recalls)?;
                 self.admission = admission.as_deref().cloned();
                 let arguments = arguments.as_deref();
                 self.begin(*driver, Call { path: step, spec, inputs: *inputs, arguments, folder: *folder })
@@ -174,6 +180,13 @@ impl Decision<'_> {
             }
             Command::NotePool { pool, declared, kept } => {
                 self.note_pool(pool, *declared, *kept);
+                Ok(())
+            }
+            Command::Refuse { driver, origin } => self.reject_for(*driver, origin),
+            Command::Succeed { successor, by, void } => self.name_successor(successor, by, void.as_ref()),
+            Command::Rerun(order) => self.rerun(order),
+            Command::NoteLoss => {
+                self.emit(Event::LossNoted);
                 Ok(())
             }
         }

@@ -19,7 +19,7 @@ impl Decision<'_> {
             (Fate::Closed | Fate::Stripped, _) => {
                 return Err(Refusal::Closed { gate: id, status: self.state.status() });
             }
-            (_, Some(first)) if first.response == answer.response => return Ok(()),
+            (_, Some(first)) if first.response.repeats(&answer.response) => return Ok(()),
             (_, Some(first)) => {
                 return Err(Refusal::Answered {
                     gate: id,
@@ -40,11 +40,15 @@ impl Decision<'_> {
     fn act_on(&mut self, gate: u32, path: &StepPath, answer: &Answer) {
         let pays =
             matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed);
-        if pays && !path.is_workflow_itself() {
+        let is_approval = self.state.gates[&gate].diagnosis == Diagnosis::Approval;
+        if pays && !is_approval && !path.is_workflow_itself() {
             return;
         }
         self.emit(Event::Consumed { gate });
         match &answer.response {
+            Response::Instruct(_) if is_approval => self.begin_round(gate, path),
+            Response::Decline => self.decline(gate, path),
+            Response::Fill { result, .. } => self.settle_as(path, Some(*result), Completion::Answered),
             // The host's own code has no attempts to pay for.
             Response::Retry | Response::Provide(_) | Response::Instruct(_) | Response::Fixed { .. } => {
                 self.emit(Event::Recovered)
@@ -70,6 +74,9 @@ impl Decision<'_> {
         match cause {
             Cause::Suspected(Suspicion::Repeats(other)) if self.step(&other).committed => {
                 self.settle_as(path, artifact.or(self.step(&other).artifact), Completion::Reused);
+            }
+            Cause::Suspected(Suspicion::Done(_)) => {
+                self.settle_as(path, artifact.or(self.step(path).artifact), Completion::Kept)
             }
             _ => self.settle_as(path, artifact, Completion::Confirmed),
         }
@@ -97,9 +104,19 @@ impl Decision<'_> {
     fn check_response(&self, gate: &GateState, response: &Response) -> RuleResult {
         let sent = response.offer();
         let spent = self.state.spent.cost;
-        let offers = if self.under_rules_1 { gate.offers.clone() } else { gate.on_offer().to_vec() };
+        let offers = if self.under_rules_1 { gate.offers.clone() } else { self.state.offers_at(gate) };
+        if let (Offer::Instruct, Diagnosis::Approval) = (sent, gate.diagnosis)
+            && let Some(obstacle) = self.state.obstacle(&gate.step)
+        {
+            return Err(Refusal::CannotSendBack { obstacle, offers });
+        }
         if !offers.contains(&sent) {
             return Err(Refusal::NotOffered { sent, diagnosis: gate.diagnosis, offers });
+        }
+        if sent == Offer::Provide
+            && matches!(response, Response::Fill { .. }) != (gate.diagnosis == Diagnosis::Approval)
+        {
+            return Err(Refusal::WrongForm);
         }
         let has_no_use = match gate.diagnosis {
             Diagnosis::Diverged => matches!(response, Response::Confirm(Some(_))),

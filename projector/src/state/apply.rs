@@ -3,7 +3,7 @@
 //! An event that names an unknown step or gate changes nothing, so that no history can make
 //! the fold panic. Replay is what finds such a history out.
 
-use super::{Divergence, Failed, Fate, Link, Phase, PoolWait, State, StepState, Table, Undoing, keys::Work};
+use super::{Divergence, Failed, Fate, Link, Phase, PoolWait, State, StepState, Table, keys::Work};
 use crate::{Completion, Departure, Ending, Event, PaidBy, Suspicion, types::*};
 
 impl State {
@@ -155,17 +155,9 @@ impl State {
                 self.budget_gate = None;
             }
             Event::Compensating { by } => self.rejected_by = Some(by.clone()),
-            Event::UndoStarted { undo, attempt, .. } => {
-                self.edit_undo(*undo, |u| {
-                    u.tries = *attempt;
-                    u.progress = Undoing::Running;
-                });
-            }
+            Event::UndoStarted { undo, attempt, .. } => self.start_undo(*undo, *attempt),
             Event::Undone { undo, .. } => self.undone(*undo),
-            Event::UndoFailed { undo, error, again, .. } => self.edit_undo(*undo, |u| {
-                u.progress =
-                    again.map_or_else(|| Undoing::Failed(error.clone()), |wait| Undoing::Due(now + wait));
-            }),
+            Event::UndoFailed { undo, error, again, .. } => self.fail_undo(*undo, error, *again),
             Event::Ended { ending } => self.end(ending),
             Event::Listed { step, new, labels } => self.list(step, new, *labels),
             Event::Landed { step } => self.edit(step, |s| s.landed = true),
@@ -241,6 +233,15 @@ impl State {
                 self.unblockings += 1;
             }
             Event::PoolKept { pool, .. } => self.pools_noted.set(pool, true),
+            Event::SentBack { step, gate } => self.send_back(step, *gate),
+            Event::Follows { step, gate } => self.edit(step, |s| s.follows = Some(*gate)),
+            Event::Withdrawn { step, gate } => self.withdraw(step, *gate),
+            Event::UndoOwed { undo, gate, .. } => self.owe_undo(*undo, *gate),
+            Event::Reopened { step, why, keeps_steps } => self.reopen(step, *why, *keeps_steps),
+            Event::Succeeded { successor, .. } => self.successor = Some(successor.clone()),
+            Event::Rerun { run, .. } => self.rerun(run),
+            Event::Displaced { step } => self.edit(step, |s| s.has_displaced = true),
+            Event::LossNoted => self.has_lost_commits = true,
         }
     }
 
@@ -277,7 +278,14 @@ impl State {
         let started_steps = step.starts_steps();
         let waited = step.indexed();
         let phase = step.phase;
+        let (had_started, was_declined) = (step.has_started(), step.is_declined());
         change(step);
+        if step.has_started() && !had_started {
+            step.began_at = self.completions;
+        }
+        if step.is_declined() != was_declined {
+            self.declined.set(path, !was_declined);
+        }
         // What kept it out of one phase says nothing of the next.
         if step.phase != phase && !self.pool_waits.is_empty() {
             self.pool_waits.remove_mut(path);
@@ -334,6 +342,7 @@ impl State {
             s.draft = None;
             s.landed = false;
             s.divergence = None;
+            s.payer = None;
             if s.spec.kind.terms().is_some() {
                 s.chain.start(now);
             }
@@ -370,6 +379,7 @@ impl State {
                 s.used += 1;
                 s.key = key.unwrap_or(s.key);
                 s.divergence = None;
+                s.payer = None;
             });
             self.record_work(path, false);
         }
@@ -466,6 +476,11 @@ impl State {
         self.edit(path, |s| s.ran = true);
         match suspicion {
             Suspicion::Restored => self.doubt(path),
+            // Whatever may have been done is on record already, with its compensation.
+            Suspicion::Stopped | Suspicion::Done(_) | Suspicion::Replaces => self.edit(path, |s| {
+                s.doubts += 1;
+                s.suspicion = None;
+            }),
             // The work in question is the other step's, and is undone with that.
             Suspicion::Repeats(_) => self.edit(path, |s| {
                 s.doubts += 1;
@@ -494,7 +509,13 @@ impl State {
         let revised =
             self.steps.get(path).is_some_and(|step| step.completions > 0 && step.artifact != artifact);
         self.revisions += u32::from(revised);
+        let (completions, revisions) = (self.completions + 1, self.revisions);
         self.edit(path, |s| {
+            s.completed_at = completions;
+            s.revisions = revisions;
+            s.payer = None;
+            s.is_sent_back = false;
+            s.withdrawn = None;
             s.phase = Phase::Done(artifact, how);
             s.artifact = artifact;
             s.divergence = None;
@@ -503,10 +524,12 @@ impl State {
             s.doubts = 0;
             s.fingerprint = None;
             s.completions += 1;
-            if matches!(s.spec.kind, Kind::Sleep(_) | Kind::Receive { .. }) && how != Completion::Skipped {
+            let has_waited = !matches!(how, Completion::Skipped | Completion::Withheld);
+            if matches!(s.spec.kind, Kind::Sleep(_) | Kind::Receive { .. }) && has_waited {
                 s.kept = Some((artifact, how));
             }
         });
+        self.completions = completions;
         if matches!(how, Completion::Ran | Completion::Confirmed) {
             self.record_work(path, true);
             self.note_undo(path, artifact, false);

@@ -40,7 +40,7 @@ impl State {
         cause: &Cause,
         offers: &[Offer],
     ) {
-        let gate = GateState {
+        let mut gate = GateState {
             step: path.clone(),
             diagnosis,
             cause: cause.clone(),
@@ -52,7 +52,9 @@ impl State {
             notification: Notification::default(),
             answer: None,
             fate: Fate::Open,
+            likeness: None,
         };
+        gate.likeness = self.likeness(&gate);
         self.gates.insert_mut(number, gate);
         match (cause, diagnosis) {
             // The step stays as it is, and goes on whenever its pool lets it in.
@@ -62,10 +64,32 @@ impl State {
         }
     }
 
+    /// Approvals, grants, diverged calls and work in doubt each need a look of their own.
+    fn likeness(&self, gate: &GateState) -> Option<Digest> {
+        let failure = &self.failure_at(gate).filter(|_| gate.diagnosis != Diagnosis::InDoubt)?.failure;
+        let parts = [failure.signature.as_ref()?.0.clone(), gate.diagnosis.to_string()];
+        let offers = gate.offers.iter().map(ToString::to_string);
+        Some(Digest::of(parts.into_iter().chain(offers).chain(failure.missing.iter().cloned())))
+    }
+
+    /// What the gates that may share one notification have in common: how they failed, and whom it goes to.
+    pub fn audience(&self, number: u32) -> Option<(Digest, usize)> {
+        let gate = self.gates.get(&number)?;
+        Some((gate.likeness?, self.tier_index(gate.rung)))
+    }
+
+    /// The other open gates that are owed a notification which they may share with this one.
+    pub(crate) fn alike(&self, number: u32) -> Vec<u32> {
+        let Some(audience) = self.audience(number) else { return Vec::new() };
+        let owed = self.agenda.keys().filter(|(.., climbs)| !climbs).map(|(_, other, _)| *other);
+        owed.filter(|other| *other != number && self.audience(*other) == Some(audience)).collect()
+    }
+
     pub(super) fn place(&mut self, number: u32, rung: Rung) {
         let now = self.now;
         let is_told_elsewhere = |gate: &GateState| matches!(gate.cause, Cause::Pool { tell: false, .. });
-        let notify = self.tier_for(rung).notify && !self.gates.get(&number).is_some_and(is_told_elsewhere);
+        let has_a_notifier = self.tier_for(rung).notify || self.own_notifier(number).is_some();
+        let notify = has_a_notifier && !self.gates.get(&number).is_some_and(is_told_elsewhere);
         let notification = Notification { due: notify.then_some(now), ..Notification::default() };
         self.edit_gate(number, |g| {
             g.rung = rung;

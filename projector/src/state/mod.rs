@@ -10,6 +10,7 @@ mod messages;
 mod money;
 mod pools;
 mod query;
+mod reopening;
 mod scope;
 mod step;
 mod table;
@@ -21,8 +22,8 @@ pub use items::Listed;
 pub use pools::PoolWait;
 pub use query::{Duty, Status};
 pub use scope::ScopeState;
-pub(crate) use step::Divergence;
 pub use step::Reservation;
+pub(crate) use step::{Divergence, Payer};
 pub use step::{Failed, Phase, StepState};
 pub use table::Table;
 pub use waits::{Awaited, Wait};
@@ -105,6 +106,26 @@ pub struct State {
     pool_gates: Table<u32, ()>,
     /// The pools that are known not to have adopted what the run declared.
     pub(crate) pools_noted: Table<Label, ()>,
+    /// How many completions there have been. It orders the starts and the ends of steps.
+    pub(crate) completions: u64,
+    /// How many steps a response has sent back or withdrawn. What a host read before that may no longer hold.
+    pub recalls: u32,
+    /// The steps that are declined or withdrawn.
+    declined: Table<StepPath, ()>,
+    /// The compensations that are to be done while the run goes on, each with the gate that asked for it.
+    pub owed_undos: Table<u32, u32>,
+    /// The compensation that is under way.
+    undoing: Option<u32>,
+    /// Whether a rejection's compensation has begun, after which no further work is taken.
+    pub(crate) has_begun_undoing: bool,
+    /// The runs that it is a successor of, oldest first.
+    pub line: Vec<RunId>,
+    /// How many of its completions were theirs.
+    pub(crate) inherited: u64,
+    /// Its own successor.
+    pub successor: Option<RunId>,
+    /// Whether a salvage found some of its commits lost.
+    pub(crate) has_lost_commits: bool,
 }
 
 /// A worker's passes through a run that have not got it any further.
@@ -156,6 +177,8 @@ pub struct GateState {
     pub answer: Option<Answer>,
     /// What became of it.
     pub fate: Fate,
+    /// What it has in common with the gates that failed alike.
+    pub(crate) likeness: Option<Digest>,
 }
 
 /// What became of a gate.
@@ -264,6 +287,16 @@ impl State {
             pool_waits: Table::default(),
             pool_gates: Table::default(),
             pools_noted: Table::default(),
+            completions: 0,
+            recalls: 0,
+            declined: Table::default(),
+            owed_undos: Table::default(),
+            undoing: None,
+            has_begun_undoing: false,
+            line: Vec::new(),
+            inherited: 0,
+            successor: None,
+            has_lost_commits: false,
         }
     }
 }

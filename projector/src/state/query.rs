@@ -1,6 +1,6 @@
 //! Questions that hosts and rules ask of the state.
 
-use super::{Failed, Fate, GateState, Notification, Phase, State, StepState, UndoState};
+use super::{Failed, Fate, GateState, Notification, Phase, State, StepState};
 use crate::reroute::Paid;
 use crate::{About, Cause, Departure, Ending, Rung, derives::*, types::*};
 use std::fmt;
@@ -97,6 +97,11 @@ impl StepState {
     /// Whether it is an open sub-workflow or group in which nothing has failed for good.
     pub fn starts_steps(&self) -> bool {
         self.phase == Phase::Open && self.failing.is_none()
+    }
+
+    /// Whether it has begun in the current generation, if only by asking a person.
+    pub fn has_started(&self) -> bool {
+        self.ran || self.phase != Phase::Idle
     }
 
     /// Attempts or generations started, but for those that a wait paid for.
@@ -213,6 +218,11 @@ impl State {
         }
     }
 
+    /// The name of the notifier that an approval has of its own, if this is its gate.
+    pub fn own_notifier(&self, gate: u32) -> Option<&str> {
+        self.steps.get(&self.gates.get(&gate)?.step)?.spec.review.as_ref()?.notifier.as_deref()
+    }
+
     pub(crate) fn tier_for(&self, rung: Rung) -> Tier {
         self.setup.tiers.get(self.tier_index(rung)).copied().unwrap_or_default()
     }
@@ -250,13 +260,15 @@ impl State {
         self.steps.range(path.subtree())
     }
 
+    /// The steps directly inside a sub-workflow or a group, or at the top.
+    pub(crate) fn inside(&self, holder: Option<StepPath>) -> impl Iterator<Item = (&StepPath, &StepState)> {
+        let top = holder.is_none().then(|| self.steps.iter()).into_iter().flatten();
+        let beneath = holder.as_ref().map(|holder| self.beneath(holder)).into_iter().flatten();
+        top.chain(beneath).filter(move |(path, _)| path.parent() == holder)
+    }
+
     /// The steps whose work runs just now.
     pub fn running(&self) -> impl Iterator<Item = (&StepPath, &StepState)> {
         self.running.keys().map(|path| (path, &self.steps[path]))
-    }
-
-    /// The compensation that comes next: the latest work that is not yet settled.
-    pub fn next_undo(&self) -> Option<(u32, &UndoState)> {
-        self.unsettled.last().map(|(number, ())| (*number, &self.undos[number]))
     }
 }

@@ -1,7 +1,7 @@
 //! What the fold keeps of one step.
 
 use super::{Chain, given, items, keys};
-use crate::{Cause, Completion, Fingerprint, derives::*, types::*};
+use crate::{Cause, Completion, Fingerprint, Suspicion, derives::*, types::*};
 
 /// One step path, over all generations.
 #[derive(Debug, Clone, PartialEq, Eq, Archive, Freeze, Thaw)]
@@ -81,12 +81,12 @@ pub struct StepState {
     /// How often it has completed.
     pub completions: u32,
     /// The artifact that it last completed with.
-    pub(crate) artifact: Option<Digest>,
+    pub artifact: Option<Digest>,
     /// The number of its latest attempt's idempotency key.
     pub key: u32,
     pub(crate) keys: keys::Keys,
     /// Its work in [`State::undos`](super::State::undos), oldest first.
-    pub(super) undos: Vec<u32>,
+    pub(crate) undos: Vec<u32>,
     /// Whether its latest attempt has said that its work landed.
     pub landed: bool,
     /// The run's count of restores when a person last said whether its work had landed.
@@ -109,6 +109,31 @@ pub struct StepState {
     pub names: Option<std::sync::Arc<[StepPath]>>,
     /// For a group: the items that it has met, once it has had a list.
     pub(crate) items: Option<items::Items>,
+    /// The run's count of completions when it last started, and when it last completed.
+    pub(crate) began_at: u64,
+    pub(crate) completed_at: u64,
+    /// The run's count of revised artifacts when it last completed.
+    pub(crate) revisions: u32,
+    /// What pays for its next attempt, besides its budget and its own gates.
+    pub(crate) payer: Option<Payer>,
+    /// Whether it has been sent back, and has not completed since.
+    pub is_sent_back: bool,
+    /// The latest gate that sent back work which came before it.
+    pub(crate) follows: Option<u32>,
+    /// The gate at which its work was declined.
+    pub withdrawn: Option<u32>,
+    /// Why a person must be asked before its work starts again.
+    pub suspicion: Option<Suspicion>,
+    /// Whether its list or its plan may have left out landed work of an earlier run.
+    pub(crate) has_displaced: bool,
+}
+
+/// A person's decision that has several steps run again, and pays for one attempt of each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Archive, Freeze, Thaw)]
+pub(crate) enum Payer {
+    /// The response to this gate.
+    Round(u32),
+    Rerun,
 }
 
 /// A call that differs from the one which a step recorded.
@@ -223,6 +248,15 @@ impl StepState {
             plan: None,
             names: None,
             items: None,
+            began_at: 0,
+            completed_at: 0,
+            revisions: 0,
+            payer: None,
+            is_sent_back: false,
+            follows: None,
+            withdrawn: None,
+            suspicion: None,
+            has_displaced: false,
         }
     }
 }

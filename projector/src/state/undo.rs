@@ -1,13 +1,60 @@
-//! The part of the fold that keeps what a rejection must undo.
+//! The part of the fold that keeps what a rejection must undo, and what a review has undone before that.
 
 use super::{State, UndoState, Undoing};
-use crate::types::*;
+use crate::{Suspicion, types::*};
 
 impl State {
-    pub(super) fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut UndoState)) {
+    /// The compensation that comes next: the latest work that is not yet settled. While the run goes on, only what a
+    /// response has asked for is.
+    pub fn next_undo(&self) -> Option<(u32, &UndoState)> {
+        let latest = if self.is_active() {
+            self.owed_undos.keys().next_back()
+        } else {
+            self.unsettled.keys().next_back()
+        };
+        self.undoing.as_ref().or(latest).and_then(|number| Some((*number, self.undos.get(number)?)))
+    }
+
+    /// The work that a rejection would undo, latest first.
+    pub fn standing_work(&self) -> impl Iterator<Item = &UndoState> {
+        self.unsettled.keys().rev().map(|number| &self.undos[number])
+    }
+
+    pub(super) fn owe_undo(&mut self, number: u32, gate: u32) {
+        if self.unsettled.contains_key(&number) {
+            self.owed_undos.insert_mut(number, gate);
+            self.unblockings += 1;
+        }
+    }
+
+    pub(super) fn start_undo(&mut self, number: u32, attempt: u32) {
+        self.has_begun_undoing |= !self.is_active();
+        self.edit_undo(number, |undo| {
+            undo.tries = attempt;
+            undo.progress = Undoing::Running;
+        });
+    }
+
+    pub(super) fn fail_undo(&mut self, number: u32, error: &Reason, again: Option<Span>) {
+        let progress =
+            again.map_or_else(|| Undoing::Failed(error.clone()), |wait| Undoing::Due(self.now + wait));
+        self.edit_undo(number, |undo| undo.progress = progress);
+        if let Some(undo) = self.undos.get(&number).filter(|_| again.is_none() && self.is_active()) {
+            self.edit(&undo.step.clone(), |step| {
+                step.suspicion = Some(Suspicion::Done(Reopening::HalfUndone))
+            });
+        }
+    }
+
+    fn edit_undo(&mut self, number: u32, change: impl FnOnce(&mut UndoState)) {
         let Some(undo) = self.undos.get_mut(&number) else { return };
         change(undo);
-        self.unsettled.set(&number, matches!(undo.progress, Undoing::Due(_) | Undoing::Running));
+        let is_unsettled = matches!(undo.progress, Undoing::Due(_) | Undoing::Running);
+        self.undoing = (undo.progress == Undoing::Running).then_some(number);
+        self.unsettled.set(&number, is_unsettled);
+        if !is_unsettled && self.owed_undos.remove_mut(&number) {
+            self.unblockings += 1;
+        }
         // Once its undoing has begun, a piece of work can no longer be merged away.
         self.repeated_undos.remove_mut(&number);
     }
@@ -16,7 +63,9 @@ impl State {
         let Some(step) = self.steps.get(path) else { return };
         let Some(compensator) = step.spec.compensator.clone() else { return };
         let number = self.undos.last().map_or(1, |(number, _)| number + 1);
-        if let Some(first) = step.undos.iter().find(|earlier| self.undos[*earlier].key == step.key) {
+        let is_the_same =
+            |earlier: &&u32| (self.undos[*earlier].key, self.undos[*earlier].tries) == (step.key, 0);
+        if let Some(first) = step.undos.iter().find(is_the_same) {
             self.repeated_undos.insert_mut(number, *first);
         }
         let undo = UndoState {
@@ -35,10 +84,13 @@ impl State {
         self.edit(path, |step| step.undos.push(number));
     }
 
-    /// Forgets the work of a step's latest attempt, which was only in doubt.
+    /// Forgets the work of a step's latest attempt, which was only in doubt. Tries at undoing it stay on record.
     pub(super) fn drop_doubtful_undo(&mut self, path: &StepPath) {
         let Some(step) = self.steps.get(path) else { return };
-        let latest = |number: &&u32| self.undos[*number].in_doubt && self.undos[*number].attempt == step.used;
+        let latest = |number: &&u32| {
+            let undo = &self.undos[*number];
+            undo.in_doubt && undo.attempt == step.used && undo.tries == 0
+        };
         if let Some(number) = step.undos.iter().rfind(latest).copied() {
             self.remove_undo(number);
         }
@@ -65,6 +117,7 @@ impl State {
         self.undos.remove_mut(&number);
         self.unsettled.set(&number, false);
         self.repeated_undos.remove_mut(&number);
+        self.owed_undos.remove_mut(&number);
         self.edit(&undo.step, |step| step.undos.retain(|other| *other != number));
         Some(undo)
     }

@@ -1,6 +1,6 @@
 //! What a run and its steps declare before they start.
 
-use super::{Arguments, Cost, Datum, Digest, Label, Span, StepPath, Terms, kin_of};
+use super::{Arguments, Cost, Datum, Digest, Label, Review, Span, StepPath, Terms, kin_of};
 use crate::derives::*;
 
 /// A run's limits. They are recorded when it starts, and nothing resets them.
@@ -149,6 +149,11 @@ impl Kind {
         matches!(self, Self::Workflow | Self::Generated | Self::Call)
     }
 
+    /// Whether other steps lie inside it.
+    pub fn holds_steps(&self) -> bool {
+        self.regenerates() || *self == Self::Group
+    }
+
     /// Whether the step has iterations, which cost money and take a slot.
     pub fn has_work(&self) -> bool {
         matches!(self, Self::Task | Self::Generated | Self::Job(_))
@@ -195,6 +200,12 @@ pub struct Spec {
     pub is_skipped: bool,
     /// What it takes of limits that it shares with other steps.
     pub share: Share,
+    /// Whether it is skipped because something that it needs was declined.
+    pub is_withheld: bool,
+    /// For a job: whether its work is delivered to a branch, where more can go on top of it.
+    pub is_on_a_branch: bool,
+    /// For an approval: the work that it is about, and how it is asked.
+    pub review: Option<Box<Review>>,
 }
 
 /// What a step takes of its run's cost limit, and of pools.
@@ -214,6 +225,11 @@ impl Spec {
     /// Stands for the steps that are expected to cost the same as the one at `path`.
     pub fn kin(&self, path: &StepPath, arguments: Option<&Arguments>) -> Digest {
         self.share.kin.unwrap_or_else(|| kin_of(path, arguments.map(|call| call.function.as_str())))
+    }
+
+    /// The stored schema of the answer that it asks for, if it is a question.
+    pub fn form(&self) -> Option<Digest> {
+        self.review.as_ref()?.form
     }
 
     /// Whether it is known to cost money before it has reported any.

@@ -9,6 +9,7 @@ mod names;
 mod pool;
 mod quantities;
 mod response;
+mod review;
 
 pub use arguments::Arguments;
 pub use budget::{Allowance, Budget, Kind, Limits, Setup, Share, Spec, Tier};
@@ -23,3 +24,4 @@ pub use pool::{
 };
 pub use quantities::{BadCost, Cost, Span, Time};
 pub use response::{Answer, Datum, Offer, Response};
+pub use review::{Reopening, RerunOrder, Review, Reviewed};

@@ -156,6 +156,11 @@ impl StepPath {
         other.0.strip_prefix(&self.0).is_some_and(|rest| rest.starts_with('/'))
     }
 
+    /// Whether it is the other step, or holds it.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other || self.holds(other)
+    }
+
     /// The keys between which everything beneath this step sorts: `0` is the byte after `/`.
     pub(crate) fn subtree(&self) -> std::ops::Range<Self> {
         Self(format!("{self}/"))..Self(format!("{self}0"))

@@ -23,7 +23,7 @@ pub enum Response {
     Retry,
     /// A fresh attempt with this data in scope, sorted by name.
     Provide(Vec<Datum>),
-    /// A fresh attempt under this correction.
+    /// A fresh attempt under this correction. At an approval, a fresh round of the work that it is about.
     Instruct(String),
     /// A fresh attempt: this changed outside, or the work did not land.
     Fixed {
@@ -44,6 +44,15 @@ pub enum Response {
     Grant(Cost),
     /// The run ends, by way of compensation.
     Reject,
+    /// The approval is refused, and the run goes on without what needs it.
+    Decline,
+    /// A `provide` that fills in a question's form.
+    Fill {
+        /// Each field's value, sorted by name.
+        data: Vec<Datum>,
+        /// The question's artifact: those values, with who gave them and why.
+        result: Digest,
+    },
 }
 
 impl Response {
@@ -55,7 +64,7 @@ impl Response {
     /// The data that it puts in scope.
     pub fn data(&self) -> &[Datum] {
         match self {
-            Self::Provide(data) | Self::Fixed { data, .. } => data,
+            Self::Provide(data) | Self::Fixed { data, .. } | Self::Fill { data, .. } => data,
             _ => &[],
         }
     }
@@ -73,7 +82,7 @@ impl Response {
     pub fn offer(&self) -> Offer {
         match self {
             Self::Retry => Offer::Retry,
-            Self::Provide(_) => Offer::Provide,
+            Self::Provide(_) | Self::Fill { .. } => Offer::Provide,
             Self::Instruct(_) => Offer::Instruct,
             Self::Fixed { .. } => Offer::Fixed,
             Self::AcceptGap => Offer::AcceptGap,
@@ -81,6 +90,15 @@ impl Response {
             Self::Approve => Offer::Approve,
             Self::Grant(_) => Offer::Grant,
             Self::Reject => Offer::Reject,
+            Self::Decline => Offer::Decline,
+        }
+    }
+
+    /// Whether both say the same, whoever says it.
+    pub fn repeats(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Fill { data, .. }, Self::Fill { data: others, .. }) => data == others,
+            _ => self == other,
         }
     }
 }
@@ -98,7 +116,7 @@ pub struct Answer {
 
 /// A class of response.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Archive, Freeze, Thaw,
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Offer {
@@ -120,6 +138,8 @@ pub enum Offer {
     Grant,
     /// See [`Response::Reject`].
     Reject,
+    /// See [`Response::Decline`].
+    Decline,
 }
 
 impl fmt::Display for Offer {
@@ -134,6 +154,7 @@ impl fmt::Display for Offer {
             Self::Approve => "approve",
             Self::Grant => "grant",
             Self::Reject => "reject",
+            Self::Decline => "decline",
         })
     }
 }

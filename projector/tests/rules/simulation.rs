@@ -6,7 +6,21 @@ use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate, simulat
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 42] = [
+const SIGHTS: [&str; 56] = [
+    "sent back by",
+    "in the round that",
+    "its work is declined by",
+    "  answered",
+    "instruct is not offered at this approval: the work of",
+    "may have used the work of",
+    "as the successor of",
+    "paid for by the rerun",
+    "it was running when the earlier run ended",
+    "taken effect before, and the rerun starts from it",
+    "taken effect before, and its compensation did not finish",
+    "to be done again: it is now given other inputs",
+    "to be done again: the earlier run was rejected",
+    "since its earlier work stands",
     "reserves an estimated",
     "counts as spent",
     "this step needs a limit of",

@@ -124,8 +124,16 @@ impl<'a> Reader<'a> {
                 self.ladder(&open.step, *rung)?;
             }
             Event::Responded { gate, .. } | Event::Stripped { gate } => self.response(*gate)?,
-            Event::UndoStarted { step, .. } | Event::UndoFailed { step, .. } => {
-                self.basis.fact("the run was rejected", &self.sources.rejection);
+            Event::SentBack { .. }
+            | Event::Withdrawn { .. }
+            | Event::Reopened { .. }
+            | Event::Rerun { .. }
+            | Event::Completed { how: Completion::Withheld, .. } => self.read_review(event)?,
+            Event::UndoStarted { step, undo, .. } | Event::UndoFailed { step, undo, .. } => {
+                match self.state.owed_undos.get(undo).filter(|_| self.state.is_active()) {
+                    Some(gate) => self.answered(*gate)?,
+                    None => self.basis.fact("the run was rejected", &self.sources.rejection),
+                }
                 self.basis
                     .fact(format!("{step} has work with a compensator"), &self.sources.step(step).starts);
             }
@@ -180,7 +188,9 @@ impl<'a> Reader<'a> {
     }
 
     fn start(&mut self, path: &StepPath, paid_by: PaidBy) -> Option<()> {
-        if self.step(path)?.spec.kind == Kind::Call && !matches!(paid_by, PaidBy::Response { .. }) {
+        if self.step(path)?.spec.kind == Kind::Call
+            && matches!(paid_by, PaidBy::Budget { .. } | PaidBy::FirstInGeneration { .. })
+        {
             self.basis
                 .fact("it is called with no `generations` of its own", &self.sources.step(path).declared);
             self.basis.unless("`generations` on the workflow that is called");
@@ -190,13 +200,11 @@ impl<'a> Reader<'a> {
         self.cost();
         match paid_by {
             PaidBy::Response { gate, .. } => {
-                let answer = self.state.gates.get(&gate)?.answer.as_ref()?;
-                self.basis.fact(
-                    format!("{} was answered: {answer}", self.state.gate_id(gate)),
-                    self.sources.gate(gate),
-                );
+                self.answered(gate)?;
                 self.basis.unless("no response, which would have left the gate open");
             }
+            PaidBy::Round { gate } => self.answered(gate)?,
+            PaidBy::Rerun { .. } => self.rerun(),
             PaidBy::FirstInGeneration { .. } => {
                 let holder = path.ancestors().find(|holder| {
                     self.step(holder)

@@ -94,6 +94,10 @@ impl Reader<'_> {
             _ if sources.keys.contains_key(&key) => {
                 ("is the one that the same work had before", sources.keys[&key])
             }
+            _ if step.is_sent_back => ("changes, since its work was sent back", last),
+            _ if sources.renewed > Some(last) => {
+                ("changes, since the rerun asks for new work", sources.renewed?)
+            }
             (_, Some(diverged), _) => ("changes, since it runs with other arguments", *diverged),
             (.., Some(done)) => ("changes, since its completed work had other inputs", *done),
             _ => ("changes, since a person has given it data or an instruction", last),
@@ -132,8 +136,24 @@ impl Reader<'_> {
     }
 
     pub fn suspicion(&mut self, path: &StepPath, suspicion: &Suspicion) {
-        self.basis.fact("it is irreversible", &self.sources.step(path).declared);
+        let own = self.sources.step(path);
+        if !matches!(suspicion, Suspicion::Done(_) | Suspicion::Stopped) {
+            self.basis.fact("it is irreversible", &own.declared);
+        }
         match suspicion {
+            Suspicion::Stopped => self.basis.fact("the earlier run's ending stopped it", &own.starts),
+            Suspicion::Done(why) => {
+                self.basis.fact("its work has taken effect", &own.completions);
+                self.basis.fact(why.to_string(), &[self.seq]);
+            }
+            Suspicion::Replaces => {
+                self.rerun();
+                self.basis.fact(
+                    "its list or plan has changed, and leaves out work that had taken effect",
+                    &own.declared,
+                );
+                self.basis.unless("an `item_id`, by which a changed item is still known");
+            }
             Suspicion::Restored => {
                 self.basis.fact("the run was restored from a backup", &self.sources.restores);
                 self.basis.unless("a backup that was made after it had completed");

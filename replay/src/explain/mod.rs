@@ -3,6 +3,7 @@
 mod basis;
 mod identity;
 mod money;
+mod review;
 mod routes;
 mod sources;
 mod waiting;

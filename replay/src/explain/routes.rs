@@ -54,6 +54,9 @@ pub fn of(route: &Route, spec: Option<&Spec>, ends: &[u64], declared: &[u64]) ->
         Paid::Wait(_) => {
             basis.fact(format!("a wait pays for one more call, and {left} of the wall is left"), ends)
         }
+        Paid::Again => {
+            basis.fact("a person has asked for its work again, which allows one more attempt", &[])
+        }
         Paid::Response | Paid::Fixed => basis.fact("a response allows one more attempt", &[]),
     }
     for (engine, unfit) in &routing.passed_over {

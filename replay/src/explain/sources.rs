@@ -1,6 +1,6 @@
 //! The commits that the state's facts came from.
 
-use recoup_projector::{Completion, Event, State, StepPath};
+use recoup_projector::{Completion, Event, Reopening, State, StepPath};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -13,6 +13,8 @@ pub struct Sources {
     pub grant: Option<u64>,
     pub rejection: Vec<u64>,
     pub restores: Vec<u64>,
+    pub rerun: Option<u64>,
+    pub declines: Vec<u64>,
     /// Where each message came, in order.
     pub messages: Vec<u64>,
     /// Where each of a worker's latest passes in a row began.
@@ -34,6 +36,8 @@ pub struct OfStep {
     /// For an item: the list that first had it.
     pub listed: Vec<u64>,
     pub landed: Vec<u64>,
+    /// Where a rerun last took its keys away.
+    pub renewed: Option<u64>,
     pub divergences: Vec<u64>,
     /// By the number of each idempotency key: where it was last used, and where its work completed.
     pub keys: HashMap<u32, u64>,
@@ -83,6 +87,7 @@ impl Sources {
             Event::Dispatched { step, .. } => self.of(step).dispatches.push(seq),
             Event::Completed { step, how, .. } => {
                 self.of(step).completions.push(seq);
+                self.declines.extend((*how == Completion::Declined).then_some(seq));
                 if let (Completion::Ran | Completion::Confirmed, Some(done)) = (how, state.steps.get(step)) {
                     self.of(step).completed_keys.insert(done.key, seq);
                 }
@@ -96,6 +101,10 @@ impl Sources {
             Event::Landed { step } => self.of(step).landed = vec![seq],
             Event::Diverged { step, .. } => self.of(step).divergences.push(seq),
             Event::Raised { .. } => self.of(&StepPath::body()).failures.push(seq),
+            Event::Reopened { step, why: Reopening::Named | Reopening::Undone, .. } => {
+                self.of(step).renewed = Some(seq)
+            }
+            Event::Rerun { .. } => self.rerun = Some(seq),
             Event::Restored => self.restores.push(seq),
             Event::GateOpened { cause, .. } if cause.asks() => {}
             Event::GateOpened { step, .. } => self.of(step).rungs.push(seq),

@@ -31,6 +31,10 @@ pub enum Shape {
     },
     /// An amount of money, or of any other cost.
     Amount,
+    /// A string, a number, `true` or `false`.
+    Scalar,
+    /// Any number.
+    Number,
     /// A duration such as `"90s"`.
     Duration,
     /// A duration, or a list of them.
@@ -249,6 +253,24 @@ impl<'a> Field<'a> {
         };
         let amount = digits.parse().ok().and_then(|amount| super::cost(amount).ok());
         amount.ok_or_else(|| self.wrong("a number from 0 to 18 billion", "5.00"))
+    }
+
+    /// Reads any number.
+    pub fn number(self) -> Read<f64> {
+        let is_text = self.value.get_ref().is_str();
+        let number = self.scalar().ok().filter(|_| !is_text).and_then(|digits| digits.parse::<f64>().ok());
+        number.filter(|number| number.is_finite()).ok_or_else(|| self.wrong("a number", "10"))
+    }
+
+    /// Reads a string, a number, `true` or `false`, as a person would type it.
+    pub fn scalar(self) -> Read<String> {
+        match self.value.get_ref() {
+            DeValue::String(text) => Ok(text.to_string()),
+            DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().to_owned()),
+            DeValue::Float(number) => Ok(number.as_str().to_owned()),
+            DeValue::Boolean(flag) => Ok(flag.to_string()),
+            _ => Err(self.wrong("text, a number, true or false", "10")),
+        }
     }
 
     /// Reads a duration such as `"90s"`.

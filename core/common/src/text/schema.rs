@@ -29,6 +29,8 @@ fn of(shape: Shape) -> Value {
         Shape::Flag => json!({ "type": "boolean" }),
         Shape::Count { least } => json!({ "type": "integer", "minimum": least }),
         Shape::Amount => json!({ "type": "number", "minimum": 0 }),
+        Shape::Scalar => json!({ "type": ["string", "number", "boolean"] }),
+        Shape::Number => json!({ "type": "number" }),
         Shape::Duration => json!({ "type": "string", "pattern": "[0-9].*[A-Za-z:]" }),
         Shape::Durations => one_or_more(of(Shape::Duration)),
         Shape::Choice(words) => json!({ "enum": words }),

@@ -37,6 +37,8 @@ pub(crate) struct Branch {
 pub(crate) struct BranchSnapshot {
     /// The commit that the work goes on top of.
     pub commit: String,
+    /// The commit that all the step's work goes on top of, in any round.
+    root: String,
     tip: Option<String>,
     /// Where the branch was before this step first moved it.
     before: Option<String>,
@@ -117,18 +119,19 @@ impl Branch {
     }
 
     /// Finds the commit to start from, and refuses a branch that is someone else's before anything is spent.
-    pub fn snapshot(&self) -> Result<BranchSnapshot, String> {
+    /// Work that `goes_on` is put on top of the step's earlier work, and otherwise takes its place.
+    pub fn snapshot(&self, goes_on: bool) -> Result<BranchSnapshot, String> {
         self.check_idle()?;
         let revision = self.base.as_deref().unwrap_or("HEAD");
         let base = self
             .commit_of(revision)
             .ok_or_else(|| format!("git knows no commit {revision} to start from"))?;
         let Some(tip) = self.commit_of(&self.reference()) else {
-            return Ok(BranchSnapshot { commit: base, tip: None, before: None });
+            return Ok(BranchSnapshot { commit: base.clone(), root: base, tip: None, before: None });
         };
         let signatures = self.signatures(&tip)?;
-        let before = match signatures.iter().find(|signature| signature.step == self.step) {
-            // The step runs again, and its new work takes the place of its old.
+        let own = signatures.iter().find(|signature| signature.step == self.step);
+        let before = match own {
             Some(own) => own.before.clone(),
             None if tip == base || !signatures.is_empty() => Some(tip.clone()),
             None => {
@@ -139,7 +142,14 @@ impl Branch {
                 ));
             }
         };
-        Ok(BranchSnapshot { commit: before.clone().unwrap_or(base), tip: Some(tip), before })
+        let mut root = before.clone().unwrap_or(base);
+        let mut commit = root.clone();
+        if goes_on && own.is_some() {
+            // The base may have moved on since the first round.
+            root = line(&mut git(&self.folder, &["merge-base", &root, &tip]))?;
+            commit = tip.clone();
+        }
+        Ok(BranchSnapshot { commit, root, tip: Some(tip), before })
     }
 
     /// Commits the changes and moves the branch there, unless it has moved since the snapshot.
@@ -153,7 +163,7 @@ impl Branch {
     ) -> Result<Delivered, String> {
         let top = isolation::top(&self.folder)?;
         let commit = commit::make(&top, &snapshot.commit, changes, message)?;
-        let diff = commit::diff(&top, &snapshot.commit, &commit)?;
+        let diff = commit::diff(&top, &snapshot.root, &commit)?;
         self.check_idle()?;
         let before = snapshot.before.as_deref().unwrap_or(NOTHING);
         let signature =

@@ -27,7 +27,7 @@ pub fn check(template: &str) -> Result<(), String> {
 }
 
 pub(crate) async fn fill(template: &str, checkpoint: &Checkpoint, path: &StepPath) -> Result<String, Error> {
-    let name = template.replace(RUN, &safe(checkpoint.state().run.as_str(), usize::MAX));
+    let name = template.replace(RUN, &safe(checkpoint.state().origin().as_str(), usize::MAX));
     if !name.contains(ITEM) {
         return Ok(name);
     }

@@ -2,6 +2,7 @@
 
 mod ending;
 
+use crate::branch::Delivered;
 use crate::commands::{Iteration, Workspace};
 use crate::door::Call;
 use crate::engines::Engines;
@@ -18,6 +19,8 @@ use recoup_ledger::{Error, JobFiles, Log};
 use recoup_projector::{Category, Digest, Phase, Refusal, StepPath, StepState, Terms};
 use std::path::{Path, PathBuf};
 use tracing::Instrument;
+
+const ON_THE_BRANCH: &str = "Your working directory holds that work. Go on from it.";
 
 /// A job that has been checked and declared.
 pub struct JobRunner<'a> {
@@ -224,7 +227,7 @@ impl JobRunner<'_> {
         V: FnMut(Call, Artifact) -> F,
         F: Future<Output = Result<(), Failure>>,
     {
-        let call = self.call(context.clone());
+        let call = self.call(context.clone()).await?;
         let has_files =
             self.is_isolated() || self.engines.runs_a_program(&call.engine) || self.job.verifier.is_some();
         let mut iteration = has_files.then(|| self.prepare(context, &call.folder)).transpose()?;
@@ -250,15 +253,23 @@ impl JobRunner<'_> {
         Ok(recent)
     }
 
-    fn call(&self, context: Context) -> Call {
+    async fn call(&self, context: Context) -> Result<Call, Error> {
         let checkpoint = self.scope.checkpoint();
-        let link = checkpoint.state().steps[self.path()].chain.links.last();
-        Call {
-            engine: link.expect("a job's attempt starts on an engine").engine.clone(),
-            brief: self.job.briefing(&context, self.is_standalone()).into(),
+        let step = &checkpoint.state().steps[self.path()];
+        let last = checkpoint.artifact(step.artifact.filter(|_| step.is_sent_back)).await?;
+        let draft = match last.parse::<Delivered>() {
+            Ok(delivered) if self.job.branch.is_some() => {
+                format!("{}\n\n{ON_THE_BRANCH}", delivered.answer.trim_end())
+            }
+            _ => last.text(),
+        };
+        let draft = Some(draft.as_str()).filter(|_| last != Artifact::Null);
+        Ok(Call {
+            engine: step.chain.links.last().expect("a job's attempt starts on an engine").engine.clone(),
+            brief: self.job.briefing(&context, self.is_standalone(), draft).into(),
             folder: self.job.folder.clone().unwrap_or_else(|| ".".into()),
             context,
-        }
+        })
     }
 
     async fn open(
@@ -329,7 +340,8 @@ impl JobRunner<'_> {
         let door = if self.engines.runs_a_program(&call.engine) { RunsAs::Program } else { RunsAs::Function };
         let job_files = self.job_files(call.context.attempt());
         let ledger = self.scope.ledger().home().map(PathBuf::from);
-        call.folder = match isolated.enter(job_files, ledger, door, iteration, log).await {
+        let goes_on = self.scope.checkpoint().state().steps[self.path()].is_sent_back;
+        call.folder = match isolated.enter(job_files, ledger, door, goes_on, iteration, log).await {
             Ok(folder) => folder,
             Err(cause) => return AttemptEnd::after(cause, None),
         };

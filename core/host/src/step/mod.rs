@@ -145,6 +145,9 @@ impl<'a> StepDriver<'a> {
             (Stage::Open, Happened::Halted(Halt::Error(Error::StepFailed(failed)))) => {
                 self.give_up(failed.step).await
             }
+            (Stage::Open, Happened::Halted(Halt::Error(Error::Declined(declined)))) => {
+                self.give_up(declined.step).await
+            }
             (Stage::Open, Happened::Halted(halted)) => self.pass_up(halted).await,
             (_, Happened::Halted(halted)) => Err(halted),
             _ => Err(out_of_turn().into()),
@@ -156,7 +159,7 @@ impl<'a> StepDriver<'a> {
         let scope = self.scope;
         let session = &scope.session;
         let path = self.step.path();
-        let (begin, blobs) = Box::pin(self.step.begin(session)).await?;
+        let (begin, blobs) = Box::pin(self.step.begin(session, scope.as_of.recalls)).await?;
         let mut turn = None;
         loop {
             self.busy.get_or_insert_with(|| scope.busy());
@@ -177,7 +180,14 @@ impl<'a> StepDriver<'a> {
                 }
                 Ok(_) => {}
                 Err(Error::Refused(Refusal::Completed(_))) => {
-                    return Ok(Some(StepAction::Done(self.scope.done(self.step))));
+                    if let Some(done) = self.scope.done(self.step) {
+                        return Ok(Some(StepAction::Done(done)));
+                    }
+                }
+                // Only a new pass reads the artifacts again, and only between passes does a host compensate.
+                Err(Error::Refused(Refusal::Stale | Refusal::AwaitsUndo)) => {
+                    session.branches.note_halt(scope.as_of.unblockings, None);
+                    return Err(Halt::Waiting);
                 }
                 Err(Error::Refused(Refusal::NotDue { at, .. })) => {
                     Box::pin(self.wait_until(at, seen, Condition::Never)).await?
@@ -285,7 +295,7 @@ impl<'a> StepDriver<'a> {
         }
     }
 
-    /// A final failure that was not caught inside a sub-workflow becomes the sub-workflow's own.
+    /// A final failure or a decline that was not caught inside a sub-workflow becomes the sub-workflow's own.
     async fn give_up(&self, origin: StepPath) -> Result<Stage, Halt> {
         let session = &self.scope.session;
         let step = self.step.path().clone();

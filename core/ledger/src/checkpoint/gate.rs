@@ -4,6 +4,7 @@ use super::{Checkpoint, Difference, JobFiles};
 use crate::Error;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
+use recoup_common::form::Form;
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Bar, Cause, Datum, Diagnosis, Failed, GateId, Kind, Label, Offer, Response, RunId, Rung,
@@ -43,6 +44,10 @@ pub struct Gate {
     pub missing: Vec<String>,
     /// What an approval shows, with secrets masked.
     pub artifacts: Artifact,
+    /// The fields that a question asks for, as a flat JSON Schema.
+    pub schema: Option<Form>,
+    /// The other gates that failed alike, if this is a notification that tells of them too.
+    pub alike: Vec<GateId>,
     /// How a diverged call, or an approval that is asked again, differs from the one on record.
     pub differences: Vec<Difference>,
     /// The step's failures so far, oldest first.
@@ -161,9 +166,12 @@ impl Gate {
             }
             Offer::Instruct | Offer::Fixed => " \"TEXT\"".to_owned(),
             Offer::Grant => " AMOUNT".to_owned(),
-            Offer::Retry | Offer::AcceptGap | Offer::Confirm | Offer::Approve | Offer::Reject => {
-                String::new()
-            }
+            Offer::Retry
+            | Offer::AcceptGap
+            | Offer::Confirm
+            | Offer::Approve
+            | Offer::Decline
+            | Offer::Reject => String::new(),
         };
         format!("recoup respond {ids} {offer}{words}{}", ledger_flag(ledger))
     }
@@ -196,6 +204,12 @@ impl Checkpoint {
         self.describe(self.state().open_gates()).await
     }
 
+    /// What a notifier is told of a gate, and of those that failed alike.
+    pub async fn notification(&self, number: u32, alike: &[u32]) -> Result<Gate, Error> {
+        let alike = alike.iter().map(|number| self.state().gate_id(*number)).collect();
+        Ok(Gate { alike, ..self.describe(vec![number]).await?.remove(0) })
+    }
+
     /// These gates, by their numbers.
     pub async fn describe(&self, numbers: Vec<u32>) -> Result<Vec<Gate>, Error> {
         if numbers.is_empty() {
@@ -216,6 +230,7 @@ impl Checkpoint {
             let mut gate = Gate { inputs: shown[&key].clone(), ..Gate::outline(state, number) };
             if gate.diagnosis == Diagnosis::Approval {
                 gate.artifacts = self.shown_by(path).await?;
+                gate.schema = self.form(path).await?;
             }
             gate.item = self.item(path).await?;
             gate.differences = self.differences(&state.gates[&number]).await?;
@@ -292,7 +307,7 @@ impl Gate {
             tier,
             diagnosis: gate.diagnosis,
             signature: failure.and_then(|failure| failure.signature.clone()),
-            offers: gate.on_offer().to_vec(),
+            offers: state.offers_at(gate),
             message: match (&gate.cause, &step.spec.kind) {
                 (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
                     question.clone()
@@ -303,6 +318,8 @@ impl Gate {
             why: display::why(&gate.cause, gate.diagnosis),
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,
+            schema: None,
+            alike: Vec::new(),
             differences: Vec::new(),
             failures: PastFailure::all(state, &gate.step),
             inputs: BTreeMap::new(),
@@ -340,7 +357,7 @@ fn shows_chain(state: &State, number: u32) -> bool {
         )
 }
 
-fn preview(values: &BTreeMap<String, String>, secrets: &Secrets) -> BTreeMap<String, String> {
+pub(super) fn preview(values: &BTreeMap<String, String>, secrets: &Secrets) -> BTreeMap<String, String> {
     values
         .iter()
         .map(|(name, value)| (name.clone(), secrets.show(name, value).chars().take(200).collect()))

@@ -2,7 +2,7 @@
 
 use super::Checkpoint;
 use crate::{Error, LedgerHandle, Values};
-use recoup_projector::{RunId, State, StepPath};
+use recoup_projector::{Digest, RunId, State, StepPath};
 use std::collections::BTreeMap;
 
 /// Finds the items of one run for an observer, who is told of commits while the run's journal is locked.
@@ -21,6 +21,7 @@ impl ItemLabels {
 }
 
 async fn item(values: &Values, state: &State, step: &StepPath) -> Result<Option<String>, Error> {
+    values.follow(state);
     let mut labels = Vec::new();
     for path in std::iter::once(step.clone()).chain(step.ancestors()) {
         if let Some(listed) = state.listed(&path)
@@ -34,6 +35,11 @@ async fn item(values: &Values, state: &State, step: &StepPath) -> Result<Option<
 }
 
 impl Checkpoint {
+    /// What the rules know an item by, given the bytes that identify it.
+    pub fn item_id(&self, bytes: &[u8]) -> Digest {
+        self.journal.values.item_id(bytes)
+    }
+
     /// The item that a step is, or lies in. If items hold each other, the outermost comes first.
     pub async fn item(&self, step: &StepPath) -> Result<Option<String>, Error> {
         item(&self.journal.values, self.state(), step).await

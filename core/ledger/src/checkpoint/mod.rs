@@ -16,6 +16,7 @@ pub use waits::WaitsFor;
 
 use crate::{Error, Journal, LedgerHandle, Log, Undriven};
 use recoup_common::Artifact;
+use recoup_common::form::Form;
 use recoup_projector::{
     Command, Commit, Cost, Digest, Phase, State, StepPath, Ticket, Time, advance, format,
 };
@@ -153,17 +154,32 @@ impl Checkpoint {
 
     /// A folder on this machine for the files of this run's attempts. It may not exist yet.
     pub fn scratch(&self) -> PathBuf {
-        let name = format!("{:.16}", self.journal.values.digest(b"scratch"));
+        let name = format!("{:.16}", self.journal.values.own_digest(b"scratch"));
         match self.journal.ledger.home() {
             Some(folder) => folder.join(WORK_FOLDER).join(name),
             None => std::env::temp_dir().join(format!("recoup-{name}")),
         }
     }
 
+    /// The fields that a step asks for, if it is a question.
+    pub async fn form(&self, step: &StepPath) -> Result<Option<Form>, Error> {
+        let stored = self.artifact(self.state.steps.get(step).and_then(|step| step.spec.form())).await?;
+        stored.parse().map_err(|error| Error::damaged(format!("the fields of {step}: {error}")))
+    }
+
+    async fn masked_inputs(&self) -> Result<BTreeMap<String, String>, Error> {
+        if self.state.setup.inputs.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let inputs = self.journal.values.load_data(self.state.setup.inputs.clone()).await?;
+        Ok(gate::preview(&inputs, &self.journal.secrets().await?))
+    }
+
     /// The run as people and scripts see it. Without `artifacts`, each is left null.
     pub async fn report(&self, artifacts: bool) -> Result<RunReport, Error> {
         let mut report = RunReport::with_gates(&self.state, self.gates().await?);
         report.undriven = self.undriven().await?;
+        report.inputs = self.masked_inputs().await?;
         let digest = |step: &StepReport| match self.state.steps[&step.path].phase {
             Phase::Done(digest, _) if artifacts => digest,
             _ => None,

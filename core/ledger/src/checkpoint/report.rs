@@ -9,6 +9,7 @@ use recoup_common::Artifact;
 use recoup_common::text::amount;
 use recoup_projector::{Completion, Fate, Phase, RunId, State, Status, StepPath, Undoing};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 /// A run's checkpoint, as `recoup status --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -19,6 +20,12 @@ pub struct RunReport {
     pub status: Status,
     /// Why nothing drives it, if it is unfinished and nothing does.
     pub undriven: Option<Undriven>,
+    /// The start of each of its inputs. Secrets are hidden.
+    pub inputs: BTreeMap<String, String>,
+    /// The runs that it is a successor of, oldest first.
+    pub predecessors: Vec<RunId>,
+    /// Its own successor.
+    pub successor: Option<RunId>,
     /// Its steps, in the order that they were met.
     pub steps: Vec<StepReport>,
     /// Its open gates.
@@ -46,8 +53,8 @@ pub struct StepReport {
     pub path: StepPath,
     /// The item that it is, or lies in.
     pub item: Option<String>,
-    /// `pending`, `running`, `retrying`, `sleeping`, `waiting`, `answered`, `failed`, `stopped`, `skipped` or
-    /// `completed`; or `dropped`, if what holds it completed with a list or a plan that no longer had it.
+    /// `pending`, `running`, `retrying`, `sleeping`, `waiting`, `answered`, `failed`, `stopped`, `skipped`,
+    /// `declined` or `completed`; `withheld`, if something that it needs was declined; or `dropped`, if what holds it completed with a list or a plan that no longer had it.
     pub status: &'static str,
     /// Attempts started, or generations for a sub-workflow.
     pub attempts: u32,
@@ -114,6 +121,9 @@ impl RunReport {
             run: state.run.clone(),
             status: state.status(),
             undriven: Undriven::of(state),
+            inputs: BTreeMap::new(),
+            predecessors: state.line.clone(),
+            successor: state.successor.clone(),
             steps: steps.collect(),
             gates,
             waits_for: WaitsFor::all(&state.run, state.waits()),
@@ -137,6 +147,9 @@ fn step_status(state: &State, path: &StepPath) -> &'static str {
     };
     match state.steps[path].phase {
         Phase::Done(_, Completion::Skipped) => "skipped",
+        Phase::Done(_, Completion::Withheld) => "withheld",
+        Phase::Done(_, Completion::Declined) => "declined",
+        Phase::Done(..) if state.steps[path].withdrawn.is_some() => "declined",
         Phase::Done(..) => "completed",
         Phase::Idle | Phase::Backoff(_) | Phase::Paid(_) if left_out() => "dropped",
         Phase::Exhausted => "failed",

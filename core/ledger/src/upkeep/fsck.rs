@@ -126,6 +126,7 @@ pub(super) async fn examine(ledger: &LedgerHandle, run: &RunId) -> Result<Examin
     let history = History { run: run.clone(), commits: ledger.read(run, Head::default()).await?.1 };
     let state = history.replay().map_err(|difference| Error::damaged(difference.to_string()))?;
     let values = ledger.values(run).await?;
+    values.follow(&state);
     let mut named = named_values(&history.commits);
     let mut sound = Vec::new();
     let mut spoiled = BTreeMap::new();
@@ -174,6 +175,7 @@ fn named_values(commits: &[Commit]) -> BTreeMap<Vec<u8>, String> {
             Event::Declared { step, spec, arguments, folder, .. } => {
                 name(arguments.as_ref().and_then(|call| call.shown), format!("the arguments of {step}"));
                 name(*folder, format!("the folder of {step}"));
+                name(spec.form(), format!("the fields of {step}"));
                 if let Kind::Approval { artifact, .. } = spec.kind {
                     name(artifact, format!("what {step} shows"));
                 }

@@ -37,7 +37,12 @@ pub trait Leftovers: Sync {
 
 /// A whole run for another ledger: its commits as they were written, then its deadline if that has passed,
 /// and then the decision on one more command, if the rules take it.
-fn extended(mut commits: Vec<Commit>, mut state: State, command: Option<Command>, now: Time) -> Tail {
+pub(crate) fn extended(
+    mut commits: Vec<Commit>,
+    mut state: State,
+    command: Option<Command>,
+    now: Time,
+) -> Tail {
     for command in command.map_or_else(Vec::new, |command| vec![Command::Expire, command]) {
         let now = stamp(&state, &command, now);
         if let Ok(events) = advance(&mut state, &command, now)

@@ -166,7 +166,8 @@ async fn rescue_run(
     }
     let stuck = spoiled.keys().any(|key| !key.starts_with(b"log "));
     let ends = state.ending.is_none() && (doubted || short > 0 || stuck);
-    let cancel = ends.then(|| Command::Cancel { by: "salvage".into() });
+    let cancel =
+        ends.then(|| Command::Cancel { by: "salvage".into() }).or((short > 0).then_some(Command::NoteLoss));
     send(ledger, to, stream, extended(history.commits, state, cancel, to.now()), sound).await?;
     for key in spoiled.into_keys().filter(|key| !key.starts_with(b"log ")) {
         to.store().attach(stream, Blob { key, bytes: LOST.to_vec() }).await?;

@@ -1,8 +1,10 @@
 //! What a run's body is given.
 
 mod job;
+mod question;
 mod step;
 
+pub use question::Question;
 pub use step::{Judge, Step, Value, Verifier};
 
 use futures_lite::future::block_on;
@@ -46,7 +48,12 @@ impl Run {
 
     /// As [`approval`](Self::approval). The gate shows this value, and the approval holds for no other.
     pub fn approval_of(&self, name: &str, question: &str, value: &impl Serialize) -> Result<(), Halt> {
-        block_on(AsyncRun(self.0.clone()).approval_of(name, question, value))
+        self.ask(name, question).show(value).approval()
+    }
+
+    /// Describes an approval that can send work back or has its own notifier, or a question with a typed answer.
+    pub fn ask(&self, name: &str, question: &str) -> Question<'_, Self> {
+        Question::new(self, name, question)
     }
 
     /// Goes on after this long. The time at which it ends is recorded once, and outlasts any restart.
@@ -99,9 +106,12 @@ impl AsyncRun {
 
     /// As [`approval`](Self::approval). The gate shows this value, and the approval holds for no other.
     pub async fn approval_of(&self, name: &str, question: &str, value: &impl Serialize) -> Result<(), Halt> {
-        let shown = self.0.seal(&Artifact::of(value)?)?;
-        let approval = self.0.approval(name, question, shown, None)?;
-        StepDriver::new(&self.0, &approval).without_work().await.map(drop)
+        self.ask(name, question).show(value).approval().await
+    }
+
+    /// As [`Run::ask`].
+    pub fn ask(&self, name: &str, question: &str) -> Question<'_, Self> {
+        Question::new(self, name, question)
     }
 
     /// As [`Run::sleep`].

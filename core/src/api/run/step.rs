@@ -150,7 +150,8 @@ impl<'a, R, V> Step<'a, R, V> {
         self
     }
 
-    /// Names the [compensator](crate::Options::compensator) that undoes it if the run is rejected.
+    /// Names the [compensator](crate::Options::compensator) that undoes it if it is sent back or declined, or if the
+    /// run is rejected.
     pub fn compensate(mut self, name: impl Into<String>) -> Self {
         self.what.spec.compensator = Some(name.into());
         self

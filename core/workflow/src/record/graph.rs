@@ -3,7 +3,7 @@
 use super::StepDefinition;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, suggestion};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// Fills in each step's `needs` and `foreach` from its table.
 pub fn link(tables: &[Fields<'_>], steps: &mut [StepDefinition]) -> Result<(), Diagnostic> {
@@ -69,12 +69,24 @@ impl Frontier {
 
     /// The steps that this one's completion makes ready.
     pub fn complete(&mut self, place: usize) -> Vec<usize> {
-        let mut ready = std::mem::take(&mut self.dependants[place]);
+        let mut ready = self.dependants[place].clone();
         ready.retain(|dependant| {
             self.unmet[*dependant] -= 1;
             self.unmet[*dependant] == 0
         });
         ready
+    }
+
+    /// Takes a step's completion back.
+    pub fn reopen(&mut self, place: usize) {
+        for dependant in &self.dependants[place] {
+            self.unmet[*dependant] += 1;
+        }
+    }
+
+    /// Whether all that a step needs has completed.
+    pub fn is_ready(&self, place: usize) -> bool {
+        self.unmet[place] == 0
     }
 }
 
@@ -106,4 +118,33 @@ pub fn leads_to(steps: &[StepDefinition], earlier: usize, later: usize) -> bool 
         next.extend(steps[place].needs.iter().filter(|need| seen.insert(**need)));
     }
     false
+}
+
+/// These steps, and all that need them through any chain of steps.
+pub fn downstream(steps: &[StepDefinition], first: &[usize]) -> BTreeSet<usize> {
+    let (frontier, _) = Frontier::new(&steps.iter().map(|step| step.needs.as_slice()).collect::<Vec<_>>());
+    reach(first, |place| &frontier.dependants[place])
+}
+
+/// This step, and all that it needs through any chain of steps.
+pub fn upstream(steps: &[StepDefinition], last: usize) -> BTreeSet<usize> {
+    reach(&[last], |place| &steps[place].needs)
+}
+
+fn reach<'a>(from: &[usize], neighbours: impl Fn(usize) -> &'a [usize]) -> BTreeSet<usize> {
+    let mut reached = BTreeSet::new();
+    let mut next = from.to_vec();
+    while let Some(place) = next.pop() {
+        if reached.insert(place) {
+            next.extend(neighbours(place));
+        }
+    }
+    reached
+}
+
+/// Whether two steps go through the items of one list, or through results that were made from it item by item.
+pub fn share_items(steps: &[StepDefinition], one: usize, other: usize) -> bool {
+    let first_list =
+        |place: usize| std::iter::successors(steps[place].foreach, |list| steps[*list].foreach).last();
+    first_list(one).is_some() && first_list(one) == first_list(other)
 }

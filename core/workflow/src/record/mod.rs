@@ -7,11 +7,13 @@ mod edit;
 pub(crate) mod graph;
 mod moved;
 pub(crate) mod parse;
+pub(crate) mod review;
 mod sharing;
 
 pub use bound::Bound;
 pub use edit::Edit;
 
+use recoup_common::form::Form;
 use recoup_common::{Artifact, Program};
 use recoup_engines::Job;
 use recoup_engines::cards::Cards;
@@ -106,6 +108,14 @@ pub(crate) struct StepDefinition {
     pub cost: Option<Cost>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<Label>,
+    /// For an approval: the positions of the steps that it revises, if it names them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revises: Option<Vec<usize>>,
+    /// For an approval: the fields that make it a question.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<Program>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -177,6 +187,14 @@ impl Workflow {
         Self { start: recorded.start.clone(), relocation: recorded.relocation.clone(), ..self }
     }
 
+    /// Its tiers, as the rules know them.
+    pub(crate) fn ladder(&self) -> Vec<recoup_projector::Tier> {
+        self.tiers
+            .iter()
+            .map(|tier| recoup_projector::Tier { wait: tier.wait, notify: tier.notify.is_some() })
+            .collect()
+    }
+
     /// What a run records of it.
     pub(crate) fn record(&self) -> Result<Artifact, Error> {
         let mut record = self.clone();
@@ -240,6 +258,17 @@ impl Flow {
         pools
     }
 
+    /// The step at these places, from the outermost, with the file that it is in.
+    pub fn step_at(&self, places: &[usize]) -> Option<(&Self, &StepDefinition)> {
+        let (place, rest) = places.split_first()?;
+        let step = self.steps.get(*place)?;
+        match (&step.action, rest) {
+            (_, []) => Some((self, step)),
+            (StepBody::Workflow(inner), _) => inner.step_at(rest),
+            _ => None,
+        }
+    }
+
     fn other_change(&self, edited: &Self) -> Option<String> {
         if !self.steps.iter().map(|step| &step.name).eq(edited.steps.iter().map(|step| &step.name)) {
             return Some("which steps there are".into());
@@ -258,6 +287,9 @@ impl Flow {
                 ("the kind", std::mem::discriminant(&was.action) != std::mem::discriminant(&is.action)),
                 ("the job, beyond its brief", was.facts() != is.facts()),
                 ("the question", matches!(was.action, StepBody::Approval(_)) && was.action != is.action),
+                ("the fields", was.form != is.form),
+                ("`revises`", was.revises != is.revises),
+                ("whether there is a `notify`", was.notify.is_some() != is.notify.is_some()),
                 ("the wait", was.wait() != is.wait()),
             ];
             match (changes.iter().find(|(_, changed)| *changed), &was.action, &is.action) {
@@ -365,8 +397,8 @@ impl StepDefinition {
             optional,
             compensator,
             gives_up,
-            is_skipped: false,
             share,
+            ..Spec::default()
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Reading a workflow file. Every mistake is found here, before anything runs.
 
-use super::graph;
 use super::sharing::Sharing;
 use super::{Flow, JobDefinition, StartedWith, StepBody, StepDefinition, Tier, Workflow};
+use super::{graph, review};
 use crate::keys;
 use recoup_common::text::fields::{Field, Fields};
 use recoup_common::text::{Diagnostic, Source, fields};
@@ -141,6 +141,7 @@ impl Reader {
             steps.push(step);
         }
         graph::link(&tables, &mut steps)?;
+        review::link(&tables, &mut steps)?;
         check_conditions(&tables, &steps)?;
         let isolates = |step: &StepDefinition| matches!(&step.action, StepBody::Engine(job) if job.isolate);
         if let Some((table, _)) = tables.iter().zip(&steps).find(|(_, step)| isolates(step)) {
@@ -182,7 +183,7 @@ impl Reader {
             action: match kind.name() {
                 "run" => StepBody::Run(kind.program()?),
                 "generate" => StepBody::Generate(kind.program()?),
-                "approval" => StepBody::Approval(kind.text()?),
+                "approval" | "ask" => StepBody::Approval(kind.text()?),
                 "sleep" => StepBody::Sleep(self.sleep(kind)?),
                 "receive" => StepBody::Receive(topic(fields, kind)?),
                 "engine" => StepBody::Engine(definition(fields, kind, cards)?),
@@ -198,6 +199,9 @@ impl Reader {
             when: fields.read("when", Field::program)?,
             cost: fields.read("cost", Field::amount)?,
             pools: fields.read_each("pools", Field::named)?,
+            revises: None,
+            form: fields.get("ask").map(|ask| review::form(ask, fields)).transpose()?,
+            notify: fields.read("notify", Field::program)?,
         })
     }
 

@@ -3,13 +3,16 @@
 mod watch;
 
 use crate::compensate::Compensator;
-use crate::notify::notifier;
+use crate::inherited::Inherited;
+use crate::notify::{approval_notifier, notifier};
 use crate::record::{Edit, Flow, StartedWith, Workflow};
-use crate::steps::{Inherited, run_steps};
+use crate::steps::run_steps;
 use recoup_common::{Artifact, LARGEST_VALUE, lock};
 use recoup_engines::Engines;
 use recoup_engines::cleanup;
-use recoup_host::{Driver, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, Pool, RunAction, Scope};
+use recoup_host::{
+    Driver, Failure, Halt, Happened, Host, NOTIFIER_LIMIT, Options, Outcome, Pool, RunAction, Scope, Undo,
+};
 use recoup_ledger::{Checkpoint, Error, LedgerHandle};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -109,7 +112,8 @@ impl Runner {
             let limit = workflow.on_end_timeout.unwrap_or(NOTIFIER_LIMIT);
             options = options.on_end_for(notifier(self.ledger(), program, folder, limit));
         }
-        Ok(options)
+        let ledger = self.ledger().clone();
+        Ok(options.notifiers(move |name| Some(approval_notifier(&ledger, name))))
     }
 
     async fn drive(&self, id: &str, workflow: &Workflow, reload: bool) -> Result<Outcome<Artifact>, Error> {
@@ -165,7 +169,7 @@ impl Runner {
                 }
                 RunAction::Compensate(undo) => {
                     let compensator = found.take().expect("only a compensator that was found is asked for");
-                    compensator.run(&run, &undo).await
+                    compensator.run(&run, &undo).await.map(Happened::from)
                 }
                 RunAction::Left(outcome) => return Ok(outcome),
             };
@@ -194,7 +198,14 @@ impl Runner {
 
 /// A run's value is the artifact of its last step.
 async fn pass(scope: &Scope, flow: &Flow, inherited: &Inherited) -> Result<Happened, Halt> {
-    let last = run_steps(scope, flow, inherited).await?.pop();
+    let compensate = |undo: Box<Undo>| async move {
+        let run = scope.checkpoint();
+        match Compensator::find(&run, flow, inherited, &undo.compensator).await? {
+            Some(compensator) => compensator.run(&run, &undo).await,
+            None => Ok(Err(Failure::transient("its step has no `compensate`"))),
+        }
+    };
+    let last = scope.undoing_beside(run_steps(scope, flow, inherited), compensate).await?.pop();
     let value = scope.checkpoint().artifact(last.and_then(|step| step.artifact)).await?;
     Ok(Happened::Returned(if value.bytes().len() > LARGEST_VALUE { Artifact::Null } else { value }))
 }

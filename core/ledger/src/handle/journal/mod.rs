@@ -267,6 +267,7 @@ impl Journal {
             }
             None => self.fold(known.clone()).await?,
         };
+        self.values.follow(&current.state);
         *lock(&self.current) = current.clone();
         std::mem::forget(unsure);
         if current.head.seq != known.head.seq {

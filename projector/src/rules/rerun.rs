@@ -1,0 +1,220 @@
+//! Successors: going on from a run that has ended, with all that it spent, did and was told.
+//!
+//! This decides "Running again" in `docs/rules.md`. What reopening does to a step is in `state/reopening.rs`.
+
+use super::{Call, Decision, RuleResult};
+use crate::state::Payer;
+use crate::{
+    Cause, Completion, Ending, Event, Phase, Refusal, State, Status, StepState, Suspicion, Undoing, types::*,
+};
+
+/// What a rerun goes by, as it stood before any step was reopened.
+struct Plan<'a> {
+    from: Option<&'a StepPath>,
+    dependants: Vec<StepPath>,
+    was_rejected: bool,
+}
+
+/// Whether the steps inside a step are those of a generation that has not failed.
+fn has_its_steps_in_force(step: &StepState) -> bool {
+    match step.phase {
+        Phase::Open | Phase::Done(_, Completion::Ran | Completion::Declined) => true,
+        Phase::Done(_, Completion::GaveUp) => {
+            matches!(step.gave_up.as_deref(), Some((_, Cause::Uncaught { .. })))
+        }
+        _ => false,
+    }
+}
+
+impl Decision<'_> {
+    pub(super) fn name_successor(&mut self, successor: &RunId, by: &str, void: Option<&RunId>) -> RuleResult {
+        match &self.state.ending {
+            None => return Err(Refusal::NotEnded(self.state.status())),
+            Some(Ending::Cancelled { by: Some(by) }) if by == "salvage" => return Err(Refusal::Salvaged),
+            _ if self.state.has_lost_commits => return Err(Refusal::Salvaged),
+            _ if self.state.steps.first().is_some_and(|(path, _)| self.is_standalone(path)) => {
+                return Err(Refusal::IsAJob);
+            }
+            Some(_) => {}
+        }
+        match &self.state.successor {
+            Some(named) if named == successor => {}
+            Some(named) if Some(named) != void => return Err(Refusal::HasSuccessor(named.clone())),
+            _ => self.emit(Event::Succeeded { successor: successor.clone(), by: by.to_owned() }),
+        }
+        Ok(())
+    }
+
+    pub(super) fn rerun(&mut self, order: &RerunOrder) -> RuleResult {
+        let plan = self.plan_rerun(order)?;
+        self.close_the_books();
+        self.emit(Event::Rerun {
+            run: order.run.clone(),
+            previous: self.state.run.clone(),
+            by: order.by.clone(),
+        });
+        if let Some((workflow, tiers)) =
+            order.edit.clone().filter(|(edit, _)| Some(*edit) != self.state.setup.workflow)
+        {
+            self.emit(Event::Reloaded { workflow, tiers });
+        }
+        let steps = self.state.steps.clone();
+        // All is decided before anything changes, since reopening a step also opens those that hold it.
+        let reopened: Vec<_> =
+            steps.keys().filter_map(|path| Some((path, self.why_reopen(path, &plan)?))).collect();
+        for (path, why) in reopened {
+            self.reopen(path, why);
+        }
+        for (path, step) in steps.iter().filter(|(_, step)| step.doubts > 0) {
+            let cause = match step.phase {
+                Phase::Gated(gate) | Phase::Paid(gate) => self.state.gates[&gate].cause.clone(),
+                _ => Cause::Suspected(Suspicion::Stopped),
+            };
+            self.open_gate(path, Diagnosis::InDoubt, cause);
+        }
+        Ok(())
+    }
+
+    fn plan_rerun<'a>(&self, order: &'a RerunOrder) -> RuleResult<Plan<'a>> {
+        match (&self.state.successor, &self.state.ending) {
+            (Some(named), _) if *named != order.run => return Err(Refusal::HasSuccessor(named.clone())),
+            (None, _) => return Err(Refusal::Superseded),
+            (_, Some(Ending::Completed { .. })) if order.from.is_none() => return Err(Refusal::NothingLeft),
+            _ => {}
+        }
+        let dependants = match (&order.from, &order.dependants) {
+            (Some(from), _) if !self.state.steps.contains_key(from) => {
+                return Err(Refusal::NoSuchStep(from.clone()));
+            }
+            (Some(from), None) => self.started_after(from),
+            (_, named) => named.clone().unwrap_or_default(),
+        };
+        let was_rejected = self.state.rejected_by.is_some() || self.state.status() == Status::Rejected;
+        Ok(Plan { from: order.from.as_ref(), dependants, was_rejected })
+    }
+
+    /// The steps that started after this one, or one that holds it, had completed beside them.
+    fn started_after(&self, from: &StepPath) -> Vec<StepPath> {
+        let mut later = Vec::new();
+        for path in std::iter::once(from.clone()).chain(from.ancestors()) {
+            if let step @ StepState { phase: Phase::Done(..), .. } = self.step(&path) {
+                let beside = self.state.inside(path.parent());
+                later.extend(
+                    beside
+                        .filter(|(_, other)| other.began_at >= step.completed_at)
+                        .map(|(path, _)| path.clone()),
+                );
+            }
+        }
+        later
+    }
+
+    /// Nothing more will be heard of the work that the ending stopped.
+    fn close_the_books(&mut self) {
+        for (path, step) in self.state.steps.clone().iter().filter(|(_, step)| step.iteration_cost.is_none())
+        {
+            let stopped =
+                step.reservation.as_ref().filter(|reservation| reservation.upshot == Upshot::Stopped);
+            if let Some(amount @ Cost(1..)) = stopped.map(|reservation| reservation.need.amount()) {
+                self.emit(Event::Forfeited { step: path.clone(), amount });
+            }
+        }
+        self.lose_running_undo();
+    }
+
+    fn why_reopen(&self, path: &StepPath, plan: &Plan<'_>) -> Option<Reopening> {
+        let step = self.step(path);
+        let is_named = plan.from.is_some_and(|from| from.covers(path));
+        let holders = || path.ancestors().map(|holder| self.step(&holder));
+        let holds_named = plan.from.is_some_and(|from| path.holds(from));
+        if is_named && step.doubts == 0 && !matches!(step.phase, Phase::Done(..)) {
+            return Some(Reopening::Named);
+        } else if !is_named && !holders().all(has_its_steps_in_force) {
+            return None;
+        } else if holds_named && !has_its_steps_in_force(step) {
+            return Some(Reopening::Depends);
+        }
+        let Phase::Done(_, how) = step.phase else {
+            let is_stuck = matches!(
+                step.phase,
+                Phase::Stopped | Phase::Gated(_) | Phase::Paid(_) | Phase::Exhausted | Phase::Listening(_)
+            );
+            let is_needed = holders().all(|holder| holder.phase == Phase::Open);
+            return (is_stuck && is_needed && step.doubts == 0).then_some(Reopening::Unfinished);
+        };
+        let depends = plan.dependants.iter().any(|dependant| dependant.covers(path));
+        let is_answer = matches!(how, Completion::Approved | Completion::Answered | Completion::Declined);
+        // A decline stands, and so does the undoing of what it declined.
+        let stays_declined = self.state.and_holders(path).any(|step| step.withdrawn.is_some())
+            && !(plan.was_rejected || is_named || depends);
+        match self.compensation_of(path) {
+            Some(why) => (!stays_declined).then_some(why),
+            None if is_named => Some(Reopening::Named),
+            None if plan.was_rejected && (is_answer || how == Completion::Withheld) => {
+                Some(Reopening::Rejected)
+            }
+            // Answers and landed work are compared with what they are given, once their turn comes.
+            None => (depends && !step.committed && (!is_answer || step.spec.kind.holds_steps()))
+                .then_some(Reopening::Depends),
+        }
+    }
+
+    /// How far the latest work of a step, or of one that holds it, has been compensated.
+    fn compensation_of(&self, path: &StepPath) -> Option<Reopening> {
+        let progress = |step: &StepState| {
+            let mut undos = step.undos.iter().map(|undo| &self.state.undos[undo]);
+            undos
+                .rfind(|undo| undo.key == step.key)
+                .filter(|undo| undo.tries > 0)
+                .map(|undo| undo.progress == Undoing::Done)
+        };
+        match progress(self.step(path)) {
+            Some(false) => Some(Reopening::HalfUndone),
+            _ => self
+                .state
+                .and_holders(path)
+                .any(|step| progress(step) == Some(true))
+                .then_some(Reopening::Undone),
+        }
+    }
+
+    /// A new generation would run every step inside again, so a holder starts one only if none of them may be spared.
+    fn reopen(&mut self, path: &StepPath, why: Reopening) {
+        let step = self.step(path);
+        let has_landed = self.state.beneath(path).any(|(_, step)| step.has_committed());
+        let keeps_steps = match (&step.spec.kind, why) {
+            _ if !has_its_steps_in_force(step) => false,
+            (_, Reopening::Undone | Reopening::HalfUndone) | (Kind::Generated, Reopening::Named) => false,
+            (Kind::Generated, _) => has_landed,
+            (kind, _) => kind.holds_steps(),
+        };
+        self.emit(Event::Reopened { step: path.clone(), why, keeps_steps });
+    }
+
+    /// Reopens a step that an earlier run completed, if it is now given other inputs. Says if it did.
+    pub(super) fn check_inherited(&mut self, call: Call<'_>) -> bool {
+        let is_stale =
+            self.step(call.path).completed_at <= self.state.inherited && self.has_other_inputs(call);
+        if is_stale {
+            self.reopen(call.path, Reopening::OtherInputs);
+            self.declare(call);
+        }
+        is_stale
+    }
+}
+
+impl State {
+    /// Whether the attempt that a rerun pays for would have the time limit at which the last one timed out.
+    pub fn would_repeat_timeout(&self, path: &StepPath) -> bool {
+        let step = &self.steps[path];
+        let last = step
+            .failures
+            .last()
+            .filter(|last| last.attempt == step.used && last.diagnosis == Diagnosis::Timeout);
+        let is_longer = |had: Span| step.time_limit().is_none_or(|limit| limit > had);
+        (step.phase, step.payer) == (Phase::Idle, Some(Payer::Rerun))
+            && last.is_some_and(|last| {
+                !matches!(last.failure.detail, Some(Detail::Interrupted(Interruption::Timeout(had))) if is_longer(had))
+            })
+    }
+}
