@@ -119,6 +119,16 @@ impl Browser {
         }
     }
 
+    /// Presses a key, given by its name and its code.
+    pub fn press(&mut self, key: &str, code: u32) {
+        for kind in ["keyDown", "keyUp"] {
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code }),
+            );
+        }
+    }
+
     /// One field of each such event since the page was opened.
     pub fn seen(&mut self, method: &str, field: &str) -> Vec<String> {
         self.ask("'any reply comes after the events so far'");

@@ -1,6 +1,6 @@
 //! Budgets burning down, on the timeline's axis.
 
-use super::{axis::Axis, keep, left_out};
+use super::{axis::Axis, keep, left_out, words::name};
 use crate::{History, Labels, Record};
 use maud::{Markup, html};
 use recoup_projector::{Cost, Event, PaidBy, Rung, Span, State, StepPath, Time};
@@ -145,7 +145,7 @@ impl BudgetChart {
         html! {
             div.row.burn {
                 div.name {
-                    span { @if let Some(step) = &self.step { (labels.name(step)) " " } b { (self.noun) } }
+                    span { @if let Some(step) = &self.step { (name(step, labels)) " " } b { (self.noun) } }
                     small { (self.caption) }
                 }
                 svg viewBox={ "0 0 " (COLUMNS) " 100" } preserveAspectRatio="none" aria-hidden="true" {
@@ -162,21 +162,18 @@ pub fn render(charts: &[BudgetChart], axis: &Axis, labels: &Labels) -> Markup {
     let mut charts: Vec<_> = charts.iter().collect();
     let dropped = keep(&mut charts, MOST_BUDGETS, |chart| (chart.step.is_none(), chart.levels.len()));
     html! {
-        section #budgets {
-            h2 { "Budgets" }
-            @if charts.is_empty() {
-                p.note { "No step needed a second attempt or a tier, and no cost was reported." }
-            } @else {
-                (axis.chart(html! { @for chart in &charts { (chart.render(axis, labels)) } }))
-                ul.legend {
-                    @if charts.iter().any(|chart| chart.noun != RISING) { li.left { "what is left" } }
-                    @if charts.iter().any(|chart| chart.noun == RISING) { li.left.rising { "what is spent" } }
-                    @if charts.iter().any(|chart| chart.range().1 < 0.0) {
-                        li.over { "past the limit: a response or a new generation allows one more start, and work under way may finish" }
-                    }
+        @if charts.is_empty() {
+            p.note { "No step needed a second attempt or a tier, and no cost was reported." }
+        } @else {
+            (axis.chart(html! { @for chart in &charts { (chart.render(axis, labels)) } }))
+            ul.legend {
+                @if charts.iter().any(|chart| chart.noun != RISING) { li.left { "what is left" } }
+                @if charts.iter().any(|chart| chart.noun == RISING) { li.left.rising { "what is spent" } }
+                @if charts.iter().any(|chart| chart.range().1 < 0.0) {
+                    li.over { "past the limit: a response or a new generation allows one more start, and work under way may finish" }
                 }
-                (left_out(dropped, "budget", "the most used"))
             }
+            (left_out(dropped, "budget", "the most used"))
         }
     }
 }

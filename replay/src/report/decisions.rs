@@ -1,6 +1,7 @@
 //! The commits, each opening to the basis of its decisions.
 
-use super::{keep, left_out, prose};
+use super::words::{self, prose, text};
+use super::{keep, left_out};
 use crate::{Explanation, History, Labels, Record, Rule};
 use maud::{Markup, html};
 use recoup_projector::display::{self, Line, count};
@@ -12,8 +13,6 @@ const MOST_COMMITS: usize = 1000;
 const AT_EACH_END: u64 = 100;
 /// Of one commit, which may close thousands of gates.
 const MOST_LINES: usize = 8;
-/// The end of a message that is shown, in characters.
-const LONGEST_MESSAGE: usize = 2000;
 
 pub struct Decisions {
     commits: BTreeMap<u64, CommitEntry>,
@@ -81,13 +80,6 @@ fn message(event: &Event) -> Option<String> {
     }
 }
 
-fn end_of(message: &str) -> String {
-    match message.trim().char_indices().nth_back(LONGEST_MESSAGE) {
-        Some((cut, _)) => format!("…{}", &message.trim()[cut..]),
-        None => message.trim().to_owned(),
-    }
-}
-
 impl Decisions {
     pub fn of_run(history: &History, labels: &Labels, foremost: Option<u64>) -> Self {
         let run = &history.run;
@@ -107,7 +99,7 @@ impl Decisions {
                 tone: tone(commit),
                 decisions: Vec::new(),
                 remarks: remarks.filter_map(|event| display::tell(run, event)).map(labelled).collect(),
-                message: commit.events.iter().find_map(message).map(|it| end_of(&it)).unwrap_or_default(),
+                message: commit.events.iter().find_map(message).unwrap_or_default(),
             };
             (seq, told)
         };
@@ -134,7 +126,7 @@ impl Decisions {
             {
                 let failed = link.dispatch.as_ref().is_some_and(|dispatch| !dispatch.delivered());
                 told.tone = if failed { "failed" } else { "" };
-                told.message = end_of(&link.reason.to_string());
+                told.message = link.reason.to_string();
             }
             told.decisions.push(decision);
         }
@@ -162,12 +154,9 @@ impl Decisions {
 
     pub fn render(&self) -> Markup {
         html! {
-            section #decisions {
-                h2 { "Decisions" }
-                p.note { "Open one for its rule, the facts that it read, and what would have changed it. " (self.numbers) }
-                (left_out(self.dropped, "commit", "the first, the last, and the latest gates and failures; recoup explain shows any"))
-                @for (seq, told) in &self.commits { (self.commit(*seq, told)) }
-            }
+            p.note { "Open one for its rule, the facts that it read, and what would have changed it. " (self.numbers) }
+            (left_out(self.dropped, "commit", "the first, the last, and the latest gates and failures; recoup explain shows any"))
+            @for (seq, told) in &self.commits { (self.commit(*seq, told)) }
         }
     }
 
@@ -184,25 +173,26 @@ impl Decisions {
         };
         let cause = decisions.first().filter(|_| decisions.len() > 1 && !tone.is_empty());
         let more = decisions.len().saturating_sub(MOST_LINES) + remarks.len().saturating_sub(MOST_LINES);
-        let line = |(subject, text): (&String, &String)| html! { b { (subject) } " " (text) };
+        let line = |(subject, said): (&String, &String)| html! { b { (text(subject)) } " " (text(said)) };
         html! {
             details.commit.(tone) open[Some(seq) == self.foremost] {
                 summary {
                     span.seq { "#" (seq) } span.at { (at) }
                     span.what {
                         @if let Some(outcome) = outcome { (line(outcome)) }
-                        @if let Some(cause) = cause { small { (cause.subject) " " (cause.decision) } }
+                        @if let Some(cause) = cause { small { (text(&cause.subject)) " " (text(&cause.decision)) } }
                     }
                 }
-                // A link to something inside a closed `details` opens it.
-                div id=(seq) {
+                // A link to something inside a closed `details` opens it. The style puts this at the summary's top.
+                span.anchor id=(seq) {}
+                div {
                     @for (place, decision) in decisions.iter().rev().take(MOST_LINES).enumerate() {
                         @if place > 0 { h3 { (line((&decision.subject, &decision.decision))) } }
                         (self.basis(decision))
                     }
                     @for remark in remarks.iter().take(MOST_LINES) { h3 { (line(*remark)) } }
                     @if more > 0 { p.note.omission { "This leaves out " (count(more, "more line")) " of this commit." } }
-                    @if !message.is_empty() { pre { (message) } }
+                    (words::message(message))
                     @if decisions.is_empty() { p.note { "This commit records what happened, and decides nothing." } }
                 }
             }
@@ -216,19 +206,26 @@ impl Decisions {
                 @if !basis.facts.is_empty() {
                     dt { "Facts" }
                     dd {
-                        ul { @for fact in &basis.facts { li { (fact.text) @for seq in &fact.from { " " (self.link(*seq)) } } } }
+                        ul {
+                            @for fact in &basis.facts {
+                                li { (text(&fact.text)) @for seq in &fact.from { " " (self.link(*seq)) } }
+                            }
+                        }
                         @if let Some((head, rows)) = basis.generations.split_first() {
                             table.compare {
-                                thead { tr { @for cell in head { th { (cell) } } } }
+                                thead { tr { @for cell in head { th { (text(cell)) } } } }
                                 @for [name, before, after] in rows {
-                                    tr.differs[before != after] { th { (prose(name)) } td { (before) } td { (after) } }
+                                    tr.differs[before != after] {
+                                        th { (prose(name)) } td { (text(before)) } td { (text(after)) }
+                                    }
                                 }
                             }
                         }
                     }
                 }
                 @if !basis.otherwise.is_empty() {
-                    dt { "Would change with" } dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
+                    dt { "Would have changed with" }
+                    dd { ul { @for change in &basis.otherwise { li { (prose(change)) } } } }
                 }
             }
         }

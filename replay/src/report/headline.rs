@@ -1,16 +1,16 @@
-//! What the page opens with: why the run ended or waits, at what cost, and who answered what.
+//! What the page opens with: why the run ended or waits, and at what cost.
 
-use super::{Decisions, keep, left_out, prose};
-use crate::{Account, Activity, ActivityKind, ActivityStatus, History, Labels, explain::held_to_the_end};
+use super::words::{name, prose, text};
+use super::{Decisions, failures};
+use crate::{Account, ActivityKind, ActivityStatus, History, Labels, explain::held_to_the_end};
 use maud::{Markup, html};
 use recoup_projector::display::{count, gist, list, why};
 use recoup_projector::reroute::{Choice, StopReason};
 use recoup_projector::{
-    Cause, Chain, Completion, Departure, Diagnosis, Ending, Fate, GateState, Offer, Phase, RunId, Rung,
-    State, Status, Suspicion, Undoing,
+    Cause, Chain, Departure, Diagnosis, Ending, Event, Fate, GateState, Offer, Phase, RunId, Rung, State,
+    Status, Suspicion, Undoing,
 };
 
-const MOST_GATES: usize = 50;
 /// How many responses the opening words can tell.
 const MOST_TOLD: usize = 3;
 
@@ -20,10 +20,12 @@ pub struct Headline {
     /// The commit to read first.
     pub decided_at: Option<u64>,
     sentence: Markup,
-    /// What the step at fault last said.
-    failure: Option<String>,
+    /// Whether to quote the last failure.
+    tells_failure: bool,
+    /// Until then, what would have changed the past would read as advice.
+    has_ended: bool,
     /// Sentences on responses, gaps and compensation.
-    besides: Vec<String>,
+    besides: Vec<Markup>,
 }
 
 impl Headline {
@@ -43,7 +45,8 @@ impl Headline {
             let decided_at = history.last_decision().filter(|_| status == Status::Failed);
             return Self { decided_at, ..Self::of_job(&state.run, &job.chain) };
         }
-        let failed = gate.and_then(|(_, gate)| Some((&gate.step, state.failure_at(gate)?)));
+        // A lone gate's own question comes next on the page, and says more.
+        let tells_failure = status != Status::Completed && state.open_gate_count() != 1;
         Self {
             status,
             tone: tone(status),
@@ -51,14 +54,9 @@ impl Headline {
                 .last_decision()
                 .filter(|_| !matches!(status, Status::Completed | Status::Running))),
             sentence: sentence(state, gate.map(|(_, gate)| gate), account, labels),
-            failure: failed.filter(|(_, it)| !it.failure.to_string().trim().is_empty()).map(|(step, it)| {
-                format!(
-                    "{}: {}",
-                    labels.name(it.origin.as_ref().unwrap_or(step)),
-                    gist(&it.failure.to_string())
-                )
-            }),
-            besides: [responses(state, labels), gaps(state, labels), compensation(state, labels)]
+            tells_failure,
+            has_ended: state.ending.is_some(),
+            besides: [responses(history, state, labels), gaps(state, labels), compensation(state, labels)]
                 .into_iter()
                 .flatten()
                 .collect(),
@@ -80,27 +78,28 @@ impl Headline {
                 (Status::Cancelled, html! { var { (job) } " was cancelled." })
             }
             (Some(Choice::Stop(stop)), _) => {
-                (Status::Failed, html! { var { (job) } " stopped because " (stop) "." })
+                (Status::Failed, html! { var { (job) } " stopped because " (text(&stop.to_string())) "." })
             }
             (Some(Choice::Next { .. }) | None, _) => {
                 (Status::Running, html! { var { (job) } " has not ended." })
             }
         };
-        let failed =
-            last.filter(|last| status != Status::Completed && !last.reason.to_string().trim().is_empty());
+        let in_turn = (!ends.is_empty()).then(|| html! { "In turn: " (text(&list(&ends))) "." });
         Self {
             status,
             tone: tone(status),
             decided_at: Some(ends.len() as u64).filter(|_| status != Status::Completed),
             sentence,
-            failure: failed.map(|last| format!("{}: {}", last.engine, gist(&last.reason.to_string()))),
-            besides: if ends.is_empty() { Vec::new() } else { vec![format!("In turn: {}.", list(&ends))] },
+            tells_failure: status != Status::Completed,
+            has_ended: status != Status::Running,
+            besides: Vec::from_iter(in_turn),
         }
     }
 
-    pub fn render(&self, account: &Account, decisions: &Decisions) -> Markup {
+    pub fn render(&self, account: &Account, decisions: &Decisions, labels: &Labels) -> Markup {
         let total = account.total();
-        let otherwise = self.decided_at.map(|seq| (seq, decisions.otherwise(seq)));
+        let otherwise = self.decided_at.filter(|_| self.has_ended).map(|seq| (seq, decisions.otherwise(seq)));
+        let last_failure = failures::all(account).pop().filter(|_| self.tells_failure);
         html! {
             h1 { (self.sentence) }
             p.lede {
@@ -113,9 +112,15 @@ impl Headline {
                 @for sentence in &self.besides { " " (sentence) }
             }
             dl.basis {
-                @if let Some(failure) = &self.failure { dt { "Last failure" } dd { samp { (failure) } } }
+                @if let Some(failure) = last_failure {
+                    dt { "Last failure" }
+                    dd {
+                        (name(&failure.step, labels)) ", " (text(&failures::occasion(failure))) ": "
+                        (failures::reason(failure, decisions))
+                    }
+                }
                 @if let Some((seq, changes)) = otherwise.filter(|(_, changes)| !changes.is_empty()) {
-                    dt { "To change " (decisions.link(seq)) }
+                    dt { (decisions.link(seq)) " would have changed with" }
                     dd { ul { @for change in changes { li { (prose(change)) } } } }
                 }
             }
@@ -147,8 +152,8 @@ fn deciding_gate(state: &State) -> Option<(u32, &GateState)> {
 fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: &Labels) -> Markup {
     let at = gate.map(|gate| {
         html! {
-            @if !gate.step.is_workflow_itself() { " at " var { (labels.name(&gate.step)) } }
-            " because " (why(&gate.cause, gate.diagnosis))
+            @if !gate.step.is_workflow_itself() { " at " var { (text(&labels.name(&gate.step))) } }
+            " because " (text(&why(&gate.cause, gate.diagnosis)))
         }
     });
     let busy =
@@ -156,7 +161,7 @@ fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: 
     let meanwhile = match (&at, busy.collect::<Vec<_>>().as_slice()) {
         (Some(at), _) => html! { " while it waited" (at) },
         (None, []) => html! {},
-        (None, [(one, _)]) => html! { " while " var { (labels.name(one)) } " ran" },
+        (None, [(one, _)]) => html! { " while " var { (text(&labels.name(one))) } " ran" },
         (None, many) => html! { " while " (many.len()) " steps ran" },
     };
     let failed = account
@@ -174,8 +179,8 @@ fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: 
         (Some(Ending::Failed), ..) => {
             html! { "stopped because " (why(&Cause::Suspected(Suspicion::Restored), Diagnosis::InDoubt)) }
         }
-        (Some(ending), ..) => html! { "was " (ending) (meanwhile) },
-        (None, Some(by), _) => html! { "was rejected by " (gist(by)) (meanwhile) },
+        (Some(ending), ..) => html! { "was " (text(&ending.to_string())) (meanwhile) },
+        (None, Some(by), _) => html! { "was rejected by " (text(&gist(by))) (meanwhile) },
         (None, None, Some(at)) if state.status() == Status::Parked => html! { "parked" (at) },
         (None, None, Some(at)) => html! { "waits for a person" (at) },
         (None, None, None) if state.departure == Some(Departure::Interrupted) => {
@@ -189,34 +194,35 @@ fn sentence(state: &State, gate: Option<&GateState>, account: &Account, labels: 
     html! { var { (state.run) } " " (did) "." }
 }
 
-fn responses(state: &State, labels: &Labels) -> Option<String> {
-    let given: Vec<_> = state.gates.values().filter_map(|gate| Some((gate, gate.answer.as_ref()?))).collect();
-    let told = given.iter().rev().take(MOST_TOLD).rev();
-    let tell = |(gate, answer): &(&GateState, &recoup_projector::Answer)| {
+fn responses(history: &History, state: &State, labels: &Labels) -> Option<Markup> {
+    let tell = |event: &Event| {
+        let Event::Responded { gate, answer } = event else { return None };
         let said = answer.response.to_string();
-        let stop = if said.ends_with(".\"") { "" } else { "." };
-        format!("At {}, {} answered: {said}{stop}", labels.name(&gate.step), gist(&answer.by))
+        Some(html! {
+            "At " (text(&labels.name(&state.gates[gate].step))) ", " (text(&gist(&answer.by)))
+            " answered: " (text(&said)) @if !said.ends_with(".\"") { "." }
+        })
     };
-    let told = told.map(tell).collect::<Vec<_>>().join(" ");
-    let answered = match given.len() {
-        0 if state.gates.is_empty() => return None,
-        0 => "Nobody answered.".into(),
-        1..=MOST_TOLD => told,
-        all => format!("It took {all} responses, and these came last. {told}"),
-    };
-    Some(match state.open_gate_count() {
-        0 | 1 => answered,
-        open => format!("{answered} {open} gates are open."),
+    let given: Vec<_> = history.commits.iter().flat_map(|commit| &commit.events).filter_map(tell).collect();
+    let open = state.open_gate_count();
+    (!state.gates.is_empty()).then(|| {
+        html! {
+            @if given.is_empty() { @if open > 0 { "Nobody has answered yet." } @else { "Nobody answered." } }
+            @if given.len() > MOST_TOLD { "It took " (given.len()) " responses, and these came last." }
+            @for sentence in &given[given.len().saturating_sub(MOST_TOLD)..] { " " (sentence) }
+            @if open > 1 { " " (open) " gates are open." }
+        }
     })
 }
 
-fn gaps(state: &State, labels: &Labels) -> Option<String> {
-    let gaps = state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Done(_, Completion::Gap)));
+fn gaps(state: &State, labels: &Labels) -> Option<Markup> {
+    let gaps =
+        state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Done(_, how) if how.is_gap()));
     let gaps: Vec<_> = gaps.map(|(path, _)| labels.name(path)).collect();
-    (!gaps.is_empty()).then(|| format!("It went on without {}.", list(&gaps)))
+    (!gaps.is_empty()).then(|| html! { "It went on without " (text(&list(&gaps))) "." })
 }
 
-fn compensation(state: &State, labels: &Labels) -> Option<String> {
+fn compensation(state: &State, labels: &Labels) -> Option<Markup> {
     if state.is_active() || state.status() == Status::Completed || state.undos.is_empty() {
         return None;
     }
@@ -227,42 +233,7 @@ fn compensation(state: &State, labels: &Labels) -> Option<String> {
         .map(|undo| labels.name(&undo.step))
         .collect();
     Some(match standing.as_slice() {
-        [] => "All work that has a compensation was undone.".into(),
-        steps => format!("The work of {} is not undone.", list(steps)),
+        [] => html! { "All work that has a compensation was undone." },
+        steps => html! { "The work of " (text(&list(steps))) " is not undone." },
     })
-}
-
-/// Each gate, with its response.
-pub fn gates(account: &Account, decisions: &Decisions, labels: &Labels) -> Markup {
-    let gate = |activity| match activity {
-        &Activity { kind: ActivityKind::Gate(number, diagnosis), .. } => Some((activity, number, diagnosis)),
-        _ => None,
-    };
-    let mut gates: Vec<_> = account.activities.iter().filter_map(gate).collect();
-    let dropped = keep(&mut gates, MOST_GATES, |(gate, ..)| gate.status == ActivityStatus::Open);
-    html! {
-        @if !gates.is_empty() {
-            section #gates {
-                h2 { "Who answered what" }
-                table {
-                    thead { tr { th { "Gate" } th { "Response" } th.number { "Waited" } } }
-                    @for (gate, number, diagnosis) in gates {
-                        tr {
-                            td {
-                                (labels.name(&gate.step))
-                                small { "gate " (number) ", " (diagnosis) " " (decisions.link(gate.seq)) }
-                            }
-                            @match (gate.status, gate.ended_by) {
-                                (ActivityStatus::Done, Some(seq)) => td { (gate.note) " " (decisions.link(seq)) },
-                                (ActivityStatus::Open, _) => td.quiet { "none yet" },
-                                _ => td.quiet { "none: " (gate.note) },
-                            }
-                            td.number { @if let Some(time) = gate.time() { (time) } @else { "still open" } }
-                        }
-                    }
-                }
-                (left_out(dropped, "gate", "the open and the latest ones"))
-            }
-        }
-    }
 }

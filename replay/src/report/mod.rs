@@ -1,11 +1,16 @@
-//! The post-mortem as one HTML page. All text passes through `html!`, which escapes it.
+//! The post-mortem as one HTML page. All text passes through `html!`, which escapes it, and users'
+//! text through [`words`] as well.
 
 mod axis;
 mod budgets;
 mod decisions;
+mod failures;
+mod gates;
 mod headline;
+mod next;
 mod spending;
 mod timeline;
+mod words;
 
 use crate::{Account, Difference, History, Labels, Record, Subject};
 use axis::Axis;
@@ -14,8 +19,9 @@ use budgets::BudgetChart;
 use decisions::Decisions;
 use headline::Headline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use next::Advice;
 use recoup_projector::display::{count, harmless, status};
-use recoup_projector::{RunId, StepPath, Time};
+use recoup_projector::{RunId, State, StepPath, Time};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use timeline::Reroute;
@@ -27,17 +33,22 @@ impl Subject {
     ///
     /// The page's size is bounded. Of a long history it shows what matters most, and says what it leaves out.
     pub fn report(&self) -> Result<String, Difference> {
-        self.report_labelled(&Labels::default())
+        self.report_with(&Labels::default(), |_, _| {})
     }
 
     /// As [`report`](Self::report), with each step's item beside its path.
-    pub fn report_labelled(&self, labels: &Labels) -> Result<String, Difference> {
+    ///
+    /// `advise` gets a run's last state, and says what a person can do next. The page opens with that.
+    pub fn report_with(
+        &self,
+        labels: &Labels,
+        advise: impl FnOnce(&State, &mut Advice),
+    ) -> Result<String, Difference> {
         let page = match self {
-            Self::Run(history) => Page::of_run(history, labels)?,
+            Self::Run(history) => Page::of_run(history, labels, advise)?,
             Self::Job(record) => Page::of_job(record, labels)?,
         };
-        // Control characters would hide or reorder text here, as they do in a terminal.
-        Ok(harmless(&page.render().into_string()))
+        Ok(page.render().into_string())
     }
 }
 
@@ -48,6 +59,7 @@ struct Page<'a> {
     /// What the replay checked, such as `47 commits`.
     replayed: String,
     headline: Headline,
+    next: Markup,
     account: Account,
     reroutes: Vec<Reroute>,
     charts: Vec<BudgetChart>,
@@ -55,17 +67,25 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn of_run(history: &'a History, labels: &'a Labels) -> Result<Self, Difference> {
+    fn of_run(
+        history: &'a History,
+        labels: &'a Labels,
+        advise: impl FnOnce(&State, &mut Advice),
+    ) -> Result<Self, Difference> {
         let state = history.replay()?;
         let account = Account::of(&history.commits);
         let headline = Headline::of_run(history, &state, &account, labels);
+        let decisions = Decisions::of_run(history, labels, headline.decided_at);
+        let mut advice = Advice::default();
+        advise(&state, &mut advice);
         Ok(Self {
             name: &history.run,
             labels,
             replayed: count(history.commits.len(), "commit"),
             reroutes: Reroute::of_run(history),
             charts: BudgetChart::of_run(history, &state),
-            decisions: Decisions::of_run(history, labels, headline.decided_at),
+            next: advice.render(&state, &account, &decisions, labels),
+            decisions,
             headline,
             account,
         })
@@ -79,6 +99,7 @@ impl<'a> Page<'a> {
             labels,
             replayed: count(record.entries().len(), "attempt"),
             headline: Headline::of_job(&record.entries()[0].job, &chain),
+            next: html! {},
             reroutes: Reroute::of_job(record),
             charts: BudgetChart::of_job(record),
             decisions: Decisions::of_job(record, &chain),
@@ -86,9 +107,26 @@ impl<'a> Page<'a> {
         })
     }
 
+    /// Each section that has something to say, with its id and its title.
+    fn sections(&self) -> Vec<(&'static str, &'static str, Markup)> {
+        let Self { labels, account, decisions, .. } = self;
+        let axis = Axis::of(account);
+        let mut sections = vec![
+            ("next", "What to do next", self.next.clone()),
+            ("timeline", "Timeline", timeline::render(account, &self.reroutes, &axis, decisions, labels)),
+            ("budgets", "Budgets", budgets::render(&self.charts, &axis, labels)),
+            ("failures", "Failures", failures::render(account, decisions, labels)),
+            ("gates", "Gates", gates::render(account, decisions, labels)),
+            ("spending", "Cost and time", spending::render(account, decisions, labels)),
+            ("decisions", "Decisions", decisions.render()),
+        ];
+        sections.retain(|(.., body)| !body.0.is_empty());
+        sections
+    }
+
     fn render(&self) -> Markup {
         let Self { name, labels, account, decisions, .. } = self;
-        let axis = Axis::of(account);
+        let sections = self.sections();
         let style = harmless(STYLE);
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
@@ -110,19 +148,24 @@ impl<'a> Page<'a> {
                     header {
                         p.eyebrow {
                             span.status.(self.headline.tone) { (status(self.headline.status)) }
-                            span { "Post-mortem" } span { (date(account.began)) }
+                            span { "Post-mortem" } span { "Began " (date(account.began)) }
                         }
-                        (self.headline.render(account, decisions))
+                        (self.headline.render(account, decisions, labels))
+                    }
+                    nav #sections aria-label="Sections" {
+                        @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } }
                     }
                     main {
-                        (timeline::render(account, &self.reroutes, &axis, decisions, labels))
-                        (budgets::render(&self.charts, &axis, labels))
-                        (headline::gates(account, decisions, labels))
-                        (spending::render(account, decisions, labels))
-                        (decisions.render())
+                        @for (id, title, body) in &sections {
+                            section id=(id) {
+                                div.heading { h2 { (title) } a href="#sections" { "Sections" } }
+                                (body)
+                            }
+                        }
                     }
                     footer {
-                        "recoup replayed the " (self.replayed) " of " (name) ", and the replay agrees. "
+                        "recoup replayed the " (self.replayed) " of " (words::text(name.as_str()))
+                        ", and the replay agrees. "
                         "The history ends at " (date(account.until)) "."
                     }
                 }
@@ -134,11 +177,6 @@ impl<'a> Page<'a> {
 fn date(time: Time) -> String {
     let moment = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
     moment.map_or("an unknown date".into(), |moment| moment.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
-}
-
-/// The rules' own words, in which backticks mark code.
-fn prose(text: &str) -> Markup {
-    html! { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 /// Sorts steps as they began, each beneath the step that holds it, and items by number.

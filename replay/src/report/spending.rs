@@ -1,23 +1,13 @@
 //! Cost and time by step, engine and attempt.
 
+use super::words::{name, text};
 use super::{Decisions, axis::percent, keep, left_out, sort_by_step};
-use crate::{Account, Labels, Total, labels::short};
+use crate::{Account, Labels, Total};
 use maud::{Markup, html};
-use recoup_projector::{StepPath, display::count};
+use recoup_projector::display::count;
 
 const MOST_STEPS: usize = 40;
 const MOST_ATTEMPTS: usize = 300;
-
-/// A step's path, with its holders in the background, and its item.
-pub fn name(step: &StepPath, labels: &Labels) -> Markup {
-    html! {
-        span {
-            @if let Some(parent) = step.parent() { span.quiet { (parent) "/" } wbr; }
-            (step.name())
-            @if let Some(item) = labels.item(step.as_str()) { " (" (short(item)) ")" }
-        }
-    }
-}
 
 /// Cells for time and cost, each with its share of the whole.
 fn cells(total: &Total, whole: &Total) -> Markup {
@@ -69,7 +59,10 @@ fn by_engine(account: &Account, whole: &Total) -> Markup {
                 (head("Engine", "Attempts"))
                 @for (engine, total) in &engines {
                     tr {
-                        td { (engine) @if let Some(tokens) = total.tokens { small { (count(tokens, "token")) } } }
+                        td {
+                            (text(engine.as_str()))
+                            @if let Some(tokens) = total.tokens { small { (count(tokens, "token")) } }
+                        }
                         td.number { (total.attempts) } (cells(total, whole))
                     }
                 }
@@ -89,8 +82,12 @@ fn by_attempt(account: &Account, whole: &Total, decisions: &Decisions, labels: &
                 @for (activity, attempt) in attempts {
                     tr {
                         td {
-                            (name(&activity.step, labels)) @if let Some(engine) = &attempt.engine { " on " (engine) }
-                            small { (activity.note) " " (decisions.link(activity.ended_by.unwrap_or(activity.seq))) }
+                            (name(&activity.step, labels))
+                            @if let Some(engine) = &attempt.engine { " on " (text(engine.as_str())) }
+                            small {
+                                (text(&activity.note)) " "
+                                (decisions.link(activity.ended_by.unwrap_or(activity.seq)))
+                            }
                         }
                         td.number { (attempt.number) } (cells(&Total::default().with((activity, attempt)), whole))
                     }
@@ -105,16 +102,13 @@ pub fn render(account: &Account, decisions: &Decisions, labels: &Labels) -> Mark
     let whole = account.total();
     html! {
         @if whole.attempts > 0 {
-            section #spending {
-                h2 { "Cost and time" }
-                (by_step(account, &whole, labels))
-                (by_engine(account, &whole))
-                (by_attempt(account, &whole, decisions, labels))
-                p.note {
-                    "A step's row includes the steps inside it, and times add up also where steps ran at once."
-                    @if whole.unpriced + whole.untimed > 0 {
-                        " " b { "?" } " is unknown: no cost was reported, or the attempt was lost or has not ended."
-                    }
+            (by_step(account, &whole, labels))
+            (by_engine(account, &whole))
+            (by_attempt(account, &whole, decisions, labels))
+            p.note {
+                "A step's row includes the steps inside it, and times add up also where steps ran at once."
+                @if whole.unpriced + whole.untimed > 0 {
+                    " " b { "?" } " is unknown: no cost was reported, or the attempt was lost or has not ended."
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! The timeline: a lane for each step.
 
 use super::axis::{Axis, percent};
-use super::{Decisions, keep, sort_by_step};
+use super::{Decisions, keep, sort_by_step, words};
 use crate::{Account, Activity, ActivityKind, ActivityStatus, History, Labels, Record};
 use maud::{Markup, html};
-use recoup_projector::display::count;
+use recoup_projector::display::{count, harmless};
 use recoup_projector::reroute::{Choice, Paid};
 use recoup_projector::{Event, StepPath, Time};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -18,7 +18,7 @@ const LEGEND: [(&str, &str); 9] = [
     ("stopped", "stopped or under way"),
     ("lost", "lost"),
     ("generation", "generation"),
-    ("backoff", "backoff"),
+    ("backoff", "backoff or other wait"),
     ("gate", "gate"),
     ("reroute", "reroute"),
     ("undo", "compensation"),
@@ -144,9 +144,10 @@ impl Mark {
         };
         // What the label takes of a phone's lane, in percent. A wider screen's lane is 1.6 times as long.
         let needs = 0.6 + 2.0 * self.label.chars().count() as f64;
+        let title = harmless(&self.title);
         html! {
-            a.(self.kind).(self.tone) href=[decisions.href(self.seq)] aria-label=(self.title) {
-                title { (self.title) @if self.joined > 0 { " (and " (self.joined) " more)" } }
+            a.(self.kind).(self.tone) href=[decisions.href(self.seq)] aria-label=(title) {
+                title { (title) @if self.joined > 0 { " (and " (self.joined) " more)" } }
                 @if self.kind != "reroute" { rect x=(x) y=(y) width=(percent(width)) height=(height) rx=[(self.joined == 0).then_some(2)] {} }
                 @match self.kind {
                     "gate" if self.joined == 0 => svg x=(x) y="14" { path d="M0-7 7 0 0 7-7 0z" {} },
@@ -221,7 +222,8 @@ pub fn render(
     let mut own: Vec<_> = lanes.iter().collect();
     keep(&mut own, MOST_LANES, |lane| {
         let width: f64 = lane.marks.iter().map(|mark| mark.right - mark.left).sum();
-        (lane.marks.iter().any(|mark| mark.kind == "gate"), lane.marks.len(), (width * 1e6) as u64)
+        let gates = lane.marks.iter().filter(|mark| mark.kind == "gate").count();
+        (gates, lane.marks.len(), (width * 1e6) as u64)
     });
     let own: HashSet<_> = own.iter().map(|lane| lane.step).collect();
     let (own, others): (Vec<_>, Vec<_>) = lanes.into_iter().partition(|lane| own.contains(lane.step));
@@ -229,22 +231,19 @@ pub fn render(
     let crowded = shared || own.iter().any(|lane| lane.marks.len() > COLUMNS);
     let rest = count(others.len(), "other step");
     let rows = html! {
-        @for Lane { step, marks } in own { (row(super::spending::name(step, labels), marks, decisions)) }
+        @for Lane { step, marks } in own { (row(words::name(step, labels), marks, decisions)) }
         @if !others.is_empty() {
             (row(html! { i { (rest) } }, others.into_iter().flat_map(|lane| lane.marks).collect(), decisions))
         }
     };
     html! {
-        section #timeline {
-            h2 { "Timeline" }
-            (axis.chart(rows))
-            ul.legend { @for (class, text) in LEGEND { @if drawn.contains(class) { li.(class) { (text) } } } }
-            (axis.caption())
-            @if crowded {
-                p.note.omission {
-                    "Marks too close to tell apart are joined."
-                    @if shared { " The " (MOST_LANES) " steps with most gates, tries and time have lanes of their own." }
-                }
+        (axis.chart(rows))
+        ul.legend { @for (class, text) in LEGEND { @if drawn.contains(class) { li.(class) { (text) } } } }
+        (axis.caption())
+        @if crowded {
+            p.note.omission {
+                "Marks too close to tell apart are joined."
+                @if shared { " The " (MOST_LANES) " steps with most gates, tries and time have lanes of their own." }
             }
         }
     }
