@@ -41,8 +41,8 @@ pub use recoup_ledger::pools::PoolReport;
 pub use recoup_ledger::successor::{Inherited, Successor};
 pub use recoup_ledger::upkeep::{Finding, Findings, Loss, Salvaged};
 pub use recoup_ledger::{
-    Answered, Budgets, Declined, Difference, Gate, Log, PastFailure, PastResponse, RunReport, StepFailed,
-    StepReport, UndoReport, WaitsFor,
+    Answered, Budgets, Declined, Difference, Gate, Log, PastFailure, PastResponse, RunReport, Shown,
+    StepFailed, StepReport, UndoReport, WaitsFor,
 };
 pub use recoup_ledger::{
     Changes, Checkpoint, Error, Gates, Receipt, Reply, Stop, Summary, Undriven, default_ledger,

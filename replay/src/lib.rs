@@ -25,6 +25,8 @@ pub use explain::{Basis, Explanation, Fact};
 pub use export::{ReadError, read_export, write_export, write_labelled_export};
 pub use labels::{Labels, one_line, with_item};
 pub use record::{Entry, Record};
+#[cfg(feature = "report")]
+pub use report::Advice;
 pub use rule::Rule;
 pub use spending::Spending;
 pub use stats::{Attempts, Failures, Stats, Waits};

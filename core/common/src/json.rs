@@ -79,6 +79,32 @@ pub fn fields(json: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
     serde_json::from_str(json).map(|Fields(fields)| fields)
 }
 
+/// JSON laid out on indented lines. Its numbers keep their digits, and its fields their order.
+pub fn indented(json: &str) -> String {
+    indented_to(json, DEEPEST_LAYOUT)
+}
+
+/// What lies deeper than this stays on one line, since each level reads all that is inside it.
+pub const DEEPEST_LAYOUT: u32 = 8;
+
+fn indented_to(json: &str, depth: u32) -> String {
+    let Some(depth) = depth.checked_sub(1) else { return json.to_owned() };
+    let block = |open: char, entries: Vec<String>, close: char| match entries.join(",\n") {
+        lines if lines.is_empty() => format!("{open}{close}"),
+        lines => format!("{open}\n  {}\n{close}", lines.replace('\n', "\n  ")),
+    };
+    if let Ok(fields) = fields(json) {
+        let field = |(name, value): (String, &RawValue)| {
+            format!("{}: {}", Value::from(name), indented_to(value.get(), depth))
+        };
+        block('{', fields.into_iter().map(field).collect(), '}')
+    } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) {
+        block('[', items.into_iter().map(|item| indented_to(item.get(), depth)).collect(), ']')
+    } else {
+        json.to_owned()
+    }
+}
+
 /// A string's bytes. Python's spelling of a byte that is not UTF-8, as in a file's name, is that byte again,
 /// and any other half of a surrogate pair is U+FFFD.
 pub fn bytes(json: &str) -> Option<Vec<u8>> {

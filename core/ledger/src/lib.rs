@@ -26,6 +26,7 @@ mod values;
 pub use changes::{Changes, Gates, Packed};
 pub use checkpoint::{Budgets, Difference, Gate, ItemLabels, PassedOver, PastFailure, PastResponse, Tried};
 pub use checkpoint::{Checkpoint, JobFiles, RunReport, StepReport, UndoReport, WORK_FOLDER, WaitsFor};
+pub use checkpoint::{LARGEST_NOTIFICATION, Shown};
 pub use error::{Declined, Error, StepFailed, check_size};
 pub use handle::{Journal, LedgerHandle, Observer, RunListener, Stop};
 pub use log::Log;

@@ -17,6 +17,9 @@ const BUNDLE: u8 = b'b';
 /// Stands in place of a value that a salvage could not save.
 pub(crate) const LOST: &[u8] = b"lost in a salvage";
 
+/// Stands in place of a value that a preview does not load.
+pub(crate) const TOO_LARGE: &str = "(too large for a preview)";
+
 /// An artifact made of other artifacts. It is stored as their digests, so nothing is kept twice.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Bundle {
@@ -159,6 +162,39 @@ impl Values {
             Ok(artifacts)
         }
         .boxed()
+    }
+
+    /// Loads as much of a value as fits in `room` bytes. A note stands in place of each part that does not.
+    pub(crate) fn load_within(&self, digest: Option<Digest>, room: usize) -> Boxed<Result<Artifact, Error>> {
+        let this = self.clone();
+        async move {
+            let Some(digest) = digest else { return Ok(Artifact::Null) };
+            let stored = this.store.blobs_up_to(this.run.as_str(), vec![digest.0.to_vec()], room).await?;
+            let Some(bytes) = stored.into_iter().flatten().next() else {
+                return Ok(Artifact::Text(TOO_LARGE.into()));
+            };
+            let is_a_bundle = bytes.first() == Some(&BUNDLE) && this.digest(&bytes) == digest;
+            let json = match is_a_bundle.then(|| recoup_projector::format::decode(&bytes[1..])) {
+                Some(Ok(Bundle::List(items))) => Artifact::of(&this.share(items, room).await?),
+                Some(Ok(Bundle::Map(parts))) => {
+                    let values = this.share(parts.values().copied().collect(), room).await?;
+                    Artifact::of(&parts.keys().zip(values).collect::<BTreeMap<_, _>>())
+                }
+                _ => return this.open(digest, Some(bytes)).await,
+            };
+            json.map_err(|error| Error::damaged(error.to_string()))
+        }
+        .boxed()
+    }
+
+    async fn share(&self, parts: Vec<Option<Digest>>, mut room: usize) -> Result<Vec<Artifact>, Error> {
+        let mut values = Vec::new();
+        for part in parts {
+            let value = self.load_within(part, room).await?;
+            room = room.saturating_sub(value.bytes().len());
+            values.push(value);
+        }
+        Ok(values)
     }
 
     /// Those of these values that are small, as they are stored.

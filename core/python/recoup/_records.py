@@ -76,6 +76,9 @@ class Gate:
     commands: list[str]
     schema: dict[str, Any] | None = None
     alike: list[str] = field(default_factory=list)
+    text: str = ""
+    obstacle: str | None = None
+    is_shortened: bool = False
 
 
 @dataclass(frozen=True)

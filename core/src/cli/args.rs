@@ -69,6 +69,11 @@ pub enum Verb {
     },
     /// Show the open gates, which are questions for a person, and the commands that answer them
     Inbox,
+    /// Show all of one gate, with a diff in colour, through the pager
+    Show {
+        /// The gate, such as demo:1, or a run that has one open gate
+        gate: String,
+    },
     /// Answer one or more gates
     Respond(Respond),
     /// Send a run a message, for a `receive` step to take
@@ -244,7 +249,7 @@ pub struct Driving {
 
 #[derive(clap::Args)]
 pub struct Respond {
-    /// The gate, such as demo:1, or several: demo:1,demo:4 or demo:1-9
+    /// The gate, such as demo:1, or several: demo:1,demo:4 or demo:1-9. A run stands for its one open gate
     #[arg(value_name = "GATE")]
     pub gates: String,
     /// The response. If you leave it out on a terminal, you are asked for it

@@ -2,15 +2,15 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, offers};
-use crate::{Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
-use recoup_projector::Cause;
+use crate::{AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
+use recoup_common::form::FormField;
 use recoup_projector::display::list;
+use recoup_projector::{Cause, Obstacle};
 use recoup_replay::{one_line, with_item};
 use std::collections::BTreeMap;
 
 const LINES_SHOWN: usize = 8;
 const MEMBERS_SHOWN: usize = 20;
-const THE_REST: &str = "    … the rest is in `recoup inbox --json`\n";
 const LONGEST_RANGE: u32 = 100_000;
 
 impl Cli {
@@ -22,6 +22,23 @@ impl Cli {
             gates => output::text(&self.gates(&ledger, &gates))?,
         }
         Ok(Exit::Done)
+    }
+
+    /// The ledger, and the gates that a word names. A run stands for its one open gate.
+    pub async fn named_gates(&self, word: &str) -> Result<(AsyncLedger, Vec<GateId>), Error> {
+        if word.contains([':', ',']) {
+            let ids = read_ids(word)?;
+            return Ok((self.open_for(ids[0].run.as_str()).await?, ids));
+        }
+        let ledger = self.open_for(word).await?;
+        let checkpoint = ledger.checkpoint(word).await?;
+        let state = checkpoint.state();
+        let ids: Vec<_> = state.open_gates().into_iter().map(|number| state.gate_id(number)).collect();
+        match ids.len() {
+            1 => Ok((ledger, ids)),
+            0 => Err(Error::Invalid(format!("{word} has no open gate: it is {}", state.status()))),
+            open => Err(Error::Invalid(format!("{word} has {open} open gates, so name one: {}", list(&ids)))),
+        }
     }
 
     /// Gates that failed alike are shown once, with commands that answer them all.
@@ -64,10 +81,10 @@ pub fn describe(group: &[&Gate]) -> String {
         let lines: Vec<_> = gate.message.lines().collect();
         text += &indent(&lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n"), "  | ");
     }
-    text + &shown(&gate.artifacts) + &differences(gate) + &facts(gate)
+    text + &shown(gate) + &differences(gate) + &facts(gate)
 }
 
-fn heading(gate: &Gate) -> String {
+pub fn heading(gate: &Gate) -> String {
     let rung = gate.tier.map_or("parked".into(), |tier| format!("on tier {tier}"));
     let step = with_item(&gate.step, gate.item.as_deref());
     let mut text = format!("{}  {step}  {}, {rung}\n", gate.id, gate.diagnosis);
@@ -108,12 +125,12 @@ fn differences(gate: &Gate) -> String {
             &table(&[vec![format!("    {before}"), one_line(&was)], vec!["    now".into(), one_line(&now)]]);
     }
     if is_cut {
-        text += THE_REST;
+        text += &the_rest(gate);
     }
     text
 }
 
-fn facts(gate: &Gate) -> String {
+pub fn facts(gate: &Gate) -> String {
     let mut facts = Vec::new();
     let mut fact = |name: &str, value: String| {
         if !value.is_empty() {
@@ -121,6 +138,13 @@ fn facts(gate: &Gate) -> String {
         }
     };
     fact("missing", list(&gate.missing));
+    for field in gate.schema.iter().flat_map(|form| form.fields()) {
+        fact(&field.name, wanted(field));
+    }
+    // With no work to send back, nobody looks for a way to.
+    if let Some(obstacle) = gate.obstacle.as_ref().filter(|why| **why != Obstacle::NoWork.to_string()) {
+        fact("instruct", format!("not offered: {obstacle}"));
+    }
     if gate.cause != Cause::Approval {
         fact("why", gate.why.clone());
     }
@@ -145,20 +169,28 @@ fn facts(gate: &Gate) -> String {
     table(&facts)
 }
 
+/// What a field of a question takes.
+pub fn wanted(field: &FormField) -> String {
+    let about = field.description.as_ref().map(|about| format!("{about}: ")).unwrap_or_default();
+    let default = field.default_text().map(|text| format!(" [{text}]")).unwrap_or_default();
+    one_line(&format!("{about}{}{default}", field.wants()))
+}
+
 /// The start of each artifact that an approval is about.
-fn shown(artifacts: &Artifact) -> String {
-    let one = |name: &str, value: &serde_json::Value| {
-        let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
-        let start: Vec<String> =
-            text.lines().take(LINES_SHOWN * 3).map(|line| line.chars().take(300).collect()).collect();
-        let more = if start.join("\n").len() < text.trim_end().len() { THE_REST } else { "" };
-        format!("  {name}:\n{}{more}", indent(&start.join("\n"), "    "))
-    };
-    match artifacts.parse().unwrap_or_default() {
-        serde_json::Value::Null => String::new(),
-        serde_json::Value::Object(parts) => parts.iter().map(|(name, value)| one(name, value)).collect(),
-        value => one("value", &value),
+fn shown(gate: &Gate) -> String {
+    let mut is_cut = gate.is_shortened;
+    let mut text = String::new();
+    for part in gate.shown() {
+        let lines = part.text.lines().take(LINES_SHOWN * 3).map(|line| line.chars().take(300).collect());
+        let start = lines.collect::<Vec<String>>().join("\n");
+        is_cut |= start.len() < part.text.replace('\r', "").trim_end().len();
+        text += &format!("  {}:\n{}", one_line(&part.name), indent(&start, "    "));
     }
+    if is_cut { text + &the_rest(gate) } else { text }
+}
+
+fn the_rest(gate: &Gate) -> String {
+    format!("    … the rest is in `recoup show {}`\n", gate.id)
 }
 
 fn budgets(gate: &Gate) -> String {
@@ -190,7 +222,7 @@ fn write_ids(group: &[&Gate]) -> String {
     group.chunk_by(follows).map(range).collect::<Vec<_>>().join(",")
 }
 
-pub fn read_ids(text: &str) -> Result<Vec<GateId>, Error> {
+fn read_ids(text: &str) -> Result<Vec<GateId>, Error> {
     let mut ids = Vec::new();
     for word in text.split(',').map(str::trim) {
         let range = word.rsplit_once('-').filter(|(first, _)| first.contains(':'));

@@ -13,11 +13,13 @@ mod offers;
 mod output;
 mod pool;
 mod progress;
+mod prompt;
 mod replay;
 mod report;
 mod rerun;
 mod respond;
 mod send;
+mod show;
 mod signals;
 mod spending;
 mod stats;
@@ -116,6 +118,7 @@ impl Cli {
             Verb::Rerun(args) => self.rerun(args).await,
             Verb::Check { file } => self.check(&file),
             Verb::Inbox => self.inbox().await,
+            Verb::Show { gate } => self.show_gate(&gate).await,
             Verb::Respond(respond) => self.respond(respond).await,
             Verb::Send(message) => self.send(message).await,
             Verb::Cancel { run, by } => self.cancel(&run, by).await,
@@ -153,7 +156,11 @@ impl Cli {
     }
 
     async fn open(&self) -> Result<AsyncLedger, Error> {
-        AsyncLedger::open(self.place()?).await
+        let ledger = AsyncLedger::open(self.place()?).await?;
+        if !self.json {
+            ledger.handle().list_previews();
+        }
+        Ok(ledger)
     }
 
     /// Only starting work makes a ledger. Looking for one must not leave one behind.

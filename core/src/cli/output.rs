@@ -5,6 +5,7 @@ pub use recoup_projector::display::count;
 use recoup_projector::display::{harmless, is_harmful};
 use serde::Serialize;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::process::{Command, Stdio};
 
 /// Writes a result. A reader that has seen enough, such as `head`, is no error.
 pub fn write(print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
@@ -20,6 +21,29 @@ pub fn write(print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(),
 /// Prints a result for people. Whatever steps wrote in it stays text.
 pub fn text(text: &str) -> Result<(), Error> {
     write(|out| writeln!(out, "{}", harmless(text.trim_end())))
+}
+
+/// Prints text that is harmless already. On a terminal it goes through `$PAGER`, or else `less`, if that starts.
+pub fn page(text: &str) -> Result<(), Error> {
+    let pager = std::env::var("PAGER").unwrap_or("less".into());
+    let words = pager.split_whitespace();
+    let start = |program| {
+        // As git has it: keep the colours, and leave at once if the text fits the screen.
+        let options = std::env::var_os("LESS").unwrap_or("FRX".into());
+        Command::new(program)
+            .args(words.clone().skip(1))
+            .env("LESS", options)
+            .stdin(Stdio::piped())
+            .spawn()
+            .ok()
+    };
+    let Some(mut pager) = words.clone().next().filter(|_| io::stdout().is_terminal()).and_then(start) else {
+        return write(|out| out.write_all(text.as_bytes()));
+    };
+    // A reader may leave before the end.
+    _ = pager.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
+    _ = pager.wait();
+    Ok(())
 }
 
 /// JSON leaves some characters that a terminal obeys as they are, so those are escaped too.

@@ -3,7 +3,7 @@
 use super::{Cli, Finish, gates, offers};
 use crate::{Error, Gate, RunReport};
 use recoup_common::text::shell_word;
-use recoup_projector::State;
+use recoup_projector::{Ending, State};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -66,6 +66,18 @@ fn ways_on(state: &State, report: &RunReport, ledger: Option<&str>) -> Vec<(Stri
         (format!("recoup send {run} {topic} VALUE{flag}"), "send the message that it waits for".into())
     };
     let mut commands: Vec<_> = topics.into_iter().map(send).collect();
+    match (&state.successor, &state.ending) {
+        (Some(successor), _) => {
+            commands.push((format!("recoup report {successor}{flag}"), "see its successor".into()));
+        }
+        (None, Some(Ending::Cancelled { .. } | Ending::TimedOut)) if state.setup.workflow.is_some() => {
+            commands.push((
+                format!("recoup rerun {run} --dry-run{flag}"),
+                "see what a successor would keep, and what it would run".into(),
+            ))
+        }
+        _ => {}
+    }
     // Only its own program can drive a run that has no workflow file.
     if state.ending.is_none() && state.driver.is_none() && state.setup.workflow.is_some() {
         let when = if commands.is_empty() && report.gates.is_empty() { "" } else { "then " };

@@ -1,14 +1,10 @@
 //! `respond`.
 
 use super::args::{Driving, Extras, Respond, pair};
-use super::{Cli, Exit, Finish, gates, offers, output};
-use crate::{
-    Artifact, AsyncLedger, Diagnosis, Error, Gate, GateId, LARGEST_VALUE, Offer, Refusal, Reply, RunId,
-    Status,
-};
+use super::{Cli, Exit, Finish, offers, output, prompt};
+use crate::{Artifact, AsyncLedger, Error, LARGEST_VALUE, Offer, Refusal, Reply, RunId, Status};
 use serde_json::json;
-use std::collections::BTreeSet;
-use std::io::{IsTerminal, Read};
+use std::io::Read;
 
 fn invalid<T>(why: impl Into<String>) -> Result<T, Error> {
     Err(Error::Invalid(why.into()))
@@ -31,7 +27,7 @@ fn data(words: &[String], flag: &str, files: &[String]) -> Result<Vec<(String, S
     words.iter().map(|word| pair(word, flag)).chain(files.iter().map(|word| read_file(word))).collect()
 }
 
-fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Error> {
+pub fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Error> {
     let Extras { files, provide, instruct } = extras;
     if !matches!(response, "provide" | "fixed") && !files.is_empty() {
         return invalid("--file goes with provide or fixed");
@@ -62,94 +58,12 @@ fn reply(response: &str, values: &[String], extras: &Extras) -> Result<Reply, Er
     })
 }
 
-fn prompt(question: &str) -> Result<String, Error> {
-    let mut line = String::new();
-    _ = console::Term::stderr().write_str(question);
-    match std::io::stdin().read_line(&mut line) {
-        Ok(1..) => Ok(line.trim().to_owned()),
-        _ => invalid("no response was given, and nothing has changed"),
-    }
-}
-
-/// An empty line is no answer.
-fn prompt_if_any(question: &str) -> Result<Option<String>, Error> {
-    Ok(Some(prompt(question)?).filter(|text| !text.is_empty()))
-}
-
-/// Asks a person, showing only what every one of these gates offers.
-fn ask(open: &[&Gate], mut extras: Extras) -> Result<Reply, Error> {
-    let gate = open[0];
-    let offers: Vec<_> =
-        gate.offers.iter().filter(|offer| open.iter().all(|other| other.offers.contains(offer))).collect();
-    if !std::io::stdin().is_terminal() {
-        return invalid(format!(
-            "name a response; {} offers {}",
-            gate.id,
-            recoup_projector::display::list(&offers)
-        ));
-    }
-    let groups = gates::groups(open.iter().copied());
-    let row = |(number, offer): (usize, &&Offer)| {
-        let meanings: BTreeSet<_> = groups.iter().map(|group| offers::meaning(**offer, group[0])).collect();
-        vec![format!("  {number}"), offer.to_string(), Vec::from_iter(meanings).join("; or ")]
-    };
-    output::say(&format!(
-        "{}\n{}",
-        groups.iter().map(|group| gates::describe(group)).collect::<Vec<_>>().join("\n"),
-        output::table(&(1..).zip(&offers).map(row).collect::<Vec<_>>())
-    ));
-    let offer = loop {
-        let choice = prompt("Which response? ")?;
-        if let Some((_, offer)) = (1..)
-            .zip(&offers)
-            .find(|(number, offer)| [format!("{number}"), offer.to_string()].contains(&choice))
-        {
-            break **offer;
-        }
-    };
-    let values = match offer {
-        Offer::Provide if gate.missing.is_empty() => vec![prompt("NAME=VALUE: ")?],
-        Offer::Provide => gate
-            .missing
-            .iter()
-            .map(|name| Ok(format!("{name}={}", prompt(&format!("{name}: "))?)))
-            .collect::<Result<_, Error>>()?,
-        Offer::Instruct => vec![prompt("The instruction: ")?],
-        Offer::Fixed if gate.diagnosis == Diagnosis::InDoubt => {
-            let text = prompt("How you know that it did not take effect: ")?;
-            if let Some(data) = prompt_if_any("Other data, as NAME=VALUE, if it needs any: ")? {
-                extras.provide.push(data);
-            }
-            if extras.instruct.is_none() {
-                extras.instruct = prompt_if_any("An instruction, if it needs one: ")?;
-            }
-            vec![text]
-        }
-        Offer::Fixed => vec![prompt("What changed: ")?],
-        Offer::Grant => vec![prompt("The new cost limit: ")?],
-        Offer::Confirm if gate.diagnosis == Diagnosis::Diverged => Vec::new(),
-        Offer::Confirm => Vec::from_iter(prompt_if_any("Its artifact, if it has one: ")?),
-        Offer::Retry | Offer::AcceptGap | Offer::Approve | Offer::Decline | Offer::Reject => Vec::new(),
-    };
-    reply(&offer.to_string(), &values, &extras)
-}
-
 impl Cli {
     pub async fn respond(&self, args: Respond) -> Finish {
-        let ids = gates::read_ids(&args.gates)?;
-        let ledger = self.open_for(ids[0].run.as_str()).await?;
+        let (ledger, ids) = self.named_gates(&args.gates).await?;
         let mut reply = match &args.response {
             Some(response) => reply(response, &args.values, &args.extras)?,
-            None => {
-                let inbox = ledger.inbox().await?;
-                let find = |id: &GateId| {
-                    inbox
-                        .iter()
-                        .find(|gate| gate.id == *id)
-                        .ok_or_else(|| Error::Invalid(format!("{id} is not an open gate")))
-                };
-                ask(&ids.iter().map(find).collect::<Result<Vec<_>, _>>()?, args.extras)?
-            }
+            None => prompt::ask(&ledger, &ids, args.extras).await?,
         };
         if let Some(by) = args.by {
             reply = reply.by(by);

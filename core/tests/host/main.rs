@@ -19,6 +19,7 @@ mod jobs;
 mod notifiers;
 mod outages;
 mod own_gates;
+mod reviews;
 mod stories;
 mod waits;
 mod workers;

@@ -83,7 +83,7 @@ impl Decision<'_> {
             _ => {}
         }
         let dependants = match (&order.from, &order.dependants) {
-            (Some(from), _) if !self.state.steps.contains_key(from) => {
+            (Some(from), _) if !self.is_in_the_run(from) => {
                 return Err(Refusal::NoSuchStep(from.clone()));
             }
             (Some(from), None) => self.started_after(from),
@@ -91,6 +91,17 @@ impl Decision<'_> {
         };
         let was_rejected = self.state.rejected_by.is_some() || self.state.status() == Status::Rejected;
         Ok(Plan { from: order.from.as_ref(), dependants, was_rejected })
+    }
+
+    /// Whether a step is known, and is not left over from a plan or a generation that another has replaced.
+    fn is_in_the_run(&self, path: &StepPath) -> bool {
+        let has_no_place = |holder: StepPath| {
+            let holder = self.step(&holder);
+            let is_left_over =
+                matches!(holder.phase, Phase::Done(..)) && self.step(path).phase == Phase::Idle;
+            is_left_over || !holder.spec.kind.holds_steps()
+        };
+        self.state.steps.contains_key(path) && !path.ancestors().any(has_no_place)
     }
 
     /// The steps that started after this one, or one that holds it, had completed beside them.
@@ -130,7 +141,10 @@ impl Decision<'_> {
         if is_named && step.doubts == 0 && !matches!(step.phase, Phase::Done(..)) {
             return Some(Reopening::Named);
         } else if !is_named && !holders().all(has_its_steps_in_force) {
-            return None;
+            // A gate outlasts a generation, but the ending has closed this one, or stripped its response.
+            let has_a_gate = matches!(step.phase, Phase::Gated(_) | Phase::Paid(_)) && step.doubts == 0;
+            let is_needed = !holders().any(|holder| matches!(holder.phase, Phase::Done(..)));
+            return (has_a_gate && is_needed).then_some(Reopening::Unfinished);
         } else if holds_named && !has_its_steps_in_force(step) {
             return Some(Reopening::Depends);
         }

@@ -474,12 +474,15 @@ impl State {
 
     fn suspect(&mut self, path: &StepPath, suspicion: &Suspicion) {
         self.edit(path, |s| s.ran = true);
+        self.leave_an_undone_key(path);
         match suspicion {
             Suspicion::Restored => self.doubt(path),
             // Whatever may have been done is on record already, with its compensation.
             Suspicion::Stopped | Suspicion::Done(_) | Suspicion::Replaces => self.edit(path, |s| {
                 s.doubts += 1;
                 s.suspicion = None;
+                // If a person has finished work done again, that is new work.
+                s.keys.standing.retain(|_| !matches!(suspicion, Suspicion::Done(_)));
             }),
             // The work in question is the other step's, and is undone with that.
             Suspicion::Repeats(_) => self.edit(path, |s| {
@@ -519,7 +522,7 @@ impl State {
             s.phase = Phase::Done(artifact, how);
             s.artifact = artifact;
             s.divergence = None;
-            s.committed |= committed || s.doubts > 0;
+            s.committed |= committed || s.doubts > 0 || how == Completion::Kept;
             s.gap = (how == Completion::Gap).then_some(s.inputs);
             s.doubts = 0;
             s.fingerprint = None;
@@ -531,8 +534,14 @@ impl State {
         });
         self.completions = completions;
         if matches!(how, Completion::Ran | Completion::Confirmed) {
+            self.leave_an_undone_key(path);
             self.record_work(path, true);
             self.note_undo(path, artifact, false);
+        } else if how == Completion::Kept {
+            self.record_work(path, true);
+            if self.has_failed_to_undo(path) {
+                self.note_undo(path, artifact, false);
+            }
         }
     }
 

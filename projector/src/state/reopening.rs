@@ -167,7 +167,10 @@ impl State {
         for path in self.steps.clone().keys() {
             self.edit(path, |step| {
                 step.failing = None;
-                step.phase = step.divergence.take().map_or(step.phase, |before| before.phase);
+                // Once its new arguments are on record, its stored value is of none that are.
+                let before =
+                    step.divergence.take().filter(|it| step.arguments.as_deref() != Some(&it.arguments));
+                step.phase = before.map_or(step.phase, |before| before.phase);
             });
         }
     }

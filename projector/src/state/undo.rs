@@ -64,7 +64,7 @@ impl State {
         let Some(compensator) = step.spec.compensator.clone() else { return };
         let number = self.undos.last().map_or(1, |(number, _)| number + 1);
         let is_the_same =
-            |earlier: &&u32| (self.undos[*earlier].key, self.undos[*earlier].tries) == (step.key, 0);
+            |earlier: &&u32| self.undos[*earlier].key == step.key && self.unsettled.contains_key(*earlier);
         if let Some(first) = step.undos.iter().find(is_the_same) {
             self.repeated_undos.insert_mut(number, *first);
         }
@@ -82,6 +82,21 @@ impl State {
         self.undos.insert_mut(number, undo);
         self.unsettled.set(&number, true);
         self.edit(path, |step| step.undos.push(number));
+    }
+
+    /// Work that follows an undoing has a new key, also if no attempt has begun it, as with a group or a doubt.
+    pub(super) fn leave_an_undone_key(&mut self, path: &StepPath) {
+        let Some(step) = self.steps.get(path) else { return };
+        let mut undos = step.undos.iter().map(|undo| &self.undos[undo]);
+        if undos.any(|undo| undo.key == step.key && undo.progress == Undoing::Done) {
+            self.edit(path, |step| step.key = step.keys.next);
+        }
+    }
+
+    /// Whether the compensation of a step's latest work has been given up.
+    pub(super) fn has_failed_to_undo(&self, path: &StepPath) -> bool {
+        let latest = self.steps.get(path).and_then(|step| step.undos.last());
+        latest.is_some_and(|undo| matches!(self.undos[undo].progress, Undoing::Failed(_)))
     }
 
     /// Forgets the work of a step's latest attempt, which was only in doubt. Tries at undoing it stay on record.

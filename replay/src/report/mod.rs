@@ -19,7 +19,7 @@ use budgets::BudgetChart;
 use decisions::Decisions;
 use headline::Headline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use next::Advice;
+pub use next::Advice;
 use recoup_projector::display::{count, harmless, status};
 use recoup_projector::{RunId, State, StepPath, Time};
 use sha2::{Digest, Sha256};

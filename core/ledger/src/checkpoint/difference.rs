@@ -1,6 +1,6 @@
 //! What a gate shows when a later pass has brought other values than those on record.
 
-use super::Checkpoint;
+use super::{Checkpoint, Extent};
 use crate::Error;
 use recoup_common::{Artifact, text};
 use recoup_projector::format::Head;
@@ -47,7 +47,11 @@ impl fmt::Display for Difference {
 }
 
 impl Checkpoint {
-    pub(super) async fn differences(&self, gate: &GateState) -> Result<Vec<Difference>, Error> {
+    pub(super) async fn differences(
+        &self,
+        gate: &GateState,
+        extent: Extent,
+    ) -> Result<Vec<Difference>, Error> {
         let mut differences = Vec::new();
         let mut add = |name: &str, was, now| differences.push(Difference { name: name.into(), was, now });
         match (&gate.cause, &self.state().steps[&gate.step].spec.kind) {
@@ -64,8 +68,12 @@ impl Checkpoint {
                     add("question", string(asked), string(question));
                 }
                 if shown != artifact {
-                    let was = self.artifact(self.masked_before(&gate.step, *shown).await?.or(*shown)).await?;
-                    add("artifacts", was, self.shown_by(&gate.step).await?);
+                    let was = self.masked_before(&gate.step, *shown).await?.or(*shown);
+                    add(
+                        "artifacts",
+                        self.load_to(extent, was).await?,
+                        self.shown_by(&gate.step, extent).await?,
+                    );
                 }
             }
             _ => {}
@@ -74,10 +82,10 @@ impl Checkpoint {
     }
 
     /// What an approval shows: its artifact, or the masked copy that its driver stored.
-    pub(super) async fn shown_by(&self, approval: &StepPath) -> Result<Artifact, Error> {
+    pub(super) async fn shown_by(&self, approval: &StepPath, extent: Extent) -> Result<Artifact, Error> {
         let step = &self.state().steps[approval];
         let Kind::Approval { artifact, .. } = step.spec.kind else { return Ok(Artifact::Null) };
-        self.artifact(step.arguments.as_ref().and_then(|call| call.shown).or(artifact)).await
+        self.load_to(extent, step.arguments.as_ref().and_then(|call| call.shown).or(artifact)).await
     }
 
     /// The masked copy of what an approval once showed. Only the history still names it.

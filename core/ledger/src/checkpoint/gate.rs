@@ -1,10 +1,10 @@
 //! A gate, with all that a person needs in order to answer it.
 
-use super::{Checkpoint, Difference, JobFiles};
+use super::{Checkpoint, Difference, Extent, JobFiles};
 use crate::Error;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
-use recoup_common::form::Form;
+use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Bar, Cause, Datum, Diagnosis, Failed, GateId, Kind, Label, Offer, Response, RunId, Rung,
@@ -40,10 +40,16 @@ pub struct Gate {
     pub message: String,
     /// Why the rules did not go on alone.
     pub why: String,
+    /// All of it in at most 3,000 characters of plain text, ready to send to a person.
+    pub text: String,
+    /// Why an approval does not offer to send its work back, if it does not.
+    pub obstacle: Option<String>,
     /// The names that a data gap lacks.
     pub missing: Vec<String>,
     /// What an approval shows, with secrets masked.
     pub artifacts: Artifact,
+    /// Whether parts of it are left out, as they are of a large notification.
+    pub is_shortened: bool,
     /// The fields that a question asks for, as a flat JSON Schema.
     pub schema: Option<Form>,
     /// The other gates that failed alike, if this is a notification that tells of them too.
@@ -160,9 +166,8 @@ impl Gate {
     /// The command that gives `offer` to the gates `ids`, which are like this one.
     pub fn command(&self, ids: &str, offer: Offer, ledger: Option<&str>) -> String {
         let words = match offer {
-            Offer::Provide if self.missing.is_empty() => " NAME=VALUE".to_owned(),
             Offer::Provide => {
-                self.missing.iter().map(|name| format!(" {}", shell_word(&format!("{name}=VALUE")))).collect()
+                self.data_to_provide().iter().map(|word| format!(" {}", shell_word(word))).collect()
             }
             Offer::Instruct | Offer::Fixed => " \"TEXT\"".to_owned(),
             Offer::Grant => " AMOUNT".to_owned(),
@@ -174,6 +179,17 @@ impl Gate {
             | Offer::Reject => String::new(),
         };
         format!("recoup respond {ids} {offer}{words}{}", ledger_flag(ledger))
+    }
+
+    /// A field that has a default is given with it, so that the command runs as it stands.
+    fn data_to_provide(&self) -> Vec<String> {
+        let field =
+            |field: &FormField| format!("{}={}", field.name, field.default_text().unwrap_or("VALUE".into()));
+        match &self.schema {
+            Some(form) => form.fields().iter().map(field).collect(),
+            None if self.missing.is_empty() => vec!["NAME=VALUE".into()],
+            None => self.missing.iter().map(|name| format!("{name}=VALUE")).collect(),
+        }
     }
 
     /// The command that has its pool let the step in, if a pool has opened it.
@@ -204,14 +220,27 @@ impl Checkpoint {
         self.describe(self.state().open_gates()).await
     }
 
+    /// All of one gate, if it is open and unanswered.
+    pub async fn gate(&self, number: u32) -> Result<Option<Gate>, Error> {
+        let open = self.state().open_gates().into_iter().filter(|open| *open == number);
+        Ok(self.describe_to(Extent::Whole, open.collect()).await?.pop())
+    }
+
     /// What a notifier is told of a gate, and of those that failed alike.
     pub async fn notification(&self, number: u32, alike: &[u32]) -> Result<Gate, Error> {
-        let alike = alike.iter().map(|number| self.state().gate_id(*number)).collect();
-        Ok(Gate { alike, ..self.describe(vec![number]).await?.remove(0) })
+        let mut gate = self.describe_to(Extent::Whole, vec![number]).await?.remove(0);
+        gate.alike = alike.iter().map(|number| self.state().gate_id(*number)).collect();
+        gate.text = gate.in_words();
+        Ok(gate.fit_for_a_notifier())
     }
 
     /// These gates, by their numbers.
     pub async fn describe(&self, numbers: Vec<u32>) -> Result<Vec<Gate>, Error> {
+        let extent = if self.ledger().lists_previews() { Extent::Preview } else { Extent::Whole };
+        self.describe_to(extent, numbers).await
+    }
+
+    async fn describe_to(&self, extent: Extent, numbers: Vec<u32>) -> Result<Vec<Gate>, Error> {
         if numbers.is_empty() {
             return Ok(Vec::new());
         }
@@ -229,11 +258,11 @@ impl Checkpoint {
             }
             let mut gate = Gate { inputs: shown[&key].clone(), ..Gate::outline(state, number) };
             if gate.diagnosis == Diagnosis::Approval {
-                gate.artifacts = self.shown_by(path).await?;
+                gate.artifacts = self.shown_by(path, extent).await?;
                 gate.schema = self.form(path).await?;
             }
             gate.item = self.item(path).await?;
-            gate.differences = self.differences(&state.gates[&number]).await?;
+            gate.differences = self.differences(&state.gates[&number], extent).await?;
             if shows_chain(state, number) {
                 gate.message = JobFiles::describe(self, path).trim_end().to_owned();
             }
@@ -247,6 +276,10 @@ impl Checkpoint {
             gate.commands =
                 gate.offers.iter().map(|offer| gate.command(&id, *offer, Some(&ledger))).collect();
             gate.commands.extend(gate.pool_command(Some(&ledger)));
+            gate.text = gate.in_words();
+            if extent == Extent::Preview {
+                gate.keep_a_preview();
+            }
             gates.push(gate);
         }
         Ok(gates)
@@ -316,6 +349,11 @@ impl Gate {
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
             why: display::why(&gate.cause, gate.diagnosis),
+            text: String::new(),
+            obstacle: (gate.diagnosis == Diagnosis::Approval)
+                .then(|| state.obstacle(&gate.step).map(|obstacle| obstacle.to_string()))
+                .flatten(),
+            is_shortened: false,
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,
             schema: None,

@@ -5,6 +5,8 @@ mod difference;
 mod gate;
 mod labels;
 mod report;
+mod shortening;
+mod shown;
 mod waits;
 
 pub use chain::{JobFiles, PassedOver, Tried};
@@ -12,6 +14,9 @@ pub use difference::Difference;
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub use labels::ItemLabels;
 pub use report::{RunReport, StepReport, UndoReport};
+use shortening::Extent;
+pub use shortening::LARGEST_NOTIFICATION;
+pub use shown::Shown;
 pub use waits::WaitsFor;
 
 use crate::{Error, Journal, LedgerHandle, Log, Undriven};
@@ -165,6 +170,15 @@ impl Checkpoint {
     pub async fn form(&self, step: &StepPath) -> Result<Option<Form>, Error> {
         let stored = self.artifact(self.state.steps.get(step).and_then(|step| step.spec.form())).await?;
         stored.parse().map_err(|error| Error::damaged(format!("the fields of {step}: {error}")))
+    }
+
+    /// The work that a rejection would undo, latest first, each step with its item.
+    pub async fn standing_work(&self) -> Result<Vec<(StepPath, Option<String>)>, Error> {
+        let mut work = Vec::new();
+        for undo in self.state.standing_work() {
+            work.push((undo.step.clone(), self.item(&undo.step).await?));
+        }
+        Ok(work)
     }
 
     async fn masked_inputs(&self) -> Result<BTreeMap<String, String>, Error> {

@@ -16,6 +16,7 @@ use recoup_store::{Append, Change, Durability, Folder, Store, Tail, Tip};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Once, Weak};
 
 /// The stream that holds the key of all digests. No run's name starts with a dot.
@@ -46,6 +47,7 @@ struct Shared {
     pools_changed: Arc<event_listener::Event>,
     stop: Mutex<Option<Stop>>,
     stopped: event_listener::Event,
+    previews: AtomicBool,
 }
 
 type Journals = Mutex<HashMap<String, Weak<Journal>>>;
@@ -103,7 +105,18 @@ impl LedgerHandle {
             pools_changed: Arc::default(),
             stop: Mutex::new(None),
             stopped: event_listener::Event::new(),
+            previews: AtomicBool::new(false),
         }))
+    }
+
+    /// Has the gates that this handle describes hold only the start of what they show, for one who lists many.
+    /// [`Checkpoint::gate`](crate::Checkpoint::gate) still gives a whole one.
+    pub fn list_previews(&self) {
+        self.0.previews.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn lists_previews(&self) -> bool {
+        self.0.previews.load(Ordering::Relaxed)
     }
 
     /// Asks every run that this handle drives, now or later, to leave. They can be resumed.

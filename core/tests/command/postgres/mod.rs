@@ -38,6 +38,8 @@ fn the_recovery_scenarios_hold_there_too() {
         "crashes",
         "gates",
         "identity",
+        "reruns",
+        "reviews",
         "labels",
         "own_gates",
         "parallel",
