@@ -31,8 +31,8 @@ pub struct Account {
     exception_gate: Option<usize>,
     engines: HashMap<StepPath, Engine>,
     generated: HashMap<StepPath, bool>,
-    /// What stands for the steps that cost as each one does, and those of them that deal in money.
-    kins: HashMap<StepPath, Digest>,
+    /// What stands for the steps that cost as each one does, and whether it is declared to deal in money.
+    kins: HashMap<StepPath, (Digest, bool)>,
     paid_kins: HashSet<Digest>,
 }
 
@@ -45,7 +45,8 @@ impl Account {
         }
         for Activity { step, kind, .. } in &mut account.activities {
             if let ActivityKind::Attempt(attempt) = kind {
-                attempt.is_free = account.kins.get(step).is_some_and(|kin| !account.paid_kins.contains(kin));
+                let is_free = |(kin, is_paid): &(_, bool)| !is_paid && !account.paid_kins.contains(kin);
+                attempt.is_free = account.kins.get(step).is_some_and(is_free);
             }
         }
         account
@@ -122,8 +123,7 @@ impl Account {
             Event::RunStarted { .. } => self.began = self.until,
             Event::Declared { step, spec, arguments, .. } => {
                 let kin = spec.kin(step, arguments.as_deref());
-                self.kins.insert(step.clone(), kin);
-                self.paid_kins.extend(spec.deals_in_money().then_some(kin));
+                self.kins.insert(step.clone(), (kin, spec.deals_in_money()));
                 if spec.kind.regenerates() {
                     self.generated.insert(step.clone(), spec.kind == recoup_projector::Kind::Generated);
                 }
@@ -156,7 +156,7 @@ impl Account {
                 }
             }),
             Event::Charged { step, amount } | Event::Forfeited { step, amount } => {
-                self.paid_kins.extend(self.kins.get(step));
+                self.paid_kins.extend(self.kins.get(step).map(|(kin, _)| kin));
                 self.edit(step, |it| it.cost = Some(it.cost.unwrap_or_default() + *amount))
             }
             Event::Planned { step, .. } => {

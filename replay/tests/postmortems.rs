@@ -109,8 +109,13 @@ fn every_random_history_is_accounted_for_and_explained() {
         let change = |limit| history.what_if(&[Setting { step: None, limit }]);
         let what_if = |limit| change(limit).map(|change| change.course);
         assert_eq!(what_if(Limit::Attempts(budget.attempts)), None, "seed {seed}");
-        // Where a retry fell past the deadline and parked, fewer attempts do go further: they regenerate.
-        if scenario.state().gates.values().any(|gate| matches!(gate.cause, Cause::PastDeadline { .. })) {
+        // Where a retry or a wait was too far off and parked, a lower limit does go further: it regenerates.
+        if scenario
+            .state()
+            .gates
+            .values()
+            .any(|gate| matches!(gate.cause, Cause::PastDeadline { .. } | Cause::WaitTooLong { .. }))
+        {
             continue;
         }
         for (lower, higher) in [

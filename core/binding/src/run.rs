@@ -30,6 +30,7 @@ pub struct RunCall {
     /// Each tier's wait, and whether it notifies.
     tiers: Vec<(Duration, bool)>,
     /// The names of the notifiers that approvals may name.
+    #[serde(default)]
     notifiers: Vec<String>,
     on_end: bool,
     on_end_timeout: Option<Duration>,

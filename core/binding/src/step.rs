@@ -58,6 +58,7 @@ pub struct Approval {
     question: String,
     /// As JSON.
     shown: String,
+    #[serde(default)]
     revises: Vec<String>,
     /// A flat JSON Schema, as JSON.
     form: Option<String>,

@@ -46,4 +46,8 @@ def _flat(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
         field = definitions[field["$ref"].rpartition("/")[2]] | field
     if "const" in field:
         field = field | {"enum": [field["const"]]}
-    return {key: value for key, value in field.items() if key not in ("anyOf", "$ref", "const", "title", "examples")}
+    return {
+        key: value
+        for key, value in field.items()
+        if key not in ("anyOf", "$ref", "const", "title", "examples")
+    }

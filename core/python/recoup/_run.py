@@ -139,7 +139,11 @@ class BaseRun:
             await self._go_through(body)
         except BaseException as error:
             failed = [leaf for leaf in leaves(error) if not isinstance(leaf, Halt)]
-            steps = [leaf.step for leaf in self._failures if leaf in failed and isinstance(leaf, own or BaseException)]
+            steps = [
+                leaf.step
+                for leaf in self._failures
+                if leaf in failed and isinstance(leaf, own or BaseException)
+            ]
             if not steps or len(steps) < len(failed):
                 raise
             tell(self._task, "report", {"halted": self._halt} if self._halt else {"failed": min(steps)})
@@ -189,7 +193,13 @@ class AsyncRun(BaseRun):
     """What an async workflow is given. Pass it to a step as the step's first argument."""
 
     async def approval(
-        self, name: str, question: str, *, show: object = None, revises: Revises = (), notify: str | None = None
+        self,
+        name: str,
+        question: str,
+        *,
+        show: object = None,
+        revises: Revises = (),
+        notify: str | None = None,
     ) -> None:
         """Goes on only once a person has approved this question and `show`. Raises `Declined` if they decline.
 
@@ -286,7 +296,11 @@ async def drive(
                 await runtime.send(exchange, '"next"')
             raise
 
-    if options.get("on_end") or options.get("notifiers") or any(tier.notify for tier in options.get("tiers", ())):
+    if (
+        options.get("on_end")
+        or options.get("notifiers")
+        or any(tier.notify for tier in options.get("tiers", ()))
+    ):
         notifications = tell(exchange, "notifications")
         runtime.background(relay(runtime, notifications, partial(_notify, runtime, options)))
     last = await relay(runtime, exchange, perform)

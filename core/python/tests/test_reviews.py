@@ -22,13 +22,13 @@ def test_an_instruction_undoes_a_draft_and_has_it_written_again(ledger, face):
     done = []
 
     @face.step(compensate=lambda undo: done.append(f"undo {undo.artifact}"))
-    def draft():
-        done.append("short" if recoup.context().instructions else "long")
+    def draft(cx):
+        done.append("short" if cx.instructions else "long")
         return done[-1]
 
     @face.workflow()
     def write(run):
-        text = yield draft()
+        text = yield draft(run)
         yield run.approval("ok", "Send it?", show=text, revises=draft)
         return text
 
@@ -94,8 +94,8 @@ def test_a_question_gives_a_model_and_refuses_a_wrong_field(ledger, face):
     assert [it.id for it in told] == [gate.id]
     with pytest.raises(recoup.Invalid, match="amount must be a number, above 0"):
         ledger.respond(gate.id, "provide", {"amount": -1, "reason": "late"})
-    ledger.respond(gate.id, "provide", {"amount": Decimal("19.90"), "reason": "late"}, by="ana")
-    assert face(refund.run("demo")) == "19.90"
+    ledger.respond(gate.id, "provide", {"amount": "19.90", "reason": "late"}, by="ana")
+    assert Decimal(face(refund.run("demo"))) == Decimal("19.90")
 
 
 def test_a_worker_takes_up_a_successor_and_pays_nobody_twice(ledger):
@@ -103,7 +103,7 @@ def test_a_worker_takes_up_a_successor_and_pays_nobody_twice(ledger):
     broken = {"ben"}
 
     @ledger.step(irreversible=True)
-    def pay(who):
+    def pay(cx, who):
         if who in broken:
             raise recoup.Deterministic("no account", committed=False)
         paid.append(who)
@@ -111,7 +111,7 @@ def test_a_worker_takes_up_a_successor_and_pays_nobody_twice(ledger):
     @ledger.workflow()
     def payroll(run, people):
         for who in people:
-            pay.named(who)(who)
+            pay.using(name=who)(run, who)
 
     with pytest.raises(recoup.Waiting):
         payroll.run("demo", ["ana", "ben", "cy"])
@@ -127,12 +127,12 @@ def test_a_worker_takes_up_a_successor_and_pays_nobody_twice(ledger):
 
 def test_a_step_cannot_rerun(ledger):
     @ledger.step()
-    def sly():
+    def sly(cx):
         with pytest.raises(recoup.Invalid, match="a person's decision"):
             ledger.rerun("first", from_step="once")
 
     @ledger.step()
-    def once():
+    def once(cx):
         pass
 
     once.run("first")

@@ -61,7 +61,11 @@ pub fn commands(gate: &Gate, ids: &str, ledger: Option<&str>) -> String {
 
 /// What to type instead, to follow a refusal's own words.
 pub fn hint(refusal: &Refusal) -> &'static str {
-    let Refusal::NotOffered { sent, diagnosis: Diagnosis::InDoubt, .. } = refusal else { return "" };
+    let sent = match refusal {
+        Refusal::NotOffered { sent, diagnosis: Diagnosis::InDoubt, .. } => sent,
+        Refusal::NothingLeft => return ", with --from STEP",
+        _ => return "",
+    };
     match sent {
         Offer::Provide => "; if the work did not take effect, answer: fixed \"TEXT\" --provide NAME=VALUE",
         Offer::Instruct => "; if the work did not take effect, answer: fixed \"TEXT\" --instruct \"TEXT\"",

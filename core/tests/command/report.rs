@@ -139,7 +139,8 @@ fn a_waiting_runs_page_has_the_commands_of_its_inbox_also_from_an_export() {
     }
     harness.recoup("report demo --ledger .recoup").says("approve --ledger /").says("resume demo --ledger /");
     harness.recoup("cancel demo");
-    assert!(!harness.recoup("report demo").exits(0).stdout.contains("What to do next"));
+    let page = harness.recoup("report demo").exits(0).says("recoup rerun demo --dry-run").stdout;
+    assert!(!page.contains("recoup respond"));
 }
 
 #[test]

@@ -19,11 +19,11 @@ needs = ["ok"]
 foreach = "list"
 concurrency = 1
 irreversible = true
-run = 'if [ $RECOUP_ITEM -gt 3 ]; then echo "{\"committed\": false}" > $RECOUP_RESULT; exit 1; fi; echo $RECOUP_ITEM >> paid'
+run = 'if [ $RECOUP_ITEM -gt 3 ]; then echo "{\"failure\": {\"committed\": false}}" > $RECOUP_RESULT; exit 1; fi; echo $RECOUP_ITEM >> paid'
 "#;
 
 const BILL: &str = r#"step = [
-    { name = "total", run = 'echo "total $RECOUP_IDEMPOTENCY_KEY" >> ran; cat amount' },
+    { name = "total", run = 'echo "total $RECOUP_KEY" >> ran; cat amount' },
     { name = "other", needs = [], run = 'echo other >> ran' },
     { name = "charge", needs = ["total"], irreversible = true, run = 'cat $RECOUP_ARTIFACTS/total >> charged' },
 ]"#;
@@ -40,7 +40,7 @@ fn a_payment_run_that_is_cancelled_half_way_is_mended_and_pays_each_once() {
     let harness = Harness::with(PAYMENTS);
     harness.run().exits(3);
     harness.recoup("respond demo approve --resume").exits(3);
-    harness.recoup("rerun demo").exits(2).says("has not ended");
+    harness.recoup("rerun demo").exits(2).says("only one that has ended");
     harness.recoup("cancel demo").exits(0);
     assert_eq!(harness.lines("paid"), ["1", "2", "3"]);
 
@@ -127,7 +127,7 @@ fn a_successor_inherits_what_was_spent_and_stats_count_it_once() {
     harness.recoup("rerun demo").exits(3);
     assert_eq!(harness.lines("ran").len(), 3);
     assert_eq!(harness.recoup("status demo.2 --json").json()["cost"], json!(3.0));
-    assert_eq!(harness.recoup("stats --json").json()["cost"], json!(3.0));
+    assert_eq!(harness.recoup("stats --json").json()["spending"]["workflow"]["flow"], json!(3.0));
 }
 
 #[test]

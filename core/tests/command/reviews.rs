@@ -6,7 +6,7 @@ use serde_json::json;
 const DRAFT: &str = r#"
 [[step]]
 name = "draft"
-run = """echo "draft $RECOUP_IDEMPOTENCY_KEY" >> ran
+run = """echo "draft $RECOUP_KEY" >> ran
 if grep -q shorter "$RECOUP_CONTEXT"; then echo short; else echo long; fi"""
 compensate = 'echo "undo $(cat)" >> ran'
 

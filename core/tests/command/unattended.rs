@@ -28,12 +28,39 @@ fn the_overnight_backlog_gives_each_ticket_a_branch_and_leaves_the_users_edits_a
         harness.recoup(&format!("respond demo:{gate} approve")).exits(0);
     }
     harness.recoup("watch --once").exits(0);
-    assert_eq!(harness.recoup("resume demo").exits(0).stdout, "demo/add\ndemo/half\ndemo/usage\n");
+    harness.recoup("resume demo").exits(0);
     let changed = sh(
         &harness,
         "for it in add half usage; do git diff --numstat HEAD demo/$it; done; git status --short",
     );
     assert_eq!(changed, "1\t1\tcalc.sh\n1\t1\tcalc.sh\n1\t0\tUSAGE.md\n M calc.sh\n");
+}
+
+#[test]
+fn of_three_tickets_one_is_approved_one_is_sent_back_and_one_is_declined() {
+    let harness = copy_of("overnight");
+    let counted = format!("echo $RECOUP_ITEM >> {}\nbrief=", harness.path("calls").display());
+    harness.write("work/engines.toml", harness.read("work/engines.toml").replace("brief=", &counted));
+    sh(
+        &harness,
+        "git init -q; git add .; git -c user.name=ops -c user.email=ops@example.com commit -qm Start",
+    );
+    harness.recoup("run work/overnight.toml --id demo").exits(3);
+    let night = harness.lines("calls");
+    let gates = harness.recoup("inbox --json").json();
+    for (ticket, answer) in [("add", "approve"), ("usage", "instruct Give an example"), ("half", "decline")] {
+        let gate = gates.as_array().unwrap().iter().find(|gate| gate["item"] == ticket).unwrap();
+        harness.recoup(&format!("respond {} {answer}", gate["id"].as_str().unwrap())).exits(0);
+    }
+    harness.recoup("resume demo").exits(3).says("+For example");
+    harness.recoup("respond demo approve --resume").exits(0);
+    assert_eq!(harness.lines("calls")[night.len()..], ["usage"]);
+    assert_eq!(
+        sh(&harness, "git branch --list --format='%(refname:short)' 'demo/*'"),
+        "demo/add\ndemo/usage\n"
+    );
+    assert_eq!(sh(&harness, "git rev-list --count HEAD..demo/usage"), "2\n");
+    harness.recoup("replay demo").exits(0);
 }
 
 #[test]
