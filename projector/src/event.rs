@@ -342,6 +342,8 @@ pub enum Cause {
     WouldExceed { spent: Cost, needs: Cost, limit: Cost },
     /// A pool keeps the step out. Of all the runs that it keeps out for this reason, only one is to `tell` a person.
     Pool { pool: Label, bar: Bar, tell: bool },
+    /// This piece of work was declined, and every try at undoing it has failed.
+    NotUndone { undo: u32 },
 }
 
 /// Where a gate stands on the ladder.

@@ -223,6 +223,7 @@ impl Rule {
             }
             Cause::WouldExceed { .. } => COST,
             Cause::Pool { .. } => POOLS,
+            Cause::NotUndone { .. } => DECLINE,
             Cause::ApprovedOther { .. } => AS_SHOWN,
             Cause::Suspected(suspicion) => Self::of_suspicion(suspicion),
             Cause::AttemptsSpent { .. } => ATTEMPTS,

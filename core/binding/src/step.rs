@@ -10,10 +10,15 @@ use recoup_host::{
     StepDriver,
 };
 use recoup_ledger::Error;
-use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Share, Span, Spec};
+use recoup_projector::{Budget, Interruption, Kind, Label, Limits, Share, Span, Spec, variable};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+const ON_NAMES: &str = "With `many`, a step can be called again and again, in a loop or at once: each call is then \
+    known by its arguments and their occurrence, whatever the order. Otherwise, and always for an irreversible step, \
+    give each call a `name` of its own";
 
 /// What is said of a function when it is made a step.
 #[derive(Default, Deserialize)]
@@ -62,6 +67,8 @@ pub struct Approval {
     revises: Vec<String>,
     /// A flat JSON Schema, as JSON.
     form: Option<String>,
+    /// What an `approve` gives, as JSON.
+    result: Option<String>,
     notify: Option<String>,
 }
 
@@ -116,6 +123,9 @@ impl StepCall {
     }
 
     pub fn start(self, pass: Pass) -> Result<Exchange, Fault> {
+        if pass.scope.has_declared(&self.name) {
+            return Err(Fault::invalid(format!("two steps are named {}. {ON_NAMES}", self.name)));
+        }
         let mut spec = self.spec();
         // A workflow that is only called regenerates too if the run's budget, given or on record, asks for that.
         let recorded = || pass.scope.checkpoint().state().setup.budget.generations;
@@ -137,7 +147,11 @@ impl Approval {
         let declared = pass.scope.approval(&self.name, &self.question, shown, None)?;
         let revises = if self.revises.is_empty() { Revises::Nothing } else { Revises::Named(self.revises) };
         let form = self.form.as_deref().map(serde_json::from_str).transpose()?;
-        let declared = pass.scope.asking(declared, Asking { revises, form, notifier: self.notify })?;
+        let result =
+            self.result.map(RawValue::from_string).transpose()?.map(Artifact::from).unwrap_or_default();
+        let result = pass.scope.seal(&result)?;
+        let declared =
+            pass.scope.asking(declared, Asking { revises, form, result, notifier: self.notify })?;
         Ok(exchange(pass, declared))
     }
 }
@@ -188,7 +202,15 @@ async fn do_the_actions(caller: Caller, pass: Pass, declared: Declaration, start
 }
 
 async fn work(caller: &Caller, iteration: &Arc<Iteration>) -> Happened {
-    match caller.ask("work", &(), Subject::Iteration(iteration.clone())).await {
+    let cx = &iteration.context;
+    let responses = cx.responses();
+    let names: BTreeSet<_> =
+        responses.iter().flat_map(|past| &past.names).map(|name| variable(name)).collect();
+    let provided: BTreeMap<_, _> = match names.is_empty() {
+        true => BTreeMap::new(),
+        false => cx.inputs().iter().filter(|(name, _)| names.contains(&variable(name))).collect(),
+    };
+    match caller.ask("work", &provided, Subject::Iteration(iteration.clone())).await {
         TaskReport::Returned(value) => Happened::Returned(value.into()),
         TaskReport::Unstorable(why) => Happened::Unstorable(why),
         other => failed(iteration, other),

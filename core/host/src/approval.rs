@@ -14,6 +14,8 @@ pub struct Asking {
     pub revises: Revises,
     /// The fields of its answer, which make it a question.
     pub form: Option<Form>,
+    /// What an `approve` completes it with, if not with what it shows. A question that has this takes `approve` too.
+    pub result: Sealed,
     /// The name of its own [notifier](crate::Options::notifier).
     pub notifier: Option<String>,
 }
@@ -49,7 +51,7 @@ impl Scope {
     /// Says more of an approval that was declared here.
     pub fn asking(&self, mut approval: Declaration, asking: Asking) -> Result<Declaration, Error> {
         let path = &approval.path;
-        let Asking { revises, form, notifier } = asking;
+        let Asking { revises, form, result, notifier } = asking;
         if let Some(name) = notifier.as_ref().filter(|name| self.session.notifiers.find(name).is_none()) {
             return Err(Error::Invalid(format!(
                 "{path} names the notifier {name}, and its run is given none of that name"
@@ -69,8 +71,8 @@ impl Scope {
             Revises::Graph(work) => (work, false),
         };
         let form = self.seal(&Artifact::of(&form).expect("a form is JSON"))?;
-        let review = Review { work, is_by_order, form: form.digest, notifier };
-        approval.blobs = form.blobs();
+        let review = Review { work, is_by_order, form: form.digest, result: result.digest, notifier };
+        approval.blobs = [form.blobs(), result.blobs()].concat();
         approval.spec.review = (review != Review::default()).then(|| Box::new(review));
         Ok(approval)
     }

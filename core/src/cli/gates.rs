@@ -145,12 +145,15 @@ pub fn facts(gate: &Gate) -> String {
     if let Some(obstacle) = gate.obstacle.as_ref().filter(|why| **why != Obstacle::NoWork.to_string()) {
         fact("instruct", format!("not offered: {obstacle}"));
     }
+    if !gate.stays.is_empty() {
+        fact("decline", format!("would not undo {}, which another step may have used", list(&gate.stays)));
+    }
     if gate.cause != Cause::Approval {
         fact("why", gate.why.clone());
     }
     // Where no attempt has failed, nobody looks for a retry.
     if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::Diverged)
-        && !matches!(gate.cause, Cause::Suspected(_))
+        && !matches!(gate.cause, Cause::Suspected(_) | Cause::NotUndone { .. })
     {
         let verdict = if gate.offers.contains(&Offer::Retry) { "offered" } else { "not offered" };
         fact("retry", format!("{verdict}: {}", gate.diagnosis.on_retry()));

@@ -12,6 +12,14 @@ pub fn meaning(offer: Offer, gate: &Gate) -> String {
         (Offer::Fixed, Cause::Suspected(Suspicion::Repeats(_)), _) => "it is other work: run it",
         (Offer::Confirm, Cause::Suspected(Suspicion::Restored), _) => "it was done: go on without running it",
         (Offer::Fixed, Cause::Suspected(Suspicion::Restored), _) => "it was not done: run it",
+        (Offer::Confirm, Cause::Suspected(Suspicion::Done(_)), _) => {
+            "keep its earlier work: go on without running it"
+        }
+        (Offer::Fixed, Cause::Suspected(Suspicion::Done(_)), _) => "do it again, as new work",
+        (Offer::Confirm, Cause::Suspected(Suspicion::Replaces), _) => "it was done: go on without running it",
+        (Offer::Fixed, Cause::Suspected(Suspicion::Replaces), _) => "it is other work: run it",
+        (Offer::Retry, Cause::NotUndone { .. }, _) => "try once more to undo it",
+        (Offer::Confirm, Cause::NotUndone { .. }, _) => "you have undone it yourself: go on",
         (Offer::Provide, Cause::NoMessage { .. }, _) => "go on with this in place of the message",
         (Offer::Fixed, Cause::NoMessage { .. }, _) => "take a message that has come since, or wait once more",
         (Offer::Confirm, _, Diagnosis::Diverged) => {
@@ -24,12 +32,6 @@ pub fn meaning(offer: Offer, gate: &Gate) -> String {
         (Offer::Approve, Cause::ApprovedOther { .. }, _) => "go on with what is shown now",
         (Offer::Instruct, _, Diagnosis::Approval) => "send the work back with this instruction",
         (Offer::Provide, _, Diagnosis::Approval) => "answer, and go on",
-        (Offer::Confirm, Cause::Suspected(Suspicion::Done(_)), _) => {
-            "keep its earlier work: go on without running it"
-        }
-        (Offer::Fixed, Cause::Suspected(Suspicion::Done(_)), _) => "do it again, as new work",
-        (Offer::Confirm, Cause::Suspected(Suspicion::Replaces), _) => "it was done: go on without running it",
-        (Offer::Fixed, Cause::Suspected(Suspicion::Replaces), _) => "it is other work: run it",
         (Offer::Decline, ..) => "say no: the run goes on without what needs this",
         (Offer::Retry, ..) => "try once more",
         (Offer::Provide, ..) => "try again with this data",

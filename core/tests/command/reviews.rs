@@ -152,3 +152,45 @@ fn thirty_items_that_fail_alike_are_one_notification() {
     assert_eq!(told["alike"].as_array().unwrap().len(), 29);
     assert!(told["text"].as_str().unwrap().contains("29 other gates failed alike"), "{told}");
 }
+
+#[test]
+fn an_item_is_approved_for_what_was_made_of_it() {
+    let harness = Harness::with(
+        "step = [{ name = 'list', run = 'echo acme' }, { name = 'amount', foreach = 'list', run = 'cat amount' },
+            { name = 'ok', foreach = 'list', approval = 'Pay this?' }, { name = 'pay', foreach = 'ok', run = 'echo $RECOUP_ITEM >> paid' }]",
+    );
+    harness.write("amount", "10");
+    harness.run().exits(3);
+    assert_eq!(harness.gate()["artifacts"], json!({ "list": "acme", "amount": "10" }));
+    harness.write("amount", "12");
+    harness.recoup("respond demo instruct more --resume").exits(3);
+    assert_eq!(harness.gate()["artifacts"]["amount"], "12");
+    harness.recoup("respond demo approve --resume").exits(0);
+    harness.write("amount", "9999");
+    harness.recoup("rerun demo --from amount").exits(3).says("9999");
+    assert_eq!(harness.lines("paid"), ["acme"]);
+}
+
+#[test]
+fn declined_work_that_cannot_be_undone_keeps_the_run_from_completing() {
+    let harness = Harness::with(
+        "budget = { attempts = 1 }
+        step = [{ name = 'hold', run = 'true', compensate = 'echo try >> tried; cat mended' }, { name = 'ok', approval = 'Keep it?' }]",
+    );
+    harness.run().exits(3);
+    harness.recoup("respond demo decline --resume").exits(3).says("could not be undone").says("mended");
+    harness.recoup("respond demo retry --resume").exits(3);
+    harness.write("mended", "");
+    harness.recoup("respond demo retry --resume").exits(0);
+    assert_eq!(harness.lines("tried").len(), 3);
+}
+
+#[test]
+fn a_decline_is_taken_back_by_a_rerun_that_does_the_undone_work_again() {
+    let harness = Harness::with(DRAFT);
+    harness.run().exits(3);
+    harness.recoup("respond demo decline --resume").exits(0);
+    harness.recoup("rerun demo --from review").exits(3);
+    harness.recoup("respond demo.2 approve --resume").exits(0);
+    assert_eq!(first_words(&harness.lines("ran")), ["draft", "format", "undo long", "draft", "send LONG"]);
+}

@@ -4,7 +4,7 @@ use crate::items;
 use crate::record::{Flow, graph};
 use futures_util::{FutureExt, future::BoxFuture};
 use recoup_ledger::{Checkpoint, Error};
-use recoup_projector::{Reviewed, StepPath};
+use recoup_projector::{Digest, Reviewed, StepPath};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One file's steps, in one place of a run.
@@ -16,6 +16,14 @@ pub struct Lineage<'a> {
 
 /// A fan-out's items, each under its place in the list that it first came from.
 pub type Origins = BTreeMap<usize, StepPath>;
+
+/// What an approval, or one item of it, is about.
+#[derive(Default)]
+pub struct About {
+    pub work: Vec<Reviewed>,
+    /// What the other fan-outs that it needs have made of its item, by their names.
+    pub beside_the_item: BTreeMap<String, Option<Digest>>,
+}
 
 impl Lineage<'_> {
     fn path(&self, place: usize) -> Result<StepPath, Error> {
@@ -102,23 +110,33 @@ impl Lineage<'_> {
     }
 
     /// What an approval without items is about.
-    pub fn review(&self, approval: usize) -> Result<Vec<Reviewed>, Error> {
+    pub fn review(&self, approval: usize) -> Result<About, Error> {
         let paths = self.revised(approval).into_iter().map(|place| Ok((place, self.path(place)?)));
-        self.reviewed(approval, &paths.collect::<Result<_, Error>>()?)
+        let work = self.reviewed(approval, &paths.collect::<Result<_, Error>>()?)?;
+        Ok(About { work, ..About::default() })
     }
 
     /// What each item of an approval is about.
-    pub async fn reviews(&self, approval: usize) -> Result<BTreeMap<StepPath, Vec<Reviewed>>, Error> {
+    pub async fn reviews(&self, approval: usize) -> Result<BTreeMap<StepPath, About>, Error> {
         let mut revised = Vec::new();
         let with_items = |place: &&usize| graph::share_items(&self.flow.steps, **place, approval);
         let named: Vec<_> = self.named(approval).iter().filter(with_items).copied().collect();
         for &place in self.revised(approval).intersection(&graph::downstream(&self.flow.steps, &named)) {
             revised.push((place, self.origins(place).await?));
         }
+        let step = &self.flow.steps[approval];
+        let mut beside = Vec::new();
+        for &need in step.needs.iter().filter(with_items).filter(|need| Some(**need) != step.foreach) {
+            beside.push((&self.flow.steps[need].name, self.origins(need).await?));
+        }
         let review = |(origin, item)| {
+            let made = |(name, items): &(&String, Origins)| {
+                Some(((*name).clone(), self.run.state().steps.get(items.get(&origin)?)?.artifact))
+            };
             let paths =
                 revised.iter().filter_map(|(place, items)| Some((*place, items.get(&origin)?.clone())));
-            Ok((item, self.reviewed(approval, &paths.collect())?))
+            let work = self.reviewed(approval, &paths.collect())?;
+            Ok((item, About { work, beside_the_item: beside.iter().filter_map(made).collect() }))
         };
         self.origins(approval).await?.into_iter().map(review).collect()
     }

@@ -2,7 +2,7 @@
 
 use crate::inherited::{Inherited, NeededSteps};
 use crate::items::{self, Item};
-use crate::lineage::Lineage;
+use crate::lineage::{About, Lineage};
 use crate::record::{self, Flow, JobDefinition, StepBody, StepDefinition, parse};
 use crate::schedule::schedule;
 use async_lock::OnceCell;
@@ -13,8 +13,9 @@ use recoup_engines::{Engines, JobRunner, accept};
 use recoup_host::{
     Asking, Context, Declaration, Done, Failure, Halt, Happened, Revises, Scope, StepAction, StepDriver,
 };
-use recoup_ledger::{Bundle, Error, Log};
-use recoup_projector::{FailureKind, Kind, Reviewed, Spec, StepPath};
+use recoup_ledger::{Bundle, Error, Log, Sealed};
+use recoup_projector::{Digest, FailureKind, Kind, Spec, StepPath};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use tracing::Instrument;
 
@@ -88,7 +89,7 @@ impl StepRunner<'_> {
             return self.fan_out(is_withheld).await;
         }
         let is_approval = matches!(self.step.action, StepBody::Approval(_));
-        let review = if is_approval { lineage.review(self.place)? } else { Vec::new() };
+        let review = if is_approval { lineage.review(self.place)? } else { About::default() };
         drop(lineage);
         self.declare_once(&self.step.name, review, is_withheld).await?;
         self.run(&self.step.name).await
@@ -99,7 +100,7 @@ impl StepRunner<'_> {
     }
 
     /// `review` is what an approval is about.
-    async fn declare(&self, name: &str, review: Vec<Reviewed>) -> Result<Declaration, Error> {
+    async fn declare(&self, name: &str, review: About) -> Result<Declaration, Error> {
         let scope = self.scope;
         // An item is the same work whatever else is in its list, so the artifacts that hold the list are
         // left out of what identifies it.
@@ -116,13 +117,15 @@ impl StepRunner<'_> {
         }
         let upstream = Some(upstream);
         if let StepBody::Approval(question) = &self.step.action {
-            let shown = match &self.inherited.item {
-                Some(item) if self.step.foreach.is_some() => scope.seal(item)?,
-                _ => scope.seal_bundle(&Bundle::Map(NeededSteps::by_name(&self.inherited.needs.steps))),
-            };
+            let (shown, result) = self.shown(review.beside_the_item).await?;
             let notifier =
                 self.step.notify.as_ref().map(|_| serde_json::json!(self.inherited.location).to_string());
-            let asking = Asking { revises: Revises::Graph(review), form: self.step.form.clone(), notifier };
+            let asking = Asking {
+                revises: Revises::Graph(review.work),
+                form: self.step.form.clone(),
+                result,
+                notifier,
+            };
             return scope.asking(scope.approval(name, question, shown, upstream)?, asking);
         }
         let mut location = self.inherited.location.clone();
@@ -140,6 +143,29 @@ impl StepRunner<'_> {
         Ok(scope.declare(name, spec, upstream)?.verified(self.step.verify.is_some() && !verifies_itself))
     }
 
+    /// What an approval shows and, if that is more than its item, what it completes with.
+    async fn shown(&self, mut parts: BTreeMap<String, Option<Digest>>) -> Result<(Sealed, Sealed), Error> {
+        let (scope, needs) = (self.scope, &self.inherited.needs);
+        let mut needed = NeededSteps::by_name(&needs.steps);
+        let Some((item, list)) =
+            self.inherited.item.as_ref().zip(needs.source.as_ref()).filter(|_| self.step.foreach.is_some())
+        else {
+            return Ok((scope.seal_bundle(&Bundle::Map(needed)), Sealed::default()));
+        };
+        // As with its inputs, the rest of the list is nothing to an item.
+        needed.retain(|name, _| {
+            !needs.with_the_list.contains(name) && !self.inherited.holding_the_list.contains(name)
+        });
+        parts.append(&mut needed);
+        if parts.is_empty() {
+            return Ok((scope.seal(item)?, Sealed::default()));
+        }
+        let digest = scope.keep(item).await?;
+        parts.insert(list.clone(), digest);
+        let result = Sealed { digest: digest.filter(|_| self.step.form.is_none()), blob: None };
+        Ok((scope.seal_bundle(&Bundle::Map(parts)), result))
+    }
+
     async fn engines(&self) -> Result<&Engines, Error> {
         let ready =
             || async { self.flow.cards.as_ref().map(Engines::of).transpose().map(Option::unwrap_or_default) };
@@ -154,7 +180,7 @@ impl StepRunner<'_> {
         JobRunner { scope: self.scope, step: self.declared.step.wait(), engines, job: &job }.run(accept).await
     }
 
-    async fn declare_once(&self, name: &str, review: Vec<Reviewed>, is_withheld: bool) -> Result<(), Error> {
+    async fn declare_once(&self, name: &str, review: About, is_withheld: bool) -> Result<(), Error> {
         let declared = self.declare(name, review).boxed().await?;
         _ = self.declared.step.set(Box::new(if is_withheld { declared.withheld() } else { declared }));
         Ok(())
@@ -169,7 +195,7 @@ impl StepRunner<'_> {
             let runner = StepRunner { step, declared, inherited, is_condition: true, ..*self };
             let name = StepPath::condition(name);
             if declared.step.get().is_none() {
-                runner.declare_once(&name, Vec::new(), false).await?;
+                runner.declare_once(&name, About::default(), false).await?;
             }
             let done = runner.run(&name).await?;
             Ok(truth(&self.scope.artifact(&done).await?) == Some(false))

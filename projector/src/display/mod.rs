@@ -360,6 +360,7 @@ pub fn why(cause: &Cause, diagnosis: Diagnosis) -> String {
             )
         }
         Cause::Pool { pool, bar, .. } => barred(pool, *bar),
+        Cause::NotUndone { .. } => "its work was declined, and could not be undone".into(),
         Cause::ApprovedOther { .. } => "what was approved is not what is asked now".into(),
         Cause::Diverged { names, .. } => {
             format!("it has already started, and is now called with a different {}", list(names))

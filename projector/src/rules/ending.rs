@@ -4,7 +4,7 @@
 //! `State::next_undo` gives its order.
 
 use super::{Decision, RuleResult};
-use crate::{Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
+use crate::{Cause, Departure, Ending, Event, Fate, Phase, Refusal, Status, StepState, Undoing, types::*};
 
 /// The longest that one try at a compensation may take.
 pub const UNDO_LIMIT: Span = Span::minutes(10);
@@ -14,7 +14,8 @@ impl Decision<'_> {
         self.check_driver(driver)?;
         self.check_active()?;
         self.check_done(None)?;
-        if self.state.next_undo().is_some() {
+        let is_about_an_undo = |gate: &u32| matches!(self.state.gates[gate].cause, Cause::NotUndone { .. });
+        if self.state.next_undo().is_some() || self.state.open_gates().iter().any(is_about_an_undo) {
             return Err(Refusal::AwaitsUndo);
         }
         self.recover();
@@ -132,6 +133,7 @@ impl Decision<'_> {
             None => Event::Undone { undo: number, step },
             Some(error) => Event::UndoFailed { undo: number, step, error, again },
         });
+        self.ask_about_undo(number);
     }
 
     /// The step's attempts as they were clamped, so that no plan or edit can raise them here.

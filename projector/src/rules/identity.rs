@@ -24,7 +24,8 @@ impl Decision<'_> {
         if let Kind::Approval { question, artifact } = &step.spec.kind {
             let cause = || Cause::ApprovedOther { question: question.clone(), artifact: *artifact };
             let is_other = step.spec.kind != call.spec.kind || step.spec.form() != call.spec.form();
-            return (done && is_other && !call.spec.is_skipped).then(cause);
+            let stands = call.spec.is_skipped || self.state.has_withdrawn_work(step);
+            return (done && is_other && !stands).then(cause);
         }
         // A sub-workflow that has not completed has no value of its own, and its steps compare for themselves.
         let started = done || step.divergence.is_some() || (step.ran && !step.spec.kind.regenerates());

@@ -13,7 +13,7 @@ impl Decision<'_> {
             Some(answer) if answer.response.offer() == Offer::Fixed => Paid::Fixed,
             Some(_) => Paid::Response,
             None if matches!(step.phase, Phase::Outage(_)) => Paid::Wait(step.chain.awaited),
-            None if step.payer.is_some() && step.used > 0 => Paid::Again,
+            None if step.payer.is_some() => Paid::Again,
             None if !step.ran && (step.used > 0 || step.allowance.starts == 0) => Paid::Generation,
             None => Paid::Budget,
         };

@@ -72,7 +72,7 @@ impl Decision<'_> {
     }
 
     /// The step's next unused tier. A step that has parked once parks from then on.
-    fn next_rung(&self, path: &StepPath) -> Rung {
+    pub(super) fn next_rung(&self, path: &StepPath) -> Rung {
         let step = self.step(path);
         let tier = step.escalations + 1;
         let of = step.allowance.escalations;

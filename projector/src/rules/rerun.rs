@@ -15,6 +15,13 @@ struct Plan<'a> {
     was_rejected: bool,
 }
 
+impl Plan<'_> {
+    /// Whether a decline at this step, or of its work, no longer counts.
+    fn reaches(&self, path: &StepPath) -> bool {
+        self.was_rejected || self.from.into_iter().chain(&self.dependants).any(|step| step.covers(path))
+    }
+}
+
 /// Whether the steps inside a step are those of a generation that has not failed.
 fn has_its_steps_in_force(step: &StepState) -> bool {
     match step.phase {
@@ -72,6 +79,7 @@ impl Decision<'_> {
             };
             self.open_gate(path, Diagnosis::InDoubt, cause);
         }
+        self.state.undos.clone().keys().for_each(|undo| self.ask_about_undo(*undo));
         Ok(())
     }
 
@@ -158,15 +166,17 @@ impl Decision<'_> {
         };
         let depends = plan.dependants.iter().any(|dependant| dependant.covers(path));
         let is_answer = matches!(how, Completion::Approved | Completion::Answered | Completion::Declined);
-        // A decline stands, and so does the undoing of what it declined.
-        let stays_declined = self.state.and_holders(path).any(|step| step.withdrawn.is_some())
-            && !(plan.was_rejected || is_named || depends);
+        // A decline stands, and so does the undoing of what it declined, unless its approval asks again.
+        let asks_again = |gate: u32| plan.reaches(&self.state.gates[&gate].step);
+        let stays_declined = !plan.reaches(path)
+            && self.state.and_holders(path).any(|step| step.withdrawn.is_some_and(|gate| !asks_again(gate)));
         match self.compensation_of(path) {
             Some(why) => (!stays_declined).then_some(why),
             None if is_named => Some(Reopening::Named),
             None if plan.was_rejected && (is_answer || how == Completion::Withheld) => {
                 Some(Reopening::Rejected)
             }
+            None if depends && how == Completion::Declined => Some(Reopening::Depends),
             // Answers and landed work are compared with what they are given, once their turn comes.
             None => (depends && !step.committed && (!is_answer || step.spec.kind.holds_steps()))
                 .then_some(Reopening::Depends),
@@ -207,8 +217,10 @@ impl Decision<'_> {
 
     /// Reopens a step that an earlier run completed, if it is now given other inputs. Says if it did.
     pub(super) fn check_inherited(&mut self, call: Call<'_>) -> bool {
-        let is_stale =
-            self.step(call.path).completed_at <= self.state.inherited && self.has_other_inputs(call);
+        let step = self.step(call.path);
+        let is_stale = step.completed_at <= self.state.inherited
+            && step.withdrawn.is_none()
+            && self.has_other_inputs(call);
         if is_stale {
             self.reopen(call.path, Reopening::OtherInputs);
             self.declare(call);

@@ -38,6 +38,9 @@ impl Decision<'_> {
 
     /// A response that starts no attempt is consumed as it is submitted.
     fn act_on(&mut self, gate: u32, path: &StepPath, answer: &Answer) {
+        if let Cause::NotUndone { undo } = self.state.gates[&gate].cause {
+            return self.answer_about_undo(gate, undo, answer);
+        }
         let pays =
             matches!(answer.response.offer(), Offer::Retry | Offer::Provide | Offer::Instruct | Offer::Fixed);
         let is_approval = self.state.gates[&gate].diagnosis == Diagnosis::Approval;
@@ -46,18 +49,16 @@ impl Decision<'_> {
         }
         self.emit(Event::Consumed { gate });
         match &answer.response {
-            Response::Instruct(_) if is_approval => self.begin_round(gate, path),
+            Response::Instruct(_) => self.begin_round(gate, path),
             Response::Decline => self.decline(gate, path),
             Response::Fill { result, .. } => self.settle_as(path, Some(*result), Completion::Answered),
             // The host's own code has no attempts to pay for.
-            Response::Retry | Response::Provide(_) | Response::Instruct(_) | Response::Fixed { .. } => {
-                self.emit(Event::Recovered)
-            }
+            Response::Retry | Response::Provide(_) | Response::Fixed { .. } => self.emit(Event::Recovered),
             Response::AcceptGap => self.settle_as(path, None, Completion::Gap),
             Response::Confirm(artifact) => self.confirm(gate, path, *artifact),
             Response::Approve => {
                 if let Kind::Approval { artifact, .. } = self.step(path).spec.kind {
-                    self.settle_as(path, artifact, Completion::Approved);
+                    self.settle_as(path, self.step(path).spec.result().or(artifact), Completion::Approved);
                 }
             }
             Response::Grant(limit) => self.emit(Event::Granted { limit: *limit }),
@@ -119,7 +120,7 @@ impl Decision<'_> {
             return Err(Refusal::WrongForm);
         }
         let has_no_use = match gate.diagnosis {
-            Diagnosis::Diverged => matches!(response, Response::Confirm(Some(_))),
+            Diagnosis::Diverged | Diagnosis::Transient => matches!(response, Response::Confirm(Some(_))),
             Diagnosis::Exception => !response.data().is_empty() || response.instruction().is_some(),
             _ => false,
         };

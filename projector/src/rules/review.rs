@@ -4,7 +4,9 @@
 
 use super::{Call, Decision, RuleResult};
 use crate::state::Payer;
-use crate::{Completion, Event, GateState, Phase, Refusal, State, StepState, Undoing, types::*};
+use crate::{
+    Cause, Completion, Event, GateState, Phase, Refusal, State, StepState, UndoState, Undoing, types::*,
+};
 use std::collections::BTreeSet;
 
 /// Why an approval cannot send its work back.
@@ -89,6 +91,24 @@ impl State {
         gone.into_iter().collect()
     }
 
+    /// The steps with a compensation that a `decline` at this approval would leave as they are.
+    pub fn left_by_a_decline(&self, approval: &StepPath) -> Vec<&StepPath> {
+        let withdrawn = self.declinable(approval);
+        let steps = self.work_of(approval).into_iter().map(|work| &work.step);
+        steps.filter(|step| !withdrawn.contains(step) && !self.undos_in(step).is_empty()).collect()
+    }
+
+    /// Whether a decline at this approval has taken work away. No later answer could be about that work.
+    pub(super) fn has_withdrawn_work(&self, approval: &StepState) -> bool {
+        let mut work = approval.spec.review.iter().flat_map(|review| &review.work);
+        work.any(|work| {
+            self.steps
+                .get(&work.step)
+                .and_then(|step| step.withdrawn)
+                .is_some_and(|gate| approval.responses.contains(&gate))
+        })
+    }
+
     /// The compensations that have yet to be done for a step and those beneath it.
     pub fn undos_in(&self, path: &StepPath) -> Vec<u32> {
         let undos = self.and_beneath(path).flat_map(|(_, step)| &step.undos).copied();
@@ -143,10 +163,12 @@ impl State {
 
 impl Decision<'_> {
     pub(super) fn offers_at_approval(&self, path: &StepPath) -> Vec<Offer> {
-        let yes = if self.step(path).spec.form().is_some() { Offer::Provide } else { Offer::Approve };
+        let spec = &self.step(path).spec;
+        let approves = (spec.form().is_none() || spec.result().is_some()).then_some(Offer::Approve);
+        let provides = spec.form().map(|_| Offer::Provide);
         let sends_back = self.state.obstacle(path).is_none().then_some(Offer::Instruct);
         let declines = (!self.under_rules_1).then_some(Offer::Decline);
-        [Some(yes), sends_back, declines, Some(Offer::Reject)].into_iter().flatten().collect()
+        [approves, provides, sends_back, declines, Some(Offer::Reject)].into_iter().flatten().collect()
     }
 
     /// No step starts on artifacts that a response has taken away since its host read them.
@@ -205,6 +227,34 @@ impl Decision<'_> {
             }
         }
         self.settle_as(approval, None, Completion::Declined);
+    }
+
+    /// No step will ask about declined work again, so a failure to undo it has a gate of its own.
+    pub(super) fn ask_about_undo(&mut self, undo: u32) {
+        let UndoState { step, progress, .. } = self.state.undos[&undo].clone();
+        let is_declined = self.state.and_holders(&step).any(|step| step.withdrawn.is_some());
+        if is_declined && matches!(progress, Undoing::Failed(_)) && self.state.is_active() {
+            self.emit(Event::GateOpened {
+                gate: self.next_gate(),
+                rung: self.next_rung(&step),
+                step,
+                diagnosis: Diagnosis::Transient,
+                cause: Cause::NotUndone { undo },
+                offers: vec![Offer::Retry, Offer::Confirm, Offer::Reject],
+            });
+        }
+    }
+
+    /// `retry` pays for one more try, and `confirm` says that a person has undone the work.
+    pub(super) fn answer_about_undo(&mut self, gate: u32, undo: u32, answer: &Answer) {
+        self.emit(Event::Consumed { gate });
+        match answer.response {
+            Response::Retry => self.owe(vec![undo], gate),
+            Response::Confirm(_) => {
+                self.emit(Event::Undone { undo, step: self.state.undos[&undo].step.clone() })
+            }
+            _ => self.reject(&answer.by),
+        }
     }
 
     fn owe(&mut self, undos: Vec<u32>, gate: u32) {

@@ -59,6 +59,8 @@ impl State {
         match (cause, diagnosis) {
             // The step stays as it is, and goes on whenever its pool lets it in.
             (Cause::Pool { .. }, _) => {}
+            // The step has completed, and the gate only keeps the run from doing so.
+            (Cause::NotUndone { .. }, _) => {}
             (_, Diagnosis::OverBudget) => self.budget_gate = Some(number),
             _ => self.edit(path, |s| s.phase = Phase::Gated(number)),
         }

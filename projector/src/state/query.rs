@@ -197,7 +197,7 @@ impl State {
 
     /// The failure that opened a gate that is still open.
     pub fn failure_at(&self, gate: &GateState) -> Option<&Failed> {
-        let asks = gate.cause.asks() || matches!(gate.cause, Cause::Suspected(_));
+        let asks = gate.cause.asks() || matches!(gate.cause, Cause::Suspected(_) | Cause::NotUndone { .. });
         self.steps.get(&gate.step).filter(|_| !asks)?.failures.last()
     }
 

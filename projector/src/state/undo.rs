@@ -21,6 +21,10 @@ impl State {
     }
 
     pub(super) fn owe_undo(&mut self, number: u32, gate: u32) {
+        if self.undos.get(&number).is_some_and(|undo| matches!(undo.progress, Undoing::Failed(_))) {
+            let now = self.now;
+            self.edit_undo(number, |undo| undo.progress = Undoing::Due(now));
+        }
         if self.unsettled.contains_key(&number) {
             self.owed_undos.insert_mut(number, gate);
             self.unblockings += 1;
@@ -123,7 +127,12 @@ impl State {
     pub(super) fn undone(&mut self, number: u32) {
         self.edit_undo(number, |undo| undo.progress = Undoing::Done);
         if let Some(UndoState { step, key, .. }) = self.undos.get(&number).cloned() {
-            self.edit(&step, |step| step.keys.retire(key));
+            let stands = |undo: &u32| matches!(self.undos[undo].progress, Undoing::Failed(_));
+            let is_clear = !self.steps.get(&step).is_some_and(|step| step.undos.iter().any(stands));
+            self.edit(&step, |step| {
+                step.keys.retire(key);
+                step.suspicion.take_if(|it| is_clear && *it == Suspicion::Done(Reopening::HalfUndone));
+            });
         }
     }
 

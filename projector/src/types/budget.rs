@@ -227,6 +227,11 @@ impl Spec {
         self.share.kin.unwrap_or_else(|| kin_of(path, arguments.map(|call| call.function.as_str())))
     }
 
+    /// What an `approve` completes it with, if not with what it shows.
+    pub fn result(&self) -> Option<Digest> {
+        self.review.as_ref()?.result
+    }
+
     /// The stored schema of the answer that it asks for, if it is a question.
     pub fn form(&self) -> Option<Digest> {
         self.review.as_ref()?.form

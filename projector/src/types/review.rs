@@ -12,6 +12,8 @@ pub struct Review {
     pub is_by_order: bool,
     /// The stored schema of its answer, if it asks for one.
     pub form: Option<Digest>,
+    /// What an `approve` completes it with, if not with what it shows. A question that has this takes `approve` too.
+    pub result: Option<Digest>,
     /// The host's name for what tells people of it, in place of the last tier's.
     pub notifier: Option<String>,
 }

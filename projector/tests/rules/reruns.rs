@@ -331,3 +331,39 @@ fn a_stopped_job_goes_back_to_its_first_engine_and_a_cut_off_undo_is_on_record()
     s.respond(1, Response::Reject).compensate().cancel().rerun(None, None).begin("book");
     assert_eq!((suspicion(&s, 2), s.state().next_undo()), (&Suspicion::Done(Reopening::HalfUndone), None));
 }
+
+#[test]
+fn a_response_that_was_discarded_in_a_failed_generation_pays_for_nothing_in_the_successor() {
+    let mut s = Scenario::with(Budget { attempts: 1, backoff: Span::hours(1), ..Budget::default() });
+    s.declare("sub", spec(Kind::Workflow))
+        .declare("sub/pay", irreversible())
+        .begin("sub")
+        .begin("sub/b")
+        .passes("sub/done");
+    s.fails("sub/a", deterministic("no key")).fail("sub/b", transient("HTTP 500")).respond(1, fixed("a key"));
+    s.cancel().rerun(None, None);
+    assert_eq!(reopened(&s), [("sub/a", Reopening::Unfinished)]);
+    s.wait(Span::hours(2)).begin("sub").begin("sub/a");
+    assert!(!s.events().any(|event| matches!(event, Event::Consumed { .. })));
+}
+
+#[test]
+fn a_step_that_a_later_plan_left_out_is_not_run_again() {
+    let mut s = one_attempt();
+    s.declare("sub", spec(Kind::Generated))
+        .begin("sub")
+        .plan("sub", &["old"])
+        .fails("sub/old", transient("HTTP 500"));
+    s.begin("sub").plan("sub", &["new"]).passes("sub/new").conclude("sub").finish();
+    assert_eq!(s.rerun(Some("sub/old"), None).refused(), Refusal::NoSuchStep(path("sub/old")));
+    s.rerun(Some("sub/new"), None);
+}
+
+#[test]
+fn a_run_that_is_cancelled_while_it_compensates_counts_as_rejected() {
+    let mut s = Scenario::new();
+    s.declare("ok", approval()).declare("book", undoable(Spec::default())).declare("last", approval());
+    s.begin("ok").respond(1, Response::Approve).passes("book").begin("last").respond(2, Response::Reject);
+    s.cancel().rerun(None, None);
+    assert_eq!(reopened(&s), [("last", Reopening::Unfinished), ("ok", Reopening::Rejected)]);
+}

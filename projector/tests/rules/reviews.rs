@@ -379,3 +379,78 @@ fn gates_that_failed_alike_share_each_try_at_a_notification() {
         "A gate that opens while a notification is under way is not told of by it, and gets its own."
     );
 }
+
+/// The draft is declined, and its one try at compensation has failed.
+fn not_undone() -> Scenario {
+    let mut s = drafted(undoable(Spec::default()));
+    s.respond(1, Response::Decline).undo(Some("HTTP 500"));
+    s
+}
+
+#[test]
+fn declined_work_that_cannot_be_undone_has_a_gate() {
+    let mut s = not_undone();
+    assert_eq!(
+        (s.gate(2).offers.clone(), s.finish().refused()),
+        (vec![Retry, Confirm, Reject], Refusal::AwaitsUndo)
+    );
+    assert!(matches!(
+        s.respond(2, Response::Confirm(Some(digest("a")))).refused(),
+        Refusal::TakesNoValue { .. }
+    ));
+    s.respond(2, Response::Retry).undo(Some("HTTP 500")).cancel().rerun(None, None);
+    s.respond(4, Response::Confirm(None)).finish();
+    assert_eq!(s.step("draft").suspicion, None);
+    history!(
+        s,
+        "Each retry pays for one try. The question outlasts the run, until a person has undone the work."
+    );
+    assert_eq!(not_undone().respond(2, Response::Reject).state().status(), Status::Rejected);
+}
+
+#[test]
+fn a_decline_that_took_work_away_stands_until_a_rerun_does_that_work_again() {
+    let mut s = drafted(undoable(Spec::default()));
+    s.respond(1, Response::Decline).undo(None);
+    let other = Kind::Approval { question: "And now?".into(), artifact: None };
+    s.declare("review", Spec { kind: other, ..about(&[("draft", &[])]) });
+    assert_eq!(s.begin("review").refused(), Refusal::Completed(path("review")));
+    s.passes("first").finish();
+    let mut kept = s.clone();
+    kept.rerun(Some("first"), Some(&[])).makes("first", "other").feed("draft", "other");
+    assert_eq!(kept.begin("draft").refused(), Refusal::Completed(path("draft")));
+    for (from, dependants) in [("review", &[][..]), ("draft", &["review"]), ("first", &["review"])] {
+        let mut s = s.clone();
+        s.rerun(Some(from), Some(dependants)).passes("draft").begin("review");
+        assert_eq!((keys(&s, "draft"), s.state().open_gates()), (vec![0, 1], vec![2]));
+    }
+}
+
+#[test]
+fn an_approval_says_which_work_a_decline_would_leave() {
+    let mut s = drafted(undoable(Spec::default()));
+    assert!(s.state().left_by_a_decline(&path("review")).is_empty());
+    s.begin("publish");
+    assert_eq!(s.state().left_by_a_decline(&path("review")), [&path("draft")]);
+    assert!(drafted(Spec::default()).begin("publish").state().left_by_a_decline(&path("review")).is_empty());
+}
+
+#[test]
+fn a_question_with_a_result_can_be_approved_as_it_stands() {
+    let review =
+        Review { form: Some(digest("form")), result: Some(digest("unchanged")), ..Review::default() };
+    let mut s = Scenario::new();
+    s.declare("call", Spec { review: Some(Box::new(review)), ..approval() }).begin("call");
+    assert_eq!(s.gate(1).offers, [Approve, Provide, Decline, Reject]);
+    assert_eq!(s.respond(1, Response::Approve).step("call").artifact, Some(digest("unchanged")));
+}
+
+#[test]
+fn under_rules_1_each_gate_has_a_notification_of_its_own() {
+    let tiers = vec![Tier { wait: Span::hours(1), notify: true }];
+    let mut s = Scenario::unstarted();
+    s.under_rules(1).start(Setup { tiers, ..Setup::default() }).drive();
+    s.fails("a", deterministic("no key")).fails("b", deterministic("no key"));
+    s.signal(About::Gate(1), None).signal(About::Gate(2), None);
+    assert_eq!(s.events().filter(|event| matches!(event, Event::SignalSent { .. })).count(), 2);
+}

@@ -6,7 +6,8 @@ use recoup_testkit::simulator::{each_seed, fault_under, seeds, simulate, simulat
 use std::{collections::BTreeSet, sync::Mutex};
 
 /// What the first seeds must reach between them, or their passing would mean little.
-const SIGHTS: [&str; 56] = [
+const SIGHTS: [&str; 57] = [
+    "could not be undone",
     "sent back by",
     "in the round that",
     "its work is declined by",

@@ -422,6 +422,11 @@ impl<'a> Reader<'a> {
                 self.basis.unless(format!("a cost limit of {} or more", *spent + *needs));
             }
             Cause::Pool { pool, bar, .. } => self.barred(pool, *bar),
+            Cause::NotUndone { .. } => {
+                self.basis
+                    .fact(format!("the work of {path} was declined"), &self.sources.step(path).completions);
+                self.basis.unless("a compensation that succeeds");
+            }
             Cause::OverBudget { spent, .. } => {
                 self.cost();
                 self.basis.unless(format!("a cost limit above {spent}"));

@@ -8,7 +8,7 @@ use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Bar, Cause, Datum, Diagnosis, Failed, GateId, Kind, Label, Offer, Response, RunId, Rung,
-    Signature, State, StepPath, display,
+    Signature, State, StepPath, Undoing, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -44,6 +44,8 @@ pub struct Gate {
     pub text: String,
     /// Why an approval does not offer to send its work back, if it does not.
     pub obstacle: Option<String>,
+    /// The steps whose work a `decline` would not undo, since another step may have used it.
+    pub stays: Vec<StepPath>,
     /// The names that a data gap lacks.
     pub missing: Vec<String>,
     /// What an approval shows, with secrets masked.
@@ -345,6 +347,10 @@ impl Gate {
                 (Cause::Approval | Cause::ApprovedOther { .. }, Kind::Approval { question, .. }) => {
                     question.clone()
                 }
+                (Cause::NotUndone { undo }, _) => match &state.undos[undo].progress {
+                    Undoing::Failed(error) => error.to_string(),
+                    _ => String::new(),
+                },
                 _ if shows_chain(state, number) => display::chain(&step.chain, Some(&step.spec)),
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },
@@ -353,6 +359,7 @@ impl Gate {
             obstacle: (gate.diagnosis == Diagnosis::Approval)
                 .then(|| state.obstacle(&gate.step).map(|obstacle| obstacle.to_string()))
                 .flatten(),
+            stays: state.left_by_a_decline(&gate.step).into_iter().cloned().collect(),
             is_shortened: false,
             missing: failure.map(|failure| failure.missing.clone()).unwrap_or_default(),
             artifacts: Artifact::Null,

@@ -56,6 +56,7 @@ impl Gate {
         self.differences.truncate(entries);
         self.missing.truncate(entries);
         self.alike.truncate(entries);
+        self.stays.truncate(entries);
         self.commands.retain(|command| command.len() <= room.max(1000));
         self.schema.take_if(|form| serde_json::to_vec(form).is_ok_and(|json| json.len() > room.max(1 << 16)));
         let sides = self.differences.iter_mut().flat_map(|it| [&mut it.was, &mut it.now]);

@@ -3,7 +3,7 @@
 use super::Gate;
 use recoup_common::text::start;
 use recoup_common::{Artifact, json};
-use recoup_projector::display::{count, harmless};
+use recoup_projector::display::{count, harmless, list};
 use recoup_projector::{Cause, Diagnosis};
 use serde_json::value::RawValue;
 
@@ -95,6 +95,12 @@ impl Gate {
         });
         if self.cause != Cause::Approval {
             lines.push(format!("It waits because {}.", self.why));
+        }
+        if !self.stays.is_empty() {
+            lines.push(format!(
+                "A decline would not undo {}, which another step may have used.",
+                list(&self.stays)
+            ));
         }
         if !self.alike.is_empty() {
             let others = count(self.alike.len(), "other gate");
