@@ -62,9 +62,14 @@ impl Exchange {
         next
     }
 
+    /// Has the work end as soon as it is next waited for.
+    pub fn abandon(&self) {
+        self.open.close();
+    }
+
     /// Gives up. It returns once a report that was made is on the record, and so is the loss of any other work.
     pub async fn close(&self) {
-        self.open.close();
+        self.abandon();
         // The lock is kept, so that a second call waits too.
         let mut held = self.work.lock().await;
         if let Some(work) = held.take() {

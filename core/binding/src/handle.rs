@@ -1,20 +1,24 @@
 //! What a binding holds, and the requests that each kind of handle takes.
 
+use crate::events::Events;
 use crate::exchange::{Exchange, Finished, Next, json};
 use crate::fault::Fault;
 use crate::fork;
 use crate::job::{CardOptions, EngineSet, JobOptions};
-use crate::ledger::LedgerRequest;
+use crate::ledger::{LedgerRequest, salt};
 use crate::operation::{Operation, WhenCancelled};
 use crate::options::cost;
+use crate::rig::RigRequest;
 use crate::run::{RunCall, RunExchanges};
 use crate::step::{Approval, StepCall, StepOptions, WaitCall};
 use crate::task::{Fact, Iteration, Served, Subject, Task, TaskReport};
 use crate::worker;
+use recoup::testing::Rig;
 use recoup_engines::Engines;
 use recoup_engines::cleanup::ThisMachine;
 use recoup_host::{Host, Shift};
 use recoup_ledger::{Gates, LedgerHandle, Stop};
+use recoup_projector::Label;
 use serde::Deserialize;
 use serde_json::from_str;
 use std::path::Path;
@@ -39,8 +43,10 @@ enum Held {
     Ledger(Host),
     Engines(Arc<EngineSet>),
     Gates(Arc<async_lock::Mutex<Gates>>),
-    /// That of a run comes with the one for its notifications.
-    Exchange(Arc<Exchange>, Option<Arc<Exchange>>),
+    Events(Events),
+    Rig(Arc<Rig>),
+    /// That of a run comes with the one for its notifications, and with its events.
+    Exchange(Arc<Exchange>, Option<(Arc<Exchange>, Events)>),
     /// A worker's exchange.
     Worker(Arc<Exchange>, Shift),
     Task(Arc<Task>),
@@ -60,8 +66,12 @@ pub struct Message {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Told {
-    // To a ledger.
+    // To anything.
     CheckStep(#[expect(dead_code, reason = "reading the options checks them")] StepOptions),
+    // To a rig.
+    Ledger,
+    Script(Box<RigRequest>),
+    // To a ledger.
     Stop {
         now: bool,
     },
@@ -79,6 +89,9 @@ enum Told {
     WithDoor(String, CardOptions),
     // To a run's exchange.
     Notifications,
+    Events,
+    // To any exchange. As `close`, for a thread that is not the one which waits on it.
+    Abandon,
     // To a worker's exchange.
     EndShift,
     // To any task.
@@ -89,6 +102,7 @@ enum Told {
     Wait(WaitCall),
     /// The pass has raised an error, so no step should keep it open by waiting for a time.
     GiveWay,
+    Salt,
     DispatchStep {
         step: StepCall,
         job: Box<JobOptions>,
@@ -114,6 +128,8 @@ enum Asked {
     // To any task.
     UntilInterrupted,
     Mask(String),
+    // To the task of a pass: whether a step in these pools would be under a cost limit.
+    LimitsCost(Vec<Label>),
     // To the task of an iteration.
     RecordCost,
     Landed,
@@ -132,6 +148,16 @@ impl Handle {
             Ok(Held::Ledger(Host::new(ledger, Arc::new(ThisMachine))).into())
         };
         Message::of(fork::without_signals(open))
+    }
+
+    /// A ledger in memory, with a virtual clock and a script.
+    pub fn rig() -> Message {
+        let rig = || {
+            fork::refuse_a_forked_child()?;
+            fork::remember(None);
+            Ok(Held::Rig(Arc::default()).into())
+        };
+        Message::of(fork::without_signals(rig))
     }
 
     /// The engines of a cards file or, with none, the built-in ones.
@@ -183,11 +209,13 @@ impl Handle {
             Some(Self(Held::Engines(engines))) => Ok(EngineSet::clone(engines)),
             _ => Err(misdirected()),
         };
-        if matches!(self.0, Held::Ledger(_)) && !matches!(request, Told::CheckStep(_)) {
+        if matches!(self.0, Held::Ledger(_)) {
             fork::refuse_a_forked_child()?;
         }
         let held = match (&self.0, request) {
-            (Held::Ledger(_), Told::CheckStep(_)) => return Ok(Message::nothing()),
+            (_, Told::CheckStep(_)) => return Ok(Message::nothing()),
+            (Held::Rig(rig), Told::Ledger) => Held::Ledger(rig.ledger().as_async().as_ref().clone()),
+            (Held::Rig(rig), Told::Script(request)) => return Message::result(request.answer(rig)),
             (Held::Ledger(host), Told::Stop { now }) => {
                 host.ledger().stop(if now { Stop::Now } else { Stop::Gracefully });
                 return Ok(Message::nothing());
@@ -208,8 +236,13 @@ impl Handle {
             (Held::Engines(known), Told::WithDoor(name, card)) => {
                 Held::Engines(Arc::new(known.with_door(name, card)?))
             }
-            (Held::Exchange(_, Some(notifications)), Told::Notifications) => {
+            (Held::Exchange(_, Some((notifications, _))), Told::Notifications) => {
                 Held::Exchange(notifications.clone(), None)
+            }
+            (Held::Exchange(_, Some((_, events))), Told::Events) => Held::Events(events.clone()),
+            (Held::Exchange(exchange, _), Told::Abandon) => {
+                exchange.abandon();
+                return Ok(Message::nothing());
             }
             (Held::Task(task), Told::Report(report)) => {
                 // Only the first counts, and a notifier that was given up reports to nobody.
@@ -224,6 +257,7 @@ impl Handle {
                     pass.scope.give_way();
                     return Ok(Message::nothing());
                 }
+                (Subject::Pass(pass), Told::Salt) => return Message::result(salt(&pass.scope.checkpoint())),
                 (Subject::Served(served), Told::Run(call)) => {
                     call.start(served.host.clone(), Some(Served::clone(served)))?.into()
                 }
@@ -280,6 +314,11 @@ impl Held {
                 json(&exchange.close().await)
             }
             (Self::Gates(gates), Asked::Next) => json(&gates.lock().await.recv().await?),
+            (Self::Events(events), Asked::Next) => json(&events.next().await),
+            (Self::Task(task), Asked::LimitsCost(pools)) => match &task.subject {
+                Subject::Pass(pass) => json(&pass.scope.has_a_cost_limit(&pools).await?),
+                _ => Err(misdirected()),
+            },
             (Self::Task(task), Asked::UntilInterrupted) => json(&task.until_interrupted().await),
             (Self::Task(task), Asked::Mask(text)) => json(&task.mask(&text).await?),
             (_, Asked::RecordCost) => {
@@ -329,6 +368,6 @@ impl From<Exchange> for Held {
 
 impl From<RunExchanges> for Held {
     fn from(run: RunExchanges) -> Self {
-        Self::Exchange(run.actions, Some(run.notifications))
+        Self::Exchange(run.actions, Some((run.notifications, run.events)))
     }
 }

@@ -25,6 +25,7 @@ pub enum LedgerRequest {
     SetPool(PoolOptions, Option<String>),
     OpenPool(String, Option<String>),
     Status(String),
+    Salt(String),
     /// The ids of the unfinished runs: all of them, or those of one function.
     Unfinished(Option<String>),
     /// The arguments that a run of this function started with.
@@ -65,7 +66,8 @@ pub enum LedgerRequest {
 
 #[derive(Deserialize)]
 pub struct ResponseRequest {
-    gate: String,
+    /// For a rig, this is the step.
+    pub gate: String,
     kind: Offer,
     /// This and `data` are JSON.
     value: String,
@@ -81,6 +83,7 @@ impl LedgerRequest {
         match self {
             Self::Inbox => json(&runs::inbox(ledger).await?),
             Self::Status(run) => json(&Checkpoint::load(ledger, &run).await?.report(true).await?),
+            Self::Salt(run) => salt(&Checkpoint::load(ledger, &run).await?),
             Self::Unfinished(function) => {
                 let mut ids = Vec::new();
                 for summary in runs::unfinished(ledger).await? {
@@ -147,8 +150,14 @@ impl LedgerRequest {
     }
 }
 
+/// Random text that only this run and its successors have, with which a binding can name things after their
+/// content and give none of it away.
+pub fn salt(run: &Checkpoint) -> Finished {
+    json(&run.item_id(b"\0salt"))
+}
+
 impl ResponseRequest {
-    fn reply(self) -> Result<Reply, Fault> {
+    pub fn reply(self) -> Result<Reply, Fault> {
         let data: BTreeMap<String, String> =
             from_str(&self.data).map_err(|_| Fault::invalid("data takes a dict of str"))?;
         let mut reply = reply(self.kind, self.value)?.with_data(data);

@@ -9,12 +9,13 @@
 //!
 //! | Handle | Told | Asked | Bodies are in |
 //! |---|---|---|---|
-//! | a ledger | `run`, `dispatch`, `serve`, `gates`, `check-step`, `stop` | `start`, `result`, `send`, `inbox`, `status`, `unfinished`, `arguments`, `log`, `cancel`, `respond` | `run.rs`, `job.rs`, `worker.rs`, `ledger.rs` |
-//! | a set of engines | `with-door` | | `job.rs` |
-//! | a subscription to gates | | `next` | |
-//! | an exchange | `notifications` if it is a run's, and `end-shift` if it is a worker's | `next`, `close` | |
+//! | a ledger | `run`, `dispatch`, `serve`, `gates`, `stop` | `start`, `result`, `send`, `inbox`, `status`, `salt`, `rerun`, `unfinished`, `arguments`, `log`, `cancel`, `respond` | `run.rs`, `job.rs`, `worker.rs`, `ledger.rs` |
+//! | a rig | `ledger`, `script` | | `rig.rs` |
+//! | a set of engines | `with-door`, `check-step` | | `job.rs`, `step.rs` |
+//! | a subscription to gates, or to a run's events | | `next` | `events.rs` |
+//! | an exchange | `abandon`; `notifications` and `events` if it is a run's, and `end-shift` if it is a worker's | `next`, `close` | |
 //! | any task | `report` | `until-interrupted`, `mask` | `task.rs`, `failure.rs` |
-//! | the task of a `pass` | `step`, `approval`, `wait`, `dispatch-step`, `give-way` | | `step.rs`, `job.rs` |
+//! | the task of a `pass` | `step`, `approval`, `wait`, `dispatch-step`, `give-way`, `salt` | `limits-cost` | `step.rs`, `job.rs` |
 //! | the task of a `serve` | `run` | | `run.rs` |
 //! | the task of other work | `fact`, `add-cost`, `hide`, `result-came`, `cancelled` | `record-cost`, `landed` | `handle.rs`, `task.rs` |
 //!
@@ -25,7 +26,7 @@
 //! | Action | Its body | What to call | What to report |
 //! |---|---|---|---|
 //! | `pass` | The run's arguments | The workflow's function | `returned`, `halted`, `raised`, or `failed` for a `StepFailed` that leaves a sub-workflow |
-//! | `work` | | The step's function | `returned`, `unstorable`, `raised` or `stopped` |
+//! | `work` | The values that people have provided | The step's function | `returned`, `unstorable`, `raised` or `stopped` |
 //! | `verify` | The value | The step's verifier | `returned`, `raised` or `stopped` |
 //! | `door` | `[engine, brief, folder]` | The engine's door | `returned`, `ended`, `unstorable`, `raised` or `stopped` |
 //! | `judge` | `[[engine, brief, folder], value]` | The job's verifier | `returned`, `raised` or `stopped` |
@@ -52,6 +53,7 @@
 //! - Pass the current step's task as `inside` with each request that the step makes.
 //! - Look for signals between calls of [`Operation::wait_for`], and call [`after_fork`] in a forked child.
 
+mod events;
 mod exchange;
 mod failure;
 mod fault;
@@ -61,6 +63,7 @@ mod job;
 mod ledger;
 mod operation;
 mod options;
+mod rig;
 mod run;
 mod step;
 mod task;

@@ -1,5 +1,6 @@
 //! Driving a run: its passes, its compensations and its notifications.
 
+use crate::events::{Events, Wanted};
 use crate::exchange::{Caller, Exchange, Finished, json};
 use crate::fault::Fault;
 use crate::options::{BudgetOptions, Duration};
@@ -32,6 +33,8 @@ pub struct RunCall {
     /// The names of the notifiers that approvals may name.
     #[serde(default)]
     notifiers: Vec<String>,
+    #[serde(default)]
+    events: Wanted,
     on_end: bool,
     on_end_timeout: Option<Duration>,
     wait: Option<bool>,
@@ -54,6 +57,7 @@ enum Recipient {
 pub struct RunExchanges {
     pub actions: Arc<Exchange>,
     pub notifications: Arc<Exchange>,
+    pub events: Events,
 }
 
 impl RunCall {
@@ -62,10 +66,11 @@ impl RunCall {
         let (driving, until_left) = async_channel::bounded::<()>(1);
         let (notifications, notifying) = notifications(until_left);
         let names_generations = self.budget.as_ref().is_some_and(|budget| budget.generations.is_some());
-        let options = self.options(&host, &notifying)?;
+        let (events, recording, observer) = Events::new(self.events);
+        let options = self.options(&host, &notifying)?.observe(move |state, commit| observer(state, commit));
         let arguments = self.arguments()?;
         let actions = Exchange::new(|caller| async move {
-            let _driving = driving;
+            let _driving = (driving, recording);
             let taken = match served {
                 None => caller.unless_closed(self.take(&host, options, arguments)).await,
                 Some(Served { chore: Chore::Tend, .. }) => {
@@ -83,7 +88,7 @@ impl RunCall {
             let left = self.do_the_actions(&caller, driver, &arguments, names_generations).await?;
             outcome(&self.id, left, WaitsFor::all(&journal.run, journal.peek(State::waits)))
         });
-        Ok(RunExchanges { actions: Arc::new(actions), notifications: Arc::new(notifications) })
+        Ok(RunExchanges { actions: Arc::new(actions), notifications: Arc::new(notifications), events })
     }
 
     /// Only the ladder is recorded, so no notifier is called.

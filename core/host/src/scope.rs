@@ -8,7 +8,7 @@ use crate::waiters::Condition;
 use futures_lite::future::or;
 use recoup_common::{Artifact, lock, text};
 use recoup_ledger::{Bundle, Checkpoint, Error, LedgerHandle, Sealed, check_size};
-use recoup_projector::{Command, Completion, Digest, Engine, Phase, Refusal, Spec, StepPath, decide};
+use recoup_projector::{Command, Completion, Digest, Engine, Label, Phase, Refusal, Spec, StepPath, decide};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -143,7 +143,7 @@ impl Scope {
     }
 
     /// Whether this pass has declared a step of this name here.
-    pub(crate) fn has_declared(&self, name: &str) -> bool {
+    pub fn has_declared(&self, name: &str) -> bool {
         lock(&self.seen).names.contains(name)
     }
 
@@ -154,10 +154,16 @@ impl Scope {
 
     /// Whether a job on this engine would be under a cost limit: the run's, or that of one of its pools.
     pub async fn limits_cost(&self, step: &Declaration, engine: &Engine) -> Result<bool, Error> {
-        let setup = self.session.journal.peek(|state| state.setup.clone());
         self.session.declare_pools(&step.pools).await?;
-        let pools = [&setup.pools[..], &step.spec.share.pools, &[engine.pool()]].concat();
-        Ok(setup.budget.cost.is_some() || self.session.desk.limits_cost(&pools).await?)
+        self.has_a_cost_limit(&[&step.spec.share.pools[..], &[engine.pool()]].concat()).await
+    }
+
+    /// Whether a step in these pools would be under a cost limit.
+    pub async fn has_a_cost_limit(&self, pools: &[Label]) -> Result<bool, Error> {
+        let setup = self.session.journal.peek(|state| state.setup.clone());
+        let pools = [&setup.pools[..], pools].concat();
+        Ok(setup.budget.cost.is_some()
+            || (!pools.is_empty() && self.session.desk.limits_cost(&pools).await?))
     }
 
     /// What the rules would say against moving a step on now. Nothing is recorded.

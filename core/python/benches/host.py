@@ -11,7 +11,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel
 
 import recoup
 
@@ -30,6 +35,38 @@ def plain(cx: recoup.Context) -> float:
 @ledger.step
 async def awaited(cx: recoup.Context) -> float:
     return time.time()
+
+
+class Invoice(BaseModel):
+    id: UUID
+    total: Decimal
+    due: datetime
+
+
+INVOICE = Invoice(id=uuid4(), total=Decimal("19.90"), due=datetime(2026, 5, 1))
+AS_JSON = INVOICE.model_dump(mode="json")
+
+
+@ledger.step
+def untyped(cx: recoup.Context) -> dict[str, str]:
+    return AS_JSON
+
+
+@ledger.step
+def typed(cx: recoup.Context) -> Invoice:
+    return INVOICE
+
+
+@ledger.workflow
+def in_turn(run: recoup.Run) -> float:
+    """The median time of a step that returns a model, over that of one which returns the same as a dict."""
+    times: dict[str, list[float]] = {"typed": [], "untyped": []}
+    for number in range(STEPS):
+        step: recoup.Step[[], object] = (typed, untyped)[number % 2]  # type: ignore[assignment]
+        start = time.perf_counter()
+        step.using(name=f"s{number}")(run)
+        times[step.__name__].append(time.perf_counter() - start)
+    return statistics.median(times["typed"]) / statistics.median(times["untyped"])
 
 
 @ledger.workflow(wait=True)
@@ -94,3 +131,4 @@ async def main() -> None:
 
 with folder:
     asyncio.run(main())
+    print(f"a typed step costs {in_turn.run('types'):.2f} times a plain one")

@@ -7,11 +7,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from ._diagnosis import Diagnose
 from ._errors import Deterministic, Error, Failure, Invalid
-from ._failures import describe, is_ordinary, leaves, says_landed
+from ._failures import describe, diagnosed, is_ordinary, leaves, says_landed
 from ._native import Handle
 from ._runtime import INSIDE, Interrupted, Runtime, Work
-from ._wire import Message, as_text, request, store, tell
+from ._values import PLAIN, Codec
+from ._wire import Message, as_text, request, tell
 
 # Does one action, given its kind, its arguments and its task, and reports on it. An approval has none.
 Perform = Callable[[str, Any, Handle], Work[None]] | None
@@ -36,16 +38,16 @@ def report(task: Handle, kind: str, json: str = "null") -> None:
     task.tell(f'{{"report":{{"{kind}":{json}}}}}', None)
 
 
-def report_error(task: Handle, error: BaseException) -> None:
+def report_error(task: Handle, error: BaseException, members: list[BaseException] | None = None) -> None:
     if isinstance(error, Interrupted):
         report(task, "stopped")
     else:
-        tell(task, "report", {"raised": describe(error)})
+        tell(task, "report", {"raised": describe(error, members)})
 
 
-def report_value(task: Handle, what: str, value: object) -> None:
+def report_value(task: Handle, what: str, value: object, codec: Codec = PLAIN) -> None:
     try:
-        report(task, "returned", store(what, value))
+        report(task, "returned", codec.dump(what, value))
     except Invalid as error:
         tell(task, "report", {"unstorable": as_text(error)})
 
@@ -68,12 +70,12 @@ async def call_within(runtime: Runtime, task: Handle, call: partial[Any]) -> Any
     return await runtime.attend(work(), task)
 
 
-async def judge(runtime: Runtime, task: Handle, verify: partial[Any]) -> bool:
+async def judge(runtime: Runtime, task: Handle, verify: partial[Any], own: Diagnose | None = None) -> bool:
     """Reports a verifier's verdict, and says whether it accepted. An ordinary exception is a critique."""
     try:
         verdict = await call_within(runtime, task, verify)
     except Exception as error:
-        if isinstance(error, Interrupted) or not is_ordinary(error):
+        if isinstance(error, Interrupted) or not all(map(is_ordinary, diagnosed(error, own))):
             raise
         verdict = describe(error)["message"]
     if not isinstance(verdict, bool | str | None):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import hmac
 import json
 import math
 from collections import deque
@@ -15,9 +16,13 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from ._errors import Invalid
+from ._errors import DataGap, Invalid
 from ._native import Handle
+from ._values import Annotations
 from ._wire import as_text, tell
+
+# An argument's name, as much of it as can be compared, as JSON, and whether that is all of it.
+Declared = tuple[str, str | None, bool]
 
 _OPAQUE = "<not compared>"
 _AS_TEXT = (Number, Enum, date, time, timedelta, UUID, PurePath, range)
@@ -32,9 +37,9 @@ def check_ignored(step: str, signature: Signature, ignore: Collection[str]) -> N
             raise Invalid(f"{step} has no argument {name!r} to ignore")
 
 
-def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[str]) -> list[object]:
+def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[str]) -> list[Declared]:
     """A call, by the names of its arguments. One that has its default value is left out."""
-    named: list[object] = []
+    named: list[Declared] = []
     for name, value in bound.items():
         parameter = signature.parameters[name]
         if value is parameter.default or name in ignore:
@@ -47,6 +52,35 @@ def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[s
         elif (spelt := _spell(value)) != _spell(parameter.default) or not spelt[1]:
             named.append((name, *spelt))
     return named
+
+
+def tag(step: str, arguments: list[Declared], salt: str) -> str:
+    """What tells one call of a step that has `many` from another. An export gives no argument away by it."""
+    for name, _, is_whole in arguments:
+        if not is_whole:
+            why = "name it in `ignore`, if it does not tell one call from another"
+            raise Invalid(f"{step} has `many`, and its argument {name} cannot be compared; {why}")
+    return hmac.digest(salt.encode(), json.dumps(sorted(arguments)).encode(), "sha256")[:6].hex()
+
+
+def with_provided(
+    signature: Signature,
+    annotations: Annotations,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    provided: Mapping[str, str],
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A call, with each value that a person has provided in place of the argument of its name."""
+    call = signature.bind(None, *args, **kwargs)
+    call.apply_defaults()
+    texts = {name.upper().replace("-", "_").replace(".", "_"): text for name, text in provided.items()}
+    for name, parameter in list(signature.parameters.items())[1:]:
+        if name.upper() in texts and parameter.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL):
+            try:
+                call.arguments[name] = annotations.convert(name, texts[name.upper()], call.arguments[name])
+            except Invalid as error:
+                raise DataGap(str(error), missing=[name], committed=False) from None
+    return call.args[1:], call.kwargs
 
 
 def hide(task: Handle, bound: Mapping[str, Any]) -> None:

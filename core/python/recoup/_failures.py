@@ -1,9 +1,11 @@
 """What an exception says, also from inside a group."""
 
 import json
+import logging
 import traceback
 from datetime import datetime, timedelta
 
+from ._diagnosis import Diagnose, diagnose
 from ._errors import Driven, Failure, Invalid, NoSuchRun, Refused
 from ._wire import as_text
 
@@ -29,10 +31,31 @@ def is_ordinary(error: BaseException) -> bool:
     return not any(isinstance(leaf, Failure) or _is_misuse(leaf) for leaf in leaves(error))
 
 
-def describe(error: BaseException) -> dict[str, object]:
+def diagnosed(error: BaseException, own: Diagnose | None) -> list[BaseException]:
+    """Its members, with the failure that each stands for in its place."""
+
+    def guarded(error: Exception) -> Failure | None:
+        # A fault in `diagnose` must not hide the failure that it was asked about.
+        try:
+            said = own(error) if own else None
+            if said is None or isinstance(said, Failure):
+                return said
+            raise TypeError(f"it returned a {type(said).__name__}, and not a Failure or None")
+        except Exception as fault:
+            logging.getLogger("recoup").warning("diagnose failed with %s", type(fault).__name__)
+            return None
+
+    return [diagnose(leaf, guarded) or leaf for leaf in leaves(error)]
+
+
+def describe(error: BaseException, members: list[BaseException] | None = None) -> dict[str, object]:
     """An exception's facts. The native module works out what they amount to."""
     trace = as_text("".join(traceback.format_exception(error)))
-    return {"message": _headline(error), "trace": trace, "members": list(map(_facts, leaves(error)))}
+    return {
+        "message": _headline(error),
+        "trace": trace,
+        "members": list(map(_facts, members or leaves(error))),
+    }
 
 
 def _headline(error: BaseException) -> str:

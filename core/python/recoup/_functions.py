@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
+import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast, overload
 
 from ._actions import call_within, judge, report_error, report_value
-from ._arguments import afresh, check_ignored, declare, hide
+from ._arguments import afresh, check_ignored, declare, hide, tag, with_provided
 from ._context import Context
-from ._errors import Invalid
+from ._driving import drive
+from ._errors import Invalid, OtherInputs
+from ._events import wanted
+from ._failures import diagnosed
 from ._handles import AsyncRunHandle, RunHandle
+from ._host import Compensator, Host
 from ._native import Handle
-from ._options import AnyOptions, StepOptions, WorkflowOptions, check
-from ._run import AsyncRun, BaseRun, Run, drive
+from ._options import AnyOptions, RequiredOptions, StepOptions, WorkflowOptions, check
+from ._process import PerProcess, native
+from ._run import AsyncRun, BaseRun, Run
 from ._runtime import BLOCKING, Interrupted, Runtime, Work, blocking, finish, is_async, looping
-from ._wire import SPACED, store, tell
+from ._values import PLAIN, Annotations
+from ._wire import SPACED, result, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# Gives a function its context or its run, ahead of its other arguments.
-Caller = Callable[[object], partial[Any]]
 
 _LIMITS = (
     "attempts",
@@ -42,65 +44,65 @@ _LIMITS = (
     "optional",
     "escalate",
 )
-_HELPERS = ("verify", "compensate", "on_end")
+_HELPERS = ("verify", "compensate", "on_end", "on_event", "diagnose")
+_LOOKS = (
+    "__doc__",
+    "__module__",
+    "__qualname__",
+    "__annotations__",
+    "__code__",
+    "__defaults__",
+    "__kwdefaults__",
+)
 _RUN_OPTIONS = ("budget", "on_end_timeout", "wait", "jobs")
 
 
-@dataclass(eq=False)
-class Host:
-    """A ledger, and the functions and compensators that were defined on it."""
-
-    ledger: Handle
-    # They are kept by name because a resumed run never reaches an earlier generation's steps.
-    compensators: dict[str, Callable[..., object]] = field(default_factory=dict)
-    # What a worker may be asked for, by name and then by where each is written. A workflow may define steps
-    # on each pass, so those are kept only for as long as something else has them.
-    workflows: dict[str, dict[object, BaseStep]] = field(default_factory=dict)
-    steps: WeakValueDictionary[tuple[str, object], BaseStep] = field(default_factory=WeakValueDictionary)
-
-    def define(self, step: BaseStep) -> None:
-        if step._workflow:
-            self.workflows.setdefault(step.__name__, {})[_home(step.function)] = step
-        else:
-            self.steps[step.__name__, _home(step.function)] = step
-
-    def find(self, name: str) -> BaseStep | None:
-        """The function whose runs are recorded under this name. A workflow comes before a step."""
-        found = list(self.workflows.get(name, {}).values())
-        found = found or [step for (known, _), step in list(self.steps.items()) if known == name]
-        if len(found) > 1:
-            raise Invalid(f"two functions are named {name}, and a worker could not tell their runs apart")
-        return found[0] if found else None
-
-    def register(self, name: str, undo: Callable[..., object]) -> None:
-        known = self.compensators.get(name, undo)
-        reloaded = inspect.isfunction(undo) and inspect.isfunction(known) and _home(undo) == _home(known)
-        if known != undo and not (reloaded and "<" not in undo.__qualname__):
-            raise Invalid(
-                f"two steps named {name} have different compensators; give one another `name`, "
-                "or if they are one step, define its compensator at the top of a module"
-            )
-        self.compensators[name] = undo
-
-
-def _home(function: Callable[..., object]) -> tuple[str, str]:
-    return getattr(function, "__module__", ""), getattr(function, "__qualname__", type(function).__qualname__)
+# Checking options needs no ledger.
+_checker: PerProcess[Handle] = PerProcess(lambda: result(native().Handle.engines(None)))
 
 
 class BaseStep:
     function: Callable[..., Any]
     """The function as it was written, to call or test with no ledger."""
 
-    def __init__(self, host: Host, function: Callable[..., Any], workflow: bool, options: AnyOptions) -> None:
-        self.__doc__ = function.__doc__
+    def __init__(
+        self, host: Host[BaseStep], function: Callable[..., Any], workflow: bool, options: AnyOptions
+    ) -> None:
         self.function = function
         self._host = host
         self._workflow = workflow
-        self._signature = inspect.signature(function)
+        signature = inspect.signature(function)
+        parameters = list(signature.parameters.values())
+        self._is_a_method = [it.name for it in parameters[:1]] in (["self"], ["cls"])
+        # A method's object, once it has one.
+        self._owner: tuple[object, ...] = ()
+        self._signature = signature.replace(parameters=parameters[self._is_a_method :])
+        self._annotations = Annotations(function, self._signature)
         self._options: AnyOptions = {"name": getattr(function, "__name__", "")}
         self._compensator: str | None = None
         self._adopt(options)
-        host.define(self)
+        # Other decorators go by these to tell what they are given.
+        for name in _LOOKS:
+            if hasattr(function, name):
+                setattr(self, name, getattr(function, name))
+        self.__signature__ = signature
+
+    def __get__(self, owner: object, kind: type | None = None) -> Self:
+        if owner is None or not self._is_a_method or self._owner:
+            return self
+        bound = self._copy()
+        bound._owner = (owner,)
+        bound.__signature__ = self._signature
+        return bound
+
+    def _copy(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __reduce__(self) -> str:
+        """Like a function, it goes to another process by its name."""
+        return str(getattr(self, "__qualname__", self.__name__))
 
     def _adopt(self, options: AnyOptions) -> None:
         check(options, *((WorkflowOptions, "a workflow") if self._workflow else (StepOptions, "a step")))
@@ -113,6 +115,9 @@ class BaseStep:
         ignore = said.get("ignore", ())
         self._ignore = list(ignore) if isinstance(ignore, (list, tuple, set, frozenset)) else [ignore]
         check_ignored(self.__name__, self._signature, self._ignore)
+        if said.get("many") and said.get("irreversible"):
+            why = "a changed argument would make a new call, and repeat its work; give each call a `name`"
+            raise Invalid(f"{self.__name__} is irreversible, so it cannot have `many`: {why}")
         if "compensate" in options:
             self._compensator = self.__name__ if said["compensate"] else None
         self._declared = {name: said[name] for name in _LIMITS if name in said} | {
@@ -122,18 +127,20 @@ class BaseStep:
         }
         # A loop renames a step for every call, and that needs no second check.
         if not options.keys().isdisjoint(_LIMITS):
-            tell(self._host.ledger, "check-step", self._declared)
+            tell(_checker.get(), "check-step", self._declared)
         if undo := options.get("compensate"):
-            self._host.register(self.__name__, undo)
+            self._host.register(self.__name__, Compensator(undo, self._annotations.result))
 
-    def using(self, **options: Unpack[AnyOptions]) -> Self:
-        """A copy with these options changed, such as `name` in a loop or `wait` for one run."""
-        other = copy.copy(self)
+    def _using(self, options: AnyOptions) -> Any:
+        other = self._copy()
         other._adopt(options)
         return other
 
     def _check(self, runtime: Runtime, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
         """A call that cannot work is refused before it is charged. Returns its arguments by name."""
+        if self._is_a_method and not self._owner:
+            raise TypeError(f"{self.__name__} is a method, so call it on an object")
+        self._annotations.result()
         try:
             bound = self._signature.bind(None, *args, **kwargs).arguments
         except TypeError as error:
@@ -150,7 +157,7 @@ class BaseStep:
         return bound if next(iter(bound.values())) else dict(list(bound.items())[1:])
 
     def _call(self, first: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> partial[Any]:
-        return partial(self.function, first, *afresh(args), **afresh(kwargs))
+        return partial(self.function, *self._owner, first, *afresh(args), **afresh(kwargs))
 
     def _as_step(self, run: BaseRun, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Work[Any]:
         if not isinstance(run, BaseRun):
@@ -159,39 +166,67 @@ class BaseStep:
         # The work gets what was declared, whatever the workflow does to its lists before the step starts.
         args, kwargs = afresh(args), afresh(kwargs)
         bound = self._check(run._runtime, args, kwargs)
+        arguments = declare(self._signature, bound, self._ignore)
+        name = self.__name__
+        if self._options.get("many"):
+            name = run._occurrence(f"{name}--{tag(name, arguments, run._salt())}")
         step = {
-            "name": self.__name__,
+            "name": name,
             "options": self._declared,
             "function": getattr(self.function, "__qualname__", type(self.function).__qualname__),
-            "arguments": declare(self._signature, bound, self._ignore),
+            "arguments": arguments,
             "ignored": self._ignore,
         }
-        call = partial(self._call, args=args, kwargs=kwargs)
         start = partial(tell, run._task, "step", step)
-        return run._step(self.__name__, start, partial(self._perform, run, call, bound))
+        work = run._step(name, start, partial(self._perform, run, args, kwargs, bound))
+        return work if self._annotations.result() is PLAIN else self._typed(work)
+
+    async def _typed(self, work: Work[Any]) -> Any:
+        return self._load(await work)
+
+    def _load(self, value: Any) -> Any:
+        return self._annotations.result().load(f"the value of {self.__name__}", value)
 
     async def _perform(
-        self, run: BaseRun, call: Caller, bound: Mapping[str, Any], kind: str, value: Any, task: Handle
+        self,
+        run: BaseRun,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        bound: Mapping[str, Any],
+        kind: str,
+        value: Any,
+        task: Handle,
     ) -> None:
         """Does an action of a step: a pass if it is a workflow, and otherwise its work or its verifier."""
-        runtime = run._runtime
+        runtime, shared, codec = run._runtime, run._shared, self._annotations.result()
+        own = self._options.get("diagnose") or shared.diagnose
         if kind == "pass":
-            inner = type(run)(run.id, runtime, task, run._causes)
-            return await inner._go_through_inner(lambda inner: runtime.call(call(inner)))
+            inner = type(run)(run.id, runtime, task, shared)
+            return await inner._go_through_inner(
+                lambda inner: runtime.call(self._call(inner, args, kwargs)), codec
+            )
         cx = Context(task, runtime)
-        if run._causes:
-            run._causes.pop(cx.step, None)
+        if shared.causes:
+            shared.causes.pop(cx.step, None)
+        shared.threads.watch(task, "cancelled")
         try:
             if verify := kind == "verify" and self._options["verify"]:
-                if not await judge(runtime, task, partial(verify, value)):
+                if not await judge(runtime, task, partial(verify, self._load(value)), own):
                     hide(task, bound)
-            else:
-                report_value(task, "its value", await call_within(runtime, task, call(cx)))
+                return
+            if value:
+                args, kwargs = with_provided(self._signature, self._annotations, args, kwargs, value)
+            with shared.spans.of_work(self.__name__.partition("--")[0], cx):
+                made = await call_within(runtime, task, self._call(cx, args, kwargs))
+            shared.threads.check()
+            report_value(task, "its value", made, codec)
         except Exception as error:
             hide(task, bound)
             if not isinstance(error, Interrupted):
-                run._causes[cx.step] = error
-            report_error(task, error)
+                shared.causes[cx.step] = error
+            report_error(task, error, diagnosed(error, own))
+        finally:
+            shared.threads.forget(task)
 
     def _describe_run(self, runtime: Runtime, id: str, arguments: Mapping[str, str]) -> dict[str, object]:
         return {name: self._options.get(name) for name in _RUN_OPTIONS} | {
@@ -200,6 +235,7 @@ class BaseStep:
             "arguments": arguments,
             "tiers": [(tier.wait, bool(tier.notify)) for tier in self._options.get("tiers", ())],
             "notifiers": list(self._options.get("notifiers", {})),
+            "events": wanted(self._options.get("on_event")),
             "on_end": bool(self._options.get("on_end")),
             "concurrent": runtime is not BLOCKING,
         }
@@ -213,19 +249,52 @@ class BaseStep:
         if len(args) > len(names) or any(each.kind is each.POSITIONAL_ONLY for each in parameters):
             raise TypeError(f"each argument of a run needs a name, so {self.__name__} cannot take these")
         named = {**dict(zip(names, args, strict=False)), **kwargs}
-        arguments = {name: store(f"the argument {name}", value, SPACED) for name, value in named.items()}
+        dump = self._annotations.argument
+        arguments = {name: dump(name).dump(f"the argument {name}", it, SPACED) for name, it in named.items()}
         return self._describe_run(runtime, id, arguments)
+
+    def _load_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        codec = self._annotations.argument
+        return {name: codec(name).load(f"the argument {name}", it) for name, it in arguments.items()}
+
+    async def _as_recorded(self, runtime: Runtime, id: str) -> dict[str, Any]:
+        recorded = await runtime.ask(self._host.ledger, "arguments", {"run": id, "function": self.__name__})
+        self._check(runtime, (), recorded)
+        return self._describe_run(
+            runtime, id, {name: store(name, it, SPACED) for name, it in recorded.items()}
+        )
+
+    async def _asking(
+        self, runtime: Runtime, call: dict[str, Any], ask: Callable[[dict[str, Any]], Work[T]]
+    ) -> T:
+        """Equal values may be written otherwise in another process, as sets are. Then those on record count."""
+        try:
+            return await ask(call)
+        except OtherInputs as refusal:
+            if all(self._annotations.argument(name) is PLAIN for name in call["arguments"]):
+                raise
+            recorded = await self._as_recorded(runtime, call["id"])
+            given, known = (
+                self._load_arguments({name: json.loads(text) for name, text in it["arguments"].items()})
+                for it in (call, recorded)
+            )
+            if given != known or call["arguments"] == recorded["arguments"]:
+                raise refusal
+        return await ask(recorded)
 
     async def _as_run(
         self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Any:
-        return await self._drive(
-            runtime, id, self._host.ledger, self._describe_call(runtime, id, args, kwargs)
-        )
+        call = self._describe_call(runtime, id, args, kwargs)
+        return await self._asking(runtime, call, partial(self._drive, runtime, id, self._host.ledger))
 
     async def _enqueue(
         self, runtime: Runtime, id: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> None:
+        if self._is_a_method:
+            raise Invalid(
+                f"a worker has no object for the method {self.__name__}; start a function that calls it"
+            )
         found = self._host.find(self.__name__)
         if found is None or found.function is not self.function:
             why = "give the `name` to its decorator, and no other function the same"
@@ -236,18 +305,23 @@ class BaseStep:
             raise Invalid(
                 f"a worker would not see {', '.join(other)} from `using`; give that to the decorator"
             )
-        await runtime.ask(self._host.ledger, "start", self._describe_call(runtime, id, args, kwargs))
+        call = self._describe_call(runtime, id, args, kwargs)
+        await self._asking(runtime, call, partial(runtime.ask, self._host.ledger, "start"))
 
     async def _drive(self, runtime: Runtime, id: str, asker: Handle, call: dict[str, object]) -> Any:
         """`asker` is the ledger, or the task of a worker's chore."""
 
-        def body(arguments: dict[str, Any], run: BaseRun) -> Work[Any]:
+        def body(recorded: dict[str, Any], run: BaseRun) -> Work[Any]:
+            arguments = self._load_arguments(recorded)
             if self._workflow:
                 return runtime.call(self._call(run, (), arguments))
             return self._as_step(run, (), arguments)
 
+        codec = self._annotations.result()
         exchange = tell(asker, "run", call)
-        return await drive(id, runtime, exchange, body, self._options, self._host.compensators)
+        return self._load(
+            await drive(id, runtime, exchange, body, codec, self._options, self._host.compensators)
+        )
 
 
 class AsyncStep(BaseStep, Generic[P, T]):
@@ -259,7 +333,17 @@ class AsyncStep(BaseStep, Generic[P, T]):
 
     def __call__(self, run: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> Work[T]:
         """Runs it as a step of `run` until it completes, or returns its stored value if it has."""
+        if self._is_a_method and not self._owner:
+            return cast(Any, self.__get__(run))(*args, **kwargs)  # type: ignore[no-any-return]
         return self._as_step(run, args, kwargs)
+
+    @overload
+    def using(self, *, optional: Literal[False] = False, **options: Unpack[RequiredOptions]) -> Self: ...
+    @overload
+    def using(self, *, optional: bool, **options: Unpack[RequiredOptions]) -> AsyncStep[P, T | None]: ...
+    def using(self, **options: Any) -> Any:
+        """A copy with these options changed, such as `name` in a loop or `wait` for one run."""
+        return self._using(cast(AnyOptions, options))
 
     async def run(self, id: str, /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Starts the run `id`, or resumes it, and returns its value. Raises `Waiting` at a gate.
@@ -274,13 +358,12 @@ class AsyncStep(BaseStep, Generic[P, T]):
         The same id with the same arguments joins the run that exists.
         """
         await self._enqueue(self._runtime, id, args, kwargs)
-        return AsyncRunHandle(self._host.ledger, id)
+        return AsyncRunHandle(self._host.ledger, id, self._load)
 
     async def resume(self, id: str) -> T:
         """As `run`, with the arguments that were recorded."""
-        which = {"run": id, "function": self.__name__}
-        recorded = await self._runtime.ask(self._host.ledger, "arguments", which)
-        return cast(T, await self._as_run(self._runtime, id, (), recorded))
+        call = await self._as_recorded(self._runtime, id)
+        return cast(T, await self._drive(self._runtime, id, self._host.ledger, call))
 
     async def unfinished(self) -> list[str]:
         """The ids of its runs that have not ended, oldest first: what to resume after a restart."""
@@ -298,13 +381,23 @@ class Step(BaseStep, Generic[P, T]):
     def __call__(self, run: AsyncRun, /, *args: P.args, **kwargs: P.kwargs) -> Work[T]: ...
     def __call__(self, run: BaseRun, /, *args: Any, **kwargs: Any) -> Any:
         """Runs it as a step of `run` until it completes, or returns its stored value if it has."""
+        if self._is_a_method and not self._owner:
+            return self.__get__(run)(*args, **kwargs)
         work = self._as_step(run, args, kwargs)
         return finish(work) if isinstance(run, Run) else work
+
+    @overload
+    def using(self, *, optional: Literal[False] = False, **options: Unpack[RequiredOptions]) -> Self: ...
+    @overload
+    def using(self, *, optional: bool, **options: Unpack[RequiredOptions]) -> Step[P, T | None]: ...
+    def using(self, **options: Any) -> Any:
+        """As `AsyncStep.using`."""
+        return self._using(cast(AnyOptions, options))
 
     def start(self, id: str, /, *args: P.args, **kwargs: P.kwargs) -> RunHandle[T]:
         """As `AsyncStep.start`."""
         finish(self._enqueue(BLOCKING, id, args, kwargs))
-        return RunHandle(self._host.ledger, id)
+        return RunHandle(self._host.ledger, id, self._load)
 
     if TYPE_CHECKING:
 

@@ -1,6 +1,7 @@
 """A run that a worker drives, as its starter sees it."""
 
-from typing import Generic, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 from ._native import Handle
 from ._records import RunReport
@@ -17,8 +18,9 @@ class AsyncRunHandle(Generic[T]):
     def _runtime(self) -> Runtime:
         return looping()
 
-    def __init__(self, ledger: Handle, id: str) -> None:
+    def __init__(self, ledger: Handle, id: str, load: Callable[[Any], T]) -> None:
         self._ledger = ledger
+        self._load = load
         self.id = id
         """The run's id."""
 
@@ -27,7 +29,7 @@ class AsyncRunHandle(Generic[T]):
 
         It raises `Ended` if the run did not complete, and `TimeoutError` after `timeout` seconds.
         """
-        return cast(T, await self._runtime.ask(self._ledger, "result", [self.id, timeout]))
+        return self._load(await self._runtime.ask(self._ledger, "result", [self.id, timeout]))
 
     async def status(self) -> RunReport:
         """Where the run stands now, and what it waits for."""
@@ -39,13 +41,14 @@ class RunHandle(Generic[T]):
 
     _runtime = BLOCKING
 
-    def __init__(self, ledger: Handle, id: str) -> None:
+    def __init__(self, ledger: Handle, id: str, load: Callable[[Any], T]) -> None:
         self._ledger = ledger
+        self._load = load
         self.id = id
-        self.aio: AsyncRunHandle[T] = AsyncRunHandle(ledger, id)
+        self.aio: AsyncRunHandle[T] = AsyncRunHandle(ledger, id, load)
 
     def result(self, timeout: float | None = None) -> T:
         """As `AsyncRunHandle.result`."""
-        return cast(T, finish(BLOCKING.ask(self._ledger, "result", [self.id, timeout])))
+        return self._load(finish(BLOCKING.ask(self._ledger, "result", [self.id, timeout])))
 
     status = blocking(AsyncRunHandle.status)

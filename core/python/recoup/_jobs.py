@@ -17,6 +17,7 @@ from ._errors import Invalid
 from ._failures import leniently, says_landed
 from ._native import Handle
 from ._options import Card, JobOptions, check
+from ._process import PerProcess, native
 from ._runtime import BLOCKING, Runtime, is_async
 from ._wire import result, store, tell
 
@@ -57,15 +58,29 @@ class Engines:
     """The engines of a cards file or, with none, `codex`, `claude`, `gemini` and `opencode`."""
 
     def __init__(self, file: str | os.PathLike[str] | None = None) -> None:
-        self._handle: Handle = result(Handle.engines(file))
+        self._file = file
         self._doors: dict[str, Callable[[Call], object]] = {}
+        self._cards: list[tuple[str, Card]] = []
+        self._set = PerProcess(lambda: [self._build()])
+        self._set.get()
+
+    def _build(self) -> Handle:
+        handle: Handle = result(native().Handle.engines(self._file))
+        for card in self._cards:
+            handle = tell(handle, "with-door", card)
+        return handle
+
+    @property
+    def _handle(self) -> Handle:
+        return self._set.get()[-1]
 
     def door(self, name: str, **card: Unpack[Card]) -> Callable[[Door], Door]:
         """Adds an engine whose door is the decorated function. It returns its result, or a `Report`."""
         check(card, Card, "a card")
 
         def add(door: Door) -> Door:
-            self._handle = tell(self._handle, "with-door", [name, card])
+            self._set.get().append(tell(self._handle, "with-door", [name, card]))
+            self._cards.append((name, card))
             self._doors[name] = door
             return door
 

@@ -2,47 +2,42 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Literal
 
 from ._actions import relay
-from ._context import Context
-from ._functions import AsyncStep, Host, Step
+from ._decorators import Decorators
+from ._functions import BaseStep
+from ._host import Host, Place
 from ._jobs import Engines, call_door, describe_job
-from ._native import Handle, after_fork
-from ._options import JobOptions, Pool, StepOptions, WorkflowOptions
+from ._native import Handle
+from ._options import JobOptions, Pool
 from ._records import Dispatched, Gate, PoolReport, RunReport, Successor
-from ._run import AsyncRun, Run
-from ._runtime import BLOCKING, Runtime, Work, blocking, finish, is_async, looping
+from ._runtime import BLOCKING, Runtime, blocking, finish, looping
+from ._values import LOOSE
 from ._wire import read, result, store, tell
 from ._worker import Worker
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Offer = Literal[
     "retry", "provide", "instruct", "fixed", "accept-gap", "confirm", "approve", "decline", "grant", "reject"
 ]
 
-os.register_at_fork(after_in_child=after_fork)
 
-
-class StepDecorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[Concatenate[Context, P], Work[T]], /) -> AsyncStep[P, T]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, function: Callable[Concatenate[Context, P], T], /) -> Step[P, T]: ...
-
-
-class WorkflowDecorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[Concatenate[AsyncRun, P], Work[T]], /) -> AsyncStep[P, T]: ...
-    @overload
-    def __call__(self, function: Callable[Concatenate[Run, P], T], /) -> Step[P, T]: ...
+def describe_response(
+    to: str,
+    kind: Offer,
+    value: object,
+    data: Mapping[str, str] | None,
+    instruction: str | None,
+    by: str | None,
+    note: str | None,
+) -> dict[str, object]:
+    values = {"value": store("the response", value, LOOSE), "data": store("the response", dict(data or {}))}
+    return {"gate": to, "kind": kind, "instruction": instruction, "by": by, "note": note, **values}
 
 
 class AsyncLedger:
@@ -52,8 +47,12 @@ class AsyncLedger:
     def _runtime(self) -> Runtime:
         return looping()
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, host: Host[BaseStep]) -> None:
+        self._host = host
+
+    @property
+    def _handle(self) -> Handle:
+        return self._host.ledger
 
     async def inbox(self) -> list[Gate]:
         """Every open gate."""
@@ -82,16 +81,15 @@ class AsyncLedger:
         `grant`, and the step's value for `confirm`. A `fixed` may carry `data` and an `instruction` too.
         What the rules refuse raises a `Refused`, and so does an answer from a step of the gate's own run.
         """
-        values = {"value": store("the response", value), "data": store("the response", dict(data or {}))}
-        response = {"gate": gate, "kind": kind, "instruction": instruction, "by": by, "note": note}
-        return bool(await self._runtime.ask(self._handle, "respond", response | values))
+        response = describe_response(gate, kind, value, data, instruction, by, note)
+        return bool(await self._runtime.ask(self._handle, "respond", response))
 
     async def send(self, run: str, topic: str, value: object, *, key: str | None = None) -> bool:
         """Sends a run a message, and returns once that is on disk.
 
         Returns `False` if the run has had one with this `key` on this topic, so that nothing changed.
         """
-        message = {"run": run, "topic": topic, "value": store("the message", value), "key": key}
+        message = {"run": run, "topic": topic, "value": store("the message", value, LOOSE), "key": key}
         return bool(await self._runtime.ask(self._handle, "send", message))
 
     async def pools(self) -> list[PoolReport]:
@@ -160,44 +158,23 @@ class AsyncLedger:
         return read(Dispatched, ended | {"text": text})
 
 
-class Ledger:
-    """A ledger in a folder. Any number of threads and processes may use it at once."""
+class Ledger(Decorators):
+    """A ledger. Any number of threads and processes may use it at once, and each opens it for itself."""
 
     _runtime = BLOCKING
 
-    def __init__(self, place: str | os.PathLike[str] | None) -> None:
-        self._handle = result(Handle.open(place))
-        self._host = Host(self._handle)
-        self.aio = AsyncLedger(self._handle)
+    def __init__(self, place: Place = None) -> None:
+        self._host = Host(place)
+        self.aio = AsyncLedger(self._host)
         """The calls that wait, as coroutines."""
 
-    @overload
-    def step(self, function: Callable[Concatenate[Context, P], Work[T]], /) -> AsyncStep[P, T]: ...  # type: ignore[overload-overlap]
-    @overload
-    def step(self, function: Callable[Concatenate[Context, P], T], /) -> Step[P, T]: ...
-    @overload
-    def step(self, /, **options: Unpack[StepOptions]) -> StepDecorator: ...
-    def step(self, function: Any = None, /, **options: Any) -> Any:
-        """Makes a step of a function whose first argument is a `Context`."""
-        return self._decorate(function, False, options)
+    @property
+    def _handle(self) -> Handle:
+        return self._host.ledger
 
-    @overload
-    def workflow(self, function: Callable[Concatenate[AsyncRun, P], Work[T]], /) -> AsyncStep[P, T]: ...
-    @overload
-    def workflow(self, function: Callable[Concatenate[Run, P], T], /) -> Step[P, T]: ...
-    @overload
-    def workflow(self, /, **options: Unpack[WorkflowOptions]) -> WorkflowDecorator: ...
-    def workflow(self, function: Any = None, /, **options: Any) -> Any:
-        """Makes a workflow of a function whose first argument is a `Run`, or if async an `AsyncRun`.
-
-        It is called from the top each time that the run can go on, so keep all effects inside steps.
-        """
-        return self._decorate(function, True, options)
-
-    def _decorate(self, function: Callable[..., Any] | None, workflow: bool, options: Any) -> object:
-        if function is None:
-            return lambda function: self._decorate(function, workflow, options)
-        return (AsyncStep if is_async(function) else Step)(self._host, function, workflow, options)
+    def use(self, place: Place) -> None:
+        """Keeps its runs in this folder, or at this URL, from now on. The place is opened when it is first needed."""
+        self._host.open_at(place)
 
     def serve(self, *, runs: int | None = None) -> Worker:
         """A worker, for `with` or `async with`. It drives the runs of this ledger's functions whenever
@@ -234,6 +211,14 @@ class Ledger:
     dispatch = blocking(AsyncLedger.dispatch)
 
 
-def open(place: str | os.PathLike[str] | None = None) -> Ledger:
+def open(place: Place = None) -> Ledger:
     """Opens the ledger in a folder, or makes it. The default is the one that the command would use."""
-    return Ledger(place)
+    opened = Ledger(place)
+    _ = opened._handle
+    return opened
+
+
+ledger = Ledger()
+"""The ledger of `recoup.step` and `recoup.workflow`. It is opened when it is first needed."""
+step = ledger.step
+workflow = ledger.workflow

@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
-from ._records import Compensation, Gate, RunReport
+from ._errors import Failure
+from ._records import Compensation, Event, Gate, RunReport
 
 Duration = str | timedelta
 
@@ -51,27 +52,33 @@ class Tier:
     notify: Callable[[Gate], object] | None = None
 
 
-class _SharedOptions(TypedDict, total=False):
-    name: str
-    ignore: str | Sequence[str]
-    backoff: Duration
-    optional: bool
-    escalate: bool
-    compensate: Callable[[Compensation], object] | None
+class RunOptions(TypedDict, total=False):
     budget: Budget
     tiers: Sequence[Tier]
     notifiers: Mapping[str, Callable[[Gate], object]]
     on_end: Callable[[RunReport], object] | None
     on_end_timeout: Duration
+    on_event: Callable[[Event], object] | None
+    diagnose: Callable[[Exception], Failure | None] | None
     wait: bool
     jobs: int
 
 
-class WorkflowOptions(_SharedOptions, total=False):
+class _SharedOptions(RunOptions, total=False):
+    name: str
+    many: bool
+    ignore: str | Sequence[str]
+    backoff: Duration
+    escalate: bool
+    compensate: Callable[[Compensation], object] | None
+
+
+# `optional` changes the type of a call, so the decorators take it apart from these.
+class RequiredWorkflowOptions(_SharedOptions, total=False):
     generations: int
 
 
-class StepOptions(_SharedOptions, total=False):
+class RequiredStepOptions(_SharedOptions, total=False):
     attempts: int
     iterations: int
     waits: int
@@ -80,6 +87,18 @@ class StepOptions(_SharedOptions, total=False):
     pools: Pools
     verify: Callable[[Any], object] | None
     irreversible: bool
+
+
+class WorkflowOptions(RequiredWorkflowOptions, total=False):
+    optional: bool
+
+
+class StepOptions(RequiredStepOptions, total=False):
+    optional: bool
+
+
+class RequiredOptions(RequiredStepOptions, RequiredWorkflowOptions):
+    pass
 
 
 class AnyOptions(StepOptions, WorkflowOptions):

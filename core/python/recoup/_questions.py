@@ -31,17 +31,17 @@ class Form(Generic[T]):
             raise Invalid(f"{returns.__name__} has validators; {why}")
         if "properties" not in schema:
             raise Invalid(f"a question returns a model, a dataclass or a TypedDict, and not {returns!r}")
-        fields = {name: _flat(field, schema.get("$defs", {})) for name, field in schema["properties"].items()}
+        fields = {name: flat(field, schema.get("$defs", {})) for name, field in schema["properties"].items()}
         self.schema = json.dumps({"properties": fields, "required": schema.get("required", [])})
 
     def read(self, result: dict[str, Any]) -> Answer[T]:
         return Answer(self._adapter.validate_json(json.dumps(result["answer"])), result["by"], result["note"])
 
 
-def _flat(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+def flat(field: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """Of several types, as with `X | None` or `Decimal`, a person gives the first."""
     if "anyOf" in field:
-        field = _flat(field["anyOf"][0], definitions) | field
+        field = flat(field["anyOf"][0], definitions) | field
     if "$ref" in field:
         field = definitions[field["$ref"].rpartition("/")[2]] | field
     if "const" in field:

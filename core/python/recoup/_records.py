@@ -78,6 +78,7 @@ class Gate:
     alike: list[str] = field(default_factory=list)
     text: str = ""
     obstacle: str | None = None
+    stays: list[str] = field(default_factory=list)
     is_shortened: bool = False
 
 
@@ -239,3 +240,27 @@ class Successor:
     run: str
     previous: str
     steps: list[Inherited]
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of a run's history. `event` is the event itself, as `recoup history --json` gives it."""
+
+    run: str
+    at: str
+    subject: str
+    text: str
+    event: Any
+
+    @property
+    def kind(self) -> str:
+        """Such as `attempt-failed`, `gate-opened` or `ended`."""
+        return self.event if isinstance(self.event, str) else str(next(iter(self.event)))
+
+
+@dataclass(frozen=True)
+class Restarted:
+    """Comes in an agent's stream when a model's answer has broken off, and starts again from its beginning."""
+
+    step: str
+    type: str = "recoup.restarted"

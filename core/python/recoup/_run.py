@@ -1,33 +1,38 @@
-"""A run: its passes through a workflow's function, its compensators and its notifiers."""
+"""One pass through a workflow's function, and the `run` that the function is given."""
 
 from __future__ import annotations
 
 import asyncio
-import json
+import itertools
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ._actions import Perform, outside_a_step, relay, report, report_error
-from ._errors import Declined, Halt, Invalid, StepFailed, Unusable, Waiting
+from ._actions import Perform, relay, report
+from ._diagnosis import Diagnose
+from ._errors import Declined, Halt, Invalid, StepFailed
+from ._events import Spans
 from ._failures import leaves
+from ._interrupts import Threads
 from ._jobs import Engines, Verifier, call_door, describe_job
 from ._native import Handle
-from ._options import AnyOptions, Duration, JobOptions, Pools
+from ._options import Duration, JobOptions, Pools
 from ._questions import Answer, Form
-from ._records import Compensation, Gate, RunReport
 from ._runtime import BLOCKING, Runtime, Work, blocking, sparing
-from ._wire import read, result, store, tell
+from ._values import LOOSE, Codec
+from ._wire import result, store, tell
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
-Body = Callable[[dict[str, Any], "BaseRun"], Work[object]]
-Undo = Mapping[str, Callable[..., object]]
+
+# The innermost pass that the running code is a part of, which is how an agent's adapter finds its run.
+CURRENT: ContextVar[BaseRun | None] = ContextVar("recoup_current", default=None)
 
 # The passes that have a step open around the running code.
 _open_passes: ContextVar[tuple[BaseRun, ...]] = ContextVar("recoup_open_passes", default=())
@@ -47,14 +52,29 @@ def _is_halt(error: BaseException | None) -> bool:
     return error is not None and all(isinstance(leaf, Halt) for leaf in leaves(error))
 
 
+@dataclass
+class Shared:
+    """What all the passes of one driver have in common."""
+
+    spans: Spans
+    diagnose: Diagnose | None
+    threads: Threads = field(default_factory=Threads)
+    # The last exception of each step that has not completed.
+    causes: dict[str, Exception] = field(default_factory=dict)
+    salt: str = ""
+
+
 class BaseRun:
-    def __init__(self, id: str, runtime: Runtime, task: Handle, causes: dict[str, Exception]) -> None:
+    def __init__(self, id: str, runtime: Runtime, task: Handle, shared: Shared) -> None:
         self.id = id
         """The run's id."""
         self._runtime = runtime
         self._task = task
-        # The last exception of each step that has not completed, in any pass of this driver.
-        self._causes = causes
+        self._shared = shared
+        # Code in a pass may start an event loop, or leave one. It then has a twin of the pass, of which this is the first.
+        self._first = self
+        self._twins: dict[Runtime, BaseRun] = {}
+        self._occurrences: dict[str, Iterator[int]] = {}
         # For each step under way: what is set when it ends, and its asyncio task if it has one.
         self._busy: dict[Future[None], asyncio.Task[Any] | None] = {}
         self._halt = ""
@@ -64,6 +84,24 @@ class BaseRun:
         self._failures: dict[StepFailed | Declined, asyncio.Task[Any] | None] = {}
         self._main = self._current_task()
         self._unnamed_waits: dict[str, int] = {}
+
+    def _twin(self, runtime: Runtime) -> BaseRun:
+        if runtime is self._runtime:
+            return self
+        if runtime not in self._twins:
+            twin = (Run if runtime is BLOCKING else AsyncRun)(self.id, runtime, self._task, self._shared)
+            twin._first = self
+            self._twins.setdefault(runtime, twin)
+        return self._twins[runtime]
+
+    def _salt(self) -> str:
+        self._shared.salt = self._shared.salt or tell(self._task, "salt")
+        return self._shared.salt
+
+    def _occurrence(self, stem: str) -> str:
+        """The first call of a kind has the plain name."""
+        number = next(self._first._occurrences.setdefault(stem, itertools.count(1)))
+        return stem if number == 1 else f"{stem}.{number}"
 
     def _current_task(self) -> asyncio.Task[Any] | None:
         return None if self._runtime is BLOCKING else asyncio.current_task()
@@ -78,16 +116,24 @@ class BaseRun:
         return self._step(name or stem, partial(tell, self._task, "wait", wait), None)
 
     def _put(
-        self, name: str, question: str, show: object, revises: Revises, notify: str | None, form: str | None
+        self,
+        name: str,
+        question: str,
+        show: object,
+        revises: Revises,
+        notify: str | None,
+        form: str | None,
+        result: str | None = None,
     ) -> Work[Any]:
         steps = revises if isinstance(revises, Sequence) and not isinstance(revises, str) else [revises]
         approval = {
             "name": name,
             "question": question,
-            "shown": store("what an approval shows", show),
+            "shown": store("what an approval shows", show, LOOSE, is_read_back=False),
             "revises": [step if isinstance(step, str) else step.__name__ for step in steps],
             "notify": notify,
             "form": form,
+            "result": result,
         }
         return self._step(name, partial(tell, self._task, "approval", approval), None)
 
@@ -101,8 +147,10 @@ class BaseRun:
         _waits_seen.set(seen | {(self, stem): number + 1})
         return f"{stem}.{number + 1}" if number else stem
 
-    async def _go_through(self, body: Callable[[BaseRun], Work[object]]) -> None:
+    async def _go_through(self, body: Callable[[BaseRun], Work[object]], codec: Codec) -> None:
         """Calls a workflow's function, and reports its value or what halted it."""
+        outer = CURRENT.get()
+        CURRENT.set(self)
         try:
             try:
                 value = await body(self)
@@ -126,17 +174,18 @@ class BaseRun:
             raise
         finally:
             self._is_over = True
+            CURRENT.set(outer)
         if self._halt:
             tell(self._task, "report", {"halted": self._halt})
         else:
-            report(self._task, "returned", store("the workflow's value", value))
+            report(self._task, "returned", codec.dump("the workflow's value", value))
 
     async def _go_through_inner(
-        self, body: Callable[[BaseRun], Work[object]], own: type[BaseException] | None = None
+        self, body: Callable[[BaseRun], Work[object]], codec: Codec, own: type[BaseException] | None = None
     ) -> None:
         """For a workflow whose own outcome it is if it lets a `StepFailed` or a `Declined` out, or only `own`."""
         try:
-            await self._go_through(body)
+            await self._go_through(body, codec)
         except BaseException as error:
             failed = [leaf for leaf in leaves(error) if not isinstance(leaf, Halt)]
             steps = [
@@ -154,7 +203,9 @@ class BaseRun:
 
     async def _step(self, name: str, start: Callable[[], Handle], perform: Perform) -> Any:
         """Every step goes through here, so that the pass knows what runs and what has halted."""
-        if self._is_over:
+        threads = self._shared.threads
+        threads.check()
+        if self._first._is_over:
             raise Halt(f"{name} was called after its workflow's function had returned")
         if self in _open_passes.get():
             why = "only a workflow's own `run` holds its steps"
@@ -165,14 +216,18 @@ class BaseRun:
         token = _open_passes.set((*_open_passes.get(), self))
         ended: Future[None] = Future()
         branch = self._busy[ended] = self._current_task()
+        exchange = None
         try:
             try:
-                work = relay(self._runtime, start(), perform)
+                threads.watch(exchange := start(), "abandon")
+                work = relay(self._runtime, exchange, perform)
                 # A step that has started is paid for, and the run cannot finish without it.
                 return result(
                     await (work if branch is self._main else sparing(work, self._has_lost_a_branch))
                 )
             finally:
+                if exchange:
+                    threads.forget(exchange)
                 del self._busy[ended]
                 ended.set_result(None)
                 _open_passes.reset(token)
@@ -181,6 +236,7 @@ class BaseRun:
             raise
         except Halt as halt:
             self._halt = self._halt or str(halt)
+            self._first._halt = self._first._halt or self._halt
             if self._runtime is not BLOCKING:
                 # At the first exception a task group cancels its other tasks, and so spends their attempts.
                 await asyncio.sleep(0)
@@ -201,7 +257,7 @@ class AsyncRun(BaseRun):
         revises: Revises = (),
         notify: str | None = None,
     ) -> None:
-        """Goes on only once a person has approved this question and `show`. Raises `Declined` if they decline.
+        """Goes on only once a person has approved this question and `show`. A decline raises `Declined`.
 
         `revises` names the earlier steps that an `instruct` sends back, and that a `decline` compensates.
         `notify` names one of the workflow's `notifiers`.
@@ -218,7 +274,7 @@ class AsyncRun(BaseRun):
         revises: Revises = (),
         notify: str | None = None,
     ) -> Answer[T]:
-        """As `approval`, but a person fills in the fields of `returns`: a model, a dataclass or a TypedDict."""
+        """As `approval`, but a person fills in `returns`: a model, a dataclass or a TypedDict."""
         form = Form(returns)
         return form.read(await self._put(name, question, show, revises, notify, form.schema))
 
@@ -270,55 +326,3 @@ class Run(BaseRun):
     sleep = blocking(AsyncRun.sleep)
     receive = blocking(AsyncRun.receive)
     dispatch = blocking(AsyncRun.dispatch)
-
-
-async def drive(
-    id: str, runtime: Runtime, exchange: Handle, body: Body, options: AnyOptions, undo: Undo
-) -> Any:
-    """Returns the run's value, or raises why there is none. `body` is given the arguments on record."""
-    causes: dict[str, Exception] = {}
-
-    async def perform(kind: str, facts: Any, task: Handle) -> None:
-        if kind == "find-compensator":
-            return report(task, "returned", json.dumps(facts in undo))
-        if kind == "compensate":
-            name, known, artifact = facts
-            work = Compensation(**known, artifact=artifact)
-            call = runtime.attend(runtime.call(partial(undo[name], work)), task)
-            return await outside_a_step(runtime, task, f"the compensator of {work.step}", call)
-        try:
-            run = (Run if runtime is BLOCKING else AsyncRun)(id, runtime, task, causes)
-            await run._go_through_inner(partial(body, facts), Declined)
-        except BaseException as error:
-            # A task group may bring an exception out together with a halt.
-            if any(isinstance(leaf, Exception) for leaf in leaves(error)) and not isinstance(error, Unusable):
-                report_error(task, error)
-                await runtime.send(exchange, '"next"')
-            raise
-
-    if (
-        options.get("on_end")
-        or options.get("notifiers")
-        or any(tier.notify for tier in options.get("tiers", ()))
-    ):
-        notifications = tell(exchange, "notifications")
-        runtime.background(relay(runtime, notifications, partial(_notify, runtime, options)))
-    last = await relay(runtime, exchange, perform)
-    try:
-        return result(last)
-    except Waiting as waiting:
-        raise waiting from (causes.get(waiting.gate.step) if waiting.gates else None)
-
-
-async def _notify(runtime: Runtime, options: AnyOptions, _: str, facts: Any, task: Handle) -> None:
-    """A notifier may hang, so it is only started here. The native module keeps its time limit."""
-    which, news = facts
-    notify: Any
-    if which is None:
-        what, notify = "on_end", options["on_end"]
-    elif isinstance(which, str):
-        what, notify = f"the notifier {which}", options["notifiers"][which]
-    else:
-        what, notify = "a tier's notify", options["tiers"][which].notify
-    call = runtime.call(partial(notify, read(RunReport if which is None else Gate, news)), aside=True)
-    runtime.background(outside_a_step(runtime, task, what, runtime.attend(call, task)))

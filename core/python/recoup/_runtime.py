@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import inspect
 import itertools
+import os
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
@@ -18,6 +19,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ._errors import Deterministic
 from ._native import Bell, Handle
+from ._process import native
 from ._wire import Message, request, result, tell
 
 P = ParamSpec("P")
@@ -28,6 +30,7 @@ Caught = tuple[Any, BaseException | None]
 
 # The task of the step that the running code is a part of, so that no run answers its own gates.
 INSIDE: contextvars.ContextVar[Handle | None] = contextvars.ContextVar("recoup_inside", default=None)
+os.register_at_fork(after_in_child=lambda: INSIDE.set(None))
 
 
 class Interrupted(Exception):
@@ -90,7 +93,7 @@ class Looping(Runtime):
     """Waits on one event loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._bell = Bell()
+        self._bell: Bell = native().Bell()
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Message | None]] = {}
         contextvars.Context().run(loop.add_reader, self._bell.fileno(), self._deliver)

@@ -75,11 +75,12 @@ def tell(handle: Handle, kind: str, body: object = None, engines: Handle | None 
     return result(handle.tell(request(kind, body), engines))
 
 
-def store(what: str, value: object, encoder: json.JSONEncoder = COMPACT) -> str:
+def store(what: str, value: object, encoder: json.JSONEncoder = COMPACT, *, is_read_back: bool = True) -> str:
     """A value as JSON. One that would read back as something else is refused now, not on resuming."""
     try:
         text = encoder.encode(value)
-        _check_keys(value)
+        if is_read_back:
+            _check_keys(value)
         if not text.isascii():
             text.encode()
     except (TypeError, ValueError, RecursionError) as error:

@@ -12,7 +12,8 @@ from typing import Any
 
 from ._actions import outside_a_step, relay, report
 from ._errors import Driven, Ended, Failure, Halt, Stopped, Unavailable, Unusable, Waiting
-from ._functions import Host
+from ._functions import BaseStep
+from ._host import Host
 from ._native import Handle
 from ._runtime import BLOCKING, finish, is_async, looping
 from ._wire import result, tell
@@ -24,7 +25,7 @@ class Worker:
     Leaving the block is the graceful stop: running attempts finish, and no new one starts.
     """
 
-    def __init__(self, host: Host, runs: int | None) -> None:
+    def __init__(self, host: Host[BaseStep], runs: int | None) -> None:
         self._host = host
         self._runs = runs
         self._chores: set[asyncio.Task[None]] = set()

@@ -27,6 +27,11 @@ impl Handle {
     }
 
     #[staticmethod]
+    fn rig() -> Message {
+        convert(binding::Handle::rig())
+    }
+
+    #[staticmethod]
     fn engines(file: Option<PathBuf>) -> Message {
         convert(binding::Handle::engines(file.as_deref()))
     }

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from provider import Provider
 
 import recoup
 
@@ -65,6 +66,18 @@ def each_store(request, own_folder, monkeypatch, tmp_path):
         place = f"{url}?options=-csearch_path%3D{schema}"
     monkeypatch.setenv("RECOUP_LEDGER", place)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def provider(own_folder, monkeypatch):
+    """The only provider that the SDKs of this process, and of those that it starts, can reach."""
+    server = Provider()
+    for name, url in [("OPENAI", f"{server.url}/v1"), ("ANTHROPIC", server.url)]:
+        monkeypatch.setenv(f"{name}_BASE_URL", url)
+        monkeypatch.setenv(f"{name}_API_KEY", "not-a-real-key")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    yield server
+    server.close()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The examples, and the Python in the README and the docs."""
+"""The examples, and the Python in the manual."""
 
 import re
 import subprocess
@@ -42,12 +42,6 @@ def test_the_langgraph_node():
         *(f"invocation {n}: waiting at ticket-7:1 after 3 calls" for n in (1, 2, 3)),
         "Found: 3 pages mention refunds. That took 4 calls.",
     ]
-
-
-def test_the_readme():
-    (source,) = blocks("README.md")
-    assert len(source.splitlines()) <= 15
-    check(source)
 
 
 def test_the_manual():

@@ -104,7 +104,7 @@ def test_the_interpreter_exits_while_a_daemon_thread_waits(host):
     assert (process.communicate(timeout=PATIENCE), process.returncode) == (("", ""), 0)
 
 
-def test_a_forked_child_is_refused_and_holds_nothing_of_its_parent(host, ledger):
+def test_a_forked_child_opens_the_ledger_for_itself_and_holds_nothing_of_its_parent(host, ledger):
     process = host("""
         import warnings
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -113,19 +113,14 @@ def test_a_forked_child_is_refused_and_holds_nothing_of_its_parent(host, ledger)
         def work(cx):
             if os.fork():
                 time.sleep(60)
-            work.using(name="still-allowed")
-            for use in (ledger.inbox, recoup.open):
-                try:
-                    use()
-                except RuntimeError as error:
-                    print(os.getpid(), error, flush=True)
+            print(os.getpid(), ledger.status("r").status, flush=True)
             time.sleep(60)
 
         work.run("r")
     """)
-    lines = [process.stdout.readline(), process.stdout.readline()]
+    child, status = process.stdout.readline().split()
     try:
-        assert all("forked after a ledger was opened" in line for line in lines)
+        assert status == "running"
         work = ledger.step(name="work", backoff="0s")(lambda cx: cx.attempt)
         with pytest.raises(recoup.Driven):
             work.run("r")
@@ -133,7 +128,7 @@ def test_a_forked_child_is_refused_and_holds_nothing_of_its_parent(host, ledger)
         process.wait()
         assert work.run("r") == 2
     finally:
-        os.kill(int(lines[0].split()[0]), signal.SIGKILL)
+        os.kill(int(child), signal.SIGKILL)
 
 
 def test_a_forked_child_that_exits_leaves_its_parent_the_lease(host, ledger):

@@ -26,9 +26,16 @@ pub struct RefusedReply {
     pub line: String,
 }
 
+/// A step whose name ends in `--` and a tag also takes what is scripted for its name alone.
+fn take<T>(queues: &mut BTreeMap<String, VecDeque<T>>, step: &StepPath) -> Option<T> {
+    let untagged =
+        step.as_str().rsplit_once("--").filter(|(_, tag)| !tag.contains('/')).map(|(name, _)| name);
+    [Some(step.as_str()), untagged].into_iter().flatten().find_map(|name| queues.get_mut(name)?.pop_front())
+}
+
 impl Hook for Script {
     fn before_work(&self, step: &StepPath) -> Option<Failure> {
-        lock(&self.failures).get_mut(step.as_str())?.pop_front()
+        take(&mut lock(&self.failures), step)
     }
 
     fn before_listening(&self, topic: &Label) -> Option<Artifact> {
@@ -76,7 +83,7 @@ impl Script {
     fn next_reply(&self, state: &State) -> Option<(GateId, Reply)> {
         let mut replies = lock(&self.replies);
         state.open_gates().into_iter().find_map(|gate| {
-            let reply = replies.get_mut(state.gates[&gate].step.as_str())?.pop_front()?;
+            let reply = take(&mut replies, &state.gates[&gate].step)?;
             Some((state.gate_id(gate), reply))
         })
     }

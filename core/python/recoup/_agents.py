@@ -1,0 +1,318 @@
+"""What the adapters share: an agent's model calls, tool calls and approvals as the steps of a run."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, cast
+
+from ._context import Context
+from ._errors import Declined, Invalid, OtherInputs
+from ._functions import AsyncStep, BaseStep, Step
+from ._ledger import ledger
+from ._options import AnyOptions, Pool, StepOptions, check
+from ._prices import Prices, Tokens
+from ._questions import flat
+from ._records import Restarted
+from ._run import CURRENT, BaseRun
+from ._runtime import BLOCKING, INSIDE, Runtime, Work, finish
+
+_FIELD_KEYS = ("type", "enum", "description", "minimum", "maximum")
+
+
+class AdapterOptions(TypedDict, total=False):
+    irreversible: str | Sequence[str]
+    """The tools whose work must not be repeated blindly."""
+    model: StepOptions
+    """The options of each model call's step."""
+    tools: Mapping[str, StepOptions]
+    """Those of a tool's steps, by its name."""
+    price: Mapping[str, float]
+    """For each million `input`, `cached` and `output` tokens, in place of what `genai-prices` knows."""
+    notify: str
+    """The one of the run's `notifiers` that tells people of approvals."""
+
+
+@dataclass
+class Replay:
+    """A completed run's steps, by their names."""
+
+    run: str
+    steps: dict[str, Any]
+    seen: Counter[str] = field(default_factory=Counter)
+
+    def step(self, stem: str) -> Any:
+        self.seen[stem] += 1
+        name = stem if self.seen[stem] == 1 else f"{stem}.{self.seen[stem]}"
+        if name not in self.steps:
+            raise self.other(f"has no step {name}")
+        return self.steps[name]
+
+    def other(self, why: str) -> OtherInputs:
+        error = OtherInputs(f"the run {self.run} has completed, and {why}; give a new conversation a new id")
+        error.names = []
+        return error
+
+
+REPLAY: ContextVar[Replay | None] = ContextVar("recoup_replay", default=None)
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    model: str
+    provider: str | None
+    prompt: str
+    """The user's last words. The rest of a conversation may be written otherwise on another pass."""
+    after: str | None
+    """The id of the last tool call since those words."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a person said of a tool call. If they declined or edited it, the model is told so in `notice`."""
+
+    arguments: dict[str, Any] | None
+    notice: str = ""
+
+
+# Does a call. It gives what is to be stored, as JSON can hold it.
+ModelWork = Callable[[Context], Work[tuple[Any, Tokens | None]]]
+ToolWork = Callable[[], Work[Any]]
+
+
+def _name(kind: str, id: str | None) -> str:
+    """A rig knows a step by what comes before the `--`."""
+    parts = [re.sub(r"[^A-Za-z0-9_]+", "-", part).strip("-")[:64] or "-" for part in filter(None, [kind, id])]
+    return "--".join(parts)
+
+
+class Adapter:
+    def __init__(self, options: AdapterOptions) -> None:
+        check(options, AdapterOptions, "an adapter")
+        named = options.get("irreversible", ())
+        self._irreversible = {named} if isinstance(named, str) else set(named)
+        self._options = options
+        self._prices = Prices(options.get("price"))
+        for given in [options.get("model", {}), *options.get("tools", {}).values()]:
+            check(given, StepOptions, "a step")
+            if fixed := sorted(given.keys() & {"name", "many", "compensate", "optional", "escalate"}):
+                raise TypeError(f"an agent's steps cannot have {', '.join(fixed)}")
+
+    def is_irreversible(self, tool: str) -> bool:
+        return bool(self._of_tool(tool).get("irreversible"))
+
+    def _of_tool(self, tool: str) -> StepOptions:
+        options = self._options.get("tools", {}).get(tool, {})
+        return {**options, "irreversible": True} if tool in self._irreversible else options
+
+    def check_tools(self, names: Collection[str]) -> None:
+        """A misspelt name must not leave a payment unguarded."""
+        if unknown := sorted(self._irreversible - set(names)):
+            raise Invalid(
+                f"`irreversible` names {', '.join(unknown)}, and the agent's tools are: {', '.join(names)}"
+            )
+
+    async def ask_model(self, runtime: Runtime, call: ModelCall, work: ModelWork) -> Any:
+        options = self._options.get("model", {})
+        prompt = hashlib.sha256(call.prompt.encode(errors="replace")).hexdigest()
+        if not REPLAY.get():
+            await self._check_price(runtime, call, options)
+
+        async def charged(cx: Context) -> object:
+            answer, tokens = await work(cx)
+            if tokens and (cost := self._prices.cost(call.model, call.provider, tokens)) is not None:
+                cx.charge(cost)
+            return {"prompt": prompt, "answer": answer}
+
+        stored = await _step(runtime, "model", call.after, options, call.prompt, charged)
+        if (replay := REPLAY.get()) and stored["prompt"] != prompt:
+            raise replay.other("had another prompt")
+        return stored["answer"]
+
+    async def _check_price(self, runtime: Runtime, call: ModelCall, options: StepOptions) -> None:
+        if self._prices.cost(call.model, call.provider, Tokens(1, 1)) is not None:
+            return
+        given = options.get("pools", ())
+        pools = [given] if isinstance(given, (str, Pool)) else given
+        names = [pool if isinstance(pool, str) else pool.name for pool in pools]
+        is_declared = any(isinstance(pool, Pool) and pool.cost is not None for pool in pools)
+        if is_declared or await runtime.ask(_run(runtime)._task, "limits-cost", names):
+            add = 'give the adapter price={"input": …, "output": …}, for each million tokens'
+            raise Invalid(f"no price is known for {call.model}, so it cannot run under a cost limit; {add}")
+
+    async def call_tool(
+        self,
+        runtime: Runtime,
+        tool: str,
+        id: str | None,
+        arguments: object,
+        work: ToolWork,
+        limit: float | None = None,
+    ) -> Any:
+        if not (
+            REPLAY.get()
+            or INSIDE.get()
+            or any(name.startswith("model") for name in _run(runtime)._first._occurrences)
+        ):
+            raise Invalid(
+                f"the model that asks for {tool} was not called through recoup, so a resume could ask for it anew"
+            )
+        options: StepOptions = {} if limit is None else {"timeout": f"{round(limit * 1000)}ms"}
+        return await _step(runtime, tool, id, options | self._of_tool(tool), arguments, lambda cx: work())
+
+    async def approve(
+        self,
+        runtime: Runtime,
+        tool: str,
+        id: str | None,
+        arguments: dict[str, Any],
+        schema: Mapping[str, Any] | None,
+    ) -> Verdict:
+        """Without a `schema` of the tool's parameters, a person cannot edit them."""
+        stem = _name(f"approve-{tool}", id)
+        fields = _fields(schema or {})
+        if replay := REPLAY.get():
+            step = replay.step(stem)
+            answer, reason = step["artifact"], "" if step["status"] == "declined" else None
+        else:
+            answer, reason = await self._ask(runtime, stem, tool, arguments, fields)
+        if reason is not None:
+            # The reason is a step's value, so that the record alone can give it again.
+            async def said(cx: Context) -> str:
+                return f"A person declined this call. {reason}".strip()
+
+            return Verdict(None, await _step(runtime, f"declined-{tool}", id, {}, None, said))
+        edits = {name: _read(fields[name], value) for name, value in answer["answer"].items()}
+        if arguments | edits == arguments:
+            return Verdict(arguments)
+        return Verdict(
+            arguments | edits,
+            f"A person changed this call before it ran: {json.dumps(edits, ensure_ascii=False)}.",
+        )
+
+    async def _ask(
+        self, runtime: Runtime, stem: str, tool: str, arguments: dict[str, Any], fields: dict[str, Any]
+    ) -> tuple[Any, str | None]:
+        if INSIDE.get():
+            raise Invalid(
+                f"{tool} needs approval, and its agent runs inside a step, which cannot wait for a person"
+            )
+        run = _run(runtime)
+        form = json.dumps({"properties": fields}) if fields else None
+        shown = {"tool": tool, "arguments": arguments}
+        notify = self._options.get("notify")
+        try:
+            return await run._put(
+                run._occurrence(stem), f"Call {tool}?", shown, (), notify, form, '{"answer":{}}'
+            ), None
+        except Declined as declined:
+            return None, declined.note or ""
+
+
+def _fields(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """A form has only flat fields, so a list or an object is typed as JSON."""
+    fields = {}
+    for name, written in schema.get("properties", {}).items():
+        known = flat(written, schema.get("$defs", {}))
+        is_flat = known.get("type") in ("string", "number", "integer", "boolean")
+        if known.get("type") != "string":
+            known.pop("enum", None)
+        if re.fullmatch(r"\w+", name):
+            fields[name] = {key: known[key] for key in _FIELD_KEYS if key in known} if is_flat else _AS_JSON
+    return fields
+
+
+_AS_JSON = {"type": "string", "description": "as JSON"}
+
+
+def _read(field: object, value: Any) -> Any:
+    """What is not JSON stays text, for the tool's own validation to refuse."""
+    try:
+        return json.loads(value) if field is _AS_JSON else value
+    except ValueError:
+        return value
+
+
+def _run(runtime: Runtime) -> BaseRun:
+    if (run := CURRENT.get()) is None:
+        raise Invalid(
+            "this agent has recoup's adapter, so run it with recoup.protect(id, …), or in a workflow"
+        )
+    return run._twin(runtime)
+
+
+async def _step(
+    runtime: Runtime,
+    kind: str,
+    id: str | None,
+    options: StepOptions,
+    given: object,
+    work: Callable[[Context], Work[Any]],
+) -> Any:
+    if replay := REPLAY.get():
+        return replay.step(_name(kind, id))["artifact"]
+    # An agent that another's tool runs is a part of that tool's step, which pays for it.
+    if task := INSIDE.get():
+        return await work(Context(task, runtime))
+
+    async def awaiting(cx: Context, arguments: object) -> Any:
+        return await work(cx)
+
+    def blocking(cx: Context, arguments: object) -> Any:
+        return finish(work(cx))
+
+    run = _run(runtime)
+    function = blocking if runtime is BLOCKING else awaiting
+    # The calls of one function are expected to cost alike.
+    function.__qualname__ = kind
+    step: BaseStep = (Step if runtime is BLOCKING else AsyncStep)(
+        ledger._host, function, False, {"name": _name(kind, None)}
+    )
+    step = step._using(cast(AnyOptions, {**options, "name": run._occurrence(_name(kind, id))}))
+    return await step._as_step(run, (given,), {})
+
+
+class Stream:
+    """A model step whose events are passed on as they come."""
+
+    def __init__(self) -> None:
+        self._events: asyncio.Queue[object] = asyncio.Queue()
+        self.is_live = False
+        """Whether any event has come. A step that had completed has none."""
+        self.answer: Any = None
+        self.is_over = False
+
+    def begin(self, cx: Context) -> None:
+        if self.is_live:
+            self._events.put_nowait(Restarted(cx.step))
+
+    def put(self, event: object) -> None:
+        self.is_live = True
+        self._events.put_nowait(event)
+
+    async def of(self, step: Work[Any]) -> AsyncGenerator[Any, None]:
+        asking = asyncio.ensure_future(step)
+        asking.add_done_callback(self._events.put_nowait)
+        try:
+            while (event := await self._events.get()) is not asking:
+                yield event
+        except GeneratorExit:
+            # The answer is being paid for, and its run cannot finish without it.
+            await asyncio.wait([asking])
+            raise
+        finally:
+            asking.cancel()
+        self.answer, self.is_over = asking.result(), True
+
+
+def without_retries(holder: object, names: Collection[str]) -> None:
+    """An SDK's own retries would make one attempt several requests."""
+    for client in (getattr(holder, name, None) for name in names):
+        if hasattr(client, "max_retries"):
+            cast(Any, client).max_retries = 0

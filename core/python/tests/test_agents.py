@@ -1,0 +1,256 @@
+"""The adapters, with each framework's real package and the real SDKs, against a provider on loopback."""
+
+import asyncio
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import command
+
+import recoup
+
+# The frameworks leave clients and loops to the garbage collector, so these tests have a process of their own.
+pytestmark = [
+    pytest.mark.frameworks,
+    pytest.mark.filterwarnings(
+        "ignore::ResourceWarning",
+        "ignore::pytest.PytestUnraisableExceptionWarning",
+        "ignore::DeprecationWarning",
+    ),
+]
+
+PROGRAMS = Path(__file__).with_name("programs")
+# Each with what one of the provider's answers costs.
+AGENTS = [
+    ("pydantic_ai", "openai-chat:gpt-4o", 0.0035),
+    ("pydantic_ai", "anthropic:claude-sonnet-4-6", 0.0045),
+    ("openai_agents", "gpt-4o", 0.0035),
+    ("langchain", "openai:gpt-4o", 0.0035),
+    ("langchain", "anthropic:claude-sonnet-4-6", 0.0045),
+]
+ONE_OF_EACH = [AGENTS[0][:2], AGENTS[2][:2], AGENTS[3][:2]]
+
+
+@pytest.fixture(autouse=True)
+def ledger(provider, monkeypatch):
+    monkeypatch.setenv("CAP", "1")
+    recoup.ledger.use(None)
+    return recoup.ledger
+
+
+def answer(framework):
+    return runpy.run_path(str(PROGRAMS / f"with_{framework}.py"))["answer"]
+
+
+def gate(framework):
+    with pytest.raises(recoup.Waiting) as waiting:
+        answer(framework)
+    return waiting.value.gate
+
+
+def effects():
+    return Path("effects").read_text().splitlines()
+
+
+def model_calls(ledger):
+    return sum(
+        step.attempts + step.waits for step in ledger.status("ticket").steps if step.path.startswith("model")
+    )
+
+
+@pytest.mark.parametrize(("framework", "model", "cost"), AGENTS)
+def test_an_agent_is_killed_limited_corrected_and_capped_and_refunds_once(
+    framework, model, cost, provider, ledger, spawn, monkeypatch
+):
+    program = PROGRAMS / f"with_{framework}.py"
+    assert sum("recoup" in line for line in program.read_text().splitlines()[1:]) == 3
+    monkeypatch.setenv("MODEL", model)
+    monkeypatch.setenv("CAP", str(3.5 * cost))
+    busy = {"error": {"type": "busy", "message": "later"}}
+    provider.mishaps = {
+        2: lambda: first.kill(),
+        3: (429, {"retry-after-ms": "300"}, busy),
+        4: (503, {}, busy),
+    }
+    first = spawn(sys.executable, str(program))
+    assert first.wait(60) == -9, first.stderr.read()
+
+    approval = gate(framework)
+    assert approval.artifacts == {"tool": "refund", "arguments": {"order": "A7", "amount": 40}}
+    assert approval.offers == ["approve", "provide", "decline", "reject"]
+    command("respond", "ticket", "provide", "amount=20")
+    cap = gate(framework)
+    assert cap.diagnosis == "over-budget"
+    assert ledger.status("ticket").cost == pytest.approx(3 * cost)
+    ledger.respond(cap.id, "grant", 1)
+
+    said = answer(framework)
+    assert "refunded 20" in said
+    assert "A person changed this call" in said
+    assert answer(framework) == said
+    assert effects() == ["lookup", "refund 20"]
+    assert len(provider.requests) == model_calls(ledger) == 6
+    assert "wait 1/12 for 300ms" in command("history", "ticket")
+    command("replay", "ticket")
+
+
+@pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
+@pytest.mark.parametrize(
+    ("response", "told", "refunds"), [("approve", "refunded 40", 1), ("decline", "too much", 0)]
+)
+def test_a_call_is_approved_or_declined_with_a_reason(
+    framework, model, response, told, refunds, ledger, monkeypatch
+):
+    monkeypatch.setenv("MODEL", model)
+    ledger.respond(gate(framework).id, response, note="too much")
+    assert [told in answer(framework), told in answer(framework)] == [True, True]
+    assert effects() == ["lookup"] + ["refund 40"] * refunds
+
+
+@pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
+def test_an_irreversible_tool_that_fails_is_in_doubt_and_the_model_is_not_told(
+    framework, model, provider, ledger, monkeypatch
+):
+    monkeypatch.setenv("MODEL", model)
+    ledger.respond(gate(framework).id, "approve")
+    Path("effects").unlink()
+    Path("effects").mkdir()
+    assert (gate(framework).diagnosis, len(provider.requests)) == ("in-doubt", 2)
+
+
+@pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
+def test_a_bad_key_goes_to_a_person_and_a_model_without_a_price_is_refused(
+    framework, model, provider, monkeypatch
+):
+    monkeypatch.setenv("MODEL", model.replace("gpt-4o", "home-made"))
+    with pytest.raises(recoup.Invalid, match="no price is known for home-made"):
+        answer(framework)
+    monkeypatch.setenv("MODEL", model)
+    provider.mishaps = {1: (401, {}, {"error": {"code": "invalid_api_key"}})}
+    assert (gate(framework).diagnosis, len(provider.requests)) == ("deterministic", 1)
+
+
+def lookup(order: str) -> str:
+    """Finds an order."""
+    return "40"
+
+
+def refund(order: str, amount: int) -> str:
+    """Pays money back."""
+    return f"refunded {amount}"
+
+
+async def stream_pydantic_ai(heard):
+    from pydantic_ai import Agent, PartDeltaEvent, PartStartEvent
+
+    from recoup.pydantic_ai import Recoup, StreamRestarted
+
+    async def listen(_, events):
+        async for event in events:
+            if isinstance(event, StreamRestarted):
+                heard.append(None)
+            elif isinstance(event, PartStartEvent | PartDeltaEvent):
+                heard.append(
+                    getattr(event.part, "content", "")
+                    if isinstance(event, PartStartEvent)
+                    else event.delta.content_delta
+                )
+
+    agent = Agent("openai-chat:gpt-4o", tools=[lookup, refund], capabilities=[Recoup()])
+    return (await agent.run("Refund A7.", event_stream_handler=listen)).output
+
+
+async def stream_openai_agents(heard):
+    from agents import Agent, Runner, function_tool
+
+    from recoup.openai_agents import with_recoup
+
+    agent = with_recoup(
+        Agent("support", model="gpt-4o", tools=[function_tool(lookup), function_tool(refund)])
+    )
+    result = Runner.run_streamed(agent, "Refund A7.")
+    async for event in result.stream_events():
+        if event.type == "raw_response_event" and isinstance(event.data, recoup.Restarted):
+            heard.append(None)
+        elif event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
+            heard.append(event.data.delta)
+    return result.final_output
+
+
+async def stream_langchain(heard):
+    from langchain.agents import create_agent
+
+    from recoup.langchain import Recoup
+
+    agent = create_agent("openai:gpt-4o", [lookup, refund], middleware=[Recoup()])
+    async for mode, chunk in agent.astream(
+        {"messages": "Refund A7."}, stream_mode=["messages", "custom", "values"]
+    ):
+        if mode == "values":
+            last = chunk["messages"][-1].text
+        elif isinstance(chunk, recoup.Restarted):
+            heard.append(None)
+        elif chunk[0].type != "tool":
+            heard.append(chunk[0].text)
+    return last
+
+
+@pytest.mark.parametrize("stream", [stream_pydantic_ai, stream_openai_agents, stream_langchain])
+def test_a_stream_that_breaks_off_says_that_it_starts_again(stream, provider, ledger):
+    provider.mishaps = {3: "break"}
+    talk = recoup.protect("ticket", stream, budget=recoup.Budget(backoff="1ms"))
+    heard = []
+    said = asyncio.run(talk(heard=heard))
+    restart = heard.index(None)
+    assert "".join(heard[:restart]).startswith("Done:")
+    assert "".join(heard[restart + 1 :]) == said == "Done: ['refunded 40']"
+    again = []
+    assert asyncio.run(talk(heard=again)) == "".join(again) == said
+    assert len(provider.requests) == model_calls(ledger) == 4
+
+
+@pytest.mark.parametrize("stream", [stream_pydantic_ai, stream_openai_agents, stream_langchain])
+def test_a_streamed_agent_in_a_workflow_waits_at_a_gate(stream, provider, ledger):
+    @recoup.workflow
+    async def support(run):
+        return await stream([])
+
+    provider.mishaps = {2: (401, {}, {})}
+    with pytest.raises(recoup.Waiting) as waiting:
+        asyncio.run(support.run("ticket"))
+    ledger.respond(waiting.value.gate.id, "fixed", "a new key")
+    assert asyncio.run(support.run("ticket")) == "Done: ['refunded 40']"
+    assert len(provider.requests) == 4
+
+
+def test_mistakes_are_refused_before_the_model_is_asked(provider):
+    from pydantic_ai import Agent
+
+    from recoup.pydantic_ai import Recoup
+
+    def agent(**options):
+        return Agent("openai-chat:gpt-4o", tools=[lookup, refund], capabilities=[Recoup(**options)])
+
+    with pytest.raises(recoup.Invalid, match="run it with recoup.protect"):
+        agent().run_sync("Hello")
+    with pytest.raises(recoup.Invalid, match="names refnud, and the agent's tools are: lookup, refund"):
+        recoup.protect("a", agent(irreversible="refnud").run_sync)("Hello")
+    with pytest.raises(recoup.Invalid, match="asked no model through recoup"):
+        recoup.protect("b", agent().run_stream)("Hello")
+    assert provider.requests == []
+    recoup.protect("c", agent().run_sync)("Hello")
+    for other in [lambda call: call("Goodbye"), lambda call: call(user_prompt="Goodbye")]:
+        with pytest.raises(recoup.OtherInputs):
+            other(recoup.protect("c", agent().run_sync))
+
+
+def test_the_readmes_agent_waits_for_its_approval_and_then_refunds(provider, ledger, capsys):
+    readme = Path(__file__).parents[3].joinpath("README.md").read_text()
+    program = readme.split("```python\n")[1].split("```")[0]
+    assert len(program.splitlines()) <= 15
+    with pytest.raises(recoup.Waiting):
+        exec(program, {})
+    command("respond", "ticket-7", "provide", "amount=20")
+    exec(program, {})
+    assert capsys.readouterr().out.count("Refunding 20") == 1
