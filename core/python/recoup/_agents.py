@@ -160,9 +160,7 @@ class Adapter:
             or INSIDE.get()
             or any(name.startswith("model") for name in _run(runtime)._first._occurrences)
         ):
-            raise Invalid(
-                f"the model that asks for {tool} was not called through recoup, so a resume could ask for it anew"
-            )
+            raise Invalid(f"the model that asks for {tool} is not a step, so a resume could ask for it anew")
         options: StepOptions = {} if limit is None else {"timeout": f"{round(limit * 1000)}ms"}
         return await _step(runtime, tool, id, options | self._of_tool(tool), arguments, lambda cx: work())
 

@@ -20,7 +20,7 @@ _REFUSED = {400, 401, 402, 403, 413, 422}
 
 
 def diagnose(error: BaseException, own: Diagnose | None) -> Failure | None:
-    """The failure that an exception stands for, or one that it was raised `from`. The user's own word comes first."""
+    """What an exception stands for, or one that it was raised `from`. The user's own word comes first."""
     for cause in _causes(error):
         if isinstance(cause, Failure):
             return None
@@ -42,7 +42,7 @@ def _of_a_client(error: Exception) -> Failure | None:
     names = {name for package, name in kinds if package in _SDKS | _CLIENTS}
     if not names:
         return None
-    # requests also calls it a `ConnectionError` when a connection breaks half-way, and then has another reason.
+    # To requests, a connection that breaks half-way is a `ConnectionError` too, with another reason.
     gave_up = "SSLError" not in names and any(type(it).__name__ == "MaxRetryError" for it in error.args)
     if names & _NO_CONNECTION or ("ConnectionError" in names and gave_up):
         return Unavailable()

@@ -68,7 +68,7 @@ class Halt(BaseException):
 class Declined(BaseException):
     """A person has declined an approval or a question. Its workflow may catch this by name, and go on.
 
-    If it does not, the run is rejected. `origin` is the approval. It may lie inside the `step` that was called.
+    If it does not, the run is rejected. `origin` is the approval, which is the `step` or lies in it.
     """
 
     step: str

@@ -45,7 +45,7 @@ async def pass_on(
 
 
 class Spans:
-    """OpenTelemetry spans for one driver of a run. All of a run's are in one trace, whichever process makes them."""
+    """OpenTelemetry spans for one driver of a run. Those of all its drivers are in one trace."""
 
     def __init__(self, run: str) -> None:
         self._run = run

@@ -267,7 +267,7 @@ class BaseStep:
     async def _asking(
         self, runtime: Runtime, call: dict[str, Any], ask: Callable[[dict[str, Any]], Work[T]]
     ) -> T:
-        """Equal values may be written otherwise in another process, as sets are. Then those on record count."""
+        """Another process may write equal values otherwise, as with sets. Then those on record count."""
         try:
             return await ask(call)
         except OtherInputs as refusal:

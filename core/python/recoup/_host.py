@@ -41,8 +41,8 @@ class Host(Generic[F]):
         self.open_at(place)
         # They are kept by name because a resumed run never reaches an earlier generation's steps.
         self.compensators: dict[str, Compensator] = {}
-        # What a worker may be asked for, by name and then by where each is written. A workflow may define steps
-        # on each pass, so those are kept only for as long as something else has them.
+        # What a worker may be asked for, by name and then by where each is written. A workflow may define
+        # steps on each pass, so those are kept only for as long as something else has them.
         self._workflows: dict[str, dict[object, F]] = {}
         self._steps: WeakValueDictionary[tuple[str, object], F] = WeakValueDictionary()
 

@@ -173,7 +173,7 @@ class Ledger(Decorators):
         return self._host.ledger
 
     def use(self, place: Place) -> None:
-        """Keeps its runs in this folder, or at this URL, from now on. The place is opened when it is first needed."""
+        """Keeps its runs in this folder or at this URL from now on. That is opened when it is needed."""
         self._host.open_at(place)
 
     def serve(self, *, runs: int | None = None) -> Worker:

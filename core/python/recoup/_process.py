@@ -32,7 +32,7 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def _load_a_copy() -> ModuleType:
-    """A fork keeps no thread but its own, and the module cannot start its threads twice. A second copy can."""
+    """A fork loses the module's threads, which it cannot start twice. A second copy of it can."""
     # The descriptor stays open, since the loader knows a library by its path.
     descriptor = os.memfd_create("recoup")
     with open(_native.__file__, "rb") as original, open(descriptor, "wb", closefd=False) as copy:

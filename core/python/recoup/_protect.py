@@ -40,9 +40,7 @@ def protect(
         async def go_through(run: BaseRun, **_: object) -> None:
             results[:] = [await runtime.call(partial(call, *args, **kwargs))]
             if not run._occurrences:
-                why = (
-                    "give the agent recoup's adapter, and protect a call that returns once the agent is done"
-                )
+                why = "give the agent an adapter, and protect a call that returns once the agent is done"
                 raise Invalid(f"{id} asked no model through recoup; {why}")
 
         def go_through_plainly(run: BaseRun, **_: object) -> None:
@@ -55,7 +53,7 @@ def protect(
         await workflow._as_run(runtime, id, (), _recorded(args))
         if results:
             return results[0]
-        # The run had completed. What a framework returns cannot be stored, so it is made again from the record.
+        # The run had completed. A framework's result cannot be stored, so it is made from the record.
         steps = (await runtime.ask(ledger._handle, "status", id))["steps"]
         replaying = REPLAY.set(Replay(id, {step["path"]: step for step in steps}))
         try:

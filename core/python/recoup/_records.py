@@ -260,7 +260,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Restarted:
-    """Comes in an agent's stream when a model's answer has broken off, and starts again from its beginning."""
+    """Comes in an agent's stream when a model's answer has broken off, and starts again."""
 
     step: str
     type: str = "recoup.restarted"

@@ -71,7 +71,7 @@ class BaseRun:
         self._runtime = runtime
         self._task = task
         self._shared = shared
-        # Code in a pass may start an event loop, or leave one. It then has a twin of the pass, of which this is the first.
+        # Code in a pass may start an event loop or leave one. It then gets a twin of the first `run`.
         self._first = self
         self._twins: dict[Runtime, BaseRun] = {}
         self._occurrences: dict[str, Iterator[int]] = {}
@@ -183,7 +183,7 @@ class BaseRun:
     async def _go_through_inner(
         self, body: Callable[[BaseRun], Work[object]], codec: Codec, own: type[BaseException] | None = None
     ) -> None:
-        """For a workflow whose own outcome it is if it lets a `StepFailed` or a `Declined` out, or only `own`."""
+        """For a workflow whose outcome it is if it lets out a `StepFailed` or a `Declined`, or `own`."""
         try:
             await self._go_through(body, codec)
         except BaseException as error:

@@ -97,7 +97,7 @@ def _codec(hint: Any) -> Codec:
 
 
 class Annotations:
-    """Those of one function. A name that is defined later is looked up again when the function is first called."""
+    """Those of one function. A name that is defined later is looked up again at its first call."""
 
     def __init__(self, function: Callable[..., Any], signature: inspect.Signature) -> None:
         self._name = getattr(function, "__name__", "")
@@ -141,7 +141,7 @@ class Annotations:
         return self._codecs[name]
 
     def convert(self, name: str, text: str, given: object) -> object:
-        """What a person typed, as a parameter's type or, if it has none, as that of the value that it was given."""
+        """What a person typed, as a parameter's type or, if it has none, as that of the value `given`."""
         hint = self._hint(name)
         if isinstance(hint, str) or hint in (Any, inspect.Parameter.empty):
             hint = str if given is None or given is inspect.Parameter.empty else type(given)

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import command
+from conftest import command, until
 
 import recoup
+from recoup.testing import Rig
 
 # The frameworks leave clients and loops to the garbage collector, so these tests have a process of their own.
 pytestmark = [
@@ -213,14 +214,14 @@ def test_a_stream_that_breaks_off_says_that_it_starts_again(stream, provider, le
 @pytest.mark.parametrize("stream", [stream_pydantic_ai, stream_openai_agents, stream_langchain])
 def test_a_streamed_agent_in_a_workflow_waits_at_a_gate(stream, provider, ledger):
     @recoup.workflow
-    async def support(run):
+    async def streamed(run):
         return await stream([])
 
     provider.mishaps = {2: (401, {}, {})}
     with pytest.raises(recoup.Waiting) as waiting:
-        asyncio.run(support.run("ticket"))
+        asyncio.run(streamed.run("ticket"))
     ledger.respond(waiting.value.gate.id, "fixed", "a new key")
-    assert asyncio.run(support.run("ticket")) == "Done: ['refunded 40']"
+    assert asyncio.run(streamed.run("ticket")) == "Done: ['refunded 40']"
     assert len(provider.requests) == 4
 
 
@@ -232,7 +233,7 @@ def test_mistakes_are_refused_before_the_model_is_asked(provider):
     def agent(**options):
         return Agent("openai-chat:gpt-4o", tools=[lookup, refund], capabilities=[Recoup(**options)])
 
-    with pytest.raises(recoup.Invalid, match="run it with recoup.protect"):
+    with pytest.raises(recoup.Invalid, match="run it with recoup"):
         agent().run_sync("Hello")
     with pytest.raises(recoup.Invalid, match="names refnud, and the agent's tools are: lookup, refund"):
         recoup.protect("a", agent(irreversible="refnud").run_sync)("Hello")
@@ -254,3 +255,20 @@ def test_the_readmes_agent_waits_for_its_approval_and_then_refunds(provider, led
     command("respond", "ticket-7", "provide", "amount=20")
     exec(program, {})
     assert capsys.readouterr().out.count("Refunding 20") == 1
+
+
+def test_the_guides_service_refunds_once_it_is_approved(ledger):
+    from fastapi.testclient import TestClient
+
+    guide = Path(__file__).parents[3].joinpath("docs/guides/service.md").read_text()
+    program = {}
+    for block in guide.split("```python\n")[1:]:
+        exec(block.split("```")[0], program)
+    with TestClient(program["app"]) as client:
+        asked = [client.put("/tickets/7", params={"question": it}).status_code for it in ("A7", "A7", "B2")]
+        assert asked == [202, 202, 409]
+        until(lambda: client.get("/tickets/7").json() == "parked")
+        command("respond", "ticket-7", "approve")
+        until(lambda: client.get("/tickets/7").json() == "completed")
+    with Rig() as rig:
+        program["test_a_refund_outlasts_an_outage"](rig)

@@ -1,4 +1,4 @@
-"""Steps that are called many times, are methods, have other decorators, or run in other processes and threads."""
+"""Steps that are called many times, are methods, have decorators, or run in processes and threads."""
 
 import asyncio
 import functools
@@ -47,7 +47,7 @@ def test_what_many_cannot_tell_apart_is_refused(ledger):
             fetch.using(many=many)(run, object())
 
     with pytest.raises(
-        recoup.Invalid, match="With `many`.*occurrence.*irreversible step, give each call a `name`"
+        recoup.Invalid, match=r"With `many`.*occurrence.*irreversible step, give each call a `name`"
     ):
         twice.run("a", False)
     with pytest.raises(recoup.Invalid, match="client cannot be compared; name it in `ignore`"):

@@ -42,12 +42,14 @@ def test_an_instruction_undoes_a_draft_and_has_it_written_again(ledger, face):
 
 
 def test_a_decline_passes_except_exception_and_rejects_the_run_unless_it_is_caught(ledger):
+    said = set()
+
     @ledger.workflow()
     def ask(run):
         try:
             run.approval("first", "One?")
         except recoup.Declined as declined:
-            assert (declined.by, declined.note) == ("ana", "no")
+            said.add((declined.by, declined.note))
         try:
             run.approval("second", "Two?")
         except Exception:
@@ -60,6 +62,7 @@ def test_a_decline_passes_except_exception_and_rejects_the_run_unless_it_is_caug
     with pytest.raises(recoup.Ended):
         ask.run("demo")
     assert ledger.status("demo").status == "rejected"
+    assert said == {("ana", "no")}
 
 
 def test_one_branch_is_declined_and_the_others_go_on(ledger):

@@ -87,7 +87,7 @@ def test_a_value_is_the_same_wherever_and_whenever_it_is_seen(ledger, hint, valu
 def test_a_type_that_cannot_be_stored_is_refused_when_its_function_is_decorated(hint):
     def pay(cx) -> hint: ...
 
-    with pytest.raises(TypeError, match="pay returns .*, which cannot be stored"):
+    with pytest.raises(TypeError, match=r"pay returns .*, which cannot be stored"):
         recoup.step(pay)
 
 
@@ -101,8 +101,8 @@ def test_a_name_in_quotes_may_be_local_or_come_later(ledger):
         return Local(Plan.FREE)
 
     assert local.run("a") == Local(Plan.FREE)
-    program = {}
-    source = "import recoup, decimal\n@recoup.open().step\ndef f(cx: 'Unknown') -> 'Later': return 1\nLater = decimal.Decimal"
+    program = {"step": ledger.step}
+    source = "@step\ndef f(cx: 'Unknown') -> 'Later': return 1\nfrom decimal import Decimal as Later"
     exec(source, program)
     assert repr(program["f"].run("b")) == "Decimal('1')"
 
