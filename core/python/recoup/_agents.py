@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 
+from ._arguments import spell
 from ._context import Context
 from ._errors import Declined, Invalid, OtherInputs
 from ._functions import AsyncStep, BaseStep, Step
@@ -23,6 +24,10 @@ from ._records import Restarted
 from ._run import CURRENT, BaseRun
 from ._runtime import BLOCKING, INSIDE, Runtime, Work, finish
 
+NO_MEMORY = (
+    "would hear this turn again on each resume, and the model would then repeat its work; "
+    "pass the history in with the prompt, and save it once the call has returned"
+)
 _FIELD_KEYS = ("type", "enum", "description", "minimum", "maximum")
 
 
@@ -60,6 +65,8 @@ class Replay:
         return error
 
 
+# What has gone wrong in an agent that the running step holds, and must not be swallowed on its way out.
+_TROUBLES: ContextVar[list[Exception] | None] = ContextVar("recoup_troubles", default=None)
 REPLAY: ContextVar[Replay | None] = ContextVar("recoup_replay", default=None)
 
 
@@ -67,8 +74,8 @@ REPLAY: ContextVar[Replay | None] = ContextVar("recoup_replay", default=None)
 class ModelCall:
     model: str
     provider: str | None
-    prompt: str
-    """The user's last words. The rest of a conversation may be written otherwise on another pass."""
+    prompts: Sequence[object]
+    """What the user has said. The rest of a conversation may be written otherwise on another pass."""
     after: str | None
     """The id of the last tool call since those words."""
 
@@ -111,16 +118,18 @@ class Adapter:
         options = self._options.get("tools", {}).get(tool, {})
         return {**options, "irreversible": True} if tool in self._irreversible else options
 
-    def check_tools(self, names: Collection[str]) -> None:
+    def check_tools(self, names: Collection[str], reviewed: Collection[str] = ()) -> None:
         """A misspelt name must not leave a payment unguarded."""
-        if unknown := sorted(self._irreversible - set(names)):
+        if unknown := sorted({*self._irreversible, *reviewed} - set(names)):
             raise Invalid(
-                f"`irreversible` names {', '.join(unknown)}, and the agent's tools are: {', '.join(names)}"
+                f"the adapter names {', '.join(unknown)}, and the agent's tools are: {', '.join(names)}"
             )
 
     async def ask_model(self, runtime: Runtime, call: ModelCall, work: ModelWork) -> Any:
         options = self._options.get("model", {})
-        prompt = hashlib.sha256(call.prompt.encode(errors="replace")).hexdigest()
+        # A session that has heard this turn on an earlier pass shows in the count.
+        asked = {"turn": len(call.prompts), "prompt": call.prompts[-1] if call.prompts else None}
+        prompt = hashlib.sha256(str(spell(asked)[0]).encode(errors="replace")).hexdigest()
         if not REPLAY.get():
             await self._check_price(runtime, call, options)
 
@@ -130,7 +139,7 @@ class Adapter:
                 cx.charge(cost)
             return {"prompt": prompt, "answer": answer}
 
-        stored = await _step(runtime, "model", call.after, options, call.prompt, charged)
+        stored = await _step(runtime, "model", call.after, options, asked, charged)
         if (replay := REPLAY.get()) and stored["prompt"] != prompt:
             raise replay.other("had another prompt")
         return stored["answer"]
@@ -198,9 +207,10 @@ class Adapter:
         self, runtime: Runtime, stem: str, tool: str, arguments: dict[str, Any], fields: dict[str, Any]
     ) -> tuple[Any, str | None]:
         if INSIDE.get():
-            raise Invalid(
-                f"{tool} needs approval, and its agent runs inside a step, which cannot wait for a person"
+            why = (
+                "its agent runs inside a step, which cannot wait for a person; hand off to that agent instead"
             )
+            raise _trouble(Invalid(f"{tool} needs approval, and {why}"))
         run = _run(runtime)
         form = json.dumps({"properties": fields}) if fields else None
         shown = {"tool": tool, "arguments": arguments}
@@ -237,6 +247,12 @@ def _read(field: object, value: Any) -> Any:
         return value
 
 
+def _trouble(error: Exception) -> Exception:
+    if (troubles := _TROUBLES.get()) is not None:
+        troubles.append(error)
+    return error
+
+
 def _run(runtime: Runtime) -> BaseRun:
     if (run := CURRENT.get()) is None:
         raise Invalid(
@@ -257,13 +273,31 @@ async def _step(
         return replay.step(_name(kind, id))["artifact"]
     # An agent that another's tool runs is a part of that tool's step, which pays for it.
     if task := INSIDE.get():
-        return await work(Context(task, runtime))
+        if not options.get("irreversible"):
+            return await work(Context(task, runtime))
+        await runtime.ask(task, "landed")
+        try:
+            return await work(Context(task, runtime))
+        except Exception as error:
+            _trouble(error)
+            raise
+
+    async def watched(cx: Context) -> Any:
+        troubles: list[Exception] = []
+        outer = _TROUBLES.set(troubles)
+        try:
+            value = await work(cx)
+        finally:
+            _TROUBLES.reset(outer)
+        if troubles:
+            raise troubles[0]
+        return value
 
     async def awaiting(cx: Context, arguments: object) -> Any:
-        return await work(cx)
+        return await watched(cx)
 
     def blocking(cx: Context, arguments: object) -> Any:
-        return finish(work(cx))
+        return finish(watched(cx))
 
     run = _run(runtime)
     function = blocking if runtime is BLOCKING else awaiting

@@ -48,8 +48,8 @@ def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[s
             for key, item in value.items():
                 if key not in ignore:
                     # A keyword may be spelt like a parameter that takes no keyword.
-                    named.append((f"{name}.{key}" if key in signature.parameters else key, *_spell(item)))
-        elif (spelt := _spell(value)) != _spell(parameter.default) or not spelt[1]:
+                    named.append((f"{name}.{key}" if key in signature.parameters else key, *spell(item)))
+        elif (spelt := spell(value)) != spell(parameter.default) or not spelt[1]:
             named.append((name, *spelt))
     return named
 
@@ -86,7 +86,7 @@ def with_provided(
 def hide(task: Handle, bound: Mapping[str, Any]) -> None:
     """Only a run's arguments are its inputs, and a secret may have reached a step another way."""
     for name, value in bound.items():
-        if text := value if isinstance(value, str) else _spell(value)[0]:
+        if text := value if isinstance(value, str) else spell(value)[0]:
             tell(task, "hide", [name, as_text(text)])
 
 
@@ -97,7 +97,7 @@ def afresh(value: Any) -> Any:
     return type(value)(map(afresh, value)) if type(value) in (list, tuple, set) else value
 
 
-def _spell(value: object) -> tuple[str | None, bool]:
+def spell(value: object) -> tuple[str | None, bool]:
     """As much of a value as can be compared, as JSON, and whether that is all of it."""
     opaque: list[object] = []
     try:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast, overload
 
 from ._actions import call_within, judge, report_error, report_value
-from ._arguments import afresh, check_ignored, declare, hide, tag, with_provided
+from ._arguments import Declared, afresh, check_ignored, declare, hide, spell, tag, with_provided
 from ._context import Context
 from ._driving import drive
 from ._errors import Invalid, OtherInputs
@@ -114,7 +114,11 @@ class BaseStep:
         self.__name__: str = said["name"]
         ignore = said.get("ignore", ())
         self._ignore = list(ignore) if isinstance(ignore, (list, tuple, set, frozenset)) else [ignore]
-        check_ignored(self.__name__, self._signature, self._ignore)
+        check_ignored(
+            self.__name__,
+            self._signature,
+            [it for it in self._ignore if it != "self" or not self._is_a_method],
+        )
         if said.get("many") and said.get("irreversible"):
             why = "a changed argument would make a new call, and repeat its work; give each call a `name`"
             raise Invalid(f"{self.__name__} is irreversible, so it cannot have `many`: {why}")
@@ -169,7 +173,7 @@ class BaseStep:
         arguments = declare(self._signature, bound, self._ignore)
         name = self.__name__
         if self._options.get("many"):
-            name = run._occurrence(f"{name}--{tag(name, arguments, run._salt())}")
+            name = run._occurrence(f"{name}--{tag(name, arguments + self._object(), run._salt())}")
         step = {
             "name": name,
             "options": self._declared,
@@ -180,6 +184,11 @@ class BaseStep:
         start = partial(tell, run._task, "step", step)
         work = run._step(name, start, partial(self._perform, run, args, kwargs, bound))
         return work if self._annotations.result() is PLAIN else self._typed(work)
+
+    def _object(self) -> list[Declared]:
+        """Calls on two objects are two calls, unless the step says that its object does not matter."""
+        owners = [it.__qualname__ if isinstance(it, type) else it for it in self._owner]
+        return [("self", *spell(it)) for it in owners if "self" not in self._ignore]
 
     async def _typed(self, work: Work[Any]) -> Any:
         return self._load(await work)

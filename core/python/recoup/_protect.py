@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from ._agents import REPLAY, Replay
+from ._agents import NO_MEMORY, REPLAY, Replay
 from ._errors import Invalid
 from ._functions import AsyncStep, BaseStep, Step
 from ._ledger import Ledger, ledger as default_ledger
@@ -35,10 +35,16 @@ def protect(
         raise TypeError("protect takes a function that reads the stream, and not one that returns it")
 
     async def run(runtime: Runtime, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        results: list[object] = []
+        if kwargs.get("session"):
+            raise Invalid(f"a session {NO_MEMORY}")
+        results: list[Any] = []
 
         async def go_through(run: BaseRun, **_: object) -> None:
             results[:] = [await runtime.call(partial(call, *args, **kwargs))]
+            if getattr(results[0], "interruptions", None) or (
+                isinstance(results[0], dict) and "__interrupt__" in results[0]
+            ):
+                raise Invalid(f"the agent of {id} stopped for an approval that its adapter was not asked for")
             if not run._occurrences:
                 why = "give the agent an adapter, and protect a call that returns once the agent is done"
                 raise Invalid(f"{id} asked no model through recoup; {why}")
@@ -53,7 +59,7 @@ def protect(
         await workflow._as_run(runtime, id, (), _recorded(args))
         if results:
             return results[0]
-        # The run had completed. A framework's result cannot be stored, so it is made from the record.
+        # The run had completed. A framework's result is not stored, so it is made from the record.
         steps = (await runtime.ask(ledger._handle, "status", id))["steps"]
         replaying = REPLAY.set(Replay(id, {step["path"]: step for step in steps}))
         try:
@@ -71,7 +77,7 @@ def protect(
 
 
 def _recorded(args: tuple[Any, ...]) -> dict[str, Any]:
-    """The prompt, which is given by position, ties the id to its conversation. An agent or a client does not."""
+    """The prompt, which is given by position, ties the id to its conversation. An agent does not."""
     recorded: dict[str, Any] = {}
     for value in args:
         try:

@@ -26,6 +26,7 @@ class PastResponse:
     names: list[str]
     by: str
     note: str | None
+    proof: str = "claim"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Gate:
     text: str = ""
     obstacle: str | None = None
     stays: list[str] = field(default_factory=list)
+    url: str | None = None
     is_shortened: bool = False
 
 

@@ -43,7 +43,8 @@ class Typed(Codec):
         try:
             value = self._adapter.validate_python(value)
             text: bytes = self._adapter.dump_json(value, by_alias=True, round_trip=True, warnings=False)
-            self._adapter.validate_json(text)
+            if not _is_same(value, self._adapter.validate_json(text)):
+                raise ValueError("it would read back as another value")
         except (TypeError, ValueError) as error:
             raise Invalid(f"{what} cannot be stored as its annotation says: {_brief(error)}") from None
         return text.decode()
@@ -53,6 +54,22 @@ class Typed(Codec):
             return self._adapter.validate_json(json.dumps(data))
         except ValueError as error:
             raise Invalid(f"{what} on record does not fit its annotation: {_brief(error)}") from None
+
+
+def _is_same(value: Any, read: Any) -> bool:
+    """As `==`, but a subclass is its base, a tuple is a list, and private attributes do not count."""
+    names = getattr(type(read), "model_fields", None)
+    if names is None and dataclasses.is_dataclass(read):
+        names = [field.name for field in dataclasses.fields(read)]
+    if names is not None:
+        return isinstance(value, type(read)) and all(
+            _is_same(getattr(value, it), getattr(read, it)) for it in names
+        )
+    if isinstance(value, (list, tuple)) and isinstance(read, (list, tuple)):
+        return len(value) == len(read) and all(map(_is_same, value, read))
+    if isinstance(value, dict) and isinstance(read, dict):
+        return value.keys() == read.keys() and all(_is_same(it, read[key]) for key, it in value.items())
+    return bool(value == read or (value != value and read != read))
 
 
 def _adapter(hint: Any) -> Any:

@@ -17,15 +17,16 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, message_to_dict, messages_from_dict
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from typing_extensions import Unpack
 
-from ._agents import Adapter, AdapterOptions, ModelCall, without_retries
+from ._agents import NO_MEMORY, Adapter, AdapterOptions, ModelCall, without_retries
 from ._context import Context
-from ._errors import Deterministic
+from ._errors import Deterministic, Invalid
 from ._prices import Tokens
 from ._records import Restarted
 from ._runtime import BLOCKING, Runtime, finish, looping
@@ -53,29 +54,33 @@ class Recoup(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return finish(self._ask(BLOCKING, request, _awaitable(handler)))
+        return finish(self._ask(BLOCKING, request, _awaitable(_innermost(handler))))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await self._ask(looping(), request, handler)
+        return await self._ask(looping(), request, _innermost(handler))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
-        return finish(self._call(BLOCKING, request, _awaitable(handler)))
+        return finish(self._call(BLOCKING, request, _awaitable(_innermost(handler))))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
-        return await self._call(looping(), request, handler)
+        return await self._call(looping(), request, _innermost(handler))
 
     async def _ask(
         self, runtime: Runtime, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]
     ) -> ModelResponse[Any]:
-        self._adapter.check_tools([tool.name for tool in request.tools if not isinstance(tool, dict)])
+        self._adapter.check_tools(
+            [tool.name for tool in request.tools if not isinstance(tool, dict)], self._reviews
+        )
+        if get_config()["configurable"].get("__pregel_checkpointer"):
+            raise Invalid(f"a checkpointer {NO_MEMORY}")
         without_retries(request.model, _CLIENTS)
         has_begun = False
 
@@ -147,6 +152,13 @@ class Recoup(AgentMiddleware[Any, Any, Any]):
         return told
 
 
+def _innermost(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A middleware inside a step could repeat its work. LangChain chains those with closures of this name."""
+    if "compose" in getattr(handler, "__qualname__", ""):
+        raise Invalid("put Recoup last among the agent's middleware")
+    return handler
+
+
 def _awaitable(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
     async def call(request: object) -> object:
         return handler(request)
@@ -155,15 +167,17 @@ def _awaitable(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]
 
 
 def _describe(request: ModelRequest[Any]) -> ModelCall:
-    prompt, after = "", None
+    prompts: list[object] = []
+    after = None
     for message in request.messages:
         if isinstance(message, HumanMessage):
-            prompt, after = str(message.text), None
+            prompts.append(message.content)
+            after = None
         elif isinstance(message, AIMessage) and message.tool_calls:
             after = message.tool_calls[-1]["id"]
     model = request.model
     name = getattr(model, "model_name", None) or getattr(model, "model", None) or type(model).__name__
-    return ModelCall(str(name), None, prompt, after)
+    return ModelCall(str(name), None, prompts, after)
 
 
 def _tokens(message: object) -> Tokens | None:

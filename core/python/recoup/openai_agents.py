@@ -6,7 +6,8 @@ import copy
 import inspect
 import json
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agents import (
@@ -29,11 +30,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from typing_extensions import Unpack
 
-from ._agents import Adapter, AdapterOptions, ModelCall, Stream
+from ._agents import NO_MEMORY, Adapter, AdapterOptions, ModelCall, Stream
 from ._context import Context
-from ._errors import Failure
+from ._errors import Failure, Invalid
 from ._prices import Tokens
 from ._runtime import looping
+from ._values import Annotations
 
 __all__ = ["with_recoup"]
 
@@ -96,6 +98,9 @@ class _Copier:
     def tool(self, original: Tool) -> Tool:
         if not isinstance(original, FunctionTool):
             return original
+        if any(getattr(it, "needs_approval", False) for it in getattr(original._agent_instance, "tools", ())):
+            why = "cannot wait for a person; hand off to that agent instead"
+            raise Invalid(f"the agent of the tool {original.name} has a tool that needs approval, and {why}")
         if original.name not in self.tools:
             self.tools.append(original.name)
         inner, tool = copy.copy(original), copy.copy(original)
@@ -103,7 +108,7 @@ class _Copier:
             set_function_tool_failure_error_function(inner, _raise_unless_it_never_ran)
         # The SDK would tell the model of a timeout, also of one at a gate, and the model would call again.
         tool.needs_approval, tool.timeout_seconds = False, None
-        tool.on_invoke_tool = lambda context, arguments: _call(self.adapter, inner, context, arguments)
+        tool.on_invoke_tool = _Invoker(self.adapter, inner)
         return tool
 
 
@@ -112,6 +117,23 @@ def _raise_unless_it_never_ran(context: RunContextWrapper[Any], error: Exception
     if isinstance(error, ModelBehaviorError):
         return default_tool_error_function(context, error)
     raise error
+
+
+@dataclass
+class _Invoker:
+    adapter: Adapter
+    tool: FunctionTool
+
+    async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
+        return await _call(self.adapter, self.tool, context, arguments)
+
+
+def _typed(tool: FunctionTool, result: object) -> object:
+    """A tool's result may become the agent's. What does not fit its annotation is the text of an error."""
+    with suppress(AttributeError, TypeError, Invalid):
+        function: Any = tool.__wrapped__
+        return Annotations(function, inspect.signature(function)).result().load("its result", result)
+    return result
 
 
 async def _call(adapter: Adapter, tool: FunctionTool, context: ToolContext[Any], written: str) -> Any:
@@ -135,7 +157,7 @@ async def _call(adapter: Adapter, tool: FunctionTool, context: ToolContext[Any],
         )
 
     result = await adapter.call_tool(looping(), tool.name, id, written, work, tool.timeout_seconds)
-    return f"{notice} {result}" if notice else result
+    return f"{notice} {result}" if notice else _typed(tool, result)
 
 
 class _Model(Model):
@@ -149,17 +171,24 @@ class _Model(Model):
         return self._given if isinstance(self._given, Model) else self._provider.get_model(self._given)
 
     def _describe(self, model: Model, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall:
-        items = args[1] if len(args) > 1 else kwargs["input"]
-        prompt, after = "", None
+        given = (
+            dict(zip(("system_instructions", "input", "model_settings", "tools"), args, strict=False))
+            | kwargs
+        )
+        if given.get("conversation_id"):
+            raise Invalid(f"a stored conversation {NO_MEMORY}")
+        for tool in given["tools"]:
+            if isinstance(tool, FunctionTool) and not isinstance(tool.on_invoke_tool, _Invoker):
+                raise Invalid(
+                    f"{tool.name} was given to its agent after with_recoup, and would not be a step"
+                )
+        items, prompts, after = given["input"], [], None
         for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
             if item.get("role") == "user":
-                content = item["content"]
-                prompt = (
-                    content if isinstance(content, str) else "\n".join(it.get("text", "") for it in content)
-                )
+                prompts.append(item["content"])
                 after = None
             after = item.get("call_id", after)
-        return ModelCall(str(getattr(model, "model", type(model).__name__)), None, prompt, after)
+        return ModelCall(str(getattr(model, "model", type(model).__name__)), None, prompts, after)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         model = self._inner

@@ -139,14 +139,15 @@ class _Model(WrapperModel):
             without_retries(model, ["client"])
 
     def _describe(self, messages: list[ModelMessage]) -> ModelCall:
-        prompt, after = "", None
+        prompts: list[object] = []
+        after = None
         for part in (part for message in messages for part in message.parts):
             if isinstance(part, parts.UserPromptPart):
-                texts = [part.content] if isinstance(part.content, str) else part.content
-                prompt, after = "\n".join(text for text in texts if isinstance(text, str)), None
+                prompts.append(part.content)
+                after = None
             elif isinstance(part, parts.ToolCallPart):
                 after = part.tool_call_id
-        return ModelCall(self._served[0].model_name, self._served[0].system, prompt, after)
+        return ModelCall(self._served[0].model_name, self._served[0].system, prompts, after)
 
     async def request(
         self,

@@ -272,3 +272,85 @@ def test_the_guides_service_refunds_once_it_is_approved(ledger):
         until(lambda: client.get("/tickets/7").json() == "completed")
     with Rig() as rig:
         program["test_a_refund_outlasts_an_outage"](rig)
+
+
+def test_what_would_repeat_work_or_skip_an_approval_is_refused():
+    from agents import Agent, Runner, SQLiteSession, function_tool
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import ModelRetryMiddleware, ToolRetryMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from recoup.langchain import Recoup
+    from recoup.openai_agents import with_recoup
+
+    def chain(*middleware, **options):
+        agent = create_agent("openai:gpt-4o", [lookup, refund], middleware=middleware, **options)
+        return lambda id: recoup.protect(id, agent.invoke)(
+            {"messages": "Hi"}, {"configurable": {"thread_id": "1"}}
+        )
+
+    agent = with_recoup(Agent("support", model="gpt-4o"))
+    asks = Agent("refunds", tools=[function_tool(refund, needs_approval=True)]).as_tool("refunds", "Refunds.")
+    mistakes = {
+        "a checkpointer would hear": chain(Recoup(), checkpointer=InMemorySaver()),
+        "names refunds": chain(Recoup({"refunds": True})),
+        "put Recoup last": chain(Recoup(), ToolRetryMiddleware()),
+        "Recoup last among": chain(Recoup(), ModelRetryMiddleware()),
+        "a session would hear": lambda id: recoup.protect(id, Runner.run_sync)(
+            agent, "Hi", session=SQLiteSession(id)
+        ),
+        "after with_recoup": lambda id: recoup.protect(id, Runner.run_sync)(
+            agent.clone(tools=[function_tool(refund)]), "Hi"
+        ),
+        "hand off to that agent": lambda id: with_recoup(Agent("support", tools=[asks])),
+    }
+    for number, (message, mistake) in enumerate(mistakes.items()):
+        with pytest.raises(recoup.Invalid, match=message):
+            mistake(f"run-{number}")
+
+
+def test_an_irreversible_tool_of_an_agent_inside_a_tool_leaves_that_tool_in_doubt(provider):
+    from agents import Agent, Runner, function_tool
+
+    from recoup.openai_agents import with_recoup
+
+    paid = []
+
+    @function_tool(name_override="refund")
+    def pay(order: str, amount: int) -> str:
+        paid.append(amount)
+        raise ConnectionError
+
+    inner = with_recoup(
+        Agent("inner", model="gpt-4o", tools=[function_tool(lookup), pay]), irreversible="refund"
+    )
+
+    @function_tool(name_override="lookup")
+    async def delegate(order: str) -> str:
+        return (await Runner.run(inner, order)).final_output
+
+    with pytest.raises(recoup.Waiting, match="in-doubt"):
+        recoup.protect("ticket", Runner.run_sync)(
+            with_recoup(Agent("outer", model="gpt-4o", tools=[delegate])), "Hi"
+        )
+    assert (paid, len(provider.requests)) == ([40], 3)
+
+
+def test_a_session_in_a_workflow_never_has_the_model_asked_anew(provider, ledger):
+    from agents import Agent, Runner, SQLiteSession, function_tool
+
+    from recoup.openai_agents import with_recoup
+
+    tools = [function_tool(lookup), function_tool(refund, needs_approval=True)]
+    agent = with_recoup(Agent("support", model="gpt-4o", tools=tools))
+
+    @recoup.workflow
+    async def remembering(run):
+        await Runner.run(agent, "Refund A7.", session=SQLiteSession("one", "sessions.db"))
+
+    with pytest.raises(recoup.Waiting):
+        asyncio.run(remembering.run("ticket"))
+    ledger.respond("ticket:1", "approve")
+    with pytest.raises(recoup.Waiting, match="diverged"):
+        asyncio.run(remembering.run("ticket"))
+    assert len(provider.requests) == 2

@@ -5,6 +5,7 @@ import functools
 import inspect
 import signal
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -179,3 +180,26 @@ def test_ctrl_c_reaches_the_threads_of_a_workflow(ledger, host):
     assert program.wait(30) == -signal.SIGINT
     assert attempts(ledger, "demo") == {"work": 1, "wait": 1}
     assert "completed" not in command("history", "demo")
+
+
+def test_many_calls_of_a_method_are_told_apart_by_their_objects(ledger):
+    @dataclass
+    class Account:
+        name: str
+
+        @ledger.step(many=True)
+        def balance(self, cx):
+            return self.name
+
+    @ledger.workflow
+    def both(run):
+        balances = {name: Account(name).balance(run) for name in names}
+        run.approval("ok", "Fine?")
+        return balances
+
+    names = "ab"
+    with pytest.raises(recoup.Waiting):
+        both.run("demo")
+    ledger.respond("demo:1", "approve")
+    names = "ba"
+    assert both.run("demo") == {"a": "a", "b": "b"}

@@ -201,3 +201,30 @@ def test_a_users_typed_code_passes_mypy_and_pyright_but_for_its_mistake():
     assert {int(line.split(":")[1]) for line in said.splitlines() if ": error" in line} == {wrong}, said
     said = json.loads(check("pyright", "--outputjson", "--pythonpath", sys.executable))["generalDiagnostics"]
     assert {it["range"]["start"]["line"] + 1 for it in said} == {wrong}, said
+
+
+@dataclass
+class Paid:
+    id: str
+
+
+@dataclass
+class Refused:
+    id: str
+
+
+class Rounded(BaseModel):
+    limit: float | None
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [(Paid | Refused, Refused("a")), (str | datetime, NOON), (Rounded, Rounded(limit=float("inf")))],
+)
+def test_a_value_that_would_read_back_as_another_is_refused(ledger, hint, value):
+    @ledger.step
+    def make(cx) -> hint:
+        return value
+
+    with pytest.raises(recoup.Waiting, match="would read back as another value"):
+        make.run("demo")
