@@ -20,8 +20,8 @@ pub use event::{Cause, Completion, Ending, Event, Fingerprint, Item, PaidBy, Run
 pub use format::Commit;
 pub use refusal::Refusal;
 pub use rules::{
-    MOST_MESSAGES, NOTIFICATION_TRIES, Obstacle, RULES, UNDO_LIMIT, USUAL_WAITS, advance, advance_under,
-    decide, most_starts, most_waits,
+    MOST_MESSAGES, NOTIFICATION_TRIES, RULES, UNDO_LIMIT, USUAL_WAITS, advance, advance_under, decide,
+    most_starts, most_waits,
 };
 pub use state::{
     Awaited, Chain, Link, Listed, Passes, PoolWait, Reservation, Table, UndoState, Undoing, Wait,

@@ -1,6 +1,6 @@
 //! Why the rules say no. A refusal changes nothing.
 
-use crate::{Obstacle, Status, display::list, types::*};
+use crate::{Status, display::list, types::*};
 
 /// A command that the rules do not allow. The message names the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

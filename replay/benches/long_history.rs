@@ -76,7 +76,7 @@ impl Host {
 
     /// Answers the latest gate, and resumes under a new driver.
     fn answer(&mut self, response: Response) {
-        let answer = Answer { response, by: "ops".into(), note: None };
+        let answer = Answer { response, by: "ops".into(), note: None, proof: Proof::Claim };
         self.send(Command::Respond { gate: self.state.gates.size() as u32, answer });
         self.drive();
     }

@@ -26,7 +26,7 @@ pub use export::{ReadError, read_export, write_export, write_labelled_export};
 pub use labels::{Labels, one_line, with_item};
 pub use record::{Entry, Record};
 #[cfg(feature = "report")]
-pub use report::Advice;
+pub use report::{Advice, STYLE};
 pub use rule::Rule;
 pub use spending::Spending;
 pub use stats::{Attempts, Failures, Stats, Waits};

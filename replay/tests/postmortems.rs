@@ -69,7 +69,7 @@ fn a_retry_at_a_data_gap_breaks_a_rule_whoever_orders_it() {
     let again = Event::Scheduled { step: path("pick"), wait: Span::seconds(1), used: 1, limit: 3 };
     insta::assert_snapshot!(forge(&s, fail, vec![failed, again]));
 
-    let answer = Answer { response: Response::Retry, by: "ops".into(), note: None };
+    let answer = Answer { response: Response::Retry, by: "ops".into(), note: None, proof: Proof::Claim };
     let respond = Command::Respond { gate: 1, answer: answer.clone() };
     let responded = Event::Responded { gate: 1, answer };
     insta::assert_snapshot!(forge(s.fail("pick", failure), respond, vec![responded]));

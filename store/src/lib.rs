@@ -132,8 +132,8 @@ pub trait Store: Send + Sync {
     /// The live streams, and the closed ones too if asked.
     fn list(&self, closed_too: bool) -> Pending<Vec<(String, Tip)>>;
 
-    /// The first live streams whose names come after this one, in the order of their names' bytes.
-    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>>;
+    /// The first live streams, or else the first closed ones, whose names come after this one, in the order of their names' bytes.
+    fn list_after(&self, name: &str, closed: bool, most: usize) -> Pending<Vec<(String, Tip)>>;
 
     /// Keeps a blob that no commit names.
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()>;

@@ -63,11 +63,11 @@ impl Store for Memory {
         Pending::ready(tips.filter(|(_, tip)| closed_too || !tip.closed).collect())
     }
 
-    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>> {
+    fn list_after(&self, name: &str, closed: bool, most: usize) -> Pending<Vec<(String, Tip)>> {
         let streams = lock(&self.streams);
         let later = streams.range::<str, _>((Bound::Excluded(name), Bound::Unbounded));
         let tips = later.filter_map(|(name, stream)| Some((name.clone(), stream.tip.clone()?)));
-        Pending::ready(tips.filter(|(_, tip)| !tip.closed).take(most).collect())
+        Pending::ready(tips.filter(|(_, tip)| tip.closed == closed).take(most).collect())
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {

@@ -72,6 +72,23 @@ fn closed_streams_are_listed_only_on_request() {
 }
 
 #[test]
+fn streams_are_listed_in_pages() {
+    each_store(|store| {
+        for name in ["b", "C", "a", "d", "e"] {
+            let mut first = commit(name, 1);
+            first.tip.closed = name >= "d";
+            assert!(append(store, first));
+        }
+        let page = |after, closed| {
+            let streams = block_on(store.list_after(after, closed, 2)).unwrap();
+            streams.into_iter().map(|(name, _)| name).collect::<String>()
+        };
+        assert_eq!([page("", false), page("a", false), page("b", false)], ["Ca", "b", ""]);
+        assert_eq!([page("", true), page("d", true)], ["de", "e"]);
+    });
+}
+
+#[test]
 fn blobs_of_any_size_come_back() {
     each_store(|store| {
         let blob = |key: u8, size| Blob { key: vec![key], bytes: vec![key; size] };

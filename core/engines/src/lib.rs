@@ -21,6 +21,7 @@ pub mod isolation;
 mod job;
 
 mod log_filter;
+pub mod logs;
 mod outcome;
 pub mod price;
 pub mod program;

@@ -67,6 +67,16 @@ impl Changes {
         }
     }
 
+    /// Tells `hear` of each run that changes, or with `None` that any may have, until it returns `false`. That reads
+    /// nothing.
+    pub fn listen(ledger: &LedgerHandle, mut hear: impl FnMut(Option<&str>) -> bool + Send + 'static) {
+        let listener = move |change: &Change| match change {
+            Change::Stream(stream, _) => !is_a_run(stream) || hear(Some(stream)),
+            Change::Any | Change::Lapsed => hear(None),
+        };
+        ledger.store().subscribe(Box::new(listener), true);
+    }
+
     /// Looks this often at most, in place of ten times a second.
     pub fn paced(self, pace: Duration) -> Self {
         Self { pace, ..self }
@@ -135,10 +145,8 @@ impl Changes {
         let mut noticed: BTreeMap<_, _> = self.notices.try_iter().filter(|(run, _)| is_a_run(run)).collect();
         let mut runs = Vec::new();
         if let Some(after) = self.reached.clone() {
-            let page = self.ledger.store().live_after(&after, PAGE).await?;
-            self.reached = page.get(PAGE - 1).map(|(last, _)| last.clone());
-            runs = page.into_iter().map(|(run, tip)| Packed { run, tip }).collect();
-            runs.retain(|Packed { run, tip }| is_a_run(run) && tip.len > 0);
+            (runs, self.reached) = Packed::page(&self.ledger, &after, false).await?;
+            runs.retain(|packed| packed.commits() > 0);
             let listed: HashSet<_> = runs.iter().map(|packed| packed.run.as_str()).collect();
             noticed.retain(|run, _| !listed.contains(run.as_str()));
             // Those that have closed meanwhile are in no listing of live runs.
@@ -174,6 +182,40 @@ impl Packed {
             run: run.run.to_string(),
             tip: Tip { closed: run.is_closed(), label: run.label(), ..Tip::default() },
         }
+    }
+
+    /// Some of the live runs, or of the closed ones, from after this name on. With them comes the name to go on from.
+    pub async fn page(
+        ledger: &LedgerHandle,
+        after: &str,
+        closed: bool,
+    ) -> Result<(Vec<Self>, Option<String>), Error> {
+        let page = ledger.store().list_after(after, closed, PAGE).await?;
+        let reached = page.get(PAGE - 1).map(|(last, _)| last.clone());
+        Ok((
+            page.into_iter().filter(|(run, _)| is_a_run(run)).map(|(run, tip)| Self { run, tip }).collect(),
+            reached,
+        ))
+    }
+
+    /// These runs, in their order.
+    pub async fn read(ledger: &LedgerHandle, runs: &[String]) -> Result<Vec<Self>, Error> {
+        let reads: Vec<_> = runs.iter().map(|run| ledger.store().read(run, u64::from(u32::MAX))).collect();
+        let mut packed = Vec::new();
+        for (run, read) in runs.iter().zip(reads) {
+            packed.push(Self { run: run.clone(), tip: read.await?.unwrap_or_default().tip });
+        }
+        Ok(packed)
+    }
+
+    /// Its run's id.
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// How many commits the run had when it was read from the store. One that is unknown or pruned has none.
+    pub fn commits(&self) -> u64 {
+        self.tip.len
     }
 
     /// What it says.

@@ -4,6 +4,7 @@
 //! writing goes through that. A [`Checkpoint`] is a run at one moment, and gives the views that people see.
 //! Nothing here knows who drives a run, or how.
 
+pub mod access;
 mod changes;
 mod checkpoint;
 pub mod clock;

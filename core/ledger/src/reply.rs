@@ -1,11 +1,12 @@
 //! Answering a gate.
 
+use crate::access::Holder;
 use crate::{Checkpoint, Values};
 use crate::{Error, check_size};
 use recoup_common::Artifact;
 use recoup_common::form::InOrder;
 use recoup_common::text::{Purpose, Secrets};
-use recoup_projector::{Answer, Cost, Offer, Response};
+use recoup_projector::{Answer, Cost, Offer, Proof, Response};
 use recoup_store::Blob;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ pub struct Reply {
     instruction: Option<String>,
     by: Option<String>,
     note: Option<String>,
+    proof: Proof,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +51,7 @@ pub struct Receipt {
 
 impl Reply {
     fn new(content: Content) -> Self {
-        Self { content, data: Vec::new(), instruction: None, by: None, note: None }
+        Self { content, data: Vec::new(), instruction: None, by: None, note: None, proof: Proof::Claim }
     }
 
     /// A fresh attempt.
@@ -119,7 +121,13 @@ impl Reply {
 
     /// Who answers. The default is the user that this process runs as.
     pub fn by(self, name: impl Into<String>) -> Self {
-        Self { by: Some(name.into()), ..self }
+        Self { by: Some(name.into()), proof: Proof::Claim, ..self }
+    }
+
+    /// Who answers, as a token or a link has shown.
+    pub fn from(self, holder: &Holder) -> Self {
+        let proof = if holder.gate().is_some() { Proof::Link } else { Proof::Token };
+        Self { by: Some(holder.name.clone()), proof, ..self }
     }
 
     /// Who answers, unless [`by`](Self::by) has said.
@@ -207,6 +215,6 @@ impl Reply {
             ));
         }
         let note = self.note.map(|note| secrets.mask(&note));
-        Ok((Answer { response, by: self.by.unwrap_or_else(Self::user), note }, blobs))
+        Ok((Answer { response, by: self.by.unwrap_or_else(Self::user), note, proof: self.proof }, blobs))
     }
 }

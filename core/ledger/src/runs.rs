@@ -3,14 +3,16 @@
 //! Looking writes nothing, so a wrong clock does no lasting harm. An overdue run is only shown as timed out.
 
 use crate::Error;
-use crate::checkpoint::show_deadline;
+use crate::checkpoint::{WaitsFor, show_deadline};
+use crate::clock::timestamp;
 use crate::handle::is_a_run;
 use crate::{Checkpoint, Gate, LedgerHandle, Summary};
 use futures_lite::future::block_on;
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use recoup_common::Artifact;
+use recoup_common::text::amount;
 use recoup_projector::format::Head;
-use recoup_projector::{Command, Commit, Event, Label, RunId, State};
+use recoup_projector::{Command, Commit, Event, Label, RunId, State, Time};
 use recoup_replay::History;
 use std::collections::{HashMap, HashSet};
 
@@ -35,7 +37,7 @@ pub async fn unfinished(ledger: &LedgerHandle) -> Result<Vec<Summary>, Error> {
 }
 
 /// Adds what labels do not say: whether a driver has died, and in format 1, why one left and which gate is open.
-async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<Vec<Summary>, Error> {
+pub async fn with_drivers(ledger: &LedgerHandle, mut runs: Vec<Summary>) -> Result<Vec<Summary>, Error> {
     let mut lives = HashMap::new();
     for run in runs.iter_mut().filter(|run| !run.status.has_ended() && run.undriven.is_none()) {
         if let Some(lease) = &run.driver {
@@ -97,22 +99,27 @@ pub async fn history(ledger: &LedgerHandle, run: &str) -> Result<History, Error>
     as_of_now(ledger, run, commits).await
 }
 
-async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) -> Result<History, Error> {
+/// When the run began and when its time is up, unless it has ended.
+fn span_of(run: &RunId, commits: &[Commit]) -> Result<Option<(Time, Time)>, Error> {
     let mut events = commits.iter().flat_map(|commit| commit.events.iter().map(|event| (commit.at, event)));
-    let Some((mut at, Event::RunStarted { setup, .. })) = events.next() else {
-        return Err(Error::NoSuchRun(run));
+    let Some((mut began, Event::RunStarted { setup, .. })) = events.next() else {
+        return Err(Error::NoSuchRun(run.clone()));
     };
     let mut has_ended = false;
     for (time, event) in events {
         match event {
             Event::Ended { .. } => has_ended = true,
-            Event::Rerun { .. } => (at, has_ended) = (time, false),
+            Event::Rerun { .. } => (began, has_ended) = (time, false),
             _ => {}
         }
     }
+    Ok((!has_ended).then_some((began, began + setup.budget.timeout)))
+}
+
+async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) -> Result<History, Error> {
     // Only a run that may be overdue is worth folding.
-    let deadline = at + setup.budget.timeout;
-    if !has_ended && deadline <= ledger.clock().now_in(&run, at) {
+    let span = span_of(&run, &commits)?;
+    if span.is_some_and(|(began, deadline)| deadline <= ledger.clock().now_in(&run, began)) {
         let mut state = State::new(run.clone());
         for commit in &commits {
             commit.events.iter().for_each(|event| state.apply(event, commit.at));
@@ -168,4 +175,20 @@ pub async fn send(
     let key = key.map(|key| journal.values.digest(format!("message {topic} {key}").as_bytes()));
     let events = journal.submit_with(Command::Send { topic, value, key }, sealed.blobs()).await?;
     Ok(!events.is_empty())
+}
+
+impl Summary {
+    /// As `recoup list --json` prints it.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!({
+            "run": self.run,
+            "status": self.status,
+            "started": timestamp(self.started),
+            "updated": timestamp(self.updated),
+            "cost": self.cost.map(amount),
+            "gates": self.gates,
+            "undriven": self.undriven,
+            "waits_for": WaitsFor::all(&self.run, self.waits_for.clone()),
+        })
+    }
 }

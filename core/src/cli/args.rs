@@ -1,6 +1,7 @@
 //! The command line. The reference in the docs is generated from it.
 
 use super::pool::PoolVerb;
+use super::serve::{Serve, TokenVerb};
 use crate::{Error, LARGEST_VALUE, Status};
 use clap::{Parser, Subcommand};
 use recoup_ledger::check_size;
@@ -95,6 +96,11 @@ pub enum Verb {
         #[arg(long, value_name = "N")]
         jobs: Option<NonZeroUsize>,
     },
+    /// Serve the inbox, the runs and a JSON API, and print a link that signs you in
+    Serve(Serve),
+    /// Add, list and revoke the tokens with which people and programs use `serve`
+    #[command(subcommand)]
+    Token(TokenVerb),
     /// Send a job to an engine, and on to the next suitable one if that engine fails
     Dispatch(Dispatch),
     /// Show each engine's card, and whether its program is installed

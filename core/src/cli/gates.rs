@@ -4,8 +4,8 @@ use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, offers};
 use crate::{AsyncLedger, Diagnosis, Error, Gate, GateId, Offer};
 use recoup_common::form::FormField;
+use recoup_projector::Cause;
 use recoup_projector::display::list;
-use recoup_projector::{Cause, Obstacle};
 use recoup_replay::{one_line, with_item};
 use std::collections::BTreeMap;
 
@@ -55,9 +55,7 @@ impl Cli {
 pub fn groups<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Vec<&'a Gate>> {
     let mut groups = BTreeMap::<_, (usize, Vec<&Gate>)>::new();
     for (place, gate) in gates.into_iter().enumerate() {
-        // Approvals, grants, diverged calls and work in doubt each need a look of their own.
-        let alone = gate.signature.is_none() || gate.diagnosis == Diagnosis::InDoubt;
-        let likeness = (gate.diagnosis, &gate.signature, &gate.offers, &gate.missing, alone.then_some(place));
+        let likeness = gate.likeness().ok_or(place);
         groups.entry(likeness).or_insert((place, Vec::new())).1.push(gate);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
@@ -141,8 +139,7 @@ pub fn facts(gate: &Gate) -> String {
     for field in gate.schema.iter().flat_map(|form| form.fields()) {
         fact(&field.name, wanted(field));
     }
-    // With no work to send back, nobody looks for a way to.
-    if let Some(obstacle) = gate.obstacle.as_ref().filter(|why| **why != Obstacle::NoWork.to_string()) {
+    if let Some(obstacle) = gate.obstacle_worth_telling() {
         fact("instruct", format!("not offered: {obstacle}"));
     }
     if !gate.stays.is_empty() {
@@ -151,10 +148,7 @@ pub fn facts(gate: &Gate) -> String {
     if gate.cause != Cause::Approval {
         fact("why", gate.why.clone());
     }
-    // Where no attempt has failed, nobody looks for a retry.
-    if !matches!(gate.diagnosis, Diagnosis::Approval | Diagnosis::Diverged)
-        && !matches!(gate.cause, Cause::Suspected(_) | Cause::NotUndone { .. })
-    {
+    if gate.is_about_a_failure() {
         let verdict = if gate.offers.contains(&Offer::Retry) { "offered" } else { "not offered" };
         fact("retry", format!("{verdict}: {}", gate.diagnosis.on_retry()));
     }
@@ -197,21 +191,8 @@ fn the_rest(gate: &Gate) -> String {
 }
 
 fn budgets(gate: &Gate) -> String {
-    let budgets = &gate.budgets;
-    let mut parts = Vec::new();
-    if !gate.cause.asks() {
-        // The workflow's own code has no attempts.
-        if !gate.step.is_workflow_itself() {
-            parts.push(count(budgets.attempts_left, budgets.unit));
-        }
-        parts.push(count(budgets.escalations_left, "tier"));
-    }
-    if let Some(left) = budgets.cost_left {
-        parts.push(format!("{left:.2} to spend"));
-    }
-    if let Some(deadline) = &budgets.deadline {
-        parts.push(format!("time until {deadline}"));
-    }
+    let mut parts = gate.budgets_left();
+    parts.extend(gate.budgets.deadline.iter().map(|deadline| format!("time until {deadline}")));
     parts.join(", ")
 }
 

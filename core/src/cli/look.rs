@@ -2,8 +2,7 @@
 
 use super::output::{self, count, indent, table};
 use super::{Cli, Exit, Finish, gates, labels, progress, spending};
-use crate::{AsyncLedger, Error, RunReport, Span, Status, Undriven, WaitsFor};
-use recoup_common::text::amount;
+use crate::{AsyncLedger, Error, RunReport, Span, Status, Undriven};
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
 use recoup_projector::{Duty, State, display};
@@ -128,21 +127,7 @@ impl Cli {
         runs.retain(|run| statuses.is_empty() || statuses.contains(&run.status));
         runs.retain(|run| since.is_none_or(|since| ledger.now() - run.updated <= since));
         if self.json {
-            let row = |run: &crate::Summary| {
-                let started = timestamp(run.started);
-                let updated = timestamp(run.updated);
-                json!({
-                    "run": run.run,
-                    "status": run.status,
-                    "started": started,
-                    "updated": updated,
-                    "cost": run.cost.map(amount),
-                    "gates": run.gates,
-                    "undriven": run.undriven,
-                    "waits_for": WaitsFor::all(&run.run, run.waits_for.clone()),
-                })
-            };
-            output::json(&runs.iter().map(row).collect::<Vec<_>>())?;
+            output::json(&runs.iter().map(crate::Summary::json).collect::<Vec<_>>())?;
         } else if runs.is_empty() {
             let is_filtered = since.is_some() || !statuses.is_empty();
             output::text(if is_filtered { "There is no such run." } else { "There is no run." })?;

@@ -15,10 +15,12 @@ mod pool;
 mod progress;
 mod prompt;
 mod replay;
+mod reply;
 mod report;
 mod rerun;
 mod respond;
 mod send;
+mod serve;
 mod show;
 mod signals;
 mod spending;
@@ -125,6 +127,8 @@ impl Cli {
             Verb::Dispatch(dispatch) => self.dispatch(dispatch).await,
             Verb::Engines { engines } => self.engines(engines.as_deref()),
             Verb::Watch { once, jobs } => self.watch(once, jobs).await,
+            Verb::Serve(args) => self.serve(args).await,
+            Verb::Token(verb) => self.token(verb).await,
             Verb::Completions { shell } => tooling::completions(shell),
             Verb::Schema { kind } => tooling::schema(kind),
             Verb::Fsck => self.fsck().await,

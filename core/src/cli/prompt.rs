@@ -1,8 +1,9 @@
 //! Asking a person at a terminal for a response.
 
 use super::args::Extras;
+use super::gates;
 use super::output::{self, count, table};
-use super::{gates, offers, respond};
+use super::reply::reply;
 use crate::{AsyncLedger, Diagnosis, Error, Gate, GateId, Offer, Reply, RunId};
 use recoup_common::form::FormField;
 use recoup_common::text::suggestion;
@@ -43,7 +44,7 @@ pub async fn ask(ledger: &AsyncLedger, ids: &[GateId], mut extras: Extras) -> Re
         }
     };
     let values = values(offer, gate, &mut extras)?;
-    respond::reply(&offer.to_string(), &values, &extras)
+    reply(&offer.to_string(), &values, &extras)
 }
 
 /// A sentence, and then at most `most` of the pieces of work, latest first.
@@ -75,7 +76,7 @@ async fn load(ledger: &AsyncLedger, ids: &[GateId]) -> Result<Vec<Gate>, Error> 
 fn menu(open: &[Gate], offers: &[Offer]) -> String {
     let groups = gates::groups(open);
     let row = |(number, offer): (usize, &Offer)| {
-        let meanings: BTreeSet<_> = groups.iter().map(|group| offers::meaning(*offer, group[0])).collect();
+        let meanings: BTreeSet<_> = groups.iter().map(|group| group[0].meaning(*offer)).collect();
         vec![format!("  {number}"), offer.to_string(), Vec::from_iter(meanings).join("; or ")]
     };
     let described: Vec<_> = groups.iter().map(|group| gates::describe(group)).collect();

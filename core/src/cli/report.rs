@@ -1,6 +1,6 @@
 //! `report`.
 
-use super::{Cli, Finish, gates, offers};
+use super::{Cli, Finish, gates};
 use crate::{Error, Gate, RunReport};
 use recoup_common::text::shell_word;
 use recoup_projector::{Ending, State};
@@ -52,8 +52,7 @@ fn answers(alike: &[&Gate], ledger: Option<&str>) -> Vec<(String, String)> {
     let gate = alike[0];
     let ids = alike.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(",");
     let for_its_pool = gate.pool_command(ledger).map(|command| (command, "have the pool let it in".into()));
-    let offers =
-        gate.offers.iter().map(|offer| (gate.command(&ids, *offer, ledger), offers::meaning(*offer, gate)));
+    let offers = gate.offers.iter().map(|offer| (gate.command(&ids, *offer, ledger), gate.meaning(*offer)));
     for_its_pool.into_iter().chain(offers).collect()
 }
 

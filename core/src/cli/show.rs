@@ -2,7 +2,7 @@
 
 use super::output::{self, indent};
 use super::{Cli, Exit, Finish, gates, offers, prompt};
-use crate::{Artifact, Diagnosis, Error, Gate, GateId};
+use crate::{Diagnosis, Error, Gate, GateId};
 use console::Style;
 use recoup_ledger::Shown;
 use recoup_projector::State;
@@ -45,16 +45,8 @@ fn message(gate: &Gate) -> String {
 
 /// What the gate shows, what has changed, and all that led to it.
 fn parts(gate: &Gate) -> Vec<Shown> {
-    let mut parts = gate.shown();
+    let mut parts = [gate.shown(), gate.changes()].concat();
     let mut add = |name: String, text: String| parts.push(Shown { name, text });
-    let mut add_side = |title: String, value: &Artifact| match Shown::parts_of(value).as_slice() {
-        [only] if only.name == "value" => add(title, only.text.clone()),
-        several => several.iter().for_each(|it| add(format!("{title}: {}", it.name), it.text.clone())),
-    };
-    for difference in &gate.differences {
-        add_side(format!("{} was", difference.name), &difference.was);
-        add_side(format!("{} is now", difference.name), &difference.now);
-    }
     for failure in gate.failures.iter().filter(|failure| failure.message != gate.message) {
         add(
             format!("{}, attempt {}: {}", failure.step, failure.attempt, failure.diagnosis),

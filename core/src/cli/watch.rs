@@ -2,7 +2,8 @@
 
 use super::args::Driving;
 use super::{Cli, Exit, Finish, StopOnSignal, labels::Live, output};
-use crate::{Error, RunId, Stop};
+use crate::workflow::Runner;
+use crate::{AsyncLedger, Error, RunId, Stop};
 use recoup_common::lock;
 use recoup_ledger::clock::timestamp;
 use recoup_projector::{Commit, State};
@@ -23,6 +24,13 @@ fn log(labels: &Live, state: &State, commit: &Commit) {
 }
 
 impl Cli {
+    /// A runner that logs what it does.
+    pub fn watcher(&self, ledger: &AsyncLedger, jobs: Option<NonZeroUsize>) -> Runner {
+        let labels = Live::new(ledger);
+        let log = move |state: &State, commit: &Commit| log(&labels, state, commit);
+        self.runner(ledger, Driving { jobs, wait: false }.options().observe(log))
+    }
+
     pub async fn watch(&self, once: bool, jobs: Option<NonZeroUsize>) -> Finish {
         let troubles = Mutex::new(BTreeMap::new());
         let trouble = |run: &RunId, error: &Error| {
@@ -38,11 +46,7 @@ impl Cli {
             // Ctrl-C here stops the watcher and says nothing about any one run, so the next watcher resumes
             // them.
             let _signals = StopOnSignal::new(&ledger, Stop::Now)?;
-            let labels = Live::new(&ledger);
-            let log = move |state: &State, commit: &Commit| log(&labels, state, commit);
-            self.runner(&ledger, Driving { jobs, wait: false }.options().observe(log))
-                .watch(once, trouble)
-                .await?;
+            self.watcher(&ledger, jobs).watch(once, trouble).await?;
             stopped = ledger.stopping().is_some();
         }
         let troubles = lock(&troubles);

@@ -41,7 +41,7 @@ impl Browser {
             .arg(program)
             .args(FLAGS.split_whitespace())
             .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
-            .arg("--host-resolver-rules=MAP * ~NOTFOUND")
+            .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
@@ -89,13 +89,26 @@ impl Browser {
 
     /// Loads a file in a window this wide, and forgets earlier pages' events.
     pub fn open(&mut self, file: &Path, width: u32) {
+        self.visit(&format!("file://{}", file.display()), width);
+    }
+
+    /// As [`open`](Self::open), for any address. It may lead on to another.
+    pub fn visit(&mut self, url: &str, width: u32) {
         let window = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
         self.call("Emulation.setDeviceMetricsOverride", window);
         self.events.clear();
-        let url = format!("file://{}", file.display());
-        self.call("Page.navigate", json!({ "url": url }));
-        let loaded = format!("document.readyState == 'complete' && location.href == {}", json!(url));
-        crate::harness::wait_until("the page loads", || self.ask(&loaded) == true);
+        self.until_another_page(|browser| _ = browser.call("Page.navigate", json!({ "url": url })));
+    }
+
+    pub fn until_another_page(&mut self, leave: impl FnOnce(&mut Self)) {
+        self.ask("window.isOld = true");
+        leave(self);
+        // A page that is being left may be gone before it answers.
+        crate::harness::wait_until("the page loads", || {
+            let loaded = "document.readyState == 'complete' && !window.isOld";
+            self.send("Runtime.evaluate", json!({ "expression": loaded })).unwrap();
+            self.receive(|message| message["id"] == 1)["result"]["result"]["value"] == true
+        });
     }
 
     /// The test's own script, which runs although the page's would not.
@@ -121,10 +134,11 @@ impl Browser {
 
     /// Presses a key, given by its name and its code.
     pub fn press(&mut self, key: &str, code: u32) {
+        let text = if key == "Enter" { "\r" } else { "" };
         for kind in ["keyDown", "keyUp"] {
             self.call(
                 "Input.dispatchKeyEvent",
-                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code }),
+                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text }),
             );
         }
     }

@@ -20,6 +20,13 @@ fn set_offset(harness: &Harness, offset: &str) {
     std::fs::rename(harness.path("offset.new"), harness.path("offset")).unwrap();
 }
 
+/// `recoup` under a clock that is off by this much. `None` without faketime.
+pub fn later(harness: &Harness, offset: &str, words: &str) -> Option<Command> {
+    harness_with("", offset)?;
+    set_offset(harness, offset);
+    Some(skewed(harness, words))
+}
+
 /// `None` without faketime. A ledger in PostgreSQL goes by the server's clock, so this one is in a folder.
 fn harness_with(workflow: &str, offset: &str) -> Option<Harness> {
     if Command::new("faketime").output().is_err() {

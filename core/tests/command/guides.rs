@@ -43,6 +43,8 @@ fn every_guide_goes_as_it_is_shown() {
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        // These start servers. `serving::proxy` and the Python package's tests follow them.
+        .filter(|path| !path.ends_with("phone.md") && !path.ends_with("service.md"))
         .collect();
     assert!(!guides.is_empty());
     std::thread::scope(|scope| {

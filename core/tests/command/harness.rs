@@ -191,6 +191,11 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// Its standard output so far.
+    pub fn printed(&self) -> String {
+        content(&self.streams[0])
+    }
+
     /// Waits until its error output has this text.
     #[track_caller]
     pub fn until_it_says(&self, text: &str) {

@@ -44,6 +44,7 @@ mod responses;
 mod results;
 mod reviews;
 mod secrets;
+mod serving;
 mod showing;
 mod shutdown;
 mod stopping;

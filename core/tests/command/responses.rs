@@ -122,7 +122,7 @@ fn an_instruction_stays_in_scope_and_cannot_be_given_twice() {
     assert_eq!(context["instructions"], json!(["be brief"]));
     assert_eq!(
         context["responses"][1],
-        json!({ "gate": "demo:2", "kind": "fixed", "text": "the limit", "instruction": null, "names": [], "by": "ops", "note": "raised" })
+        json!({ "gate": "demo:2", "kind": "fixed", "text": "the limit", "instruction": null, "names": [], "by": "ops", "proof": "claim", "note": "raised" })
     );
     assert_eq!(context["failures"][1]["message"], "too long");
 }

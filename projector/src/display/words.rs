@@ -92,7 +92,13 @@ impl Display for Response {
 
 impl Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, by {}", self.response, gist(&self.by))?;
+        // The word comes before the name, where no claim can put it.
+        let how = match self.proof {
+            Proof::Claim => "by",
+            Proof::Token => "checked as",
+            Proof::Link => "through",
+        };
+        write!(f, "{}, {how} {}", self.response, gist(&self.by))?;
         if let Some(note) = &self.note {
             write!(f, " ({})", gist(&note.replace('\n', " ")))?;
         }

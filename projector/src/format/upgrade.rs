@@ -185,7 +185,7 @@ impl From<v1::Answer> for Answer {
             v1::Response::Grant(limit) => Response::Grant(limit),
             v1::Response::Reject => Response::Reject,
         };
-        Self { response, by: old.by, note: old.note }
+        Self { response, by: old.by, note: old.note, proof: Proof::Claim }
     }
 }
 

@@ -54,7 +54,6 @@ pub use allowance::most_starts;
 pub use ending::UNDO_LIMIT;
 pub use ladder::NOTIFICATION_TRIES;
 pub use outage::{USUAL_WAITS, most_waits};
-pub use review::Obstacle;
 pub use waiting::MOST_MESSAGES;
 
 use crate::{Command, Event, Refusal, State, StepState, types::*};

@@ -9,18 +9,6 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
-/// Why an approval cannot send its work back.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each variant's message says what it is")]
-pub enum Obstacle {
-    #[error("it revises no work that could be done again")]
-    NoWork,
-    #[error("the work of {0} has taken effect, and has no compensation")]
-    Committed(StepPath),
-    #[error("{by} has started, and may have used the work of {step}")]
-    Used { step: StepPath, by: StepPath },
-}
-
 impl StepState {
     fn has_run(&self) -> bool {
         self.has_started()

@@ -8,6 +8,7 @@ mod failure;
 mod names;
 mod pool;
 mod quantities;
+mod rerun;
 mod response;
 mod review;
 
@@ -23,5 +24,6 @@ pub use pool::{
     kin_of_calls,
 };
 pub use quantities::{BadCost, Cost, Span, Time};
-pub use response::{Answer, Datum, Offer, Response};
-pub use review::{Reopening, RerunOrder, Review, Reviewed};
+pub use rerun::RerunOrder;
+pub use response::{Answer, Datum, Offer, Proof, Response};
+pub use review::{Obstacle, Reopening, Review, Reviewed};

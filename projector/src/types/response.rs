@@ -112,6 +112,21 @@ pub struct Answer {
     pub by: String,
     /// Why, for the record.
     pub note: Option<String>,
+    /// How it is known who said it.
+    pub proof: Proof,
+}
+
+/// How it is known who gave a response.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Archive, Freeze, Thaw)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proof {
+    /// It is not: whoever gave it named themselves.
+    #[default]
+    Claim,
+    /// They had the token of that name.
+    Token,
+    /// They had a link from one of the gate's notifications, which anyone may have been passed.
+    Link,
 }
 
 /// A class of response.

@@ -1,6 +1,6 @@
 //! What an approval says of the work that it is about, and why completed steps are opened again.
 
-use super::{Digest, RunId, StepPath, Tier};
+use super::{Digest, StepPath};
 use crate::derives::*;
 
 /// What a host declares of an approval, besides its question.
@@ -49,17 +49,14 @@ pub enum Reopening {
     OtherInputs,
 }
 
-/// What a person asks of a run that has ended.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RerunOrder {
-    /// The successor.
-    pub run: RunId,
-    /// Who asks.
-    pub by: String,
-    /// The step that is to run again under a new key.
-    pub from: Option<StepPath>,
-    /// The steps that depend on it. If its host knows no graph, they are those that started after it completed.
-    pub dependants: Option<Vec<StepPath>>,
-    /// An edited workflow to adopt, with its tiers.
-    pub edit: Option<(Digest, Vec<Tier>)>,
+/// Why an approval cannot send its work back.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
+pub enum Obstacle {
+    #[error("it revises no work that could be done again")]
+    NoWork,
+    #[error("the work of {0} has taken effect, and has no compensation")]
+    Committed(StepPath),
+    #[error("{by} has started, and may have used the work of {step}")]
+    Used { step: StepPath, by: StepPath },
 }

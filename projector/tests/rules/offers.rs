@@ -32,7 +32,7 @@ fn at_gate(diagnosis: Diagnosis, optional: bool) -> Scenario {
 fn row(response: &Response, optional: bool) -> String {
     let mark = |diagnosis| {
         let s = at_gate(diagnosis, optional);
-        let answer = Answer { response: response.clone(), by: "ops".into(), note: None };
+        let answer = Answer { response: response.clone(), by: "ops".into(), note: None, proof: Proof::Claim };
         let verdict = decide(s.state(), &Command::Respond { gate: 1, answer }, s.now());
         assert_eq!(verdict.is_ok(), s.gate(1).offers.contains(&response.offer()));
         if verdict.is_ok() { 'x' } else { '.' }

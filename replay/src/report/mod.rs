@@ -26,7 +26,8 @@ use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use timeline::Reroute;
 
-const STYLE: &str = include_str!("style.css");
+/// The style sheet of a report.
+pub const STYLE: &str = include_str!("style.css");
 
 impl Subject {
     /// Replays it, and tells it as an HTML page that makes no request and runs no script.
@@ -49,6 +50,13 @@ impl Subject {
             Self::Job(record) => Page::of_job(record, labels)?,
         };
         Ok(page.render().into_string())
+    }
+}
+
+impl History {
+    /// The body of its [report](Subject::report), for a page that has the report's [`STYLE`].
+    pub fn report_body(&self, labels: &Labels) -> Result<String, Difference> {
+        Ok(Page::of_run(self, labels, |_, _| {})?.body("Report").into_string())
     }
 }
 
@@ -125,8 +133,7 @@ impl<'a> Page<'a> {
     }
 
     fn render(&self) -> Markup {
-        let Self { name, labels, account, decisions, .. } = self;
-        let sections = self.sections();
+        let name = self.name;
         let style = harmless(STYLE);
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'",
@@ -144,31 +151,37 @@ impl<'a> Page<'a> {
                     link rel="icon" href="data:,";
                     style { (PreEscaped(style)) }
                 }
-                body {
-                    header {
-                        p.eyebrow {
-                            span.status.(self.headline.tone) { (status(self.headline.status)) }
-                            span { "Post-mortem" } span { "Began " (date(account.began)) }
-                        }
-                        (self.headline.render(account, decisions, labels))
-                    }
-                    nav #sections aria-label="Sections" {
-                        @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } }
-                    }
-                    main {
-                        @for (id, title, body) in &sections {
-                            section id=(id) {
-                                div.heading { h2 { (title) } a href="#sections" { "Sections" } }
-                                (body)
-                            }
-                        }
-                    }
-                    footer {
-                        "recoup replayed the " (self.replayed) " of " (words::text(name.as_str()))
-                        ", and the replay agrees. "
-                        "The history ends at " (date(account.until)) "."
+                body { (self.body("Post-mortem")) }
+            }
+        }
+    }
+
+    fn body(&self, kind: &str) -> Markup {
+        let Self { name, labels, account, decisions, .. } = self;
+        let sections = self.sections();
+        html! {
+            header {
+                p.eyebrow {
+                    span.status.(self.headline.tone) { (status(self.headline.status)) }
+                    span { (kind) } span { "Began " (date(account.began)) }
+                }
+                (self.headline.render(account, decisions, labels))
+            }
+            nav #sections aria-label="Sections" {
+                @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } }
+            }
+            main {
+                @for (id, title, body) in &sections {
+                    section id=(id) {
+                        div.heading { h2 { (title) } a href="#sections" { "Sections" } }
+                        (body)
                     }
                 }
+            }
+            footer {
+                "recoup replayed the " (self.replayed) " of " (words::text(name.as_str()))
+                ", and the replay agrees. "
+                "The history ends at " (date(account.until)) "."
             }
         }
     }

@@ -105,9 +105,9 @@ impl Store for Folder {
         self.query(move |database| database.list(closed_too))
     }
 
-    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>> {
+    fn list_after(&self, name: &str, closed: bool, most: usize) -> Pending<Vec<(String, Tip)>> {
         let name = name.to_owned();
-        self.query(move |database| database.tips_after(&name, false).take(most).collect())
+        self.query(move |database| database.tips_after(&name, closed).take(most).collect())
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {

@@ -143,8 +143,10 @@ impl Store for Postgres {
         self.ask(closed_too, |session, closed_too| Box::pin(session.list(*closed_too)))
     }
 
-    fn live_after(&self, name: &str, most: usize) -> Pending<Vec<(String, Tip)>> {
-        self.ask((name.to_owned(), most), |session, (name, most)| Box::pin(session.live_after(name, *most)))
+    fn list_after(&self, name: &str, closed: bool, most: usize) -> Pending<Vec<(String, Tip)>> {
+        self.ask((name.to_owned(), closed, most), |session, (name, closed, most)| {
+            Box::pin(session.list_after(name, *closed, *most))
+        })
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {

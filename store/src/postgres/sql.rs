@@ -142,8 +142,13 @@ impl Session {
         self.query(sql, &[]).await?.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
     }
 
-    pub async fn live_after(&self, name: &str, most: usize) -> SqlResult<Vec<(String, Tip)>> {
-        let sql = "select * from recoup_streams where not closed and name > $1 order by name limit $2";
+    pub async fn list_after(&self, name: &str, closed: bool, most: usize) -> SqlResult<Vec<(String, Tip)>> {
+        // The planner must see which it is, or it would not use the index of live streams.
+        let sql = if closed {
+            "select * from recoup_streams where closed and name > $1 order by name limit $2"
+        } else {
+            "select * from recoup_streams where not closed and name > $1 order by name limit $2"
+        };
         let rows = self.query(sql, &[&name, &(most as i64)]).await?;
         rows.iter().map(|row| Ok((row.try_get("name")?, tip(row)?))).collect()
     }

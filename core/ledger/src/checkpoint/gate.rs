@@ -2,13 +2,14 @@
 
 use super::{Checkpoint, Difference, Extent, JobFiles};
 use crate::Error;
+use crate::access::issue_link;
 use crate::clock::timestamp;
 use recoup_common::Artifact;
 use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
-    Answer, Bar, Cause, Datum, Diagnosis, Failed, GateId, Kind, Label, Offer, Response, RunId, Rung,
-    Signature, State, StepPath, Undoing, display,
+    Answer, Bar, Cause, Datum, Diagnosis, Digest, Failed, GateId, Kind, Label, Offer, Proof, Response, RunId,
+    Rung, Signature, State, StepPath, Undoing, display, format,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -42,6 +43,8 @@ pub struct Gate {
     pub why: String,
     /// All of it in at most 3,000 characters of plain text, ready to send to a person.
     pub text: String,
+    /// In a notification, a link that opens this gate alone, once the server's address is known.
+    pub url: Option<String>,
     /// Why an approval does not offer to send its work back, if it does not.
     pub obstacle: Option<String>,
     /// The steps whose work a `decline` would not undo, since another step may have used it.
@@ -124,6 +127,8 @@ pub struct PastResponse {
     pub names: Vec<String>,
     /// Who gave it.
     pub by: String,
+    /// How that is known.
+    pub proof: Proof,
     /// Why.
     pub note: Option<String>,
 }
@@ -157,6 +162,7 @@ impl PastResponse {
                 instruction: response.instruction().map(str::to_owned),
                 names: response.data().iter().map(|datum| datum.name.clone()).collect(),
                 by: answer.by.clone(),
+                proof: answer.proof,
                 note: answer.note.clone(),
             }
         };
@@ -203,8 +209,15 @@ impl Gate {
         })
     }
 
+    /// What it has in common with the gates that failed alike. Approvals, grants, diverged calls and work in doubt each
+    /// need a look of their own, and have none.
+    pub fn likeness(&self) -> Option<Digest> {
+        let signature = self.signature.as_ref().filter(|_| self.diagnosis != Diagnosis::InDoubt)?;
+        Some(Digest::of([format::encode(&(self.diagnosis, signature, &self.offers, &self.missing))]))
+    }
+
     /// What it has in common with the gates of other runs that one pool keeps out alike. Those count as one.
-    pub(crate) fn shared_cause(&self) -> Option<(Label, Diagnosis)> {
+    pub fn shared_cause(&self) -> Option<(Label, Diagnosis)> {
         let Cause::Pool { pool, bar: Bar::Spent { .. } | Bar::Closed { .. }, .. } = &self.cause else {
             return None;
         };
@@ -232,8 +245,17 @@ impl Checkpoint {
     pub async fn notification(&self, number: u32, alike: &[u32]) -> Result<Gate, Error> {
         let mut gate = self.describe_to(Extent::Whole, vec![number]).await?.remove(0);
         gate.alike = alike.iter().map(|number| self.state().gate_id(*number)).collect();
+        gate.url = issue_link(self.ledger(), self.journal(), self.state(), number).await?;
         gate.text = gate.in_words();
         Ok(gate.fit_for_a_notifier())
+    }
+
+    /// A gate without the values that it shows, for a list. Secrets are masked.
+    pub async fn outline(&self, number: u32) -> Result<Gate, Error> {
+        let mut gate = Gate::outline(self.state(), number);
+        gate.item = self.item(&gate.step).await?;
+        gate.mask(&self.journal.secrets().await?);
+        Ok(gate)
     }
 
     /// These gates, by their numbers.
@@ -356,6 +378,7 @@ impl Gate {
             },
             why: display::why(&gate.cause, gate.diagnosis),
             text: String::new(),
+            url: None,
             obstacle: (gate.diagnosis == Diagnosis::Approval)
                 .then(|| state.obstacle(&gate.step).map(|obstacle| obstacle.to_string()))
                 .flatten(),

@@ -2,8 +2,10 @@
 
 mod chain;
 mod difference;
+mod extent;
 mod gate;
 mod labels;
+mod meaning;
 mod report;
 mod shortening;
 mod shown;
@@ -11,10 +13,10 @@ mod waits;
 
 pub use chain::{JobFiles, PassedOver, Tried};
 pub use difference::Difference;
+use extent::Extent;
 pub use gate::{Budgets, Gate, PastFailure, PastResponse};
 pub use labels::ItemLabels;
 pub use report::{RunReport, StepReport, UndoReport};
-use shortening::Extent;
 pub use shortening::LARGEST_NOTIFICATION;
 pub use shown::Shown;
 pub use waits::WaitsFor;

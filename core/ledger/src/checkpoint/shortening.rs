@@ -1,35 +1,16 @@
 //! Less than all of a gate: a preview for a list, and a notification of a stated size.
 
-use super::{Checkpoint, Gate};
-use crate::Error;
+use super::Gate;
 use crate::values::TOO_LARGE;
 use recoup_common::Artifact;
 use recoup_common::form::InOrder;
 use recoup_common::text::start;
-use recoup_projector::Digest;
 
 /// The most bytes of JSON in a gate's notification.
 pub const LARGEST_NOTIFICATION: usize = 256 << 10;
 
-/// A preview loads at most this many bytes of what a gate shows, and keeps this many characters of each part.
-const LOADED: usize = 1 << 20;
+/// A preview keeps this many characters of each part.
 const KEPT: usize = 8000;
-
-/// How much of what a gate shows is loaded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Extent {
-    Whole,
-    Preview,
-}
-
-impl Checkpoint {
-    pub(super) async fn load_to(&self, extent: Extent, digest: Option<Digest>) -> Result<Artifact, Error> {
-        match extent {
-            Extent::Whole => self.artifact(digest).await,
-            Extent::Preview => self.journal.values.load_within(digest, LOADED).await,
-        }
-    }
-}
 
 impl Gate {
     pub(super) fn keep_a_preview(&mut self) {

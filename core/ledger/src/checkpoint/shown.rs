@@ -66,9 +66,28 @@ impl Gate {
         Shown::parts_of(&self.artifacts)
     }
 
+    /// What was on record and what is now, part by part, for each thing that has changed.
+    pub fn changes(&self) -> Vec<Shown> {
+        let sides = self
+            .differences
+            .iter()
+            .flat_map(|it| [(&it.name, "was", &it.was), (&it.name, "is now", &it.now)]);
+        let parts = sides.flat_map(|(name, when, value)| {
+            Shown::parts_of(value).into_iter().map(move |part| match part.name.as_str() {
+                "value" => Shown { name: format!("{name} {when}"), ..part },
+                inner => Shown { name: format!("{name} {when}: {inner}"), ..part },
+            })
+        });
+        parts.collect()
+    }
+
     pub(super) fn in_words(&self) -> String {
         let about = format!("{}\n", start(&harmless(&self.about()), LONGEST_TEXT - LONGEST_COMMANDS - 200));
-        let commands = start(&harmless(&self.commands.join("\n")), LONGEST_COMMANDS);
+        let commands = match &self.url {
+            Some(url) => format!("Answer it at {url}"),
+            None => harmless(&self.commands.join("\n")),
+        };
+        let commands = start(&commands, LONGEST_COMMANDS);
         let parts = self.shown();
         let room = LONGEST_TEXT - about.chars().count() - commands.chars().count() - 3;
         let each = (room / parts.len().max(1)).max(200);

@@ -25,6 +25,9 @@ pub(crate) const SECRET: &str = ".secret";
 /// The stream that holds the history of all pools.
 pub(crate) const POOLS: &str = ".pools";
 
+/// Who may use the ledger through its server.
+pub(crate) const ACCESS: &str = ".access";
+
 pub(crate) fn is_a_run(stream: &str) -> bool {
     !stream.starts_with('.')
 }
@@ -348,6 +351,11 @@ impl LedgerHandle {
             Ok((head, commits))
         }
     }
+}
+
+/// The end of a stream that is no run. It is closed, so that no listing of live runs meets it.
+pub(crate) fn closed_tip(head: Head) -> Tip {
+    Tip { len: head.seq, hash: head.hash.0, closed: true, label: Vec::new() }
 }
 
 /// The head after a tail's commits, if that is where its stream ends.

@@ -1,11 +1,11 @@
 //! The pools' history in one process. It takes the same path as a run's: command, decide, append, apply.
 
-use crate::handle::{POOLS, chained};
+use crate::handle::{POOLS, chained, closed_tip};
 use crate::{Error, LedgerHandle};
 use recoup_projector::format::{Head, Unreadable};
 use recoup_projector::pools::{PoolCommand, PoolCommit, PoolEvent, Pools, PoolsSnapshot, advance};
 use recoup_projector::{Span, Time};
-use recoup_store::{Append, Durability, Tip};
+use recoup_store::{Append, Durability};
 
 /// A new process reads no more commits than this, however old the pools are.
 const LONGEST_TAIL: u64 = 256;
@@ -110,8 +110,13 @@ impl PoolBook {
         };
         let durability =
             if commit.events.iter().any(is_by_hand) { Durability::Synced } else { Durability::Written };
-        let append =
-            Append { stream: POOLS.into(), commit: bytes, tip: tip(head), blobs: Vec::new(), durability };
+        let append = Append {
+            stream: POOLS.into(),
+            commit: bytes,
+            tip: closed_tip(head),
+            blobs: Vec::new(),
+            durability,
+        };
         if !self.ledger.store().append(append).await? {
             return Ok(false);
         }
@@ -124,11 +129,6 @@ impl PoolBook {
         }
         Ok(true)
     }
-}
-
-/// The stream is closed, so that no listing of live runs meets it.
-pub(crate) fn tip(head: Head) -> Tip {
-    Tip { len: head.seq, hash: head.hash.0, closed: true, label: Vec::new() }
 }
 
 /// The pools' commits after `from`, checked against the end of their chain.

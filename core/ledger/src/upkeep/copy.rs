@@ -4,7 +4,7 @@
 //! drive is sealed: it can be read, and takes no commit.
 
 use super::{AT_ONCE, BACKUP, Leftovers, UNFINISHED, extended, extended_pools, gone};
-use crate::handle::{POOLS, chained, is_a_run};
+use crate::handle::{ACCESS, POOLS, chained, is_a_run};
 use crate::{Error, LedgerHandle};
 use crate::{pools, runs};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -126,6 +126,10 @@ async fn fill(ledger: &LedgerHandle, to: &LedgerHandle, restores: bool) -> Resul
     // Or a ledger that had lost a run would become one that seems whole.
     ledger.store().check().await?;
     let one = async |stream: String| {
+        // A backup may hold tokens that have been revoked since.
+        if restores && stream == ACCESS {
+            return Ok(0);
+        }
         let mut tail = ledger.store().read(&stream, 0).await?.unwrap_or_default();
         chained(&stream, Head::default(), &tail)?;
         let is_run = is_a_run(&stream) && tail.tip.len > 0;

@@ -135,7 +135,8 @@ pub(super) async fn examine(ledger: &LedgerHandle, run: &RunId) -> Result<Examin
         let name = named.remove(&key);
         let bytes = read.ok().and_then(|mut blobs| blobs.pop()).flatten();
         let is_log = key.starts_with(b"log ");
-        if bytes.is_some_and(|bytes| is_log || bytes == LOST || values.digest(&bytes).0 == *key) {
+        let has_no_digest = is_log || key.starts_with(b"link ");
+        if bytes.is_some_and(|bytes| has_no_digest || bytes == LOST || values.digest(&bytes).0 == *key) {
             sound.push(key);
         } else {
             let unnamed =

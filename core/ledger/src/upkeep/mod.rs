@@ -73,7 +73,7 @@ fn extended_pools(
     }
     let commits: Vec<_> = commits.iter().map(PoolCommit::bytes).collect();
     let head = commits.iter().fold(Head::default(), |head, bytes| head.after(bytes));
-    Tail { commits, tip: crate::pools::book::tip(head) }
+    Tail { commits, tip: crate::handle::closed_tip(head) }
 }
 
 /// What stands in place of a run that is gone.

@@ -40,6 +40,7 @@ fn the_recovery_scenarios_hold_there_too() {
         "identity",
         "reruns",
         "reviews",
+        "serving::access",
         "labels",
         "own_gates",
         "parallel",

@@ -25,10 +25,17 @@ pub fn find(text: &str) -> Vec<Found> {
         in_url(text, word, &mut found);
     }
     found.extend(places("password=").chain(places("pwd=")).filter_map(|word| password(&lower, word)));
+    found.extend(places("recoup_").filter_map(|word| own_token(text, word)));
     found.extend(places("bearer ").filter_map(|word| bearer(text, word.end)));
     found.extend(places("authorization").filter_map(|word| authorization(text, word.end)));
     found.extend(places("\":").chain(places("':")).filter_map(|colon| field(text, colon)));
     found
+}
+
+/// A token or a link of recoup's own server.
+fn own_token(text: &str, word: Range<usize>) -> Option<Found> {
+    let digits = run(text, word.end, |c| c.is_ascii_hexdigit());
+    (digits.len() >= 32).then_some((word.start..digits.end, Purpose::Content))
 }
 
 /// The value of a field that is named like a credential, as JSON or a Python `repr` prints it.

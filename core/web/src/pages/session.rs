@@ -1,0 +1,58 @@
+//! Signing in and out.
+
+use super::Shared;
+use crate::App;
+use crate::guard::{Visitor, unknown};
+use crate::problem::Answer;
+use axum::extract::{Form, Path, State};
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Redirect};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+pub fn form() -> Markup {
+    html! {
+        main.narrow {
+            h1 { "Sign in" }
+            p { "Open the link that " code { "recoup serve" } " printed, or give a token from " code { "recoup token add" } "." }
+            form.inline method="post" action="/sign-in" {
+                label { "Token" input type="password" name="token" required autocomplete="current-password"; }
+                button.main { "Sign in" }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Credentials {
+    token: String,
+}
+
+#[derive(Deserialize)]
+pub struct Keyed {
+    key: Option<String>,
+}
+
+/// The redirect takes the token out of the address bar.
+async fn begin(app: &App, headers: &HeaderMap, token: &str) -> Answer {
+    app.holder(token).await?.ok_or_else(unknown)?;
+    Ok(([(header::SET_COOKIE, app.cookie(headers, Some(token))?)], Redirect::to("/")).into_response())
+}
+
+pub async fn with_a_link(State(app): Shared, headers: HeaderMap, Path(token): Path<String>) -> Answer {
+    begin(&app, &headers, &token).await
+}
+
+pub async fn with_a_form(State(app): Shared, headers: HeaderMap, Form(given): Form<Credentials>) -> Answer {
+    begin(&app, &headers, given.token.trim()).await
+}
+
+pub async fn end(
+    State(app): Shared,
+    visitor: Visitor,
+    headers: HeaderMap,
+    Form(form): Form<Keyed>,
+) -> Answer {
+    visitor.check_form(form.key.as_deref())?;
+    Ok(([(header::SET_COOKIE, app.cookie(&headers, None)?)], Redirect::to("/")).into_response())
+}
