@@ -367,3 +367,35 @@ fn a_run_that_is_cancelled_while_it_compensates_counts_as_rejected() {
     s.cancel().rerun(None, None);
     assert_eq!(reopened(&s), [("last", Reopening::Unfinished), ("ok", Reopening::Rejected)]);
 }
+
+#[test]
+fn of_a_generation_that_is_over_only_the_named_step_is_reopened() {
+    let mut s = Scenario::with(Budget { attempts: 1, backoff: Span::hours(1), ..Budget::default() });
+    s.declare("sub", spec(Kind::Workflow)).begin("sub").passes("sub/a").passes("sub/b");
+    s.fails("sub/c", transient("HTTP 500")).cancel().rerun(Some("sub/a"), Some(&["sub/b"]));
+    let inside: Vec<_> = reopened(&s).into_iter().filter(|(step, _)| *step != "sub").collect();
+    assert_eq!(inside, [("sub/a", Reopening::Named)]);
+}
+
+#[test]
+fn a_step_that_was_stuck_inside_an_open_one_goes_on() {
+    let mut s = Scenario::new();
+    s.declare("sub", spec(Kind::Call)).declare("sub/ok", approval()).begin("sub").begin("sub/ok");
+    s.cancel().rerun(None, None);
+    assert_eq!(reopened(&s), [("sub/ok", Reopening::Unfinished)]);
+}
+
+#[test]
+fn a_declined_approval_asks_again_if_it_depends_on_the_named_step() {
+    let mut s = Scenario::new();
+    s.declare("ok", approval()).passes("draft").begin("ok").respond(1, Response::Decline).finish();
+    s.rerun(Some("draft"), Some(&["ok"]));
+    assert_eq!(reopened(&s), [("draft", Reopening::Named), ("ok", Reopening::Depends)]);
+}
+
+#[test]
+fn an_unfinished_step_that_is_named_gets_a_new_key() {
+    let mut s = one_attempt();
+    s.fails("ask", transient("HTTP 500")).cancel().rerun(Some("ask"), None).passes("ask");
+    assert_eq!((reopened(&s), keys(&s, "ask")), (vec![("ask", Reopening::Named)], vec![0, 1]));
+}

@@ -380,6 +380,15 @@ fn gates_that_failed_alike_share_each_try_at_a_notification() {
     );
 }
 
+#[test]
+fn under_the_first_rules_each_gate_has_its_own_notification() {
+    let tiers = vec![Tier { notify: true, ..Tier::default() }];
+    let mut s = Scenario::unstarted();
+    s.under_rules(1).start(Setup { tiers, ..Setup::default() }).drive();
+    s.fails("a", deterministic("no key")).fails("b", deterministic("no key")).signal(About::Gate(1), None);
+    assert_eq!([1, 2].map(|gate| s.gate(gate).notification.tries), [1, 0]);
+}
+
 /// The draft is declined, and its one try at compensation has failed.
 fn not_undone() -> Scenario {
     let mut s = drafted(undoable(Spec::default()));
