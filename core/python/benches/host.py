@@ -23,7 +23,7 @@ import recoup
 COMMAND = Path(sys.executable).with_name("recoup")
 GATES, STEPS, RUNS = 30, 3200, 64
 
-folder = tempfile.TemporaryDirectory(dir=".")
+folder = tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True)
 ledger = recoup.open(folder.name)
 
 
