@@ -1,5 +1,6 @@
 """The native module, and what is made with it, once for each process."""
 
+import ctypes
 import importlib.machinery
 import importlib.util
 import os
@@ -15,6 +16,8 @@ from . import _native
 T = TypeVar("T")
 
 _copies: list[ModuleType] = [_native]
+_CLOSE_ON_EXEC = 1
+
 _has_threads = False
 _is_stranded = False
 _lock = threading.RLock()
@@ -34,7 +37,8 @@ os.register_at_fork(after_in_child=_after_fork)
 def _load_a_copy() -> ModuleType:
     """A fork loses the module's threads, which it cannot start twice. A second copy of it can."""
     # The descriptor stays open, since the loader knows a library by its path.
-    descriptor = os.memfd_create("recoup")
+    # Some builds of Python, such as conda's, lack `os.memfd_create`.
+    descriptor = ctypes.CDLL(None).memfd_create(b"recoup", _CLOSE_ON_EXEC)
     with open(_native.__file__, "rb") as original, open(descriptor, "wb", closefd=False) as copy:
         shutil.copyfileobj(original, copy)
     loader = importlib.machinery.ExtensionFileLoader(_native.__name__, f"/proc/self/fd/{descriptor}")
