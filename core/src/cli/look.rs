@@ -69,13 +69,7 @@ fn waits(report: &RunReport) -> String {
 
 /// A gate's tier could be taken to mean that someone was told of it, so this says when nobody can have been.
 fn without_notifier(state: &State) -> &'static str {
-    let has_its_own = |gate: &u32| {
-        state.steps[&state.gates[gate].step]
-            .spec
-            .review
-            .as_ref()
-            .is_some_and(|review| review.notifier.is_some())
-    };
+    let has_its_own = |gate: &u32| state.own_notifier(*gate).is_some();
     let has_a_tier = state.setup.tiers.iter().any(|tier| tier.notify);
     if state.open_gate_count() > 0 && !has_a_tier && !state.open_gates().iter().any(has_its_own) {
         "Nobody has been notified, since the run has no tier with a notifier.\n"

@@ -1,6 +1,6 @@
 //! Taking a gate's form, and asking again before a response that cannot be taken back.
 
-use super::forms::{Posted, hidden, label};
+use super::forms::{Posted, confirmation, label};
 use super::gate::{self, MOST_AT_ONCE, View};
 use super::{Kind, Page, Shared, frame, sentence, step, words};
 use crate::App;
@@ -131,11 +131,7 @@ async fn ask_again(visitor: &Visitor, subjects: &Subjects, posted: &Posted, offe
                 h1 { "Run " (step(&gate.step, gate.item.as_deref())) " again?" }
                 p { "If it did take effect, that may then happen twice." }
             }
-            form.inline method="post" {
-                @for (name, value) in &posted.0 { (hidden(name, value)) }
-                button.grave name="sure" value="yes" { (label(offer, &gate)) }
-                a href="" { "No, go back" }
-            }
+            (confirmation(posted, label(offer, &gate)))
         }
     };
     Ok(frame("Are you sure?", Some(visitor), Kind::Still, content))

@@ -49,6 +49,17 @@ pub fn hidden(name: &str, value: &str) -> Markup {
     html! { input type="hidden" name=(name) value=(value); }
 }
 
+/// Posts the same again, once a person has said that they are sure.
+pub fn confirmation(posted: &Posted, button: &str) -> Markup {
+    html! {
+        form.inline method="post" {
+            @for (name, value) in &posted.0 { (hidden(name, value)) }
+            button.grave name="sure" value="yes" { (button) }
+            a href="" { "No, go back" }
+        }
+    }
+}
+
 pub fn label(offer: Offer, gate: &Gate) -> &'static str {
     match offer {
         Offer::Retry => "Retry",

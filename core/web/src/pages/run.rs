@@ -1,6 +1,6 @@
 //! One run: what can be done about it now, its report and its logs.
 
-use super::forms::{Posted, hidden};
+use super::forms::{Posted, confirmation, hidden};
 use super::{Kind, Page, Paged, Shared, frame, pager, step, words};
 use crate::guard::Visitor;
 use crate::problem::{Answer, Problem};
@@ -99,11 +99,7 @@ pub async fn change(
     let content = html! {
         main.narrow {
             (question)
-            form.inline method="post" {
-                @for (name, value) in &posted.0 { (hidden(name, value)) }
-                button.grave name="sure" value="yes" { (button) }
-                a href="" { "No, go back" }
-            }
+            (confirmation(&posted, button))
         }
     };
     Ok(frame("Are you sure?", Some(&visitor), Kind::Still, content).into_response())

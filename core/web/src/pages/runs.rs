@@ -66,7 +66,7 @@ pub async fn page(State(app): Shared, visitor: Visitor, Query(filter): Query<Fil
                 @for run in &runs {
                     li { a href={ "/runs/" (run.run) } {
                         span.eyebrow {
-                            span.status.(tone(run.status)) { (run.json()["status"].as_str().unwrap_or_default()) }
+                            span.status.(tone(run.status)) { (serde_json::json!(run.status).as_str().unwrap_or_default()) }
                             span { "started " (ago(run.started, now)) }
                             @if let Some(cost @ Cost(1..)) = run.cost { span { "cost " (cost) } }
                         }
