@@ -1,6 +1,6 @@
 //! Durable append-only streams. The store does not know what a commit means.
 //!
-//! [`Folder`] keeps them in sled, with no server, for any number of processes at once.
+//! [`Folder`] keeps them in sled, behind a log, with no server, for any number of processes at once.
 //! `Postgres`, behind the feature `postgres`, keeps them for processes on several machines.
 //! [`Memory`] keeps them nowhere, for tests of hosts.
 
@@ -162,6 +162,11 @@ pub trait Store: Send + Sync {
 
     /// Checks that no stream has gone missing or fallen behind. Damage is an error.
     fn check(&self) -> Pending<()>;
+
+    /// Gives back the disk that replaced streams took, unless the store sees to that by itself.
+    fn compact(&self) -> Pending<()> {
+        Pending::ready(())
+    }
 
     /// The stream's last snapshot. It is a cache, so the caller must check it.
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>>;

@@ -1,8 +1,8 @@
-//! What every store promises, and what the folder adds: damage is reported, and handles share it.
+//! What every store promises.
 
 use futures_lite::future::block_on;
 use recoup_store::{Append, Blob, Change, Durability, Error, Folder, Memory, Store, Tail, Tip};
-use std::{fs, path::Path, time::Duration};
+use std::time::Duration;
 
 fn commit(stream: &str, len: u64) -> Append {
     let tip = Tip { len, hash: [len as u8; 32], closed: false, label: vec![7] };
@@ -32,17 +32,6 @@ fn each_shared_store(check: impl Fn(&(dyn Fn() -> Box<dyn Store> + Sync))) {
     if let Some(url) = recoup_testkit::postgres::ledger_on_shared_server() {
         check(&|| Box::new(recoup_store::Postgres::open(&url).unwrap()));
     }
-}
-
-fn filled(commits: u64) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Folder::open(folder.path()).unwrap();
-    assert!((1..=commits).all(|len| append(&store, commit("a", len))));
-    folder
-}
-
-fn length(folder: &Path) -> Result<usize, Error> {
-    Ok(block_on(Folder::open(folder)?.read("a", 0))?.map_or(0, |tail| tail.commits.len()))
 }
 
 #[test]
@@ -160,32 +149,6 @@ fn calls_take_effect_in_the_order_made() {
             (Ok(()), 20, Ok(Some(vec![5])))
         );
     });
-}
-
-#[test]
-fn a_log_that_was_cut_is_damage_and_not_a_shorter_history() {
-    let folder = filled(100);
-    fs::File::options().write(true).open(folder.path().join("sled/db")).unwrap().set_len(4000).unwrap();
-    assert!(matches!(length(folder.path()), Err(Error::Damaged(_))));
-}
-
-#[test]
-fn a_missing_head_is_damage() {
-    let folder = filled(3);
-    fs::remove_file(folder.path().join("head")).unwrap();
-    assert!(matches!(length(folder.path()), Err(Error::Damaged(_))));
-}
-
-#[test]
-fn a_newer_format_and_a_foreign_folder_are_refused() {
-    let folder = filled(1);
-    fs::write(folder.path().join("format"), "recoup ledger 3\n").unwrap();
-    assert_eq!(length(folder.path()), Err(Error::Newer(3)));
-
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("notes.txt"), "mine").unwrap();
-    assert!(matches!(length(folder.path()), Err(Error::Foreign(_))));
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
 #[test]

@@ -49,11 +49,13 @@ def test_runs_that_wait_hold_no_thread_and_no_file(ledger):
     def held():
         return threading.active_count(), len(list(Path("/proc/self/fd").iterdir()))
 
+    # Earlier tests in this process may have left some.
+    threads, files = held()
     with ledger.serve(runs=4):
         handles = [nap.start(f"r{number}") for number in range(100)]
         until(lambda: all(handle.status().undriven == "resting" for handle in handles))
-        until(lambda: held()[0] <= 3)
-        assert held()[1] < 60
+        until(lambda: held()[0] <= threads + 2)
+        assert held()[1] < files + 40
 
 
 def test_a_caller_that_is_cancelled_costs_the_run_nothing(ledger):

@@ -116,9 +116,9 @@ fn a_folder_of_other_files_is_not_taken_for_a_ledger() {
 fn a_log_that_has_gone_back_in_time_is_refused_and_refunds_nothing() {
     let harness = Harness::with("step = [{ name = 'work', run = 'echo >> ran; false', attempts = 1 }]");
     harness.run().exits(3);
-    let earlier = std::fs::read(harness.path(".recoup/sled/db")).unwrap();
+    let earlier = std::fs::read(harness.path(".recoup/log/1")).unwrap();
     harness.recoup("respond demo:1 retry --resume").exits(3);
-    harness.write(".recoup/sled/db", earlier);
+    harness.write(".recoup/log/1", earlier);
     for words in ["resume demo", "respond demo:1 retry --resume", "status demo"] {
         harness.recoup(words).exits(4).says("damaged");
     }

@@ -90,10 +90,10 @@ fn a_copy_keeps_the_hashes_and_its_source_cannot_drive() {
 fn a_log_that_rolled_back_is_salvaged_without_bringing_an_answer_back() {
     let harness = two_runs();
     harness.recoup("run flow.toml --id idle").exits(3);
-    sh(&harness, "cp -r .recoup/sled older");
+    sh(&harness, "cp -r .recoup/log older");
     harness.recoup("respond demo:1 approve --resume").exits(0);
     harness.recoup("run flow.toml --id late").exits(3);
-    sh(&harness, "rm -r .recoup/sled .recoup/spool; mv older .recoup/sled");
+    sh(&harness, "rm -r .recoup/log; mv older .recoup/log");
     harness.recoup("resume demo").exits(4).says("recoup salvage");
     harness.recoup("fsck").exits(1).says("its head records");
     insta::assert_snapshot!(harness.steady(&harness.recoup("salvage .recoup new").exits(0).stdout), @r"

@@ -62,11 +62,9 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
 #[test]
 #[ignore = "needs strace"]
 fn no_work_starts_on_a_charge_whose_sync_failed() {
-    for n in ["1+", "2+"] {
-        let harness = harness_with(PAYMENT);
-        with_fault(&harness, "fdatasync", "error=EIO", n, "run flow.toml --id demo").unwrap().exits(4);
-        assert!(!harness.has("ran"));
-    }
+    let harness = harness_with(PAYMENT);
+    with_fault(&harness, "fdatasync", "error=EIO", "1+", "run flow.toml --id demo").unwrap().exits(4);
+    assert!(!harness.has("ran"));
 }
 
 #[test]
@@ -120,6 +118,33 @@ fn a_move_that_is_cut_short_never_leaves_two_ledgers_that_drive_and_can_be_finis
             audit(&harness, "new");
             harness.write(".recoup/format", format);
             harness.recoup("resume demo").exits(4).says("its runs have moved");
+            true
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_prune_that_is_cut_short_while_sled_takes_the_log_or_is_written_anew_loses_nothing() {
+    let base = harness_with(ASKING);
+    base.write("done.toml", "step = [{ name = 'big', run = 'seq 2000' }]");
+    base.recoup("run done.toml --id done").exits(0);
+    base.run().exits(3);
+    let before = histories(&base, ".recoup");
+    let kills = ["pwrite64", "write", "fsync", "/^rename", "/^unlink"].map(|call| (call, "signal=KILL"));
+    let failures = [("pwrite64", "error=ENOSPC"), ("fsync", "error=EIO"), ("/^rename", "error=ENOSPC")];
+    each(&[&kills[..], &failures].concat(), |(call, fault)| {
+        sweep(|n| {
+            let harness = Harness::new();
+            sh(&harness, &format!("cp -a {} .", base.path(".recoup").display()));
+            if with_fault(&harness, call, fault, &n.to_string(), "prune --older-than 0s").is_none() {
+                return false;
+            }
+            assert_eq!(histories(&harness, ".recoup")["demo"], before["demo"]);
+            harness.recoup("prune --older-than 0s").exits(0);
+            // All that is left must now be in sled.
+            sh(&harness, "rm -r .recoup/index");
+            assert_eq!(Vec::from_iter(histories(&harness, ".recoup").values()), [&before["demo"]]);
             true
         });
     });

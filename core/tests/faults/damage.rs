@@ -14,16 +14,18 @@ step = [
 /// Long enough for a snapshot.
 const LONG: &str =
     "step = [{ name = 'list', run = 'seq 32' }, { name = 'each', foreach = 'list', run = 'true' }]";
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 16] = [
     "format",
     "head",
-    "spool",
+    "log/",
+    "index/contents",
+    "index/",
     "notices",
     "recoup.lock",
     "sled/db",
     "sled/conf",
     "sled/snap.",
-    "sled/blobs/",
+    "sled.lock",
     "artifacts/",
     "snapshots/",
     "queue/",
@@ -41,7 +43,7 @@ enum Harm {
 }
 
 /// A ledger with every kind of file: a run that completed, one whose driver was killed, and one that has used
-/// two responses so large that sled spilled them.
+/// two responses so large that the log went to sled. A third response is in the log alone.
 fn ledger() -> Harness {
     let harness = harness_with(FLOW);
     harness.write("long.toml", LONG);
@@ -55,6 +57,7 @@ fn ledger() -> Harness {
         let text = gate.to_string().repeat(70_000);
         Said::by(harness.command(&format!("respond demo:{gate} instruct --resume")).arg(text)).exits(3);
     }
+    harness.recoup("respond demo:3 retry --resume").exits(3);
     harness.write(".recoup/queue/00000000000000000001-1-0", "");
     harness
 }
@@ -63,28 +66,27 @@ fn harms(base: &Harness, dice: &mut fastrand::Rng) -> Vec<(String, Harm)> {
     let find = |what: &str| sh(base, &format!("cd .recoup; find * -type {what} | sort"));
     let files = find("f");
     let folders = find("d -prune");
-    let mut harms: Vec<_> =
-        folders.lines().chain(["sled/blobs"]).map(|path| (path.to_owned(), Harm::Delete)).collect();
+    let mut harms: Vec<_> = folders.lines().map(|path| (path.to_owned(), Harm::Delete)).collect();
     for kind in KINDS {
-        let all: Vec<_> = files.lines().filter(|path| path.starts_with(kind)).collect();
-        assert!(!all.is_empty(), "the ledger has no {kind}");
-        for path in all.into_iter().rev().take(if kind == "sled/blobs/" { 3 } else { 1 }) {
-            let bytes = fs::read(base.path(".recoup").join(path)).unwrap();
-            // sled pads its log with runs of one byte.
-            let used: Vec<_> = (1..bytes.len()).filter(|at| bytes[*at] != bytes[at - 1]).collect();
-            let mut add = |harm| harms.push((path.to_owned(), harm));
-            add(Harm::Delete);
-            let Some(last) = used.last() else { continue };
-            add(Harm::CutTo(0));
-            if kind == "sled/db" {
-                add(Harm::CutTo(last - 2));
-                add(Harm::Flip(last - 2, 0));
-                add(Harm::Flip(5, 0));
-            }
-            for _ in 0..if kind == "sled/db" { 8 } else { 1 } {
-                add(Harm::CutTo(used[dice.usize(..used.len())]));
-                add(Harm::Flip(used[dice.usize(..used.len())], dice.u8(..8)));
-            }
+        let is_of_kind =
+            |path: &&str| path.starts_with(kind) && (kind != "index/" || *path != "index/contents");
+        let path = files.lines().rfind(is_of_kind).unwrap_or_else(|| panic!("the ledger has no {kind}"));
+        let bytes = fs::read(base.path(".recoup").join(path)).unwrap();
+        // Both logs, ours and sled's, are padded with runs of one byte.
+        let is_a_log = ["log/", "sled/db"].contains(&kind);
+        let used: Vec<_> = (1..bytes.len()).filter(|at| bytes[*at] != bytes[at - 1]).collect();
+        let mut add = |harm| harms.push((path.to_owned(), harm));
+        add(Harm::Delete);
+        let Some(last) = used.last() else { continue };
+        add(Harm::CutTo(0));
+        if is_a_log {
+            add(Harm::CutTo(last - 2));
+            add(Harm::Flip(last - 2, 0));
+            add(Harm::Flip(5, 0));
+        }
+        for _ in 0..if is_a_log { 6 } else { 1 } {
+            add(Harm::CutTo(used[dice.usize(..used.len())]));
+            add(Harm::Flip(used[dice.usize(..used.len())], dice.u8(..8)));
         }
     }
     harms
@@ -191,7 +193,7 @@ fn a_waiting_driver_hears_its_answer_after_the_small_files_are_deleted() {
     let harness = harness_with("step = [{ name = 'ask', approval = 'Go on?' }]");
     let driver = harness.spawn("run flow.toml --id demo --wait");
     driver.until_it_says("demo:1");
-    sh(&harness, "cd .recoup; rm notices spool recoup.lock");
+    sh(&harness, "cd .recoup; rm -r notices index recoup.lock sled.lock");
     harness.recoup("respond demo:1 approve").exits(0);
     driver.finish().exits(0);
 }

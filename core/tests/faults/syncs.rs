@@ -5,7 +5,7 @@ use crate::strace::{Call, calls, hex, strace, text};
 use recoup::projector::{Commit, Event};
 
 const TRACED: &str =
-    "-xx -s 1000000 -e signal=none -e trace=/^(p?write(64)?|f(data)?sync|rename.*|mkdir.*|execve)$";
+    "-xx -s 1000000 -e signal=none -e trace=/^(p?write(64)?|f(data)?sync|rename.*|mkdir.*|unlink.*|execve)$";
 
 struct Trace(Vec<Call>);
 
@@ -15,11 +15,11 @@ impl Call {
     }
 
     fn writes_log(&self) -> bool {
-        self.writes() && (self.path.ends_with("/sled/db") || self.path.contains("/sled/blobs/"))
+        self.writes() && self.folder().ends_with("/log")
     }
 
     fn folder(&self) -> &str {
-        self.path.rsplit_once('/').unwrap().0
+        self.path.rsplit_once('/').unwrap_or_default().0
     }
 }
 
@@ -32,19 +32,13 @@ impl Trace {
         found.then_some(()).ok_or_else(|| format!("{path} is not synced before line {}", before.began + 1))
     }
 
-    /// A write to sled is on the disk, and so is the entry of a file that it was spilled to.
-    fn durable(&self, write: &Call, before: &Call) -> Result<(), String> {
-        self.synced(&write.path, write, before)?;
-        if write.path.contains("/blobs/") { self.synced(write.folder(), write, before) } else { Ok(()) }
-    }
-
     fn first_write(&self, commit: &Commit, place: impl Fn(&Call) -> bool) -> &Call {
         let bytes = hex(&commit.bytes());
         self.0.iter().find(|call| call.writes() && place(call) && call.data.contains(&bytes)).unwrap()
     }
 
-    /// Each command starts after its charge is durable. Gives how many charges sled spilled.
-    fn charges(&self, commits: &[Commit]) -> Result<usize, String> {
+    /// Each command starts after its charge is durable.
+    fn charges(&self, commits: &[Commit]) -> Result<(), String> {
         let is_charge = |event: &Event| {
             matches!(
                 event,
@@ -55,22 +49,31 @@ impl Trace {
         let starts: Vec<_> =
             self.0.iter().filter(|call| call.name == "execve" && call.path == "/bin/sh").collect();
         assert_eq!(charges.len(), starts.len());
-        let mut spilled = 0;
-        for (charge, start) in charges.into_iter().zip(starts) {
+        charges.into_iter().zip(starts).try_for_each(|(charge, start)| {
             let write = self.first_write(charge, Call::writes_log);
-            self.durable(write, start)?;
-            spilled += usize::from(write.path.contains("/blobs/"));
-        }
-        Ok(spilled)
+            self.synced(&write.path, write, start)
+        })
     }
 
     /// The head vouches only for what is durable.
     fn heads(&self) -> Result<(), String> {
         for head in self.0.iter().filter(|call| call.writes() && call.path.ends_with("/head")) {
             let mut earlier = self.0.iter().filter(|call| call.writes_log() && call.began < head.began);
-            earlier.try_for_each(|write| self.durable(write, head))?;
+            earlier.try_for_each(|write| self.synced(&write.path, write, head))?;
         }
         Ok(())
+    }
+
+    /// The first file of the log goes only once sled and the next file's entry are durable.
+    fn handover(&self) -> Result<(), String> {
+        let find = |what: fn(&Call) -> bool| self.0.iter().find(|call| what(call)).unwrap();
+        let removal = find(|call| call.name.starts_with("unlink") && call.path.ends_with("/log/1"));
+        let next = find(|call| call.writes() && call.path.ends_with("/log/2"));
+        let is_to_the_first = |call: &&Call| call.writes() && call.path.ends_with("/log/1");
+        self.synced(next.folder(), next, self.0.iter().rfind(is_to_the_first).unwrap())?;
+        let to_sled = |call: &&Call| call.writes() && call.path.ends_with("/sled/db");
+        let last = self.0.iter().rfind(|call| to_sled(call) && call.began < removal.began).unwrap();
+        self.synced(&last.path, last, removal)
     }
 
     /// A value's file, its entry and its new folders are durable before the commit that names it is written
@@ -101,23 +104,26 @@ impl Trace {
         Ok(found)
     }
 
-    fn check(&self, commits: &[Commit]) -> Result<(usize, usize), String> {
-        let counts = (self.charges(commits)?, self.artifacts(commits)?);
-        self.heads().map(|()| counts)
+    /// Gives how many artifacts had files.
+    fn check(&self, commits: &[Commit]) -> Result<usize, String> {
+        self.charges(commits)?;
+        self.heads()?;
+        self.handover()?;
+        self.artifacts(commits)
     }
 }
 
 #[test]
 #[ignore = "needs strace"]
-fn charges_spills_and_artifacts_are_synced_before_anything_depends_on_them() {
-    // A step's first charge holds its time limits, so this many make sled spill it.
+fn charges_artifacts_and_sled_are_synced_before_anything_depends_on_them() {
+    // A step's first charge holds its time limits, so this many fill the log enough for sled to take it.
     let limits: Vec<_> = (100..15_100).map(|seconds| format!("{seconds}s")).collect();
     let harness = harness_with(&format!(
         r#"budget.backoff = "1ms"
         step = [
             {{ name = "big", run = "sh note; seq 2000" }},
             {{ name = "flaky", run = "sh note; seq 3000; [ $RECOUP_ATTEMPT = 3 ]" }},
-            {{ name = "spill", run = "sh note", timeout = {limits:?} }},
+            {{ name = "large", run = "sh note", timeout = {limits:?} }},
             {{ name = "draft", run = "echo $RECOUP_ITERATION", verify = ["grep", "-q", "2"] }},
             {{ name = "pay", run = "sh note", irreversible = true }},
         ]"#
@@ -125,11 +131,10 @@ fn charges_spills_and_artifacts_are_synced_before_anything_depends_on_them() {
     strace(&harness, TRACED, "run flow.toml --id demo").exits(0);
     let trace = Trace(calls(&harness.read("trace")));
     let commits = &audit(&harness, ".recoup")["demo"];
-    let (spilled, artifacts) = trace.check(commits).unwrap();
-    assert!(spilled >= 1 && artifacts == 2, "{spilled} spilled charges and {artifacts} artifacts");
+    assert_eq!(trace.check(commits), Ok(2));
 
     // The check itself must miss each kind of sync.
-    for kind in ["/sled/db$", r"/blobs/\d+$", "/blobs$", r"\.tmp$", "/artifacts/[^/]+$", "/artifacts$"] {
+    for kind in ["/log/1$", "/log$", "/sled/db$", r"\.tmp$", "/artifacts/[^/]+$", "/artifacts$"] {
         let pattern = regex_lite::Regex::new(kind).unwrap();
         let mut without = trace.0.clone();
         without.retain(|call| !(call.name.ends_with("sync") && pattern.is_match(&call.path)));

@@ -10,6 +10,19 @@ pub fn open(path: &Path) -> Result<File, Error> {
     File::options().read(true).write(true).create(true).truncate(false).open(path).at(path)
 }
 
+/// As [`open`], if the file is there.
+pub fn open_existing(path: &Path) -> Result<Option<File>, Error> {
+    match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => file.map(Some).at(path),
+    }
+}
+
+/// Removes a folder and all in it, if it is there.
+pub fn remove_folder(path: &Path) -> Result<(), Error> {
+    if path.exists() { fs::remove_dir_all(path).at(path) } else { Ok(()) }
+}
+
 /// Syncs a file or a folder.
 pub fn sync(path: &Path) -> Result<(), Error> {
     File::open(path).and_then(|file| file.sync_all()).at(path)

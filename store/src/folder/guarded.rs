@@ -1,14 +1,20 @@
-//! sled, guarded against the two ways in which it mishandles a failing disk.
+//! sled, guarded against the ways in which it mishandles a crash or a failing disk.
 
-use std::io;
+use super::files;
+use crate::{Error, error::At};
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::pin::pin;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::task::{Context, Waker};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, io};
 
+/// sled spills a tree node, of up to 17 values, to a file of its own past a quarter of a segment.
+const SEGMENT: usize = 512 << 10;
+const CACHE: u64 = 1 << 20;
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct GuardedSled {
@@ -19,9 +25,32 @@ pub struct GuardedSled {
 }
 
 impl GuardedSled {
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        // sled would take a snapshot that it had not finished for its latest, and refuse to open.
+        for file in files::entries(folder).map(|entry| entry.path()) {
+            if file.extension().is_some_and(|extension| extension == "generating") {
+                fs::remove_file(&file).at(&file)?;
+            }
+        }
+        let since = Instant::now();
+        loop {
+            let config = sled::Config::new().path(folder).segment_size(SEGMENT).cache_capacity(CACHE);
+            match config.flush_every_ms(None).open() {
+                // sled's own lock outlives the last holder's turn by some milliseconds, and its error has no kind.
+                Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
+                    if since.elapsed() > Duration::from_secs(15) {
+                        return Err(Error::Unavailable("another program has locked its database".into()));
+                    }
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                opened => return Self::new(opened?).at(folder),
+            }
+        }
+    }
+
     /// If the write of a batch's first record fails, sled notes the error and wakes nobody, so a flush
     /// would wait for ever. A later flush sees the error and wakes it, so a thread keeps starting one.
-    pub fn new(sled: sled::Db) -> io::Result<Self> {
+    fn new(sled: sled::Db) -> io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         let nudged = sled.clone();
         let nudge = move || {

@@ -1,9 +1,6 @@
-//! The keys and values in sled. All share one tree, so that one batch is atomic.
+//! The keys and values that streams are kept as.
 
 use crate::{Error, Tip};
-
-/// The ledger's [`LedgerHead`](super::head::LedgerHead).
-pub const HEAD: &[u8] = b"h";
 
 /// Why the ledger takes no append, if it is sealed.
 pub const SEAL: &[u8] = b"s";

@@ -1,6 +1,6 @@
 //! What lies where in a ledger's folder, and its format version.
 
-use super::files;
+use super::{files, turn::Turns};
 use crate::{Error, FORMAT, error::At};
 use std::fs;
 use std::io::ErrorKind;
@@ -75,10 +75,37 @@ impl Layout {
         self.root.join("sled")
     }
 
+    /// A whole new database that is to take the place of that one.
+    pub fn sled_draft(&self) -> PathBuf {
+        self.root.join("sled.new")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.root.join("log")
+    }
+
+    pub fn log(&self, number: u64) -> PathBuf {
+        self.logs().join(number.to_string())
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.root.join("index")
+    }
+
+    /// Lists the index's tables.
+    pub fn contents(&self) -> PathBuf {
+        self.index().join("contents")
+    }
+
+    pub fn table(&self, number: u64) -> PathBuf {
+        self.index().join(format!("{number:016x}"))
+    }
+
     pub fn head(&self) -> PathBuf {
         self.root.join("head")
     }
 
+    /// Only format 1 has this.
     pub fn spool(&self) -> PathBuf {
         self.root.join("spool")
     }
@@ -96,8 +123,12 @@ impl Layout {
         self.root.join("recoup.lock")
     }
 
-    pub fn queue(&self) -> PathBuf {
-        self.root.join("queue")
+    pub fn writing_turns(&self) -> Turns {
+        Turns { lock: self.lock(), queue: self.root.join("queue") }
+    }
+
+    pub fn sled_turns(&self) -> Turns {
+        Turns { lock: self.root.join("sled.lock"), queue: self.root.join("sled.queue") }
     }
 
     pub fn leases(&self) -> PathBuf {

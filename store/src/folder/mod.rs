@@ -1,23 +1,35 @@
-//! The store in a folder. One thread per handle does all its I/O.
+//! The store in a folder.
+//!
+//! A write goes to the `log`. sled takes a whole file of that later, in the `archive`, and the `index` is a copy of
+//! sled that readers share. A `view` joins the log and the index. One thread per handle, the `writer`, serves all
+//! requests from it, and `upkeep` moves the log into sled on another.
 
+mod archive;
+mod bytes;
 mod database;
-mod database_lock;
 pub(crate) mod files;
 mod guarded;
 mod head;
+mod index;
 mod keys;
 mod layout;
 mod lease;
+mod log;
 mod notices;
+mod recent;
 mod recovery;
-mod spool;
+mod streams;
+mod turn;
 mod unused;
+mod upkeep;
+mod version_1;
+mod view;
 mod writer;
 
 pub use recovery::Recovered;
 pub use unused::ExclusiveHold;
 
-use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At};
+use crate::{Append, Blob, Error, Listener, Pending, Store, Tail, Tip, error::At, pending::Reply};
 use crossbeam_channel::Sender;
 use database::Database;
 use layout::Layout;
@@ -53,7 +65,7 @@ impl Folder {
         Ok(Self { layout, lease: Arc::default(), requests, writer: Some(writer), _folder: folder })
     }
 
-    fn submit<T>(&self, request: impl FnOnce(crate::pending::Reply<T>) -> FolderRequest) -> Pending<T> {
+    fn submit<T>(&self, request: impl FnOnce(Reply<T>) -> FolderRequest) -> Pending<T> {
         let (reply, pending) = Pending::new();
         _ = self.requests.send(request(reply));
         pending
@@ -61,9 +73,19 @@ impl Folder {
 
     fn query<T: Send + 'static>(
         &self,
-        ask: impl FnOnce(&Database<'_>) -> Result<T, Error> + Send + 'static,
+        ask: impl FnOnce(&mut Database<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Pending<T> {
         self.submit(|reply| FolderRequest::Query(Box::new(|database| _ = reply.send(database.and_then(ask)))))
+    }
+
+    /// Starts work that replies from another thread.
+    fn upkeep(&self, start: fn(&mut Database<'_>, Reply<()>)) -> Pending<()> {
+        self.submit(|reply| {
+            FolderRequest::Query(Box::new(move |database| match database {
+                Ok(database) => start(database, reply),
+                Err(error) => _ = reply.send(Err(error)),
+            }))
+        })
     }
 
     /// A write that is synced before it is acknowledged.
@@ -107,7 +129,7 @@ impl Store for Folder {
 
     fn list_after(&self, name: &str, closed: bool, most: usize) -> Pending<Vec<(String, Tip)>> {
         let name = name.to_owned();
-        self.query(move |database| database.tips_after(&name, closed).take(most).collect())
+        self.query(move |database| database.list_after(&name, closed, most))
     }
 
     fn attach(&self, stream: &str, blob: Blob) -> Pending<()> {
@@ -120,10 +142,8 @@ impl Store for Folder {
     }
 
     fn blob_keys(&self, stream: &str) -> Pending<Vec<Vec<u8>>> {
-        let prefix = keys::blob(stream, &[]);
-        self.query(move |database| {
-            Ok(database.keys(&prefix)?.iter().map(|key| key[prefix.len()..].to_vec()).collect())
-        })
+        let stream = stream.to_owned();
+        self.query(move |database| database.blob_keys(&stream))
     }
 
     fn replace(&self, stream: &str, expected: u64, with: Tail) -> Pending<bool> {
@@ -132,21 +152,25 @@ impl Store for Folder {
     }
 
     fn sealed(&self) -> Pending<Option<String>> {
-        self.query(|database| Ok(database.seal.clone()))
+        self.query(|database| database.seal())
     }
 
     fn seal(&self, expected: Option<String>, why: Option<String>) -> Pending<bool> {
         self.edit(move |database| {
-            let is_expected = database.seal == expected;
+            let is_expected = database.seal()? == expected;
             if is_expected {
-                database.reseal(why);
+                database.reseal(why)?;
             }
             Ok(is_expected)
         })
     }
 
     fn check(&self) -> Pending<()> {
-        self.query(|database| database.check())
+        self.upkeep(|database, reply| database.check(reply))
+    }
+
+    fn compact(&self) -> Pending<()> {
+        self.upkeep(|database, reply| database.compact(reply))
     }
 
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>> {

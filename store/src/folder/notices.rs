@@ -1,4 +1,4 @@
-//! A ring of recent changes, which any process can follow without taking the database.
+//! A ring of recent changes, which any process can follow without reading the log.
 
 use super::{files, layout::Layout};
 use crate::{Change, Error, Listener, error::At};
@@ -47,7 +47,7 @@ impl Notices {
         (1 + notice % SLOTS) * SLOT as u64
     }
 
-    /// Only the holder of the database posts.
+    /// Only the process whose turn it is posts.
     pub fn post(&self, changes: impl Iterator<Item = Change>) -> Result<(), Error> {
         let [first, poster, since] = self.header();
         let mut slots = Vec::new();

@@ -1,7 +1,8 @@
 //! What can still be read of a damaged folder. The work is done on a copy.
 
-use super::head::{LedgerHead, Synced};
-use super::{Folder, database, database_lock::DatabaseLock, files, keys, layout::Layout, notices::Notices};
+use super::head::{Head, Mark};
+use super::{Folder, archive::Archive, files, guarded::GuardedSled, index::Index, layout::Layout, log::Log};
+use super::{notices::Notices, turn::Turn, version_1::Position};
 use crate::{Error, error::At};
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
@@ -26,23 +27,21 @@ impl Recovered {
         let source = Layout::damaged(path)?;
         let copy = tempfile::tempdir().at(&std::env::temp_dir())?;
         let layout = Layout::open(copy.path())?;
-        let turn = DatabaseLock::take(&source)?;
-        let recorded = fs::read(source.head()).ok().and_then(|bytes| Synced::decode(&bytes));
+        let turns = (Turn::take(source.writing_turns())?, Turn::take(source.sled_turns())?);
         let lengths = Notices::open(&source)?.lengths();
-        copy_files(&source.sled().join("blobs"), &layout.sled().join("blobs"))?;
-        copy_files(&source.sled(), &layout.sled())?;
-        _ = fs::copy(source.spool(), layout.spool());
-        _ = fs::copy(source.seal(), layout.seal());
+        let parts = [Layout::sled, Layout::sled_draft, Layout::logs, Layout::index];
+        for part in parts.into_iter().chain([Layout::head, Layout::spool, Layout::seal]) {
+            copy_all(&part(&source), &part(&layout))?;
+        }
         symlink(source.artifacts(), layout.artifacts()).at(copy.path())?;
         symlink(source.leases(), layout.leases()).at(copy.path())?;
-        drop(turn);
-        let head = head_in_sled(&layout)?;
-        fs::write(layout.head(), Synced { head, spill: 0 }.encode()).at(copy.path())?;
+        drop(turns);
+        let has_log = Head::peek(&layout).is_some() || layout.logs().exists() || layout.index().exists();
+        let lost_writes = match Position::in_head(&layout) {
+            None if has_log => mend(&layout)?,
+            recorded => mend_version_1(&layout, recorded)?,
+        };
         layout.write_format()?;
-        let lost_writes = recorded
-            .map(|recorded| recorded.head)
-            .filter(|recorded| recorded.position != head.position || *recorded == head)
-            .map(|recorded| recorded.position.saturating_sub(head.position));
         Ok(Self { store: Folder::open(copy.path())?, lost_writes, lengths, copy })
     }
 
@@ -52,30 +51,87 @@ impl Recovered {
     }
 }
 
-fn copy_files(from: &Path, to: &Path) -> Result<(), Error> {
-    fs::create_dir_all(to).at(to)?;
-    let mut files = files::entries(from).filter(|entry| entry.path().is_file());
-    files.try_for_each(|file| fs::copy(file.path(), to.join(file.file_name())).map(drop).at(&file.path()))
+fn copy_all(from: &Path, to: &Path) -> Result<(), Error> {
+    if from.is_dir() {
+        fs::create_dir_all(to).at(to)?;
+        files::entries(from).try_for_each(|entry| copy_all(&entry.path(), &to.join(entry.file_name())))?;
+    } else if from.is_file() {
+        fs::copy(from, to).at(from)?;
+    }
+    Ok(())
 }
 
-/// sled can do without its settings and its own snapshot, so those go first. Its log goes last.
-fn head_in_sled(layout: &Layout) -> Result<LedgerHead, Error> {
-    let read = || {
-        Ok::<_, Error>(
-            database::open_sled(layout)?.get(keys::HEAD)?.and_then(|bytes| LedgerHead::decode(&bytes)),
-        )
+/// Makes a sound ledger of the longest unbroken history that the index, sled and the log give between them. Says
+/// how many writes that lacks.
+fn mend(layout: &Layout) -> Result<Option<u64>, Error> {
+    let turn = Turn::take(layout.sled_turns())?;
+    let mut index =
+        Index::open(layout).ok().filter(|index| index.check().is_ok()).unwrap_or_else(Index::unmade);
+    Archive::adopt_draft(layout)?;
+    read_sled(layout, || {
+        let archive = Archive::open(layout, &turn)?;
+        if !archive.has(index.mark) && index.mark.log < archive.mark().log {
+            index = Index::unmade();
+        }
+        archive.after(index.mark.log).try_for_each(|(mark, writes)| index.add(layout, mark, writes))
+    })?;
+    if index.mark.log == 0 {
+        index = Index::empty();
+    }
+    index.save(layout)?;
+    Archive::draft(layout, &turn, index.mark, index.all())?;
+    let recorded = Head::peek(layout);
+    let (reached, agrees) = cut_log(layout, index.mark, recorded)?;
+    Head::make(layout, reached)?;
+    let known = recorded.filter(|recorded| agrees || recorded.writes > reached.writes);
+    Ok(known.map(|recorded| recorded.writes.saturating_sub(reached.writes)))
+}
+
+/// Ends the log at its first break. Gives that point, and whether the history passes through the recorded one.
+fn cut_log(layout: &Layout, mut mark: Mark, recorded: Option<Mark>) -> Result<(Mark, bool), Error> {
+    let mut agrees = recorded.is_some_and(|recorded| recorded == mark || recorded.writes < mark.writes);
+    loop {
+        if !layout.log(mark.log).exists() {
+            Log::make(layout, mark.log)?;
+        }
+        let mut log = Log::open(layout, mark)?;
+        match log.read(|_, mark| agrees |= Some(mark) == recorded) {
+            Ok(()) => {}
+            // Its records show that it went further, whatever a head that a power cut left behind may say.
+            Err(Error::Damaged(_)) => agrees = false,
+            Err(error) => return Err(error),
+        }
+        mark = log.mark;
+        if !log.is_closed() {
+            return log.cut().map(|()| (mark, agrees));
+        }
+    }
+}
+
+fn mend_version_1(layout: &Layout, recorded: Option<Position>) -> Result<Option<u64>, Error> {
+    let read = || Position::in_sled(&*GuardedSled::open(&layout.sled())?);
+    let reached = match read_sled(layout, read)? {
+        Some(reached) => reached,
+        None => files::remove_folder(&layout.sled()).and_then(|()| read())?,
     };
-    for dispensable in ["conf", "snap", ""] {
-        for file in fs::read_dir(layout.sled()).at(&layout.sled())?.flatten() {
+    reached.write_head(layout)?;
+    let known = recorded.filter(|recorded| recorded.writes != reached.writes || *recorded == reached);
+    Ok(known.map(|recorded| recorded.writes.saturating_sub(reached.writes)))
+}
+
+/// sled can do without its settings and its own snapshot, so those go in turn. `None` if even that does not help.
+fn read_sled<T>(layout: &Layout, mut read: impl FnMut() -> Result<T, Error>) -> Result<Option<T>, Error> {
+    for dispensable in ["conf", "snap"] {
+        for file in files::entries(&layout.sled()) {
             if file.file_name().to_string_lossy().starts_with(dispensable) {
                 _ = fs::remove_file(file.path());
             }
         }
-        match panic::catch_unwind(read) {
-            Ok(Ok(head)) => return Ok(head.unwrap_or_default()),
+        match panic::catch_unwind(panic::AssertUnwindSafe(&mut read)) {
+            Ok(Ok(found)) => return Ok(Some(found)),
             Ok(Err(error @ Error::Unavailable(_))) => return Err(error),
             Ok(Err(_)) | Err(_) => {}
         }
     }
-    Err(Error::Damaged("none of its log can be read".into()))
+    Ok(None)
 }

@@ -26,7 +26,10 @@ pub async fn prune(
     let runs = prunable(ledger, older_than).await?;
     let pools = PoolBook::load(ledger).await?.pools().clone();
     let removals = stream::iter(runs).map(|run| remove(ledger, run, &pools, leftovers)).buffered(AT_ONCE);
-    Ok(removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    let removed = removals.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+    // Also if none was removed now, since an earlier call may have been cut short.
+    ledger.store().compact().await?;
+    Ok(removed)
 }
 
 async fn remove(
