@@ -3,7 +3,7 @@
 //! Usage: `steps WORK LEDGER [NUMBER…]`. Its last line is the seconds that the work took.
 
 use futures_util::{StreamExt, stream};
-use recoup::{AsyncRun, Budget, Failure, Halt, Ledger, Outcome, Run, Span};
+use recoup::{AsyncRun, Budget, Failure, Halt, Ledger, Options, Outcome, Reply, Run, Span};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -122,22 +122,19 @@ fn crash(place: &str, fatal: u32) -> Result {
     Ok(())
 }
 
-/// Reads, checks and decides again every run. The database is open before the clock starts.
-fn replay(place: &str) -> Result {
-    let ledger = Ledger::open(place)?;
-    ledger.unfinished()?;
-    let mut histories = futures_lite::stream::block_on(ledger.as_async().histories());
-    timed(|| histories.try_for_each(|history| Ok(history?.replay().map(drop)?)))
-}
-
-/// Reads the same commits from sled, and does nothing with them.
-fn scan(place: &str) -> Result {
-    let config = sled::Config::new().path(Path::new(place).join("sled")).segment_size(512 << 10);
-    let database = config.cache_capacity(4 << 20).flush_every_ms(None).open()?;
+/// A host that stays through its gates, each of which another thread answers as it opens.
+fn gates(place: &str, gates: u32) -> Result {
+    let ledger = warm(place)?;
+    let answering = ledger.clone();
+    let options = Options::from(no_waits()).wait(true).tier(Span::days(1), move |gate| {
+        answering.respond(&gate.id, Reply::approve()).map(drop).map_err(Failure::from)
+    });
     timed(|| {
-        Ok(database
-            .scan_prefix(b"c")
-            .try_for_each(|entry| entry.map(|entry| drop(std::hint::black_box(entry))))?)
+        let outcome = ledger.drive("gates", options, |run| {
+            (0..gates).try_for_each(|n| run.approval(&format!("a{n}"), "Go on?"))
+        })?;
+        assert_eq!(outcome, Outcome::Completed(()));
+        Ok(())
     })
 }
 
@@ -164,9 +161,8 @@ fn main() -> Result {
         ("tasks", &[runs, steps]) => on_tasks(place, runs, steps),
         ("resume", &[steps]) => resume(place, steps),
         ("crash", &[fatal]) => crash(place, fatal),
-        ("replay", []) => replay(place),
+        ("gates", &[count]) => gates(place, count),
         ("serve", []) => serve(),
-        ("scan", []) => scan(place),
         _ => Err(format!("there is no such work: {words:?}").into()),
     }
 }

@@ -1,7 +1,6 @@
 //! A worker with 100,000 sleeping runs: what it holds, how soon a message wakes a run, and 10,000 timers at once.
 //!
-//! `cargo bench --bench waiting`. The worker is a process of its own, so a sender and the worker take turns
-//! at the ledger.
+//! `cargo bench --bench waiting`. The worker is a process of its own.
 
 use futures_util::{StreamExt, stream};
 use recoup::{AsyncLedger, AsyncRun, Budget, Function, Outcome, Span};
@@ -110,7 +109,7 @@ async fn burst(ledger: &AsyncLedger) {
     start_sleepers(ledger, "timer", TIMERS, due).await;
     until_all_wait(ledger).await;
     assert!(now() < due, "the timers fell due before all of them were set");
-    // Looking at the runs would take turns at the ledger from the worker.
+    // Looking at the runs would take the processor from the worker.
     tokio::time::sleep(Duration::from_millis(due + 10_000 - now())).await;
     let mut times = Vec::new();
     for n in 0..TIMERS {

@@ -51,7 +51,8 @@ pub enum Event {
     Charged { step: StepPath, amount: Cost },
     /// An attempt failed.
     AttemptFailed { step: StepPath, attempt: u32, failure: RecordedFailure, diagnosis: Diagnosis },
-    /// A job's next engine was picked, or the job was stopped.
+    /// A job's next engine was picked, or the job was stopped. Since format 2, its history holds only the last attempt.
+    /// The others are in their own events, and the state's route has them all.
     Routed { step: StepPath, route: Box<Route> },
     /// The fingerprint of a job's working directory was taken, or could not be.
     Surveyed { step: StepPath, tree: Option<Digest> },

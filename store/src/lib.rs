@@ -171,7 +171,7 @@ pub trait Store: Send + Sync {
     /// The stream's last snapshot. It is a cache, so the caller must check it.
     fn snapshot(&self, stream: &str) -> Pending<Option<Vec<u8>>>;
 
-    /// Replaces the stream's snapshot.
+    /// Replaces the stream's snapshot, or removes it if there are no bytes.
     fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()>;
 
     /// Tells the listener of every later change. It may be spared this handle's own, unless it wants them too.

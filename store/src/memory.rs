@@ -122,7 +122,7 @@ impl Store for Memory {
     }
 
     fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()> {
-        self.with(stream, |stream| stream.snapshot = Some(bytes));
+        self.with(stream, |stream| stream.snapshot = Some(bytes).filter(|bytes| !bytes.is_empty()));
         Pending::ready(())
     }
 

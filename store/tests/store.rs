@@ -148,6 +148,8 @@ fn calls_take_effect_in_the_order_made() {
             (block_on(saved), block_on(read).unwrap().unwrap().tip.len, block_on(snapshot)),
             (Ok(()), 20, Ok(Some(vec![5])))
         );
+        block_on(store.save_snapshot("a", Vec::new())).unwrap();
+        assert_eq!(block_on(store.snapshot("a")), Ok(None));
     });
 }
 

@@ -1,6 +1,7 @@
-"""Measures recoup beside DBOS and LangGraph. `run.sh` prepares what it needs, and starts it."""
+"""Measures recoup beside Restate, DBOS and LangGraph. `run.sh` prepares what it needs, and starts it."""
 
 import argparse
+import json
 import os
 import platform
 import re
@@ -12,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import page
-from measure import PEERS, Bench
+from measure import LIBRARIES, Bench
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -26,11 +27,14 @@ def setting(rounds: int, scratch: Path) -> str:
     peers = ", ".join(
         f"{name} {version(name)}" for name in ("dbos", "langgraph", "langgraph-checkpoint-sqlite")
     )
+    packages = json.loads(Path(__file__).with_name("package.json").read_text())["dependencies"]
+    restate = ", ".join(f"{name.partition('/')[2]} {wanted}" for name, wanted in packages.items())
     return (
         f"{rounds} rounds on {os.cpu_count()} cores ({processor[0]}) "
         f"and {ask('df', '--output=fstype', scratch)[1]}, "
         f"with Rust {ask('rustc', '--version')[1]}, Python {platform.python_version()},\n"
-        f"SQLite {sqlite3.sqlite_version}, {peers}."
+        f"SQLite {sqlite3.sqlite_version}, {peers},\n"
+        f"Node {ask('node', '--version')[0].lstrip('v')}, {restate}."
     )
 
 
@@ -53,7 +57,7 @@ def main() -> None:
         parts = [page.ratios(rounds), page.absolutes(rounds)]
         if server:
             parts.append(page.on_server(rounds, ask("psql", "-Atc", "show server_version", server)[0]))
-        contenders = ("Rust", "Python", "command", *PEERS)
+        contenders = ("Rust", "Python", "command", *LIBRARIES)
         executions = {who: (bench.executions(who, 2), bench.executions(who, 0)) for who in contenders}
     results = "\n\n".join([*parts, page.behaviour(executions), setting(options.rounds, options.scratch)])
     print(results)

@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -11,7 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
 
-PEERS = ("DBOS", "DBOS, WAL", "LangGraph")
+# The peers that are Python libraries, and all of them.
+LIBRARIES = ("DBOS", "DBOS, WAL", "LangGraph")
+PEERS = (*LIBRARIES, "Restate")
+# How many steps every contender's runs have, when there is one and when there are many.
+ALONE, TOGETHER = 500, 20
 DRIVERS = (1, 2, 4)
 RESTARTS = 16
 
@@ -26,6 +32,10 @@ class Result:
     """Its largest resident set, in bytes."""
 
 
+def disk(place: Path) -> int:
+    return sum(file.stat().st_blocks * 512 for file in place.rglob("*"))
+
+
 class Bench:
     def __init__(self, command: Path, steps: Path, scratch: Path) -> None:
         self.command, self.scratch, self.serial = command, scratch, itertools.count()
@@ -36,6 +46,7 @@ class Bench:
             "DBOS": [*python, str(here / "with_dbos.py")],
             "DBOS, WAL": ["env", "WAL=1", *python, str(here / "with_dbos.py")],
             "LangGraph": [*python, str(here / "with_langgraph.py")],
+            "Restate": ["node", str(here / "with_restate.mjs")],
         }
         self.prepared: dict[tuple[object, ...], Path] = {}
 
@@ -57,13 +68,17 @@ class Bench:
     def seconds(self, who: str, work: str, place: Path, *numbers: int) -> float:
         return self.run(who, work, place, *numbers).seconds or sys.exit(f"{who} gave no time for {work}")
 
-    def after(self, who: str, work: str, *numbers: int) -> Path:
-        """A copy of what this work leaves, which is itself done only once."""
+    def left_by(self, who: str, work: str, *numbers: int) -> Path:
+        """What this work leaves. It is done only once."""
         if (key := (who, work, *numbers)) not in self.prepared:
             self.prepared[key] = self.fresh()
             self.run(who, work, self.prepared[key], *numbers)
+        return self.prepared[key]
+
+    def after(self, who: str, work: str, *numbers: int) -> Path:
+        """A copy of that."""
         place = self.fresh()
-        shutil.copytree(self.prepared[key].parent, place.parent, dirs_exist_ok=True)
+        shutil.copytree(self.left_by(who, work, *numbers).parent, place.parent, dirs_exist_ok=True)
         return place
 
     def by_command(self, place: Path, *words: str | Path) -> tuple[float, int]:
@@ -72,7 +87,18 @@ class Bench:
         return time.perf_counter() - began, done.returncode
 
     def median_of(self, place: Path, *words: str) -> float:
-        return sorted(self.by_command(place, *words)[0] for _ in range(9))[4]
+        times, statuses = zip(*(self.by_command(place, *words) for _ in range(21)), strict=True)
+        return statistics.median(times) if not any(statuses) else sys.exit(f"{words} failed")
+
+    def reading(self, runs: int) -> Round:
+        """The time of two commands, in a ledger of so many ended runs of 100 steps."""
+        place = self.left_by("Rust", "tasks", runs, 100)
+        listed = json.loads(subprocess.check_output([self.command, "list", "--json", "--ledger", place]))
+        run = listed[len(listed) // 2]["run"]
+        return {
+            f"status {100 * runs}": self.median_of(place, "status", run),
+            f"inbox {100 * runs}": self.median_of(place, "inbox"),
+        }
 
     def command_rate(self, steps: int) -> float:
         place = self.fresh()
@@ -92,38 +118,29 @@ class Bench:
 
         got["floor"] = 2000 / self.seconds("Rust", "floor", self.fresh(), 2000)
         for who in ("Rust", "Python", *PEERS):
-            rate(f"{who} 1", who, "steps", 1, 500)
-            rate(f"{who} 64", who, "tasks" if who == "Python" else "steps", 64, 10 if who in PEERS else 100)
-        rate("Rust 1000", "Rust", "tasks", 1000, 20)
+            rate(f"{who} 1", who, "steps", 1, ALONE)
+            rate(f"{who} 64", who, "steps", 64, TOGETHER)
+        rate("Restate 1000", "Restate", "steps", 1000, TOGETHER)
+        rate("Rust 1000", "Rust", "tasks", 1000, TOGETHER, many := self.fresh())
+        got["unpruned"] = disk(many)
+        subprocess.run([self.command, "prune", "--older-than=0s", "--ledger", many], check=True, stdout=PIPE)
+        got["pruned"] = disk(many)
         rate("Rust long", "Rust", "steps", 1, 5000, long := self.fresh())
-        got["disk"] = sum(file.stat().st_blocks * 512 for file in long.rglob("*")) / 5000
+        got["disk"] = disk(long) / 5000
         got["spawn"] = 500 / self.seconds("Rust", "spawn", self.fresh(), 500)
         got["command"], got["command long"] = self.command_rate(500), self.command_rate(5000)
-        for who in ("Rust", "Python", *PEERS):
+        for who in ("Rust", "Python", *LIBRARIES):
             got[f"{who} resume"] = self.seconds(who, "resume", self.after(who, "resume", 2000), 2000)
-        for ended in (1000, 10_000):
-            rate(f"among {ended}", "Rust", "steps", 1, 500, place := self.after("Rust", "tasks", ended, 1))
-            got[f"inbox {ended}"] = self.median_of(place, "inbox")
-        full = self.after("Rust", "tasks", 64, 500)
-        got["scan"], got["replay"] = self.seconds("Rust", "scan", full), self.seconds("Rust", "replay", full)
-        return got
+        return got | self.reading(10) | self.reading(10_000)
 
     def on_server(self, server: str) -> Round:
         """64 runs at once on PostgreSQL, shared between several driving processes."""
         got: Round = {}
-        for (who, steps), drivers in itertools.product(
-            (("Rust", 100), ("Python", 50), ("DBOS", 10)), DRIVERS
-        ):
+        for who, drivers in itertools.product(("Rust", "Python", "DBOS"), DRIVERS):
             database = f"d{next(self.serial)}"
             subprocess.run(["psql", "-qc", f"create database {database}", server], check=True)
-            work = "steps" if who == "DBOS" else "tasks"
-            words = [
-                *self.contenders[who],
-                work,
-                f"{server.rpartition('/')[0]}/{database}",
-                str(64 // drivers),
-                str(steps),
-            ]
+            url = f"{server.rpartition('/')[0]}/{database}"
+            words = [*self.contenders[who], "steps", url, str(64 // drivers), str(TOGETHER)]
             with contextlib.ExitStack() as stack:
                 started = []
                 for _ in range(drivers):
@@ -133,7 +150,7 @@ class Bench:
                     started.append((driver.stdin, driver.stdout))
                 for go, _ in started:
                     go.close()
-                got[f"{who} by {drivers}"] = 64 * steps / max(float(told.read()) for _, told in started)
+                got[f"{who} by {drivers}"] = 64 * TOGETHER / max(float(told.read()) for _, told in started)
         return got
 
     def executions(self, who: str, fatal: int) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 from matplotlib.ticker import NullLocator, StrMethodFormatter
-from measure import DRIVERS, PEERS, RESTARTS, Round
+from measure import DRIVERS, LIBRARIES, PEERS, RESTARTS, Round
 
 Figure = Callable[[Round], float]
 
@@ -16,40 +16,35 @@ def over(top: str, bottom: str) -> Figure:
     return lambda got: got[top] / got[bottom]
 
 
-def over_peers(top: str, work: str) -> Figure:
-    return lambda got: got[top] / max(got[f"{peer} {work}"] for peer in PEERS)
-
-
-def dbos_resume(got: Round) -> float:
-    return min(got["DBOS resume"], got["DBOS, WAL resume"]) / got["Rust resume"]
+def over_libraries(top: str, work: str) -> Figure:
+    return lambda got: got[top] / max(got[f"{peer} {work}"] for peer in LIBRARIES)
 
 
 def memory(got: Round) -> float:
-    return got["Rust 64 peak"] / min(got[f"{peer} 64 peak"] for peer in PEERS)
+    return got["Python 64 peak"] / min(got[f"{peer} 64 peak"] for peer in LIBRARIES)
+
+
+def among_many(command: str) -> Figure:
+    return over(f"{command} 1000000", f"{command} 1000")
 
 
 TARGETS: list[tuple[str, str, Figure, str, float]] = [
-    ("One run, Rust", "rate / the floor", over("Rust 1", "floor"), "≥", 1 / 3),
-    ("One run, Rust", "rate / the fastest peer's", over_peers("Rust 1", "1"), "≥", 3),
-    ("64 runs, Rust", "rate / the fastest peer's", over_peers("Rust 64", "64"), "≥", 20),
-    ("1,000 runs, async Rust", "rate / the fastest peer's at 64", over_peers("Rust 1000", "64"), "≥", 50),
-    ("One run, Python", "rate / the fastest peer's", over_peers("Python 1", "1"), "≥", 2),
-    ("64 runs, Python", "rate / the fastest peer's", over_peers("Python 64", "64"), "≥", 10),
+    ("One run, Rust", "rate / the floor", over("Rust 1", "floor"), "≥", 0.7),
+    ("One run, Rust", "rate / Restate's", over("Rust 1", "Restate 1"), "≥", 5),
+    ("64 runs, Rust", "rate / Restate's", over("Rust 64", "Restate 64"), "≥", 8),
+    ("1,000 runs, async Rust", "rate / Restate's", over("Rust 1000", "Restate 1000"), "≥", 10),
+    ("One run, Python", "rate / the faster library's", over_libraries("Python 1", "1"), "≥", 4),
+    ("64 runs, Python", "rate / the faster library's", over_libraries("Python 64", "64"), "≥", 15),
+    ("Resume after 2,000 steps", "Rust's time / LangGraph's", over("Rust resume", "LangGraph resume"), "≤", 1),
+    ("The same", "Python's time / LangGraph's", over("Python resume", "LangGraph resume"), "≤", 5),
+    ("`status`", "time among 1,000,000 steps / among 1,000", among_many("status"), "≤", 2),
+    ("`inbox`", "the same", among_many("inbox"), "≤", 2),
+    ("Disk", "KB a step", lambda got: got["disk"] / 1000, "≤", 0.6),
+    ("Pruning every run", "disk after / before", over("pruned", "unpruned"), "≤", 0.1),
     ("The command", "a step / a spawn and a synced append", over("spawn", "command"), "≤", 2.5),
-    ("Resume after 2,000 steps", "DBOS's time / Rust's", dbos_resume, "≥", 50),
-    (
-        "Resume after 2,000 steps",
-        "Rust's time / LangGraph's",
-        over("Rust resume", "LangGraph resume"),
-        "≤",
-        2,
-    ),
     ("5,000 steps in a run, Rust", "a step / one of 500", over("Rust 1", "Rust long"), "≤", 1.3),
     ("5,000 steps, the command", "a step / one of 500", over("command", "command long"), "≤", 1.3),
-    ("10,000 ended runs", "a step / one among 1,000", over("among 1000", "among 10000"), "≤", 1.3),
-    ("Replay from the ledger", "rate / a bare sled scan's", over("scan", "replay"), "≥", 0.5),
-    ("Memory with 64 runs, Rust", "peak / the leanest peer's", memory, "≤", 1 / 3),
-    ("Disk", "KB a step", lambda got: got["disk"] / 1000, "≤", 1),
+    ("Memory with 64 runs, Python", "peak / the leaner library's", memory, "≤", 1),
 ]
 
 
@@ -77,18 +72,20 @@ def ratios(rounds: list[Round]) -> str:
 
 def absolutes(rounds: list[Round]) -> str:
     def median(name: str, scale: float = 1) -> str:
-        return number(statistics.median(got[name] for got in rounds) * scale)
+        return number(statistics.median(got[name] for got in rounds) * scale) if name in rounds[0] else ""
 
     def row(who: str) -> list[str]:
-        rates = [median(f"{who} 1"), median(f"{who} 64")]
-        return [label(who), *rates, median(f"{who} resume", 1e3), median(f"{who} 64 peak", 1e-6)]
+        rates = [median(f"{who} {runs}") for runs in (1, 64, 1000)]
+        # Restate's server and service are two processes.
+        peak = median(f"{who} 64 peak", 1e-6) if who != "Restate" else ""
+        return [label(who), *rates, median(f"{who} resume", 1e3), peak]
 
-    header = ["", "One run, steps/s", "64 runs, steps/s", "Resume, ms", "Memory with 64, MB"]
+    header = ["", "One run, steps/s", "64 runs", "1,000 runs", "Resume, ms", "Memory with 64, MB"]
     return (
         f"{table(header, *map(row, ('Rust', 'Python', *PEERS)))}\n\n"
-        f"The floor made {median('floor')} appends a second, 1,000 async runs {median('Rust 1000')} steps, "
-        f"and the command {median('command')}.\n`inbox` took {median('inbox 1000', 1e3)} ms beside 1,000 "
-        f"ended runs, and {median('inbox 10000', 1e3)} ms beside 10,000."
+        f"The floor made {median('floor')} appends a second, and the command {median('command')} steps.\n"
+        f"Among 1,000,000 steps, `status` took {median('status 1000000', 1e3)} ms "
+        f"and `inbox` {median('inbox 1000000', 1e3)} ms."
     )
 
 
@@ -116,7 +113,7 @@ def behaviour(executions: dict[str, tuple[int, int]]) -> str:
 
 def plot(rounds: list[Round], file: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "recoup", "font.size": 9})
-    figure, panels = plt.subplots(1, 2, figsize=(8, 2.3), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(8, 2.6), sharey=True, layout="constrained")
     names = ["Rust", "Python", *PEERS]
     for panel, work, title in zip(panels, ("1", "64"), ("One run", "64 runs at once"), strict=True):
         rates = [statistics.median(got[f"{who} {work}"] for got in rounds) for who in names]

@@ -3,6 +3,9 @@
 //! A step that waits for a time stays in place, and so keeps its pass open. That is right while any other step is
 //! at work. Once none is, it gives way if a halted step could go on in a new pass, if the pass has failed, or if its
 //! driver is a worker's.
+//!
+//! If the driver waits at gates, a step that waits for a person or a message stays in place too, but only while it is
+//! the one such step. A host may go through its items a few at a time, and they must not all be left standing at gates.
 
 use event_listener::{Event as Bell, EventListener};
 use futures_lite::future::or;
@@ -32,6 +35,8 @@ struct Facts {
     recalls: u64,
     /// Whether the pass will end in an error.
     has_failed: bool,
+    /// Whether a step stays in place for a person or a message.
+    has_one_staying: bool,
 }
 
 /// What would let one of the pass's halted steps go on.
@@ -56,7 +61,24 @@ impl Drop for Busy {
     }
 }
 
+/// The place of the one step that stays, for as long as it is kept.
+pub struct Staying<'a>(&'a Branches);
+
+impl Drop for Staying<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.facts).has_one_staying = false;
+    }
+}
+
 impl Branches {
+    /// `None` if any other step is at work, has halted or stays.
+    pub fn stay(&self) -> Option<Staying<'_>> {
+        let mut facts = lock(&self.facts);
+        let is_alone = facts.busy == 0 && facts.halted.is_none() && !facts.has_one_staying;
+        facts.has_one_staying |= is_alone;
+        is_alone.then(|| Staying(self))
+    }
+
     pub fn busy(self: &Arc<Self>) -> Busy {
         let mut facts = lock(&self.facts);
         facts.busy += 1;
@@ -104,9 +126,18 @@ impl Branches {
     }
 
     pub async fn until_failed(&self) {
+        self.until(|facts| facts.has_failed).await;
+    }
+
+    /// Returns once the pass can no longer end with a value.
+    pub async fn until_failed_or_halted(&self) {
+        self.until(|facts| facts.has_failed || facts.halted.is_some()).await;
+    }
+
+    async fn until(&self, holds: fn(&Facts) -> bool) {
         loop {
             let noted = self.listen();
-            if lock(&self.facts).has_failed {
+            if holds(&lock(&self.facts)) {
                 return;
             }
             noted.await;

@@ -221,7 +221,7 @@ impl Context {
         }
         let mut state = journal.state();
         for charge in self.charges() {
-            _ = advance(&mut state, &charge, journal.now());
+            _ = advance(Arc::make_mut(&mut state), &charge, journal.now());
         }
         state.steps[self.step()].has_overspent
     }

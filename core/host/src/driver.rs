@@ -70,7 +70,8 @@ impl Drop for Claim {
 }
 
 impl Driver {
-    pub(crate) fn new(session: Session, timers: Arc<Timers>, mut claim: Option<Claim>) -> Self {
+    pub(crate) fn new(session: Session, mut claim: Option<Claim>) -> Self {
+        let timers = session.timers.clone();
         if let Some(claim) = &mut claim {
             claim.timers = Some(BACKGROUND.spawn(timers.clone().serve()));
         }

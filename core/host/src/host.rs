@@ -89,8 +89,9 @@ impl Host {
             read_ahead: Default::default(),
             inputs: Default::default(),
             environment: Default::default(),
+            timers: Timers::new(journal, options),
         };
-        Ok(Driver::new(session, Timers::new(journal, options), claim))
+        Ok(Driver::new(session, claim))
     }
 
     /// Starts a run of a function for a worker to drive, and returns once that is on disk. The same call again

@@ -10,6 +10,7 @@ use crate::pools::Desk;
 use crate::read_ahead::ReadAhead;
 use crate::shift::Shift;
 use crate::slots::{Lines, Slots};
+use crate::timers::Timers;
 use crate::waiters::{Condition, Waiters};
 use futures_lite::future::or;
 use recoup_common::lock;
@@ -26,6 +27,7 @@ pub struct Session {
     /// This driver's place among the run's drivers.
     pub number: u32,
     pub lease: Lease,
+    pub timers: Arc<Timers>,
     pub hook: Arc<dyn Hook>,
     pub local: Arc<dyn LocalWork>,
     pub notifiers: Notifiers,
@@ -71,6 +73,11 @@ impl Session {
     pub fn stopping(&self) -> Option<Stop> {
         let shift_is_over = self.shift.as_ref().is_some_and(Shift::is_over);
         self.ledger().stopping().or(shift_is_over.then_some(Stop::Gracefully))
+    }
+
+    /// Whether a step may wait for a person in place. A scheduler has other steps to start, and a worker other runs.
+    pub fn stays_at_gates(&self) -> bool {
+        self.timers.driver_waits() && !self.is_scheduled && self.shift.is_none()
     }
 
     pub fn is_leaving(&self) -> bool {

@@ -95,6 +95,18 @@ impl Timers {
         }
     }
 
+    /// For as long as the result is kept, the pass waits for a person, and no further step is about to fail.
+    pub(crate) fn pause_passing(&self) -> impl Drop {
+        struct Paused<'a>(&'a Timers);
+        impl Drop for Paused<'_> {
+            fn drop(&mut self) {
+                self.0.set_passing(true);
+            }
+        }
+        self.set_passing(false);
+        Paused(self)
+    }
+
     /// Until when a notification waits for gates that fail alike.
     fn gathers_until(&self, state: &State, duty: Duty) -> Option<Time> {
         let Duty::Notify(About::Gate(gate)) = duty else { return None };

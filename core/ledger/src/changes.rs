@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 const BACKLOG: usize = 4096;
 /// A look at every live run goes through this many at a time, so that a large ledger is never in memory at once.
 const PAGE: usize = 2048;
-/// Each look takes a turn at the database, which busy drivers in other processes must give up.
+/// A run that is being driven changes thousands of times a second, and each look reads what has been written.
 const PACE: Duration = Duration::from_millis(100);
 
 /// Tells which runs have changed, in any process. It costs nothing while none does.
@@ -154,7 +154,7 @@ impl Changes {
             let closed = self.live.range::<str, _>(range).filter(|run| !listed.contains(run.as_ref()));
             noticed.extend(closed.map(|run| (run.to_string(), u64::from(u32::MAX))));
         }
-        // A run that this process is driving needs no turn at the database.
+        // A run that this process is driving need not be read.
         noticed.retain(|run, len| {
             let known = self.ledger.open_journal(run).filter(|journal| journal.seq() >= *len);
             known.map(|journal| runs.push(Packed::of(&journal.peek(Summary::of)))).is_none()

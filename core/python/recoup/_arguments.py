@@ -25,6 +25,7 @@ from ._wire import as_text, tell
 Declared = tuple[str, str | None, bool]
 
 _OPAQUE = "<not compared>"
+_SORTED = json.JSONEncoder(sort_keys=True)
 _AS_TEXT = (Number, Enum, date, time, timedelta, UUID, PurePath, range)
 
 
@@ -49,7 +50,9 @@ def declare(signature: Signature, bound: Mapping[str, Any], ignore: Collection[s
                 if key not in ignore:
                     # A keyword may be spelt like a parameter that takes no keyword.
                     named.append((f"{name}.{key}" if key in signature.parameters else key, *spell(item)))
-        elif (spelt := spell(value)) != spell(parameter.default) or not spelt[1]:
+            continue
+        spelt = spell(value)
+        if parameter.default is Parameter.empty or not spelt[1] or spelt != spell(parameter.default):
             named.append((name, *spelt))
     return named
 
@@ -102,7 +105,7 @@ def spell(value: object) -> tuple[str | None, bool]:
     opaque: list[object] = []
     try:
         plain = _plain(value, opaque)
-        return None if plain is _OPAQUE else json.dumps(plain, sort_keys=True), not opaque
+        return None if plain is _OPAQUE else _SORTED.encode(plain), not opaque
     except Exception:
         # It holds itself, say, or a field that was never set. The step may still have a use for it.
         return None, False

@@ -77,6 +77,8 @@ class BaseStep:
         # A method's object, once it has one.
         self._owner: tuple[object, ...] = ()
         self._signature = signature.replace(parameters=parameters[self._is_a_method :])
+        is_plain = all(it.kind is it.POSITIONAL_OR_KEYWORD for it in self._signature.parameters.values())
+        self._places = list(self._signature.parameters) if is_plain else []
         self._annotations = Annotations(function, self._signature)
         self._options: AnyOptions = {"name": getattr(function, "__name__", "")}
         self._compensator: str | None = None
@@ -122,6 +124,10 @@ class BaseStep:
         if said.get("many") and said.get("irreversible"):
             why = "a changed argument would make a new call, and repeat its work; give each call a `name`"
             raise Invalid(f"{self.__name__} is irreversible, so it cannot have `many`: {why}")
+        helpers: list[object] = [self.function, *(said.get(name) for name in _HELPERS)]
+        helpers += [tier.notify for tier in said.get("tiers", ())]
+        helpers += said.get("notifiers", {}).values()
+        self._needs_a_loop = any(map(is_async, filter(None, helpers)))
         if "compensate" in options:
             self._compensator = self.__name__ if said["compensate"] else None
         self._declared = {name: said[name] for name in _LIMITS if name in said} | {
@@ -129,7 +135,6 @@ class BaseStep:
             "compensator": self._compensator,
             "verified": bool(said.get("verify")),
         }
-        # A loop renames a step for every call, and that needs no second check.
         if not options.keys().isdisjoint(_LIMITS):
             tell(_checker.get(), "check-step", self._declared)
         if undo := options.get("compensate"):
@@ -137,7 +142,12 @@ class BaseStep:
 
     def _using(self, options: AnyOptions) -> Any:
         other = self._copy()
-        other._adopt(options)
+        # A loop renames a step for every call, and that needs no second check.
+        if options.keys() == {"name"}:
+            other._options = self._options | options
+            other.__name__ = options["name"]
+        else:
+            other._adopt(options)
         return other
 
     def _check(self, runtime: Runtime, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -146,19 +156,22 @@ class BaseStep:
             raise TypeError(f"{self.__name__} is a method, so call it on an object")
         self._annotations.result()
         try:
-            bound = self._signature.bind(None, *args, **kwargs).arguments
+            bound = self._bind(args, kwargs)
         except TypeError as error:
             raise TypeError(f"{self.__name__}: {error}") from None
         if runtime is BLOCKING:
-            helpers: list[object] = [self._options.get(name) for name in _HELPERS]
-            helpers += [tier.notify for tier in self._options.get("tiers", ())]
-            helpers += self._options.get("notifiers", {}).values()
-            if any(map(is_async, filter(None, [self.function, *helpers]))):
+            if self._needs_a_loop:
                 raise TypeError(f"{self.__name__} has an async function, which a plain run cannot await")
         elif self._workflow and not is_async(self.function):
             raise TypeError(f"{self.__name__} is a plain workflow, which would block an async one")
         # The first is the context or the run, unless `*args` holds the others too.
         return bound if next(iter(bound.values())) else dict(list(bound.items())[1:])
+
+    def _bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`bind` is slow, and most calls just give each parameter in its place."""
+        if not kwargs and len(args) + 1 == len(self._places):
+            return dict(zip(self._places, (None, *args), strict=True))
+        return self._signature.bind(None, *args, **kwargs).arguments
 
     def _call(self, first: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> partial[Any]:
         return partial(self.function, *self._owner, first, *afresh(args), **afresh(kwargs))

@@ -74,8 +74,10 @@ class Runtime:
 
     async def call(self, call: partial[Any], ended: Callback = bool, *, aside: bool = False) -> Any:
         """`ended` is called the moment that the function ends, and on its thread."""
-        with _then(ended):
+        try:
             value = call()
+        finally:
+            ended()
         if inspect.iscoroutine(value):
             value.close()
             raise Deterministic(f"{value.__qualname__} is async, and a plain run cannot await it")

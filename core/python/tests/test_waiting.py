@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import aclosing
 from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import longer_and_longer, until
@@ -147,3 +148,34 @@ def test_a_subscriber_hears_of_open_gates_and_of_new_ones(face, ledger):
     heard = face(listen()) if face.is_async else [approve(gate) for gate in islice(ledger.gates(), 2)]
     host.join()
     assert heard == ["first", "second"]
+
+
+def test_a_workflow_that_stays_through_its_gates_is_called_once(face):
+    passes = []
+    tier = recoup.Tier("1h", lambda gate: face.ledger.respond(gate.id, "approve"))
+
+    @face.workflow(wait=True, tiers=[tier])
+    def ask(run):
+        passes.append(run.id)
+        for number in range(20):
+            yield run.approval(f"ask{number}", "Go on?")
+
+    face(ask.run("r"))
+    assert passes == ["r"]
+
+
+def test_items_that_are_taken_a_few_at_a_time_do_not_stand_behind_those_at_gates(ledger):
+    told = []
+
+    def answer_once_all_have_asked(gate):
+        told.append(gate.id)
+        for id in told if len(told) == 5 else []:
+            ledger.respond(id, "approve")
+
+    @ledger.workflow(wait=True, tiers=[recoup.Tier("1h", answer_once_all_have_asked)])
+    def ask(run):
+        with ThreadPoolExecutor(2) as pool:
+            asked = [pool.submit(run.approval, f"ask{number}", "Go on?") for number in range(5)]
+        return [each.result() for each in asked]
+
+    assert ask.run("r") == [None] * 5

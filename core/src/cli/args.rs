@@ -195,7 +195,7 @@ pub enum Verb {
         #[arg(long, value_name = "[STEP.]BUDGET=VALUE", value_parser = super::what_if::setting)]
         set: Vec<Setting>,
     },
-    /// Check the whole ledger for damage: its head, hash chains, decisions, snapshots and artifacts
+    /// Check the whole ledger for damage: its log, database, hash chains, decisions, snapshots and artifacts
     Fsck,
     /// Remove runs that have ended. Their ids cannot be used again
     Prune {

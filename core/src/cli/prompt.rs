@@ -7,7 +7,7 @@ use super::reply::reply;
 use crate::{AsyncLedger, Diagnosis, Error, Gate, GateId, Offer, Reply, RunId};
 use recoup_common::form::FormField;
 use recoup_common::text::suggestion;
-use recoup_projector::display::{harmless, list};
+use recoup_projector::display::{harmless, lasting, list};
 use recoup_replay::with_item;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
@@ -49,9 +49,11 @@ pub async fn ask(ledger: &AsyncLedger, ids: &[GateId], mut extras: Extras) -> Re
 
 /// A sentence, and then at most `most` of the pieces of work, latest first.
 pub async fn what_reject_undoes(ledger: &AsyncLedger, run: &RunId, most: usize) -> Result<String, Error> {
-    let work = ledger.checkpoint(run.as_str()).await?.standing_work().await?;
+    let checkpoint = ledger.checkpoint(run.as_str()).await?;
+    let work = checkpoint.standing_work().await?;
+    let lasting = lasting(checkpoint.lasting_work()).map(|it| it + "\n").unwrap_or_default();
     if work.is_empty() {
-        return Ok(format!("reject ends all of {run}, which has no work to undo.\n"));
+        return Ok(format!("reject ends all of {run}, which has no work to undo.\n{lasting}"));
     }
     let mut text = format!("reject ends all of {run}, and undoes {}:\n", count(work.len(), "step"));
     for (step, item) in work.iter().take(most) {
@@ -60,7 +62,7 @@ pub async fn what_reject_undoes(ledger: &AsyncLedger, run: &RunId, most: usize) 
     if work.len() > most {
         text += &format!("  … and {} more, which `recoup show` lists\n", work.len() - most);
     }
-    Ok(text)
+    Ok(text + &lasting)
 }
 
 async fn load(ledger: &AsyncLedger, ids: &[GateId]) -> Result<Vec<Gate>, Error> {

@@ -7,9 +7,11 @@ use std::process::Command;
 
 /// `recoup` under a wall clock that is off by what the file `offset` says at each moment.
 fn skewed(harness: &Harness, words: &str) -> Command {
-    let library = Said::by(harness.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
+    // It fails if a process that was killed under it had the same id, so it gets a few tries.
+    let ask = |_| Said::by(harness.program("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
+    let library = (0..5).map(ask).find(|said| said.code == Some(0)).expect("faketime runs");
     let mut command = harness.command(words);
-    command.env("LD_PRELOAD", library.exits(0).stdout.trim());
+    command.env("LD_PRELOAD", library.stdout.trim());
     command.env("FAKETIME_TIMESTAMP_FILE", harness.path("offset"));
     command.envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
     command

@@ -144,3 +144,19 @@ fn what_another_step_writes_between_two_attempts_is_not_the_engines_work() {
     run(&harness, flow, "--jobs 1").exits(0);
     assert_eq!(harness.lines("ran").len(), 4);
 }
+
+#[test]
+fn an_export_grows_in_step_with_the_attempts_and_still_explains_from_all_of_them() {
+    let harness = pair("exit 1", "exit 1");
+    run(&harness, "step = [{ name = 'work', engine = 'a', brief = 'Work.' }]", "").exits(3);
+    let mut sizes = Vec::new();
+    for gate in 1..=6 {
+        harness.recoup(&format!("respond demo:{gate} retry --resume")).exits(3);
+        sizes.push(harness.recoup("export demo").exits(0).stdout.matches(r#""took""#).count());
+    }
+    assert_eq!(sizes[5] - sizes[4], sizes[1] - sizes[0]);
+    harness.write("demo.jsonl", harness.recoup("export demo").stdout);
+    let routed = harness.lines("demo.jsonl").iter().rposition(|line| line.contains(r#""routed""#)).unwrap();
+    let explained = harness.recoup(&format!("explain demo.jsonl {}", routed + 1)).exits(0);
+    assert_eq!(explained.stdout.matches(" died after ").count(), 8);
+}

@@ -1,5 +1,6 @@
 //! What each format version stored. These fixtures are never made again: a later release must open them.
 
+mod format_2;
 mod going_on;
 mod reading;
 mod variants;

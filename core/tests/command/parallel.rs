@@ -130,3 +130,37 @@ fn a_generators_new_names_earn_no_budget() {
     harness.run().exits(3).says("no generation is left");
     assert_eq!(harness.lines("ran"), ["plan/try1", "plan/try1", "plan/try1", "plan/try2", "plan/try3"]);
 }
+
+#[test]
+fn every_item_finds_the_whole_list_whatever_others_did_to_theirs_and_an_untouched_copy_is_not_written_again()
+{
+    let harness = Harness::with(
+        "step = [{ name = 'list', run = 'cat list' }, { name = 'each', foreach = 'list', concurrency = 1, run = 'sh item' }]",
+    );
+    let harms = ["read", "read", "append", "overwrite", "remove", "link", "chmod", "read", "read"];
+    let items: Vec<_> = harms.iter().map(|harm| json!({ "harm": harm, "text": "x".repeat(5000) })).collect();
+    harness.write("list", json!(items).to_string());
+    harness.write(
+        "item",
+        r#"set -e; file=$RECOUP_ARTIFACTS/list
+        cmp list "$file"; [ ! -x "$file" ]; cp "$RECOUP_CONTEXT" "context${RECOUP_STEP#each/}"
+        stat -c '%i %w' "$file" "$RECOUP_CONTEXT" | xargs >> files
+        case $RECOUP_ITEM in
+            *append*) echo more | tee -a "$file" >> "$RECOUP_CONTEXT" ;;
+            *overwrite*) printf '{' | dd of="$file" conv=notrunc; printf '[' | dd of="$RECOUP_CONTEXT" conv=notrunc ;;
+            *remove*) rm "$file" "$RECOUP_CONTEXT" ;;
+            *link*) ln "$RECOUP_CONTEXT" kept ;;
+            *chmod*) chmod +x "$file" ;;
+        esac"#,
+    );
+    harness.run().exits(0);
+    for (number, item) in (1..).zip(&items) {
+        let context: serde_json::Value =
+            serde_json::from_str(&harness.read(&format!("context{number}"))).unwrap();
+        assert_eq!((&context["item"], &context["artifacts"]["list"]), (item, &json!(harness.read("list"))));
+    }
+    assert_eq!(harness.read("kept"), harness.read("context6"));
+    let files = harness.lines("files");
+    assert_eq!((files.len(), &files[0], &files[7]), (harms.len(), &files[2], &files[8]));
+    assert!(!harness.has(".recoup/work/demo"));
+}

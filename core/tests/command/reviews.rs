@@ -194,3 +194,20 @@ fn a_decline_is_taken_back_by_a_rerun_that_does_the_undone_work_again() {
     harness.recoup("respond demo.2 approve --resume").exits(0);
     assert_eq!(first_words(&harness.lines("ran")), ["draft", "format", "undo long", "draft", "send LONG"]);
 }
+
+#[test]
+fn an_approval_that_begins_an_items_sub_workflow_shows_that_item_and_hands_on_all_it_was_given() {
+    let harness = Harness::with(
+        "step = [{ name = 'list', run = 'echo ash; echo elm' }, { name = 'each', foreach = 'list', workflow = 'one.toml' }]",
+    );
+    harness.write(
+        "one.toml",
+        r#"step = [{ name = "ask", approval = "Pay?" }, { name = "pay", run = 'cp "$RECOUP_ARTIFACTS/ask" $RECOUP_ITEM' }]"#,
+    );
+    harness.run().exits(3);
+    for gate in harness.recoup("inbox --json").json().as_array().unwrap() {
+        assert_eq!(gate["artifacts"], serde_json::json!({ "list": gate["item"] }));
+    }
+    harness.recoup("respond demo:1-2 approve --resume").exits(0);
+    assert_eq!(harness.read("elm"), r#"{"list":"ash\nelm\n"}"#);
+}

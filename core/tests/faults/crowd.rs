@@ -1,11 +1,11 @@
-//! Many processes on one ledger, and one that stops while it holds the database.
+//! Many processes on one ledger, and one that stops during its turn at the log.
 
 use crate::audit::{audit, executions, harness_with};
 use crate::harness::wait_until;
 use rustix::process::Signal;
 use std::fs::{self, File};
 
-/// It never rests and never ends, so it gives the database up only because another wants it.
+/// It never rests and never ends, so it gives its turn up mostly because another wants it.
 const GREEDY: &str = r#"budget = { backoff = "0s", attempts = 10000 }
 step = [{ name = "work", run = ". ./note; echo $PPID > driver; exit 1" }]"#;
 
@@ -32,7 +32,7 @@ fn twenty_busy_processes_make_one_ledger_and_each_gets_its_turns() {
 
 #[test]
 #[ignore = "waits 15s"]
-fn a_process_that_is_stopped_while_it_holds_the_database_is_named() {
+fn a_process_that_is_stopped_while_it_writes_is_named_and_holds_no_reader_up() {
     let harness = harness_with(GREEDY);
     let driver = harness.start();
     let mut pid = String::new();
@@ -53,9 +53,10 @@ fn a_process_that_is_stopped_while_it_holds_the_database_is_named() {
         }
         !free
     });
-    for other in ["list", "cancel demo", "fsck"].map(|words| harness.spawn(words)) {
-        other.finish().exits(4).says(&format!("process {pid} holds the ledger"));
+    for reader in ["list", "status demo", "inbox", "export demo"] {
+        harness.recoup(reader).exits(0);
     }
+    harness.recoup("cancel demo").exits(4).says(&format!("process {pid} holds the ledger"));
     driver.signal(Signal::CONT);
     harness.recoup("cancel demo").exits(0);
     driver.finish().exits(1);

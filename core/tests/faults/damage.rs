@@ -11,9 +11,12 @@ step = [
     { name = "big", run = "seq 2000" },
     { name = "work", run = "[ $RECOUP_RUN = killed ] && sh hold it; exit 1" },
 ]"#;
-/// Long enough for a snapshot.
-const LONG: &str =
-    "step = [{ name = 'list', run = 'seq 32' }, { name = 'each', foreach = 'list', run = 'true' }]";
+/// Long enough for a snapshot, which only an unfinished run keeps.
+const LONG: &str = "step = [
+    { name = 'list', run = 'seq 32' },
+    { name = 'each', foreach = 'list', run = 'true' },
+    { name = 'ask', approval = 'Done?' },
+]";
 const KINDS: [&str; 16] = [
     "format",
     "head",
@@ -33,7 +36,8 @@ const KINDS: [&str; 16] = [
     "work/",
 ];
 /// Between them, these read every run and value.
-const READERS: [&str; 4] = ["list --json", "export done", "status killed --json", "status demo --json"];
+const READERS: [&str; 5] =
+    ["list --json", "export done", "status long --json", "status killed --json", "status demo --json"];
 
 #[derive(Debug)]
 enum Harm {
@@ -42,12 +46,14 @@ enum Harm {
     Flip(usize, u8),
 }
 
-/// A ledger with every kind of file: a run that completed, one whose driver was killed, and one that has used
+/// A ledger with every kind of file: a run that completed, a long one, one whose driver was killed, and one that has used
 /// two responses so large that the log went to sled. A third response is in the log alone.
 fn ledger() -> Harness {
     let harness = harness_with(FLOW);
     harness.write("long.toml", LONG);
-    harness.recoup("run long.toml --id done").exits(0);
+    harness.recoup("run long.toml --id long").exits(3);
+    harness.write("short.toml", "step = [{ name = 'big', run = 'seq 2000' }]");
+    harness.recoup("run short.toml --id done").exits(0);
     let driver = harness.spawn("run flow.toml --id killed");
     harness.held("it");
     driver.kill();

@@ -20,6 +20,7 @@ mod notifiers;
 mod outages;
 mod own_gates;
 mod reviews;
+mod staying;
 mod stories;
 mod waits;
 mod workers;

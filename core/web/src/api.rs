@@ -107,12 +107,13 @@ async fn list(
 
 async fn status(State(app): Shared, visitor: Visitor, Path(run): Path<String>) -> Answer<Json<RunReport>> {
     visitor.needs(Role::View)?;
-    Ok(Json(masked_report(&Checkpoint::load(app.host.ledger(), &run).await?).await?))
+    let run = Checkpoint::load(app.host.ledger(), &run).await?;
+    Ok(Json(masked_report(&run, visitor.holder.may(Role::Admin)).await?))
 }
 
-/// Whoever runs the command could read the ledger anyway, and gets artifacts as they are. A token's holder could not.
-async fn masked_report(run: &Checkpoint) -> Answer<RunReport> {
-    let mut report = run.report(true).await?;
+/// Artifacts are stored as they are, and may hold secrets from a driver's environment that this process cannot know.
+async fn masked_report(run: &Checkpoint, with_artifacts: bool) -> Answer<RunReport> {
+    let mut report = run.report(with_artifacts).await?;
     let secrets = run.journal().secrets().await?;
     for step in &mut report.steps {
         step.artifact = secrets.artifact(&step.artifact).unwrap_or(std::mem::take(&mut step.artifact));

@@ -92,8 +92,9 @@ impl App {
 
     async fn link_holder(&self, run: &str, secret: &str) -> Answer<Holder> {
         let ledger = self.host.ledger();
-        let gone =
-            || Problem(StatusCode::GONE, "this link is not known, has expired, or has been revoked".into());
+        let why = "this link is not known, has expired, or has been revoked; \
+                   someone who can sign in finds its gate in the inbox";
+        let gone = || Problem(StatusCode::GONE, why.into());
         let run = percent_decode_str(run).decode_utf8_lossy().parse().map_err(|_| gone())?;
         Access::load(ledger).await?.link_holder(ledger, &run, secret).await?.ok_or_else(gone)
     }

@@ -1,7 +1,7 @@
 //! What the lists need of every run and open gate, in memory.
 //!
-//! It reads the ledger only when a page asks, and then only the runs that have changed. So an idle server takes no
-//! turn at the store from anyone.
+//! It reads the ledger only when a page asks, and then only the runs that have changed. So an idle server costs
+//! nobody anything.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use recoup_common::lock;

@@ -143,26 +143,31 @@ impl StepRunner<'_> {
         Ok(scope.declare(name, spec, upstream)?.verified(self.step.verify.is_some() && !verifies_itself))
     }
 
-    /// What an approval shows and, if that is more than its item, what it completes with.
+    /// What an approval shows and, if that differs, what it completes with.
     async fn shown(&self, mut parts: BTreeMap<String, Option<Digest>>) -> Result<(Sealed, Sealed), Error> {
         let (scope, needs) = (self.scope, &self.inherited.needs);
         let mut needed = NeededSteps::by_name(&needs.steps);
-        let Some((item, list)) =
-            self.inherited.item.as_ref().zip(needs.source.as_ref()).filter(|_| self.step.foreach.is_some())
-        else {
-            return Ok((scope.seal_bundle(&Bundle::Map(needed)), Sealed::default()));
+        let all = scope.seal_bundle(&Bundle::Map(needed.clone()));
+        let Some((item, list)) = self.inherited.item.as_ref().zip(needs.source.as_ref()) else {
+            return Ok((all, Sealed::default()));
         };
         // As with its inputs, the rest of the list is nothing to an item.
         needed.retain(|name, _| {
             !needs.with_the_list.contains(name) && !self.inherited.holding_the_list.contains(name)
         });
         parts.append(&mut needed);
-        if parts.is_empty() {
+        let is_the_item = self.step.foreach.is_some();
+        if parts.is_empty() && is_the_item {
             return Ok((scope.seal(item)?, Sealed::default()));
         }
         let digest = scope.keep(item).await?;
         parts.insert(list.clone(), digest);
-        let result = Sealed { digest: digest.filter(|_| self.step.form.is_none()), blob: None };
+        let result = match &self.step.form {
+            Some(_) => Sealed::default(),
+            None if is_the_item => Sealed { digest, blob: None },
+            // It is the first step of an item's sub-workflow, and hands on all that it was given.
+            None => all,
+        };
         Ok((scope.seal_bundle(&Bundle::Map(parts)), result))
     }
 
@@ -270,6 +275,7 @@ impl StepRunner<'_> {
             step.discard_draft();
         }
         iteration.settle(&result).await;
+        needed.take_back(&iteration.workspace);
         let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
         // If the result did not reach the ledger, the next driver needs what is here.
         if !matches!(reported, Err(Halt::Error(_))) {

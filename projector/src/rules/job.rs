@@ -52,7 +52,7 @@ impl Decision<'_> {
             terms: step.spec.kind.terms()?.clone(),
             irreversible: step.spec.irreversible,
             max_attempts: step.allowance.starts,
-            history: step.chain.links.iter().filter_map(|link| link.dispatch.clone()).collect(),
+            history: step.chain.history(),
             paid,
             barred: self.barred_engines(path),
         })
@@ -61,9 +61,12 @@ impl Decision<'_> {
     /// Decides, and records the decision unless it is the one that already stands.
     fn route(&mut self, path: &StepPath, paid: Paid) -> Option<Choice> {
         let facts = self.facts(path, paid)?;
-        let route = Route { routing: reroute(&facts), facts };
+        let mut route = Route { routing: reroute(&facts), facts };
         let choice = route.routing.choice.clone();
         if self.step(path).chain.routes.last() != Some(&route) {
+            if !self.under_rules_1 {
+                route.facts.history = Vec::from_iter(route.facts.history.pop());
+            }
             self.emit(Event::Routed { step: path.clone(), route: Box::new(route) });
         }
         Some(choice)

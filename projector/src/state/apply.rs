@@ -84,7 +84,9 @@ impl State {
                 self.edit(step, |s| s.fingerprint = None);
                 self.fail(step, *attempt, None, failure, *diagnosis);
             }
-            Event::Routed { step, route } => self.edit(step, |s| s.chain.routes.push((**route).clone())),
+            Event::Routed { step, route } => {
+                self.edit(step, |s| s.chain.routes.push(s.chain.with_history(route)))
+            }
             Event::Surveyed { step, tree } => self.edit_link(step, |link| link.survey = Some(*tree)),
             Event::Denied { step, denials } => {
                 self.edit_link(step, |link| link.denials.extend_from_slice(denials));

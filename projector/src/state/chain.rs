@@ -50,6 +50,18 @@ impl Link {
 }
 
 impl Chain {
+    /// Its attempts that have ended, oldest first.
+    pub fn history(&self) -> Vec<Dispatch> {
+        self.links.iter().filter_map(|link| link.dispatch.clone()).collect()
+    }
+
+    /// The route of an event, with all the attempts that it was decided on.
+    pub fn with_history(&self, route: &Route) -> Route {
+        let mut route = route.clone();
+        route.facts.history = self.history();
+        route
+    }
+
     /// The decision that picked the engine of the attempt at this place.
     pub fn before(&self, place: usize) -> Option<&Route> {
         self.routes.iter().rfind(|route| route.facts.history.len() == place)

@@ -1,6 +1,7 @@
-//! Names of runs, steps and gates.
+//! Names of runs, steps and gates. A short one needs no allocation, since every decision copies dozens.
 
 use crate::derives::*;
+use compact_str::{CompactString, format_compact};
 use std::{fmt, str::FromStr};
 
 const LONGEST_NAME: usize = 200;
@@ -54,12 +55,12 @@ macro_rules! names {
             Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
         )]
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name(CompactString);
 
         impl TryFrom<String> for $name {
             type Error = BadName;
             fn try_from(name: String) -> Result<Self, BadName> {
-                check_name(&name).map(|()| Self(name))
+                check_name(&name).map(|()| Self(name.into()))
             }
         }
     )*};
@@ -88,22 +89,22 @@ impl Engine {
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Archive, Freeze, Thaw,
 )]
 #[serde(try_from = "String")]
-pub struct StepPath(String);
+pub struct StepPath(CompactString);
 
 impl TryFrom<String> for StepPath {
     type Error = BadName;
     fn try_from(path: String) -> Result<Self, BadName> {
         if path == BODY {
-            return Ok(Self(path));
+            return Ok(Self(path.into()));
         }
-        path.split('/').try_for_each(check_name).map(|()| Self(path))
+        path.split('/').try_for_each(check_name).map(|()| Self(path.into()))
     }
 }
 
 impl StepPath {
     /// Stands for a host's own code between its steps, at the gate that an exception there opens.
     pub fn body() -> Self {
-        Self(BODY.to_owned())
+        Self(BODY.into())
     }
 
     /// Whether this is [`body`](Self::body), and so no real step.
@@ -129,21 +130,21 @@ impl StepPath {
     /// The step `name` inside `parent`, or at the top.
     pub fn under(parent: Option<&Self>, name: &str) -> Result<Self, BadName> {
         check_name(name)?;
-        Ok(parent.map_or_else(|| Self(name.to_owned()), |parent| parent.child(name)))
+        Ok(parent.map_or_else(|| Self(name.into()), |parent| parent.child(name)))
     }
 
     pub(crate) fn child(&self, checked_name: &str) -> Self {
-        Self(format!("{self}/{checked_name}"))
+        Self(format_compact!("{self}/{checked_name}"))
     }
 
     /// The last part of the path.
     pub fn name(&self) -> &str {
-        self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
+        self.0.rsplit_once('/').map_or(self.0.as_str(), |(_, name)| name)
     }
 
     /// The step that holds this one.
     pub fn parent(&self) -> Option<Self> {
-        self.0.rsplit_once('/').map(|(parent, _)| Self(parent.to_owned()))
+        self.0.rsplit_once('/').map(|(parent, _)| Self(parent.into()))
     }
 
     /// The steps that hold this one, nearest first.
@@ -153,7 +154,7 @@ impl StepPath {
 
     /// Whether `other` lies beneath this step.
     pub fn holds(&self, other: &Self) -> bool {
-        other.0.strip_prefix(&self.0).is_some_and(|rest| rest.starts_with('/'))
+        other.0.strip_prefix(self.0.as_str()).is_some_and(|rest| rest.starts_with('/'))
     }
 
     /// Whether it is the other step, or holds it.
@@ -163,7 +164,7 @@ impl StepPath {
 
     /// The keys between which everything beneath this step sorts: `0` is the byte after `/`.
     pub(crate) fn subtree(&self) -> std::ops::Range<Self> {
-        Self(format!("{self}/"))..Self(format!("{self}0"))
+        Self(format_compact!("{self}/"))..Self(format_compact!("{self}0"))
     }
 }
 

@@ -88,9 +88,11 @@ fn every_variant_of_format_2_has_its_bytes() {
         lines::<pools::PoolEvent>(),
         shared(),
     ];
-    insta::with_settings!({
-        snapshot_path => "../../../fixtures/formats/2",
-        prepend_module_to_snapshot => false,
-        omit_expression => true,
-    }, { insta::assert_snapshot!("variants", lines.concat().join("\n")) });
+    let lines = lines.concat();
+    let frozen: Vec<_> = include_str!("../../../fixtures/formats/2/variants.txt").lines().collect();
+    for line in &frozen {
+        assert!(lines.iter().any(|present| present == line), "format 2 has changed at {line}");
+    }
+    let new: Vec<_> = lines.iter().filter(|line| !frozen.contains(&line.as_str())).cloned().collect();
+    assert!(new.is_empty(), "add these lines to variants.txt:\n{}", new.join("\n"));
 }

@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
             Event::Routed { step, route } => {
                 let sources = self.sources.step(step);
                 self.basis = routes::of(
-                    route,
+                    &self.step(step)?.chain.with_history(route),
                     self.state.steps.get(step).map(|step| &step.spec),
                     &sources.dispatches,
                     &sources.declared,

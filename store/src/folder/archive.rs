@@ -12,6 +12,9 @@ const BLOCK: usize = 32 << 10;
 /// A block is stored in parts of this size, and ends with a shorter one. With larger values sled would spill nodes
 /// to files of their own, which it never syncs.
 const PART: usize = 4 << 10;
+/// sled writes a whole node again when it splits it, which would triple the disk that parts take. So their keys are
+/// put in first, with no values, this far ahead of them. That is more than a node holds.
+const KEYS_AHEAD: u64 = 24;
 
 /// The keys of parts go on with the number of a log, and that of the part.
 const PARTS: u8 = b'p';
@@ -59,14 +62,14 @@ impl<'a> Archive<'a> {
     /// Writes a whole new database beside the present one, since sled never gives space back.
     pub fn draft(layout: &Layout, turn: &Turn, mark: Mark, writes: Sorted<'_>) -> Result<(), Error> {
         let unfinished = layout.sled().with_extension("tmp");
-        files::remove_folder(&unfinished)?;
+        files::remove(&unfinished)?;
         let written = || {
             store(&*GuardedSled::open(&unfinished)?, &unfinished, turn, mark, writes)?;
             files::sync(&unfinished.join("conf"))?;
             files::sync(&unfinished)
         };
         written().inspect_err(|_| _ = fs::remove_dir_all(&unfinished))?;
-        files::remove_folder(&layout.sled_draft())?;
+        files::remove(&layout.sled_draft())?;
         fs::rename(&unfinished, layout.sled_draft()).at(&unfinished)?;
         files::sync(layout.root())
     }
@@ -76,7 +79,7 @@ impl<'a> Archive<'a> {
         if layout.sled_draft().exists() {
             // Whoever made it may have died before this.
             files::sync(layout.root())?;
-            files::remove_folder(&layout.sled())?;
+            files::remove(&layout.sled())?;
             fs::rename(layout.sled_draft(), layout.sled()).at(&layout.sled())?;
             files::sync(layout.root())?;
         }
@@ -169,6 +172,9 @@ fn store(
             let whole = packed.chunks_exact(PART);
             let last = whole.remainder();
             for part in whole.chain([last]) {
+                for ahead in if parts == 0 { 0 } else { KEYS_AHEAD }..=KEYS_AHEAD {
+                    sled.insert(part_key(mark, parts + ahead), &[])?;
+                }
                 sled.insert(part_key(mark, parts), part)?;
                 parts += 1;
             }

@@ -3,7 +3,7 @@
 use super::bytes::{Sorted, Write};
 use super::upkeep::{self, Background};
 use super::version_1::OldDatabase;
-use super::{head::Head, keys, layout::Layout, notices::Notices, turn::Turn, view::View};
+use super::{files, head::Head, keys, layout::Layout, notices::Notices, turn::Turn, view::View};
 use crate::{Change, Error, FORMAT, pending::Reply};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -202,8 +202,16 @@ impl<'a> Database<'a> {
         }
     }
 
-    /// Puts everything on the disk, and tells others of it. Only then does the head move.
+    /// Puts everything on the disk. [`publish`](Self::publish) must follow.
     pub fn sync(&mut self) -> Result<(), Error> {
+        match &mut self.keys {
+            Keys::Present(view) => view.sync(),
+            Keys::Version1(_) => Ok(()),
+        }
+    }
+
+    /// Syncs if need be, and tells others of the writes. Only then does the head move.
+    pub fn publish(&mut self) -> Result<(), Error> {
         let (Keys::Present(view), Some(writing), Some(_)) =
             (&mut self.keys, &self.writing, self.dirty_since.take())
         else {
@@ -213,7 +221,7 @@ impl<'a> Database<'a> {
         writing.notices.post(self.grown.drain().map(|(stream, len)| Change::Stream(stream, len)))?;
         view.move_head()?;
         for path in self.trash.drain(..) {
-            _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+            _ = files::remove(&path);
         }
         Ok(())
     }
@@ -222,7 +230,7 @@ impl<'a> Database<'a> {
     /// dropped, since a folder of format 1 cannot be read out of turn.
     pub fn tend(&mut self, is_idle: bool) -> Result<bool, Error> {
         if self.dirty_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN) {
-            self.sync()?;
+            self.publish()?;
         }
         if self.has_turn() && matches!(&self.keys, Keys::Present(view) if view.size() >= FULL) {
             self.close_file()?;
@@ -238,14 +246,14 @@ impl<'a> Database<'a> {
             return Ok(!is_wanted);
         }
         if is_wanted || (is_idle && self.dirty_since.is_none()) {
-            self.sync()?;
+            self.publish()?;
             self.writing = None;
         }
         Ok(true)
     }
 
     fn close_file(&mut self) -> Result<(), Error> {
-        self.sync()?;
+        self.publish()?;
         match &mut self.keys {
             Keys::Present(view) if view.size() > 0 => view.close_file(),
             _ => Ok(()),
@@ -254,7 +262,7 @@ impl<'a> Database<'a> {
 
     /// The last call before it is dropped. A writer leaves little in the log for others to read.
     pub fn rest(&mut self) -> Result<(), Error> {
-        self.sync()?;
+        self.publish()?;
         let is_ripe = |keys: &Keys<'_>| matches!(keys, Keys::Present(view) if view.size() >= RIPE || view.age().is_some_and(|age| age >= OLD));
         if !self.has_written {
             return Ok(());

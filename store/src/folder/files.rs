@@ -18,9 +18,12 @@ pub fn open_existing(path: &Path) -> Result<Option<File>, Error> {
     }
 }
 
-/// Removes a folder and all in it, if it is there.
-pub fn remove_folder(path: &Path) -> Result<(), Error> {
-    if path.exists() { fs::remove_dir_all(path).at(path) } else { Ok(()) }
+/// Removes a file, or a folder and all in it, if it is there.
+pub fn remove(path: &Path) -> Result<(), Error> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.at(path),
+    }
 }
 
 /// Syncs a file or a folder.

@@ -15,7 +15,7 @@ pub fn tip(stream: &str, closed: bool) -> Vec<u8> {
 }
 
 pub fn commit(stream: &str, position: u64) -> Vec<u8> {
-    [commits(stream).as_slice(), &position.to_be_bytes()].concat()
+    [b"c", stream.as_bytes(), b"\0", &position.to_be_bytes()].concat()
 }
 
 pub fn commits(stream: &str) -> Vec<u8> {

@@ -5,6 +5,7 @@
 //! requests from it, and `upkeep` moves the log into sled on another.
 
 mod archive;
+mod block;
 mod bytes;
 mod database;
 pub(crate) mod files;
@@ -180,7 +181,9 @@ impl Store for Folder {
 
     fn save_snapshot(&self, stream: &str, bytes: Vec<u8>) -> Pending<()> {
         let path = self.layout.snapshot(stream);
-        self.without_database(move |_| files::replace(&path, &bytes))
+        self.without_database(move |_| {
+            if bytes.is_empty() { files::remove(&path) } else { files::replace(&path, &bytes) }
+        })
     }
 
     fn subscribe(&self, listener: Listener, own_too: bool) {

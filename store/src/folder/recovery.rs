@@ -1,8 +1,8 @@
 //! What can still be read of a damaged folder. The work is done on a copy.
 
 use super::head::{Head, Mark};
-use super::{Folder, archive::Archive, files, guarded::GuardedSled, index::Index, layout::Layout, log::Log};
-use super::{notices::Notices, turn::Turn, version_1::Position};
+use super::{Folder, archive::Archive, files, index::Index, layout::Layout, log::Log};
+use super::{guarded::GuardedSled, notices::Notices, turn::Turn, version_1::Position};
 use crate::{Error, error::At};
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
@@ -112,7 +112,7 @@ fn mend_version_1(layout: &Layout, recorded: Option<Position>) -> Result<Option<
     let read = || Position::in_sled(&*GuardedSled::open(&layout.sled())?);
     let reached = match read_sled(layout, read)? {
         Some(reached) => reached,
-        None => files::remove_folder(&layout.sled()).and_then(|()| read())?,
+        None => files::remove(&layout.sled()).and_then(|()| read())?,
     };
     reached.write_head(layout)?;
     let known = recorded.filter(|recorded| recorded.writes != reached.writes || *recorded == reached);

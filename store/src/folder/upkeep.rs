@@ -46,7 +46,7 @@ pub fn convert(layout: &Layout, old: &OldDatabase<'_>) -> Result<(), Error> {
 /// Gives the folder a draft of sled that holds these writes, and a log that leads on from them. They count once the
 /// head is replaced, which comes last.
 fn begin_log(layout: &Layout, mark: Mark, writes: Sorted<'_>) -> Result<(), Error> {
-    files::remove_folder(&layout.index())?;
+    files::remove(&layout.index())?;
     Log::make(layout, mark.log)?;
     Archive::draft(layout, &Turn::take(layout.sled_turns())?, mark, writes)?;
     Head::make(layout, mark)
@@ -70,7 +70,7 @@ pub fn drain(layout: &Layout, turn: &Turn) -> Result<Index, Error> {
         }
         let mut log = Log::open(layout, index.mark)?;
         let mut recent = Recent::default();
-        log.read(|body, _| recent.apply(body))?;
+        recent.read(&mut log, drop)?;
         if !log.is_closed() {
             return Ok(index);
         }

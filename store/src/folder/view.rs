@@ -71,10 +71,7 @@ impl<'a> View<'a> {
         let recorded = self.head.read()?;
         let mut agrees = self.log.mark.writes > recorded.writes || self.log.mark == recorded;
         loop {
-            self.log.read(|body, mark| {
-                self.recent.apply(body);
-                agrees |= mark == recorded;
-            })?;
+            self.recent.read(&mut self.log, |mark| agrees |= mark == recorded)?;
             // Nothing may be acted on that a power cut could take back, and its writer may have died.
             if self.log.mark.writes > recorded.writes.max(self.synced) {
                 self.log.sync()?;
@@ -178,8 +175,9 @@ impl<'a> View<'a> {
     /// Hands what is staged to the operating system, without waiting for the disk.
     pub fn write(&mut self) -> Result<(), Error> {
         if self.staged_writes > 0 {
-            let body = std::mem::take(&mut self.staged);
-            self.log.write(&body, std::mem::take(&mut self.staged_writes), self.synced)?;
+            self.log.write(&self.staged, self.staged_writes, self.synced)?;
+            self.staged.clear();
+            self.staged_writes = 0;
         }
         Ok(())
     }

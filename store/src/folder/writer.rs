@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 
 /// This long after its last request, a handle closes its files and forgets what it has read.
 const LONGEST_IDLE: Duration = Duration::from_millis(200);
+/// This many requests in a row that came alone are taken for one caller's.
+const ONE_CALLER_AFTER: u64 = 8;
+const STAYS_AWAKE: Duration = Duration::from_micros(200);
 const LARGEST_GROUP: usize = 1024;
 
 type Query = Box<dyn FnOnce(Result<&mut Database<'_>, Error>) + Send>;
@@ -78,20 +81,37 @@ impl Writer<'_> {
     fn serve(&mut self, database: &mut Database<'_>, first: FolderRequest) -> Result<(), Error> {
         let mut next = Some(first);
         let mut worked = Instant::now();
+        let mut lone_rounds = 0_u64;
         loop {
             let is_idle = next.is_none();
+            let mut is_alone = false;
             if let Some(first) = next {
-                self.round(database, self.group(first))?;
+                let group = self.group(first);
+                is_alone = group.len() == 1;
+                self.round(database, group)?;
                 worked = Instant::now();
             }
             if self.closing || worked.elapsed() >= LONGEST_IDLE || !database.tend(is_idle)? {
                 return Ok(());
             }
             let patience = if database.has_turn() { LOOK_UP_EVERY } else { LONGEST_IDLE };
+            lone_rounds = if is_alone { lone_rounds + 1 } else { 0 };
+            if lone_rounds >= ONE_CALLER_AFTER {
+                self.stay_awake();
+            }
             next = match self.requests.recv_timeout(patience) {
                 Err(RecvTimeoutError::Disconnected) => Some(FolderRequest::Close),
                 request => request.ok(),
             };
+        }
+    }
+
+    /// A lone caller waits for each answer, and a thread that sleeps takes longer to wake than its step takes. Many
+    /// callers have more use for the processor.
+    fn stay_awake(&self) {
+        let since = Instant::now();
+        while self.requests.is_empty() && since.elapsed() < STAYS_AWAKE {
+            std::thread::yield_now();
         }
     }
 
@@ -138,6 +158,7 @@ impl Writer<'_> {
         for acknowledge in writes {
             acknowledge(result.clone());
         }
+        let result = if must_sync { result.and_then(|()| database.publish()) } else { result };
         for answer in queries {
             answer(result.clone().map(|()| &mut *database));
         }

@@ -241,6 +241,9 @@ impl Session {
     }
 
     pub async fn save_snapshot(&self, stream: &str, bytes: &[u8]) -> SqlResult<()> {
+        if bytes.is_empty() {
+            return self.query("delete from recoup_snapshots where stream = $1", &[&stream]).await.map(drop);
+        }
         let sql =
             "insert into recoup_snapshots values ($1, $2) on conflict (stream) do update set bytes = $2";
         self.query(sql, &[&stream, &bytes]).await.map(drop)

@@ -1,5 +1,6 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
+use super::needed::{CONTEXT, NeededArtifacts};
 use super::result;
 use super::workspace::Workspace;
 use futures_lite::future::or;
@@ -10,7 +11,6 @@ use recoup_ledger::{Error, Log};
 use recoup_process::{Exit, LARGEST_VARIABLE, Launch, Redirection};
 use recoup_projector::{FailureKind, Interruption, variable};
 use serde::Serialize;
-use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -21,36 +21,10 @@ const METER_EVERY: Duration = Duration::from_secs(1);
 /// Under a cost limit, whatever a command spends between two looks is past stopping.
 const METER_UNDER_A_LIMIT: Duration = Duration::from_millis(100);
 
-/// The artifacts that a step needs, by name. A fan-out's items share one.
-pub struct NeededArtifacts {
-    /// Each artifact, under the name of the step that made it.
-    pub artifacts: BTreeMap<String, Artifact>,
-    /// The one whose items are fanned out.
-    pub source: Option<String>,
-    json: Box<RawValue>,
-}
-
-impl Default for NeededArtifacts {
-    fn default() -> Self {
-        Self::new(BTreeMap::new(), None)
-    }
-}
-
-impl NeededArtifacts {
-    /// Encodes the artifacts once, for the context file of every iteration that shares them.
-    pub fn new(artifacts: BTreeMap<String, Artifact>, source: Option<String>) -> Self {
-        Self {
-            json: serde_json::value::to_raw_value(&artifacts).expect("artifacts are JSON"),
-            artifacts,
-            source,
-        }
-    }
-}
-
+/// All of the context file but its artifacts.
 #[derive(Serialize)]
 struct ContextFile<'a> {
     inputs: &'a BTreeMap<String, String>,
-    artifacts: &'a RawValue,
     gaps: &'a [recoup_projector::StepPath],
     skipped: &'a [recoup_projector::StepPath],
     instructions: &'a [String],
@@ -102,12 +76,8 @@ impl Iteration {
         item: Option<&Artifact>,
     ) -> Result<Self, Error> {
         let workspace = Workspace::new(scratch, Some(cx))?;
-        for (name, artifact) in &needed.artifacts {
-            workspace.write(&format!("artifacts/{name}"), artifact.bytes())?;
-        }
         let file = ContextFile {
             inputs: cx.inputs(),
-            artifacts: &needed.json,
             gaps: cx.gaps(),
             skipped: cx.skipped(),
             instructions: cx.instructions(),
@@ -116,7 +86,7 @@ impl Iteration {
             failures: cx.failures(),
             item,
         };
-        workspace.write("context.json", &serde_json::to_vec(&file).expect("the context is JSON"))?;
+        needed.provide(&workspace, &serde_json::to_vec(&file).expect("the context is JSON"))?;
         let texts = [
             ("RUN", Some(cx.run().to_string())),
             ("STEP", Some(cx.step().to_string())),
@@ -132,7 +102,7 @@ impl Iteration {
         );
         env.push((Inside::VARIABLE.into(), cx.inside().as_str().into()));
         env.push(("RECOUP_ARTIFACTS".into(), workspace.path("artifacts").into()));
-        env.push(("RECOUP_CONTEXT".into(), workspace.path("context.json").into()));
+        env.push(("RECOUP_CONTEXT".into(), workspace.path(CONTEXT).into()));
         let redirection = Redirection::default();
         Ok(Self {
             context: cx.clone(),

@@ -2,8 +2,10 @@
 
 pub mod fields;
 mod iteration;
+mod needed;
 pub mod result;
 mod workspace;
 
-pub use iteration::{Iteration, NeededArtifacts, value_variables};
+pub use iteration::{Iteration, value_variables};
+pub use needed::NeededArtifacts;
 pub use workspace::{Workspace, WorkspaceRemover};

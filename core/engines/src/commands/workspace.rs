@@ -41,6 +41,11 @@ impl Workspace {
         Ok(workspace)
     }
 
+    /// Another in the same place, which belongs to no iteration.
+    pub(crate) fn sibling(&self) -> Result<Self, Error> {
+        Self::new(self.path.parent().expect("a workspace is in a folder"), None)
+    }
+
     fn of(scratch: &Path, family: Family) -> Self {
         let path = scratch.join(family.name());
         Self { family: family.recorded_in(&path), path }

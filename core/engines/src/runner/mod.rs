@@ -248,6 +248,7 @@ impl JobRunner<'_> {
         };
         // Its processes are gone and its report is on the record, so no later driver needs its files.
         if let Some(workspace) = workspace {
+            self.job.needed.take_back(&workspace);
             workspace.remove();
         }
         Ok(recent)

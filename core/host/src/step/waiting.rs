@@ -4,11 +4,12 @@
 //! before they were last asked.
 
 use super::StepDriver;
-use crate::failure::Halt;
+use crate::failure::{Halt, halt};
 use crate::waiters::Condition;
 use futures_lite::future::or;
+use futures_util::FutureExt;
 use recoup_ledger::runs;
-use recoup_projector::{Label, Time};
+use recoup_projector::{Command, Label, Time};
 
 impl StepDriver<'_> {
     pub(super) async fn listen(&mut self, topic: &Label, until: Option<Time>, seen: u64) -> Result<(), Halt> {
@@ -34,7 +35,14 @@ impl StepDriver<'_> {
         let session = &self.scope.session;
         self.busy = None;
         let halts = async {
-            if self.lingers && !session.branches.is_idle() {
+            let staying = session.stays_at_gates().then(|| session.branches.stay()).flatten();
+            let gives_way = session.branches.until_failed_or_halted().map(|()| None);
+            if staying.is_some()
+                && let Some(rested) = or(gives_way, self.rest().map(Some)).await
+            {
+                return rested;
+            }
+            if (self.lingers || staying.is_some()) && !session.branches.is_idle() {
                 session.branches.until_idle().await;
             }
             session.branches.note_halt(seen, None);
@@ -45,6 +53,18 @@ impl StepDriver<'_> {
             Ok(())
         };
         or(halts, goes_on).await
+    }
+
+    /// Does what a driver does between two passes, and then waits for ever, unless the hook has moved the run on.
+    async fn rest(&self) -> Result<(), Halt> {
+        let session = &self.scope.session;
+        session.branches.until_idle().await;
+        let _paused = session.timers.pause_passing();
+        session.journal.submit(Command::Pass { driver: session.number }).await.map_err(halt)?;
+        if !session.hook.clone().idle(session.timers.clone()).await? {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
     }
 
     /// A generation that is failing would never start the step, so any wait ends there too.

@@ -6,8 +6,8 @@ use recoup_projector::{Digest, GateId, RunId, Rung, Span, State, Time, format};
 use recoup_store::Blob;
 use serde::{Deserialize, Serialize};
 
-/// How long a link lasts.
-pub const LINK_LIFE: Span = Span::days(3);
+/// How long a link lasts, which is as long as a run does by default.
+pub const LINK_LIFE: Span = Span::days(7);
 
 #[derive(Serialize, Deserialize)]
 struct Link {
@@ -74,7 +74,18 @@ impl Access {
         if is_revoked || link.expires <= ledger.now() || now_bound != Some(link.binding) {
             return Ok(None);
         }
-        let name = link.tier.map_or("the link of its park".into(), |tier| format!("the link of tier {tier}"));
+        let name = link
+            .tier
+            .map_or("the link in its notification".into(), |tier| format!("the link of tier {tier}"));
         Ok(Some(Holder { name, reach: Reach::Gate(gate) }))
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_link_keeps_its_bytes() {
+    let made_under = (Digest([8; 32]), 5);
+    let link = Link { gate: 1, binding: Digest([7; 32]), tier: Some(2), expires: Time(3), made_under };
+    assert_eq!(format::encode(&link), [&[1, 32][..], &[7; 32], &[1, 2, 3, 32], &[8; 32], &[5]].concat());
+    assert_eq!(key("secret"), [b"link ", &blake3::hash(b"secret").as_bytes()[..]].concat());
 }

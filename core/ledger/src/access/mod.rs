@@ -197,3 +197,15 @@ pub async fn set_address(ledger: &LedgerHandle, address: Option<&str>) -> Result
     let change = || Change::Address(address.map(str::to_owned));
     record(ledger, |access| Ok((access.address.as_deref() != address).then(change))).await
 }
+
+#[cfg(test)]
+#[test]
+fn each_change_keeps_its_bytes() {
+    for (number, role) in (0..).zip([Role::View, Role::Answer, Role::Send, Role::Admin]) {
+        let added = Change::Added(Token { name: "a".into(), role, added: Time(3), hash: Digest([7; 32]) });
+        assert_eq!(format::encode(&added), [&[0, 1, b'a', number, 3, 32][..], &[7; 32]].concat());
+    }
+    let others =
+        [Change::Revoked("a".into()), Change::Address(Some("b".into())), Change::LinksRevoked("c".into())];
+    assert_eq!(format::encode(&others), b"\x01\x01a\x02\x01\x01b\x03\x01c");
+}

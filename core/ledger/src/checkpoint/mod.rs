@@ -25,7 +25,7 @@ use crate::{Error, Journal, LedgerHandle, Log, Undriven};
 use recoup_common::Artifact;
 use recoup_common::form::Form;
 use recoup_projector::{
-    Command, Commit, Cost, Digest, Phase, State, StepPath, Ticket, Time, advance, format,
+    Command, Commit, Cost, Digest, Phase, State, StepPath, StepState, Ticket, Time, advance, format,
 };
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -38,14 +38,14 @@ pub const WORK_FOLDER: &str = "work";
 #[derive(Clone)]
 pub struct Checkpoint {
     journal: Arc<Journal>,
-    state: State,
+    state: Arc<State>,
 }
 
 impl Checkpoint {
     /// A run as of now. If its deadline has passed, it is shown as timed out, and nothing is written.
     pub async fn load(ledger: &LedgerHandle, run: &str) -> Result<Self, Error> {
         let mut checkpoint = Self::of(ledger.existing(&run.parse()?).await?);
-        show_deadline(ledger, &mut checkpoint.state).await?;
+        show_deadline(ledger, Arc::make_mut(&mut checkpoint.state)).await?;
         Ok(checkpoint)
     }
 
@@ -181,6 +181,13 @@ impl Checkpoint {
             work.push((undo.step.clone(), self.item(&undo.step).await?));
         }
         Ok(work)
+    }
+
+    /// How many steps have done irreversible work, or may have, that nothing would undo.
+    pub fn lasting_work(&self) -> usize {
+        let lasts =
+            |step: &&StepState| (step.committed || step.doubts > 0) && step.spec.compensator.is_none();
+        self.state.steps.values().filter(|step| step.spec.kind.has_work()).filter(lasts).count()
     }
 
     async fn masked_inputs(&self) -> Result<BTreeMap<String, String>, Error> {

@@ -52,7 +52,7 @@ pub(super) fn damage<T>(result: Result<T, Error>) -> Result<Result<T, String>, E
     }
 }
 
-/// Checks the head, the pools' history, and each run's chain, replay, summary, snapshot and values. It changes nothing,
+/// Checks the store, the pools' history, and each run's chain, replay, summary, snapshot and values. It changes nothing,
 /// and other processes may work meanwhile.
 pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
     let mut findings = Findings::default();

@@ -156,7 +156,7 @@ fn a_link_opens_one_gate_and_nothing_else() {
     }
 
     served.ask(&link, &["-d", &own]).is(303);
-    served.ask(&link, &[]).is(200).says("approve, through the link of its park");
+    served.ask(&link, &[]).is(200).says("approve, through the link in its notification");
     harness.recoup("history demo").says(&format!("{gate}  approve, through the link"));
     harness.recoup(&format!("token revoke {other}")).exits(0);
     served.ask(&others, &["-d", &format!("{others_form}response=approve")]).is(410);
@@ -193,7 +193,7 @@ fn a_link_expires() {
     harness.1 = None;
     drop(with_links(&harness));
     let link = notified(&harness, "one").1;
-    for (later, status) in [("+71h", 200), ("+73h", 410)] {
+    for (later, status) in [("+167h", 200), ("+169h", 410)] {
         let Some(mut command) = crate::clocks::later(&harness, later, "serve --listen 127.0.0.1:0") else {
             return;
         };
@@ -228,4 +228,59 @@ fn a_webhook_sends_a_message_once_and_the_api_gives_the_commands_json() {
     assert_eq!(served.api(&ana, "/runs?status=parked", None).json(), harness.recoup("list --json").json());
     served.api(&ana, "/gates/demo:1/response", Some(r#"{"response": "retry"}"#)).is(409).says("not offered");
     served.api(&ana, "/runs?limit=101", None).is(400).says("from 1 to 100");
+}
+
+#[test]
+fn only_an_admin_gets_artifacts_which_may_hold_secrets_that_the_server_cannot_know() {
+    let harness =
+        Harness::with("env = ['BANK_TOKEN']\nstep = [{ name = 'work', run = 'echo used $BANK_TOKEN' }]");
+    Said::by(harness.command("run flow.toml --id demo").env("BANK_TOKEN", "hunter2hunter2")).exits(0);
+    let served = Served::start(&harness, "");
+    for role in ["view", "answer", "admin"] {
+        let run = served.api(&token(&harness, role, role), "/runs/demo", None).is(200).json();
+        assert_eq!(run["steps"][0]["artifact"].is_null(), role != "admin");
+    }
+}
+
+#[test]
+fn a_rejection_is_confirmed_only_for_the_work_that_its_page_listed() {
+    let harness = Harness::with(
+        "step = [
+            { name = 'pay', run = 'true', irreversible = true },
+            { name = 'ask', approval = 'Ship?' },
+            { name = 'ship', run = 'true', compensate = 'touch undone' },
+            { name = 'other', approval = 'Go on?', needs = [] },
+        ]",
+    );
+    harness.run().exits(3);
+    let inbox = harness.recoup("inbox --json").json();
+    let gate = |step: &str| {
+        inbox.as_array().unwrap().iter().find(|gate| gate["step"] == step).unwrap()["id"].as_str().unwrap()
+    };
+    let served = Served::start(&harness, "");
+    let (ana, page) = (served.cookie(&token(&harness, "ana", "answer")), format!("/gates/{}", gate("other")));
+    let post = |form: &str| served.ask(&page, &["-b", &ana, "-d", form]);
+    let confirmed = |asked: &super::Answer| {
+        let sure = asked.body.split(r#"name="sure" value=""#).nth(1).unwrap().split('"').next().unwrap();
+        post(&asked.form(&format!("response=reject&sure={sure}")))
+    };
+    let first = post(&served.ask(&page, &["-b", &ana]).form("response=reject"));
+    let first = first.says("no work to undo").says("The irreversible work of 1 step is not undone");
+    harness.recoup(&format!("respond {} approve --resume", gate("ask"))).exits(3);
+    let second = confirmed(&first).is(200).says("has gone on since").says("This undoes 1 step");
+    assert_eq!(harness.status()["status"], "parked");
+    confirmed(&second).is(303);
+    assert_eq!(harness.status()["status"], "compensating");
+}
+
+#[test]
+fn a_link_says_that_it_leaves_the_gates_which_failed_alike() {
+    let harness = Harness::with(
+        "tier = [{ notify = 'cat >> told' }]
+        step = [{ name = 'list', run = 'seq 3' }, { name = 'each', foreach = 'list', run = 'echo down >&2; false', attempts = 1 }]",
+    );
+    let served = with_links(&harness);
+    let told: serde_json::Value = serde_json::from_str(&harness.lines("told")[0]).unwrap();
+    let link = told["url"].as_str().unwrap().strip_prefix("https://ops.example").unwrap();
+    served.ask(link, &[]).is(200).says("does not answer 2 other gates");
 }

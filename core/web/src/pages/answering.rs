@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Redirect};
 use maud::html;
 use recoup_ledger::Checkpoint;
 use recoup_ledger::access::{Role, binding};
-use recoup_projector::display::count;
-use recoup_projector::{Diagnosis, GateId, Offer};
+use recoup_projector::display::{count, lasting};
+use recoup_projector::{Diagnosis, Digest, GateId, Offer};
 use std::collections::{BTreeMap, HashMap};
 
 const UNDOS_SHOWN: usize = 100;
@@ -55,7 +55,7 @@ async fn take(app: &App, visitor: &Visitor, id: &GateId, posted: &Posted) -> Ans
         return Err(Problem::bad("work in doubt is answered one gate at a time"));
     }
     let is_grave = words.response == Offer::Reject || (words.response == Offer::Fixed && is_in_doubt);
-    if is_grave && posted.get("sure").is_none() {
+    if is_grave && posted.get("sure") != Some(&stakes(&subjects, words.response)) {
         return ask_again(visitor, &subjects, posted, words.response).await.map(Some);
     }
     let mut refusals = Vec::new();
@@ -75,9 +75,10 @@ async fn take(app: &App, visitor: &Visitor, id: &GateId, posted: &Posted) -> Ans
     match refusals.into_iter().next() {
         None => Ok(None),
         Some(problem) if all == 1 => Err(problem),
-        Some(Problem(status, why)) => {
-            Err(Problem(status, format!("{refused} of {all} gates did not take your answer: {why}")))
-        }
+        Some(Problem(status, why)) => Err(Problem(
+            status,
+            format!("{} of {all} gates took your answer, and {refused} did not: {why}", all - refused),
+        )),
     }
 }
 
@@ -107,6 +108,14 @@ async fn as_shown(app: &App, visitor: &Visitor, id: &GateId, posted: &Posted) ->
     Ok(subjects)
 }
 
+/// Stands for what a person is told before they confirm. If other work would be undone by then, they are asked again.
+fn stakes(subjects: &Subjects, offer: Offer) -> String {
+    let runs = subjects.iter().filter(|_| offer == Offer::Reject).map(|(run, _)| run.state());
+    let work =
+        runs.flat_map(|run| run.standing_work().map(|it| format!("{} {} {}", run.run, it.step, it.attempt)));
+    Digest::of(work).short()
+}
+
 async fn ask_again(visitor: &Visitor, subjects: &Subjects, posted: &Posted, offer: Offer) -> Answer<Page> {
     let (first, numbers) = &subjects[0];
     let gate = first.outline(numbers[0]).await?;
@@ -119,6 +128,7 @@ async fn ask_again(visitor: &Visitor, subjects: &Subjects, posted: &Posted, offe
     let content = html! {
         main.narrow {
             @if offer == Offer::Reject {
+                @if posted.get("sure").is_some() { p.notice.gate role="alert" { "The run has gone on since you were asked." } }
                 h1 { "End " (words(&runs)) "?" }
                 @if work.is_empty() { p { "There is no work to undo." } } @else { p { "This undoes " (count(work.len(), "step")) ":" } }
                 ul.cards {
@@ -127,11 +137,12 @@ async fn ask_again(visitor: &Visitor, subjects: &Subjects, posted: &Posted, offe
                     }
                     @if work.len() > UNDOS_SHOWN { li { "and " (work.len() - UNDOS_SHOWN) " more" } }
                 }
+                @if let Some(it) = lasting(subjects.iter().map(|(run, _)| run.lasting_work()).sum()) { p { (it) } }
             } @else {
                 h1 { "Run " (step(&gate.step, gate.item.as_deref())) " again?" }
                 p { "If it did take effect, that may then happen twice." }
             }
-            (confirmation(posted, label(offer, &gate)))
+            (confirmation(posted, label(offer, &gate), &stakes(subjects, offer)))
         }
     };
     Ok(frame("Are you sure?", Some(visitor), Kind::Still, content))

@@ -49,12 +49,12 @@ pub fn hidden(name: &str, value: &str) -> Markup {
     html! { input type="hidden" name=(name) value=(value); }
 }
 
-/// Posts the same again, once a person has said that they are sure.
-pub fn confirmation(posted: &Posted, button: &str) -> Markup {
+/// Posts the same again, once a person has said that they are sure, with what they are `sure` of.
+pub fn confirmation(posted: &Posted, button: &str, sure: &str) -> Markup {
     html! {
         form.inline method="post" {
-            @for (name, value) in &posted.0 { (hidden(name, value)) }
-            button.grave name="sure" value="yes" { (button) }
+            @for (name, value) in posted.0.iter().filter(|(name, _)| name != "sure") { (hidden(name, value)) }
+            button.grave name="sure" value=(sure) { (button) }
             a href="" { "No, go back" }
         }
     }
@@ -157,7 +157,7 @@ fn typed_field(field: &FormField, typed: &Posted) -> Markup {
                     @for (choice, text) in choices { option value=(choice) selected[value.as_deref() == Some(choice)] { (text) } }
                 }
             } @else if field.kind == FieldKind::String {
-                textarea name=(name) rows="2" required[field.is_required] { (value.unwrap_or_default()) }
+                textarea name=(name) rows="2" required[is_needed] { (value.unwrap_or_default()) }
             } @else {
                 input name=(name) type="number" step=(if field.kind == FieldKind::Integer { "1" } else { "any" })
                     required[is_needed] value=[value];

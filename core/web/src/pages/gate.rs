@@ -82,6 +82,7 @@ pub async fn render(
             (notice)
             (heading(&gate, is_a_person, &opened))
             @if !others.is_empty() { (members(&others)) }
+            @if !is_a_person { (left_for_the_inbox(&run, id)) }
             (values::parts(&parts(&gate), view.page, &format!("?alike={}&page=", view.alike)))
             (facts(&gate, &run))
             @if !is_a_person || visitor.holder.may(Role::Answer) {
@@ -123,6 +124,21 @@ fn members(others: &[Card]) -> Markup {
                 li { a href={ "/gates/" (card.id) } { (words(card.id.run.as_str())) " · " (step(&card.step, card.item.as_deref())) } }
             }
             @if others.len() > MEMBERS_SHOWN { li { "and " (others.len() - MEMBERS_SHOWN) " more" } }
+        }
+    }
+}
+
+/// Gates that failed alike share one notification, whose link is for one of them.
+fn left_for_the_inbox(run: &Checkpoint, id: &GateId) -> Markup {
+    let state = run.state();
+    let likeness = |number: u32| state.audience(number).map(|(likeness, _)| likeness);
+    let is_alike = |other: &u32| {
+        *other != id.number && likeness(*other).is_some_and(|it| Some(it) == likeness(id.number))
+    };
+    let others = state.open_gates().into_iter().filter(is_alike).count();
+    html! {
+        @if others > 0 {
+            p.notice.gate { "This link does not answer " (count(others, "other gate")) " that failed alike. The inbox does." }
         }
     }
 }
@@ -178,7 +194,7 @@ async fn closed(app: &App, visitor: &Visitor, run: &Checkpoint, id: &GateId, not
             p.lede { (place(&gate, is_a_person)) }
             p { (words(&answer.map_or("Nobody answered it".into(), |answer| format!("The answer: {answer}")))) "." }
             @if is_left && is_a_person { p.quiet { "The run goes on once a watcher or its program drives it." } }
-            @if is_a_person { p { a href="/" { "Back to the inbox" } } }
+            @if is_a_person { p { a href="/" { "Back to the inbox" } } } @else { (left_for_the_inbox(run, id)) }
         }
     };
     Ok(frame(&id.to_string(), Some(visitor), Kind::Still, content))

@@ -135,7 +135,7 @@ fn roughly(span: Span) -> String {
         0 => "under a minute".into(),
         1..120 => format!("{minutes} min"),
         120..2880 => format!("{} h", minutes / 60),
-        _ => format!("{} days", minutes / 1440),
+        _ => format!("{} days", (minutes + 720) / 1440),
     }
 }
 

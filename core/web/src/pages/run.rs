@@ -99,7 +99,7 @@ pub async fn change(
     let content = html! {
         main.narrow {
             (question)
-            (confirmation(&posted, button))
+            (confirmation(&posted, button, "yes"))
         }
     };
     Ok(frame("Are you sure?", Some(&visitor), Kind::Still, content).into_response())
@@ -109,7 +109,7 @@ fn plan(successor: &Successor) -> Markup {
     let (kept, others): (Vec<_>, Vec<_>) = successor.steps.iter().partition(|it| it.action == "keep");
     html! {
         h1 { "Go on as " (words(successor.run.as_str())) "?" }
-        p { "It keeps " (count(kept.len(), "step")) ", and runs those that were not reached." }
+        p { "It keeps " (count(kept.len(), "step")) ", and runs the rest." }
         table.plain {
             @for it in others.iter().take(STEPS_SHOWN) {
                 tr { th scope="row" { @if it.action == "ask" { "Asks first" } @else { "Runs" } } td { (step(&it.step, it.item.as_deref())) } }

@@ -71,6 +71,9 @@ pub async fn page(State(app): Shared, visitor: Visitor, Query(filter): Query<Fil
                             @if let Some(cost @ Cost(1..)) = run.cost { span { "cost " (cost) } }
                         }
                         b { (words(run.run.as_str())) }
+                        @if let (Status::Running, Some(why), []) = (run.status, run.undriven, &run.waits_for[..]) {
+                            small { "Nothing drives it: " (why) }
+                        }
                         @if !run.waits_for.is_empty() {
                             small { "Waits for " (words(&list(&WaitsFor::all(&run.run, run.waits_for.clone())))) }
                         }

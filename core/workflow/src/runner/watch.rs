@@ -7,7 +7,7 @@ use recoup_ledger::{Checkpoint, Error, Summary};
 use recoup_projector::{RunId, Span};
 
 const DRIVES_AT_ONCE: usize = 8;
-/// Each look takes a turn at the database, which busy drivers in other processes must give up.
+/// A run that is being driven changes thousands of times a second, and each look reads what has been written.
 const LOOK_EVERY: Span = Span(100);
 /// A run that waits for longer than this gives its place to another.
 const PATIENCE: Span = Span::seconds(1);

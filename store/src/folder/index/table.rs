@@ -1,7 +1,7 @@
 //! A file of sorted writes that never changes. Its blocks form a tree, so that opening it reads nothing.
 
-use crate::folder::bytes::{self, Borrowed, Sorted, Write, take_number};
-use crate::folder::{files, layout::Layout};
+use crate::folder::bytes::{self, Sorted, Write, take_number};
+use crate::folder::{block::Block, files, layout::Layout};
 use crate::{Error, error::At};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -28,32 +28,6 @@ impl Place {
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         Some(Self { offset: take_number(bytes)?, length: take_number(bytes)? })
-    }
-}
-
-struct Block {
-    bytes: Vec<u8>,
-    starts: Vec<usize>,
-}
-
-impl Block {
-    fn of(bytes: Vec<u8>) -> Option<Self> {
-        let mut starts = Vec::new();
-        let mut rest = bytes.as_slice();
-        while !rest.is_empty() {
-            starts.push(bytes.len() - rest.len());
-            bytes::take(&mut rest)?;
-        }
-        Some(Self { bytes, starts })
-    }
-
-    fn get(&self, at: usize) -> Option<Borrowed<'_>> {
-        bytes::take(&mut &self.bytes[*self.starts.get(at)?..])
-    }
-
-    /// How many of its keys come before this one.
-    fn seek(&self, key: &[u8]) -> usize {
-        self.starts.partition_point(|start| bytes::take_part(&mut &self.bytes[*start..]) < Some(Some(key)))
     }
 }
 
@@ -109,11 +83,11 @@ impl Table {
         }
         let mut packed = vec![0; place.length as usize];
         self.file.read_exact_at(&mut packed, place.offset).map_err(|_| damaged())?;
-        let block = Rc::new(bytes::unpack(&packed).and_then(Block::of).ok_or_else(damaged)?);
+        let block = Rc::new(Block::of(bytes::unpack(&packed).ok_or_else(damaged)?));
         if cache.len() == MOST_CACHED {
             cache.clear();
         }
-        if block.bytes.len() <= 4 * BLOCK {
+        if block.size() <= 4 * BLOCK {
             cache.insert(place.offset, block.clone());
         }
         Ok(block)
@@ -127,11 +101,10 @@ impl Table {
     pub fn get(&self, key: &[u8]) -> Result<Option<Option<Vec<u8>>>, Error> {
         let mut block = self.block(self.root)?;
         for _ in 0..self.height {
-            let Some((_, place)) = block.get(block.seek(key)) else { return Ok(None) };
+            let Some((_, place)) = block.at(block.seek(key)) else { return Ok(None) };
             block = self.child(place)?;
         }
-        let found = block.get(block.seek(key)).filter(|(found, _)| *found == key);
-        Ok(found.map(|(_, value)| value.map(<[u8]>::to_vec)))
+        Ok(block.get(key))
     }
 
     pub fn from(&self, start: &[u8]) -> Sorted<'_> {
@@ -149,7 +122,7 @@ impl Table {
                 let is_leaf = path.len() > self.height;
                 let (at, block) = path.last_mut()?;
                 *at += 1;
-                match block.get(*at - 1) {
+                match block.at(*at - 1) {
                     Some(write) if is_leaf => return Some(Ok(bytes::owned(write))),
                     Some((_, place)) => entered = Some(self.child(place)),
                     None => _ = path.pop(),

@@ -7,7 +7,7 @@ use crate::{Error, Summary, Values};
 use futures_util::future::OptionFuture;
 use recoup_common::lock;
 use recoup_projector::format::{Head, Snapshot};
-use recoup_projector::{Command, Commit, Event, Refusal, RunId, State, Time, advance, display};
+use recoup_projector::{Command, Commit, Digest, Event, Refusal, RunId, State, Time, advance, display};
 use recoup_store::{Append, Blob, Durability, Tip};
 use secrets::Found;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 /// A shorter tail folds faster than a snapshot is written.
 const SHORTEST_TAIL: u64 = 64;
+static EXPIRE: Command = Command::Expire;
 
 /// What is told of each commit of a run, whoever made it.
 pub type Observer = Arc<dyn Fn(&State, &Commit) + Send + Sync>;
@@ -39,7 +40,7 @@ pub struct Journal {
     pub run: RunId,
     /// Its stored values.
     pub values: Values,
-    current: Mutex<Snapshot>,
+    current: Mutex<Current>,
     /// Held from deciding to applying.
     writing: async_lock::Mutex<Saved>,
     found: async_lock::Mutex<Found>,
@@ -53,6 +54,13 @@ pub struct Journal {
     pub observer: Mutex<Option<Observer>>,
 }
 
+/// A state is shared, since it is large enough to weigh on every future that holds one.
+#[derive(Clone)]
+struct Current {
+    head: Head,
+    state: Arc<State>,
+}
+
 /// The position of the last snapshot, and the work of making it.
 #[derive(Default)]
 struct Saved {
@@ -63,7 +71,7 @@ struct Saved {
 impl Journal {
     pub(super) fn new(ledger: LedgerHandle, run: RunId, values: Values) -> Self {
         Self {
-            current: Mutex::new(Snapshot { head: Head::default(), state: State::new(run.clone()) }),
+            current: Mutex::new(Current { head: Head::default(), state: State::new(run.clone()).into() }),
             ledger,
             run,
             values,
@@ -77,12 +85,12 @@ impl Journal {
         }
     }
 
-    /// The run as this process last saw it. The copy is cheap.
-    pub fn state(&self) -> State {
-        self.peek(State::clone)
+    /// The run as this process last saw it.
+    pub fn state(&self) -> Arc<State> {
+        lock(&self.current).state.clone()
     }
 
-    /// Looks at that state without a copy.
+    /// Looks at that state.
     pub fn peek<T>(&self, look: impl FnOnce(&State) -> T) -> T {
         look(&lock(&self.current).state)
     }
@@ -198,7 +206,7 @@ impl Journal {
                     return Ok(Some(events));
                 }
                 Ok(None) => {}
-                Err(Error::Refused(Refusal::Overdue)) => _ = self.try_commit(&Command::Expire, &[]).await?,
+                Err(Error::Refused(Refusal::Overdue)) => _ = self.try_commit(&EXPIRE, &[]).await?,
                 Err(error) => return Err(error),
             }
         }
@@ -206,32 +214,17 @@ impl Journal {
 
     /// `None` means that another process wrote first.
     async fn try_commit(&self, command: &Command, blobs: &[Blob]) -> Result<Option<Vec<Event>>, Error> {
-        let Snapshot { head, state: before } = lock(&self.current).clone();
-        let mut state = before.clone();
-        let now = stamp(&state, command, self.now());
-        let events = advance(&mut state, command, now)?;
-        if events.is_empty() {
-            return Ok(Some(events));
-        }
-        let commit = Commit::new(state.now, command.clone(), events);
-        let bytes = commit.bytes().into_owned();
-        let head = head.after(&bytes);
-        let summary = Summary::of(&state);
-        let tip =
-            Tip { len: head.seq, hash: head.hash.0, closed: summary.is_closed(), label: summary.label() };
-        let durability = if commit.events.iter().all(refunds_nothing_if_lost) {
-            Durability::Written
-        } else {
-            Durability::Synced
-        };
-        let append =
-            Append { stream: self.run.to_string(), commit: bytes, tip, blobs: blobs.to_vec(), durability };
+        let Current { head, state: before } = lock(&self.current).clone();
+        let Some((state, commit)) = self.decide(&before, command)? else { return Ok(Some(Vec::new())) };
+        let append = self.append_of(head, &state, &commit, blobs);
+        let head = Head { seq: append.tip.len, hash: Digest(append.tip.hash) };
         let unsure = StaleUnlessForgotten(self);
-        if !self.ledger.store().append(append).await? {
+        let appended = self.ledger.store().append(append);
+        if !appended.await? {
             return Ok(None);
         }
         std::mem::forget(unsure);
-        *lock(&self.current) = Snapshot { head, state: state.clone() };
+        *lock(&self.current) = Current { head, state: state.clone() };
         if tracing::enabled!(tracing::Level::INFO) {
             for line in commit.events.iter().filter_map(|event| display::tell(&self.run, event)) {
                 tracing::info!(run = %self.run, seq = head.seq, "{line}");
@@ -239,6 +232,32 @@ impl Journal {
         }
         self.announce(&before, &state, std::slice::from_ref(&commit));
         Ok(Some(commit.events))
+    }
+
+    /// The state after a command, and its commit. `None` means that what it asks for is already so.
+    fn decide(
+        &self,
+        before: &State,
+        command: &Command,
+    ) -> Result<Option<(Arc<State>, Box<Commit>)>, Refusal> {
+        let mut state = before.clone();
+        let events = advance(&mut state, command, stamp(before, command, self.now()))?;
+        let commit = (!events.is_empty()).then(|| Commit::new(state.now, command.clone(), events));
+        Ok(commit.map(|commit| (state.into(), commit.into())))
+    }
+
+    fn append_of(&self, head: Head, state: &State, commit: &Commit, blobs: &[Blob]) -> Append {
+        let bytes = commit.bytes().into_owned();
+        let head = head.after(&bytes);
+        let summary = Summary::of(state);
+        let tip =
+            Tip { len: head.seq, hash: head.hash.0, closed: summary.is_closed(), label: summary.label() };
+        let durability = if commit.events.iter().all(refunds_nothing_if_lost) {
+            Durability::Written
+        } else {
+            Durability::Synced
+        };
+        Append { stream: self.run.to_string(), commit: bytes, tip, blobs: blobs.to_vec(), durability }
     }
 
     fn announce(&self, before: &State, after: &State, commits: &[Commit]) {
@@ -254,9 +273,11 @@ impl Journal {
     }
 
     async fn catch_up(&self, snapshot_at: &mut u64) -> Result<(), Error> {
-        if !self.stale.swap(false, SeqCst) {
-            return Ok(());
-        }
+        // Boxed, since it is rare and every command's future would carry it.
+        if self.stale.swap(false, SeqCst) { Box::pin(self.read_news(snapshot_at)).await } else { Ok(()) }
+    }
+
+    async fn read_news(&self, snapshot_at: &mut u64) -> Result<(), Error> {
         let unsure = StaleUnlessForgotten(self);
         let known = lock(&self.current).clone();
         let from_snapshot = if known.head.seq == 0 { self.fold_from_snapshot().await? } else { None };
@@ -277,29 +298,35 @@ impl Journal {
     }
 
     /// Also gives the snapshot's position. A snapshot is only a cache, so one that does not fit is passed over.
-    async fn fold_from_snapshot(&self) -> Result<Option<(u64, (Snapshot, Vec<Commit>))>, Error> {
+    async fn fold_from_snapshot(&self) -> Result<Option<(u64, (Current, Vec<Commit>))>, Error> {
         let stored = self.ledger.store().snapshot(self.run.as_str()).await?;
         let saved = stored.and_then(|bytes| Snapshot::thaw(&bytes));
+        let saved = saved.map(|Snapshot { head, state }| Current { head, state: state.into() });
         let Some(saved) = saved.filter(|saved| saved.state.run == self.run) else { return Ok(None) };
         let saved_at = saved.head.seq;
         Ok(self.fold(saved).await.ok().map(|folded| (saved_at, folded)))
     }
 
-    async fn fold(&self, from: Snapshot) -> Result<(Snapshot, Vec<Commit>), Error> {
-        let Snapshot { head, mut state } = from;
+    async fn fold(&self, from: Current) -> Result<(Current, Vec<Commit>), Error> {
+        let Current { head, mut state } = from;
         let (head, commits) = self.ledger.read(&self.run, head).await?;
         for commit in &commits {
-            commit.events.iter().for_each(|event| state.apply(event, commit.at));
+            commit.events.iter().for_each(|event| Arc::make_mut(&mut state).apply(event, commit.at));
         }
-        Ok((Snapshot { head, state }, commits))
+        Ok((Current { head, state }, commits))
     }
 
-    /// Saves a snapshot when a driver leaves, so that the next reader has little to fold.
+    /// Saves a snapshot when a driver leaves, so that the next reader has little to fold. That of a run which has
+    /// ended would take more disk than its commits, and is removed.
     pub async fn rest(&self) {
         let mut saved = self.writing.lock().await;
         OptionFuture::from(saved.making.take()).await;
-        self.save_snapshot(&mut saved, SHORTEST_TAIL);
-        OptionFuture::from(saved.making.take()).await;
+        if self.peek(|state| state.ending.is_none()) {
+            self.save_snapshot(&mut saved, SHORTEST_TAIL);
+            OptionFuture::from(saved.making.take()).await;
+        } else if saved.at > 0 {
+            _ = self.ledger.store().save_snapshot(self.run.as_str(), Vec::new()).await;
+        }
     }
 
     fn save_snapshot(&self, saved: &mut Saved, tail: u64) {
@@ -309,7 +336,7 @@ impl Journal {
             saved.at = current.head.seq;
             // No step waits on it, and one that fails to be written is only rebuilt.
             saved.making = Some(blocking::unblock(move || {
-                let bytes = current.freeze();
+                let bytes = Snapshot { head: current.head, state: State::clone(&current.state) }.freeze();
                 drop(store.upgrade().map(|store| store.save_snapshot(current.state.run.as_str(), bytes)));
             }));
         }
