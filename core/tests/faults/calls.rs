@@ -47,9 +47,13 @@ fn a_failed_call_exits_4_and_the_run_resumes_once_the_fault_is_gone() {
             };
             let trace = harness.read("trace");
             // The fault may have hit the command's own output, which is an unlinked file.
-            let silenced = trace.lines().any(|line| line.contains("(deleted)") && line.contains("INJECTED"));
-            if said.code != Some(0) && !silenced {
-                said.exits(4).says("the ledger cannot be used").says(message);
+            let has_hit = |file| trace.lines().any(|line| line.contains(file) && line.contains("INJECTED"));
+            let is_silenced = has_hit("(deleted)");
+            if said.code != Some(0) && (has_hit("/.recoup") || !is_silenced) {
+                let said = said.exits(4);
+                if !is_silenced {
+                    said.says("the ledger cannot be used").says(message);
+                }
                 refusals.set(refusals.get() + 1);
             }
             recover(&harness, ".recoup");

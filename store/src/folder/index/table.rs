@@ -76,7 +76,8 @@ impl Table {
         self.root.offset + self.root.length
     }
 
-    fn block(&self, place: Place) -> Result<Rc<Block>, Error> {
+    /// A block that a lookup needs is kept, since the next may need it too. One that a scan goes on to is not.
+    fn block(&self, place: Place, keep: bool) -> Result<Rc<Block>, Error> {
         let mut cache = self.cache.borrow_mut();
         if let Some(block) = cache.get(&place.offset) {
             return Ok(block.clone());
@@ -84,25 +85,25 @@ impl Table {
         let mut packed = vec![0; place.length as usize];
         self.file.read_exact_at(&mut packed, place.offset).map_err(|_| damaged())?;
         let block = Rc::new(Block::of(bytes::unpack(&packed).ok_or_else(damaged)?));
-        if cache.len() == MOST_CACHED {
-            cache.clear();
-        }
-        if block.size() <= 4 * BLOCK {
+        if keep && block.size() <= 4 * BLOCK {
+            if cache.len() == MOST_CACHED {
+                cache.clear();
+            }
             cache.insert(place.offset, block.clone());
         }
         Ok(block)
     }
 
-    fn child(&self, place: Option<&[u8]>) -> Result<Rc<Block>, Error> {
-        self.block(Place::take(&mut place.unwrap_or_default()).ok_or_else(damaged)?)
+    fn child(&self, place: Option<&[u8]>, keep: bool) -> Result<Rc<Block>, Error> {
+        self.block(Place::take(&mut place.unwrap_or_default()).ok_or_else(damaged)?, keep)
     }
 
     /// The key's value or removal, if either is here.
     pub fn get(&self, key: &[u8]) -> Result<Option<Option<Vec<u8>>>, Error> {
-        let mut block = self.block(self.root)?;
+        let mut block = self.block(self.root, true)?;
         for _ in 0..self.height {
             let Some((_, place)) = block.at(block.seek(key)) else { return Ok(None) };
-            block = self.child(place)?;
+            block = self.child(place, true)?;
         }
         Ok(block.get(key))
     }
@@ -111,7 +112,8 @@ impl Table {
         let start = start.to_vec();
         // The blocks from the root down, each with the place of its next entry.
         let mut path = Vec::new();
-        let mut entered = Some(self.block(self.root));
+        let mut has_begun = false;
+        let mut entered = Some(self.block(self.root, true));
         Box::new(std::iter::from_fn(move || {
             loop {
                 match entered.take() {
@@ -122,9 +124,10 @@ impl Table {
                 let is_leaf = path.len() > self.height;
                 let (at, block) = path.last_mut()?;
                 *at += 1;
+                has_begun |= is_leaf;
                 match block.at(*at - 1) {
                     Some(write) if is_leaf => return Some(Ok(bytes::owned(write))),
-                    Some((_, place)) => entered = Some(self.child(place)),
+                    Some((_, place)) => entered = Some(self.child(place, !has_begun)),
                     None => _ = path.pop(),
                 }
             }
