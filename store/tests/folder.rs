@@ -4,6 +4,7 @@
 use futures_lite::future::block_on;
 use recoup_store::{Append, Blob, Change, Durability, Error, Folder, Memory, Recovered, Store, Tail, Tip};
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 use tempfile::TempDir;
@@ -105,6 +106,20 @@ fn damage_before_the_last_record_is_seen_even_if_the_head_is_behind() {
 }
 
 #[test]
+fn zeros_before_the_last_record_are_not_taken_for_the_end() {
+    let folder = filled(1);
+    let end = fs::read(folder.path().join("log/1")).unwrap().iter().rposition(|byte| *byte != 0).unwrap() + 1;
+    append_past_the_head(folder.path(), (2..=4).map(|len| commit("a", len)));
+    File::options()
+        .write(true)
+        .open(folder.path().join("log/1"))
+        .unwrap()
+        .write_all_at(&[0; 64], end as u64)
+        .unwrap();
+    is_damaged(folder.path());
+}
+
+#[test]
 fn a_log_that_is_cut_or_missing_is_damage_and_so_is_a_missing_head() {
     for (file, kept) in [("log/1", Some(4000)), ("log/1", Some(0)), ("log/1", None), ("head", None)] {
         let folder = filled(100);
@@ -192,7 +207,7 @@ fn a_writer_does_not_outrun_a_sled_that_takes_nothing() {
 }
 
 #[test]
-fn compacting_gives_the_disk_back_and_leaves_no_trace() {
+fn compacting_gives_the_disk_back() {
     let folder = tempfile::tempdir().unwrap();
     let mut dice = fastrand::Rng::with_seed(1);
     let noisy = |len| Append { commit: (0..20_000).map(|_| dice.u8(..)).collect(), ..commit("a", len) };

@@ -1,7 +1,6 @@
 """recoup from Python."""
 
 import contextlib
-import os
 import time
 
 import contender

@@ -131,14 +131,15 @@ async fn as_of_now(ledger: &LedgerHandle, run: RunId, mut commits: Vec<Commit>) 
     Ok(History { run, commits })
 }
 
-/// Every run's commits, oldest run first. A few are read and checked ahead, on other threads.
+/// Every run's commits, oldest run first. A few are read and checked ahead, on other threads. A run that is
+/// pruned meanwhile is left out.
 pub fn histories(ledger: &LedgerHandle) -> impl Stream<Item = Result<History, Error>> + Unpin {
     let each = move |Summary { run, .. }| {
         let read = ledger.read(&run, Head::default());
         Ok(blocking::unblock(|| block_on(read)).and_then(move |(_, commits)| as_of_now(ledger, run, commits)))
     };
     let reads = summaries(ledger, true).map_ok(move |runs| stream::iter(runs).map(each)).try_flatten_stream();
-    Box::pin(reads.try_buffered(3))
+    Box::pin(reads.try_buffered(3).filter(|read| std::future::ready(!matches!(read, Err(Error::Pruned(_))))))
 }
 
 /// Ends a run, also one that another process drives. Nothing is compensated.

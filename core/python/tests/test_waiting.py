@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from itertools import islice
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import longer_and_longer, until

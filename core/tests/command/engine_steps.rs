@@ -158,5 +158,5 @@ fn an_export_grows_in_step_with_the_attempts_and_still_explains_from_all_of_them
     harness.write("demo.jsonl", harness.recoup("export demo").stdout);
     let routed = harness.lines("demo.jsonl").iter().rposition(|line| line.contains(r#""routed""#)).unwrap();
     let explained = harness.recoup(&format!("explain demo.jsonl {}", routed + 1)).exits(0);
-    assert_eq!(explained.stdout.matches(" died after ").count(), 8);
+    explained.says("8 of 3 attempts are used");
 }

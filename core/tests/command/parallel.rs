@@ -137,7 +137,7 @@ fn every_item_finds_the_whole_list_whatever_others_did_to_theirs_and_an_untouche
     let harness = Harness::with(
         "step = [{ name = 'list', run = 'cat list' }, { name = 'each', foreach = 'list', concurrency = 1, run = 'sh item' }]",
     );
-    let harms = ["read", "read", "append", "overwrite", "remove", "link", "chmod", "read", "read"];
+    let harms = ["read", "read", "append", "overwrite", "remove", "link", "chmod", "swap", "read", "read"];
     let items: Vec<_> = harms.iter().map(|harm| json!({ "harm": harm, "text": "x".repeat(5000) })).collect();
     harness.write("list", json!(items).to_string());
     harness.write(
@@ -150,6 +150,7 @@ fn every_item_finds_the_whole_list_whatever_others_did_to_theirs_and_an_untouche
             *overwrite*) printf '{' | dd of="$file" conv=notrunc; printf '[' | dd of="$RECOUP_CONTEXT" conv=notrunc ;;
             *remove*) rm "$file" "$RECOUP_CONTEXT" ;;
             *link*) ln "$RECOUP_CONTEXT" kept ;;
+            *swap*) mv "$RECOUP_CONTEXT" "$file" ;;
             *chmod*) chmod +x "$file" ;;
         esac"#,
     );
@@ -161,6 +162,6 @@ fn every_item_finds_the_whole_list_whatever_others_did_to_theirs_and_an_untouche
     }
     assert_eq!(harness.read("kept"), harness.read("context6"));
     let files = harness.lines("files");
-    assert_eq!((files.len(), &files[0], &files[7]), (harms.len(), &files[2], &files[8]));
+    assert_eq!((files.len(), &files[0], &files[8]), (harms.len(), &files[2], &files[9]));
     assert!(!harness.has(".recoup/work/demo"));
 }

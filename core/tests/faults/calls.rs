@@ -134,9 +134,23 @@ fn a_prune_that_is_cut_short_while_sled_takes_the_log_or_is_written_anew_loses_n
     base.write("done.toml", "step = [{ name = 'big', run = 'seq 2000' }]");
     base.recoup("run done.toml --id done").exits(0);
     base.run().exits(3);
-    let before = histories(&base, ".recoup");
+    // Killed before it can rest, this leaves a log that is due for sled.
+    let text = "x".repeat(100_000);
+    base.write(
+        "large.toml",
+        format!("step = [{{ name = 'a', approval = '{text}', notify = 'kill -9 $PPID' }}]"),
+    );
+    base.recoup("run large.toml --id large");
+    let mut before = histories(&base, ".recoup");
+    before.remove("done");
+    let kept = sh(&base, "ls .recoup/artifacts").lines().count() - 1;
     let kills = ["pwrite64", "write", "fsync", "/^rename", "/^unlink"].map(|call| (call, "signal=KILL"));
-    let failures = [("pwrite64", "error=ENOSPC"), ("fsync", "error=EIO"), ("/^rename", "error=ENOSPC")];
+    let failures = [
+        ("pwrite64", "error=ENOSPC"),
+        ("fsync", "error=EIO"),
+        ("fdatasync", "error=EIO"),
+        ("/^rename", "error=ENOSPC"),
+    ];
     each(&[&kills[..], &failures].concat(), |(call, fault)| {
         sweep(|n| {
             let harness = Harness::new();
@@ -146,9 +160,10 @@ fn a_prune_that_is_cut_short_while_sled_takes_the_log_or_is_written_anew_loses_n
             }
             assert_eq!(histories(&harness, ".recoup")["demo"], before["demo"]);
             harness.recoup("prune --older-than 0s").exits(0);
+            assert_eq!(sh(&harness, "ls .recoup/artifacts | wc -l"), format!("{kept}\n"));
             // All that is left must now be in sled.
             sh(&harness, "rm -r .recoup/index");
-            assert_eq!(Vec::from_iter(histories(&harness, ".recoup").values()), [&before["demo"]]);
+            assert!(histories(&harness, ".recoup") == before);
             true
         });
     });

@@ -275,7 +275,7 @@ impl StepRunner<'_> {
             step.discard_draft();
         }
         iteration.settle(&result).await;
-        needed.take_back(&iteration.workspace);
+        iteration.pass_on(needed);
         let reported = step.report_with_log(result.unwrap_or_else(Happened::Failed), log).await;
         // If the result did not reach the ledger, the next driver needs what is here.
         if !matches!(reported, Err(Halt::Error(_))) {

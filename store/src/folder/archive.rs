@@ -35,7 +35,7 @@ pub struct Archive<'a> {
     sled: GuardedSled,
     /// Oldest first. The first stands for all that came before it too.
     logs: Vec<Taken>,
-    turn: &'a Turn,
+    pub turn: &'a Turn,
 }
 
 fn altered() -> Error {
@@ -120,14 +120,13 @@ impl<'a> Archive<'a> {
     fn writes(&self, log: Taken) -> Sorted<'_> {
         let mut next = 0;
         let blocks = std::iter::from_fn(move || (next < log.parts).then(|| self.block(log, &mut next)));
-        Box::new(blocks.flat_map(|block| match block {
+        self.turn.working_through(blocks.flat_map(|block| match block {
             Ok(block) => bytes::writes(&block).map(|write| Ok(bytes::owned(write))).collect(),
             Err(error) => vec![Err(error)],
         }))
     }
 
     fn block(&self, log: Taken, next: &mut u64) -> Result<Vec<u8>, Error> {
-        self.turn.renew();
         let mut packed = Vec::new();
         loop {
             *next += 1;
@@ -163,7 +162,7 @@ fn store(
 ) -> Result<Taken, Error> {
     let mut parts = 0;
     let mut block = Vec::new();
-    let mut writes = writes.peekable();
+    let mut writes = turn.working_through(writes).peekable();
     while let Some(write) = writes.next() {
         let (key, value) = write?;
         bytes::put(&mut block, (&key, value.as_deref()));
@@ -179,7 +178,6 @@ fn store(
                 parts += 1;
             }
             block.clear();
-            turn.renew();
         }
     }
     sled.insert(log_key(LOGS, mark), [mark.encode(), parts.to_be_bytes().to_vec()].concat())?;

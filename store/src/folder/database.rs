@@ -17,9 +17,13 @@ pub const LOOK_UP_EVERY: Duration = Duration::from_millis(3);
 const FULL: u64 = 4 << 20;
 /// So does one of this size or age once its writer rests, since every reader has to read all of it.
 const RIPE: u64 = 128 << 10;
-const OLD: Duration = Duration::from_secs(60);
-/// With this many files waiting for sled, a writer waits too.
-const LONGEST_BACKLOG: usize = 8;
+const OLD: Duration = Duration::from_secs(24 * 3600);
+/// With this many files or bytes waiting for sled, a writer waits too.
+const MOST_FILES_WAITING: usize = 32;
+const MOST_BYTES_WAITING: u64 = 8 * FULL;
+
+/// A key and its value.
+pub type Entry = (Vec<u8>, Vec<u8>);
 
 enum Keys<'a> {
     Present(Box<View<'a>>),
@@ -36,6 +40,8 @@ pub struct Database<'a> {
     pub trash: Vec<PathBuf>,
     dirty_since: Option<Instant>,
     has_written: bool,
+    /// What has left the files in a state that only a new open can tell.
+    failure: Option<Error>,
     /// Last, so that the sled of format 1 is closed before the turn is over.
     writing: Option<Writing>,
 }
@@ -75,6 +81,7 @@ impl<'a> Database<'a> {
             trash: Vec::new(),
             dirty_since: None,
             has_written: false,
+            failure: None,
             writing: turn.map(|turn| Writing::new(layout, turn)).transpose()?,
         })
     }
@@ -99,14 +106,42 @@ impl<'a> Database<'a> {
 
     /// Readies it for writes.
     pub fn take_turn(&mut self) -> Result<(), Error> {
+        if self.is_far_ahead_of_sled() {
+            // Others must not wait for a process that is itself waiting.
+            self.publish()?;
+            self.writing = None;
+            upkeep::drain(self.layout, &Turn::take(self.layout.sled_turns())?)?;
+        }
         if self.writing.is_none() {
             self.begin(Turn::take(self.layout.writing_turns())?)?;
         }
-        if let Keys::Present(view) = &mut self.keys
-            && view.backlog() >= LONGEST_BACKLOG
-        {
-            upkeep::drain(self.layout, &Turn::take(self.layout.sled_turns())?)?;
+        Ok(())
+    }
+
+    fn is_far_ahead_of_sled(&mut self) -> bool {
+        let Keys::Present(view) = &mut self.keys else { return false };
+        let is_far = |(files, bytes)| files >= MOST_FILES_WAITING || bytes >= MOST_BYTES_WAITING;
+        is_far(view.backlog()) && {
             view.forget_what_sled_has();
+            is_far(view.backlog())
+        }
+    }
+
+    /// For work whose error goes to one caller alone. Nothing more is written after such an error.
+    fn unless_failed(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+        self.check_sound()?;
+        work(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn check_sound(&self) -> Result<(), Error> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Gives a folder of format 1 its log.
+    fn convert(&mut self) -> Result<(), Error> {
+        if let Keys::Version1(old) = &self.keys {
+            upkeep::convert(self.layout, old)?;
+            self.keys = Keys::Present(Box::new(View::open(self.layout)?));
         }
         Ok(())
     }
@@ -135,12 +170,7 @@ impl<'a> Database<'a> {
     }
 
     /// The first keys and values from `start` on that begin with `prefix`.
-    pub fn scan(
-        &mut self,
-        prefix: &[u8],
-        start: &[u8],
-        most: usize,
-    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Error> {
+    pub fn scan(&mut self, prefix: &[u8], start: &[u8], most: usize) -> Result<Vec<Entry>, Error> {
         let read = |writes: Sorted<'_>| {
             let within =
                 writes.take_while(|write| write.as_ref().map_or(true, |(key, _)| key.starts_with(prefix)));
@@ -169,6 +199,7 @@ impl<'a> Database<'a> {
 
     /// Stages a new seal. A sync must follow.
     pub fn reseal(&mut self, why: Option<String>) -> Result<(), Error> {
+        self.check_sound()?;
         match &mut self.keys {
             Keys::Present(_) => {
                 self.stage(vec![(keys::SEAL.to_vec(), why.clone().map(String::into_bytes))])?
@@ -183,10 +214,7 @@ impl<'a> Database<'a> {
 
     /// Adds one write to the next record. A folder of format 1 is converted first.
     pub fn stage(&mut self, write: Vec<Write>) -> Result<(), Error> {
-        if let Keys::Version1(old) = &self.keys {
-            upkeep::convert(self.layout, old)?;
-            self.keys = Keys::Present(Box::new(View::open(self.layout)?));
-        }
+        self.unless_failed(Self::convert)?;
         let Keys::Present(view) = &mut self.keys else { unreachable!("it has been converted") };
         view.stage(write);
         self.dirty_since.get_or_insert_with(Instant::now);
@@ -229,6 +257,7 @@ impl<'a> Database<'a> {
     /// Syncs, hands the log to sled and gives the turn up, each when it is due. `false` means that this must be
     /// dropped, since a folder of format 1 cannot be read out of turn.
     pub fn tend(&mut self, is_idle: bool) -> Result<bool, Error> {
+        self.check_sound()?;
         if self.dirty_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN) {
             self.publish()?;
         }
@@ -260,25 +289,30 @@ impl<'a> Database<'a> {
         }
     }
 
+    fn is_ripe(&self) -> bool {
+        let Keys::Present(view) = &self.keys else { return false };
+        view.size() >= RIPE || view.age().is_some_and(|age| age >= OLD)
+    }
+
     /// The last call before it is dropped. A writer leaves little in the log for others to read.
     pub fn rest(&mut self) -> Result<(), Error> {
+        self.check_sound()?;
         self.publish()?;
-        let is_ripe = |keys: &Keys<'_>| matches!(keys, Keys::Present(view) if view.size() >= RIPE || view.age().is_some_and(|age| age >= OLD));
         if !self.has_written {
             return Ok(());
         }
-        if is_ripe(&self.keys)
+        if self.is_ripe()
             && !self.has_turn()
             && let Some(turn) = Turn::try_take(self.layout.writing_turns())?
         {
             self.begin(turn)?;
         }
-        if self.has_turn() && is_ripe(&self.keys) {
+        if self.has_turn() && self.is_ripe() {
             self.close_file()?;
         }
         if let Keys::Present(view) = &mut self.keys {
             view.forget_what_sled_has();
-            if view.backlog() > 0 {
+            if view.backlog().0 > 0 {
                 self.background.drain();
             }
         }
@@ -295,7 +329,11 @@ impl<'a> Database<'a> {
 
     /// Has sled take the whole log and be written anew, and replies when that is done.
     pub fn compact(&mut self, reply: Reply<()>) {
-        match self.take_turn().and_then(|()| self.close_file()) {
+        let ready = self.unless_failed(|this| {
+            this.take_turn()?;
+            this.close_file()
+        });
+        match ready.and_then(|()| self.remove_leftovers()) {
             // Nothing has been removed from it, or it would have been converted.
             Ok(()) if matches!(self.keys, Keys::Version1(_)) => _ = reply.send(Ok(())),
             Ok(()) => self.background.answer(upkeep::compact, reply),

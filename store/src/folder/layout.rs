@@ -135,8 +135,12 @@ impl Layout {
         self.root.join("leases")
     }
 
+    pub fn snapshots(&self) -> PathBuf {
+        self.root.join("snapshots")
+    }
+
     pub fn snapshot(&self, stream: &str) -> PathBuf {
-        self.root.join("snapshots").join(file_name(stream.as_bytes()))
+        self.snapshots().join(file_name(stream.as_bytes()))
     }
 
     pub fn artifacts(&self) -> PathBuf {

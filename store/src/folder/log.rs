@@ -70,6 +70,7 @@ pub struct Log {
     pub mark: Mark,
     /// The file is known to be at least this long.
     room: u64,
+    has_been_read: bool,
 }
 
 impl Log {
@@ -87,7 +88,7 @@ impl Log {
         let path = layout.log(mark.log);
         let missing = || Error::Damaged(format!("the file log/{} is missing", mark.log));
         let file = files::open_existing(&path)?.ok_or_else(missing)?;
-        Ok(Self { file, path, number: mark.log, end: 0, mark, room: 0 })
+        Ok(Self { file, path, number: mark.log, end: 0, mark, room: 0, has_been_read: false })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -101,7 +102,10 @@ impl Log {
 
     /// Gives each new record's body, with the mark after it. A torn last record is left out.
     pub fn read(&mut self, mut each: impl FnMut(&[u8], Mark)) -> Result<(), Error> {
-        if self.read_whole_records(&mut each)? || !self.is_vouched_for()? {
+        // Damage may have left zeros, which look like the end. That is worth one look, and not one for every read.
+        let is_first_look = !std::mem::replace(&mut self.has_been_read, true);
+        let ends_cleanly = self.read_whole_records(&mut each)? && !(is_first_look && self.has_more()?);
+        if ends_cleanly || self.is_closed() || !self.is_vouched_for()? {
             return Ok(());
         }
         // A writer may have been in the middle of it.
@@ -153,6 +157,19 @@ impl Log {
         self.mark = Mark { log, writes: header.writes, checksum: header.checksum };
     }
 
+    /// Whether anything but zeros follows the records that have been read.
+    fn has_more(&self) -> Result<bool, Error> {
+        let mut part = [0; 8 * PAGE];
+        let mut offset = self.end;
+        loop {
+            let length = self.file.read_at(&mut part, offset).at(&self.path)?;
+            if length == 0 || part[..length] != [0; 8 * PAGE][..length] {
+                return Ok(length > 0);
+            }
+            offset += length as u64;
+        }
+    }
+
     /// Whether a record further on says that the next one had been synced, and so cannot have been torn. The head
     /// says so too, but a power cut may have left that behind.
     fn is_vouched_for(&mut self) -> Result<bool, Error> {
@@ -170,6 +187,7 @@ impl Log {
 
     /// Hands a record of this many writes to the operating system.
     pub fn write(&mut self, body: &[u8], writes: u64, synced: u64) -> Result<(), Error> {
+        assert!(!self.is_closed(), "no reader would find a record after the one that closes a file");
         let mut header = Header {
             checksum: 0,
             previous: self.mark.checksum,

@@ -66,14 +66,14 @@ fn copy_all(from: &Path, to: &Path) -> Result<(), Error> {
 fn mend(layout: &Layout) -> Result<Option<u64>, Error> {
     let turn = Turn::take(layout.sled_turns())?;
     let mut index =
-        Index::open(layout).ok().filter(|index| index.check().is_ok()).unwrap_or_else(Index::unmade);
+        Index::open(layout).ok().filter(|index| index.check(&turn).is_ok()).unwrap_or_else(Index::unmade);
     Archive::adopt_draft(layout)?;
     read_sled(layout, || {
         let archive = Archive::open(layout, &turn)?;
         if !archive.has(index.mark) && index.mark.log < archive.mark().log {
             index = Index::unmade();
         }
-        archive.after(index.mark.log).try_for_each(|(mark, writes)| index.add(layout, mark, writes))
+        archive.after(index.mark.log).try_for_each(|(mark, writes)| index.add(layout, &turn, mark, writes))
     })?;
     if index.mark.log == 0 {
         index = Index::empty();

@@ -1,8 +1,10 @@
 //! Streams and their blobs, as keys and values.
 
 use super::bytes::Write;
-use super::{database::Database, files, keys};
+use super::database::{Database, Entry};
+use super::{files, keys};
 use crate::{Append, Blob, Error, Tail, Tip, error::At};
+use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 
@@ -62,6 +64,18 @@ impl Database<'_> {
         Ok(true)
     }
 
+    /// Removes the files of streams that are gone, which a process that died before it could has left.
+    pub fn remove_leftovers(&mut self) -> Result<(), Error> {
+        let folders = [self.layout.artifacts(), self.layout.snapshots()];
+        let present: HashSet<_> =
+            folders.iter().flat_map(|it| files::entries(it)).map(|file| file.path()).collect();
+        for (stream, _) in self.list_after("", true, usize::MAX)?.iter().filter(|(_, tip)| tip.len == 0) {
+            let paths = [self.layout.snapshot(stream), self.layout.large_blobs(stream)];
+            paths.iter().filter(|path| present.contains(*path)).try_for_each(|path| files::remove(path))?;
+        }
+        Ok(())
+    }
+
     pub fn attach(&mut self, stream: &str, blob: Blob) -> Result<(), Error> {
         self.stage(vec![self.keep(stream, blob)?])
     }
@@ -103,7 +117,7 @@ impl Database<'_> {
 
     pub fn list_after(&mut self, name: &str, closed: bool, most: usize) -> Result<Vec<(String, Tip)>, Error> {
         let next = [keys::tip(name, closed), vec![0]].concat();
-        let named = |(key, tip): (Vec<u8>, Vec<u8>)| {
+        let named = |(key, tip): Entry| {
             Ok((String::from_utf8_lossy(&key[1..]).into_owned(), keys::decode_tip(&tip, closed)?))
         };
         self.scan(keys::tips(closed), &next, most)?.into_iter().map(named).collect()

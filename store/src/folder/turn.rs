@@ -16,6 +16,7 @@ const STALE: Duration = Duration::from_secs(1);
 /// How long another process may hold its turn with no progress before a waiter gives up.
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_micros(500);
+const RENEW_EVERY: usize = 1024;
 const NAME: usize = 32;
 
 /// Where processes take turns at one thing.
@@ -50,8 +51,21 @@ impl Turn {
 
     /// Shows those who wait who the holder is, and that it makes progress. A failure to write that is ignored, so
     /// that a full disk does not stop a reader.
-    pub fn renew(&self) {
+    fn renew(&self) {
         _ = self.0.write_all_at(format!("{:NAME$}", files::unique()).as_bytes(), 0);
+    }
+
+    /// The same items, during which this turn is seen to make progress.
+    pub fn working_through<'a, T: 'a>(
+        &'a self,
+        items: impl Iterator<Item = T> + 'a,
+    ) -> Box<dyn Iterator<Item = T> + 'a> {
+        Box::new(items.enumerate().map(|(count, item)| {
+            if count % RENEW_EVERY == 0 {
+                self.renew();
+            }
+            item
+        }))
     }
 
     pub fn is_wanted(turns: &Turns) -> bool {

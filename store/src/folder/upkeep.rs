@@ -83,7 +83,7 @@ pub fn check(layout: &Layout) -> Result<(), Error> {
     let turn = Turn::take(layout.sled_turns())?;
     let archive = Archive::open(layout, &turn)?;
     archive.check()?;
-    if Index::update(layout, &archive)?.check().is_err() {
+    if Index::update(layout, &archive)?.check(&turn).is_err() {
         Index::rebuild(layout, &archive)?;
     }
     View::read(layout).map(drop)
@@ -93,7 +93,7 @@ pub fn check(layout: &Layout) -> Result<(), Error> {
 pub fn compact(layout: &Layout) -> Result<(), Error> {
     let turn = Turn::take(layout.sled_turns())?;
     let mut index = drain(layout, &turn)?;
-    if index.check().is_err() {
+    if index.check(&turn).is_err() {
         index = Index::rebuild(layout, &Archive::open(layout, &turn)?)?;
     }
     Archive::draft(layout, &turn, index.mark, index.all())?;

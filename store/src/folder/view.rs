@@ -8,11 +8,17 @@ use super::{archive::Archive, index::Index, layout::Layout, log::Log, recent::Re
 use crate::Error;
 use std::time::Duration;
 
+struct Closed {
+    number: u64,
+    size: u64,
+    writes: Recent,
+}
+
 pub struct View<'a> {
     layout: &'a Layout,
     index: Index,
-    /// The files that are closed and not yet in the index, each with its number. Newest first.
-    closed: Vec<(u64, Recent)>,
+    /// The files that are closed and not yet in the index, newest first.
+    closed: Vec<Closed>,
     recent: Recent,
     log: Log,
     head: Head,
@@ -93,7 +99,8 @@ impl<'a> View<'a> {
     fn go_to_next_file(&mut self) -> Result<(), Error> {
         let next = Log::open(self.layout, self.log.mark)?;
         let closed = std::mem::replace(&mut self.log, next);
-        self.closed.insert(0, (closed.number, std::mem::take(&mut self.recent)));
+        let writes = std::mem::take(&mut self.recent);
+        self.closed.insert(0, Closed { number: closed.number, size: closed.end, writes });
         self.forget_what_sled_has();
         Ok(())
     }
@@ -107,15 +114,15 @@ impl<'a> View<'a> {
     fn adopt(&mut self, index: Index) -> bool {
         let fits = (self.index.mark.log..=self.log.number).contains(&index.mark.log);
         if fits {
-            self.closed.retain(|(number, _)| *number >= index.mark.log);
+            self.closed.retain(|file| file.number >= index.mark.log);
             self.index = index;
         }
         fits
     }
 
-    /// How many closed files wait for sled.
-    pub fn backlog(&self) -> usize {
-        self.closed.len()
+    /// How many closed files wait for sled, and how many bytes they hold.
+    pub fn backlog(&self) -> (usize, u64) {
+        (self.closed.len(), self.closed.iter().map(|file| file.size).sum())
     }
 
     /// How many bytes the open file holds.
@@ -128,7 +135,7 @@ impl<'a> View<'a> {
     }
 
     fn in_memory(&self) -> impl Iterator<Item = &Recent> {
-        std::iter::once(&self.recent).chain(self.closed.iter().map(|(_, recent)| recent))
+        std::iter::once(&self.recent).chain(self.closed.iter().map(|file| &file.writes))
     }
 
     pub fn get(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {

@@ -1,6 +1,6 @@
 //! The step protocol: what a command sees, and one iteration of it with its verifier.
 
-use super::needed::{CONTEXT, NeededArtifacts};
+use super::needed::{CONTEXT, NeededArtifacts, Provided};
 use super::result;
 use super::workspace::Workspace;
 use futures_lite::future::or;
@@ -59,6 +59,7 @@ pub struct Iteration {
     context: Context,
     /// The folder that holds its files.
     pub workspace: Workspace,
+    provided: Provided,
     folder: PathBuf,
     redirection: Redirection,
     env: Vec<(String, OsString)>,
@@ -86,7 +87,8 @@ impl Iteration {
             failures: cx.failures(),
             item,
         };
-        needed.provide(&workspace, &serde_json::to_vec(&file).expect("the context is JSON"))?;
+        let provided =
+            needed.provide(&workspace, &serde_json::to_vec(&file).expect("the context is JSON"))?;
         let texts = [
             ("RUN", Some(cx.run().to_string())),
             ("STEP", Some(cx.step().to_string())),
@@ -107,6 +109,7 @@ impl Iteration {
         Ok(Self {
             context: cx.clone(),
             workspace,
+            provided,
             folder: folder.to_owned(),
             redirection,
             env,
@@ -192,6 +195,11 @@ impl Iteration {
             }
             _ => failure,
         })
+    }
+
+    /// Once its commands have ended: lets a later item have the files that they have left as they were.
+    pub fn pass_on(&self, needed: &NeededArtifacts) {
+        needed.take_back(&self.workspace, &self.provided);
     }
 
     /// Ends a failed iteration's processes, and only then reads what it cost.

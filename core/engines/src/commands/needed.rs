@@ -26,10 +26,23 @@ pub struct NeededArtifacts {
     pub source: Option<String>,
     /// How every context file begins. What differs between items comes after it.
     context_start: Vec<u8>,
-    /// If copies are passed on: the time that each is marked with. It is past, so that any write changes it.
+    /// If copies are passed on: the time that each is marked with. It is past, so that a write changes it however
+    /// coarse the file system's clock is.
     stamp: Option<SystemTime>,
     /// The copies that no item has at present.
     spares: Mutex<Vec<Workspace>>,
+}
+
+/// How each file stood when an iteration was given it, if copies are passed on.
+pub(super) struct Provided(Vec<Option<FileState>>);
+
+/// Whatever a command does to a file changes one of these.
+type FileState = (u64, u64, u64, u32, [i64; 4]);
+
+fn state_of(path: &Path) -> Option<FileState> {
+    let file = fs::symlink_metadata(path).ok()?;
+    let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    Some((file.ino(), file.len(), file.nlink(), file.mode(), times))
 }
 
 impl Default for NeededArtifacts {
@@ -57,7 +70,7 @@ impl NeededArtifacts {
     }
 
     /// Puts the files in a workspace. `context` is a JSON object, with the other fields of the context file.
-    pub(super) fn provide(&self, workspace: &Workspace, context: &[u8]) -> Result<(), Error> {
+    pub(super) fn provide(&self, workspace: &Workspace, context: &[u8]) -> Result<Provided, Error> {
         let spare = lock(&self.spares).pop();
         for (name, shared) in self.files() {
             let path = workspace.path(&name);
@@ -66,7 +79,8 @@ impl NeededArtifacts {
             self.complete(&path, is_spare, shared, own).map_err(Error::io(&path))?;
         }
         spare.into_iter().for_each(Workspace::remove);
-        Ok(())
+        let passed_on = self.files().filter(|_| self.stamp.is_some());
+        Ok(Provided(passed_on.map(|(name, _)| state_of(&workspace.path(&name))).collect()))
     }
 
     fn complete(&self, path: &Path, is_spare: bool, shared: &[u8], own: &[u8]) -> io::Result<()> {
@@ -81,14 +95,10 @@ impl NeededArtifacts {
     }
 
     /// Keeps for a later item the files that an iteration has left as they were. Its commands must have ended.
-    pub fn take_back(&self, workspace: &Workspace) {
+    pub(super) fn take_back(&self, workspace: &Workspace, provided: &Provided) {
         let Some(spare) = self.stamp.and_then(|_| workspace.sibling().ok()) else { return };
-        let is_as_it_was = |file: fs::Metadata| {
-            let is_plain = file.is_file() && file.nlink() == 1 && file.mode() & 0o700 == 0o600;
-            is_plain && file.modified().ok() == self.stamp
-        };
-        for (name, _) in self.files() {
-            if fs::symlink_metadata(workspace.path(&name)).is_ok_and(is_as_it_was) {
+        for ((name, _), was) in self.files().zip(&provided.0) {
+            if was.is_some() && state_of(&workspace.path(&name)) == *was {
                 _ = fs::rename(workspace.path(&name), spare.path(&name));
             }
         }

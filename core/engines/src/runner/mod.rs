@@ -238,8 +238,7 @@ impl JobRunner<'_> {
             }
             _ => self.in_place(&mut log, call, iteration.as_ref(), verify).await,
         };
-        let workspace = iteration.map(|iteration| iteration.workspace);
-        if let Some(cost) = workspace.as_ref().and_then(Workspace::cost) {
+        if let Some(cost) = iteration.as_ref().and_then(|iteration| iteration.workspace.cost()) {
             context.add_cost(cost);
         }
         let recent = match verdict {
@@ -247,9 +246,9 @@ impl JobRunner<'_> {
             Err(failure) => return step.report_with_log(Happened::Failed(failure), log).await.map(|()| None),
         };
         // Its processes are gone and its report is on the record, so no later driver needs its files.
-        if let Some(workspace) = workspace {
-            self.job.needed.take_back(&workspace);
-            workspace.remove();
+        if let Some(iteration) = iteration {
+            iteration.pass_on(&self.job.needed);
+            iteration.workspace.remove();
         }
         Ok(recent)
     }

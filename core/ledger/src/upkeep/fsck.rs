@@ -80,6 +80,11 @@ pub async fn fsck(ledger: &LedgerHandle) -> Result<Findings, Error> {
             Err(Error::Pruned(_)) => continue,
             examined => damage(examined)?,
         };
+        // A prune may have come between the reading of its commits and that of its values.
+        let is_sound = examined.as_ref().is_ok_and(|examined| examined.spoiled.is_empty());
+        if !is_sound && ledger.tip(&stream).await.is_ok_and(|tip| tip.is_some_and(|tip| tip.len == 0)) {
+            continue;
+        }
         findings.runs += 1;
         let Examined { history, state, sound, spoiled } = match examined {
             Ok(examined) => examined,

@@ -51,8 +51,8 @@ async fn remove(
         let usage = usage_on_record(ledger, *id, &hold.claim).await?;
         PoolBook::new(ledger.clone()).commit(&[settlement(*id, usage)]).await?;
     }
-    let removed = ledger.store().replace(run.as_str(), checkpoint.journal().seq(), gone()).await?;
-    if let Some(records) = ledger.store().folder().filter(|_| removed).map(|folder| folder.join("reroutes")) {
+    // These only mirror the ledger, and nothing would find them once the run is gone.
+    if let Some(records) = ledger.store().folder().map(|folder| folder.join("reroutes")) {
         let steps = records.join(run.as_str());
         let job = records.join(format!("{run}.jsonl"));
         blocking::unblock(move || {
@@ -61,5 +61,6 @@ async fn remove(
         })
         .await;
     }
+    let removed = ledger.store().replace(run.as_str(), checkpoint.journal().seq(), gone()).await?;
     Ok(removed.then_some(run))
 }

@@ -6,7 +6,7 @@
 mod table;
 
 use super::bytes::{self, Sorted, Write};
-use super::{archive::Archive, files, head::Mark, layout::Layout};
+use super::{archive::Archive, files, head::Mark, layout::Layout, turn::Turn};
 use crate::{Error, error::At};
 use std::fs;
 use table::{Table, damaged};
@@ -59,8 +59,8 @@ impl Index {
     }
 
     /// Reads every block.
-    pub fn check(&self) -> Result<(), Error> {
-        self.sources(&[]).flatten().try_for_each(|write| write.map(drop))
+    pub fn check(&self, turn: &Turn) -> Result<(), Error> {
+        turn.working_through(self.sources(&[]).flatten()).try_for_each(|write| write.map(drop))
     }
 
     /// Adds what sled has gained, or starts afresh if the index is of no use.
@@ -85,7 +85,7 @@ impl Index {
     fn follow(mut self, layout: &Layout, archive: &Archive) -> Result<Self, Error> {
         let had = self.mark;
         for (mark, writes) in archive.after(had.log) {
-            self.add(layout, mark, writes)?;
+            self.add(layout, archive.turn, mark, writes)?;
         }
         if self.mark != had {
             self.save(layout)?;
@@ -94,7 +94,7 @@ impl Index {
     }
 
     /// Takes the writes that lead on to this mark.
-    pub fn add(&mut self, layout: &Layout, mark: Mark, writes: Sorted<'_>) -> Result<(), Error> {
+    pub fn add(&mut self, layout: &Layout, turn: &Turn, mark: Mark, writes: Sorted<'_>) -> Result<(), Error> {
         fs::create_dir_all(layout.index()).at(&layout.index())?;
         let table = Table::make(layout, needed(writes, &self.tables))?;
         self.tables.insert(0, table);
@@ -104,7 +104,7 @@ impl Index {
         if let Some(last) = outgrown {
             let (merged, older) = self.tables.split_at(last + 1);
             let writes = bytes::merge(merged.iter().map(|table| table.from(&[])).collect());
-            let table = Table::make(layout, needed(writes, older))?;
+            let table = Table::make(layout, needed(turn.working_through(writes), older))?;
             self.tables.splice(..=last, [table]);
         }
         Ok(())

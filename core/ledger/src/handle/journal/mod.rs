@@ -61,6 +61,8 @@ struct Current {
     state: Arc<State>,
 }
 
+type Decided = (Arc<State>, Box<Commit>);
+
 /// The position of the last snapshot, and the work of making it.
 #[derive(Default)]
 struct Saved {
@@ -235,11 +237,7 @@ impl Journal {
     }
 
     /// The state after a command, and its commit. `None` means that what it asks for is already so.
-    fn decide(
-        &self,
-        before: &State,
-        command: &Command,
-    ) -> Result<Option<(Arc<State>, Box<Commit>)>, Refusal> {
+    fn decide(&self, before: &State, command: &Command) -> Result<Option<Decided>, Refusal> {
         let mut state = before.clone();
         let events = advance(&mut state, command, stamp(before, command, self.now()))?;
         let commit = (!events.is_empty()).then(|| Commit::new(state.now, command.clone(), events));
