@@ -1,9 +1,9 @@
 //! The server among 100,000 runs and 10,000 open gates: its pages, its memory, and what it costs a driver when idle.
 //!
-//! `cargo bench --bench serve`
+//! `cargo bench --bench serve`. Each run that is not at a gate has spent from a pool.
 
 use futures_util::{StreamExt, stream};
-use recoup::{AsyncLedger, AsyncRun, Budget};
+use recoup::{AsyncLedger, AsyncRun, Budget, Cost, Pool};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
@@ -72,7 +72,12 @@ async fn fill(ledger: &AsyncLedger) {
             if number.is_multiple_of(RUNS / GATES) {
                 run.approval_of("check", "Pay this invoice?", &number).await?;
             }
-            Ok(number)
+            let pay = run.step("pay").cost(Cost(1)).pool(Pool::new("payments").cost(Cost(u64::MAX / 2)));
+            pay.call(|cx| async move {
+                cx.add_cost(Cost(1));
+                Ok(number)
+            })
+            .await
         };
         ledger.drive(&format!("invoice-{number}"), Budget::default(), body).await.expect("it runs");
     };

@@ -55,7 +55,7 @@ impl Cli {
 pub fn groups<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Vec<&'a Gate>> {
     let mut groups = BTreeMap::<_, (usize, Vec<&Gate>)>::new();
     for (place, gate) in gates.into_iter().enumerate() {
-        let likeness = gate.likeness().ok_or(place);
+        let likeness = gate.likeness.ok_or(place);
         groups.entry(likeness).or_insert((place, Vec::new())).1.push(gate);
     }
     let mut groups: Vec<_> = groups.into_values().collect();

@@ -1,30 +1,61 @@
-//! What every request but `/healthz` goes through: the guard, and the headers and the form of its answer.
+//! What every request goes through: its limits and, but for `/healthz`, the guard and the form of its answer.
 
 use crate::guard::{is_api, text};
-use crate::problem::Problem;
+use crate::problem::{Answer, Problem};
 use crate::{App, pages};
-use axum::Json;
+use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use axum::serve::Listener;
+use axum::{Json, Router};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use recoup_common::text::Secrets;
 use std::sync::Arc;
+use std::time::Duration;
+
+/// The most bytes in a request's body.
+const LARGEST_BODY: usize = 1 << 20;
+/// How long a request's head may take to arrive, and then its body.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// axum's own loop would keep a silent connection open for ever.
+pub async fn listen(mut listener: impl Listener, routes: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    loop {
+        let (stream, _) = listener.accept().await;
+        tokio::spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
+    }
+}
+
+async fn whole(body: Body) -> Answer<Body> {
+    match tokio::time::timeout(PATIENCE, to_bytes(body, LARGEST_BODY)).await {
+        Ok(Ok(bytes)) => Ok(bytes.into()),
+        Ok(Err(_)) => {
+            Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, "the body is cut short, or larger than 1 MiB".into()))
+        }
+        Err(_) => Err(Problem(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
+    }
+}
 
 pub async fn receive(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();
-    let is_api = is_api(parts.uri.path());
-    let mut response = match app.admit(&parts).await {
-        Ok(visitor) => {
-            visitor.map(|visitor| parts.extensions.insert(visitor));
-            next.run(Request::from_parts(parts, body)).await
+    let asked = parts.uri.clone();
+    let answer = async {
+        if let Some(visitor) = app.admit(&parts).await? {
+            parts.extensions.insert(visitor);
         }
-        Err(problem) => problem.into_response(),
+        Answer::Ok(next.run(Request::from_parts(parts, whole(body).await?)).await)
     };
+    let mut response = answer.await.into_response();
     if response.status().as_u16() >= 400
         && text(response.headers(), header::CONTENT_TYPE) != Some(pages::HTML)
     {
-        response = explained(response, is_api).await;
+        response = explained(response, &asked).await;
     }
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_SECURITY_POLICY, pages::POLICY.clone());
@@ -40,9 +71,9 @@ pub async fn receive(State(app): State<Arc<App>>, request: Request, next: Next) 
 }
 
 /// A problem of ours, or one that axum found, as a page or as the command's JSON.
-async fn explained(response: Response, is_api: bool) -> Response {
+async fn explained(response: Response, asked: &Uri) -> Response {
     let (mut parts, body) = response.into_parts();
-    let said = axum::body::to_bytes(body, crate::LARGEST_BODY).await.unwrap_or_default();
+    let said = to_bytes(body, LARGEST_BODY).await.unwrap_or_default();
     let why = match parts.extensions.remove() {
         Some(Problem(_, why)) => why,
         None if said.is_empty() => parts.status.canonical_reason().unwrap_or_default().to_lowercase(),
@@ -54,10 +85,10 @@ async fn explained(response: Response, is_api: bool) -> Response {
     if parts.status == StatusCode::UNAUTHORIZED {
         parts.headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    if is_api {
+    if is_api(asked.path()) {
         (parts, Json(serde_json::json!({ "error": why }))).into_response()
     } else {
-        let page = pages::problem(parts.status, &why);
+        let page = pages::problem(parts.status, &why, asked);
         (parts, page).into_response()
     }
 }

@@ -132,7 +132,7 @@ impl Index {
                 gist: gist(if gate.message.trim().is_empty() { &gate.why } else { &gate.message }),
                 opened: run.state().gates[&number].opened,
                 binding: recoup_ledger::access::binding(run.state(), number).unwrap_or_default(),
-                likeness: gate.likeness(),
+                likeness: gate.likeness,
                 shared_cause: gate.shared_cause(),
                 diagnosis: gate.diagnosis,
                 id: gate.id,

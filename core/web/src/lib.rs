@@ -13,19 +13,16 @@ mod problem;
 
 pub use address::Public;
 
-use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Router, middleware};
 use index::Index;
 use recoup_host::Host;
 use recoup_ledger::access::{self, Access};
+use recoup_ledger::pools::DailySpending;
 use recoup_ledger::{Error, Reply, Stop};
 use recoup_projector::Digest;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-
-/// The most bytes in a request's body.
-const LARGEST_BODY: usize = 1 << 20;
 
 /// How a ledger is served.
 pub struct Settings {
@@ -54,6 +51,7 @@ struct App {
     starter: (Digest, String),
     is_watching: bool,
     index: tokio::sync::Mutex<Index>,
+    spending: tokio::sync::Mutex<DailySpending>,
 }
 
 impl Server {
@@ -76,8 +74,17 @@ impl Server {
         let link = format!("{}/sign-in/{secret}", origins.last().map_or("", String::as_str));
         let mut index = Index::new(ledger);
         index.catch_up().await?;
+        let mut spending = DailySpending::default();
+        spending.catch_up(ledger).await?;
         let starter = (access::hash_of(&secret), Reply::user());
-        let app = App { host, origins, starter, is_watching: settings.is_watching, index: index.into() };
+        let app = App {
+            host,
+            origins,
+            starter,
+            is_watching: settings.is_watching,
+            index: index.into(),
+            spending: spending.into(),
+        };
         Ok(Self { listener, app: Arc::new(app), link })
     }
 
@@ -92,13 +99,12 @@ impl Server {
         let routes = Router::new()
             .merge(pages::routes())
             .nest("/api", api::routes())
-            .layer(DefaultBodyLimit::max(LARGEST_BODY))
             .layer(middleware::from_fn_with_state(self.app.clone(), front::receive))
             .route("/healthz", get(async || "ok\n"))
             .with_state(self.app);
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let serving =
-                axum::serve(tokio::net::TcpListener::from_std(self.listener)?, routes).into_future();
+                std::pin::pin!(front::listen(tokio::net::TcpListener::from_std(self.listener)?, routes));
             let stopped = std::pin::pin!(ledger.stopped(Stop::Gracefully));
             futures_util::future::select(serving, stopped).await;
             Ok(())

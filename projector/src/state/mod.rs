@@ -178,7 +178,7 @@ pub struct GateState {
     /// What became of it.
     pub fate: Fate,
     /// What it has in common with the gates that failed alike.
-    pub(crate) likeness: Option<Digest>,
+    pub likeness: Option<Digest>,
 }
 
 /// What became of a gate.

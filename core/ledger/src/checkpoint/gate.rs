@@ -9,7 +9,7 @@ use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Bar, Cause, Datum, Diagnosis, Digest, Failed, GateId, Kind, Label, Offer, Proof, Response, RunId,
-    Rung, Signature, State, StepPath, Undoing, display, format,
+    Rung, Signature, State, StepPath, Undoing, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -80,6 +80,9 @@ pub struct Gate {
     /// The facts behind `why`, on which it depends what an offer does here.
     #[serde(skip)]
     pub cause: Cause,
+    /// What it has in common with the gates that failed alike. One that needs a look of its own has none.
+    #[serde(skip)]
+    pub likeness: Option<Digest>,
 }
 
 /// What a step, and its run, have left.
@@ -207,13 +210,6 @@ impl Gate {
             Bar::Closed { .. } => format!("recoup pool open {pool}{}", ledger_flag(ledger)),
             _ => format!("recoup pool set {pool} --cost AMOUNT{}", ledger_flag(ledger)),
         })
-    }
-
-    /// What it has in common with the gates that failed alike. Approvals, grants, diverged calls and work in doubt each
-    /// need a look of their own, and have none.
-    pub fn likeness(&self) -> Option<Digest> {
-        let signature = self.signature.as_ref().filter(|_| self.diagnosis != Diagnosis::InDoubt)?;
-        Some(Digest::of([format::encode(&(self.diagnosis, signature, &self.offers, &self.missing))]))
     }
 
     /// What it has in common with the gates of other runs that one pool keeps out alike. Those count as one.
@@ -408,6 +404,7 @@ impl Gate {
             signal_error: gate.notification.error.clone(),
             commands: Vec::new(),
             cause: gate.cause.clone(),
+            likeness: gate.likeness,
         }
     }
 }

@@ -67,7 +67,8 @@ impl PoolBook {
 
     async fn fold(&self, PoolsSnapshot { head, mut pools }: PoolsSnapshot) -> Result<PoolsSnapshot, Error> {
         let (head, commits) = read(&self.ledger, head).await?;
-        for commit in &commits {
+        for commit in commits {
+            let commit = commit?;
             commit.events.iter().for_each(|event| pools.apply(event, commit.at));
         }
         Ok(PoolsSnapshot { head, pools })
@@ -131,13 +132,16 @@ impl PoolBook {
     }
 }
 
-/// The pools' commits after `from`, checked against the end of their chain.
-pub(crate) async fn read(ledger: &LedgerHandle, from: Head) -> Result<(Head, Vec<PoolCommit>), Error> {
+/// The pools' commits after `from`, checked against the end of their chain. Each is decoded in its turn.
+pub(crate) async fn read(
+    ledger: &LedgerHandle,
+    from: Head,
+) -> Result<(Head, impl Iterator<Item = Result<PoolCommit, Error>> + use<>), Error> {
     let tail = ledger.store().read(POOLS, from.seq).await?.unwrap_or_default();
     let head = chained("the pools", from, &tail)?;
-    let decode = |bytes: &Vec<u8>| match PoolCommit::read(bytes) {
+    let decode = |bytes: Vec<u8>| match PoolCommit::read(&bytes) {
         Err(Unreadable::Newer(version)) => Err(recoup_store::Error::Newer(version.into()).into()),
         read => read.map_err(|error| Error::damaged(format!("a commit of the pools: {error}"))),
     };
-    Ok((head, tail.commits.iter().map(decode).collect::<Result<_, _>>()?))
+    Ok((head, tail.commits.into_iter().map(decode)))
 }

@@ -1,8 +1,10 @@
 //! Pools, as operators see and change them.
 
 pub(crate) mod book;
+mod spending;
 
 pub use book::PoolBook;
+pub use spending::DailySpending;
 
 use crate::clock::timestamp;
 use crate::{Error, LedgerHandle, runs};
@@ -141,7 +143,7 @@ async fn nudge(ledger: &LedgerHandle, pool: &Label, news: PoolNews) -> Result<Ve
 
 /// The pools' whole history, once the rules have decided all of it again.
 pub async fn history(ledger: &LedgerHandle) -> Result<(Vec<PoolCommit>, Pools), Error> {
-    let (_, commits) = book::read(ledger, Head::default()).await?;
+    let commits: Vec<_> = book::read(ledger, Head::default()).await?.1.collect::<Result<_, _>>()?;
     let differs = |seq| Error::damaged(format!("the rules would not have made commit {seq} of the pools"));
     let pools = pools::replay(&commits).map_err(differs)?;
     Ok((commits, pools))

@@ -284,3 +284,66 @@ fn a_link_says_that_it_leaves_the_gates_which_failed_alike() {
     let link = told["url"].as_str().unwrap().strip_prefix("https://ops.example").unwrap();
     served.ask(link, &[]).is(200).says("does not answer 2 other gates");
 }
+
+#[test]
+fn signing_in_leads_to_the_page_that_was_asked_for_and_to_no_other_site() {
+    let harness = Harness::new();
+    let served = Served::demo(&harness);
+    let form = "action=\"/sign-in?/gates/demo.2:3\"";
+    served.ask("/gates/demo.2:3", &[]).is(401).says(form);
+    served.ask("/sign-in?/gates/demo.2:3", &["-d", "token=mistyped"]).is(401).says(form);
+    let known = format!("token={}", token(&harness, "ana", "view"));
+    for (asked, led) in
+        [("/gates/demo.2:3", "/gates/demo.2:3"), ("//example.com", "/"), ("https://example.com", "/")]
+    {
+        let signed_in = served.ask(&format!("/sign-in?{asked}"), &["-d", &known]).is(303);
+        assert!(signed_in.head.contains(&format!("location: {led}\r\n")), "{}", signed_in.head);
+    }
+}
+
+#[test]
+fn a_request_that_never_arrives_whole_is_given_up() {
+    use std::io::{Read, Write};
+    let harness = Harness::new();
+    let served = Served::start(&harness, "");
+    let address = served.origin.trim_start_matches("http://");
+    let head = format!("POST /sign-in HTTP/1.1\r\nHost: {address}\r\nContent-Length: 9\r\n");
+    let lines = [head.clone(), format!("{head}\r\ntok")].map(|start| {
+        let mut line = std::net::TcpStream::connect(address).unwrap();
+        line.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+        line.write_all(start.as_bytes()).unwrap();
+        line
+    });
+    let [without_head, without_body] = lines.map(|mut line| {
+        let mut answer = String::new();
+        line.read_to_string(&mut answer).unwrap();
+        answer
+    });
+    assert_eq!(without_head, "");
+    assert!(without_body.starts_with("HTTP/1.1 408"), "{without_body:.40}");
+}
+
+#[test]
+fn the_pools_page_counts_each_charge_once() {
+    let harness = Harness::new();
+    let flow = r#"
+        pool.tokens.cost = 100
+        [[step]]
+        name = 'a'
+        pools = ['tokens']
+        run = '''echo '{"cost": 3}' > "$RECOUP_RESULT"'''
+    "#;
+    harness.write("flow.toml", flow);
+    harness.recoup("run flow.toml --id before").exits(0);
+    let served = Served::start(&harness, "");
+    let cookie = served.cookie(&token(&harness, "ana", "view"));
+    for _ in 0..2 {
+        served.ask("/pools", &["-b", &cookie]).is(200).says("<th scope=\"row\">3.00</th>");
+    }
+    harness.recoup("run flow.toml --id after").exits(0);
+    served.ask("/pools", &["-b", &cookie]).is(200).says("6.00 of 100.00");
+    let page = served.ask("/pools", &["-b", &cookie]).is(200);
+    // Midnight may have come between the two runs.
+    let days = page.body.split("<meter value=\"").skip(1);
+    assert_eq!(days.map(|day| day.split('"').next().unwrap().parse::<f64>().unwrap()).sum::<f64>(), 6.0);
+}

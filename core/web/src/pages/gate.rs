@@ -131,7 +131,7 @@ fn members(others: &[Card]) -> Markup {
 /// Gates that failed alike share one notification, whose link is for one of them.
 fn left_for_the_inbox(run: &Checkpoint, id: &GateId) -> Markup {
     let state = run.state();
-    let likeness = |number: u32| state.audience(number).map(|(likeness, _)| likeness);
+    let likeness = |number: u32| state.gates.get(&number)?.likeness;
     let is_alike = |other: &u32| {
         *other != id.number && likeness(*other).is_some_and(|it| Some(it) == likeness(id.number))
     };

@@ -13,7 +13,7 @@ mod values;
 use crate::App;
 use crate::guard::Visitor;
 use axum::Router;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::response::Html;
 use axum::routing::{get, post};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -104,9 +104,9 @@ fn bar(visitor: &Visitor) -> Markup {
     }
 }
 
-pub fn problem(status: StatusCode, why: &str) -> Page {
+pub fn problem(status: StatusCode, why: &str, asked: &Uri) -> Page {
     if status == StatusCode::UNAUTHORIZED {
-        return frame("Sign in", None, Kind::Still, session::form());
+        return frame("Sign in", None, Kind::Still, session::form(asked));
     }
     let title = status.canonical_reason().unwrap_or_default();
     frame(title, None, Kind::Still, html! { main { h1 { (title) } p { (words(&sentence(why))) } } })

@@ -5,55 +5,29 @@ use crate::guard::Visitor;
 use crate::problem::Answer;
 use axum::extract::{Query, State};
 use maud::{Markup, html};
-use recoup_common::text::amount;
 use recoup_ledger::access::Role;
-use recoup_ledger::clock::timestamp;
-use recoup_ledger::pools::{self, PoolReport};
-use recoup_projector::Label;
-use recoup_projector::pools::{PoolCommit, PoolEvent, Pools, tell};
-use std::collections::BTreeMap;
+use recoup_ledger::pools::{DailySpending, PoolReport};
 
 const DAYS_SHOWN: usize = 14;
-
-/// What was spent, by date.
-type Days = BTreeMap<String, f64>;
 
 pub async fn page(State(app): Shared, visitor: Visitor, Query(Paged { page }): Query<Paged>) -> Answer<Page> {
     visitor.needs(Role::View)?;
     let reports = app.host.pools().await?;
-    let (commits, _) = pools::history(app.host.ledger()).await?;
-    let spending = by_day(&commits);
+    let mut spending = app.spending.lock().await;
+    spending.catch_up(app.host.ledger()).await?;
     let content = html! {
         main.narrow {
             h1 { @if reports.is_empty() { "There is no pool" } @else { "Pools" } }
-            @for pool in reports.chunks(ON_A_PAGE).nth(page).unwrap_or_default() { (render(pool, spending.get(&pool.pool))) }
+            @for pool in reports.chunks(ON_A_PAGE).nth(page).unwrap_or_default() { (render(pool, &spending)) }
             (pager("?page=", page, reports.len().div_ceil(ON_A_PAGE)))
         }
     };
     Ok(frame("Pools", Some(&visitor), Kind::Still, content))
 }
 
-fn by_day(commits: &[PoolCommit]) -> BTreeMap<Label, Days> {
-    let mut spending = BTreeMap::<_, Days>::new();
-    let mut before = Pools::default();
-    for commit in commits {
-        for event in &commit.events {
-            if let PoolEvent::Settled { amount: spent, .. } = event {
-                for pool in tell(&before, event).into_iter().flat_map(|(pools, _)| pools) {
-                    let date = timestamp(commit.at).split('T').next().unwrap_or_default().to_owned();
-                    *spending.entry(pool).or_default().entry(date).or_default() += amount(*spent);
-                }
-            }
-            before.apply(event, commit.at);
-        }
-    }
-    spending
-}
-
-fn render(pool: &PoolReport, days: Option<&Days>) -> Markup {
-    let days: Vec<_> =
-        days.into_iter().flatten().rev().filter(|(_, spent)| **spent > 0.0).take(DAYS_SHOWN).collect();
-    let most = days.iter().map(|(_, spent)| **spent).fold(0.0, f64::max);
+fn render(pool: &PoolReport, spending: &DailySpending) -> Markup {
+    let days: Vec<_> = spending.of(&pool.pool).take(DAYS_SHOWN).collect();
+    let most = days.iter().map(|(_, spent)| *spent).fold(0.0, f64::max);
     html! {
         h2 { (words(pool.pool.as_str())) }
         dl.facts {
