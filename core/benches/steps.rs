@@ -65,8 +65,8 @@ fn on_threads(place: &str, runs: u32, steps: u32) -> Result {
 }
 
 fn on_tasks(place: &str, runs: u32, steps: u32) -> Result {
-    let (ledger, runtime) =
-        (warm(place)?.as_async().clone(), tokio::runtime::Builder::new_current_thread().build()?);
+    let ledger = warm(place)?.as_async().clone();
+    let runtime = tokio::runtime::Runtime::new()?;
     let body = move |run: AsyncRun| async move {
         for n in 0..steps {
             run.step(format!("s{n}")).call(|_| async move { Ok(n) }).await?;

@@ -1,20 +1,29 @@
 //! A result that another thread is working on.
 
-use crate::Error;
+use crate::{Append, Error};
 use futures_channel::oneshot;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 /// The result of a call to a store. The call takes effect whether or not this is awaited.
 #[derive(Debug)]
-pub struct Pending<T>(oneshot::Receiver<Result<T, Error>>);
+pub struct Pending<T> {
+    result: oneshot::Receiver<Result<T, Error>>,
+    _request: Option<Arc<Append>>,
+}
 
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 impl<T> Pending<T> {
     pub(crate) fn new() -> (Reply<T>, Self) {
         let (reply, result) = oneshot::channel();
-        (reply, Self(result))
+        (reply, Self { result, _request: None })
+    }
+
+    /// Has the caller's thread free the request. Threads that free each other's memory queue at the allocator's lock.
+    pub(crate) fn keeping(self, request: Arc<Append>) -> Self {
+        Self { _request: Some(request), ..self }
     }
 
     pub(crate) fn ready(value: T) -> Self {
@@ -34,6 +43,6 @@ impl<T> Future for Pending<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // A reply is dropped unsent only when the database panics, as sled does on some damage.
         let gave_up = |_| Err(Error::Damaged("its database crashed".into()));
-        Pin::new(&mut self.0).poll(cx).map(|result| result.unwrap_or_else(gave_up))
+        Pin::new(&mut self.result).poll(cx).map(|result| result.unwrap_or_else(gave_up))
     }
 }

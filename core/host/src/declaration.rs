@@ -119,8 +119,8 @@ impl Declaration {
         let mut arguments = None;
         if let Kind::Approval { question, artifact } = &mut spec.kind {
             *question = session.journal.secrets().await?.mask_for(Purpose::Prose, question);
-            *artifact = self.as_shown_before(&session.journal, *artifact).await?;
-            let masked = self.masked_copy(&session.journal, *artifact).await?;
+            *artifact = Box::pin(self.as_shown_before(&session.journal, *artifact)).await?;
+            let masked = Box::pin(self.masked_copy(&session.journal, *artifact)).await?;
             let call =
                 |shown| Box::new(rules::Arguments { shown: Some(shown), ..rules::Arguments::default() });
             arguments = masked.digest.map(call);

@@ -40,7 +40,7 @@ impl Inside {
 
     /// These attempts, and one more within them.
     pub(crate) fn and(&self, run: &Journal, step: &StepPath, attempt: u32) -> Self {
-        Self::from_text(format!("{} {}", self.0, name(run, step, attempt)).trim_start())
+        Self::from_text([&*self.0, &name(run, step, attempt)].join(" ").trim_start())
     }
 
     /// Calls a function as a part of these attempts.

@@ -199,12 +199,10 @@ impl Scope {
         let is_gap = |phase| matches!(phase, Phase::Done(_, how) if how.is_gap());
         let is_left_out = |phase| is_gap(phase) || matches!(phase, Phase::Done(_, Completion::Skipped));
         let (phase, is_declined, mut gaps) = self.session.journal.peek(|state| {
-            let beneath = state.beneath(&path).filter(|(_, step)| is_left_out(step.phase));
-            (
-                state.steps[&path].phase,
-                state.holds_a_decline(&path),
-                beneath.map(|(path, _)| path.clone()).collect::<Vec<_>>(),
-            )
+            let step = &state.steps[&path];
+            let beneath = step.spec.kind.holds_steps().then(|| state.beneath(&path)).into_iter().flatten();
+            let left_out = beneath.filter(|(_, step)| is_left_out(step.phase)).map(|(path, _)| path.clone());
+            (step.phase, state.holds_a_decline(&path), left_out.collect::<Vec<_>>())
         });
         gaps.extend(step.upstream.gaps.iter().chain(is_left_out(phase).then_some(&path)).cloned());
         let Phase::Done(artifact, _) = phase else { return None };

@@ -21,6 +21,8 @@ pub const VERSION: u16 = 2;
 
 /// Without a limit, a damaged length would abort the process.
 const LARGEST_RECORD: usize = 256 << 20;
+/// Most records fit in this, so their buffers need not grow.
+const USUAL_RECORD: usize = 256;
 
 /// Whether this release reads records of that format, and can decide again by those rules.
 pub fn is_known(format: u16, rules: u16) -> bool {
@@ -107,7 +109,10 @@ fn config() -> impl bincode::config::Config {
 
 /// A record's canonical bytes.
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    bincode::serde::encode_to_vec(record, config()).expect("stored types know their lengths")
+    let mut bytes = Vec::with_capacity(USUAL_RECORD);
+    bincode::serde::encode_into_std_write(record, &mut bytes, config())
+        .expect("stored types know their lengths");
+    bytes
 }
 
 /// Reads what [`encode`] wrote.

@@ -82,7 +82,8 @@ pub fn advance_under(
         under_rules_1: rules == 1,
         now: now.max(state.now),
         state,
-        events: Vec::new(),
+        // An event is large, and most commits have one or two.
+        events: Vec::with_capacity(2),
         admission: None,
         held_back: None,
     };

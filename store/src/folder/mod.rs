@@ -116,7 +116,8 @@ impl Drop for Folder {
 
 impl Store for Folder {
     fn append(&self, append: Append) -> Pending<bool> {
-        self.submit(|reply| FolderRequest::Append(append, reply))
+        let append = Arc::new(append);
+        self.submit(|reply| FolderRequest::Append(append.clone(), reply)).keeping(append)
     }
 
     fn read(&self, stream: &str, after: u64) -> Pending<Option<Tail>> {

@@ -12,19 +12,19 @@ const LARGEST_INLINE_BLOB: usize = 4 << 10;
 
 impl Database<'_> {
     /// Stages a commit, unless another writer came first.
-    pub fn append(&mut self, append: Append) -> Result<bool, Error> {
+    pub fn append(&mut self, append: &Append) -> Result<bool, Error> {
         let Append { stream, commit, tip, blobs, .. } = append;
         if let Some(why) = self.seal()? {
             return Err(Error::Sealed(why));
         }
-        let before = self.tip(&stream)?;
+        let before = self.tip(stream)?;
         if !tip.follows(before.as_ref()) {
             return Ok(false);
         }
         let mut writes: Vec<_> =
-            blobs.into_iter().map(|blob| self.keep(&stream, blob)).collect::<Result<_, _>>()?;
-        writes.push((keys::commit(&stream, tip.len), Some(commit)));
-        self.move_tip(stream, before, &tip, writes).map(|()| true)
+            blobs.iter().map(|blob| self.keep(stream, blob)).collect::<Result<_, _>>()?;
+        writes.push((keys::commit(stream, tip.len), Some(commit.clone())));
+        self.move_tip(stream.clone(), before, tip, writes).map(|()| true)
     }
 
     fn move_tip(
@@ -76,12 +76,12 @@ impl Database<'_> {
         Ok(())
     }
 
-    pub fn attach(&mut self, stream: &str, blob: Blob) -> Result<(), Error> {
+    pub fn attach(&mut self, stream: &str, blob: &Blob) -> Result<(), Error> {
         self.stage(vec![self.keep(stream, blob)?])
     }
 
     /// A large blob goes to a file, which is synced before any commit can name it.
-    fn keep(&self, stream: &str, blob: Blob) -> Result<Write, Error> {
+    fn keep(&self, stream: &str, blob: &Blob) -> Result<Write, Error> {
         let value = if blob.bytes.len() <= LARGEST_INLINE_BLOB {
             [&[keys::INLINE], blob.bytes.as_slice()].concat()
         } else {

@@ -20,7 +20,7 @@ type Edit = Box<dyn FnOnce(&mut Database<'_>) -> Result<bool, Error> + Send>;
 type Acknowledge = Box<dyn FnOnce(Result<(), Error>)>;
 
 pub enum FolderRequest {
-    Append(Append, Reply<bool>),
+    Append(Arc<Append>, Reply<bool>),
     Attach(String, Blob, Reply<()>),
     Edit(Edit, Reply<bool>),
     Query(Query),
@@ -136,12 +136,12 @@ impl Writer<'_> {
             match request {
                 Append(append, reply) => {
                     let synced = append.durability == Durability::Synced;
-                    let staged = database.append(append);
+                    let staged = database.append(&append);
                     must_sync |= synced && staged == Ok(true);
                     writes.push(Box::new(|written| _ = reply.send(written.and(staged))));
                 }
                 Attach(stream, blob, reply) => {
-                    let staged = database.attach(&stream, blob);
+                    let staged = database.attach(&stream, &blob);
                     writes.push(Box::new(|written| _ = reply.send(written.and(staged))));
                 }
                 Edit(edit, reply) => {

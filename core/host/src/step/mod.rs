@@ -13,7 +13,7 @@ use crate::slots::{Line, Permit, Slot, Turn};
 use crate::waiters::Condition;
 use recoup_common::Artifact;
 use recoup_ledger::{Error, Log, Sealed};
-use recoup_projector::{Command, Event, Phase, Refusal, StepPath, decide};
+use recoup_projector::{Command, Digest, Event, Phase, Refusal, StepPath, decide};
 use recoup_store::Blob;
 use sharing::Entry;
 
@@ -56,6 +56,9 @@ impl<'a> StepDriver<'a> {
     /// What to do next. It waits for a slot, and for a time. A step that only a person or a message can move halts.
     pub async fn next(&mut self) -> Result<StepAction, Halt> {
         loop {
+            if let Some(done) = self.just_completed() {
+                return Ok(StepAction::Done(done));
+            }
             match &self.stage {
                 Stage::Between | Stage::Completed(_) | Stage::Open => {
                     if let Some(action) = self.begin().await? {
@@ -71,6 +74,18 @@ impl<'a> StepDriver<'a> {
                 }
             }
         }
+    }
+
+    /// The rules have just said that the step is complete, and need not be asked again while all around it goes on.
+    fn just_completed(&self) -> Option<Done> {
+        let Stage::Completed(_) = self.stage else { return None };
+        let session = &self.scope.session;
+        let is_closed =
+            |holder: &StepPath| session.journal.peek(|state| Condition::Closed(holder.clone()).holds(state));
+        if session.is_leaving() || self.scope.path().is_some_and(is_closed) {
+            return None;
+        }
+        self.scope.done(self.step)
     }
 
     /// Sees a step through that has no work and holds no steps, such as an approval, a sleep or a receive.
@@ -175,7 +190,10 @@ impl<'a> StepDriver<'a> {
                     session.branches.note_work();
                     let gaps = self.step.upstream.gaps.iter().cloned().collect();
                     let attempt = Box::pin(Attempt::start(session.clone(), path, gaps, permit, None)).await?;
-                    self.stage = Box::pin(self.first_stage(attempt)).await?;
+                    self.stage = match session.journal.peek(|state| state.steps[path].draft) {
+                        Some(draft) => Box::pin(self.take_up(draft, attempt)).await?,
+                        None => Stage::Working(attempt),
+                    };
                     return Ok(None);
                 }
                 Ok(_) => {}
@@ -253,10 +271,7 @@ impl<'a> StepDriver<'a> {
     }
 
     /// Work whose verifier was unavailable is not done again.
-    async fn first_stage(&self, attempt: Box<Attempt>) -> Result<Stage, Halt> {
-        let Some(draft) = self.scope.session.journal.peek(|state| state.steps[self.step.path()].draft) else {
-            return Ok(Stage::Working(attempt));
-        };
+    async fn take_up(&self, draft: Option<Digest>, attempt: Box<Attempt>) -> Result<Stage, Halt> {
         let value = self.scope.checkpoint().artifact(draft).await?;
         attempt.context.work_returned();
         if self.step.is_verified {

@@ -4,7 +4,7 @@ mod secrets;
 
 use super::LedgerHandle;
 use crate::{Error, Summary, Values};
-use futures_util::future::OptionFuture;
+use futures_util::{TryFutureExt, future::OptionFuture};
 use recoup_common::lock;
 use recoup_projector::format::{Head, Snapshot};
 use recoup_projector::{Command, Commit, Digest, Event, Refusal, RunId, State, Time, advance, display};
@@ -178,20 +178,34 @@ impl Journal {
     }
 
     /// Decides and records a command. What the rules refuse is an [`Error::Refused`].
-    pub async fn submit(&self, command: Command) -> Result<Vec<Event>, Error> {
-        self.submit_with(command, Vec::new()).await
+    pub fn submit(&self, command: Command) -> impl Future<Output = Result<Vec<Event>, Error>> {
+        self.submit_with(command, Vec::new())
     }
 
     /// As [`submit`](Self::submit), with the values that the command names.
-    pub async fn submit_with(&self, command: Command, blobs: Vec<Blob>) -> Result<Vec<Event>, Error> {
-        Ok(self.submit_if(|| true, command, blobs).await?.unwrap_or_default())
+    pub fn submit_with(
+        &self,
+        command: Command,
+        blobs: Vec<Blob>,
+    ) -> impl Future<Output = Result<Vec<Event>, Error>> {
+        self.submit_if(|| true, command, blobs).map_ok(Option::unwrap_or_default)
     }
 
     /// Decides and records a command, provided that `still` holds of the state that it lands on.
-    pub async fn submit_if(
+    pub fn submit_if(
         &self,
         still: impl Fn() -> bool,
         command: Command,
+        blobs: Vec<Blob>,
+    ) -> impl Future<Output = Result<Option<Vec<Event>>, Error>> {
+        // A command is large, and every future on the way here would hold a copy.
+        self.record(still, Box::new(command), blobs)
+    }
+
+    async fn record(
+        &self,
+        still: impl Fn() -> bool,
+        command: Box<Command>,
         blobs: Vec<Blob>,
     ) -> Result<Option<Vec<Event>>, Error> {
         let mut saved = self.writing.lock().await;
