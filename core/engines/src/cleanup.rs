@@ -3,6 +3,7 @@
 use crate::commands::Workspace;
 use crate::{branch, files};
 use futures_lite::{FutureExt, future::Boxed};
+use futures_util::future::join_all;
 use recoup_host::{IterationId, LastWords, LocalWork};
 use recoup_ledger::upkeep::Leftovers;
 use recoup_ledger::{Checkpoint, Error};
@@ -14,6 +15,20 @@ use std::path::Path;
 pub struct ThisMachine;
 
 impl LocalWork for ThisMachine {
+    fn end_orphans(&self, run: Checkpoint) -> Boxed<()> {
+        // Another process may have taken the run since. What that one starts is a later attempt.
+        let is_orphan = |run: &Checkpoint, owner: IterationId| {
+            let step = run.state().steps.get(&owner.step);
+            step.is_some_and(|step| matches!(step.phase, Phase::Running(_)) && step.used == owner.attempt)
+        };
+        async move {
+            let mut orphans = Workspace::all(&run.scratch());
+            orphans.retain(|workspace| workspace.owner().is_some_and(|owner| is_orphan(&run, owner)));
+            join_all(orphans.iter().map(Workspace::end_processes)).await;
+        }
+        .boxed()
+    }
+
     fn last_words(&self, run: &Checkpoint) -> Vec<LastWords> {
         let words = |workspace: &Workspace| {
             let iteration = workspace.owner()?;

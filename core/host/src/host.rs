@@ -154,12 +154,13 @@ impl Host {
         is_served: bool,
     ) -> Result<bool, Error> {
         loop {
-            let dead = journal.peek(|state| state.driver.clone().filter(|_| state.ending.is_none()));
+            let run = Checkpoint::of(journal.clone());
+            let dead = run.state().driver.clone().filter(|_| run.state().ending.is_none());
             if let Some(holder) = &dead {
                 if self.ledger.lives_elsewhere(holder).await? {
                     return Err(Refusal::Driven(holder.clone()).into());
                 }
-                self.pass_on_last_words(journal).await?;
+                self.pass_on_last_words(run).await?;
                 let is_held =
                     |step: &StepState| step.reservation.as_ref().is_some_and(|it| it.hold.is_some());
                 if journal.peek(|state| state.steps.values().any(is_held)) {
@@ -180,9 +181,11 @@ impl Host {
     }
 
     /// Taking over would end a dead driver's attempts as merely lost. Work that has landed would then be retried, and
-    /// work that has reported its cost would be charged all of its reservation.
-    async fn pass_on_last_words(&self, journal: &Arc<Journal>) -> Result<(), Error> {
-        let run = Checkpoint::of(journal.clone());
+    /// work that has reported its cost would be charged all of its reservation. Their commands may still be
+    /// speaking, so those are ended first.
+    async fn pass_on_last_words(&self, run: Checkpoint) -> Result<(), Error> {
+        self.local.end_orphans(run.clone()).await;
+        let journal = run.journal().clone();
         let driver = run.state().drivers;
         let local = self.local.clone();
         for words in blocking::unblock(move || local.last_words(&run)).await {

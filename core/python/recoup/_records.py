@@ -146,6 +146,7 @@ class StepReport:
     attempts: int
     artifact: Any
     gap: bool
+    in_doubt: bool
     cost: float | None
     chain: list[Tried] = field(default_factory=list)
     waits: int = 0

@@ -99,7 +99,11 @@ impl Cli {
             Outcome::Completed(_) => (Exit::Done, look::headline(checkpoint.state())),
             Outcome::Ended(_) => (
                 Exit::NotCompleted,
-                format!("{}\n{}", look::headline(checkpoint.state()), look::compensations(&report)),
+                format!(
+                    "{}\n{}",
+                    look::headline(checkpoint.state()),
+                    look::loose_ends(checkpoint.state(), &report)
+                ),
             ),
             Outcome::Waiting(gates) if gates.is_empty() => {
                 (Exit::Waiting, self.messages_awaited(ledger, &report))
@@ -157,7 +161,7 @@ impl Cli {
             output::text(&format!(
                 "{}\n{}",
                 look::headline(checkpoint.state()),
-                look::compensations(&report)
+                look::loose_ends(checkpoint.state(), &report)
             ))?;
         }
         Ok(Exit::Done)

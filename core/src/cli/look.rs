@@ -5,7 +5,7 @@ use super::{Cli, Exit, Finish, gates, labels, progress, spending};
 use crate::{AsyncLedger, Error, RunReport, Span, Status, Undriven};
 use recoup_ledger::clock::timestamp;
 use recoup_projector::format::Head;
-use recoup_projector::{Duty, State, display};
+use recoup_projector::{Duty, State, StepPath, display};
 use recoup_replay::{Account, Difference, History, Labels, Subject, one_line, with_item};
 use serde_json::json;
 use std::collections::HashMap;
@@ -78,11 +78,26 @@ fn without_notifier(state: &State) -> &'static str {
     }
 }
 
+/// What a run leaves for a person to put right.
+pub fn loose_ends(state: &State, report: &RunReport) -> String {
+    let items: HashMap<_, _> = report.steps.iter().map(|step| (&step.path, step.item.as_deref())).collect();
+    let name = |step: &StepPath| with_item(step, items.get(step).copied().flatten());
+    let doubted = state.left_in_doubt().map(|step| format!("  {}\n", name(step))).collect();
+    let parts = [
+        ("This work is in doubt. It may have taken effect, so check before you repeat it:", doubted),
+        ("This work has a compensation, and is not undone:", not_undone(report, name)),
+    ];
+    parts
+        .iter()
+        .filter(|(_, lines)| !lines.is_empty())
+        .map(|(title, lines)| format!("{title}\n{lines}"))
+        .collect()
+}
+
 /// The work that has a compensator and still stands, once that matters.
-pub fn compensations(report: &RunReport) -> String {
+fn not_undone(report: &RunReport, name: impl Fn(&StepPath) -> String) -> String {
     let matters =
         !matches!(report.status, Status::Running | Status::Escalated | Status::Parked | Status::Completed);
-    let items: HashMap<_, _> = report.steps.iter().map(|step| (&step.path, step.item.as_deref())).collect();
     let standing = report
         .compensations
         .iter()
@@ -93,15 +108,9 @@ pub fn compensations(report: &RunReport) -> String {
                 .error
                 .as_ref()
                 .map(|error| format!(": its compensation failed: {}", display::gist(error)));
-            let step = with_item(&undo.step, items.get(&undo.step).copied().flatten());
-            format!("  {step}{doubt}{}\n", error.unwrap_or_default())
+            format!("  {}{doubt}{}\n", name(&undo.step), error.unwrap_or_default())
         });
-    let standing: String = standing.collect();
-    if standing.is_empty() {
-        standing
-    } else {
-        format!("This work has a compensation, and is not undone:\n{standing}")
-    }
+    standing.collect()
 }
 
 impl Cli {
@@ -236,7 +245,7 @@ impl Cli {
         let origins = origins(report);
         output::text(&format!(
             "{headline}\n{origins}\n{steps}\n{}{}{notes}",
-            compensations(report),
+            loose_ends(state, report),
             waits(report)
         ))
     }

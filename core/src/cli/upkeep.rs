@@ -7,6 +7,9 @@ use recoup_projector::display::list;
 use serde_json::json;
 use std::ffi::{OsStr, OsString};
 
+const RUNS_IN_DOUBT: &str = "\
+    Unfinished runs may have gone on after the backup was made, so their irreversible steps are in doubt.\n\
+    Each waits at a gate before it starts: `confirm` if its work was done, or `fixed` if it was not.\n";
 const POOLS_IN_DOUBT: &str = "A pool with a cost limit counts as spent until its period turns, or `recoup pool set` gives it a limit again.\n";
 
 /// A source must exist, since opening a place makes a ledger there.
@@ -76,12 +79,8 @@ impl Cli {
         let runs = from.copy(&to).await?;
         let copied = format!("{} to {}", count(runs, "run"), to.address());
         let text = if restored {
-            format!(
-                "Restored {copied}.\n\
-                Unfinished runs may have gone on after the backup was made, so their irreversible steps are in doubt.\n\
-                Each waits at a gate before it starts: `confirm` if its work was done, or `fixed` if it was not.\n\
-                {POOLS_IN_DOUBT}"
-            )
+            let runs_in_doubt = if to.unfinished().await?.is_empty() { "" } else { RUNS_IN_DOUBT };
+            format!("Restored {copied}.\n{runs_in_doubt}{POOLS_IN_DOUBT}")
         } else {
             format!("Moved {copied}. {} can still be read, but not driven.", from.address())
         };

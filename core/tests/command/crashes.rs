@@ -178,3 +178,62 @@ fn a_word_that_work_landed_outlives_a_kill() {
     harness.recoup("resume demo").exits(3).says("lost: in-doubt");
     assert_eq!((harness.lines("ran").len(), harness.status()["cost"].as_f64()), (1, Some(2.0)));
 }
+
+#[test]
+fn what_a_command_says_after_its_driver_has_died_is_heard() {
+    let harness = Harness::with(
+        r#"
+        budget = { backoff = "1ms", cost = 100 }
+        pool.bank.cost = 100
+        step = [{ name = "send", cost = 5, pools = ["bank"], run = "sh send" }]
+        "#,
+    );
+    harness.write(
+        "send",
+        r#"
+        echo send >> ran
+        [ $RECOUP_ATTEMPT = 1 ] || exit 0
+        report() { echo '{"failure": {"committed": true}, "cost": 2}' > $RECOUP_RESULT; exit 1; }
+        trap report TERM
+        sh hold send & wait
+        report
+        "#,
+    );
+    let driver = harness.start();
+    harness.held("send");
+    driver.kill();
+    harness.recoup("resume demo").exits(3).says("lost: in-doubt");
+    assert_eq!((harness.lines("ran").len(), harness.status()["cost"].as_f64()), (1, Some(2.0)));
+    assert_eq!(harness.recoup("pool list --json").exits(0).json()[0]["spent"], 2.0);
+}
+
+#[test]
+fn a_run_that_ends_with_work_in_doubt_says_so() {
+    let harness = Harness::with("step = [{ name = 'pay', irreversible = true, run = 'sh hold pay' }]");
+    let driver = harness.start();
+    harness.held("pay");
+    driver.kill();
+    for command in ["cancel demo", "status demo"] {
+        harness.recoup(command).exits(0).says("so check before you repeat it:\n  pay\n");
+    }
+    assert_eq!(harness.status()["steps"][0]["in_doubt"], true);
+    harness.recoup("report demo --output report.html").exits(0);
+    assert!(harness.read("report.html").contains("may have taken effect"));
+}
+
+#[test]
+fn work_that_a_person_says_did_not_land_is_no_longer_in_doubt() {
+    let harness = Harness::with(
+        r#"
+        [[step]]
+        name = "pay"
+        irreversible = true
+        run = """[ $RECOUP_ATTEMPT = 1 ] || echo '{"failure": {"kind": "deterministic", "committed": false}}' > $RECOUP_RESULT; false"""
+        "#,
+    );
+    harness.run().exits(3);
+    assert_eq!(harness.status()["steps"][0]["in_doubt"], true);
+    harness.recoup("respond demo:1 fixed checked").exits(0);
+    harness.recoup("resume demo").exits(3);
+    assert_eq!(harness.recoup("cancel demo --json").exits(0).json()["steps"][0]["in_doubt"], false);
+}

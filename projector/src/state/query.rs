@@ -99,6 +99,11 @@ impl StepState {
         self.phase == Phase::Open && self.failing.is_none()
     }
 
+    /// Whether work of its may have landed, though it has not completed.
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubts > 0 && !matches!(self.phase, Phase::Done(..))
+    }
+
     /// Whether it has begun in the current generation, if only by asking a person.
     pub fn has_started(&self) -> bool {
         self.ran || self.phase != Phase::Idle
@@ -265,6 +270,12 @@ impl State {
         let top = holder.is_none().then(|| self.steps.iter()).into_iter().flatten();
         let beneath = holder.as_ref().map(|holder| self.beneath(holder)).into_iter().flatten();
         top.chain(beneath).filter(move |(path, _)| path.parent() == holder)
+    }
+
+    /// The steps that a run which is over has left in doubt, with no compensation to take care of them.
+    pub fn left_in_doubt(&self) -> impl Iterator<Item = &StepPath> {
+        let is_left = |step: &StepState| !self.is_active() && step.is_in_doubt() && step.undos.is_empty();
+        self.steps.iter().filter(move |(_, step)| is_left(step)).map(|(path, _)| path)
     }
 
     /// The steps whose work runs just now.

@@ -56,10 +56,15 @@ impl Headline {
             sentence: sentence(state, gate.map(|(_, gate)| gate), account, labels),
             tells_failure,
             has_ended: state.ending.is_some(),
-            besides: [responses(history, state, labels), gaps(state, labels), compensation(state, labels)]
-                .into_iter()
-                .flatten()
-                .collect(),
+            besides: [
+                responses(history, state, labels),
+                gaps(state, labels),
+                doubts(state, labels),
+                compensation(state, labels),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
         }
     }
 
@@ -220,6 +225,11 @@ fn gaps(state: &State, labels: &Labels) -> Option<Markup> {
         state.steps.iter().filter(|(_, step)| matches!(step.phase, Phase::Done(_, how) if how.is_gap()));
     let gaps: Vec<_> = gaps.map(|(path, _)| labels.name(path)).collect();
     (!gaps.is_empty()).then(|| html! { "It went on without " (text(&list(&gaps))) "." })
+}
+
+fn doubts(state: &State, labels: &Labels) -> Option<Markup> {
+    let steps: Vec<_> = state.left_in_doubt().map(|path| labels.name(path)).collect();
+    (!steps.is_empty()).then(|| html! { "The work of " (text(&list(&steps))) " may have taken effect." })
 }
 
 fn compensation(state: &State, labels: &Labels) -> Option<Markup> {

@@ -64,6 +64,8 @@ pub struct StepReport {
     pub artifact: Artifact,
     /// Whether it completed as a gap: one that a person accepted, or a failure that was final.
     pub gap: bool,
+    /// Whether work of its may have taken effect, though it has not completed.
+    pub in_doubt: bool,
     /// What it has cost, if it has ever said.
     pub cost: Option<f64>,
     /// The engines that it has been to, if it is a job.
@@ -105,6 +107,7 @@ impl RunReport {
             waits: step.waits,
             artifact: Artifact::Null,
             gap: matches!(step.phase, Phase::Done(_, how) if how.is_gap()),
+            in_doubt: step.is_in_doubt(),
             cost: (step.priced || step.cost.0 > 0).then(|| amount(step.cost)),
             chain: Vec::new(),
         });
