@@ -19,7 +19,9 @@ impl LocalWork for ThisMachine {
         // Another process may have taken the run since. What that one starts is a later attempt.
         let is_orphan = |run: &Checkpoint, owner: IterationId| {
             let step = run.state().steps.get(&owner.step);
-            step.is_some_and(|step| matches!(step.phase, Phase::Running(_)) && step.used == owner.attempt)
+            step.is_some_and(|step| {
+                matches!(step.phase, Phase::Running(_) | Phase::Stopped) && step.used == owner.attempt
+            })
         };
         async move {
             let mut orphans = Workspace::all(&run.scratch());
@@ -81,7 +83,7 @@ impl Leftovers for ThisMachine {
 }
 
 /// Settles what dead drivers left of a run on this machine: their processes end, and their
-/// output and cost go on the record. No live driver may have work running in the run, or in the
+/// output, their cost and their word that work has landed go on the record. No live driver may have work running in the run, or in the
 /// step if there is `only` one.
 pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(), Error> {
     let scratch = checkpoint.scratch();
@@ -108,6 +110,9 @@ pub async fn sweep(checkpoint: &Checkpoint, only: Option<&StepPath>) -> Result<(
             let IterationId { step, attempt, iteration, waits } = owner;
             if !checkpoint.logs(&step, attempt, iteration).await?.contains_key(&waits) {
                 checkpoint.keep_log(&step, attempt, iteration, waits, &workspace.log()).await?;
+            }
+            if is_latest && workspace.says_landed() {
+                checkpoint.keep_landed(step.clone(), attempt, iteration).await?;
             }
             // An earlier execution's cost was recorded with its outage.
             if let Some(total) = workspace.cost().filter(|_| is_latest) {

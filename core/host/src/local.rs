@@ -41,7 +41,7 @@ pub struct LastWords {
 
 /// The processes, files and branches of runs on this machine.
 pub trait LocalWork: Send + Sync {
-    /// Ends the processes of the iterations that this checkpoint shows as running, whose driver has died.
+    /// Ends the processes of the iterations that this checkpoint shows as running or stopped, whose driver has died.
     fn end_orphans(&self, run: Checkpoint) -> Boxed<()>;
 
     /// What the iterations that a dead driver left have said. It may block.

@@ -185,7 +185,7 @@ fn what_a_command_says_after_its_driver_has_died_is_heard() {
         r#"
         budget = { backoff = "1ms", cost = 100 }
         pool.bank.cost = 100
-        step = [{ name = "send", cost = 5, pools = ["bank"], run = "sh send" }]
+        step = [{ name = "send", cost = 5, pools = ["bank"], run = "sh send & wait" }]
         "#,
     );
     harness.write(
@@ -236,4 +236,32 @@ fn work_that_a_person_says_did_not_land_is_no_longer_in_doubt() {
     harness.recoup("respond demo:1 fixed checked").exits(0);
     harness.recoup("resume demo").exits(3);
     assert_eq!(harness.recoup("cancel demo --json").exits(0).json()["steps"][0]["in_doubt"], false);
+}
+
+#[test]
+fn a_word_that_work_landed_outlives_a_kill_and_every_ending() {
+    for ending in ["cancel demo", "respond demo:1 reject"] {
+        let harness = Harness::with(
+            r#"
+            [[step]]
+            name = "check"
+            approval = "Go on?"
+            [[step]]
+            name = "send"
+            needs = []
+            run = """echo send >> ran; (sh hold send; echo '{"failure": {"committed": true}}' > $RECOUP_RESULT; sh hold sent) & wait"""
+            "#,
+        );
+        let driver = harness.start();
+        harness.held("send");
+        driver.until_it_says("gate demo:1");
+        driver.kill();
+        harness.release("send");
+        harness.held("sent");
+        harness.recoup(ending).exits(0);
+        harness.recoup("status demo").says("so check before you repeat it:\n  send\n");
+        harness.release("sent");
+        harness.recoup("rerun demo").exits(3);
+        assert_eq!(harness.lines("ran").len(), 1, "{ending}");
+    }
 }

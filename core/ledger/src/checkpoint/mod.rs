@@ -153,7 +153,18 @@ impl Checkpoint {
         total: Cost,
     ) -> Result<(), Error> {
         let ticket = Ticket { driver: self.state.drivers, step, attempt, iteration };
-        match self.journal.submit(Command::Charge { ticket, total }).await {
+        self.note(Command::Charge { ticket, total }).await
+    }
+
+    /// Records that its work has landed, so that no successor repeats it unasked.
+    pub async fn keep_landed(&self, step: StepPath, attempt: u32, iteration: u32) -> Result<(), Error> {
+        let ticket = Ticket { driver: self.state.drivers, step, attempt, iteration };
+        self.note(Command::Land { ticket }).await
+    }
+
+    /// The rules refuse what comes too late to matter.
+    async fn note(&self, fact: Command) -> Result<(), Error> {
+        match self.journal.submit(fact).await {
             Ok(_) | Err(Error::Refused(_)) => Ok(()),
             Err(error) => Err(error),
         }
