@@ -7,8 +7,7 @@ import contender
 from contender import NUMBERS, PLACE, WORK
 
 # The package loads its names on first use, and no contender's imports are timed.
-from recoup import Context, Run, Waiting
-from recoup import open as open_ledger
+from recoup import Context, Run, Waiting, open as open_ledger
 
 began = time.perf_counter()
 ledger = open_ledger(PLACE)

@@ -157,3 +157,14 @@ pub async fn sweep_if_ended(run: &Checkpoint) -> Result<(), Error> {
     _ = fs::remove_dir(run.scratch());
     Ok(())
 }
+
+/// For one who only looks at an ended run: counts the work as landed that a sweep would find to have.
+pub fn as_if_swept(run: Checkpoint) -> Checkpoint {
+    if run.state().ending.is_none() {
+        return run;
+    }
+    let landed = ThisMachine.last_words(&run).into_iter().filter(|words| words.has_landed);
+    landed.fold(run, |run, LastWords { iteration: id, .. }| {
+        run.supposing_landed(id.step, id.attempt, id.iteration)
+    })
+}

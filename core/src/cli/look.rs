@@ -168,7 +168,7 @@ impl Cli {
             return self.examine(run, |subject, labels| self.status_of(subject, &labels, at)).await;
         }
         let ledger = self.open_for(run).await?;
-        let checkpoint = ledger.checkpoint(run).await?;
+        let checkpoint = recoup_engines::cleanup::as_if_swept(ledger.checkpoint(run).await?);
         let state = checkpoint.state();
         let report = checkpoint.report(self.json).await?;
         let account = Account::of(&ledger.handle().read(&state.run, Head::default()).await?.1);

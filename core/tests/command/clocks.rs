@@ -153,3 +153,24 @@ fn a_watcher_ends_no_run_when_its_wall_clock_jumps_ahead() {
     wait_until("the run ends", || harness.status()["deadline"].is_null());
     assert_eq!(harness.status()["status"], "completed");
 }
+
+#[test]
+fn work_that_landed_unseen_before_a_deadline_shows_in_a_look_and_at_the_gate() {
+    let workflow = r#"
+        budget.timeout = "1h"
+        [[step]]
+        name = "pay"
+        run = """(sh hold pay; echo '{"failure": {"committed": true}}' > $RECOUP_RESULT; sh hold paid) & wait"""
+        "#;
+    let Some(harness) = harness_with(workflow, "+0") else { return };
+    let driver = harness.start();
+    harness.held("pay");
+    driver.kill();
+    harness.release("pay");
+    harness.held("paid");
+    set_offset(&harness, "+2d");
+    let later = |words: &str| Said::by(&mut skewed(&harness, words));
+    later("status demo").exits(0).says("so check before you repeat it:\n  pay\n");
+    assert_eq!(later("rerun demo --dry-run --json").exits(0).json()["steps"][0]["action"], "ask");
+    later("rerun demo").exits(3).says("its attempt had said that its work took effect");
+}

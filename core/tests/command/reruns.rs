@@ -149,3 +149,36 @@ fn status_shows_the_inputs_masked() {
     let said = harness.recoup("status demo").exits(0).says("May").says("api_key");
     assert!(!said.stdout.contains("hunter2"), "{}", said.stdout);
 }
+
+#[test]
+fn a_rerun_waits_for_a_cancelled_run_to_wind_down() {
+    let harness = Harness::with(
+        r#"step = [{ name = "work", run = "[ $RECOUP_ATTEMPT = 2 ] || { trap '' TERM; sh hold work; }" }]"#,
+    );
+    let driver = harness.start();
+    harness.held("work");
+    harness.recoup("cancel demo").exits(0);
+    harness.recoup("rerun demo").exits(0);
+    driver.finish().exits(1);
+}
+
+#[test]
+fn work_in_doubt_that_a_rejection_undid_is_done_anew_and_explained() {
+    let harness = Harness::with(
+        r#"step = [
+            { name = "book", irreversible = true, run = "echo book >> ran; [ $RECOUP_ATTEMPT = 2 ]", compensate = "echo unbook >> ran" },
+            { name = "ship", run = "echo ship >> ran" },
+        ]"#,
+    );
+    harness.run().exits(3);
+    harness.recoup("respond demo:1 reject --resume").exits(1);
+    harness.recoup("rerun demo").exits(0);
+    assert_eq!(harness.lines("ran"), ["book", "unbook", "book", "ship"]);
+    let history = harness.recoup("history demo.2 --json").exits(0).json();
+    let seq = |name: &str| {
+        let entry = history.as_array().unwrap().iter().find(|entry| entry["event"].get(name).is_some());
+        entry.unwrap()["seq"].clone()
+    };
+    let explained = harness.recoup(&format!("explain demo.2 {}", seq("reopened"))).exits(0);
+    explained.says(&format!("its work was undone (#{})", seq("undone")));
+}

@@ -2,11 +2,15 @@
 
 use crate::lineage::Lineage;
 use crate::record::{self, Flow, StepBody, Workflow};
-use recoup_engines::cleanup::sweep_if_ended;
+use recoup_engines::cleanup::{as_if_swept, sweep_if_ended};
 use recoup_host::Host;
 use recoup_ledger::successor::{self, Successor};
 use recoup_ledger::{Checkpoint, Error, Reply};
-use recoup_projector::{Refusal, RerunOrder, StepPath};
+use recoup_projector::{Refusal, RerunOrder, Span, StepPath};
+
+/// How long a rerun waits for the driver of an ended run to leave, and how often it looks.
+const WINDING_DOWN: Span = Span::seconds(10);
+const LOOK_AGAIN: Span = Span(50);
 
 /// How to run a run again. By default its successor goes on where it stopped.
 #[derive(Debug, Clone, Default)]
@@ -55,17 +59,26 @@ pub async fn rerun(host: &Host, run: &str, how: Rerun) -> Result<Successor, Erro
         }
     }
     if how.dry_run {
-        return successor::plan(&run, &order).await;
+        return successor::plan(&as_if_swept(run), &order).await;
     }
-    // Its last steps may still be winding down, and what they say then belongs on the record that is inherited.
-    if let Some(lease) = state.driver.clone()
-        && run.is_driven().await?
-    {
-        return Err(Refusal::Driven(lease).into());
-    }
-    let run = Checkpoint::recording_deadline(host.ledger(), state.run.as_str()).await?;
+    let run = once_left(host, state.run.as_str()).await?;
     sweep_if_ended(&run).await?;
     successor::start(&Checkpoint::of(run.journal().clone()), order, blobs).await
+}
+
+/// An ended run's last steps may still be winding down, and what they say then belongs on the record that is inherited.
+async fn once_left(host: &Host, run: &str) -> Result<Checkpoint, Error> {
+    let ledger = host.ledger();
+    let patience = ledger.now() + WINDING_DOWN;
+    loop {
+        let run = Checkpoint::recording_deadline(ledger, run).await?;
+        let is_driven = run.is_driven().await?;
+        let Some(lease) = run.state().driver.clone().filter(|_| is_driven) else { return Ok(run) };
+        if ledger.now() >= patience {
+            return Err(Refusal::Driven(lease).into());
+        }
+        ledger.clock().sleep_until(ledger.now() + LOOK_AGAIN).await;
+    }
 }
 
 /// What depends on a step, in its own file and in each file that holds it.

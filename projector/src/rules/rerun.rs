@@ -65,6 +65,7 @@ impl Decision<'_> {
         {
             self.emit(Event::Reloaded { workflow, tiers });
         }
+        self.lift_undone_doubts();
         let steps = self.state.steps.clone();
         // All is decided before anything changes, since reopening a step also opens those that hold it.
         let reopened: Vec<_> =
@@ -74,6 +75,9 @@ impl Decision<'_> {
         }
         for (path, step) in steps.iter().filter(|(_, step)| step.doubts > 0) {
             let cause = match step.phase {
+                _ if self.is_undone(step) == Some(false) => {
+                    Cause::Suspected(Suspicion::Done(Reopening::HalfUndone))
+                }
                 Phase::Gated(gate) | Phase::Paid(gate) => self.state.gates[&gate].cause.clone(),
                 _ => Cause::Suspected(Suspicion::Stopped),
             };
@@ -141,6 +145,15 @@ impl Decision<'_> {
         self.lose_running_undo();
     }
 
+    /// Whatever such work may have done no longer stands, so nobody may confirm it.
+    fn lift_undone_doubts(&mut self) {
+        for (path, step) in self.state.steps.clone().iter() {
+            if self.is_undone(step) == Some(true) {
+                (0..step.doubts).for_each(|_| self.emit(Event::DoubtLifted { step: path.clone() }));
+            }
+        }
+    }
+
     fn why_reopen(&self, path: &StepPath, plan: &Plan<'_>) -> Option<Reopening> {
         let step = self.step(path);
         let is_named = plan.from.is_some_and(|from| from.covers(path));
@@ -162,7 +175,9 @@ impl Decision<'_> {
                 Phase::Stopped | Phase::Gated(_) | Phase::Paid(_) | Phase::Exhausted | Phase::Listening(_)
             );
             let is_needed = holders().all(|holder| holder.phase == Phase::Open);
-            return (is_stuck && is_needed && step.doubts == 0).then_some(Reopening::Unfinished);
+            let why =
+                if self.is_undone(step) == Some(true) { Reopening::Undone } else { Reopening::Unfinished };
+            return (is_stuck && is_needed && step.doubts == 0).then_some(why);
         };
         let depends = plan.dependants.iter().any(|dependant| dependant.covers(path));
         let is_answer = matches!(how, Completion::Approved | Completion::Answered | Completion::Declined);
@@ -185,21 +200,21 @@ impl Decision<'_> {
 
     /// How far the latest work of a step, or of one that holds it, has been compensated.
     fn compensation_of(&self, path: &StepPath) -> Option<Reopening> {
-        let progress = |step: &StepState| {
-            let mut undos = step.undos.iter().map(|undo| &self.state.undos[undo]);
-            undos
-                .rfind(|undo| undo.key == step.key)
-                .filter(|undo| undo.tries > 0)
-                .map(|undo| undo.progress == Undoing::Done)
-        };
-        match progress(self.step(path)) {
+        match self.is_undone(self.step(path)) {
             Some(false) => Some(Reopening::HalfUndone),
             _ => self
                 .state
                 .and_holders(path)
-                .any(|step| progress(step) == Some(true))
+                .any(|step| self.is_undone(step) == Some(true))
                 .then_some(Reopening::Undone),
         }
+    }
+
+    /// Whether the compensation of a step's own latest work has succeeded, if it has been tried.
+    fn is_undone(&self, step: &StepState) -> Option<bool> {
+        let undo =
+            step.undos.iter().map(|undo| &self.state.undos[undo]).rfind(|undo| undo.key == step.key)?;
+        (undo.tries > 0).then_some(undo.progress == Undoing::Done)
     }
 
     /// A new generation would run every step inside again, so a holder starts one only if none of them may be spared.

@@ -233,6 +233,22 @@ fn a_doubt_stays_a_doubt_and_an_unused_answer_is_not_carried_over() {
 }
 
 #[test]
+fn work_in_doubt_that_was_undone_is_done_anew_and_cannot_be_confirmed() {
+    let rejected = |undoing| {
+        let mut s = one_attempt();
+        s.declare("book", undoable(irreversible())).fails("book", transient("reset"));
+        s.respond(1, Response::Reject).undo(undoing).compensate().rerun(None, None);
+        s
+    };
+    let mut s = rejected(None);
+    assert_eq!((reopened(&s), s.state().open_gates()), (vec![("book", Reopening::Undone)], vec![]));
+    assert_eq!(keys(s.passes("book"), "book"), [0, 1]);
+
+    let s = rejected(Some("HTTP 500"));
+    assert_eq!((reopened(&s), suspicion(&s, 2)), (vec![], &Suspicion::Done(Reopening::HalfUndone)));
+}
+
+#[test]
 fn a_timeout_is_run_again_only_under_a_longer_limit() {
     let within = |minutes| Spec { timeouts: vec![Span::minutes(minutes)], ..Spec::default() };
     for (spec, runs) in [(within(5), false), (within(6), true), (Spec::default(), true)] {

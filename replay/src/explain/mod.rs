@@ -111,7 +111,7 @@ impl History {
                 {
                     all.push(Explanation {
                         seq,
-                        at: commit.at - state.started.unwrap_or(commit.at),
+                        at: commit.at - self.commits[0].at,
                         item: labels.item(&line.subject).map(str::to_owned),
                         subject: line.subject,
                         decision: line.text,

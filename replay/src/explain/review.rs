@@ -16,7 +16,15 @@ impl Reader<'_> {
             Event::Reopened { step, why, .. } => {
                 self.rerun();
                 let sources = self.sources.step(step);
-                let from = if *why == Reopening::Unfinished { &sources.starts } else { &sources.completions };
+                let from = match why {
+                    Reopening::Unfinished => &sources.starts,
+                    Reopening::Rejected => &self.sources.rejection,
+                    Reopening::Undone | Reopening::HalfUndone => {
+                        let holders = step.ancestors().map(|holder| &self.sources.step(&holder).undoing);
+                        std::iter::once(&sources.undoing).chain(holders).find(|it| !it.is_empty())?
+                    }
+                    _ => &sources.completions,
+                };
                 self.basis.fact(why.to_string(), from);
             }
             Event::Rerun { previous, .. } => {

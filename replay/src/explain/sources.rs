@@ -1,6 +1,6 @@
 //! The commits that the state's facts came from.
 
-use recoup_projector::{Completion, Event, Reopening, State, StepPath};
+use recoup_projector::{Completion, Ending, Event, Reopening, State, StepPath};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -36,6 +36,8 @@ pub struct OfStep {
     /// For an item: the list that first had it.
     pub listed: Vec<u64>,
     pub landed: Vec<u64>,
+    /// Where a try at its compensation last ended.
+    pub undoing: Vec<u64>,
     /// Where a rerun last took its keys away.
     pub renewed: Option<u64>,
     pub divergences: Vec<u64>,
@@ -116,6 +118,10 @@ impl Sources {
             Event::Charged { .. } | Event::Forfeited { .. } => self.charges.push(seq),
             Event::Granted { .. } => self.grant = Some(seq),
             Event::Compensating { .. } => self.rejection = vec![seq],
+            Event::Ended { ending: Ending::Rejected { .. } } if state.is_active() => {
+                self.rejection = vec![seq]
+            }
+            Event::Undone { step, .. } | Event::UndoFailed { step, .. } => self.of(step).undoing = vec![seq],
             _ => {}
         }
     }

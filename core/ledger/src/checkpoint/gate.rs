@@ -9,7 +9,7 @@ use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
     Answer, Bar, Cause, Datum, Diagnosis, Digest, Failed, GateId, Kind, Label, Offer, Proof, Response, RunId,
-    Rung, Signature, State, StepPath, Undoing, display,
+    Rung, Signature, State, StepPath, Suspicion, Undoing, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -369,6 +369,9 @@ impl Gate {
                     Undoing::Failed(error) => error.to_string(),
                     _ => String::new(),
                 },
+                (Cause::Suspected(Suspicion::Stopped), _) if step.landed => {
+                    "its attempt had said that its work took effect".into()
+                }
                 _ if shows_chain(state, number) => display::chain(&step.chain, Some(&step.spec)),
                 _ => failure.map(ToString::to_string).unwrap_or_default(),
             },

@@ -61,6 +61,14 @@ impl Checkpoint {
         Self { state: journal.state(), journal }
     }
 
+    /// As it will be once it is recorded that this iteration's work has landed. Nothing is written.
+    pub fn supposing_landed(mut self, step: StepPath, attempt: u32, iteration: u32) -> Self {
+        let ticket = Ticket { driver: self.state.drivers, step, attempt, iteration };
+        let now = self.state.now;
+        _ = advance(Arc::make_mut(&mut self.state), &Command::Land { ticket }, now);
+        self
+    }
+
     /// The run as it goes on.
     pub fn journal(&self) -> &Arc<Journal> {
         &self.journal
