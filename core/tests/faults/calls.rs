@@ -174,13 +174,27 @@ fn a_prune_that_is_cut_short_while_sled_takes_the_log_or_is_written_anew_loses_n
 fn an_unfinished_backup_is_never_taken_for_a_whole_one() {
     let harness = harness_with(ASKING);
     harness.run().exits(3);
-    with_fault(&harness, "fdatasync", "signal=KILL", "3", "backup half").unwrap();
-    harness.recoup("fsck --ledger half").exits(1).says("unfinished copy");
-    for words in ["backup other --ledger half", "copy half other", "salvage half other"] {
-        harness.recoup(words).exits(4).says("unfinished copy");
-    }
-    harness.recoup("backup half").exits(0);
-    assert_eq!(histories(&harness, "half"), histories(&harness, ".recoup"));
+    let unfinished = Cell::new(0);
+    sweep(|n| {
+        let half = format!("half{n}");
+        let backup = format!("backup {half}");
+        if with_fault(&harness, "fdatasync", "signal=KILL", &n.to_string(), &backup).is_none() {
+            return false;
+        }
+        // A kill at the last sync comes when all is written.
+        let checked = harness.recoup(&format!("fsck --ledger {half}"));
+        if checked.code != Some(0) {
+            checked.exits(1).says("unfinished copy");
+            for words in ["backup other --ledger HALF", "copy HALF other", "salvage HALF other"] {
+                harness.recoup(&words.replace("HALF", &half)).exits(4).says("unfinished copy");
+            }
+            harness.recoup(&backup).exits(0);
+            unfinished.set(unfinished.get() + 1);
+        }
+        assert_eq!(histories(&harness, &half), histories(&harness, ".recoup"));
+        true
+    });
+    assert!(unfinished.get() > 0);
 }
 
 #[test]
