@@ -74,14 +74,7 @@ impl Decision<'_> {
             self.reopen(path, why);
         }
         for (path, step) in steps.iter().filter(|(_, step)| step.doubts > 0) {
-            let cause = match step.phase {
-                _ if self.is_undone(step) == Some(false) => {
-                    Cause::Suspected(Suspicion::Done(Reopening::HalfUndone))
-                }
-                Phase::Gated(gate) | Phase::Paid(gate) => self.state.gates[&gate].cause.clone(),
-                _ => Cause::Suspected(Suspicion::Stopped),
-            };
-            self.open_gate(path, Diagnosis::InDoubt, cause);
+            self.ask_about_doubt(path, step);
         }
         self.state.undos.clone().keys().for_each(|undo| self.ask_about_undo(*undo));
         Ok(())
@@ -152,6 +145,21 @@ impl Decision<'_> {
                 (0..step.doubts).for_each(|_| self.emit(Event::DoubtLifted { step: path.clone() }));
             }
         }
+    }
+
+    fn ask_about_doubt(&mut self, path: &StepPath, step: &StepState) {
+        let cause = match step.phase {
+            // The service may have undone it, and would then ignore its key. So it is asked about as finished work.
+            _ if self.is_undone(step) == Some(false) => {
+                let suspicion = Suspicion::Done(Reopening::HalfUndone);
+                self.emit(Event::DoubtLifted { step: path.clone() });
+                self.emit(Event::Suspected { step: path.clone(), suspicion: suspicion.clone() });
+                Cause::Suspected(suspicion)
+            }
+            Phase::Gated(gate) | Phase::Paid(gate) => self.state.gates[&gate].cause.clone(),
+            _ => Cause::Suspected(Suspicion::Stopped),
+        };
+        self.open_gate(path, Diagnosis::InDoubt, cause);
     }
 
     fn why_reopen(&self, path: &StepPath, plan: &Plan<'_>) -> Option<Reopening> {

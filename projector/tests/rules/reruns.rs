@@ -244,8 +244,9 @@ fn work_in_doubt_that_was_undone_is_done_anew_and_cannot_be_confirmed() {
     assert_eq!((reopened(&s), s.state().open_gates()), (vec![("book", Reopening::Undone)], vec![]));
     assert_eq!(keys(s.passes("book"), "book"), [0, 1]);
 
-    let s = rejected(Some("HTTP 500"));
+    let mut s = rejected(Some("HTTP 500"));
     assert_eq!((reopened(&s), suspicion(&s, 2)), (vec![], &Suspicion::Done(Reopening::HalfUndone)));
+    assert_eq!(keys(s.respond(2, fixed("cancelled by hand")).passes("book"), "book"), [0, 1]);
 }
 
 #[test]
