@@ -42,6 +42,7 @@ impl Display for Reopening {
             Self::Undone => "its work was undone",
             Self::HalfUndone => "its compensation did not finish",
             Self::Rejected => "the earlier run was rejected",
+            Self::Restarted => "its sub-workflow has started over",
             Self::OtherInputs => "it is now given other inputs",
         })
     }

@@ -35,6 +35,8 @@ impl Decision<'_> {
         let is_done = matches!(phase, Phase::Done(..)) && failing.is_none();
         if is_done && (self.follow_round(call) || self.check_inherited(call)) {
             return Ok(());
+        } else if failing.is_none() && self.check_discarded(path) {
+            return Ok(());
         }
         match (phase, self.difference(call), failing) {
             (Phase::Open, ..) => self.declare_open(call),
@@ -67,6 +69,7 @@ impl Decision<'_> {
         }
         self.check_sleep(call)?;
         self.check_undone(path)?;
+        self.check_doubts_within(call)?;
         self.recover();
         self.declare(call);
         match (&spec.kind, phase) {
@@ -79,7 +82,7 @@ impl Decision<'_> {
                 );
             }
             (Kind::Approval { .. }, _) => self.open_gate(path, Diagnosis::Approval, Cause::Approval),
-            (Kind::Group, _) => self.emit(Event::GroupOpened { step: path.clone() }),
+            (Kind::Group, _) => self.open_group(path),
             _ if gap_stands => self.settle_as(path, None, Completion::Gap),
             (Kind::Sleep(_) | Kind::Receive { .. }, _) => self.start_waiting(path),
             (_, Phase::Paused(_)) => self.next_iteration(path),
@@ -87,6 +90,14 @@ impl Decision<'_> {
             _ => self.start_attempt(path),
         }
         Ok(())
+    }
+
+    fn open_group(&mut self, path: &StepPath) {
+        if let Some(suspicion) = self.step(path).suspicion.clone() {
+            return self.suspect(path, suspicion);
+        }
+        self.consume_pending(path);
+        self.emit(Event::GroupOpened { step: path.clone() });
     }
 
     /// An accepted gap holds while the step is given what it was given then.

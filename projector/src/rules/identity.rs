@@ -111,6 +111,7 @@ impl Decision<'_> {
 
     pub(super) fn suspect(&mut self, path: &StepPath, suspicion: Suspicion) {
         self.consume_pending(path);
+        self.close_gates_about_undo(path);
         self.emit(Event::Suspected { step: path.clone(), suspicion: suspicion.clone() });
         if self.is_standalone(path) {
             self.end(Ending::Failed);

@@ -5,7 +5,8 @@
 use super::{Call, Decision, RuleResult};
 use crate::state::Payer;
 use crate::{
-    Cause, Completion, Ending, Event, Phase, Refusal, State, Status, StepState, Suspicion, Undoing, types::*,
+    Cause, Completion, Ending, Event, Fate, Phase, Refusal, State, Status, StepState, Suspicion, Undoing,
+    types::*,
 };
 
 /// What a rerun goes by, as it stood before any step was reopened.
@@ -236,6 +237,28 @@ impl Decision<'_> {
             (kind, _) => kind.holds_steps(),
         };
         self.emit(Event::Reopened { step: path.clone(), why, keeps_steps });
+    }
+
+    /// Reopens a step whose response an ending discarded, if the rerun saw no need of that step. Says if it did.
+    pub(super) fn check_discarded(&mut self, path: &StepPath) -> bool {
+        let Some(Phase::Paid(gate)) = self.state.steps.get(path).map(|step| step.phase) else { return false };
+        let is_discarded = self.state.gates[&gate].fate == Fate::Stripped;
+        if is_discarded {
+            self.reopen(path, Reopening::Unfinished);
+        }
+        is_discarded
+    }
+
+    /// A sub-workflow does not start over while a person is asked whether one of its steps has landed.
+    pub(super) fn check_doubts_within(&self, call: Call<'_>) -> RuleResult {
+        if self.state.line.is_empty() || !call.spec.kind.regenerates() {
+            return Ok(());
+        }
+        let gate = self.state.beneath(call.path).find_map(|(_, step)| match step.phase {
+            Phase::Gated(gate) if step.doubts > 0 => Some(gate),
+            _ => None,
+        });
+        gate.map_or(Ok(()), |gate| Err(Refusal::AtGate(self.state.gate_id(gate))))
     }
 
     /// Reopens a step that an earlier run completed, if it is now given other inputs. Says if it did.

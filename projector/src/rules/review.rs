@@ -4,9 +4,7 @@
 
 use super::{Call, Decision, RuleResult};
 use crate::state::Payer;
-use crate::{
-    Cause, Completion, Event, GateState, Phase, Refusal, State, StepState, UndoState, Undoing, types::*,
-};
+use crate::{Cause, Completion, Event, GateState, Phase, Refusal, State, StepState, Undoing, types::*};
 use std::collections::BTreeSet;
 
 impl StepState {
@@ -219,9 +217,10 @@ impl Decision<'_> {
 
     /// No step will ask about declined work again, so a failure to undo it has a gate of its own.
     pub(super) fn ask_about_undo(&mut self, undo: u32) {
-        let UndoState { step, progress, .. } = self.state.undos[&undo].clone();
+        let step = self.state.undos[&undo].step.clone();
         let is_declined = self.state.and_holders(&step).any(|step| step.withdrawn.is_some());
-        if is_declined && matches!(progress, Undoing::Failed(_)) && self.state.is_active() {
+        let asks_itself = self.step(&step).doubts > 0;
+        if is_declined && !asks_itself && self.state.is_given_up(undo) && self.state.is_active() {
             self.emit(Event::GateOpened {
                 gate: self.next_gate(),
                 rung: self.next_rung(&step),
@@ -230,6 +229,16 @@ impl Decision<'_> {
                 cause: Cause::NotUndone { undo },
                 offers: vec![Offer::Retry, Offer::Confirm, Offer::Reject],
             });
+        }
+    }
+
+    /// A step that is to run again asks about that work itself, and two gates could be told two things.
+    pub(super) fn close_gates_about_undo(&mut self, path: &StepPath) {
+        for gate in self.state.open_gates() {
+            let GateState { step, cause, .. } = &self.state.gates[&gate];
+            if step == path && matches!(cause, Cause::NotUndone { .. }) {
+                self.emit(Event::GateClosed { gate });
+            }
         }
     }
 

@@ -330,6 +330,7 @@ impl State {
         let now = self.now;
         let driver = self.drivers;
         self.spent.attempts += 1;
+        self.leave_undone_keys(path);
         self.edit(path, |s| {
             s.used += 1;
             s.phase = Phase::Running(within.map(|span| now + span));
@@ -354,8 +355,13 @@ impl State {
 
     fn start_generation(&mut self, path: &StepPath, within: Option<Span>, key: Option<u32>) {
         let beneath: Vec<_> = self.beneath(path).map(|(path, _)| path.clone()).collect();
+        let is_a_successor = !self.line.is_empty();
         for path in &beneath {
             self.edit(path, |s| {
+                // Only a rerun begins a generation over work that has landed.
+                if is_a_successor && s.committed && matches!(s.phase, Phase::Done(..)) {
+                    s.suspicion.get_or_insert(Suspicion::Done(Reopening::Restarted));
+                }
                 s.ran = false;
                 s.failing = None;
                 s.divergence = None;
@@ -379,6 +385,7 @@ impl State {
                 s.phase = Phase::Open;
                 s.ran = true;
                 s.used += 1;
+                s.iteration = 0;
                 s.key = key.unwrap_or(s.key);
                 s.divergence = None;
                 s.payer = None;
@@ -476,15 +483,22 @@ impl State {
 
     fn suspect(&mut self, path: &StepPath, suspicion: &Suspicion) {
         self.edit(path, |s| s.ran = true);
-        self.leave_an_undone_key(path);
+        self.leave_undone_keys(path);
         match suspicion {
-            Suspicion::Restored => self.doubt(path),
+            Suspicion::Restored => {
+                // What ran after the backup was made could not have had a key that was given up before it.
+                self.edit(path, |s| s.key = if s.keys.standing.is_empty() { s.keys.next } else { s.key });
+                self.doubt(path);
+            }
             // Whatever may have been done is on record already, with its compensation.
             Suspicion::Stopped | Suspicion::Done(_) | Suspicion::Replaces => self.edit(path, |s| {
                 s.doubts += 1;
                 s.suspicion = None;
                 // If a person has finished work done again, that is new work.
-                s.keys.standing.retain(|_| !matches!(suspicion, Suspicion::Done(_)));
+                if let Suspicion::Done(_) = suspicion {
+                    s.keys.retire(s.key);
+                    s.keys.standing.clear();
+                }
             }),
             // The work in question is the other step's, and is undone with that.
             Suspicion::Repeats(_) => self.edit(path, |s| {
@@ -536,14 +550,12 @@ impl State {
         });
         self.completions = completions;
         if matches!(how, Completion::Ran | Completion::Confirmed) {
-            self.leave_an_undone_key(path);
+            self.leave_undone_keys(path);
             self.record_work(path, true);
             self.note_undo(path, artifact, false);
         } else if how == Completion::Kept {
             self.record_work(path, true);
-            if self.has_failed_to_undo(path) {
-                self.note_undo(path, artifact, false);
-            }
+            self.renew_undo(path, artifact);
         }
     }
 

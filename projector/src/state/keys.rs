@@ -32,7 +32,9 @@ impl Keys {
         self.standing.push(earlier.filter(|earlier| earlier.completed && !work.completed).unwrap_or(work));
     }
 
+    /// After a restore, a key may be undone that no attempt on record has used.
     pub fn retire(&mut self, key: u32) {
+        self.next = self.next.max(key.saturating_add(1));
         self.standing.retain(|work| work.key != key);
     }
 

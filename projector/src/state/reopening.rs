@@ -91,6 +91,7 @@ impl State {
         }
         self.edit(path, |step| {
             step.gap = None;
+            step.follows = None;
             step.responses.push(number);
             if let Some(answer) = &gate.answer {
                 step.given.add(number, &answer.response);
@@ -130,11 +131,16 @@ impl State {
                 }
                 _ => {}
             }
-            let repeats = step.committed && matches!(why, Reopening::Named | Reopening::OtherInputs);
+            let is_redone = matches!(why, Reopening::Named | Reopening::OtherInputs | Reopening::Depends);
+            let repeats = step.committed && is_redone;
             if repeats || why == Reopening::HalfUndone {
                 step.suspicion = Some(Suspicion::Done(why));
             }
         });
+        // Or a gap that was accepted around it would stand again, and it would never run.
+        for holder in path.ancestors().filter(|_| why == Reopening::Named) {
+            self.edit(&holder, |step| step.gap = None);
+        }
         self.open_holders(path);
     }
 

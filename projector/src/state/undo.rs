@@ -43,7 +43,7 @@ impl State {
         let progress =
             again.map_or_else(|| Undoing::Failed(error.clone()), |wait| Undoing::Due(self.now + wait));
         self.edit_undo(number, |undo| undo.progress = progress);
-        if let Some(undo) = self.undos.get(&number).filter(|_| again.is_none() && self.is_active()) {
+        if let Some(undo) = self.undos.get(&number).filter(|_| again.is_none()) {
             self.edit(&undo.step.clone(), |step| {
                 step.suspicion = Some(Suspicion::Done(Reopening::HalfUndone))
             });
@@ -66,6 +66,19 @@ impl State {
     pub(super) fn note_undo(&mut self, path: &StepPath, artifact: Option<Digest>, in_doubt: bool) {
         let Some(step) = self.steps.get(path) else { return };
         let Some(compensator) = step.spec.compensator.clone() else { return };
+        self.add_undo(path, compensator, artifact, in_doubt);
+    }
+
+    /// Work that stands after its compensation was given up can be undone later, by the compensator that it had then.
+    pub(super) fn renew_undo(&mut self, path: &StepPath, artifact: Option<Digest>) {
+        let latest = self.steps.get(path).and_then(|step| step.undos.last()).map(|undo| &self.undos[undo]);
+        if let Some(undo) = latest.filter(|undo| matches!(undo.progress, Undoing::Failed(_))) {
+            self.add_undo(path, undo.compensator.clone(), artifact, false);
+        }
+    }
+
+    fn add_undo(&mut self, path: &StepPath, compensator: String, artifact: Option<Digest>, in_doubt: bool) {
+        let step = &self.steps[path];
         let number = self.undos.last().map_or(1, |(number, _)| number + 1);
         let is_the_same =
             |earlier: &&u32| self.undos[*earlier].key == step.key && self.unsettled.contains_key(*earlier);
@@ -88,19 +101,27 @@ impl State {
         self.edit(path, |step| step.undos.push(number));
     }
 
-    /// Work that follows an undoing has a new key, also if no attempt has begun it, as with a group or a doubt.
-    pub(super) fn leave_an_undone_key(&mut self, path: &StepPath) {
-        let Some(step) = self.steps.get(path) else { return };
-        let mut undos = step.undos.iter().map(|undo| &self.undos[undo]);
-        if undos.any(|undo| undo.key == step.key && undo.progress == Undoing::Done) {
-            self.edit(path, |step| step.key = step.keys.next);
+    /// Work that follows an undoing has a new key, also if no attempt has begun it, as with a doubt. So has each
+    /// step that holds it, or the new work would pass for undone.
+    pub(super) fn leave_undone_keys(&mut self, path: &StepPath) {
+        if self.undos.is_empty() {
+            return;
+        }
+        for path in std::iter::once(path.clone()).chain(path.ancestors()) {
+            let Some(step) = self.steps.get(&path) else { continue };
+            let mut undos = step.undos.iter().map(|undo| &self.undos[undo]);
+            if undos.any(|undo| undo.key == step.key && undo.progress == Undoing::Done) {
+                self.edit(&path, |step| step.key = step.keys.next);
+            }
         }
     }
 
-    /// Whether the compensation of a step's latest work has been given up.
-    pub(super) fn has_failed_to_undo(&self, path: &StepPath) -> bool {
-        let latest = self.steps.get(path).and_then(|step| step.undos.last());
-        latest.is_some_and(|undo| matches!(self.undos[undo].progress, Undoing::Failed(_)))
+    /// Whether a compensation has failed for good. One of work that was then kept has given way to a later one.
+    pub(crate) fn is_given_up(&self, number: u32) -> bool {
+        let undo = &self.undos[&number];
+        let own = &self.steps[&undo.step].undos;
+        let latest = own.iter().rfind(|other| self.undos[*other].key == undo.key);
+        matches!(undo.progress, Undoing::Failed(_)) && latest == Some(&number)
     }
 
     /// Forgets the work of a step's latest attempt, which was only in doubt. Tries at undoing it stay on record.
@@ -127,7 +148,7 @@ impl State {
     pub(super) fn undone(&mut self, number: u32) {
         self.edit_undo(number, |undo| undo.progress = Undoing::Done);
         if let Some(UndoState { step, key, .. }) = self.undos.get(&number).cloned() {
-            let stands = |undo: &u32| matches!(self.undos[undo].progress, Undoing::Failed(_));
+            let stands = |undo: &u32| self.is_given_up(*undo);
             let is_clear = !self.steps.get(&step).is_some_and(|step| step.undos.iter().any(stands));
             self.edit(&step, |step| {
                 step.keys.retire(key);

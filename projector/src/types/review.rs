@@ -47,6 +47,8 @@ pub enum Reopening {
     Rejected,
     /// It is given other inputs than in the earlier run.
     OtherInputs,
+    /// A sub-workflow that holds it has begun a new generation.
+    Restarted,
 }
 
 /// Why an approval cannot send its work back.

@@ -50,6 +50,7 @@ mod resume;
 mod reviews;
 mod sharing;
 mod simulation;
+mod undoing;
 mod versions;
 mod waiting;
 mod words;

@@ -416,3 +416,13 @@ fn an_unfinished_step_that_is_named_gets_a_new_key() {
     s.fails("ask", transient("HTTP 500")).cancel().rerun(Some("ask"), None).passes("ask");
     assert_eq!((reopened(&s), keys(&s, "ask")), (vec![("ask", Reopening::Named)], vec![0, 1]));
 }
+
+#[test]
+fn a_discarded_response_pays_for_nothing_when_the_rerun_starts_inside_an_accepted_gap() {
+    let mut s = Scenario::with(Budget { attempts: 1, generations: 1, ..Budget::default() });
+    s.declare("sub", Spec { optional: true, ..spec(Kind::Workflow) }).begin("sub").begin("sub/b");
+    s.fails("sub/a", deterministic("no key")).fail("sub/b", transient("HTTP 500")).respond(1, fixed("a key"));
+    s.respond(2, Response::AcceptGap).cancel().rerun(Some("sub/b"), None);
+    s.begin("sub").begin("sub/a").begin("sub/a");
+    assert_eq!((s.gate(1).fate, s.executions("sub/a")), (Fate::Stripped, 2));
+}

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use Offer::*;
 
 /// An approval of these steps, each with the others that need it.
-fn about(work: &[(&str, &[&str])]) -> Spec {
+pub fn about(work: &[(&str, &[&str])]) -> Spec {
     let work = work.iter().map(|(step, users)| Reviewed { step: path(step), users: names(users) }).collect();
     Spec { review: Some(Box::new(Review { work, ..Review::default() })), ..approval() }
 }
@@ -226,6 +226,17 @@ fn in_a_host_a_later_step_goes_back_only_if_it_is_then_given_something_else() {
         s,
         "Once the approval asks again, the round is over, and other arguments are a divergence as ever."
     );
+}
+
+#[test]
+fn a_later_step_follows_one_round_only_once() {
+    let mut s = one_attempt();
+    let translate = |text| call("translate", &[("text", text)]);
+    s.declare("review", naming(&["draft"])).call_with("translate", translate("long"));
+    s.passes("draft").passes("translate").begin("review").respond(1, instruct("shorter")).passes("draft");
+    s.call_with("translate", translate("short")).begin("translate").passes("translate");
+    s.call_with("translate", translate("shorter")).begin("translate");
+    assert_eq!((s.gate(2).diagnosis, s.executions("translate")), (Diagnosis::Diverged, 2));
 }
 
 #[test]
