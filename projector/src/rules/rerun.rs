@@ -184,9 +184,12 @@ impl Decision<'_> {
                 Phase::Stopped | Phase::Gated(_) | Phase::Paid(_) | Phase::Exhausted | Phase::Listening(_)
             );
             let is_needed = holders().all(|holder| holder.phase == Phase::Open);
-            let why =
-                if self.is_undone(step) == Some(true) { Reopening::Undone } else { Reopening::Unfinished };
-            return (is_stuck && is_needed && step.doubts == 0).then_some(why);
+            let is_undone = self.is_undone(step) == Some(true);
+            // An attempt that has paused would go on under its key.
+            let is_paused = matches!(step.phase, Phase::Paused(_) | Phase::Outage(_) | Phase::Unfunded);
+            let starts_anew = is_stuck || (is_paused && is_undone);
+            let why = if is_undone { Reopening::Undone } else { Reopening::Unfinished };
+            return (starts_anew && is_needed && step.doubts == 0).then_some(why);
         };
         let depends = plan.dependants.iter().any(|dependant| dependant.covers(path));
         let is_answer = matches!(how, Completion::Approved | Completion::Answered | Completion::Declined);
@@ -221,8 +224,7 @@ impl Decision<'_> {
 
     /// Whether the compensation of a step's own latest work has succeeded, if it has been tried.
     fn is_undone(&self, step: &StepState) -> Option<bool> {
-        let undo =
-            step.undos.iter().map(|undo| &self.state.undos[undo]).rfind(|undo| undo.key == step.key)?;
+        let undo = self.state.latest_undo(step)?;
         (undo.tries > 0).then_some(undo.progress == Undoing::Done)
     }
 

@@ -54,6 +54,10 @@ impl State {
                         s.due = None;
                         s.kept = None;
                     }
+                    // Once its new arguments are on record, its stored value is of none that are.
+                    if let Some(before) = s.divergence.as_mut().filter(|_| s.arguments != *arguments) {
+                        before.phase = Phase::Idle;
+                    }
                     s.spec = spec.clone();
                     s.allowance = *allowance;
                     s.inputs = *inputs;

@@ -173,7 +173,7 @@ impl State {
         for path in self.steps.clone().keys() {
             self.edit(path, |step| {
                 step.failing = None;
-                // Once its new arguments are on record, its stored value is of none that are.
+                // One whose new arguments are on record has gone on since it diverged.
                 let before =
                     step.divergence.take().filter(|it| step.arguments.as_deref() != Some(&it.arguments));
                 step.phase = before.map_or(step.phase, |before| before.phase);

@@ -1,6 +1,6 @@
 //! The part of the fold that keeps what a rejection must undo, and what a review has undone before that.
 
-use super::{State, UndoState, Undoing};
+use super::{State, StepState, UndoState, Undoing};
 use crate::{Suspicion, types::*};
 
 impl State {
@@ -71,7 +71,7 @@ impl State {
 
     /// Work that stands after its compensation was given up can be undone later, by the compensator that it had then.
     pub(super) fn renew_undo(&mut self, path: &StepPath, artifact: Option<Digest>) {
-        let latest = self.steps.get(path).and_then(|step| step.undos.last()).map(|undo| &self.undos[undo]);
+        let latest = self.steps.get(path).and_then(|step| self.latest_undo(step));
         if let Some(undo) = latest.filter(|undo| matches!(undo.progress, Undoing::Failed(_))) {
             self.add_undo(path, undo.compensator.clone(), artifact, false);
         }
@@ -114,6 +114,11 @@ impl State {
                 self.edit(&path, |step| step.key = step.keys.next);
             }
         }
+    }
+
+    /// The latest compensation of the work that a step's present key stands for.
+    pub(crate) fn latest_undo(&self, step: &StepState) -> Option<&UndoState> {
+        step.undos.iter().map(|undo| &self.undos[undo]).rfind(|undo| undo.key == step.key)
     }
 
     /// Whether a compensation has failed for good. One of work that was then kept has given way to a later one.
