@@ -44,7 +44,9 @@ impl State {
 
     /// Whether a group has items that were recorded by their place alone, as format 1 did.
     pub fn has_unlisted_items(&self, group: &StepPath) -> bool {
-        self.steps.get(group).is_some_and(|step| step.items.is_none()) && self.beneath(group).next().is_some()
+        // An earlier plan may have given its name to a sub-workflow, whose steps are no items.
+        let has_items = || self.inside(Some(group.clone())).any(|(path, _)| path.item_number().is_some());
+        self.steps.get(group).is_some_and(|step| step.items.is_none()) && has_items()
     }
 
     pub(super) fn list(&mut self, group: &StepPath, new: &[Item], labels: Option<Digest>) {

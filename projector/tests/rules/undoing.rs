@@ -112,3 +112,19 @@ fn a_key_that_was_undone_after_a_restore_is_not_used_again() {
         assert_eq!(keys(s.passes("pay"), "pay"), [1]);
     }
 }
+
+#[test]
+fn an_attempt_that_waits_does_not_go_on_under_a_key_that_was_undone() {
+    for undoes in [true, false] {
+        let mut s = with_build(Scenario::new());
+        let book = if undoes { undoable(Spec::default()) } else { Spec::default() };
+        s.declare("build/book", book).declare("ok", approval()).begin("build").passes("build/book");
+        s.keeps_failing("build/test", transient("HTTP 500")).begin("build");
+        s.fails("build/book", unavailable("HTTP 503")).begin("ok").respond(1, Response::Reject);
+        if undoes {
+            s.undo(None).compensate();
+        }
+        s.rerun(None, None).passes("build/book");
+        assert_eq!(keys(&s, "build/book"), if undoes { vec![0, 0, 1] } else { vec![0, 0] });
+    }
+}
