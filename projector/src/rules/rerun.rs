@@ -253,13 +253,14 @@ impl Decision<'_> {
 
     /// A sub-workflow does not start over while a person is asked whether one of its steps has landed.
     pub(super) fn check_doubts_within(&self, call: Call<'_>) -> RuleResult {
-        if self.state.line.is_empty() || !call.spec.kind.regenerates() {
+        if !call.spec.kind.regenerates() {
             return Ok(());
         }
-        let gate = self.state.beneath(call.path).find_map(|(_, step)| match step.phase {
-            Phase::Gated(gate) if step.doubts > 0 => Some(gate),
+        let mut gates = self.state.beneath(call.path).filter_map(|(_, step)| match step.phase {
+            Phase::Gated(gate) => Some(gate),
             _ => None,
         });
+        let gate = gates.find(|gate| self.state.gates[gate].fate == Fate::Open);
         gate.map_or(Ok(()), |gate| Err(Refusal::AtGate(self.state.gate_id(gate))))
     }
 

@@ -335,3 +335,14 @@ fn a_new_generation_gives_a_job_its_whole_time_though_the_wall_is_spent() {
     s.report("build/fix", word(Category::Died, "clean")).begin("build").begin("build/fix");
     assert_eq!(s.step("build/fix").time_limit(), Some(Span::minutes(10)));
 }
+
+#[test]
+fn each_route_of_a_job_records_only_the_attempt_before_it() {
+    let mut s = Scenario::new();
+    s.declare("fix", job(two_engines())).dispatch("fix", Category::Died).dispatch("fix", Category::Died);
+    let recorded = s.events().filter_map(|event| match event {
+        Event::Routed { route, .. } => Some(route.facts.history.len()),
+        _ => None,
+    });
+    assert_eq!((recorded.max(), s.step("fix").chain.history().len()), (Some(1), 2));
+}

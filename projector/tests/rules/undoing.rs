@@ -128,3 +128,12 @@ fn an_attempt_that_waits_does_not_go_on_under_a_key_that_was_undone() {
         assert_eq!(keys(&s, "build/book"), if undoes { vec![0, 0, 1] } else { vec![0, 0] });
     }
 }
+
+#[test]
+fn a_step_that_asks_about_its_own_work_closes_no_other_gate() {
+    let mut s = reviewed(Spec::default(), task);
+    s.declare("other", undoable(Spec::default())).declare("check", about(&[("other", &[])]));
+    s.passes("other").begin("check").respond(2, Response::Decline).undo(Some("HTTP 500"));
+    s.respond(1, instruct("again")).undo(Some("HTTP 500")).begin("work");
+    assert_eq!(s.state().open_gates(), [3, 4]);
+}
