@@ -16,7 +16,7 @@ fill() {
 fill . "$files"
 fill node_modules "$ignored"
 echo node_modules > .gitignore
-# The first engine lasts long enough for the driver to close the ledger, as a real one does.
+# The first engine lasts long enough for the driver to fall idle, as a real one does.
 # In isolation it also leaves an edit to be set aside.
 cat > engines.toml <<EOF
 engine.first.run = "\$EDIT; sleep 0.5; date +%s%N > $folder/ended; exit 1"
