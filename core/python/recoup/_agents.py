@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 
-from ._arguments import spell
+from ._arguments import spell, variable
 from ._context import Context
-from ._errors import Declined, Invalid, OtherInputs
+from ._errors import Declined, Deterministic, Invalid, OtherInputs
 from ._functions import AsyncStep, BaseStep, Step
 from ._ledger import ledger
 from ._options import AnyOptions, Pool, StepOptions, check
@@ -28,6 +28,8 @@ NO_MEMORY = (
     "would hear this turn again on each resume, and the model would then repeat its work; "
     "pass the history in with the prompt, and save it once the call has returned"
 )
+# What marks a value as the tool's own, and not one that a person gave with `confirm`.
+_RESULT = "tool_result"
 _FIELD_KEYS = ("type", "enum", "description", "minimum", "maximum")
 
 
@@ -88,9 +90,19 @@ class Verdict:
     notice: str = ""
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a tool's step came to. The model is told the `notice`, which is all there is if a person settled it."""
+
+    stored: Any
+    notice: str
+    is_settled: bool = False
+
+
 # Does a call. It gives what is to be stored, as JSON can hold it.
 ModelWork = Callable[[Context], Work[tuple[Any, Tokens | None]]]
-ToolWork = Callable[[], Work[Any]]
+# The same for a tool, which is given the arguments that a person has changed at a gate of its step.
+ToolWork = Callable[[dict[str, Any]], Work[Any]]
 
 
 def _name(kind: str, id: str | None) -> str:
@@ -161,9 +173,12 @@ class Adapter:
         tool: str,
         id: str | None,
         arguments: object,
+        schema: Callable[[], Mapping[str, Any]],
         work: ToolWork,
+        notice: str = "",
         limit: float | None = None,
-    ) -> Any:
+    ) -> Outcome:
+        """`notice` is that of the call's approval."""
         if not (
             REPLAY.get()
             or INSIDE.get()
@@ -171,7 +186,25 @@ class Adapter:
         ):
             raise Invalid(f"the model that asks for {tool} is not a step, so a resume could ask for it anew")
         options: StepOptions = {} if limit is None else {"timeout": f"{round(limit * 1000)}ms"}
-        return await _step(runtime, tool, id, options | self._of_tool(tool), arguments, lambda cx: work())
+        # The responses of a step that holds a whole agent are not about one of its tools.
+        is_a_step = not INSIDE.get()
+
+        async def edited(cx: Context) -> object:
+            edits = _provided(cx, tool, schema) if is_a_step else {}
+            return {_RESULT: await work(edits), "edits": edits}
+
+        stored = await _step(runtime, tool, id, options | self._of_tool(tool), arguments, edited)
+        if isinstance(stored, dict) and _RESULT in stored:
+            return Outcome(stored[_RESULT], f"{notice} {_changed(stored['edits'])}".strip())
+
+        # Only a later step can tell a gap from a `confirm` with no value.
+        async def said(cx: Context) -> str:
+            if any(gap.rpartition("/")[2].startswith(_name(tool, id)) for gap in cx.gaps):
+                return "This call lacked data, and a person skipped it."
+            result = "" if stored is None else f"Its result: {json.dumps(stored, ensure_ascii=False)}"
+            return f"{notice} A person confirmed that this call took effect. {result}".strip()
+
+        return Outcome(None, await _step(runtime, f"settled-{tool}", id, {}, None, said), is_settled=True)
 
     async def approve(
         self,
@@ -198,10 +231,7 @@ class Adapter:
         edits = {name: _read(fields[name], value) for name, value in answer["answer"].items()}
         if arguments | edits == arguments:
             return Verdict(arguments)
-        return Verdict(
-            arguments | edits,
-            f"A person changed this call before it ran: {json.dumps(edits, ensure_ascii=False)}.",
-        )
+        return Verdict(arguments | edits, _changed(edits))
 
     async def _ask(
         self, runtime: Runtime, stem: str, tool: str, arguments: dict[str, Any], fields: dict[str, Any]
@@ -221,6 +251,31 @@ class Adapter:
             ), None
         except Declined as declined:
             return None, declined.note or ""
+
+
+def _changed(edits: Mapping[str, Any]) -> str:
+    said = json.dumps(edits, ensure_ascii=False)
+    return f"A person changed this call before it ran: {said}." if edits else ""
+
+
+def _provided(cx: Context, tool: str, schema: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+    """The arguments that people have given. A misspelt one must not leave the call as it was."""
+    given = [response.names for response in cx.responses if response.names]
+    if not given:
+        return {}
+    fields = _fields(schema())
+    known = {variable(name): name for name in fields}
+    if unknown := [name for name in given[-1] if variable(name) not in known]:
+        why = f"{tool} has no argument {', '.join(unknown)}; it has {', '.join(fields) or 'none'}"
+        raise Deterministic(why, committed=False)
+    texts = {variable(name): text for name, text in cx.inputs.items()}
+    names = {known[variable(name)] for names in given for name in names if variable(name) in known}
+    return {name: _typed(fields[name], texts[variable(name)]) for name in sorted(names)}
+
+
+def _typed(field: Mapping[str, Any], text: str) -> Any:
+    is_text = field is not _AS_JSON and field["type"] == "string"
+    return text if is_text else _read(_AS_JSON, text)
 
 
 def _fields(schema: Mapping[str, Any]) -> dict[str, Any]:

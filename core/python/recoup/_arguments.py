@@ -66,6 +66,11 @@ def tag(step: str, arguments: list[Declared], salt: str) -> str:
     return hmac.digest(salt.encode(), json.dumps(sorted(arguments)).encode(), "sha256")[:6].hex()
 
 
+def variable(name: str) -> str:
+    """The form in which the names of provided values are compared."""
+    return name.upper().replace("-", "_").replace(".", "_")
+
+
 def with_provided(
     signature: Signature,
     annotations: Annotations,
@@ -76,11 +81,14 @@ def with_provided(
     """A call, with each value that a person has provided in place of the argument of its name."""
     call = signature.bind(None, *args, **kwargs)
     call.apply_defaults()
-    texts = {name.upper().replace("-", "_").replace(".", "_"): text for name, text in provided.items()}
+    texts = {variable(name): text for name, text in provided.items()}
     for name, parameter in list(signature.parameters.items())[1:]:
-        if name.upper() in texts and parameter.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL):
+        if variable(name) in texts and parameter.kind not in (
+            Parameter.VAR_KEYWORD,
+            Parameter.VAR_POSITIONAL,
+        ):
             try:
-                call.arguments[name] = annotations.convert(name, texts[name.upper()], call.arguments[name])
+                call.arguments[name] = annotations.convert(name, texts[variable(name)], call.arguments[name])
             except Invalid as error:
                 raise DataGap(str(error), missing=[name], committed=False) from None
     return call.args[1:], call.kwargs

@@ -107,24 +107,21 @@ class Recoup(AgentMiddleware[Any, Any, Any]):
     ) -> ToolResult:
         name, id, notice = request.tool_call["name"], request.tool_call["id"], ""
         review = self._reviews.get(name)
+
+        def parameters() -> dict[str, Any]:
+            return convert_to_openai_tool(request.tool)["function"]["parameters"] if request.tool else {}
+
         if review and (review.get("when") or bool)(request):
-            is_editable = request.tool and "edit" in review["allowed_decisions"]
-            schema = (
-                convert_to_openai_tool(request.tool)["function"]["parameters"]
-                if request.tool and is_editable
-                else None
-            )
+            schema = parameters() if "edit" in review["allowed_decisions"] else None
             verdict = await self._adapter.approve(runtime, name, id, request.tool_call["args"], schema)
             if verdict.arguments is None:
                 return ToolMessage(verdict.notice, name=name, tool_call_id=id, status="error")
-            request, notice = (
-                request.override(tool_call={**request.tool_call, "args": verdict.arguments}),
-                verdict.notice,
-            )
+            request, notice = _with_arguments(request, verdict.arguments), verdict.notice
+        arguments = request.tool_call["args"]
 
-        async def work() -> object:
+        async def work(edits: dict[str, Any]) -> object:
             try:
-                result = await handler(request)
+                result = await handler(_with_arguments(request, arguments | edits))
             except GraphBubbleUp:
                 raise Deterministic(
                     f"{name} interrupts its graph, which a step cannot; name it in `interrupt_on`"
@@ -134,7 +131,10 @@ class Recoup(AgentMiddleware[Any, Any, Any]):
             kind, command = JsonPlusSerializer().dumps_typed(result)
             return {"command": [kind, base64.b64encode(command).decode()]}
 
-        stored = await self._adapter.call_tool(runtime, name, id, request.tool_call["args"], work)
+        outcome = await self._adapter.call_tool(runtime, name, id, arguments, parameters, work, notice)
+        stored, notice = outcome.stored, outcome.notice
+        if outcome.is_settled:
+            return ToolMessage(notice, name=name, tool_call_id=id)
         if "command" in stored:
             command: Command[Any] = JsonPlusSerializer().loads_typed(
                 (stored["command"][0], base64.b64decode(stored["command"][1]))
@@ -150,6 +150,10 @@ class Recoup(AgentMiddleware[Any, Any, Any]):
             )
         told: ToolMessage = message
         return told
+
+
+def _with_arguments(request: ToolCallRequest, arguments: dict[str, Any]) -> ToolCallRequest:
+    return request.override(tool_call={**request.tool_call, "args": arguments})
 
 
 def _innermost(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -151,13 +151,18 @@ async def _call(adapter: Adapter, tool: FunctionTool, context: ToolContext[Any],
             if notice := verdict.notice:
                 written = context.tool_arguments = json.dumps(verdict.arguments)
 
-    async def work() -> object:
-        return to_jsonable_python(
-            await tool.on_invoke_tool(context, written), fallback=str, inf_nan_mode="strings"
-        )
+    async def work(edits: dict[str, Any]) -> object:
+        if edits:
+            context.tool_arguments = json.dumps(json.loads(written or "{}") | edits)
+        result = await tool.on_invoke_tool(context, context.tool_arguments if edits else written)
+        return to_jsonable_python(result, fallback=str, inf_nan_mode="strings")
 
-    result = await adapter.call_tool(looping(), tool.name, id, written, work, tool.timeout_seconds)
-    return f"{notice} {result}" if notice else _typed(tool, result)
+    outcome = await adapter.call_tool(
+        looping(), tool.name, id, written, lambda: tool.params_json_schema, work, notice, tool.timeout_seconds
+    )
+    if outcome.is_settled:
+        return outcome.notice
+    return f"{outcome.notice} {outcome.stored}" if outcome.notice else _typed(tool, outcome.stored)
 
 
 class _Model(Model):

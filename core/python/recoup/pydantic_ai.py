@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import RunContext, messages as parts
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
@@ -23,6 +24,7 @@ from typing_extensions import Unpack
 
 from ._agents import Adapter, AdapterOptions, ModelCall, Stream, without_retries
 from ._context import Context
+from ._errors import Deterministic
 from ._prices import Tokens
 from ._records import Restarted
 from ._runtime import looping
@@ -99,9 +101,10 @@ class _Toolset(WrapperToolset[Any]):
     ) -> Any:
         adapter = self.capability._adapter
 
-        async def work() -> object:
+        async def work(edits: dict[str, Any]) -> object:
+            arguments = _edited(tool, tool_args, edits) if edits else tool_args
             try:
-                result = await self.wrapped.call_tool(name, tool_args, ctx, tool)
+                result = await self.wrapped.call_tool(name, arguments, ctx, tool)
             except (ModelRetry, ToolFailed) as said:
                 # One that stands for another error, such as a timeout, does not know whether the work landed.
                 if adapter.is_irreversible(name) and (said.__cause__ or said.__context__):
@@ -121,13 +124,31 @@ class _Toolset(WrapperToolset[Any]):
                 "returned": _RETURN.dump_python(whole, mode="json", fallback=str),
             }
 
-        stored = await adapter.call_tool(looping(), name, ctx.tool_call_id, tool_args, work)
+        id, schema = ctx.tool_call_id, tool.tool_def.parameters_json_schema
+        notice = self.capability._notices.get(id or "", "")
+        outcome = await adapter.call_tool(looping(), name, id, tool_args, lambda: schema, work, notice)
+        if outcome.is_settled:
+            return outcome.notice
+        stored = outcome.stored
         if "raised" in stored:
             raise (_MESSAGES | _DEFERRALS)[stored["raised"]](stored["with"])
         whole = _RETURN.validate_python(stored["returned"])
-        if notice := self.capability._notices.get(ctx.tool_call_id or ""):
-            whole.return_value = [notice, whole.return_value]
+        if outcome.notice:
+            whole.return_value = [outcome.notice, whole.return_value]
         return whole.return_value if stored["is_bare"] else whole
+
+
+def _edited(tool: ToolsetTool[Any], arguments: dict[str, Any], edits: dict[str, Any]) -> dict[str, Any]:
+    # A tool whose one parameter is a model takes that model's fields as its arguments.
+    fields = tool.tool_def.parameters_json_schema.get("properties", {})
+    is_flat = arguments.keys() <= fields.keys()
+    written = to_jsonable_python(arguments if is_flat else next(iter(arguments.values())))
+    try:
+        validated: dict[str, Any] = tool.args_validator.validate_json(json.dumps(written | edits))
+    except ValidationError as error:
+        wrong = ", ".join(str(it["loc"][-1]) for it in error.errors() if it["loc"])
+        raise Deterministic(f"the value provided does not fit: {wrong}", committed=False) from None
+    return validated
 
 
 class _Model(WrapperModel):

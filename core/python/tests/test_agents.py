@@ -120,6 +120,37 @@ def test_an_irreversible_tool_that_fails_is_in_doubt_and_the_model_is_not_told(
     assert (gate(framework).diagnosis, len(provider.requests)) == ("in-doubt", 2)
 
 
+def in_doubt(framework, ledger):
+    ledger.respond(gate(framework).id, "approve")
+    Path("effects").unlink()
+    Path("effects").mkdir()
+    doubt = gate(framework)
+    Path("effects").rmdir()
+    return doubt
+
+
+@pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
+@pytest.mark.parametrize("value", [[], ["receipt 7"]])
+def test_the_model_is_told_of_a_call_that_a_person_confirmed(framework, model, value, ledger, monkeypatch):
+    monkeypatch.setenv("MODEL", model)
+    command("respond", in_doubt(framework, ledger).id, "confirm", *value)
+    said = answer(framework)
+    assert all(words in said for words in ["A person confirmed that this call took effect", *value])
+    assert (answer(framework), Path("effects").exists()) == (said, False)
+
+
+@pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
+def test_an_argument_that_is_corrected_in_doubt_reaches_the_tool(framework, model, ledger, monkeypatch):
+    monkeypatch.setenv("MODEL", model)
+    command("respond", in_doubt(framework, ledger).id, "fixed", "not paid", "--provide", "amonut=10")
+    misspelt = gate(framework)
+    assert "refund has no argument amonut; it has order, amount" in misspelt.message
+    command("respond", misspelt.id, "provide", "amount=10")
+    said = answer(framework)
+    assert ["refunded 10" in said, "A person changed this call" in said] == [True, True]
+    assert (answer(framework), effects()) == (said, ["refund 10"])
+
+
 @pytest.mark.parametrize(("framework", "model"), ONE_OF_EACH)
 def test_a_bad_key_goes_to_a_person_and_a_model_without_a_price_is_refused(
     framework, model, provider, monkeypatch
@@ -354,3 +385,19 @@ def test_a_session_in_a_workflow_never_has_the_model_asked_anew(provider, ledger
     with pytest.raises(recoup.Waiting, match="diverged"):
         asyncio.run(remembering.run("ticket"))
     assert len(provider.requests) == 2
+
+
+def test_a_call_that_a_person_skipped_does_not_pass_for_confirmed(ledger):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    from recoup.pydantic_ai import Recoup
+
+    def lookup(order: str) -> str:
+        raise recoup.DataGap("no such order", missing=["order"])
+
+    ask = recoup.protect("ticket", Agent(TestModel(), tools=[lookup], capabilities=[Recoup()]).run_sync)
+    with pytest.raises(recoup.Waiting) as waiting:
+        ask("Find it.")
+    ledger.respond(waiting.value.gate.id, "accept-gap")
+    assert ["a person skipped it" in ask("Find it.").output for _ in range(2)] == [True, True]
