@@ -92,7 +92,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a tool's step came to. The model is told the `notice`, which is all there is if a person settled it."""
+    """What a tool's step came to. If a person settled it, the model is told only the `notice`."""
 
     stored: Any
     notice: str

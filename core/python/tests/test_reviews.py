@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 import pytest
-from conftest import command, until
+from conftest import COMMAND, command, until
 from pydantic import BaseModel, Field
 
 import recoup
@@ -140,3 +140,17 @@ def test_a_step_cannot_rerun(ledger):
 
     once.run("first")
     sly.run("second")
+
+
+def test_a_successor_does_not_keep_what_a_cancelled_step_returned_early(ledger, spawn):
+    @ledger.step
+    def rows(cx):
+        if cx.run != "load":
+            return "all"
+        spawn(COMMAND, "cancel", "load")
+        until(lambda: cx.interrupted)
+        return "some"
+
+    with pytest.raises(recoup.Ended):
+        rows.run("load")
+    assert rows.resume(ledger.rerun("load").run) == "all"

@@ -33,7 +33,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 /// What a person who is about to reject a run is told of the irreversible work of so many steps, if there is any.
 pub fn lasting(steps: usize) -> Option<String> {
-    (steps > 0).then(|| format!("The irreversible work of {} is not undone.", count(steps, "step")))
+    (steps > 0).then(|| format!("The work of {} cannot be undone, and stays.", count(steps, "step")))
 }
 
 /// Whether a terminal would obey this character, or reorder text for it.

@@ -250,7 +250,6 @@ impl Decision<'_> {
         }
         let has_landed = step.spec.irreversible || step.landed;
         self.book(path, cost);
-        // No step will use the value of one that the run's ending stopped, but compensation needs it.
         if let Some(why) = late.filter(|_| !stopped) {
             self.end_late(path, why, committed);
             return Ok(());
@@ -260,6 +259,10 @@ impl Decision<'_> {
         }
         let committed = committed || has_landed;
         self.emit(Event::Completed { step: path.clone(), artifact, how: Completion::Ran, committed });
+        // Compensation needs the value of work that the run's ending stopped. A successor must not trust it.
+        if late.is_some() && !self.under_rules_1 {
+            self.emit(Event::AttemptStopped { step: path.clone(), in_doubt: committed });
+        }
         self.end_failing_generations(path);
         Ok(())
     }

@@ -136,9 +136,10 @@ impl Decision<'_> {
     /// Why a response would start an attempt that differs in nothing from a plain retry.
     fn why_nothing_new(&self, gate: &GateState, response: &Response) -> Option<String> {
         match response {
-            Response::Instruct(text)
-            | Response::Fixed { text, .. }
-            | Response::Fixed { instruction: Some(text), .. }
+            Response::Fixed { text, .. } if text.trim().is_empty() => {
+                Some("it has no text that says what has changed".into())
+            }
+            Response::Instruct(text) | Response::Fixed { instruction: Some(text), .. }
                 if text.trim().is_empty() =>
             {
                 Some("it is empty".into())

@@ -107,7 +107,13 @@ impl State {
                 });
             }
             Event::AttemptStopped { step, in_doubt } => {
-                self.edit(step, |s| s.phase = Phase::Stopped);
+                self.edit(step, |s| {
+                    // Its one result has come, so no driver can send another.
+                    if matches!(s.phase, Phase::Done(..)) {
+                        s.driver = 0;
+                    }
+                    s.phase = Phase::Stopped;
+                });
                 if *in_doubt {
                     self.doubt(step);
                 }

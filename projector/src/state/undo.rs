@@ -121,6 +121,14 @@ impl State {
         step.undos.iter().map(|undo| &self.undos[undo]).rfind(|undo| undo.key == step.key)
     }
 
+    /// Why the compensation of a step's latest work was given up, if it was.
+    pub fn undo_error(&self, step: &StepState) -> Option<&Reason> {
+        match &self.undos[step.undos.last()?].progress {
+            Undoing::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+
     /// Whether a compensation has failed for good. One of work that was then kept has given way to a later one.
     pub(crate) fn is_given_up(&self, number: u32) -> bool {
         let undo = &self.undos[&number];

@@ -103,3 +103,22 @@ fn a_completion_after_the_run_has_ended_is_kept_for_compensation() {
     assert_eq!(undone(&s), ["post"]);
     history!(s, "No step will use the value, but the work is undone with it.");
 }
+
+#[test]
+fn a_successor_trusts_only_a_result_that_was_there_before_the_stop() {
+    let cancelled = |spec: Spec, is_late: bool| {
+        let mut s = Scenario::new();
+        s.declare("rows", spec).begin("rows").cancel();
+        let ticket = s.ticket("rows");
+        if is_late {
+            s.late(Interruption::Stopped);
+        }
+        s.complete("rows");
+        assert_eq!(s.complete_with(ticket).refused(), Refusal::Ended(Status::Cancelled));
+        s.rerun(None, None);
+        s
+    };
+    assert_eq!(cancelled(irreversible(), false).begin("rows").refused(), Refusal::Completed(path("rows")));
+    assert_eq!(keys(cancelled(Spec::default(), true).passes("rows"), "rows"), [0, 0]);
+    assert_eq!(cancelled(irreversible(), true).gate(1).cause, Cause::Suspected(Suspicion::Stopped));
+}

@@ -8,8 +8,8 @@ use recoup_common::Artifact;
 use recoup_common::form::{Form, FormField};
 use recoup_common::text::{Purpose, Secrets, amount, shell_word};
 use recoup_projector::{
-    Answer, Bar, Cause, Datum, Diagnosis, Digest, Failed, GateId, Kind, Label, Offer, Proof, Response, RunId,
-    Rung, Signature, State, StepPath, Suspicion, Undoing, display,
+    Answer, Bar, Cause, Datum, Diagnosis, Digest, Failed, GateId, Kind, Label, Offer, Proof, Reopening,
+    Response, RunId, Rung, Signature, State, StepPath, Suspicion, Undoing, display,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -369,6 +369,10 @@ impl Gate {
                     Undoing::Failed(error) => error.to_string(),
                     _ => String::new(),
                 },
+                (Cause::Suspected(Suspicion::Done(Reopening::HalfUndone)), _) => state
+                    .undo_error(step)
+                    .map(|error| format!("its compensation failed: {error}"))
+                    .unwrap_or_default(),
                 (Cause::Suspected(Suspicion::Stopped), _) if step.landed => {
                     "its attempt had said that its work took effect".into()
                 }

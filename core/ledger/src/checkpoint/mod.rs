@@ -202,11 +202,14 @@ impl Checkpoint {
         Ok(work)
     }
 
-    /// How many steps have done irreversible work, or may have, that nothing would undo.
+    /// How many steps have done work, or may have, that nothing would undo. That includes work whose compensation has failed.
     pub fn lasting_work(&self) -> usize {
-        let lasts =
-            |step: &&StepState| (step.committed || step.doubts > 0) && step.spec.compensator.is_none();
-        self.state.steps.values().filter(|step| step.spec.kind.has_work()).filter(lasts).count()
+        let lasts = |step: &&StepState| {
+            let is_irreversible =
+                step.spec.kind.has_work() && step.has_committed() && step.spec.compensator.is_none();
+            is_irreversible || self.state.undo_error(step).is_some()
+        };
+        self.state.steps.values().filter(lasts).count()
     }
 
     async fn masked_inputs(&self) -> Result<BTreeMap<String, String>, Error> {

@@ -265,7 +265,7 @@ fn a_rejection_is_confirmed_only_for_the_work_that_its_page_listed() {
         post(&asked.form(&format!("response=reject&sure={sure}")))
     };
     let first = post(&served.ask(&page, &["-b", &ana]).form("response=reject"));
-    let first = first.says("no work to undo").says("The irreversible work of 1 step is not undone");
+    let first = first.says("no work to undo").says("The work of 1 step cannot be undone");
     harness.recoup(&format!("respond {} approve --resume", gate("ask"))).exits(3);
     let second = confirmed(&first).is(200).says("has gone on since").says("This undoes 1 step");
     assert_eq!(harness.status()["status"], "parked");
