@@ -32,10 +32,12 @@ impl Decision<'_> {
         self.check_kind(path, &spec.kind)?;
         self.check_folder(call)?;
         let phase = self.state.steps.get(path).map_or(Phase::Idle, |step| step.phase);
-        let is_done = matches!(phase, Phase::Done(..)) && failing.is_none();
-        if is_done && (self.follow_round(call) || self.check_inherited(call)) {
-            return Ok(());
-        } else if failing.is_none() && self.check_discarded(path) {
+        let is_reopened = match (phase, &failing) {
+            (Phase::Done(..), None) => self.follow_round(call) || self.check_inherited(call),
+            (Phase::Paid(gate), None) => self.check_discarded(path, gate),
+            _ => false,
+        };
+        if is_reopened {
             return Ok(());
         }
         match (phase, self.difference(call), failing) {

@@ -242,8 +242,7 @@ impl Decision<'_> {
     }
 
     /// Reopens a step whose response an ending discarded, if the rerun saw no need of that step. Says if it did.
-    pub(super) fn check_discarded(&mut self, path: &StepPath) -> bool {
-        let Some(Phase::Paid(gate)) = self.state.steps.get(path).map(|step| step.phase) else { return false };
+    pub(super) fn check_discarded(&mut self, path: &StepPath, gate: u32) -> bool {
         let is_discarded = self.state.gates[&gate].fate == Fate::Stripped;
         if is_discarded {
             self.reopen(path, Reopening::Unfinished);
