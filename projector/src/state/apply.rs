@@ -74,6 +74,7 @@ impl State {
             Event::GroupOpened { step } => self.edit(step, |s| {
                 s.phase = Phase::Open;
                 s.ran = true;
+                s.leave_retired_keys();
             }),
             Event::Planned { step, plan, names } => self.plan(step, *plan, names),
             Event::Critiqued { step, critique, .. } => self.edit(step, |s| {
@@ -497,7 +498,7 @@ impl State {
         match suspicion {
             Suspicion::Restored => {
                 // What ran after the backup was made could not have had a key that was given up before it.
-                self.edit(path, |s| s.key = if s.keys.standing.is_empty() { s.keys.next } else { s.key });
+                self.edit(path, StepState::leave_retired_keys);
                 self.doubt(path);
             }
             // Whatever may have been done is on record already, with its compensation.

@@ -34,6 +34,7 @@ fn a_group_whose_undoing_fails_asks_before_its_items_run_again() {
     assert_eq!((&s.gate(2).cause, s.executions("work/1")), (&HALF_UNDONE, 1));
     group(s.respond(2, fixed("cancelled by hand")));
     assert_eq!((s.gate(2).fate, keys(&s, "work/1")), (Fate::Consumed, vec![0, 1]));
+    assert_eq!(s.state().standing_work().map(|undo| undo.key).collect::<Vec<_>>(), [1]);
 }
 
 #[test]
