@@ -1,6 +1,5 @@
 //! The idempotency keys that a step has used, and the work that each stands for.
 
-use super::StepState;
 use crate::{derives::*, types::*};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Archive, Freeze, Thaw)]
@@ -22,15 +21,6 @@ pub struct Work {
     pub given: u32,
     /// The run's count of revised artifacts and plans at the time.
     pub revisions: u32,
-}
-
-impl StepState {
-    /// For work that begins with no attempt to name its key.
-    pub(super) fn leave_retired_keys(&mut self) {
-        if self.keys.standing.is_empty() {
-            self.key = self.keys.next;
-        }
-    }
 }
 
 impl Keys {

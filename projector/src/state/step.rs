@@ -194,6 +194,13 @@ pub struct Failed {
 }
 
 impl StepState {
+    /// For work that begins with no attempt to name its key.
+    pub(super) fn leave_retired_keys(&mut self) {
+        if self.keys.standing.is_empty() {
+            self.key = self.keys.next;
+        }
+    }
+
     pub(super) fn new(order: u32, spec: Spec, allowance: Allowance) -> Self {
         Self {
             order,
